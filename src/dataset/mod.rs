@@ -1,0 +1,24 @@
+//! Inputs and labels: their readers, and the preprocessing that fits them to a model.
+
+/// The chosen inputs, preprocessed and laid out as the model takes them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dataset {
+    /// The number of values in one input.
+    pub width: usize,
+    /// One input after another. A missing value is NaN.
+    pub values: Vec<f32>,
+    /// Each input's position in the data file or folder.
+    pub positions: Vec<usize>,
+    /// Each input's class. A label that the model cannot answer is `u32::MAX`.
+    pub labels: Option<Vec<u32>>,
+}
+
+impl Dataset {
+    pub fn len(&self) -> usize {
+        self.positions.len()
+    }
+
+    pub fn input(&self, index: usize) -> &[f32] {
+        &self.values[index * self.width..][..self.width]
+    }
+}

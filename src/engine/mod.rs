@@ -1,0 +1,90 @@
+//! Engines run faulty copies of one model on one set of inputs, and count the outcomes.
+
+pub mod gpu;
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::fault::{Corruption, Fault, Place};
+use crate::model::network::ValueId;
+use crate::observe::Comparison;
+use crate::outcome::{Prediction, Tally};
+
+/// A model, its inputs and its rule, ready on some device. Making one runs the golden pass.
+///
+/// Results depend on the model, the corruption and the input alone, never on how calls divide the work.
+pub trait Engine {
+    /// The golden answer to each input.
+    fn golden(&self) -> &[Prediction];
+
+    /// Runs each of `faults`, all of them in `place`, on every input.
+    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies>;
+
+    /// Runs each of `copies` on every input.
+    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>>;
+
+    /// Compares each of `values` in all `copies` with golden, over every input. Whole tensors leave the device only
+    /// when there is a `sink`, which then sees each value once for every copy and input.
+    fn observe(
+        &mut self,
+        copies: &[Corruption],
+        values: &[ValueId],
+        sink: Option<&mut dyn FnMut(Sighting<'_>)>,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Comparison>>;
+
+    /// Where the time and the trials have gone so far.
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
+}
+
+/// Follows an engine's work, and can stop it.
+pub trait Watch: Sync {
+    /// Hears that `trials` more trials are done. Engines call it at least every few tenths of a second, perhaps with
+    /// zero, and give up with its error.
+    fn advance(&self, trials: u64) -> Result<()>;
+}
+
+/// Lets the work run unwatched.
+impl Watch for () {
+    fn advance(&self, _trials: u64) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// The same trials, counted two ways.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FaultTallies {
+    pub by_fault: Vec<Tally>,
+    pub by_input: Vec<Tally>,
+}
+
+/// What one faulty copy came to over all inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CopyTally {
+    pub tally: Tally,
+    /// How many inputs got their label as the top class. Zero without labels.
+    pub correct: u64,
+    /// How many bits were flipped: once for flips that all inputs share, else summed over the reads.
+    pub flips: u64,
+}
+
+/// One value in one trial.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting<'a> {
+    pub value: ValueId,
+    pub copy: usize,
+    pub input: usize,
+    pub golden: &'a [f32],
+    pub faulty: &'a [f32],
+}
+
+/// What `--profile` shows of an engine.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// The time spent in each stage.
+    pub stages: Vec<(&'static str, Duration)>,
+    /// The trials settled by each shortcut, and by none.
+    pub shortcuts: Vec<(&'static str, u64)>,
+}

@@ -1,0 +1,78 @@
+//! Independent flips at a bit error rate.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{Rng, SeedableRng};
+
+use super::Place;
+
+/// When a sweep's flips are drawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Redraw {
+    /// Afresh at every read: for each input of a network, at each node visit of a forest.
+    Read,
+    /// Once for the repeat, so that every input meets the same flips.
+    Repeat,
+}
+
+/// The bits of one place that a pass can flip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exposure {
+    pub place: Place,
+    pub elements: u32,
+    /// The exposed bits of each word.
+    pub bits: u32,
+    pub redraw: Redraw,
+}
+
+/// One repeat at one rate, over all inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pass {
+    pub exposures: Vec<Exposure>,
+    pub ber: f64,
+    pub seed: u64,
+    pub repeat: u32,
+}
+
+impl Pass {
+    /// The flips that `input` meets in one exposure, as (element, xor) in rising order of element.
+    ///
+    /// It draws the gaps between flips, so it takes time in proportion to the flips and not to the bits.
+    pub fn flips(&self, exposure: &Exposure, input: usize) -> Vec<(u32, u32)> {
+        let exposed: Vec<u32> = (0..32).map(|bit| 1 << bit).filter(|bit| exposure.bits & bit != 0).collect();
+        let width = exposed.len() as u64;
+        let total = u64::from(exposure.elements) * width;
+        let mut flips: Vec<(u32, u32)> = Vec::new();
+        if self.ber <= 0.0 {
+            return flips;
+        }
+        let mut random = self.generator(exposure, input);
+        let log_of_miss = (-self.ber).ln_1p();
+        let mut position = 0_u64;
+        loop {
+            let above_zero = ((random.next_u64() >> 11) + 1) as f64 / (1_u64 << 53) as f64;
+            position = position.saturating_add((above_zero.ln() / log_of_miss) as u64);
+            if position >= total {
+                return flips;
+            }
+            let (element, bit) = ((position / width) as u32, exposed[(position % width) as usize]);
+            match flips.last_mut() {
+                Some((last, xor)) if *last == element => *xor |= bit,
+                _ => flips.push((element, bit)),
+            }
+            position += 1;
+        }
+    }
+
+    fn generator(&self, exposure: &Exposure, input: usize) -> ChaCha8Rng {
+        let place = match exposure.place {
+            Place::Stored(tensor) => tensor.0 as u64 * 2,
+            Place::Value(value) => value.0 as u64 * 2 + 1,
+        };
+        let read = match exposure.redraw {
+            Redraw::Read => input as u64 + 1,
+            Redraw::Repeat => 0,
+        };
+        let key = [self.seed, self.ber.to_bits(), u64::from(self.repeat) << 32 | place, read];
+        ChaCha8Rng::from_seed(bytemuck::cast(key.map(u64::to_le_bytes)))
+    }
+}

@@ -1,0 +1,154 @@
+//! The few operations that every file's operators are lowered to. Both engines implement exactly these.
+
+use crate::number::Codec;
+
+/// An operation. Operands are computed values unless it says otherwise, and all data is row-major.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// A convolution or a dense layer. Operands: the input, the stored kernel and perhaps a stored bias.
+    Linear(Linear),
+    /// Batch norm along axis 1. Operands: the input, then the stored scale, shift, mean and variance.
+    Norm(Norm),
+    Unary(Unary),
+    /// Two operands that broadcast as in NumPy. One may be stored.
+    Binary(Binary),
+    /// A pool, or a reduction along an axis.
+    Pool(Pool),
+    /// The same elements in the same order.
+    Reshape,
+    /// Joins the operands along `axis`. Some may be stored.
+    Concat {
+        axis: usize,
+    },
+    /// Element `i` is the input's element `sources[i]`, or `fill` where that is [`Op::FILL`]. Transposes, slices,
+    /// splits, pads and nearest-neighbour resizes are all this.
+    Gather {
+        sources: Vec<u32>,
+        fill: f32,
+    },
+    /// Rounds each element to a format: encodes it and decodes it again.
+    Store(Codec),
+}
+
+impl Op {
+    /// The source of a gathered element that has none.
+    pub const FILL: u32 = u32::MAX;
+}
+
+/// A window that slides over a plane. Each pair is (rows, columns).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub input: [usize; 2],
+    pub output: [usize; 2],
+    pub size: [usize; 2],
+    pub stride: [usize; 2],
+    pub dilation: [usize; 2],
+    /// The padding above and to the left. Whatever else a window overhangs is padding too.
+    pub pad: [usize; 2],
+}
+
+impl Window {
+    /// A single tap on a single element, as in a dense layer.
+    pub const POINT: Self =
+        Self { input: [1, 1], output: [1, 1], size: [1, 1], stride: [1, 1], dilation: [1, 1], pad: [0, 0] };
+
+    pub fn taps(&self) -> usize {
+        self.size[0] * self.size[1]
+    }
+
+    pub fn input_area(&self) -> usize {
+        self.input[0] * self.input[1]
+    }
+
+    pub fn output_area(&self) -> usize {
+        self.output[0] * self.output[1]
+    }
+}
+
+/// A convolution over zero padding. A dense layer is one whose window is [`Window::POINT`].
+///
+/// The input is read as `[inputs, rows, columns]` and the kernel as `[outputs, inputs / groups, rows, columns]`,
+/// whatever their shapes say. The bias has `outputs` elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Linear {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub groups: usize,
+    pub window: Window,
+}
+
+impl Linear {
+    /// The number of products in one output element.
+    pub fn depth(&self) -> usize {
+        self.inputs / self.groups * self.window.taps()
+    }
+}
+
+/// `(x - mean) / (sqrt(variance + inside) + outside) * scale + shift`. ONNX has its epsilon inside, Darknet outside.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Norm {
+    pub inside: f32,
+    pub outside: f32,
+}
+
+/// A function of one element. NaN passes through every one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    /// ReLU is a clip from zero to infinity.
+    Clip {
+        low: f32,
+        high: f32,
+    },
+    LeakyRelu {
+        slope: f32,
+    },
+    Sigmoid,
+    Tanh,
+    /// `clip(alpha * x + beta, 0, 1)`.
+    HardSigmoid {
+        alpha: f32,
+        beta: f32,
+    },
+    /// `x * clip(x / 6 + 0.5, 0, 1)`.
+    HardSwish,
+    Exp,
+    Log,
+    Sqrt,
+}
+
+impl Unary {
+    pub const RELU: Self = Self::Clip { low: 0.0, high: f32::INFINITY };
+}
+
+/// A function of two elements, `a` and `b`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// `a * b` where `a` is negative, else `a`.
+    PRelu,
+}
+
+/// Folds each window of each of `planes` planes into one element.
+///
+/// A reduction along an axis is a pool too: the axis is the rows, what follows it the columns, and the window is one
+/// whole column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub fold: Fold,
+    pub planes: usize,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    /// NaN wins. Padding never does.
+    Max,
+    Sum,
+    /// The sum over the number of taps that fall on the input or within `counted` padding: (above, left, below, right).
+    Mean {
+        counted: [usize; 4],
+    },
+}

@@ -1,0 +1,49 @@
+//! The sums that the built-in observers are worked out from. They add in any order.
+
+/// Sums over some elements. All but `non_finite` cover the finite ones alone.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moments {
+    pub finite: u64,
+    pub non_finite: u64,
+    pub min: f64,
+    pub max: f64,
+    pub sum_abs: f64,
+    pub sum_squares: f64,
+}
+
+impl Default for Moments {
+    fn default() -> Self {
+        Self { finite: 0, non_finite: 0, min: f64::INFINITY, max: f64::NEG_INFINITY, sum_abs: 0.0, sum_squares: 0.0 }
+    }
+}
+
+impl Moments {
+    pub fn merge(&mut self, other: &Self) {
+        self.finite += other.finite;
+        self.non_finite += other.non_finite;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+        self.sum_abs += other.sum_abs;
+        self.sum_squares += other.sum_squares;
+    }
+}
+
+/// One tensor in the golden run and in faulty runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Comparison {
+    pub golden: Moments,
+    pub faulty: Moments,
+    /// Of faulty minus golden, which counts as non-finite where either is.
+    pub error: Moments,
+    /// How many faulty elements equal their golden ones.
+    pub equal: u64,
+}
+
+impl Comparison {
+    pub fn merge(&mut self, other: &Self) {
+        self.golden.merge(&other.golden);
+        self.faulty.merge(&other.faulty);
+        self.error.merge(&other.error);
+        self.equal += other.equal;
+    }
+}

@@ -1,0 +1,7 @@
+//! What a trial comes to: the rules for each task, and their counts.
+
+mod rule;
+mod tally;
+
+pub use rule::{Detection, Prediction, Rule, Task};
+pub use tally::Tally;

@@ -1,0 +1,44 @@
+//! What is compared, and how closely.
+
+/// What a model's outputs mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Task {
+    Classification,
+    Detection,
+    Values,
+}
+
+/// Decides between Masked, Safe and Unsafe.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rule {
+    pub task: Task,
+    /// The share of its golden value that a figure may move by and stay Safe.
+    pub safe_within: f32,
+    /// Whether every detection is held to `safe_within`, or only the most confident one.
+    pub all_boxes: bool,
+}
+
+/// A model's answer to one input.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prediction {
+    /// All outputs, joined in order: a network's scores or values, a forest's probabilities or values.
+    Outputs(Vec<f32>),
+    /// The detections that survive suppression, the most confident first.
+    Detections(Vec<Detection>),
+}
+
+/// One class found in one box. The centre and the size are fractions of the image.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Detection {
+    pub class: u32,
+    pub confidence: f32,
+    pub centre: [f32; 2],
+    pub size: [f32; 2],
+}
+
+impl Detection {
+    /// The confidence that a class must reach to be a detection.
+    pub const THRESHOLD: f32 = 0.5;
+    /// A detection suppresses less confident ones of its class whose intersection over union with it is above this.
+    pub const OVERLAP: f32 = 0.45;
+}
