@@ -1,0 +1,81 @@
+//! Work for a device, as plain data.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+/// The workgroups in one row of a dispatch. Longer ones fold into rows, since a dimension holds at most 65,535.
+pub const GRID_WIDTH: u32 = 32_768;
+
+/// A compute shader, with its compile-time constants.
+///
+/// Its entry point is `main`, with `@workgroup_size(WORKGROUP)`. Its bindings are all in group 0: the parameters as a
+/// uniform at 0, then the buffers that it reads, then those that it writes. `shaders/prelude.wgsl` comes first.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    pub name: &'static str,
+    /// Joined in order.
+    pub pieces: Vec<Cow<'static, str>>,
+    /// Each is declared as a `const` of type `u32`.
+    pub constants: Vec<(&'static str, u32)>,
+    pub workgroup: u32,
+}
+
+impl Kernel {
+    pub fn new(name: &'static str, pieces: &[&'static str], workgroup: u32) -> Self {
+        Self { name, pieces: pieces.iter().map(|&piece| piece.into()).collect(), constants: Vec::new(), workgroup }
+    }
+
+    pub fn with(mut self, name: &'static str, value: u32) -> Self {
+        self.constants.push((name, value));
+        self
+    }
+
+    /// The whole WGSL text.
+    pub fn source(&self) -> String {
+        let mut source = String::new();
+        for (name, value) in [("WORKGROUP", self.workgroup), ("GRID_WIDTH", GRID_WIDTH)].iter().chain(&self.constants) {
+            let _ = writeln!(source, "const {name} = {value}u;");
+        }
+        source.push_str(include_str!("../../../shaders/prelude.wgsl"));
+        source.extend(self.pieces.iter().map(AsRef::as_ref));
+        source
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.name, self.constants)
+    }
+}
+
+/// One run of a kernel. `B` names a buffer: a plan uses names, and code that holds the buffers uses them directly.
+#[derive(Clone, Debug)]
+pub struct Dispatch<B> {
+    pub kernel: Arc<Kernel>,
+    /// The words of the kernel's `Params`.
+    pub params: Vec<u32>,
+    pub reads: Vec<B>,
+    pub writes: Vec<B>,
+    /// At least this many invocations run. The kernel must ignore any beyond them.
+    pub invocations: usize,
+}
+
+impl<B> Dispatch<B> {
+    /// The same dispatch with its buffers named another way.
+    pub fn bind<C>(self, mut resolve: impl FnMut(B) -> C) -> Dispatch<C> {
+        Dispatch {
+            kernel: self.kernel,
+            params: self.params,
+            reads: self.reads.into_iter().map(&mut resolve).collect(),
+            writes: self.writes.into_iter().map(&mut resolve).collect(),
+            invocations: self.invocations,
+        }
+    }
+
+    /// The number of workgroups in each dimension.
+    pub fn grid(&self) -> [u32; 2] {
+        let groups = self.invocations.div_ceil(self.kernel.workgroup as usize) as u32;
+        [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH)]
+    }
+}

@@ -1,0 +1,63 @@
+//! Probes an adapter for the behaviour that our counts rest on.
+
+use std::sync::Arc;
+
+use super::LOOP_BUDGET;
+use super::device::Device;
+use super::kernel::{Dispatch, Kernel};
+use crate::error::{Error, Result};
+
+const SPECIAL: [f32; 4] = [0.0, f32::INFINITY, f32::NAN, 1e30];
+const A: [f32; 4] = [3.0, -1.5, 4097.0, 0.001_953_125];
+const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
+
+pub fn run(device: &Device) -> Result<()> {
+    let operands = device.upload(&[SPECIAL, A, B, SPECIAL])?;
+    let results = device.buffer(16)?;
+    let dispatch = Dispatch {
+        kernel: Arc::new(Kernel::new("self test", &[include_str!("../../../shaders/self_test.wgsl")], 1)),
+        params: vec![LOOP_BUDGET as u32],
+        reads: vec![&operands],
+        writes: vec![&results],
+        invocations: 1,
+    };
+    match flaw(&device.run(&[dispatch], &[(&results, 16)])?[0]) {
+        None => Ok(()),
+        Some(flaw) => Err(Error::Device(format!(
+            "{} would give wrong counts: {flaw}. Update its driver, or choose another with --device",
+            device.info().name
+        ))),
+    }
+}
+
+/// The words that a sound adapter writes, each four with what it means when they differ.
+fn expected() -> [([u32; 4], &'static str); 4] {
+    let state = (0..LOOP_BUDGET).fold(0_u32, |state, _| state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
+    let infinity = f32::INFINITY;
+    [
+        ([1; 4], "its arithmetic loses NaN"),
+        ([infinity, infinity, -infinity, 0.0].map(f32::to_bits), "its arithmetic loses infinity"),
+        (std::array::from_fn(|i| (A[i] * B[i] + A[i]).to_bits()), "it gets a known product wrong"),
+        ([state, 0, 0, 0], "it ends long loops early"),
+    ]
+}
+
+fn flaw(results: &[u32]) -> Option<&'static str> {
+    expected().into_iter().zip(results.chunks(4)).find(|((words, _), got)| words != got).map(|((_, flaw), _)| flaw)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_wrong_answer_is_refused_with_its_reason() {
+        let sound: Vec<u32> = expected().iter().flat_map(|(words, _)| *words).collect();
+        assert_eq!(flaw(&sound), None);
+        for (word, reason) in [(1, "NaN"), (4, "infinity"), (10, "product"), (12, "loops")] {
+            let mut results = sound.clone();
+            results[word] ^= 1;
+            assert!(flaw(&results).unwrap().contains(reason));
+        }
+    }
+}
