@@ -1,5 +1,10 @@
 //! Number formats: how a value becomes a stored word, and back.
 
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::Error;
+
 /// A way to store one number in at most 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
@@ -31,6 +36,51 @@ impl Format {
             Self::Fixed { width, .. } | Self::Uint { width } => width,
         }
     }
+
+    /// Whether a word's value depends on steps that come from the tensor's range.
+    pub fn has_steps(self) -> bool {
+        matches!(self, Self::Int8 | Self::Int8Channel)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::F32 => f.pad("f32"),
+            Self::F16 => f.pad("f16"),
+            Self::Bf16 => f.pad("bf16"),
+            Self::Fixed { width, fraction } => f.pad(&format!("fixed{width}.{fraction}")),
+            Self::Int8 => f.pad("int8"),
+            Self::Int8Channel => f.pad("int8-channel"),
+            Self::Uint { width } => f.pad(&format!("uint{width}")),
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let name = text.trim().to_ascii_lowercase();
+        let named = [Self::F32, Self::F16, Self::Bf16, Self::Int8, Self::Int8Channel];
+        if let Some(format) = named.into_iter().find(|format| format.to_string() == name) {
+            return Ok(format);
+        }
+        let fixed = |name: &str| {
+            let (width, fraction) = name.strip_prefix("fixed")?.split_once('.')?;
+            Some((width.parse::<u8>().ok()?, fraction.parse::<u8>().ok()?))
+        };
+        let hint = match (fixed(&name), name.strip_prefix("uint").map(str::parse)) {
+            (Some((width @ 2..=32, fraction)), _) if fraction < width => return Ok(Self::Fixed { width, fraction }),
+            (_, Some(Ok(width @ 1..=32))) => return Ok(Self::Uint { width }),
+            (Some((2..=32, _)), _) => " (W counts every bit, the sign too, so Q8.8 is fixed16.8)",
+            _ => "",
+        };
+        Err(Error::Usage(format!(
+            "there is no number format {text:?}{hint}; the formats are f32, f16, bf16, int8, int8-channel, fixedW.F \
+             (W from 2 to 32 bits in all, F from 0 to W - 1 after the point) and, for forests, uintN (N from 1 to 32)"
+        )))
+    }
 }
 
 /// A format together with the steps that one tensor needs in it.
@@ -47,6 +97,28 @@ impl Codec {
     /// The codec of a format that needs no steps.
     pub const fn plain(format: Format) -> Self {
         Self { format, steps: Vec::new(), run: 1 }
+    }
+
+    /// The codec of `format` with one step for a whole tensor, whose largest magnitude is `largest`.
+    pub fn spanning(format: Format, largest: f32) -> Self {
+        let steps = if format.has_steps() { vec![largest / 127.0] } else { Vec::new() };
+        Self { format, steps, run: 1 }
+    }
+
+    /// Whether `value` is finite, but rounds to something beyond the format's range.
+    pub fn saturates(&self, index: usize, value: f32) -> bool {
+        let beyond = |units: f64, limit: f64| units < -limit || units >= limit;
+        value.is_finite()
+            && match self.format {
+                Format::F32 | Format::F16 | Format::Bf16 => self.decode(index, self.encode(index, value)).is_infinite(),
+                Format::Fixed { width, fraction } => {
+                    beyond((f64::from(value) * (1_u64 << fraction) as f64).round(), (1_u64 << (width - 1)) as f64)
+                }
+                Format::Int8 | Format::Int8Channel => {
+                    beyond((value / self.step(index)).round_ties_even().into(), 128.0)
+                }
+                Format::Uint { width } => value < 0.0 || f64::from(value) >= (1_u64 << width) as f64,
+            }
     }
 
     fn step(&self, index: usize) -> f32 {

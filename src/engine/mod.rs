@@ -1,6 +1,7 @@
 //! Engines run faulty copies of one model on one set of inputs, and count the outcomes.
 
 pub mod gpu;
+pub mod reference;
 
 use std::time::Duration;
 
@@ -37,6 +38,14 @@ pub trait Engine {
     fn usage(&self) -> Usage {
         Usage::default()
     }
+}
+
+/// Refuses a golden run whose outputs are not finite for the input at `position` in the data.
+pub fn golden_not_finite(position: usize) -> Error {
+    Error::Invalid(format!(
+        "the fault-free outputs for input {position} are not finite, so faults cannot be compared with them; check the \
+         data, its preprocessing and the number formats"
+    ))
 }
 
 /// Follows an engine's work, and can stop it.

@@ -1,6 +1,32 @@
 //! Models as plain data, with every shape known.
 
+pub mod builder;
 pub mod head;
+pub mod layout;
 pub mod network;
 pub mod op;
+pub mod shape;
+mod storage;
+mod task;
 pub mod tensor;
+
+use network::Network;
+use tensor::Tensor;
+
+/// A result whose error is a bare cause, to which an importer adds the file and the place.
+pub type Built<T> = Result<T, String>;
+
+/// Anything that faults can be injected into.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Model {
+    Network(Network),
+}
+
+impl Model {
+    /// The stored arrays, which a [`tensor::TensorId`] indexes.
+    pub fn tensors(&self) -> &[Tensor] {
+        match self {
+            Self::Network(network) => &network.tensors,
+        }
+    }
+}

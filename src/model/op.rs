@@ -152,3 +152,8 @@ pub enum Fold {
         counted: [usize; 4],
     },
 }
+
+impl Fold {
+    /// The mean of the taps that fall on the input.
+    pub const MEAN: Self = Self::Mean { counted: [0; 4] };
+}

@@ -1,5 +1,6 @@
 //! The arrays that a model stores, bit for bit.
 
+use super::layout::{self, Layout};
 use crate::number::Codec;
 
 /// A position in a model's list of tensors.
@@ -52,6 +53,16 @@ pub struct View {
 impl View {
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// This view through a `layout` that was made for its shape and has no padding.
+    pub fn rearranged(&self, layout: Layout) -> Self {
+        let order = match &self.order {
+            _ if layout.keeps_order(self.elements()) => self.order.clone(),
+            Some(order) => Some(layout::gather(order, &layout.sources, 0)),
+            None => Some(layout.sources),
+        };
+        Self { tensor: self.tensor, shape: layout.shape, order }
     }
 
     /// Puts something that is known of each stored element into the view's order.

@@ -18,6 +18,18 @@ impl Default for Moments {
 }
 
 impl Moments {
+    pub fn add(&mut self, value: f64) {
+        if !value.is_finite() {
+            self.non_finite += 1;
+            return;
+        }
+        self.finite += 1;
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
+        self.sum_abs += value.abs();
+        self.sum_squares += value * value;
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.finite += other.finite;
         self.non_finite += other.non_finite;
@@ -40,6 +52,18 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// Compares two tensors of one length, element by element.
+    pub fn of(golden: &[f32], faulty: &[f32]) -> Self {
+        let mut comparison = Self::default();
+        for (&golden, &faulty) in golden.iter().zip(faulty) {
+            comparison.golden.add(golden.into());
+            comparison.faulty.add(faulty.into());
+            comparison.error.add(f64::from(faulty) - f64::from(golden));
+            comparison.equal += u64::from(faulty == golden);
+        }
+        comparison
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.golden.merge(&other.golden);
         self.faulty.merge(&other.faulty);

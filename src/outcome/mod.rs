@@ -1,5 +1,7 @@
 //! What a trial comes to: the rules for each task, and their counts.
 
+pub mod boxes;
+pub mod judge;
 mod rule;
 mod tally;
 

@@ -1,0 +1,108 @@
+//! One pass of a batch of inputs through one copy of a network.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::ops;
+use crate::dataset::Dataset;
+use crate::fault::{Corruption, Place};
+use crate::model::network::{Network, Operand, ValueId};
+use crate::model::tensor::View;
+
+/// What every pass through a network starts from.
+pub struct Golden {
+    /// For each node, its stored operands, decoded and arranged.
+    views: Vec<Vec<Vec<f32>>>,
+    /// For each value, the last node that reads it.
+    last_readers: Vec<usize>,
+}
+
+/// What a pass leaves.
+pub struct Trace {
+    /// Each value for one input after another. Empty unless it is an output or was asked for.
+    values: Vec<Vec<f32>>,
+    batch: usize,
+}
+
+impl Trace {
+    /// `value` for the input at `position` in the batch.
+    pub fn of(&self, value: ValueId, position: usize) -> &[f32] {
+        let width = self.values[value.0].len() / self.batch;
+        &self.values[value.0][position * width..][..width]
+    }
+}
+
+impl Golden {
+    pub fn new(network: &Network) -> Self {
+        let decoded = |view: &View| view.arrange(network.tensor(view.tensor).values());
+        let mut last_readers = vec![0; network.values.len()];
+        for (position, node) in network.nodes.iter().enumerate() {
+            node.inputs().for_each(|input| last_readers[input.0] = position);
+        }
+        Self { views: network.nodes.iter().map(|node| node.views().map(decoded).collect()).collect(), last_readers }
+    }
+
+    /// Runs `inputs` through the copy that suffers `corruption`, and keeps the values in `keep` besides the outputs.
+    /// The inputs must all meet the same masks in the stored tensors.
+    pub fn forward(
+        &self,
+        network: &Network,
+        dataset: &Dataset,
+        inputs: Range<usize>,
+        corruption: &Corruption,
+        keep: &[ValueId],
+    ) -> Trace {
+        let corrupted = |value: ValueId, mut data: Vec<f32>| {
+            for (input, data) in inputs.clone().zip(data.chunks_mut(network.value(value).elements())) {
+                let masks = corruption.masks(Place::Value(value), input);
+                let Some(codec) = (!masks.is_empty()).then(|| network.codec(value)) else { continue };
+                for (index, mask) in masks.into_iter().map(|(index, mask)| (index as usize, mask)) {
+                    data[index] = codec.decode(index, mask.apply(codec.encode(index, data[index])));
+                }
+            }
+            data
+        };
+        let mut values = vec![Vec::new(); network.values.len()];
+        let fed = dataset.values[inputs.start * dataset.width..inputs.end * dataset.width].to_vec();
+        values[network.input.0] = corrupted(network.input, fed);
+        for (position, node) in network.nodes.iter().enumerate() {
+            let mut golden_views = self.views[position].iter();
+            let operands = node.operands.iter().map(|operand| match operand {
+                Operand::Value(value) => Cow::Borrowed(&values[value.0][..]),
+                Operand::Stored(view) => {
+                    let golden = golden_views.next().expect("every view was decoded");
+                    patched(network, view, golden, corruption, inputs.start)
+                }
+            });
+            let operands: Vec<Cow<'_, [f32]>> = operands.collect();
+            let data: Vec<&[f32]> = operands.iter().map(|operand| &**operand).collect();
+            values[node.output.0] = corrupted(node.output, ops::run(network, node, &data, inputs.len()));
+            for input in node.inputs().filter(|input| self.last_readers[input.0] == position) {
+                if !keep.contains(&input) && !network.outputs.contains(&input) {
+                    values[input.0] = Vec::new();
+                }
+            }
+        }
+        Trace { values, batch: inputs.len() }
+    }
+}
+
+/// The values of `view` as `input` meets them.
+fn patched<'a>(
+    network: &Network,
+    view: &View,
+    golden: &'a [f32],
+    corruption: &Corruption,
+    input: usize,
+) -> Cow<'a, [f32]> {
+    let masks = corruption.masks(Place::Stored(view.tensor), input);
+    if masks.is_empty() {
+        return Cow::Borrowed(golden);
+    }
+    let tensor = network.tensor(view.tensor);
+    let mut values = if view.order.is_some() { tensor.values() } else { golden.to_vec() };
+    for (index, mask) in masks.into_iter().map(|(index, mask)| (index as usize, mask)) {
+        values[index] = tensor.codec.decode(index, mask.apply(tensor.words[index]));
+    }
+    Cow::Owned(view.arrange(values))
+}

@@ -1,0 +1,189 @@
+//! The reference engine for networks.
+
+mod forward;
+mod linear;
+mod ops;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use self::forward::{Golden, Trace};
+use crate::dataset::Dataset;
+use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Watch, golden_not_finite};
+use crate::error::{Error, Result};
+use crate::fault::ber::Redraw;
+use crate::fault::{Corruption, Fault, Place};
+use crate::model::network::{Network, ValueId};
+use crate::observe::Comparison;
+use crate::outcome::{Prediction, Rule, Tally, Task, boxes, judge};
+
+/// The most activations in one batch, 16 MiB of them. A batch lets a dense layer read its kernel once for many inputs.
+const BATCH_ELEMENTS: usize = 1 << 22;
+/// The most multiply-adds in one batch: a tenth of a second or so, after which the watch is heard.
+const BATCH_WORK: u64 = 1 << 31;
+
+/// Runs every trial through the whole network.
+pub struct NetworkEngine {
+    network: Arc<Network>,
+    dataset: Arc<Dataset>,
+    rule: Rule,
+    start: Golden,
+    predictions: Vec<Prediction>,
+    batch: usize,
+}
+
+/// One trial's outcome, and whether its top class is the input's label.
+type Verdict = (Tally, bool);
+
+impl NetworkEngine {
+    /// Runs the golden pass, and refuses one whose outputs are not finite.
+    pub fn new(network: Arc<Network>, dataset: Arc<Dataset>, rule: Rule, watch: &dyn Watch) -> Result<Self> {
+        network.check_task(rule.task)?;
+        let width = network.value(network.input).elements();
+        if dataset.width != width {
+            return Err(Error::Invalid(format!("the model takes {width} values, and an input has {}", dataset.width)));
+        }
+        let elements: usize = network.values.iter().map(|value| value.elements()).sum();
+        let work: u64 = network.nodes.iter().map(|node| network.work(node)).sum();
+        let batch = (BATCH_ELEMENTS / elements).min((BATCH_WORK / work.max(1)) as usize).max(1);
+        let mut engine = Self { start: Golden::new(&network), network, dataset, rule, predictions: Vec::new(), batch };
+        let predictions =
+            engine.each_input(&Corruption::None, watch, 0, |input, outputs| engine.predict(input, outputs));
+        engine.predictions = predictions?.into_iter().collect::<Result<_>>()?;
+        Ok(engine)
+    }
+
+    /// Divides the inputs into batches that meet the same stored tensors.
+    fn batches(&self, corruption: &Corruption) -> Vec<Range<usize>> {
+        let differs = corruption.places().iter().any(|place| matches!(place, (Place::Stored(_), Redraw::Read)));
+        let (size, inputs) = (if differs { 1 } else { self.batch }, self.dataset.len());
+        (0..inputs).step_by(size).map(|first| first..inputs.min(first + size)).collect()
+    }
+
+    fn forward(&self, inputs: &Range<usize>, corruption: &Corruption, keep: &[ValueId]) -> Trace {
+        self.start.forward(&self.network, &self.dataset, inputs.clone(), corruption, keep)
+    }
+
+    /// Runs one copy, and maps each input and its outputs with `read`. The watch hears of `trials` for each input.
+    fn each_input<T: Send>(
+        &self,
+        corruption: &Corruption,
+        watch: &dyn Watch,
+        trials: u64,
+        read: impl Fn(usize, &[&[f32]]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let batches = self.batches(corruption).into_par_iter().map(|inputs| {
+            let trace = self.forward(&inputs, corruption, &[]);
+            watch.advance(trials * inputs.len() as u64)?;
+            let results = inputs.enumerate().map(|(position, input)| {
+                read(input, &Vec::from_iter(self.network.outputs.iter().map(|&output| trace.of(output, position))))
+            });
+            Ok(results.collect::<Vec<T>>())
+        });
+        Ok(batches.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn predict(&self, input: usize, outputs: &[&[f32]]) -> Result<Prediction> {
+        if !outputs.iter().all(|output| judge::all_finite(output)) {
+            return Err(golden_not_finite(self.dataset.positions[input]));
+        }
+        Ok(match self.rule.task {
+            Task::Detection => Prediction::Detections(boxes::detect(&self.network.heads, outputs, usize::MAX)),
+            Task::Classification | Task::Values => Prediction::Outputs(outputs.concat()),
+        })
+    }
+
+    fn verdicts(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<Vec<Verdict>> {
+        let (heads, within) = (&self.network.heads, self.rule.safe_within);
+        self.each_input(corruption, watch, 1, |input, outputs| match &self.predictions[input] {
+            Prediction::Detections(golden) => {
+                let finite = heads.iter().all(|head| judge::all_finite(outputs[head.output]));
+                (judge::detections(golden, &boxes::detect(heads, outputs, golden.len() + 1), finite, &self.rule), false)
+            }
+            Prediction::Outputs(golden) if self.rule.task == Task::Classification => {
+                let scores = outputs.concat();
+                let label = self.dataset.labels.as_ref().map(|labels| labels[input] as usize);
+                (judge::scores(golden, &scores, within), label == Some(judge::argmax(&scores)))
+            }
+            Prediction::Outputs(golden) => (judge::values(golden, &outputs.concat(), within), false),
+        })
+    }
+
+    fn flips(&self, corruption: &Corruption) -> u64 {
+        let in_place = |(place, redraw)| {
+            let reads = if redraw == Redraw::Read { self.dataset.len() } else { 1 };
+            let masks = (0..reads).flat_map(|input| corruption.masks(place, input));
+            masks.map(|(_, mask)| u64::from(mask.xor.count_ones())).sum::<u64>()
+        };
+        corruption.places().into_iter().map(in_place).sum()
+    }
+}
+
+impl Engine for NetworkEngine {
+    fn golden(&self) -> &[Prediction] {
+        &self.predictions
+    }
+
+    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
+        let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); self.dataset.len()] };
+        // A round holds the verdicts of all its trials.
+        for round in faults.chunks(rayon::current_num_threads() * 32) {
+            let verdicts = round.par_iter().map(|&fault| self.verdicts(&Corruption::Fault(place, fault), watch));
+            for verdicts in verdicts.collect::<Result<Vec<_>>>()? {
+                tallies.by_fault.push(verdicts.iter().map(|(tally, _)| *tally).sum());
+                tallies.by_input.iter_mut().zip(verdicts).for_each(|(total, (tally, _))| *total += tally);
+            }
+        }
+        Ok(tallies)
+    }
+
+    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
+        let tally = |copy: &Corruption| {
+            let verdicts = self.verdicts(copy, watch)?;
+            Ok(CopyTally {
+                tally: verdicts.iter().map(|(tally, _)| *tally).sum(),
+                correct: verdicts.iter().filter(|(_, correct)| *correct).count() as u64,
+                flips: self.flips(copy),
+            })
+        };
+        copies.par_iter().map(tally).collect()
+    }
+
+    fn observe(
+        &mut self,
+        copies: &[Corruption],
+        values: &[ValueId],
+        mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Comparison>> {
+        let mut totals = vec![Comparison::default(); values.len()];
+        let jobs =
+            copies.iter().enumerate().flat_map(|(copy, it)| self.batches(it).into_iter().map(move |of| (copy, of)));
+        let mut jobs = jobs.peekable();
+        while jobs.peek().is_some() {
+            let round: Vec<_> = jobs.by_ref().take(rayon::current_num_threads()).collect();
+            let traces = round.par_iter().map(|(copy, inputs)| {
+                let [golden, faulty] = [&Corruption::None, &copies[*copy]].map(|of| self.forward(inputs, of, values));
+                let pairs = (0..inputs.len()).flat_map(|position| values.iter().map(move |&value| (value, position)));
+                let compared = pairs.map(|(value, at)| Comparison::of(golden.of(value, at), faulty.of(value, at)));
+                (compared.collect::<Vec<_>>(), golden, faulty)
+            });
+            // Merging input by input, in order, keeps the sums the same for any number of threads.
+            for ((compared, golden, faulty), (copy, inputs)) in traces.collect::<Vec<_>>().iter().zip(&round) {
+                for (pair, comparison) in compared.iter().enumerate() {
+                    let (position, which) = (pair / values.len(), pair % values.len());
+                    totals[which].merge(comparison);
+                    if let Some(sink) = &mut sink {
+                        let (value, input) = (values[which], inputs.start + position);
+                        let (golden, faulty) = (golden.of(value, position), faulty.of(value, position));
+                        sink(Sighting { value, copy: *copy, input, golden, faulty });
+                    }
+                }
+                watch.advance(inputs.len() as u64)?;
+            }
+        }
+        Ok(totals)
+    }
+}

@@ -1,0 +1,157 @@
+//! Makes a [`Network`] one operator at a time, inferring and checking every shape.
+//!
+//! Each method lowers its operator to the few in [`Op`] and returns the result's value. [`Builder::finish`] renumbers
+//! the values and tensors, so look them up in the finished network by name.
+
+mod finish;
+mod layers;
+mod moves;
+mod pools;
+mod slide;
+
+use std::collections::{HashMap, HashSet};
+
+pub use slide::Slide;
+
+use super::network::{Network, Node, Operand, Value, ValueId};
+use super::op::{Binary, Op, Unary};
+use super::tensor::{Role, Tensor, TensorId, View};
+use super::{Built, shape};
+use crate::number::{Codec, Format};
+
+const NETWORK_ELEMENTS: usize = 1 << 30;
+
+/// A network in the making.
+pub struct Builder {
+    network: Network,
+    /// The tensors that no file stores, which therefore keep [`Role::Constant`] whatever reads them.
+    made_up: HashSet<TensorId>,
+    /// For each softmax over a whole value, its result and its scores.
+    softmaxes: HashMap<ValueId, ValueId>,
+    /// What the next nodes are called.
+    scope: String,
+    /// The elements of all values so far.
+    elements: usize,
+}
+
+impl Builder {
+    /// Starts a network whose input is called `name`. `shape` includes the batch axis of 1.
+    pub fn new(name: &str, shape: &[usize]) -> Built<Self> {
+        let network = Network {
+            tensors: Vec::new(),
+            values: Vec::new(),
+            nodes: Vec::new(),
+            input: ValueId(0),
+            outputs: Vec::new(),
+            ends_in_softmax: false,
+            heads: Vec::new(),
+        };
+        let mut builder =
+            Self { network, made_up: HashSet::new(), softmaxes: HashMap::new(), scope: String::new(), elements: 0 };
+        let input = builder.add_value(shape.to_vec())?;
+        builder.name(input, name);
+        Ok(builder)
+    }
+
+    pub fn input(&self) -> ValueId {
+        self.network.input
+    }
+
+    pub fn shape(&self, value: ValueId) -> &[usize] {
+        &self.network.value(value).shape
+    }
+
+    /// What has been built so far, dead ends included.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Lets users address `value` as `name`.
+    pub fn name(&mut self, value: ValueId, name: &str) {
+        name.clone_into(&mut self.network.values[value.0].name);
+    }
+
+    /// Calls the nodes that follow `name`.
+    pub fn scope(&mut self, name: &str) {
+        name.clone_into(&mut self.scope);
+    }
+
+    /// Stores `values`, one for each element of `shape`, as f32. The tensor's role follows from what reads it.
+    pub fn tensor(&mut self, name: &str, shape: &[usize], values: &[f32]) -> View {
+        self.words(name, shape, Format::F32, values.iter().map(|value| value.to_bits()).collect())
+    }
+
+    /// Like [`Self::tensor`], for words that are already in a format that needs no steps.
+    pub fn words(&mut self, name: &str, shape: &[usize], format: Format, words: Vec<u32>) -> View {
+        assert_eq!(words.len(), shape.iter().product::<usize>(), "tensor {name} does not fill its shape");
+        let (name, codec) = (name.to_owned(), Codec::plain(format));
+        self.network.tensors.push(Tensor { name, role: Role::Constant, shape: shape.to_vec(), codec, words });
+        View { tensor: TensorId(self.network.tensors.len() - 1), shape: shape.to_vec(), order: None }
+    }
+
+    /// Numbers that the graph needs but the file does not store, so that no fault hits them.
+    pub fn constant(&mut self, shape: &[usize], values: &[f32]) -> View {
+        let view = self.tensor("", shape, values);
+        self.made_up.insert(view.tensor);
+        view
+    }
+
+    /// Gives a tensor its role. The first role stays, except that a kernel is always a weight.
+    pub fn claim(&mut self, view: &View, role: Role) {
+        let tensor = &mut self.network.tensors[view.tensor.0];
+        if !self.made_up.contains(&view.tensor) && (tensor.role == Role::Constant || role == Role::Weight) {
+            tensor.role = role;
+        }
+    }
+
+    pub fn unary(&mut self, function: Unary, x: ValueId) -> Built<ValueId> {
+        self.push(Op::Unary(function), vec![x.into()], self.shape(x).to_vec())
+    }
+
+    /// Each operand is a value or a view, and at least one is a value.
+    pub fn binary(&mut self, function: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Built<ValueId> {
+        let (a, b) = (a.into(), b.into());
+        let shape = shape::broadcast(self.network.shape(&a), self.network.shape(&b))?;
+        self.push(Op::Binary(function), vec![a, b], shape)
+    }
+
+    /// `x` with the number `by` as the second operand.
+    pub fn with_scalar(&mut self, function: Binary, x: ValueId, by: f32) -> Built<ValueId> {
+        let by = self.constant(&[], &[by]);
+        self.binary(function, x, by)
+    }
+
+    fn push(&mut self, op: Op, operands: Vec<Operand>, shape: Vec<usize>) -> Built<ValueId> {
+        if !operands.iter().any(|operand| matches!(operand, Operand::Value(_))) {
+            return Err("none of its operands depends on the input".into());
+        }
+        let output = self.add_value(shape)?;
+        self.network.nodes.push(Node { name: self.scope.clone(), op, operands, output });
+        Ok(output)
+    }
+
+    fn add_value(&mut self, shape: Vec<usize>) -> Built<ValueId> {
+        let elements = shape::elements(&shape)?;
+        if elements == 0 {
+            return Err(format!("a tensor of shape {shape:?} is empty"));
+        }
+        self.elements += elements;
+        if self.elements > NETWORK_ELEMENTS {
+            return Err(format!("the activations of one input are over the limit of {NETWORK_ELEMENTS} elements"));
+        }
+        self.network.values.push(Value { name: String::new(), shape, layer_output: false });
+        Ok(ValueId(self.network.values.len() - 1))
+    }
+}
+
+impl From<ValueId> for Operand {
+    fn from(value: ValueId) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl From<View> for Operand {
+    fn from(view: View) -> Self {
+        Self::Stored(view)
+    }
+}

@@ -1,0 +1,96 @@
+//! Stores a network's weights and activations in other number formats.
+
+use super::network::{Network, Node, Operand, Value, ValueId};
+use super::op::Op;
+use super::tensor::{Role, TensorId};
+use crate::number::{Codec, Format};
+
+impl Network {
+    /// Encodes every kernel in `format`, and returns how many of their values saturated.
+    pub fn store_weights(&mut self, format: Format) -> u64 {
+        let mut saturated = 0;
+        for id in (0..self.tensors.len()).map(TensorId) {
+            let tensor = self.tensor(id);
+            if tensor.role != Role::Weight || tensor.codec.format == format {
+                continue;
+            }
+            let values = tensor.values();
+            let codec = match format {
+                Format::Int8Channel => codec_by_channel(&values, &self.output_channels(id)),
+                _ => Codec::spanning(format, values.iter().fold(0.0, |largest, value| value.abs().max(largest))),
+            };
+            let tensor = &mut self.tensors[id.0];
+            for (index, (word, value)) in tensor.words.iter_mut().zip(values).enumerate() {
+                saturated += u64::from(codec.saturates(index, value));
+                *word = codec.encode(index, value);
+            }
+            tensor.codec = codec;
+        }
+        saturated
+    }
+
+    /// The output channel that each element of a kernel feeds, counting on through the layers that read other parts
+    /// of it. Where layers share an element the first decides, and what none reads is channel 0.
+    fn output_channels(&self, kernel: TensorId) -> Vec<u32> {
+        let mut channels = vec![0; self.tensor(kernel).words.len()];
+        let mut next = 1;
+        for node in &self.nodes {
+            let (Op::Linear(linear), Some(view)) = (&node.op, node.views().next()) else { continue };
+            if view.tensor != kernel {
+                continue;
+            }
+            for position in 0..view.elements() {
+                let index = view.order.as_ref().map_or(position, |order| order[position] as usize);
+                if channels[index] == 0 {
+                    channels[index] = next + (position / linear.depth()) as u32;
+                }
+            }
+            next += linear.outputs as u32;
+        }
+        channels
+    }
+
+    /// The input and the layers' outputs: what an activation format applies to.
+    pub fn storable_values(&self) -> Vec<ValueId> {
+        let layers = self.nodes.iter().map(|node| node.output).filter(|&value| self.value(value).layer_output);
+        std::iter::once(self.input).chain(layers).collect()
+    }
+
+    /// Rounds each of the values through its codec. The rounded value is a new one, which takes over the old one's
+    /// name and readers. All other ids stay valid.
+    pub fn store_activations(&mut self, codecs: impl IntoIterator<Item = (ValueId, Codec)>) {
+        for (raw, codec) in codecs {
+            let stored = ValueId(self.values.len());
+            let hidden = Value { name: String::new(), shape: self.value(raw).shape.clone(), layer_output: false };
+            let value = std::mem::replace(&mut self.values[raw.0], hidden);
+            let node =
+                Node { name: value.name.clone(), op: Op::Store(codec), operands: vec![raw.into()], output: stored };
+            self.values.push(value);
+            let operands = self.nodes.iter_mut().flat_map(|node| &mut node.operands);
+            operands.filter(|operand| **operand == Operand::Value(raw)).for_each(|operand| *operand = stored.into());
+            self.outputs.iter_mut().filter(|output| **output == raw).for_each(|output| *output = stored);
+            let position = self.nodes.iter().position(|node| node.output == raw).map_or(0, |maker| maker + 1);
+            self.nodes.insert(position, node);
+        }
+    }
+
+    /// The input as the layers see it, after any rounding: what `--target input` hits.
+    pub fn fed_input(&self) -> ValueId {
+        let rounds_input = |node: &&Node| matches!(node.op, Op::Store(_)) && node.inputs().eq([self.input]);
+        self.nodes.iter().find(rounds_input).map_or(self.input, |node| node.output)
+    }
+}
+
+fn codec_by_channel(values: &[f32], channels: &[u32]) -> Codec {
+    let mut largest = vec![0.0_f32; channels.iter().max().map_or(0, |&last| last as usize + 1)];
+    for (value, &channel) in values.iter().zip(channels) {
+        largest[channel as usize] = largest[channel as usize].max(value.abs());
+    }
+    // When the channels are one of the file's axes they come in runs that repeat. Otherwise each element gets a step.
+    let run = channels.iter().take_while(|&&channel| channel == channels[0]).count();
+    let period = run + channels[run..].iter().take_while(|&&channel| channel != channels[0]).count();
+    let regular = channels.iter().enumerate().all(|(index, &channel)| channel == channels[index % period / run * run]);
+    let (run, period) = if regular && period % run == 0 { (run, period) } else { (1, channels.len()) };
+    let steps = channels[..period].iter().step_by(run).map(|&channel| largest[channel as usize] / 127.0).collect();
+    Codec { format: Format::Int8Channel, steps, run }
+}

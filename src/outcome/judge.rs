@@ -1,0 +1,77 @@
+//! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
+
+use super::{Detection, Rule, Tally};
+
+/// NumPy's argmax: the first NaN wins, then the first among the largest.
+pub fn argmax(scores: &[f32]) -> usize {
+    let largest = || (0..scores.len()).fold(0, |top, class| if scores[class] > scores[top] { class } else { top });
+    scores.iter().position(|score| score.is_nan()).unwrap_or_else(largest)
+}
+
+/// A classifier whose confidence is the softmax of its scores.
+pub fn scores(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
+    classes(golden, faulty, safe_within, |scores, top| {
+        1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>()
+    })
+}
+
+/// A classifier whose scores are probabilities already.
+pub fn probabilities(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
+    classes(golden, faulty, safe_within, |scores, top| scores[top])
+}
+
+fn classes(golden: &[f32], faulty: &[f32], safe_within: f32, confidence: fn(&[f32], usize) -> f32) -> Tally {
+    let top = argmax(golden);
+    let (before, after) = (confidence(golden, top), confidence(faulty, top));
+    let top1_changed = argmax(faulty) != top;
+    let close = !top1_changed && (after - before).abs() <= safe_within * before.abs();
+    trial(all_finite(faulty), golden == faulty, close, top1_changed)
+}
+
+/// Outputs that are plain numbers. They have no top class.
+pub fn values(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
+    let allowed = safe_within * golden.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let close = golden.iter().zip(faulty).all(|(before, after)| (after - before).abs() <= allowed);
+    trial(all_finite(faulty), golden == faulty, close, false)
+}
+
+/// A detector, whose heads' outputs were all `finite` or not. One detection more than golden has settles the
+/// outcome, so `faulty` may stop there.
+pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule: &Rule) -> Tally {
+    let labels = |detections: &[Detection]| {
+        let mut labels: Vec<u32> = detections.iter().map(|detection| detection.class).collect();
+        labels.sort_unstable();
+        labels
+    };
+    let top_label = |detections: &[Detection]| detections.first().map(|top| top.class);
+    let holds = |before: &Detection, after: &Detection| stays_within(before, after, rule.safe_within);
+    let close = labels(golden) == labels(faulty)
+        && golden.first().is_none_or(|top| holds(top, &faulty[0]))
+        && (!rule.all_boxes || golden.iter().all(|before| faulty.iter().any(|after| holds(before, after))));
+    trial(finite, golden == faulty, close, top_label(golden) != top_label(faulty))
+}
+
+fn stays_within(before: &Detection, after: &Detection, share: f32) -> bool {
+    let near = |before: f32, after: f32, of: f32| (after - before).abs() <= share * of.abs();
+    before.class == after.class
+        && near(before.confidence, after.confidence, before.confidence)
+        && (0..2).all(|axis| {
+            let size = before.size[axis];
+            near(before.centre[axis], after.centre[axis], size) && near(size, after.size[axis], size)
+        })
+}
+
+pub fn all_finite(values: &[f32]) -> bool {
+    values.iter().all(|value| value.is_finite())
+}
+
+fn trial(finite: bool, equal: bool, close: bool, top1_changed: bool) -> Tally {
+    let (masked, safe) = (finite && equal, finite && !equal && close);
+    Tally {
+        masked: masked.into(),
+        safe: safe.into(),
+        r#unsafe: (!masked && !safe).into(),
+        top1_changed: top1_changed.into(),
+        non_finite: (!finite).into(),
+    }
+}
