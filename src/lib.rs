@@ -4,9 +4,11 @@ mod dataset;
 mod engine;
 mod error;
 mod fault;
+mod limits;
 mod model;
 mod number;
 mod observe;
 mod outcome;
+mod text;
 
 pub use error::{Error, Result};

@@ -1,0 +1,58 @@
+//! Every stated limit on what users bring. `docs/data.md` lists them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// The bytes in a model file or a data file. Fault lists are streamed, and may be larger.
+pub const FILE_BYTES: u64 = 16 << 30;
+/// The bytes that a gzip file or a member of an `.npz` file may unpack to.
+pub const DECOMPRESSED_BYTES: u64 = 4 << 30;
+/// The elements in one tensor, stored or computed. Indices are 32-bit on the device.
+pub const TENSOR_ELEMENTS: usize = 1 << 30;
+/// The axes of one tensor or array.
+pub const RANK: usize = 8;
+/// The values in all chosen inputs together: 16 GiB as f32.
+pub const DATASET_VALUES: u64 = 1 << 32;
+/// The pixels in one image file.
+pub const IMAGE_PIXELS: u64 = 1 << 28;
+/// The bytes in one row of a table.
+pub const ROW_BYTES: usize = 64 << 20;
+/// How deep folders, or the structures in a file, may lie in each other.
+pub const NESTING: usize = 32;
+
+/// Reads a whole file of at most [`FILE_BYTES`].
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let fail = |cause| Error::file(path, cause);
+    let too_large = || Error::file(path, format!("the file is larger than the limit of {} GiB", FILE_BYTES >> 30));
+    let file = File::open(path).map_err(fail)?;
+    let metadata = file.metadata().map_err(fail)?;
+    if metadata.is_dir() {
+        return Err(Error::file(path, "this is a folder, and a file is needed"));
+    }
+    if metadata.len() > FILE_BYTES {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    bytes
+        .try_reserve_exact(metadata.len() as usize)
+        .map_err(|_| Error::file(path, "the file does not fit in memory"))?;
+    // A pipe has no length to check beforehand.
+    file.take(FILE_BYTES + 1).read_to_end(&mut bytes).map_err(fail)?;
+    if bytes.len() as u64 > FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// The number of elements in a tensor of `shape`, or why there can be no such tensor.
+pub fn elements(shape: &[usize]) -> Result<usize, String> {
+    if shape.len() > RANK {
+        return Err(format!("{} axes are more than the limit of {RANK}", shape.len()));
+    }
+    // Without its empty axes too, so that no partial product overflows.
+    let bound = shape.iter().try_fold(1_usize, |product, &size| product.checked_mul(size.max(1)));
+    match bound {
+        Some(bound) if bound <= TENSOR_ELEMENTS => Ok(shape.iter().product()),
+        _ => Err(format!("shape {shape:?} has more elements than the limit of {TENSOR_ELEMENTS}")),
+    }
+}
