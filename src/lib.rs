@@ -1,5 +1,7 @@
 //! Fault injection for neural networks and tree ensembles, on the GPU.
 
+#[cfg(test)]
+mod damage;
 mod dataset;
 mod engine;
 mod error;

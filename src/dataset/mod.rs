@@ -1,5 +1,24 @@
 //! Inputs and labels: their readers, and the preprocessing that fits them to a model.
 
+mod array;
+mod choose;
+mod columns;
+mod fit;
+mod idx;
+mod images;
+mod labels;
+mod load;
+mod npy;
+mod npz;
+mod options;
+mod picture;
+mod source;
+mod table;
+
+pub use load::{Loaded, load, load_bytes};
+pub use options::{ChannelOrder, DataOptions, InputSpec, Layout, Resize};
+pub use picture::Frame;
+
 /// The chosen inputs, preprocessed and laid out as the model takes them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dataset {
@@ -22,3 +41,6 @@ impl Dataset {
         &self.values[index * self.width..][..self.width]
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,7 @@
 
 pub mod ber;
 mod corruption;
+pub mod list;
 mod mask;
 
 pub use corruption::Corruption;

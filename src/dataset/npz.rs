@@ -1,0 +1,65 @@
+//! NumPy's `.npz` format: a zip file of `.npy` files.
+
+use std::borrow::Cow;
+use std::io::Cursor;
+
+use zip::ZipArchive;
+
+use super::array::Array;
+use super::labels::is_label_name;
+use super::{npy, source};
+use crate::text::excerpt;
+
+pub struct Archive<'a> {
+    zip: ZipArchive<Cursor<Cow<'a, [u8]>>>,
+    names: Vec<String>,
+}
+
+impl<'a> Archive<'a> {
+    pub fn new(file: Cow<'a, [u8]>) -> Result<Self, String> {
+        let zip = ZipArchive::new(Cursor::new(file)).map_err(damaged)?;
+        let names: Vec<String> =
+            zip.file_names().flatten().filter_map(|name| name.strip_suffix(".npy").map(str::to_owned)).collect();
+        if names.is_empty() {
+            return Err("this zip file holds no NumPy arrays; unpack it, or save a workbook as CSV".into());
+        }
+        Ok(Self { zip, names })
+    }
+
+    pub fn array(&mut self, name: &str) -> Result<Array<'static>, String> {
+        if !self.names.iter().any(|known| known == name) {
+            return Err(format!("there is no array {}, only {}", excerpt(name), self.names.join(", ")));
+        }
+        let member = self.zip.by_name(&format!("{name}.npy")).map_err(damaged)?;
+        let array = source::unpack(member).and_then(|bytes| npy::read(bytes.into()));
+        array.map_err(|cause| format!("array {}: {cause}", excerpt(name)))
+    }
+
+    /// The name of the one array that can be the inputs.
+    pub fn inputs(&self) -> Result<String, String> {
+        self.only(|name| !is_label_name(name), "--array")
+    }
+
+    /// The name of the one array that can be the labels.
+    pub fn labels(&self) -> Result<String, String> {
+        self.only(is_label_name, "--label-column")
+    }
+
+    /// The array whose name says that it labels `inputs`, as `y_test` does for `x_test`.
+    pub fn labels_of(&self, inputs: &str) -> Option<String> {
+        let split = |name: &str| ["train", "test", "val"].map(|split| name.to_lowercase().contains(split));
+        let fits = |name: &str| name != inputs && is_label_name(name) && split(name) == split(inputs);
+        self.only(fits, "").ok().filter(|name| fits(name))
+    }
+
+    fn only(&self, fits: impl Fn(&str) -> bool, flag: &str) -> Result<String, String> {
+        match self.names.iter().filter(|name| self.names.len() == 1 || fits(name)).collect::<Vec<_>>()[..] {
+            [name] => Ok(name.clone()),
+            _ => Err(format!("the file holds the arrays {}; name one with {flag}", self.names.join(", "))),
+        }
+    }
+}
+
+fn damaged(error: zip::result::ZipError) -> String {
+    format!("the .npz file is truncated or damaged ({error})")
+}

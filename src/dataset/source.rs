@@ -1,0 +1,54 @@
+//! Tells what a data or labels file is by its first bytes, whatever it is called.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
+
+use super::array::Array;
+use super::npz::Archive;
+use super::{idx, npy};
+use crate::limits;
+
+pub enum Source<'a> {
+    Array(Array<'a>),
+    Archive(Archive<'a>),
+    Image(Cow<'a, [u8]>),
+    Text(Cow<'a, [u8]>),
+}
+
+impl<'a> Source<'a> {
+    pub fn new(file: &'a [u8]) -> Result<Self, String> {
+        let file: Cow<[u8]> = match file {
+            [0x1f, 0x8b, ..] => unpack(MultiGzDecoder::new(file))?.into(),
+            _ => file.into(),
+        };
+        match file[..] {
+            [] => Err("the file is empty".into()),
+            _ if file.starts_with(npy::MAGIC) => npy::read(file).map(Self::Array),
+            _ if idx::is_idx(&file) => idx::read(file).map(Self::Array),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Archive::new(file).map(Self::Archive),
+            [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, ..] => Ok(Self::Image(file)),
+            _ if is_text(&file) => Ok(Self::Text(file)),
+            _ => Err("this is not an IDX, .npy, .npz, CSV, PNG or JPEG file, or its start is damaged".into()),
+        }
+    }
+}
+
+/// Zero bytes are let through, for UTF-16.
+fn is_text(file: &[u8]) -> bool {
+    matches!(file, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || !file.iter().take(256).any(|byte| matches!(byte, 1..=8))
+}
+
+/// Reads a compressed stream to its end, and so checks its checksum. Memory grows with what the stream really holds.
+pub fn unpack(stream: impl Read) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    match stream.take(limits::DECOMPRESSED_BYTES + 1).read_to_end(&mut bytes) {
+        Err(error) => Err(format!("the compressed data is truncated or damaged ({error})")),
+        Ok(length) if length as u64 > limits::DECOMPRESSED_BYTES => Err(format!(
+            "it unpacks to more than the limit of {} GiB; unpack it first",
+            limits::DECOMPRESSED_BYTES >> 30
+        )),
+        Ok(_) => Ok(bytes),
+    }
+}

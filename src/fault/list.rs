@@ -1,0 +1,215 @@
+//! Fault lists: our own `tensor,index,bit,fault`, and the public benchmark's `Injection,Layer,TensorIndex,Bit`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::{Fault, FaultKind};
+use crate::error::{Error, Result};
+use crate::text::{self, Row, Table, excerpt};
+
+/// How many rows may stand above the header.
+const TITLE_ROWS: usize = 20;
+const OWN_COLUMNS: [&str; 4] = ["tensor", "index", "bit", "fault"];
+const BENCHMARK_COLUMNS: [&str; 3] = ["layer", "tensorindex", "bit"];
+
+/// A tensor that a list may name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Addressable {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// The width of its stored words.
+    pub bits: u8,
+}
+
+/// Streams a list's faults in the file's order, each with the position of its tensor among those given.
+///
+/// Every fault that comes out lies inside its tensor. A list without faults ends in an error, and the first error ends
+/// the stream.
+pub struct FaultList<'a> {
+    table: Table<'a>,
+    tensors: &'a [Addressable],
+    by_name: HashMap<&'a str, usize>,
+    header: Row,
+    /// The columns of the tensor, the index and the bit.
+    columns: [usize; 3],
+    /// The benchmark's format has none: all its faults are flips.
+    kind_column: Option<usize>,
+    row: Row,
+    is_empty: bool,
+    has_ended: bool,
+}
+
+impl<'a> FaultList<'a> {
+    pub fn open(path: &Path, tensors: &'a [Addressable]) -> Result<Self> {
+        Self::new(path, Table::open(path)?, tensors)
+    }
+
+    fn new(path: &Path, mut table: Table<'a>, tensors: &'a [Addressable]) -> Result<Self> {
+        let (mut header, mut lacking) = (Row::default(), None);
+        for _ in 0..TITLE_ROWS {
+            if !table.read(&mut header)? {
+                break;
+            }
+            let keys: Vec<String> = header.cells().map(text::key).collect();
+            let find = |name: &str| keys.iter().position(|key| key == name);
+            let (columns, kind_column, names) = match (OWN_COLUMNS.map(find), BENCHMARK_COLUMNS.map(find)) {
+                ([Some(tensor), Some(index), Some(bit), kind @ Some(_)], _) => ([tensor, index, bit], kind, &OWN_COLUMNS[..]),
+                (_, [Some(layer), Some(index), Some(bit)]) => ([layer, index, bit], find("fault"), &BENCHMARK_COLUMNS[..]),
+                (own, _) => {
+                    if own.iter().flatten().count() >= 2 {
+                        lacking = lacking.or(OWN_COLUMNS.into_iter().find(|name| find(name).is_none()));
+                    }
+                    continue;
+                }
+            };
+            if let Some(name) = names.iter().find(|&name| keys.iter().filter(|&key| key == name).count() > 1) {
+                return Err(table.error(header.line, format!("more than one column is called {name:?}")));
+            }
+            let by_name = tensors.iter().enumerate().map(|(at, tensor)| (tensor.name.trim(), at)).collect();
+            let row = Row::default();
+            return Ok(Self { table, tensors, by_name, header, columns, kind_column, row, is_empty: true, has_ended: false });
+        }
+        let found = lacking.map_or("found no header".into(), |name| format!("the header has no column {name:?}"));
+        Err(Error::file(path, format!("{found}; a fault list needs tensor,index,bit,fault or Injection,Layer,TensorIndex,Bit")))
+    }
+
+    fn read(&mut self) -> Result<Option<(usize, Fault)>> {
+        while self.table.read(&mut self.row)? {
+            // Lists that were joined end to end repeat their header.
+            if !self.row.cells().eq(self.header.cells()) {
+                self.is_empty = false;
+                return self.fault().map(Some).map_err(|cause| self.table.error(self.row.line, cause));
+            }
+        }
+        if self.is_empty { Err(self.table.error(self.header.line, "no faults follow the header")) } else { Ok(None) }
+    }
+
+    fn fault(&self) -> Result<(usize, Fault), String> {
+        // A delimiter too many would shift the cells after it.
+        if self.row.filled() > self.header.len() {
+            let (cells, columns) = (self.row.filled(), self.header.len());
+            return Err(format!("the row has {cells} cells, but the header has {columns}; put a tuple in quotes"));
+        }
+        let [name, index, bit] = self.columns.map(|column| self.row.cell(column));
+        let at = self.tensor(text::name_in_cell(name))?;
+        let tensor = &self.tensors[at];
+        let bit = match text::whole_number(bit) {
+            Some(bit) if (0..tensor.bits.into()).contains(&bit) => bit as u8,
+            _ => return Err(format!("bit {} is not one of the bits of {}, 0 to {}", excerpt(bit), tensor.name, tensor.bits.saturating_sub(1))),
+        };
+        let kind = self.kind_column.map_or(Ok(FaultKind::Flip), |column| kind(self.row.cell(column)))?;
+        Ok((at, Fault { index: flat_index(index, tensor)?, bit, kind }))
+    }
+
+    fn tensor(&self, name: &str) -> Result<usize, String> {
+        let is_layer = text::key(self.header.cell(self.columns[0])) == "layer";
+        let of_layer = is_layer.then(|| format!("{name}.weight"));
+        let wanted = of_layer.as_deref().unwrap_or(name);
+        if let Some(&at) = self.by_name.get(wanted).or_else(|| self.by_name.get(name).filter(|_| name.ends_with(".weight"))) {
+            return Ok(at);
+        }
+        let start: String = wanted.chars().take(200).collect();
+        let nearest = self.tensors.iter().min_by_key(|tensor| strsim::levenshtein(&tensor.name, &start));
+        let hint = nearest.map_or(String::new(), |tensor| format!("; the nearest name is {:?}", tensor.name));
+        Err(format!("the model has no tensor {} that a fault can hit{hint} (`bitstorm inspect` lists them)", excerpt(wanted)))
+    }
+}
+
+impl Iterator for FaultList<'_> {
+    type Item = Result<(usize, Fault)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = if self.has_ended { None } else { self.read().transpose() };
+        self.has_ended = !matches!(next, Some(Ok(_)));
+        next
+    }
+}
+
+fn kind(cell: &str) -> Result<FaultKind, String> {
+    let names = [("sa0", FaultKind::StuckAt0), ("sa1", FaultKind::StuckAt1), ("flip", FaultKind::Flip)];
+    let known = names.into_iter().find(|(name, _)| cell.eq_ignore_ascii_case(name));
+    known.map(|(_, kind)| kind).ok_or_else(|| format!("fault {} is not sa0, sa1 or flip", excerpt(cell)))
+}
+
+/// Reads a flat index, or a tuple with one index for each axis.
+fn flat_index(cell: &str, tensor: &Addressable) -> Result<u32, String> {
+    let Addressable { name, shape, .. } = tensor;
+    let below = |index: i64, size: usize| usize::try_from(index).ok().filter(|&index| index < size);
+    let elements = shape.iter().product();
+    let tuple = cell.strip_prefix(['(', '[']).and_then(|inner| inner.strip_suffix([')', ']']));
+    let flat = match tuple {
+        None => {
+            let index = text::whole_number(cell).ok_or_else(|| format!("index {} is not a plain whole number", excerpt(cell)))?;
+            below(index, elements)
+        }
+        Some(tuple) => {
+            let indices: Option<Vec<i64>> = tuple.trim().split_terminator(',').map(|index| index.trim().parse().ok()).collect();
+            let indices = indices.filter(|indices| indices.len() == shape.len()).ok_or_else(|| {
+                format!("index {} needs one whole number for each axis of {name}, whose shape is {shape:?}", excerpt(cell))
+            })?;
+            indices.into_iter().zip(shape).try_fold(0, |flat, (index, &size)| Some(flat * size + below(index, size)?))
+        }
+    };
+    flat.and_then(|flat| u32::try_from(flat).ok())
+        .ok_or_else(|| format!("index {} is outside {name}, which has {elements} elements in shape {shape:?}", excerpt(cell)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::damage::damaged_copies;
+
+    const OWN: &str = "tensor,index,bit,fault,trials\nconv1.weight,23,31,flip,7\n'=fc.weight,0,0,flip,7\n";
+    const BENCHMARK: &str = "Injection,Layer,TensorIndex,Bit\n0,conv1,\"(1, 2, 3)\",31\n1,=fc,\"(0,)\",0\n";
+
+    fn tensors() -> [Addressable; 2] {
+        [
+            Addressable { name: "conv1.weight".into(), shape: vec![2, 3, 4], bits: 32 },
+            Addressable { name: "=fc.weight".into(), shape: vec![5], bits: 8 },
+        ]
+    }
+
+    fn read(bytes: &[u8]) -> Result<Vec<(usize, Fault)>> {
+        let path = Path::new("list.csv");
+        FaultList::new(path, Table::new(path, bytes)?, &tensors())?.collect()
+    }
+
+    #[test]
+    fn both_formats_and_their_untidy_forms_give_the_same_faults() {
+        let flip = |index, bit| Fault { index, bit, kind: FaultKind::Flip };
+        let untidy = "\u{feff}My faults\r\n\r\n FAULT ;Bit;Tensor;Index;\r\nFlip;31,0;conv1.weight;23;\r\nflip;0;=fc.weight;0;\r\n;;;;";
+        for list in [OWN, BENCHMARK, untidy, &BENCHMARK.replace(",\"", ", \"")] {
+            assert_eq!(read(list.as_bytes()).unwrap(), [(0, flip(23, 31)), (1, flip(0, 0))], "{list}");
+        }
+    }
+
+    #[test]
+    fn a_bad_row_is_refused_with_its_line_and_cause() {
+        for (row, cause) in [
+            ("conv1.wieght,0,0,sa0", "the nearest name is \"conv1.weight\""),
+            ("conv1.weight,24,0,sa0", "outside conv1.weight"),
+            ("conv1.weight,-1,0,sa0", "outside conv1.weight"),
+            ("conv1.weight,\"(0, 3, 0)\",0,sa0", "outside conv1.weight"),
+            ("conv1.weight,\"(0, 3)\",0,sa0", "each axis"),
+            ("conv1.weight,1.000,0,sa0", "whole number"),
+            ("=fc.weight,0,8,sa0", "0 to 7"),
+            ("conv1.weight,0,0", "not sa0, sa1 or flip"),
+            ("conv1.weight,(0,1,2),0,sa0", "6 cells"),
+        ] {
+            let message = read(format!("{OWN}\n{row}\n").as_bytes()).unwrap_err().to_string();
+            assert!(message.starts_with("list.csv: line 5: ") && message.contains(cause), "{message}");
+        }
+        assert!(read(b"tensor,index,bit\na,1,2").unwrap_err().to_string().contains("no column \"fault\""));
+        assert!(read(b"tensor,index,bit,fault\n").unwrap_err().to_string().contains("no faults"));
+    }
+
+    #[test]
+    fn no_damaged_list_gives_a_fault_outside_its_tensor() {
+        for list in [OWN, BENCHMARK].iter().flat_map(|list| damaged_copies(list.as_bytes(), 2000)) {
+            for (at, fault) in read(&list).unwrap_or_default() {
+                let tensor = &tensors()[at];
+                assert!((fault.index as usize) < tensor.shape.iter().product() && fault.bit < tensor.bits);
+            }
+        }
+    }
+}
