@@ -53,8 +53,12 @@ impl<'a> FaultList<'a> {
             let keys: Vec<String> = header.cells().map(text::key).collect();
             let find = |name: &str| keys.iter().position(|key| key == name);
             let (columns, kind_column, names) = match (OWN_COLUMNS.map(find), BENCHMARK_COLUMNS.map(find)) {
-                ([Some(tensor), Some(index), Some(bit), kind @ Some(_)], _) => ([tensor, index, bit], kind, &OWN_COLUMNS[..]),
-                (_, [Some(layer), Some(index), Some(bit)]) => ([layer, index, bit], find("fault"), &BENCHMARK_COLUMNS[..]),
+                ([Some(tensor), Some(index), Some(bit), kind @ Some(_)], _) => {
+                    ([tensor, index, bit], kind, &OWN_COLUMNS[..])
+                }
+                (_, [Some(layer), Some(index), Some(bit)]) => {
+                    ([layer, index, bit], find("fault"), &BENCHMARK_COLUMNS[..])
+                }
                 (own, _) => {
                     if own.iter().flatten().count() >= 2 {
                         lacking = lacking.or(OWN_COLUMNS.into_iter().find(|name| find(name).is_none()));
@@ -67,10 +71,23 @@ impl<'a> FaultList<'a> {
             }
             let by_name = tensors.iter().enumerate().map(|(at, tensor)| (tensor.name.trim(), at)).collect();
             let row = Row::default();
-            return Ok(Self { table, tensors, by_name, header, columns, kind_column, row, is_empty: true, has_ended: false });
+            return Ok(Self {
+                table,
+                tensors,
+                by_name,
+                header,
+                columns,
+                kind_column,
+                row,
+                is_empty: true,
+                has_ended: false,
+            });
         }
         let found = lacking.map_or("found no header".into(), |name| format!("the header has no column {name:?}"));
-        Err(Error::file(path, format!("{found}; a fault list needs tensor,index,bit,fault or Injection,Layer,TensorIndex,Bit")))
+        Err(Error::file(
+            path,
+            format!("{found}; a fault list needs tensor,index,bit,fault or Injection,Layer,TensorIndex,Bit"),
+        ))
     }
 
     fn read(&mut self) -> Result<Option<(usize, Fault)>> {
@@ -95,7 +112,14 @@ impl<'a> FaultList<'a> {
         let tensor = &self.tensors[at];
         let bit = match text::whole_number(bit) {
             Some(bit) if (0..tensor.bits.into()).contains(&bit) => bit as u8,
-            _ => return Err(format!("bit {} is not one of the bits of {}, 0 to {}", excerpt(bit), tensor.name, tensor.bits.saturating_sub(1))),
+            _ => {
+                return Err(format!(
+                    "bit {} is not one of the bits of {}, 0 to {}",
+                    excerpt(bit),
+                    tensor.name,
+                    tensor.bits.saturating_sub(1)
+                ));
+            }
         };
         let kind = self.kind_column.map_or(Ok(FaultKind::Flip), |column| kind(self.row.cell(column)))?;
         Ok((at, Fault { index: flat_index(index, tensor)?, bit, kind }))
@@ -105,13 +129,18 @@ impl<'a> FaultList<'a> {
         let is_layer = text::key(self.header.cell(self.columns[0])) == "layer";
         let of_layer = is_layer.then(|| format!("{name}.weight"));
         let wanted = of_layer.as_deref().unwrap_or(name);
-        if let Some(&at) = self.by_name.get(wanted).or_else(|| self.by_name.get(name).filter(|_| name.ends_with(".weight"))) {
+        if let Some(&at) =
+            self.by_name.get(wanted).or_else(|| self.by_name.get(name).filter(|_| name.ends_with(".weight")))
+        {
             return Ok(at);
         }
         let start: String = wanted.chars().take(200).collect();
         let nearest = self.tensors.iter().min_by_key(|tensor| strsim::levenshtein(&tensor.name, &start));
         let hint = nearest.map_or(String::new(), |tensor| format!("; the nearest name is {:?}", tensor.name));
-        Err(format!("the model has no tensor {} that a fault can hit{hint} (`bitstorm inspect` lists them)", excerpt(wanted)))
+        Err(format!(
+            "the model has no tensor {} that a fault can hit{hint} (`bitstorm inspect` lists them)",
+            excerpt(wanted)
+        ))
     }
 }
 
@@ -139,19 +168,25 @@ fn flat_index(cell: &str, tensor: &Addressable) -> Result<u32, String> {
     let tuple = cell.strip_prefix(['(', '[']).and_then(|inner| inner.strip_suffix([')', ']']));
     let flat = match tuple {
         None => {
-            let index = text::whole_number(cell).ok_or_else(|| format!("index {} is not a plain whole number", excerpt(cell)))?;
+            let index = text::whole_number(cell)
+                .ok_or_else(|| format!("index {} is not a plain whole number", excerpt(cell)))?;
             below(index, elements)
         }
         Some(tuple) => {
-            let indices: Option<Vec<i64>> = tuple.trim().split_terminator(',').map(|index| index.trim().parse().ok()).collect();
+            let indices: Option<Vec<i64>> =
+                tuple.trim().split_terminator(',').map(|index| index.trim().parse().ok()).collect();
             let indices = indices.filter(|indices| indices.len() == shape.len()).ok_or_else(|| {
-                format!("index {} needs one whole number for each axis of {name}, whose shape is {shape:?}", excerpt(cell))
+                format!(
+                    "index {} needs one whole number for each axis of {name}, whose shape is {shape:?}",
+                    excerpt(cell)
+                )
             })?;
             indices.into_iter().zip(shape).try_fold(0, |flat, (index, &size)| Some(flat * size + below(index, size)?))
         }
     };
-    flat.and_then(|flat| u32::try_from(flat).ok())
-        .ok_or_else(|| format!("index {} is outside {name}, which has {elements} elements in shape {shape:?}", excerpt(cell)))
+    flat.and_then(|flat| u32::try_from(flat).ok()).ok_or_else(|| {
+        format!("index {} is outside {name}, which has {elements} elements in shape {shape:?}", excerpt(cell))
+    })
 }
 
 #[cfg(test)]
