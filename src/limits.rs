@@ -12,6 +12,12 @@ pub const FILE_BYTES: u64 = 16 << 30;
 pub const DECOMPRESSED_BYTES: u64 = 4 << 30;
 /// The elements in one tensor, stored or computed. Indices are 32-bit on the device.
 pub const TENSOR_ELEMENTS: usize = 1 << 30;
+/// The elements in one activation of a network, for one input.
+pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
+/// The elements in all of a network's activations, for one input.
+pub const NETWORK_ELEMENTS: usize = 1 << 30;
+/// The elements in all the constants that an ONNX graph works out from others.
+pub const FOLDED_ELEMENTS: usize = 1 << 28;
 /// The axes of one tensor or array.
 pub const RANK: usize = 8;
 /// The values in all chosen inputs together: 16 GiB as f32.

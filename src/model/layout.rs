@@ -132,6 +132,6 @@ mod tests {
     #[test]
     fn a_huge_layout_is_refused_before_it_is_made() {
         let error = Layout::pad(&[2, 2], &[[0, 1 << 40], [0, 1 << 40]], Padding::Fill).unwrap_err();
-        assert!(error.contains("over the limit"), "{error}");
+        assert!(error.contains("than the limit"), "{error}");
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod builder;
 pub mod head;
+pub mod import;
 pub mod layout;
 pub mod network;
 pub mod op;

@@ -1,21 +1,16 @@
 //! Arithmetic on shapes that come from files, and so may be anything.
 
 use super::Built;
-
-const VALUE_ELEMENTS: usize = 1 << 27;
-const RANK: usize = 8;
+use crate::limits::{self, ACTIVATION_ELEMENTS};
 
 /// The number of elements in a computed tensor of `shape`, if that is within the limits.
 pub fn elements(shape: &[usize]) -> Built<usize> {
-    if shape.len() > RANK {
-        return Err(format!("a tensor with {} axes is over the limit of {RANK}", shape.len()));
+    let elements = limits::elements(shape)?;
+    // An empty tensor can still have a long axis, which a layout would walk.
+    if shape.iter().map(|&length| length.max(1)).product::<usize>() > ACTIVATION_ELEMENTS {
+        return Err(format!("shape {shape:?} has more elements than the limit of {ACTIVATION_ELEMENTS}"));
     }
-    // An empty axis counts as one, so that no part of the shape can overflow later.
-    let bound = shape.iter().try_fold(1_usize, |product, &length| product.checked_mul(length.max(1)));
-    match bound {
-        Some(bound) if bound <= VALUE_ELEMENTS => Ok(shape.iter().product()),
-        _ => Err(format!("a tensor of shape {shape:?} is over the limit of {VALUE_ELEMENTS} elements")),
-    }
+    Ok(elements)
 }
 
 /// How far apart neighbours along each axis are.

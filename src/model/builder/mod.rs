@@ -17,9 +17,8 @@ use super::network::{Network, Node, Operand, Value, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::tensor::{Role, Tensor, TensorId, View};
 use super::{Built, shape};
+use crate::limits::NETWORK_ELEMENTS;
 use crate::number::{Codec, Format};
-
-const NETWORK_ELEMENTS: usize = 1 << 30;
 
 /// A network in the making.
 pub struct Builder {

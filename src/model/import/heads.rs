@@ -1,0 +1,88 @@
+//! The output layouts of the ONNX detectors that `--head` names.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Built;
+use crate::model::head::{Anchor, Head};
+use crate::model::network::Network;
+use crate::model::op::{Op, Unary};
+
+/// A family of detectors that lay out their boxes alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HeadKind {
+    /// One output of 1 x boxes x (5 + classes)
+    Yolox,
+    /// One output of 1 x (4 + classes) x boxes, in pixels, as YOLOv8 and YOLO11 give
+    Yolov8,
+}
+
+impl HeadKind {
+    pub(super) fn head(self, network: &Network) -> Built<Head> {
+        let image = match network.value(network.input).shape[..] {
+            [1, 1..=4, height, width] | [1, height, width, 1..=4] => [width, height],
+            ref shape => return Err(format!("--head needs a model that takes an image, and this takes {shape:?}")),
+        };
+        let shapes: Vec<&[usize]> = network.outputs.iter().map(|&output| &network.value(output).shape[..]).collect();
+        let head = match (self, &shapes[..]) {
+            (Self::Yolox, &[&[1, boxes, fields]]) if fields > 5 => yolox(network, image, boxes, fields),
+            (Self::Yolov8, &[&[1, fields, boxes]])
+                if fields > 4 && (grids(image, boxes).is_some() || boxes > fields) =>
+            {
+                let anchors = (0..boxes).map(|at| in_pixels(at, image)).collect();
+                let (classes, field_stride) = (fields - 4, boxes);
+                let (has_objectness, logits, log_sizes) = (false, false, false);
+                Some(Head { output: 0, classes, field_stride, has_objectness, logits, log_sizes, anchors })
+            }
+            _ => None,
+        };
+        head.ok_or_else(|| {
+            format!(
+                "its outputs of shapes {shapes:?} do not fit that --head: yolox is one output of [1, boxes, 5 + \
+                 classes] with a box for each cell of its grids, and yolov8 one of [1, 4 + classes, boxes]"
+            )
+        })
+    }
+}
+
+fn yolox(network: &Network, image: [usize; 2], boxes: usize, fields: usize) -> Option<Head> {
+    // Exported with `decode_in_inference`, the graph takes the exponential itself and gives pixels.
+    let decoded = network.nodes.iter().any(|node| node.op == Op::Unary(Unary::Exp));
+    let mut anchors = Vec::new();
+    for stride in grids(image, boxes)? {
+        let [columns, rows] = image.map(|length| length.div_ceil(stride));
+        let step = image.map(|length| stride as f32 / length as f32);
+        for cell in 0..rows * columns {
+            let at = anchors.len() * fields;
+            let origin = [(cell % columns) as f32 * step[0], (cell / columns) as f32 * step[1]];
+            anchors.push(if decoded {
+                in_pixels(at, image)
+            } else {
+                Anchor { at: at as u32, origin, step, size: step }
+            });
+        }
+    }
+    let classes = fields - 5;
+    Some(Head {
+        output: 0,
+        classes,
+        field_stride: 1,
+        has_objectness: true,
+        logits: false,
+        log_sizes: !decoded,
+        anchors,
+    })
+}
+
+/// The strides, each twice the last, whose grids over `image` have `boxes` cells in all.
+fn grids(image: [usize; 2], boxes: usize) -> Option<Vec<usize>> {
+    let cells = |stride: &usize| image[0].div_ceil(*stride) * image[1].div_ceil(*stride);
+    let usual = [&[8, 16, 32][..], &[8, 16, 32, 64], &[4, 8, 16, 32], &[16, 32]];
+    usual.into_iter().find(|strides| strides.iter().map(cells).sum::<usize>() == boxes).map(<[_]>::to_vec)
+}
+
+fn in_pixels(at: usize, image: [usize; 2]) -> Anchor {
+    let pixel = image.map(|length| 1.0 / length as f32);
+    Anchor { at: at as u32, origin: [0.0; 2], step: pixel, size: pixel }
+}

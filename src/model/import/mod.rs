@@ -1,0 +1,87 @@
+//! One reader for each kind of model file, and the choice among them.
+
+mod darknet;
+mod heads;
+mod onnx;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub use heads::HeadKind;
+
+use super::Model;
+use crate::error::{Error, Result};
+use crate::{limits, text};
+
+/// What a model's file leaves unsaid.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LoadOptions {
+    /// A Darknet cfg's weights. By default, the `.weights` file beside it.
+    pub weights: Option<PathBuf>,
+    /// How an ONNX detector's output stands for boxes.
+    pub head: Option<HeadKind>,
+    /// Whether a final softmax stays, as it must when the outputs are compared as plain values.
+    pub keep_softmax: bool,
+}
+
+/// A model, and the other files that it was read from: Darknet weights, or ONNX external data.
+#[derive(Debug)]
+pub struct Loaded {
+    pub model: Model,
+    pub companions: Vec<PathBuf>,
+}
+
+/// Reads the model in a file of any supported kind, which is told from the contents.
+pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
+    Ok(from_bytes(path, &limits::read_file(path)?, options)?.model)
+}
+
+/// Reads a model from `bytes`. `path` names it in messages, and says where its companions are.
+pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
+    let fail = |cause| Error::file(path, cause);
+    let text = if onnx::recognises(bytes) { None } else { text::decode(path, bytes).ok() };
+    let mut loaded = match text.as_deref() {
+        Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,
+        _ if options.weights.is_some() => return Err(fail("--weights is for a Darknet cfg, and this is none".into())),
+        None if onnx::recognises(bytes) => {
+            let file = onnx::parse(bytes).map_err(fail)?;
+            onnx::read(&file, path, options).map_err(fail)?
+        }
+        _ => return Err(fail(unrecognised(path, bytes))),
+    };
+    match (options.head, &mut loaded.model) {
+        (None, _) => {}
+        (Some(kind), Model::Network(network)) if network.heads.is_empty() => {
+            network.heads = vec![kind.head(network).map_err(fail)?];
+        }
+        _ => return Err(fail("--head is for ONNX detectors; leave it out".into())),
+    }
+    Ok(loaded)
+}
+
+fn unrecognised(path: &Path, bytes: &[u8]) -> String {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let advice = match extension.as_str() {
+        _ if bytes.is_empty() => "the file is empty",
+        _ if bytes.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer, so run `git lfs pull`",
+        "weights" => "for Darknet, give the cfg as the model and this file as --weights",
+        "onnx" => "it does not start as an ONNX file does",
+        "cfg" => "a cfg starts with a [net] section",
+        _ => "export other models to ONNX (see docs/models.md)",
+    };
+    format!("this is no ONNX model, Darknet cfg, XGBoost JSON or LightGBM text; {advice}")
+}
+
+/// Joins the causes for which a model is refused, each with the places where it holds, into one message.
+fn refusal(problems: &[(String, String)]) -> String {
+    if let [(place, cause)] = problems {
+        return format!("{place}: {cause}");
+    }
+    let mut message = format!("{} parts of the model cannot be used:", problems.len());
+    let mut places: HashMap<&str, Vec<&str>> = HashMap::new();
+    problems.iter().for_each(|(place, cause)| places.entry(cause).or_default().push(place));
+    for (_, cause) in problems {
+        message.extend(places.remove(cause.as_str()).map(|places| format!("\n  {}: {cause}", places.join(", "))));
+    }
+    message
+}

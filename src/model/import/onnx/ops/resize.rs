@@ -1,0 +1,133 @@
+//! `Resize`, and `Upsample` that came before it.
+
+use super::super::call::{Call, axes, lengths};
+use super::super::item::Item;
+use super::Operator;
+use crate::model::layout::Layout;
+use crate::model::{Built, shape};
+
+pub const OPERATORS: &[Operator] = &[
+    Operator::new(
+        "Resize",
+        &[
+            "antialias",
+            "axes",
+            "coordinate_transformation_mode",
+            "cubic_coeff_a",
+            "exclude_outside",
+            "extrapolation_value",
+            "keep_aspect_ratio_policy",
+            "mode",
+            "nearest_mode",
+        ],
+        resize,
+    ),
+    Operator::new("Upsample", &["mode", "scales"], resize),
+];
+
+/// One axis before and after.
+#[derive(Clone, Copy)]
+struct Stretch {
+    from: usize,
+    to: usize,
+    scale: f32,
+}
+
+/// Where a position of the result lies in the input.
+type Mapping = fn(f32, Stretch) -> f32;
+type Rounding = fn(f32) -> f32;
+
+const HALF_PIXEL: Mapping = |at, axis| (at + 0.5) / axis.scale - 0.5;
+const ASYMMETRIC: Mapping = |at, axis| at / axis.scale;
+
+const MAPPINGS: [(&str, Mapping); 6] = [
+    ("half_pixel", HALF_PIXEL),
+    ("half_pixel_symmetric", |at, axis| {
+        axis.from as f32 / 2.0 * (1.0 - axis.to as f32 / (axis.scale * axis.from as f32)) + HALF_PIXEL(at, axis)
+    }),
+    ("pytorch_half_pixel", |at, axis| if axis.to > 1 { HALF_PIXEL(at, axis) } else { 0.0 }),
+    ("align_corners", |at, axis| at * (axis.from - 1) as f32 / (axis.to - 1).max(1) as f32),
+    ("asymmetric", ASYMMETRIC),
+    ("tf_half_pixel_for_nn", |at, axis| (at + 0.5) / axis.scale),
+];
+
+const ROUNDINGS: [(&str, Rounding); 4] = [
+    ("round_prefer_floor", |at| (at - 0.5).ceil()),
+    ("round_prefer_ceil", |at| (at + 0.5).floor()),
+    ("floor", f32::floor),
+    ("ceil", f32::ceil),
+];
+
+fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
+    let (attributes, early) = (call.attributes, call.opset < 11);
+    let linear = attributes.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])?;
+    let mapping = if early { ASYMMETRIC } else { attributes.choice("coordinate_transformation_mode", &MAPPINGS)? };
+    let rounding = attributes.choice("nearest_mode", &ROUNDINGS)?;
+    let x = call.input(0)?;
+    let from = call.shape(&x);
+    let stretches = stretches(call, &from)?;
+    let to: Vec<usize> = stretches.iter().map(|axis| axis.to).collect();
+    if shape::elements(&to)? == 0 || from.contains(&0) {
+        return Err(format!("shape {from:?} cannot be resized to {to:?}"));
+    }
+    let stays = |axis: usize| stretches[axis].scale == 1.0;
+    if !linear {
+        let layout = Layout::select(&from, to, |axis, at| {
+            let round = match early {
+                true if stretches[axis].scale < 1.0 => f32::ceil,
+                true => f32::floor,
+                false => rounding,
+            };
+            Some(if stays(axis) {
+                at
+            } else {
+                (round(mapping(at as f32, stretches[axis])) as usize).min(from[axis] - 1)
+            })
+        });
+        return call.rearrange(&x, layout?, 0.0);
+    }
+    if attributes.flag("antialias", false)? && stretches.iter().any(|axis| axis.scale < 1.0) {
+        return Err("shrinking with antialias is not supported".into());
+    }
+    let mut result = call.value(0)?;
+    for axis in (0..from.len()).rev().filter(|&axis| !stays(axis)) {
+        call.within_one_input(&[axis])?;
+        let sources: Vec<f32> = (0..to[axis]).map(|at| mapping(at as f32, stretches[axis])).collect();
+        result = call.builder.interpolate(result, axis, &sources)?;
+    }
+    Ok(result.into())
+}
+
+fn stretches(call: &Call<'_, '_>, from: &[usize]) -> Built<Vec<Stretch>> {
+    type Pick = Option<fn(f32, f32) -> f32>;
+    let policies: [(&str, Pick); 3] =
+        [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
+    let policy = call.attributes.choice("keep_aspect_ratio_policy", &policies)?;
+    let resized =
+        call.attributes.ints("axes")?.map_or(Ok((0..from.len()).collect()), |given| axes(given, from.len()))?;
+    let scales: Option<Vec<f32>> = match call.attributes.floats("scales")? {
+        Some(scales) => Some(scales.to_vec()),
+        None => {
+            call.numbers(if call.opset < 11 { 1 } else { 2 })?.map(|list| list.iter().map(|&by| by as f32).collect())
+        }
+    };
+    let mut stretches: Vec<_> = from.iter().map(|&from| Stretch { from, to: from, scale: 1.0 }).collect();
+    match (scales, call.ints(3)?) {
+        (Some(scales), None) if scales.len() == resized.len() => {
+            for (axis, scale) in resized.into_iter().zip(scales) {
+                stretches[axis] = Stretch { from: from[axis], to: (from[axis] as f32 * scale) as usize, scale };
+            }
+        }
+        (None, Some(sizes)) if sizes.len() == resized.len() => {
+            let sizes = lengths(&sizes, "sizes")?;
+            let ratio = |n: usize| sizes[n] as f32 / from[resized[n]] as f32;
+            let common = policy.and_then(|pick| (0..sizes.len()).map(ratio).reduce(pick));
+            for (n, &axis) in resized.iter().enumerate() {
+                let to = common.map_or(sizes[n], |scale| (from[axis] as f32 * scale).round() as usize);
+                stretches[axis] = Stretch { from: from[axis], to, scale: common.unwrap_or(ratio(n)) };
+            }
+        }
+        _ => return Err(format!("it needs either scales or sizes, for {} axes", resized.len())),
+    }
+    Ok(stretches)
+}

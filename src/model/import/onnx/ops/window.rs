@@ -1,0 +1,80 @@
+//! The attributes that convolutions and pools share.
+
+use super::super::attributes::Attributes;
+use super::super::call::lengths;
+use crate::model::builder::Slide;
+use crate::model::{Built, shape};
+
+/// A window's attributes, for two axes. A 1-D window is one row.
+pub struct Placement {
+    slide: Slide,
+    auto_pad: AutoPad,
+}
+
+#[derive(Clone, Copy)]
+enum AutoPad {
+    Explicit,
+    Valid,
+    /// Enough for one window in each stride. An odd position goes at the end unless `lower`.
+    Same {
+        lower: bool,
+    },
+}
+
+impl Placement {
+    pub fn read(attributes: Attributes<'_>) -> Built<Self> {
+        let auto_pads = [
+            ("NOTSET", AutoPad::Explicit),
+            ("VALID", AutoPad::Valid),
+            ("SAME_UPPER", AutoPad::Same { lower: false }),
+            ("SAME_LOWER", AutoPad::Same { lower: true }),
+        ];
+        pair(attributes, "kernel_shape")?;
+        let pad = match lengths(attributes.ints("pads")?.unwrap_or_default(), "pads")?[..] {
+            [] => [0; 4],
+            [left, right] => [0, left, 0, right],
+            [above, left, below, right] => [above, left, below, right],
+            _ => return Err(ONE_OR_TWO_AXES.into()),
+        };
+        let stride = pair(attributes, "strides")?.unwrap_or([1; 2]);
+        let dilation = pair(attributes, "dilations")?.unwrap_or([1; 2]);
+        let slide = Slide { stride, dilation, pad, ceil: attributes.flag("ceil_mode", false)? };
+        Ok(Self { slide, auto_pad: attributes.choice("auto_pad", &auto_pads)? })
+    }
+
+    /// How a window of `size` moves over a value of shape `over`.
+    pub fn slide(&self, over: &[usize], size: [usize; 2]) -> Built<Slide> {
+        let input = spatial(over.get(2..).unwrap_or_default())?;
+        let mut slide = self.slide;
+        match self.auto_pad {
+            AutoPad::Explicit => {}
+            AutoPad::Valid => slide.pad = [0; 4],
+            AutoPad::Same { lower } => {
+                for axis in 0..2 {
+                    let stride = slide.stride[axis].max(1);
+                    let span = size[axis].saturating_sub(1) * slide.dilation[axis] + 1;
+                    let total = ((input[axis] - 1) / stride * stride + span).saturating_sub(input[axis]);
+                    slide.pad[axis] = if lower { total.div_ceil(2) } else { total / 2 };
+                    slide.pad[axis + 2] = total - slide.pad[axis];
+                }
+            }
+        }
+        Ok(slide)
+    }
+}
+
+const ONE_OR_TWO_AXES: &str = "only 1-D and 2-D windows are supported";
+
+/// One or two figures for the axes after the channels, as (rows, columns).
+pub fn spatial(figures: &[usize]) -> Built<[usize; 2]> {
+    shape::elements(figures)?;
+    match *figures {
+        [columns] => Ok([1, columns]),
+        [rows, columns] => Ok([rows, columns]),
+        _ => Err(ONE_OR_TWO_AXES.into()),
+    }
+}
+
+pub fn pair(attributes: Attributes<'_>, name: &str) -> Built<Option<[usize; 2]>> {
+    attributes.ints(name)?.filter(|given| !given.is_empty()).map(|given| spatial(&lengths(given, name)?)).transpose()
+}

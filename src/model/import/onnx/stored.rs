@@ -1,0 +1,120 @@
+//! The tensors that a file stores, in itself or beside it.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Component, Path, PathBuf};
+
+use rten_onnx::onnx::{DataLocation, DataType, TensorProto};
+
+use super::item::{Array, Item};
+use crate::limits;
+use crate::model::Built;
+use crate::model::builder::Builder;
+use crate::number::Format;
+
+/// Reads tensors, and remembers which other files that took.
+pub struct Store<'a> {
+    model: &'a Path,
+    pub companions: Vec<PathBuf>,
+}
+
+impl<'a> Store<'a> {
+    pub fn new(model: &'a Path) -> Self {
+        Self { model, companions: Vec::new() }
+    }
+
+    /// Floats of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
+    pub fn read(&mut self, tensor: &TensorProto, name: &str, builder: &mut Builder) -> Built<Item> {
+        let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&length| usize::try_from(length)).collect();
+        let shape = shape.map_err(|_| format!("its shape {:?} is negative", tensor.dims))?;
+        let count = limits::elements(&shape)?;
+        let kind = tensor.data_type.unwrap_or(DataType(0));
+        let (width, signed) = match kind {
+            DataType::BOOL | DataType::UINT8 => (1, false),
+            DataType::INT8 => (1, true),
+            DataType::FLOAT16 | DataType::BFLOAT16 | DataType::UINT16 => (2, false),
+            DataType::INT16 => (2, true),
+            DataType::FLOAT | DataType::INT32 => (4, true),
+            DataType::DOUBLE | DataType::INT64 => (8, true),
+            _ => return Err(format!("its data type {kind} is not supported")),
+        };
+        let raw = tensor.raw_data.as_ref().map(|raw| raw.borrow());
+        let bytes = match &raw {
+            _ if tensor.data_location == Some(DataLocation::EXTERNAL) => self.external(tensor, count * width)?.into(),
+            Some(raw) if !raw.is_empty() => Cow::Borrowed(&raw[..]),
+            _ => typed_bytes(tensor, kind, width).into(),
+        };
+        if bytes.len() != count * width {
+            return Err(format!("it has {} bytes, but {shape:?} of {kind} takes {}", bytes.len(), count * width));
+        }
+        let words =
+            bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        let format = match kind {
+            DataType::FLOAT => Format::F32,
+            DataType::FLOAT16 => Format::F16,
+            DataType::BFLOAT16 => Format::Bf16,
+            DataType::DOUBLE => return Ok(Array::floats(shape, words.map(f64::from_bits).collect()).into()),
+            _ => {
+                let unused = if signed { 64 - 8 * width } else { 0 };
+                let values = words.map(|word| ((word << unused) as i64 >> unused) as f64).collect();
+                return Ok(Array { shape, values, whole: true }.into());
+            }
+        };
+        Ok(Item::Stored(builder.words(name, &shape, format, words.map(|word| word as u32).collect())))
+    }
+
+    fn external(&mut self, tensor: &TensorProto, length: usize) -> Built<Vec<u8>> {
+        let entry = |key: &str| {
+            let entry = tensor.external_data.iter().find(|entry| entry.key.as_deref() == Some(key));
+            entry.and_then(|entry| entry.value.as_deref())
+        };
+        let number = |key: &str| {
+            let parse = |text: &str| text.parse::<u64>().map_err(|_| format!("its external {key} is {text:?}"));
+            entry(key).map(parse).transpose()
+        };
+        let path = self.confined(entry("location").ok_or("its external data has no location")?)?;
+        let offset = number("offset")?.unwrap_or(0);
+        if let Some(stated) = number("length")?.filter(|&stated| stated != length as u64) {
+            return Err(format!("its external data has {stated} bytes, but its shape takes {length}"));
+        }
+        let unreadable = |error| format!("its external data in {} cannot be read: {error}", path.display());
+        let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() || metadata.len().saturating_sub(offset) < length as u64 {
+            return Err(format!("its external data goes past the end of {}; is that file whole?", path.display()));
+        }
+        let mut bytes = vec![0; length];
+        let mut file = File::open(&path).map_err(unreadable)?;
+        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(unreadable)?;
+        if !self.companions.contains(&path) {
+            self.companions.push(path);
+        }
+        Ok(bytes)
+    }
+
+    /// The file at `location`, provided that it lies within the model's folder once links are followed.
+    fn confined(&self, location: &str) -> Built<PathBuf> {
+        let outside = || format!("its external data at {location:?} is outside the model's folder; move it there");
+        if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(outside());
+        }
+        let folder = self.model.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let path = folder.join(location);
+        let real = path.canonicalize();
+        let real = real.map_err(|error| format!("its external data in {} cannot be read: {error}", path.display()))?;
+        // A download cache links both the model and its data into another folder, which is then the model's too.
+        let real_model = self.model.canonicalize().ok();
+        let folders = [folder.canonicalize().ok(), real_model.and_then(|model| Some(model.parent()?.to_owned()))];
+        if folders.iter().flatten().any(|folder| real.starts_with(folder)) { Ok(path) } else { Err(outside()) }
+    }
+}
+
+/// The numbers in a tensor's typed fields, as `raw_data` would hold them.
+fn typed_bytes(tensor: &TensorProto, kind: DataType, width: usize) -> Vec<u8> {
+    match kind {
+        DataType::FLOAT => tensor.float_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::DOUBLE => tensor.double_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::INT64 => tensor.int64_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        _ => tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect(),
+    }
+}
