@@ -1,0 +1,38 @@
+# Everything here uses the dev profile, which is optimised, so that one build serves all targets.
+BITSTORM := $(or $(CARGO_TARGET_DIR),target)/debug/bitstorm
+VENV := target/lint-venv
+# The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
+TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
+
+.PHONY: demo test lint build adapter
+
+demo: adapter
+	$(BITSTORM) demo
+
+test: adapter
+	@command -v sparc64-linux-gnu-as >/dev/null || \
+		scripts/install.sh "The tests of machine code need SPARC's assembler" binutils-sparc64-linux-gnu
+	@command -v x86_64-linux-gnu-as >/dev/null || \
+		scripts/install.sh "The tests of machine code need x86's assembler" binutils-x86-64-linux-gnu
+	cargo test --locked --no-fail-fast -- $(TEST_FLAGS)
+
+lint: $(VENV)/installed
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy .
+
+# With the examples, Cargo picks the same features of the dependencies as it does for the tests.
+build:
+	cargo build --locked --bins --examples
+
+adapter: build
+	@$(BITSTORM) devices --json 2>/dev/null | grep -Eq '"kind": *"(gpu|software)"' || \
+		scripts/install.sh "There is no graphics adapter, so the software Vulkan driver is needed" mesa-vulkan-drivers
+
+$(VENV)/installed: scripts/lint-requirements.txt
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install.sh "ruff and mypy need Python" python3-venv
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
