@@ -28,6 +28,17 @@ pub const IMAGE_PIXELS: u64 = 1 << 28;
 pub const ROW_BYTES: usize = 64 << 20;
 /// How deep folders, or the structures in a file, may lie in each other.
 pub const NESTING: usize = 32;
+/// The trees in a forest, and the splits from a root to a leaf. The kernels pack each into 16 bits, and walking the
+/// deepest tree must stay within an adapter's loops.
+pub const TREES: usize = 65_535;
+pub const TREE_DEPTH: usize = 1024;
+/// A forest's features, and its classes or outputs.
+pub const FOREST_FEATURES: usize = 1 << 20;
+pub const FOREST_OUTPUTS: usize = 4096;
+/// A forest's nodes, the values in its leaves, and the 32-bit words in its sets of categories.
+pub const FOREST_NODES: usize = 1 << 24;
+pub const LEAF_VALUES: usize = 1 << 26;
+pub const CATEGORY_WORDS: usize = 1 << 22;
 
 /// Reads a whole file of at most [`FILE_BYTES`].
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {

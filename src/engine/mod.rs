@@ -3,6 +3,7 @@
 pub mod gpu;
 pub mod reference;
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -48,6 +49,10 @@ pub fn golden_not_finite(position: usize) -> Error {
     ))
 }
 
+fn forests_have_no_observers() -> Error {
+    Error::Invalid("a tree ensemble has no layers to observe; `run` and `sweep` take it".into())
+}
+
 /// Follows an engine's work, and can stop it.
 pub trait Watch: Sync {
     /// Hears that `trials` more trials are done. Engines call it at least every few tenths of a second, perhaps with
@@ -77,6 +82,32 @@ pub struct CopyTally {
     pub correct: u64,
     /// How many bits were flipped: once for flips that all inputs share, else summed over the reads.
     pub flips: u64,
+    pub strays: Strays,
+}
+
+impl AddAssign for CopyTally {
+    fn add_assign(&mut self, other: Self) {
+        self.tally += other.tally;
+        self.correct += other.correct;
+        self.flips += other.flips;
+        self.strays += other.strays;
+    }
+}
+
+/// A forest's walks that reached no leaf. A network has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Strays {
+    /// Those that followed a child index to no node.
+    pub out_of_range: u64,
+    /// Those that were given up at the limit of steps.
+    pub endless: u64,
+}
+
+impl AddAssign for Strays {
+    fn add_assign(&mut self, other: Self) {
+        self.out_of_range += other.out_of_range;
+        self.endless += other.endless;
+    }
 }
 
 /// One value in one trial.

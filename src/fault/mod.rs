@@ -4,6 +4,7 @@ pub mod ber;
 mod corruption;
 pub mod list;
 mod mask;
+pub mod per_read;
 
 pub use corruption::Corruption;
 pub use mask::{Fault, FaultKind, Mask, Place};

@@ -1,6 +1,7 @@
 //! Models as plain data, with every shape known.
 
 pub mod builder;
+pub mod forest;
 pub mod head;
 pub mod import;
 pub mod layout;
@@ -11,6 +12,7 @@ mod storage;
 mod task;
 pub mod tensor;
 
+use forest::Forest;
 use network::Network;
 use tensor::Tensor;
 
@@ -21,6 +23,7 @@ pub type Built<T> = Result<T, String>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Model {
     Network(Network),
+    Forest(Forest),
 }
 
 impl Model {
@@ -28,6 +31,7 @@ impl Model {
     pub fn tensors(&self) -> &[Tensor] {
         match self {
             Self::Network(network) => &network.tensors,
+            Self::Forest(forest) => &forest.tensors,
         }
     }
 }

@@ -17,6 +17,11 @@ pub enum Role {
     Norm,
     /// Any other number that the graph uses. No target hits it.
     Constant,
+    /// A forest's arrays.
+    Threshold,
+    FeatureIndex,
+    ChildIndex,
+    Leaf,
 }
 
 /// A stored array, in the file's own layout.

@@ -1,6 +1,6 @@
 //! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
 
-use super::{Detection, Rule, Tally};
+use super::{Detection, Rule, Tally, Task};
 
 /// NumPy's argmax: the first NaN wins, then the first among the largest.
 pub fn argmax(scores: &[f32]) -> usize {
@@ -15,12 +15,20 @@ pub fn scores(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
     })
 }
 
-/// A classifier whose scores are probabilities already.
-pub fn probabilities(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
-    classes(golden, faulty, safe_within, |scores, top| scores[top])
+/// A forest, whose `link` turns scores into probabilities or values.
+pub fn linked(golden: &[f32], faulty: &[f32], link: impl Fn(&[f32]) -> Vec<f32>, rule: &Rule) -> Tally {
+    if golden == faulty {
+        return Tally::all_masked(1);
+    }
+    if rule.task == Task::Classification {
+        return classes(golden, faulty, rule.safe_within, |scores, top| link(scores)[top]);
+    }
+    let answer = link(faulty);
+    let close = values(&link(golden), &answer, rule.safe_within).r#unsafe == 0;
+    trial(all_finite(faulty) && all_finite(&answer), false, close, false)
 }
 
-fn classes(golden: &[f32], faulty: &[f32], safe_within: f32, confidence: fn(&[f32], usize) -> f32) -> Tally {
+fn classes(golden: &[f32], faulty: &[f32], safe_within: f32, confidence: impl Fn(&[f32], usize) -> f32) -> Tally {
     let top = argmax(golden);
     let (before, after) = (confidence(golden, top), confidence(faulty, top));
     let top1_changed = argmax(faulty) != top;

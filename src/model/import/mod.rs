@@ -1,6 +1,7 @@
 //! One reader for each kind of model file, and the choice among them.
 
 mod darknet;
+mod forest;
 mod heads;
 mod onnx;
 
@@ -39,14 +40,22 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
 /// Reads a model from `bytes`. `path` names it in messages, and says where its companions are.
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
     let fail = |cause| Error::file(path, cause);
+    let alone = |forest| Loaded { model: Model::Forest(forest), companions: Vec::new() };
     let text = if onnx::recognises(bytes) { None } else { text::decode(path, bytes).ok() };
     let mut loaded = match text.as_deref() {
         Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,
         _ if options.weights.is_some() => return Err(fail("--weights is for a Darknet cfg, and this is none".into())),
         None if onnx::recognises(bytes) => {
             let file = onnx::parse(bytes).map_err(fail)?;
-            onnx::read(&file, path, options).map_err(fail)?
+            if forest::onnx::recognises(&file.graph) {
+                alone(forest::onnx::read(&file.graph).map_err(fail)?)
+            } else {
+                onnx::read(&file, path, options).map_err(fail)?
+            }
         }
+        _ if forest::xgboost::is_binary(bytes) => return Err(fail(forest::xgboost::binary_refusal())),
+        Some(text) if forest::xgboost::recognises(text) => alone(forest::xgboost::read(text).map_err(fail)?),
+        Some(text) if forest::lightgbm::recognises(text) => alone(forest::lightgbm::read(text).map_err(fail)?),
         _ => return Err(fail(unrecognised(path, bytes))),
     };
     match (options.head, &mut loaded.model) {

@@ -146,6 +146,7 @@ impl Engine for NetworkEngine {
                 tally: verdicts.iter().map(|(tally, _)| *tally).sum(),
                 correct: verdicts.iter().filter(|(_, correct)| *correct).count() as u64,
                 flips: self.flips(copy),
+                ..CopyTally::default()
             })
         };
         copies.par_iter().map(tally).collect()

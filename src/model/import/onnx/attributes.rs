@@ -36,6 +36,10 @@ impl<'a> Attributes<'a> {
         Ok(self.get(name, AttributeType::FLOATS)?.map(|attribute| &attribute.floats[..]))
     }
 
+    pub fn strings(self, name: &str) -> Built<Option<&'a [String]>> {
+        Ok(self.get(name, AttributeType::STRINGS)?.map(|attribute| &attribute.strings[..]))
+    }
+
     pub fn tensor(self, name: &str) -> Built<Option<&'a TensorProto>> {
         Ok(self.get(name, AttributeType::TENSOR)?.and_then(|attribute| attribute.t.as_ref()))
     }

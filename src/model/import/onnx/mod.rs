@@ -13,7 +13,7 @@ use std::path::Path;
 
 use rten_onnx::onnx::{GraphProto, ModelProto, NodeProto, TensorProto};
 
-use self::attributes::Attributes;
+pub use self::attributes::Attributes;
 use self::call::{Call, FAILED_EARLIER, Input};
 use self::graph::Fed;
 use self::item::Item;

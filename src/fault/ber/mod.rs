@@ -76,3 +76,8 @@ impl Pass {
         ChaCha8Rng::from_seed(bytemuck::cast(key.map(u64::to_le_bytes)))
     }
 }
+
+#[cfg(test)]
+pub mod statistics;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,81 @@
+// The forest's tables (tables.rs), and how a job corrupts what is read from them.
+
+// Each tree's header, each sum's trees, and then the nodes.
+@group(0) @binding(3) var<storage, read> nodes: array<vec4u>;
+// Leaf values, sets of categories and masks of feature values.
+@group(0) @binding(4) var<storage, read> words: array<u32>;
+
+// What a walk ends at, where that is not a leaf's first element.
+const NO_SUCH_NODE = 0xfffffffeu;
+const NO_LEAF = 0xffffffffu;
+
+// What a single fault hits: 0 to 3 are the words of a node.
+const HITS_LEAF = 4u;
+const HITS_VALUE = 5u;
+
+struct Job {
+    // Of a copy: the generator's key and rate, and the bits that flip at every read.
+    key_and_rate: vec4u,
+    // By field, for all but leaves.
+    exposed: vec4u,
+    exposed_leaf: u32,
+    // Bit n is set if child indices of n bits are exposed.
+    child_widths: u32,
+    // Where its own nodes, leaves and masks of feature values lie.
+    nodes: u32,
+    leaves: u32,
+    value_masks: u32,
+    // Of a single fault: it makes `(word & keep) ^ flip` of what it `hits` in node, leaf element or feature `at`.
+    slot: u32,
+    hits: u32,
+    at: u32,
+    keep: u32,
+    flip: u32,
+}
+
+fn job_of(trial: Trial) -> Job {
+    var job: Job;
+    if LISTED != 0u {
+        let fault = jobs[trial.job];
+        job.slot = fault.x >> 8u;
+        job.hits = fault.x & 0xffu;
+        job.at = fault.y;
+        job.keep = fault.z;
+        job.flip = fault.w;
+    } else {
+        job.key_and_rate = jobs[trial.job * 4u];
+        job.exposed = jobs[trial.job * 4u + 1u];
+        let rest = jobs[trial.job * 4u + 2u];
+        job.exposed_leaf = rest.x;
+        job.child_widths = rest.y;
+        job.nodes = rest.z;
+        job.leaves = rest.w;
+        job.value_masks = jobs[trial.job * 4u + 3u].x;
+    }
+    return job;
+}
+
+// The bits flipped in this invocation's reads.
+var<private> flips_met: u32;
+
+// `word` as one read gives it. `tree` is the number in the file.
+fn read(word: u32, trial: Trial, job: Job, tree: u32, field: u32, step: u32, exposed: u32) -> u32 {
+    let reads = Reads(job.key_and_rate.xy ^ vec2(0u, tree), job.key_and_rate.zw, params.first_input + trial.input);
+    let mask = read_mask(reads, field, step, exposed);
+    flips_met += countOneBits(mask);
+    return word ^ mask;
+}
+
+// `word`, after the job's single fault if that is what it `hits`, `at` there.
+fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
+    return select(word, (word & job.keep) ^ job.flip, (LISTED != 0u) & (job.hits == hits) & (job.at == at));
+}
+
+// Value `part` of the leaf whose first element is `leaf`, in the tree at `slot`.
+fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
+    let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
+    if READ_LEAF != 0u {
+        return read(word, trial, job, nodes[slot].w >> 16u, LEAF_FIELD, part, job.exposed_leaf);
+    }
+    return word;
+}

@@ -1,0 +1,97 @@
+// Decides one trial's outcome from its sums, and counts it: the twin of `linked` in src/outcome/judge.rs.
+
+@group(0) @binding(3) var<storage, read> golden: array<u32>;
+@group(0) @binding(4) var<storage, read> sums: array<f32>;
+@group(0) @binding(5) var<storage, read_write> counters: array<atomic<u32>>;
+
+const IDENTITY = 0u;
+const SIGMOID = 1u;
+const SOFTMAX = 2u;
+const EXP = 3u;
+
+// WGSL leaves `exp` undefined where it overflows.
+const LARGEST_EXPONENT = 88.72283;
+
+// The sum that output `output` comes from.
+fn sum_of(output: u32) -> u32 {
+    return min(output, SUMS - 1u);
+}
+
+fn to_score(sum: f32, output: u32) -> f32 {
+    let score = sum * bitcast<f32>(SCALE);
+    return select(score, select(-score, 1.0 - score, LINK == IDENTITY), (SUMS < OUTPUTS) & (output == 0u));
+}
+
+fn score(trial: Trial, output: u32) -> f32 {
+    return to_score(sums[sum_of(output) * params.trial_count + trial.number], output);
+}
+
+fn bounded_exp(x: f32) -> f32 {
+    return exp(clamp(x, -200.0, LARGEST_EXPONENT));
+}
+
+// Whether an answer lies beyond the input's bound. `top` and `total` are softmax's largest score and its divisor.
+fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
+    var answer = score(trial, output);
+    if LINK == SIGMOID {
+        answer = 1.0 / (1.0 + bounded_exp(min(-answer, 87.0)));
+    } else if LINK == SOFTMAX {
+        answer = bounded_exp(answer - top) / total;
+    } else if LINK == EXP {
+        answer = bounded_exp(answer);
+    }
+    let record = trial.input * GOLDEN_WORDS;
+    let change = bitcast<u32>(answer - bitcast<f32>(golden[record + GOLDEN_ANSWERS + output])) & MAGNITUDE_BITS;
+    return change > golden[record + GOLDEN_BOUND];
+}
+
+fn tell(trial: Trial, counter: u32, happened: bool) {
+    count(trial, counter, u32(happened));
+    if (LISTED != 0u) & trial.live & happened {
+        atomicAdd(&counters[params.by_input + trial.input * COUNTERS + counter], 1u);
+    }
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let trial = locate(group, local);
+    let record = trial.input * GOLDEN_WORDS;
+
+    var finite = true;
+    var equal = true;
+    var top = 0u;
+    var best = -0x7fffffff;
+    for (var output = 0u; output < OUTPUTS; output++) {
+        let bits = bitcast<u32>(score(trial, output));
+        let was = to_score(bitcast<f32>(golden[record + GOLDEN_SUMS + sum_of(output)]), output);
+        let order = select(rank(bits), 0x7fffffff, bits_are_nan(bits));
+        finite &= (bits & MAGNITUDE_BITS) < INFINITY_BITS;
+        finite &= (LINK != EXP) | (order <= rank(bitcast<u32>(f32(LARGEST_EXPONENT))));
+        equal &= order == rank(bitcast<u32>(was));
+        top = select(top, output, order > best);
+        best = max(best, order);
+    }
+
+    let top_score = score(trial, top);
+    var total = 0.0;
+    if LINK == SOFTMAX {
+        for (var output = 0u; output < OUTPUTS; output++) {
+            total += bounded_exp(score(trial, output) - top_score);
+        }
+    }
+    var wrong = !finite;
+    if CLASSIFIES != 0u {
+        let golden_top = golden[record + GOLDEN_TOP];
+        wrong |= (top != golden_top) | moved(trial, golden_top, top_score, total);
+        tell(trial, TOP1_CHANGED, top != golden_top);
+        if LISTED == 0u {
+            count(trial, CORRECT, u32(top == golden[record + GOLDEN_LABEL]));
+        }
+    } else {
+        for (var output = 0u; output < OUTPUTS; output++) {
+            wrong |= moved(trial, output, top_score, total);
+        }
+    }
+    tell(trial, NON_FINITE, !finite);
+    tell(trial, select(select(SAFE, UNSAFE, wrong), MASKED, equal), true);
+}

@@ -1,0 +1,109 @@
+// Walks one tree for one trial, and writes where it ends: a leaf's first element, NO_SUCH_NODE or NO_LEAF. With
+// MAJORITY it writes the class voted for.
+//
+// Whatever the indices become, it reads inside the tree and the input: a child is clamped to the end marker that
+// follows every tree, and a feature out of range is feature 0. The steps are bounded by the tree's limit.
+
+// The slab's stored feature values, input after input.
+@group(0) @binding(5) var<storage, read> values: array<u32>;
+// Part after part, trial after trial.
+@group(0) @binding(6) var<storage, read_write> ends: array<u32>;
+@group(0) @binding(7) var<storage, read_write> counters: array<atomic<u32>>;
+
+fn node_at(job: Job, at: u32) -> vec4u {
+    let node = nodes[job.nodes + at];
+    return vec4(
+        strike(node.x, job, 0u, at),
+        strike(node.y, job, 1u, at),
+        strike(node.z, job, 2u, at),
+        strike(node.w, job, 3u, at),
+    );
+}
+
+fn feature_value(trial: Trial, job: Job, feature: u32) -> u32 {
+    let word = strike(values[trial.input * FEATURES + feature], job, HITS_VALUE, feature);
+    if VALUE_MASKS != 0u {
+        return (word & words[job.value_masks + 2u * feature]) ^ words[job.value_masks + 2u * feature + 1u];
+    }
+    return word;
+}
+
+// The child that a split leads to, as it is read.
+fn follow(node: vec4u, trial: Trial, job: Job, tree: u32, step: u32, child_bits: u32) -> u32 {
+    var feature = node.y & FEATURE_BITS;
+    if READ_INDEX != 0u {
+        feature = read(feature, trial, job, tree, INDEX_FIELD, step, job.exposed[INDEX_FIELD]);
+    }
+    var value = feature_value(trial, job, select(0u, feature, feature < FEATURES));
+    if READ_VALUE != 0u {
+        value = read(value, trial, job, tree, VALUE_FIELD, step, job.exposed[VALUE_FIELD]);
+    }
+    var threshold = node.x;
+    if READ_THRESHOLD != 0u {
+        let exposed = select(job.exposed[THRESHOLD_FIELD], 0u, (node.y & IS_SET) != 0u);
+        threshold = read(threshold, trial, job, tree, THRESHOLD_FIELD, step, exposed);
+    }
+    let child = select(node.w, node.z, goes_left(node.y, value, threshold));
+    if READ_CHILD != 0u {
+        return read(child, trial, job, tree, CHILD_FIELD, step, child_bits);
+    }
+    return child;
+}
+
+// A leaf's top class: the first NaN, else the first of the largest. A lone value is the second class's probability.
+fn vote(trial: Trial, job: Job, slot: u32, leaf: u32) -> u32 {
+    if LEAF_WIDTH < SUMS {
+        let second = leaf_value(trial, job, slot, leaf, 0u);
+        return u32(!bits_are_nan(second) & (rank(second) > rank(HALF_SHARE)));
+    }
+    var top = 0u;
+    var best = -0x7fffffff;
+    for (var part = 0u; part < LEAF_WIDTH; part++) {
+        let value = leaf_value(trial, job, slot, leaf, part);
+        let order = select(rank(value), 0x7fffffff, bits_are_nan(value));
+        top = select(top, part, order > best);
+        best = max(best, order);
+    }
+    return top;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let trial = locate(group, local);
+    let job = job_of(trial);
+    let slot = select(trial.part, job.slot, ONE_TREE != 0u);
+    // (first node, number of nodes, root, the tree's number and its step limit)
+    let tree = nodes[slot];
+    let width = 32u - countLeadingZeros(tree.y - 1u);
+    let child_bits = select(0u, job.exposed[CHILD_FIELD] & ((1u << width) - 1u), ((job.child_widths >> width) & 1u) != 0u);
+
+    var node = node_at(job, tree.x + tree.z);
+    if (node.y & IS_END) == 0u {
+        var step = 0u;
+        loop {
+            node = node_at(job, tree.x + min(follow(node, trial, job, tree.w >> 16u, step, child_bits), tree.y));
+            continuing {
+                step++;
+                break if ((node.y & IS_END) != 0u) | (step >= (tree.w & 0xffffu));
+            }
+        }
+    }
+
+    var end = select(NO_LEAF, node.x, (node.y & IS_END) != 0u);
+    if LISTED == 0u {
+        count(trial, OUT_OF_RANGE + u32(end == NO_LEAF), u32(end >= NO_SUCH_NODE));
+    }
+    if MAJORITY != 0u {
+        if end < NO_SUCH_NODE {
+            end = vote(trial, job, slot, end);
+        } else {
+            end = 0u;
+        }
+    }
+    if (READ_THRESHOLD | READ_INDEX | READ_VALUE | READ_CHILD | READ_LEAF) != 0u {
+        count(trial, FLIPS, flips_met);
+    }
+    if trial.live {
+        ends[trial.part * params.trial_count + trial.number] = end;
+    }
+}

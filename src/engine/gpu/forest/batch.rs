@@ -1,0 +1,131 @@
+//! One submission: some jobs on one slab of inputs, and the counters that come back.
+
+use std::ops::Range;
+
+use super::kernels::{Kernels, TREES_AT_ONCE, Variant, WORKGROUP};
+use super::tables::Tables;
+use crate::engine::gpu::{Buffer, Device, Dispatch};
+use crate::engine::{CopyTally, Strays};
+use crate::error::{Error, Result};
+use crate::model::forest::Forest;
+use crate::outcome::Tally;
+
+/// The counters of one job, as `shaders/forest/trial.wgsl` numbers them.
+const COUNTERS: usize = 9;
+
+/// Consecutive inputs on the device, few enough for one binding and one submission.
+pub struct Slab {
+    pub inputs: Range<usize>,
+    pub values: Buffer,
+    /// Each input's golden record, and then the golden ends.
+    pub golden: Buffer,
+}
+
+/// What stays on the device for every batch of one forest.
+pub struct Bench {
+    pub tables: Tables,
+    pub kernels: Kernels,
+    pub nodes: Buffer,
+    pub words: Buffer,
+    /// Each has room for the largest batch.
+    pub ends: Buffer,
+    pub sums: Buffer,
+}
+
+pub struct Batch<'a> {
+    pub variant: Variant,
+    pub slab: &'a Slab,
+    pub job_count: usize,
+    pub jobs: &'a Buffer,
+    /// (job, input) for each trial of a listed variant. Otherwise every job meets every input.
+    pub trials: &'a [[u32; 2]],
+    pub nodes: &'a Buffer,
+    pub words: &'a Buffer,
+}
+
+impl Batch<'_> {
+    /// The counts of each job, and then for a listed variant those of each input.
+    pub fn count(&self, device: &Device, forest: &Forest, bench: &Bench) -> Result<Vec<CopyTally>> {
+        let (rows, lanes) = match self.variant.listed {
+            true => (self.job_count + self.slab.inputs.len(), 1),
+            false => (self.job_count, WORKGROUP),
+        };
+        let words = rows * COUNTERS * lanes;
+        let (trials, counters) = (device.upload(self.trials)?, device.buffer(words)?);
+        let fetched = device.run(&self.dispatches(forest, bench, &trials, &counters), &[(&counters, words)])?;
+        let tallies: Vec<CopyTally> = fetched[0].chunks(COUNTERS * lanes).map(|row| tally(row, lanes)).collect();
+        self.check(&tallies)?;
+        Ok(tallies)
+    }
+
+    /// The ends of the walks, slot after slot, and the sums, sum after sum. Each has an entry for every trial.
+    pub fn trace(&self, device: &Device, forest: &Forest, bench: &Bench) -> Result<(Vec<u32>, Vec<f32>)> {
+        let (trials, counters) = (device.buffer(0)?, device.buffer(self.job_count * COUNTERS * WORKGROUP)?);
+        let mut dispatches = self.dispatches(forest, bench, &trials, &counters);
+        dispatches.pop();
+        let sizes = [forest.trees.len(), forest.sums()].map(|parts| parts * self.trial_count());
+        let mut fetched = device.run(&dispatches, &[(&bench.ends, sizes[0]), (&bench.sums, sizes[1])])?;
+        let sums = bytemuck::pod_collect_to_vec(&fetched[1]);
+        Ok((fetched.swap_remove(0), sums))
+    }
+
+    fn trial_count(&self) -> usize {
+        if self.variant.listed { self.trials.len() } else { self.job_count * self.slab.inputs.len() }
+    }
+
+    /// The walk, the sums, and last the judge.
+    fn dispatches<'a>(
+        &'a self,
+        forest: &Forest,
+        bench: &'a Bench,
+        trials: &'a Buffer,
+        counters: &'a Buffer,
+    ) -> Vec<Dispatch<&'a Buffer>> {
+        let Slab { inputs, values, golden } = self.slab;
+        let lanes = match self.variant.listed {
+            true => self.trials.len().next_multiple_of(WORKGROUP),
+            false => self.job_count * inputs.len().next_multiple_of(WORKGROUP),
+        };
+        let dispatch = |kernel, parts: usize, trees_done: usize, reads: &[&'a Buffer], writes: &[&'a Buffer]| {
+            let by_input = self.job_count * COUNTERS;
+            let params = [parts, self.job_count, self.trial_count(), inputs.len(), inputs.start, by_input, trees_done];
+            Dispatch {
+                kernel,
+                params: params.map(|word| word as u32).to_vec(),
+                reads: [&[self.jobs, trials], reads].concat(),
+                writes: [writes, &[counters]].concat(),
+                invocations: lanes * parts,
+            }
+        };
+        let [walk, sum, judge] = bench.kernels.of(self.variant);
+        let walks = if self.variant.one_tree { 1 } else { forest.trees.len() };
+        let mut dispatches = vec![dispatch(walk, walks, 0, &[self.nodes, self.words, values], &[&bench.ends])];
+        for done in (0..bench.tables.longest_sum).step_by(TREES_AT_ONCE) {
+            let reads = [self.nodes, self.words, golden, &bench.ends];
+            dispatches.push(dispatch(sum.clone(), forest.sums(), done, &reads, &[&bench.sums]));
+        }
+        dispatches.push(dispatch(judge, 1, 0, &[golden, &bench.sums], &[]));
+        dispatches
+    }
+
+    /// A job that a watchdog killed can return zeros and no error.
+    fn check(&self, tallies: &[CopyTally]) -> Result<()> {
+        let mut sent = vec![if self.variant.listed { 0 } else { self.slab.inputs.len() as u64 }; tallies.len()];
+        for &[job, input] in self.trials {
+            sent[job as usize] += 1;
+            sent[self.job_count + input as usize] += 1;
+        }
+        if tallies.iter().map(|counted| counted.tally.trials()).eq(sent) {
+            return Ok(());
+        }
+        Err(Error::Device("the device's counters do not add up to the trials that it was sent".into()))
+    }
+}
+
+fn tally(row: &[u32], lanes: usize) -> CopyTally {
+    let totals: [u64; COUNTERS] =
+        std::array::from_fn(|counter| row[counter * lanes..][..lanes].iter().map(|&count| u64::from(count)).sum());
+    let [masked, safe, r#unsafe, top1_changed, non_finite, correct, flips, out_of_range, endless] = totals;
+    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite };
+    CopyTally { tally, correct, flips, strays: Strays { out_of_range, endless } }
+}

@@ -1,0 +1,112 @@
+//! Faulty copies as jobs (`Job` in `shaders/forest/job.wgsl`). Stored flips go into a copy's own tables.
+
+use super::kernels::Variant;
+use super::tables::{Address, Tables, keep_and_flip};
+use crate::fault::ber::Redraw;
+use crate::fault::per_read::{Field, PerRead};
+use crate::fault::{Corruption, Mask, Place};
+use crate::model::forest::Forest;
+
+/// Copies of one variant.
+pub struct Copies {
+    pub records: Vec<[u32; 4]>,
+    /// The golden tables followed by the copies' own. Empty where no copy has its own.
+    pub nodes: Vec<[u32; 4]>,
+    pub words: Vec<u32>,
+    /// For each copy, the flips in its stored words.
+    pub stored_flips: Vec<u64>,
+}
+
+pub fn variant(copy: &Corruption) -> Variant {
+    let mut variant = Variant::default();
+    for (place, redraw) in copy.places() {
+        match redraw {
+            Redraw::Read => variant.reads[field(place) as usize] = true,
+            Redraw::Repeat => variant.value_masks |= field(place) == Field::FeatureValue,
+        }
+    }
+    variant
+}
+
+pub fn has_own_tables(copy: &Corruption) -> bool {
+    copy.places().iter().any(|&(_, redraw)| redraw == Redraw::Repeat)
+}
+
+fn field(place: Place) -> Field {
+    match place {
+        Place::Value(_) => Field::FeatureValue,
+        Place::Stored(Forest::THRESHOLDS) => Field::Threshold,
+        Place::Stored(Forest::FEATURE_INDICES) => Field::FeatureIndex,
+        Place::Stored(Forest::LEAVES) => Field::Leaf,
+        Place::Stored(_) => Field::ChildIndex,
+    }
+}
+
+impl Copies {
+    pub fn new(copies: &[Corruption], forest: &Forest, tables: &Tables) -> Self {
+        let mut all = Self { records: Vec::new(), nodes: Vec::new(), words: Vec::new(), stored_flips: Vec::new() };
+        for copy in copies {
+            let (mut key_and_rate, mut exposed, mut child_widths) = ([0; 4], [0; 5], 0);
+            if let Corruption::Pass(pass) = copy {
+                let PerRead { key, rate } = PerRead::new(pass);
+                key_and_rate = [key[0], key[1], (rate >> 32) as u32, rate as u32];
+                for exposure in pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read) {
+                    exposed[field(exposure.place) as usize] |= exposure.bits;
+                    if let (Place::Stored(tensor), Field::ChildIndex) = (exposure.place, field(exposure.place)) {
+                        child_widths |= 1 << forest.tensor(tensor).codec.format.bits();
+                    }
+                }
+            }
+            let [nodes, leaves, value_masks] = all.store(copy, forest, tables).map(|at| at as u32);
+            let [threshold, index, value, child, leaf] = exposed;
+            all.records.extend([
+                key_and_rate,
+                [threshold, index, value, child],
+                [leaf, child_widths, nodes, leaves],
+                [value_masks, 0, 0, 0],
+            ]);
+        }
+        all
+    }
+
+    /// Applies a copy's stored masks. Returns where its nodes, leaves and masks of feature values are.
+    fn store(&mut self, copy: &Corruption, forest: &Forest, tables: &Tables) -> [usize; 3] {
+        let (mut nodes, mut leaves, mut values) = (None, None, None);
+        let mut flips = 0;
+        for (place, _) in copy.places().into_iter().filter(|&(_, redraw)| redraw == Redraw::Repeat) {
+            if field(place) == Field::FeatureValue {
+                let untouched = keep_and_flip(Mask::NONE).repeat(forest.features);
+                values = Some(append(&mut self.words, &tables.words, &untouched));
+            }
+            for (element, mask) in copy.masks(place, 0) {
+                flips += u64::from(mask.xor.count_ones());
+                let word = match tables.address(place, element) {
+                    Address::Node { at, word } => {
+                        let own = *nodes.get_or_insert_with(|| append(&mut self.nodes, &tables.nodes, &tables.nodes));
+                        &mut self.nodes[own + at][word]
+                    }
+                    Address::Leaf(at) => {
+                        let own = *leaves.get_or_insert_with(|| append(&mut self.words, &tables.words, &tables.words));
+                        &mut self.words[own + at]
+                    }
+                    Address::Feature(at) => {
+                        self.words[values.unwrap_or(0) + 2 * at..][..2].copy_from_slice(&keep_and_flip(mask));
+                        continue;
+                    }
+                };
+                *word = mask.apply(*word);
+            }
+        }
+        self.stored_flips.push(flips);
+        [nodes, leaves, values].map(Option::unwrap_or_default)
+    }
+}
+
+/// Appends `own` to a table that starts with `golden`, and returns where it lies.
+fn append<T: Copy>(table: &mut Vec<T>, golden: &[T], own: &[T]) -> usize {
+    if table.is_empty() {
+        table.extend(golden);
+    }
+    table.extend(own);
+    table.len() - own.len()
+}

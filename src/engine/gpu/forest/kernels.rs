@@ -1,0 +1,105 @@
+//! The three kernels, compiled for one forest and one kind of job: walk the trees, add up the sums, judge the trials.
+
+use std::sync::Arc;
+
+use crate::engine::gpu::Kernel;
+use crate::fault::per_read::Field;
+use crate::model::forest::{Forest, Link, Node, Vote};
+use crate::number::{Codec, Format};
+use crate::outcome::{Rule, Task};
+
+pub const WORKGROUP: usize = 64;
+
+/// A sum's loop makes about seven iterations a tree when leaves flip densely, so this keeps within the loop budget.
+pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / 15;
+
+const TRIAL: &str = include_str!("../../../../shaders/forest/trial.wgsl");
+const PER_READ: &str = include_str!("../../../../shaders/forest/per_read.wgsl");
+const JOB: &str = include_str!("../../../../shaders/forest/job.wgsl");
+const SPLIT: &str = include_str!("../../../../shaders/forest/split.wgsl");
+const WALK: &str = include_str!("../../../../shaders/forest/walk.wgsl");
+const SUM: &str = include_str!("../../../../shaders/forest/sum.wgsl");
+const JUDGE: &str = include_str!("../../../../shaders/forest/judge.wgsl");
+
+/// What the jobs of a batch have in common. Kernels leave out the code for anything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Variant {
+    /// Whether the jobs are single faults, each on its own list of inputs.
+    pub listed: bool,
+    /// Whether a trial walks only its fault's tree, and takes the other trees' ends from golden.
+    pub one_tree: bool,
+    /// Whether each [`Field`] flips at every read.
+    pub reads: [bool; 5],
+    /// Whether the jobs have stored masks of feature values.
+    pub value_masks: bool,
+}
+
+/// The kernels with a forest's constants.
+pub struct Kernels {
+    walk: Kernel,
+    sum: Kernel,
+    judge: Kernel,
+}
+
+impl Kernels {
+    pub fn new(forest: &Forest, rule: Rule) -> Self {
+        let kernel = |name, pieces: &[&'static str]| {
+            (Kernel::new(name, pieces, WORKGROUP as u32))
+                .with("SUMS", forest.sums() as u32)
+                .with("OUTPUTS", forest.outputs() as u32)
+                .with("LEAF_WIDTH", forest.leaf_width as u32)
+                .with("MAJORITY", (forest.vote == Some(Vote::Majority)).into())
+        };
+        let mut nodes = forest.trees.iter().flat_map(|tree| &tree.nodes);
+        let mut walk = kernel("forest walk", &[TRIAL, PER_READ, JOB, SPLIT, WALK])
+            .with("FEATURES", forest.features as u32)
+            .with("HAS_SETS", nodes.any(|node| matches!(node, Node::Split(split) if split.threshold.is_none())).into())
+            .with("HALF_SHARE", (forest.share() / 2.0).to_bits());
+        let thresholds = codec_constants(&forest.tensor(Forest::THRESHOLDS).codec);
+        walk.constants.extend(["THRESHOLD_KIND", "THRESHOLD_WIDTH", "THRESHOLD_UNIT"].into_iter().zip(thresholds));
+        let values = codec_constants(&forest.feature_codec);
+        walk.constants.extend(["VALUE_KIND", "VALUE_WIDTH", "VALUE_UNIT"].into_iter().zip(values));
+        let sum = kernel("forest sum", &[TRIAL, PER_READ, JOB, SUM])
+            .with("TREES", forest.trees.len() as u32)
+            .with("TREES_AT_ONCE", TREES_AT_ONCE as u32)
+            .with("STRAY_VOTE", forest.stray_vote().to_bits());
+        let link = match forest.link {
+            Link::Identity => 0,
+            Link::Sigmoid => 1,
+            Link::Softmax => 2,
+            Link::Exp => 3,
+        };
+        let judge = kernel("forest judge", &[TRIAL, JUDGE])
+            .with("LINK", link)
+            .with("SCALE", forest.scale.to_bits())
+            .with("CLASSIFIES", (rule.task == Task::Classification).into());
+        Self { walk, sum, judge }
+    }
+
+    /// The walk, the sum and the judge. Each gets only the constants that it uses, so that variants share pipelines.
+    pub fn of(&self, variant: Variant) -> [Arc<Kernel>; 3] {
+        let reads = |field: Field| u32::from(variant.reads[field as usize]);
+        let [walk, sum, judge] =
+            [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", variant.listed.into()));
+        let [walk, sum] = [walk, sum]
+            .map(|kernel| kernel.with("ONE_TREE", variant.one_tree.into()).with("READ_LEAF", reads(Field::Leaf)));
+        let walk = walk
+            .with("READ_THRESHOLD", reads(Field::Threshold))
+            .with("READ_INDEX", reads(Field::FeatureIndex))
+            .with("READ_VALUE", reads(Field::FeatureValue))
+            .with("READ_CHILD", reads(Field::ChildIndex))
+            .with("VALUE_MASKS", variant.value_masks.into());
+        [walk, sum, judge].map(Arc::new)
+    }
+}
+
+/// The kind, width and unit that `decode` in `split.wgsl` takes.
+fn codec_constants(codec: &Codec) -> [u32; 3] {
+    let kind = match codec.format {
+        Format::F32 | Format::Bf16 => 0,
+        Format::F16 => 1,
+        Format::Fixed { .. } | Format::Int8 | Format::Int8Channel => 2,
+        Format::Uint { .. } => 3,
+    };
+    [kind, codec.format.bits().into(), codec.decode(0, 1).to_bits()]
+}

@@ -1,0 +1,190 @@
+//! The GPU engine against the reference, on seeded random forests.
+
+use std::sync::LazyLock;
+
+use super::*;
+use crate::engine::gpu::adapters;
+use crate::engine::{Strays, reference};
+use crate::fault::FaultKind;
+use crate::fault::ber::{Exposure, Pass, Redraw};
+use crate::model::forest::End;
+use crate::model::forest::random::{Kind, Random, Shape};
+use crate::model::tensor::TensorId;
+
+static DEVICE: LazyLock<Arc<Device>> =
+    LazyLock::new(|| Arc::new(Device::open(adapters().first().expect("GPU tests need an adapter")).unwrap()));
+
+const SHAPES: [Shape; 6] =
+    [Shape::Bushy(12), Shape::Leaf, Shape::Bushy(1), Shape::Chain(300), Shape::Bushy(40), Shape::Bushy(5)];
+
+struct Engines {
+    gpu: ForestEngine,
+    reference: reference::ForestEngine,
+}
+
+impl Engines {
+    fn new(forest: Forest, data: Dataset, budget: usize) -> Self {
+        let rule = Rule { task: forest.task(None).unwrap(), safe_within: 0.05, all_boxes: false };
+        let (forest, data) = (Arc::new(forest), Arc::new(data));
+        let reference = reference::ForestEngine::new(forest.clone(), data.clone(), rule, &()).unwrap();
+        let gpu = ForestEngine::with_budget(DEVICE.clone(), forest, data, rule, budget, &()).unwrap();
+        assert_eq!(gpu.golden(), reference.golden());
+        Self { gpu, reference }
+    }
+
+    /// Each place, with its number of elements and its bits.
+    fn places(&self) -> Vec<(Place, u32, u8)> {
+        let forest = &self.gpu.forest;
+        let values = (Place::Value(Forest::FEATURE_VALUES), forest.features as u32, forest.feature_codec.format.bits());
+        let stored = forest.tensors.iter().enumerate();
+        let stored =
+            stored.map(|(id, of)| (Place::Stored(TensorId(id)), of.words.len() as u32, of.codec.format.bits()));
+        stored.chain([values]).collect()
+    }
+
+    /// Passes at rates on both sides of the generator's two methods, in the places that `hit` picks.
+    fn passes(&self, seed: u64, redraw: Redraw, hit: impl Fn(Place) -> bool) -> Vec<Corruption> {
+        let exposure =
+            |(place, elements, width): (_, _, u8)| Exposure { place, elements, bits: u32::MAX >> (32 - width), redraw };
+        let exposures: Vec<_> = self.places().into_iter().filter(|&(place, ..)| hit(place)).map(exposure).collect();
+        let pass = |(repeat, ber)| Corruption::Pass(Pass { exposures: exposures.clone(), ber, seed, repeat });
+        (0..).zip([0.0, 1e-9, 1e-3, 0.02, 0.04, 0.5, 1.0]).map(pass).collect()
+    }
+
+    fn assert_same_counts(&mut self, copies: &[Corruption]) -> CopyTally {
+        let counted = self.gpu.run_copies(copies, &()).unwrap();
+        assert_eq!(counted, self.reference.run_copies(copies, &()).unwrap());
+        let mut total = CopyTally::default();
+        counted.into_iter().for_each(|copy| total += copy);
+        total
+    }
+
+    fn assert_same_ends(&self, copy: &Corruption) {
+        let ForestEngine { device, forest, data, bench, slabs, .. } = &self.gpu;
+        let faulty = reference::FaultyCopy::new(forest, copy);
+        for slab in slabs {
+            let trace = |copies: &Copies, jobs: &Buffer, tables: [&Buffer; 2]| {
+                batch_of_copies(copies::variant(copy), slab, copies, jobs, tables).trace(device, forest, bench)
+            };
+            let (ends, _) = self.gpu.with_copies(std::slice::from_ref(copy), trace).unwrap();
+            for (tree, slot) in bench.tables.slots.iter().enumerate() {
+                for (&end, input) in ends[slot * slab.inputs.len()..].iter().zip(slab.inputs.clone()) {
+                    let end = match end {
+                        tables::NO_SUCH_NODE => End::OutOfRange,
+                        u32::MAX => End::Endless,
+                        leaf => End::Leaf(leaf as usize),
+                    };
+                    assert_eq!(
+                        end,
+                        faulty.inference(input, data.input(input)).walk(tree),
+                        "{input} in {tree}: {copy:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Faults in every bit of up to 24 elements of each place.
+    fn assert_same_faults(&mut self) -> Tally {
+        let kinds = [FaultKind::Flip, FaultKind::StuckAt0, FaultKind::StuckAt1];
+        let mut total = Tally::default();
+        for (place, elements, width) in self.places() {
+            let indices =
+                (0..elements).rev().step_by(elements.div_ceil(24).max(1) as usize).chain((elements > 0).then_some(0));
+            let fault =
+                |index: u32, bit: u8| Fault { index, bit, kind: kinds[(index as usize + usize::from(bit)) % 3] };
+            let faults: Vec<_> = indices.flat_map(|index| (0..width).map(move |bit| fault(index, bit))).collect();
+            let counted = self.gpu.run_faults(place, &faults, &()).unwrap();
+            assert_eq!(counted, self.reference.run_faults(place, &faults, &()).unwrap(), "{place:?}");
+            total += counted.by_fault.into_iter().sum();
+        }
+        total
+    }
+}
+
+#[test]
+fn both_engines_take_the_same_paths_under_flips() {
+    let mut strays = Strays::default();
+    for seed in 0..12 {
+        let mut random = Random::new(seed);
+        let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14);
+        let nodes = |place| place != Place::Stored(Forest::LEAVES);
+        let copies = [engines.passes(seed, Redraw::Read, nodes), engines.passes(seed, Redraw::Repeat, nodes)].concat();
+        copies.iter().for_each(|copy| engines.assert_same_ends(copy));
+        strays += engines.assert_same_counts(&copies).strays;
+    }
+    assert!(strays.out_of_range > 0 && strays.endless > 0, "{strays:?}");
+}
+
+#[test]
+fn each_target_can_be_hit_alone() {
+    let mut random = Random::new(20);
+    let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14);
+    for (alone, ..) in engines.places() {
+        for redraw in [Redraw::Read, Redraw::Repeat] {
+            let copies = engines.passes(0, redraw, |place| place == alone);
+            assert!(engines.assert_same_counts(&copies).flips > 0, "{alone:?}");
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
+    let kinds = [Kind::RANDOM_FOREST, Kind::BINARY_FOREST];
+    let others = [Kind::BOOSTED, Kind::BINARY_BOOSTED, Kind::REGRESSOR, Kind::COUNTS];
+    let cases = kinds.into_iter().chain(others).map(|kind| (kind, false)).chain(kinds.map(|kind| (kind, true)));
+    for (seed, (kind, majority)) in (0..).zip(cases) {
+        let mut random = Random::new(seed);
+        let (mut forest, data) =
+            (random.forest(kind, &[SHAPES[0], SHAPES[1], SHAPES[2], SHAPES[4]]), random.data(75, true));
+        if majority {
+            forest.count_votes().unwrap();
+        }
+        let mut engines = Engines::new(forest, data, [400, 1 << 14][seed as usize % 2]);
+        let copies = engines.passes(seed, Redraw::Read, |_| true);
+        for tally in [engines.assert_same_counts(&copies).tally, engines.assert_same_faults()] {
+            assert!(tally.masked > 0 && tally.r#unsafe > 0, "{kind:?}: {tally:?}");
+        }
+    }
+}
+
+#[test]
+fn every_format_is_decoded_alike() {
+    let formats = ["uint8", "f16", "fixed12.4", "bf16", "int8", "uint32"].map(|name| name.parse::<Format>().unwrap());
+    for (seed, formats) in (0..).zip(formats.chunks(2)) {
+        let mut random = Random::new(seed);
+        let (mut forest, data) = (random.forest(Kind::BOOSTED, &SHAPES), random.data(70, false));
+        forest.store_thresholds(formats[0]).unwrap();
+        forest.store_features(formats[1], &data.values).unwrap();
+        let engines = Engines::new(forest, data, 1 << 14);
+        let numbers = |place| matches!(place, Place::Value(_) | Place::Stored(Forest::THRESHOLDS));
+        engines.passes(seed, Redraw::Read, numbers).iter().for_each(|copy| engines.assert_same_ends(copy));
+    }
+}
+
+#[test]
+fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
+    let mut shapes = vec![Shape::Leaf; 12_000];
+    shapes[0] = Shape::Chain(crate::limits::TREE_DEPTH);
+    shapes[11_000] = Shape::Bushy(3);
+    let mut random = Random::new(0);
+    let mut engines = Engines::new(random.forest(Kind::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18);
+    let copies = engines.passes(0, Redraw::Read, |_| true);
+    engines.assert_same_counts(&copies[3..5]);
+    let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
+    let leaves = Place::Stored(Forest::LEAVES);
+    assert_eq!(
+        engines.gpu.run_faults(leaves, &faults, &()).unwrap(),
+        engines.reference.run_faults(leaves, &faults, &()).unwrap()
+    );
+}
+
+#[test]
+fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
+    let mut random = Random::new(0);
+    let mut engines = Engines::new(random.forest(Kind::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14);
+    let elements = engines.gpu.forest.tensor(Forest::LEAVES).words.len() as u32;
+    let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
+    engines.gpu.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
+    assert_eq!(engines.gpu.usage().shortcuts[1], ("walked", 2 * 50), "each input reads the two values of one leaf");
+}

@@ -1,0 +1,137 @@
+//! One faulty copy of a forest, and its inference on one input.
+
+use std::borrow::Cow;
+
+use crate::engine::Strays;
+use crate::fault::ber::Redraw;
+use crate::fault::per_read::{Field, PerRead, Read};
+use crate::fault::{Corruption, Mask, Place};
+use crate::model::forest::{End, Forest, Node, Vote};
+use crate::model::tensor::TensorId;
+use crate::outcome::judge::argmax;
+
+const FEATURE_VALUES: Place = Place::Value(Forest::FEATURE_VALUES);
+
+pub struct FaultyCopy<'a> {
+    forest: &'a Forest,
+    /// Each tensor's words, with the copy's stored masks applied.
+    words: Vec<Cow<'a, [u32]>>,
+    /// For each feature.
+    value_masks: Vec<Mask>,
+    /// The generator of flips at every read, and the bits of each place that it hits.
+    per_read: Option<PerRead>,
+    exposed: Vec<(Place, u32)>,
+    pub stored_flips: u64,
+}
+
+/// One input on its way through all trees.
+pub struct Inference<'a> {
+    copy: &'a FaultyCopy<'a>,
+    input: usize,
+    features: &'a [f32],
+    pub flips: u64,
+    pub strays: Strays,
+}
+
+impl<'a> FaultyCopy<'a> {
+    pub fn new(forest: &'a Forest, corruption: &Corruption) -> Self {
+        let mut copy = Self {
+            forest,
+            words: forest.tensors.iter().map(|tensor| Cow::from(&tensor.words)).collect(),
+            value_masks: vec![Mask::NONE; forest.features],
+            per_read: None,
+            exposed: Vec::new(),
+            stored_flips: 0,
+        };
+        for (place, _) in corruption.places().into_iter().filter(|&(_, redraw)| redraw == Redraw::Repeat) {
+            for (element, mask) in corruption.masks(place, 0) {
+                copy.stored_flips += u64::from(mask.xor.count_ones());
+                match place {
+                    Place::Value(_) => copy.value_masks[element as usize] = mask,
+                    Place::Stored(tensor) => {
+                        let word = &mut copy.words[tensor.0].to_mut()[element as usize];
+                        *word = mask.apply(*word);
+                    }
+                }
+            }
+        }
+        if let Corruption::Pass(pass) = corruption {
+            let at_reads = pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read);
+            copy.exposed = at_reads.map(|exposure| (exposure.place, exposure.bits)).collect();
+            copy.per_read = Some(PerRead::new(pass));
+        }
+        copy
+    }
+
+    pub fn inference(&'a self, input: usize, features: &'a [f32]) -> Inference<'a> {
+        Inference { copy: self, input, features, flips: 0, strays: Strays::default() }
+    }
+}
+
+impl Inference<'_> {
+    pub fn scores(&mut self) -> Vec<f32> {
+        let forest = self.copy.forest;
+        let mut sums = forest.start.clone();
+        let mut leaf = Vec::new();
+        for tree in 0..forest.trees.len() {
+            let end = self.walk(tree);
+            self.strays.out_of_range += u64::from(end == End::OutOfRange);
+            self.strays.endless += u64::from(end == End::Endless);
+            let End::Leaf(first) = end else {
+                sums[0] += forest.stray_vote();
+                continue;
+            };
+            leaf.clear();
+            for part in 0..forest.leaf_width {
+                leaf.push(f32::from_bits(self.read_stored(Forest::LEAVES, first + part, Field::Leaf, tree, part)));
+            }
+            match (forest.vote, leaf.as_slice()) {
+                (Some(Vote::Majority), &[second]) if sums.len() == 2 => {
+                    sums[usize::from(second > forest.share() / 2.0)] += 1.0;
+                }
+                (Some(Vote::Majority), _) => sums[argmax(&leaf)] += 1.0,
+                _ => sums[forest.trees[tree].sum..].iter_mut().zip(&leaf).for_each(|(sum, value)| *sum += value),
+            }
+        }
+        forest.scores(&sums)
+    }
+
+    pub fn walk(&mut self, tree: usize) -> End {
+        let forest = self.copy.forest;
+        let (nodes, limit) = (&forest.trees[tree].nodes, forest.trees[tree].step_limit());
+        let (mut node, mut step) = (forest.trees[tree].root, 0);
+        loop {
+            let split = match nodes.get(node) {
+                None | Some(Node::Absent) => return End::OutOfRange,
+                Some(Node::Leaf(first)) => return End::Leaf(*first),
+                Some(Node::Split(_)) if step == limit => return End::Endless,
+                Some(Node::Split(split)) => split,
+            };
+            let feature = self.read_stored(Forest::FEATURE_INDICES, split.feature, Field::FeatureIndex, tree, step);
+            let feature = if (feature as usize) < forest.features { feature as usize } else { 0 };
+            let word = self.copy.value_masks[feature].apply(forest.feature_codec.encode(0, self.features[feature]));
+            let value =
+                forest.feature_codec.decode(0, self.read(FEATURE_VALUES, word, Field::FeatureValue, tree, step));
+            let threshold = split.threshold.map_or(0.0, |element| {
+                let word = self.read_stored(Forest::THRESHOLDS, element, Field::Threshold, tree, step);
+                forest.tensor(Forest::THRESHOLDS).codec.decode(0, word)
+            });
+            let (children, left) = split.children;
+            let child = left + usize::from(!split.test.goes_left(split.missing, value, threshold));
+            node = self.read_stored(children, child, Field::ChildIndex, tree, step) as usize;
+            step += 1;
+        }
+    }
+
+    fn read_stored(&mut self, tensor: TensorId, element: usize, field: Field, tree: usize, step: usize) -> u32 {
+        self.read(Place::Stored(tensor), self.copy.words[tensor.0][element], field, tree, step)
+    }
+
+    fn read(&mut self, place: Place, word: u32, field: Field, tree: usize, step: usize) -> u32 {
+        let exposure = self.copy.exposed.iter().find(|(exposed, _)| *exposed == place);
+        let (Some(per_read), Some(&(_, bits))) = (&self.copy.per_read, exposure) else { return word };
+        let mask = per_read.mask(Read { input: self.input as u32, tree: tree as u32, step: step as u32, field }, bits);
+        self.flips += u64::from(mask.count_ones());
+        word ^ mask
+    }
+}

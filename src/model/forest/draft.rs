@@ -1,0 +1,190 @@
+//! A forest as an importer reads it, and the checks that make it safe to walk.
+
+use super::{Forest, Link, Missing, Node, Split, Test, Tree, Vote, bit_length};
+use crate::limits;
+use crate::model::Built;
+use crate::model::tensor::{Role, Tensor, TensorId};
+use crate::number::{Codec, Format};
+
+/// An unchecked forest. The fields are those of [`Forest`].
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub trees: Vec<DraftTree>,
+    pub features: usize,
+    pub feature_names: Vec<String>,
+    pub classes: Option<Vec<String>>,
+    pub leaf_width: usize,
+    pub start: Vec<f32>,
+    pub scale: f32,
+    pub link: Link,
+}
+
+#[derive(Clone, Debug)]
+pub struct DraftTree {
+    pub nodes: Vec<DraftNode>,
+    pub root: usize,
+    pub sum: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum DraftNode {
+    Split { feature: i64, test: Test, threshold: f32, missing: Missing, children: [i64; 2] },
+    Leaf(Vec<f32>),
+    Absent,
+}
+
+impl Draft {
+    /// Refuses a count above its limit. Importers call it before they allocate by a number that the file claims.
+    pub fn within(count: usize, limit: usize, what: &str) -> Built<usize> {
+        match count {
+            0 => Err(format!("the model has no {what}")),
+            _ if count > limit => Err(format!("the model has {count} {what}, and the limit is {limit}")),
+            _ => Ok(count),
+        }
+    }
+
+    /// Checks the forest and lays out its tensors.
+    pub fn finish(self) -> Built<Forest> {
+        self.check_sizes()?;
+        let averages = self.classes.is_some() && self.link == Link::Identity;
+        let mut forest = Forest {
+            tensors: vec![
+                empty("threshold".into(), Role::Threshold, Format::F32),
+                empty("feature-index".into(), Role::FeatureIndex, Format::Uint { width: bit_length(self.features) }),
+                empty("leaf".into(), Role::Leaf, Format::F32),
+            ],
+            trees: Vec::new(),
+            features: self.features,
+            feature_names: self.feature_names,
+            feature_codec: Codec::plain(Format::F32),
+            classes: self.classes,
+            leaf_width: self.leaf_width,
+            start: self.start,
+            scale: self.scale,
+            link: self.link,
+            vote: averages.then_some(Vote::Average),
+        };
+        for (number, tree) in self.trees.into_iter().enumerate() {
+            let depth = tree.check(&forest).map_err(|cause| format!("tree {number}: {cause}"))?;
+            let index_bits = bit_length(tree.nodes.len() - 1);
+            let nodes = tree.nodes.into_iter().map(|node| lay_out(node, index_bits, &mut forest.tensors)).collect();
+            forest.trees.push(Tree { nodes, root: tree.root, sum: tree.sum, depth });
+        }
+        for tensor in &mut forest.tensors {
+            tensor.shape = match tensor.role {
+                Role::ChildIndex => vec![tensor.words.len() / 2, 2],
+                Role::Leaf => vec![tensor.words.len() / forest.leaf_width, forest.leaf_width],
+                _ => vec![tensor.words.len()],
+            };
+        }
+        Ok(forest)
+    }
+
+    fn check_sizes(&self) -> Built<()> {
+        Self::within(self.trees.len(), limits::TREES, "trees")?;
+        Self::within(self.features, limits::FOREST_FEATURES, "features")?;
+        Self::within(self.start.len(), limits::FOREST_OUTPUTS, "classes or outputs")?;
+        Self::within(self.trees.iter().map(|tree| tree.nodes.len()).sum(), limits::FOREST_NODES, "nodes")?;
+        if !self.start.iter().chain([&self.scale]).all(|number| number.is_finite()) {
+            return Err("the model's base score or scale is not finite".into());
+        }
+        Ok(())
+    }
+}
+
+impl DraftTree {
+    /// Checks every node, reachable or not, since a faulty child index can lead to any. Returns the tree's depth.
+    fn check(&self, forest: &Forest) -> Built<usize> {
+        let exists = |node: i64| !matches!(self.nodes.get(node as usize), None | Some(DraftNode::Absent));
+        if !exists(self.root as i64) {
+            return Err("it has no nodes".into());
+        }
+        if self.sum.saturating_add(forest.leaf_width) > forest.sums() {
+            return Err(format!("it belongs to output {}, but the model has {}", self.sum, forest.sums()));
+        }
+        for (number, node) in self.nodes.iter().enumerate() {
+            let DraftNode::Split { feature, children, .. } = node else { continue };
+            if !(0..forest.features as i64).contains(feature) {
+                let last = forest.features - 1;
+                return Err(format!("node {number} reads feature {feature}, but the features are 0 to {last}"));
+            }
+            if let Some(child) = children.iter().find(|&&child| !exists(child)) {
+                return Err(format!("node {number} has the child {child}, but the tree has no such node"));
+            }
+        }
+        match self.heights()?[self.root] {
+            depth if depth > limits::TREE_DEPTH => {
+                Err(format!("it is {depth} splits deep, and the limit is {}", limits::TREE_DEPTH))
+            }
+            depth => Ok(depth),
+        }
+    }
+
+    /// The most splits from each node to a leaf. Splits may share a child, so this is a search of a graph.
+    fn heights(&self) -> Built<Vec<usize>> {
+        let mut heights = vec![None; self.nodes.len()];
+        let mut entered = vec![false; self.nodes.len()];
+        let mut stack: Vec<usize> = Vec::new();
+        for start in 0..self.nodes.len() {
+            stack.push(start);
+            while let Some(&node) = stack.last() {
+                entered[node] = true;
+                let children: &[i64] = match &self.nodes[node] {
+                    DraftNode::Split { children, .. } => children,
+                    _ => &[],
+                };
+                let children = children.iter().map(|&child| child as usize);
+                match children.clone().find(|&child| heights[child].is_none()) {
+                    Some(child) if entered[child] => {
+                        return Err(format!("it has a cycle: node {node} leads back to node {child}"));
+                    }
+                    Some(child) => stack.push(child),
+                    None => {
+                        heights[node] = Some(children.filter_map(|child| heights[child]).max().map_or(0, |h| h + 1));
+                        stack.pop();
+                    }
+                }
+            }
+        }
+        Ok(heights.into_iter().flatten().collect())
+    }
+}
+
+/// Appends a node's words to the tensors.
+fn lay_out(node: DraftNode, index_bits: u8, tensors: &mut Vec<Tensor>) -> Node {
+    let append = |tensor: &mut Tensor, words: &[u32]| {
+        tensor.words.extend(words);
+        tensor.words.len() - words.len()
+    };
+    match node {
+        DraftNode::Absent => Node::Absent,
+        DraftNode::Leaf(values) => Node::Leaf(append(&mut tensors[Forest::LEAVES.0], bytemuck::cast_slice(&values))),
+        DraftNode::Split { feature, test, threshold, missing, children } => {
+            let indices = child_tensor(tensors, index_bits);
+            Node::Split(Split {
+                threshold: test
+                    .set()
+                    .is_none()
+                    .then(|| append(&mut tensors[Forest::THRESHOLDS.0], &[threshold.to_bits()])),
+                feature: append(&mut tensors[Forest::FEATURE_INDICES.0], &[feature as u32]),
+                children: (indices, append(&mut tensors[indices.0], &children.map(|child| child as u32))),
+                test,
+                missing,
+            })
+        }
+    }
+}
+
+/// A tensor's words all have one width, so trees share a tensor of child indices only with trees of their size.
+fn child_tensor(tensors: &mut Vec<Tensor>, width: u8) -> TensorId {
+    let format = Format::Uint { width };
+    let found = tensors.iter().position(|tensor| tensor.role == Role::ChildIndex && tensor.codec.format == format);
+    TensorId(found.unwrap_or_else(|| {
+        tensors.push(empty(format!("child-index.{width}bit"), Role::ChildIndex, format));
+        tensors.len() - 1
+    }))
+}
+
+fn empty(name: String, role: Role, format: Format) -> Tensor {
+    Tensor { name, role, shape: Vec::new(), codec: Codec::plain(format), words: Vec::new() }
+}

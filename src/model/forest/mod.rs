@@ -1,0 +1,149 @@
+//! A tree ensemble as plain data. Everything that a fault can hit lies in its tensors.
+
+mod draft;
+#[cfg(test)]
+pub mod random;
+mod scores;
+mod split;
+mod store;
+
+pub use draft::{Draft, DraftNode, DraftTree};
+pub use scores::{Link, Vote};
+pub use split::{Missing, Test};
+
+use super::network::ValueId;
+use super::tensor::{Tensor, TensorId};
+use crate::number::Codec;
+
+/// A walk that has met no leaf after so many splits is given up, unless the tree itself is deeper.
+const STEP_LIMIT: usize = 256;
+
+/// Trees whose leaves add up to sums, and how those sums become an answer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forest {
+    /// [`Self::THRESHOLDS`], [`Self::FEATURE_INDICES`], [`Self::LEAVES`], then one for each width of child index.
+    /// Each holds its nodes tree after tree, in the file's order.
+    pub tensors: Vec<Tensor>,
+    pub trees: Vec<Tree>,
+    pub features: usize,
+    /// Empty unless the file names the features.
+    pub feature_names: Vec<String>,
+    /// How an input's features are stored.
+    pub feature_codec: Codec,
+    /// A classifier's labels.
+    pub classes: Option<Vec<String>>,
+    /// How many values a leaf holds: one, or one for each sum.
+    pub leaf_width: usize,
+    /// What each sum starts from. Most classifiers of two classes have one sum, which speaks for the second.
+    pub start: Vec<f32>,
+    /// What each finished sum is multiplied by.
+    pub scale: f32,
+    pub link: Link,
+    /// How the trees of a random forest classifier vote. `None` for boosting and regression.
+    pub vote: Option<Vote>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tree {
+    /// In the file's numbering.
+    pub nodes: Vec<Node>,
+    pub root: usize,
+    /// The sum that a leaf's first value is added to.
+    pub sum: usize,
+    /// The most splits on the way to a leaf.
+    pub depth: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Node {
+    Split(Split),
+    /// Its first element in [`Forest::LEAVES`].
+    Leaf(usize),
+    /// A number that the file skips.
+    Absent,
+}
+
+/// An inner node: its test, and where its words are stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    pub test: Test,
+    pub missing: Missing,
+    /// Its element in [`Forest::THRESHOLDS`]. A set of categories has none.
+    pub threshold: Option<usize>,
+    /// Its element in [`Forest::FEATURE_INDICES`].
+    pub feature: usize,
+    /// Its tensor of child indices, and the left child's element. The right child's is next.
+    pub children: (TensorId, usize),
+}
+
+/// Where a walk down one tree ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// At the leaf with this first element.
+    Leaf(usize),
+    /// At a child index that names no node.
+    OutOfRange,
+    /// At the tree's [`Tree::step_limit`].
+    Endless,
+}
+
+/// The node that a stored word belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    pub tree: usize,
+    pub node: usize,
+    /// Which of the node's words in that tensor it is: a child's side, or a position in a leaf.
+    pub part: usize,
+}
+
+impl Tree {
+    pub fn step_limit(&self) -> usize {
+        self.depth.max(STEP_LIMIT)
+    }
+
+    /// The bits of a child index: those of the highest node number.
+    pub fn index_bits(&self) -> u8 {
+        bit_length(self.nodes.len() - 1)
+    }
+}
+
+impl Forest {
+    pub const THRESHOLDS: TensorId = TensorId(0);
+    pub const FEATURE_INDICES: TensorId = TensorId(1);
+    pub const LEAVES: TensorId = TensorId(2);
+    /// An input's features.
+    pub const FEATURE_VALUES: ValueId = ValueId(0);
+    pub const FEATURE_VALUES_NAME: &str = "feature-value";
+
+    pub fn tensor(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.0]
+    }
+
+    /// The stored indices of a split's left and right child.
+    pub fn children(&self, split: &Split) -> [u32; 2] {
+        let (tensor, left) = split.children;
+        [left, left + 1].map(|element| self.tensor(tensor).words[element])
+    }
+
+    /// The owner of each element of `tensor`.
+    pub fn owners(&self, tensor: TensorId) -> Vec<Owner> {
+        let mut owners = Vec::with_capacity(self.tensor(tensor).words.len());
+        for (tree, Tree { nodes, .. }) in self.trees.iter().enumerate() {
+            for (node, kind) in nodes.iter().enumerate() {
+                let parts = match (kind, tensor) {
+                    (Node::Leaf(_), Self::LEAVES) => self.leaf_width,
+                    (Node::Split(split), Self::THRESHOLDS) => usize::from(split.threshold.is_some()),
+                    (Node::Split(_), Self::FEATURE_INDICES) => 1,
+                    (Node::Split(split), _) if split.children.0 == tensor => 2,
+                    _ => 0,
+                };
+                owners.extend((0..parts).map(|part| Owner { tree, node, part }));
+            }
+        }
+        owners
+    }
+}
+
+fn bit_length(number: usize) -> u8 {
+    (usize::BITS - number.leading_zeros()) as u8
+}

@@ -1,0 +1,78 @@
+//! How the sums of a forest's leaves become scores, and the scores its answer.
+
+use super::Forest;
+
+/// What turns scores into probabilities or values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Identity,
+    Sigmoid,
+    Softmax,
+    Exp,
+}
+
+/// How the trees of a random forest decide together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vote {
+    /// Average the leaves' probabilities, as scikit-learn does
+    #[default]
+    Average,
+    /// Count each leaf as one vote for its top class
+    Majority,
+}
+
+impl Forest {
+    pub fn sums(&self) -> usize {
+        self.start.len()
+    }
+
+    /// The number of scores: one for each class or value.
+    pub fn outputs(&self) -> usize {
+        self.classes.as_ref().map_or(self.sums(), Vec::len)
+    }
+
+    /// One tree's weight in an average.
+    pub fn share(&self) -> f32 {
+        1.0 / self.trees.len() as f32
+    }
+
+    /// What a tree that reaches no leaf adds to the first sum: its vote for the first class, if it has a vote.
+    pub fn stray_vote(&self) -> f32 {
+        match self.vote {
+            Some(Vote::Majority) => 1.0,
+            // A lone sum is the second class's probability, and what it lacks goes to the first.
+            Some(Vote::Average) if self.sums() == self.outputs() => self.share(),
+            _ => 0.0,
+        }
+    }
+
+    /// A classifier's margins (a random forest's probabilities), or a regressor's values before its link.
+    pub fn scores(&self, sums: &[f32]) -> Vec<f32> {
+        let mut scores: Vec<f32> = sums.iter().map(|sum| sum * self.scale).collect();
+        if scores.len() < self.outputs() {
+            scores.insert(0, if self.link == Link::Identity { 1.0 - scores[0] } else { -scores[0] });
+        }
+        scores
+    }
+
+    /// The answer, unless it or a score is not finite.
+    pub fn finite_answer(&self, scores: &[f32]) -> Option<Vec<f32>> {
+        Some(self.answer(scores)).filter(|answer| answer.iter().chain(scores).all(|number| number.is_finite()))
+    }
+
+    /// The probabilities or values that `scores` stand for.
+    pub fn answer(&self, scores: &[f32]) -> Vec<f32> {
+        let each = |link: &dyn Fn(f32) -> f32| scores.iter().map(|&score| link(score)).collect::<Vec<_>>();
+        match self.link {
+            Link::Identity => scores.to_vec(),
+            Link::Sigmoid => each(&|score| 1.0 / (1.0 + (-score).exp())),
+            Link::Exp => each(&f32::exp),
+            Link::Softmax => {
+                let top = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+                let total: f32 = scores.iter().map(|score| (score - top).exp()).sum();
+                each(&|score| (score - top).exp() / total)
+            }
+        }
+    }
+}

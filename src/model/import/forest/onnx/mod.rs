@@ -1,0 +1,110 @@
+//! ONNX's `TreeEnsembleClassifier` and `TreeEnsembleRegressor`, of ml opsets 1 and 3.
+
+mod attributes;
+mod trees;
+
+use rten_onnx::onnx::{DataType, GraphProto, NodeProto};
+
+use crate::limits;
+use crate::model::Built;
+use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link};
+use crate::model::import::onnx::Attributes;
+
+/// Whether the graph is a tree ensemble rather than a network.
+pub fn recognises(graph: &GraphProto) -> bool {
+    graph.node.iter().any(is_ensemble)
+}
+
+pub fn read(graph: &GraphProto) -> Built<Forest> {
+    let ensemble = lone_ensemble(graph)?;
+    let attributes = Attributes(&ensemble.attribute);
+    attributes::refuse_unknown(attributes)?;
+    let classifies = operator(ensemble) == "TreeEnsembleClassifier";
+    let weights = trees::Weights::read(attributes, if classifies { "class" } else { "target" })?;
+    let classes = classifies.then(|| labels(attributes)).transpose()?;
+    let outputs = classes.as_ref().map_or(attributes.int("n_targets")?.unwrap_or(1) as usize, Vec::len);
+    let outputs = Draft::within(outputs, limits::FOREST_OUTPUTS, "classes or outputs")?;
+    // With two classes, converters give the weights for one only, and whatever its id, they are the second's.
+    let binary = classifies && outputs == 2 && weights.have_one_output();
+    let sums = if binary { 1 } else { outputs };
+
+    let links = [("NONE", Link::Identity), ("LOGISTIC", Link::Sigmoid), ("SOFTMAX", Link::Softmax)];
+    let link = attributes.choice("post_transform", &links)?;
+    if binary && link == Link::Identity && weights.any_negative() {
+        return Err("the classifier gives raw scores; convert it without the option raw_scores".into());
+    }
+    let averages_probabilities = classifies && link == Link::Identity;
+    let (trees, leaf_width) = trees::read(attributes, &weights, sums, binary, averages_probabilities)?;
+    let divisor = attributes.choice("aggregate_function", &[("SUM", 1.0), ("AVERAGE", trees.len() as f32)])?;
+    let start = match attributes::numbers(attributes, "base_values")?.as_slice() {
+        [] => vec![0.0; sums],
+        [base] | [_, base] if binary => vec![*base as f32],
+        bases if bases.len() == sums => bases.iter().map(|&base| base as f32 * divisor).collect(),
+        bases => return Err(format!("base_values has {} entries where {sums} are needed", bases.len())),
+    };
+    let features = features(graph, &trees)?;
+    Draft { trees, features, feature_names: Vec::new(), classes, leaf_width, start, scale: 1.0 / divisor, link }
+        .finish()
+}
+
+fn operator(node: &NodeProto) -> &str {
+    node.op_type.as_deref().unwrap_or_default()
+}
+
+fn is_ensemble(node: &NodeProto) -> bool {
+    operator(node).starts_with("TreeEnsemble")
+}
+
+/// The graph's ensemble, if everything around it only passes numbers on.
+fn lone_ensemble(graph: &GraphProto) -> Built<&NodeProto> {
+    let ensembles: Vec<_> = graph.node.iter().filter(|node| is_ensemble(node)).collect();
+    let [ensemble] = ensembles[..] else {
+        return Err(format!("the graph has {} tree ensembles, but only one is supported", ensembles.len()));
+    };
+    if operator(ensemble) == "TreeEnsemble" {
+        return Err("the operator TreeEnsemble (ai.onnx.ml 5) is not supported; convert for ai.onnx.ml 3".into());
+    }
+    let mut labels: Vec<&String> = ensemble.output.iter().rev().skip(1).collect();
+    let mut refused = Vec::new();
+    for node in graph.node.iter().filter(|node| !is_ensemble(node)) {
+        let reads_labels = node.input.first().is_some_and(|input| labels.contains(&input));
+        if reads_labels {
+            labels.extend(&node.output);
+        }
+        let target = Attributes(&node.attribute).int("to")?.map(|to| DataType(to as i32));
+        match operator(node) {
+            "Identity" | "ZipMap" | "Reshape" | "Flatten" | "Constant" => {}
+            "Cast" if reads_labels || matches!(target, Some(DataType::FLOAT | DataType::DOUBLE)) => {}
+            other => refused.push(format!("{other} (node \"{}\")", node.name.as_deref().unwrap_or_default())),
+        }
+    }
+    if refused.is_empty() {
+        return Ok(ensemble);
+    }
+    Err(format!(
+        "operators around a tree ensemble are not supported: {}; convert the trees alone, and preprocess the data",
+        refused.join(", ")
+    ))
+}
+
+fn labels(attributes: Attributes<'_>) -> Built<Vec<String>> {
+    let numbers = attributes::ints(attributes, "classlabels_int64s")?.iter().map(i64::to_string);
+    Ok(numbers.chain(attributes.strings("classlabels_strings")?.unwrap_or_default().to_vec()).collect())
+}
+
+/// The width of the graph's input, or where that is left open, as many features as the trees read.
+fn features(graph: &GraphProto, trees: &[DraftTree]) -> Built<usize> {
+    let stored = |name: &Option<String>| graph.initializer.iter().any(|tensor| tensor.name == *name);
+    let inputs: Vec<_> = graph.input.iter().filter(|input| !stored(&input.name)).collect();
+    let [input] = inputs[..] else {
+        return Err(format!("the graph has {} inputs, but only one is supported", inputs.len()));
+    };
+    let shape = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref()?.shape.as_ref());
+    let axes = shape.map_or(&[][..], |shape| &shape.dim[usize::from(shape.dim.len() > 1)..]);
+    let stated = axes.iter().try_fold(1_i64, |width, axis| width.checked_mul(axis.dim_value?));
+    let read = trees.iter().flat_map(|tree| &tree.nodes).map(|node| match node {
+        DraftNode::Split { feature, .. } => feature.saturating_add(1),
+        _ => 1,
+    });
+    Ok(stated.filter(|&width| width > 0 && !axes.is_empty()).or_else(|| read.max()).unwrap_or(1).max(1) as usize)
+}
