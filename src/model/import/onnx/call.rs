@@ -154,7 +154,7 @@ impl Call<'_, '_> {
     /// `to` is a shape in the file's terms.
     pub fn reshape(&mut self, item: &Item, to: Vec<usize>) -> Built<Item> {
         let from = self.shape(item);
-        if from != to && shape::elements(&to)? != from.iter().product() {
+        if from != to && shape::elements(&to)? != from.iter().product::<usize>() {
             return Err(format!("shape {from:?} cannot be reshaped to {to:?}"));
         }
         Ok(match item {
