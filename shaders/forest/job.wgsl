@@ -59,7 +59,7 @@ fn job_of(trial: Trial) -> Job {
 var<private> flips_met: u32;
 
 // `word` as one read gives it. `tree` is the number in the file.
-fn read(word: u32, trial: Trial, job: Job, tree: u32, field: u32, step: u32, exposed: u32) -> u32 {
+fn as_read(word: u32, trial: Trial, job: Job, tree: u32, field: u32, step: u32, exposed: u32) -> u32 {
     let reads = Reads(job.key_and_rate.xy ^ vec2(0u, tree), job.key_and_rate.zw, params.first_input + trial.input);
     let mask = read_mask(reads, field, step, exposed);
     flips_met += countOneBits(mask);
@@ -75,7 +75,7 @@ fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
 fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
     let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
     if READ_LEAF != 0u {
-        return read(word, trial, job, nodes[slot].w >> 16u, LEAF_FIELD, part, job.exposed_leaf);
+        return as_read(word, trial, job, nodes[slot].w >> 16u, LEAF_FIELD, part, job.exposed_leaf);
     }
     return word;
 }

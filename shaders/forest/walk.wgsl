@@ -32,20 +32,20 @@ fn feature_value(trial: Trial, job: Job, feature: u32) -> u32 {
 fn follow(node: vec4u, trial: Trial, job: Job, tree: u32, step: u32, child_bits: u32) -> u32 {
     var feature = node.y & FEATURE_BITS;
     if READ_INDEX != 0u {
-        feature = read(feature, trial, job, tree, INDEX_FIELD, step, job.exposed[INDEX_FIELD]);
+        feature = as_read(feature, trial, job, tree, INDEX_FIELD, step, job.exposed[INDEX_FIELD]);
     }
     var value = feature_value(trial, job, select(0u, feature, feature < FEATURES));
     if READ_VALUE != 0u {
-        value = read(value, trial, job, tree, VALUE_FIELD, step, job.exposed[VALUE_FIELD]);
+        value = as_read(value, trial, job, tree, VALUE_FIELD, step, job.exposed[VALUE_FIELD]);
     }
     var threshold = node.x;
     if READ_THRESHOLD != 0u {
         let exposed = select(job.exposed[THRESHOLD_FIELD], 0u, (node.y & IS_SET) != 0u);
-        threshold = read(threshold, trial, job, tree, THRESHOLD_FIELD, step, exposed);
+        threshold = as_read(threshold, trial, job, tree, THRESHOLD_FIELD, step, exposed);
     }
     let child = select(node.w, node.z, goes_left(node.y, value, threshold));
     if READ_CHILD != 0u {
-        return read(child, trial, job, tree, CHILD_FIELD, step, child_bits);
+        return as_read(child, trial, job, tree, CHILD_FIELD, step, child_bits);
     }
     return child;
 }
