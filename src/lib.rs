@@ -1,5 +1,21 @@
 //! Fault injection for neural networks and tree ensembles, on the GPU.
+//!
+//! [`Settings`] go in, with the names and values of the command line's flags, and a [`Summary`] comes out:
+//!
+//! ```
+//! let settings = bitstorm::Settings::new("models/lenet5.onnx", "models/digits-images.idx.gz")
+//!     .set("limit", "10")
+//!     .set("count", "1000");
+//! let summary = bitstorm::run(&settings)?;
+//! assert_eq!(summary.total.trials, 10_000);
+//! println!("{:?}", summary.total.rates.r#unsafe);
+//! # Ok::<(), bitstorm::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod campaign;
+mod cli;
 #[cfg(test)]
 mod damage;
 mod dataset;
@@ -11,6 +27,13 @@ mod model;
 mod number;
 mod observe;
 mod outcome;
+mod stats;
 mod text;
 
+pub use campaign::options::Settings;
+pub use campaign::run::api::{Summary, run};
+pub use campaign::run::{Outcomes, Rates};
+#[doc(hidden)]
+pub use cli::command_line;
 pub use error::{Error, Result};
+pub use stats::Rate;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `bitstorm` command.
+
+fn main() -> std::process::ExitCode {
+    bitstorm::command_line()
+}

@@ -1,5 +1,6 @@
 //! Engines run faulty copies of one model on one set of inputs, and count the outcomes.
 
+pub mod choice;
 pub mod gpu;
 pub mod reference;
 

@@ -1,5 +1,7 @@
 //! A single fault, and the mask that every corruption comes down to.
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::network::ValueId;
 use crate::model::tensor::TensorId;
 
@@ -12,15 +14,15 @@ pub enum Place {
     Value(ValueId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum FaultKind {
     StuckAt0,
     StuckAt1,
     Flip,
 }
 
-/// One broken bit of one element of some [`Place`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// One broken bit of one element of some [`Place`]. Journals store the fields, and the kinds, in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fault {
     /// Flat and row-major, in the file's own layout.
     pub index: u32,

@@ -5,6 +5,10 @@ mod corruption;
 pub mod list;
 mod mask;
 pub mod per_read;
+pub mod permutation;
+pub mod sampling;
+pub mod site;
+pub mod target;
 
 pub use corruption::Corruption;
 pub use mask::{Fault, FaultKind, Mask, Place};

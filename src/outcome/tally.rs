@@ -4,7 +4,9 @@ use std::iter::Sum;
 use std::ops::AddAssign;
 
 /// Trials by outcome. Each is exactly one of Masked, Safe and Unsafe; the other two counters cut across those.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+///
+/// Journals store the fields in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub masked: u64,
     pub safe: u64,

@@ -1,0 +1,1 @@
+//! Campaigns on engines that fail.

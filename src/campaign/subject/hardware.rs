@@ -1,0 +1,71 @@
+//! The device that was chosen, and the engines on it.
+
+use std::sync::Arc;
+
+use crate::campaign::options::SubjectOptions;
+use crate::dataset::Dataset;
+use crate::engine::choice::{DeviceChoice, DeviceInfo};
+use crate::engine::gpu::{self, Device};
+use crate::engine::{Engine, Watch, reference};
+use crate::error::Result;
+use crate::model::Model;
+use crate::outcome::Rule;
+
+pub enum Hardware {
+    /// The reference engine, by choice or for want of an adapter.
+    Cpu { chosen: bool },
+    /// An adapter that has passed its self-test.
+    Adapter(Arc<Device>),
+}
+
+impl Hardware {
+    pub fn open(options: &SubjectOptions) -> Result<Self> {
+        if options.device == DeviceChoice::Cpu {
+            return Ok(Self::Cpu { chosen: true });
+        }
+        let adapters = gpu::adapters();
+        let infos: Vec<_> = adapters.iter().map(|adapter| adapter.info.clone()).collect();
+        let Some(index) = options.device.pick(&infos)? else { return Ok(Self::Cpu { chosen: false }) };
+        Ok(Self::Adapter(Arc::new(Device::open(&adapters[index])?)))
+    }
+
+    pub fn warning(&self) -> Option<&'static str> {
+        matches!(self, Self::Cpu { chosen: false }).then_some(
+            "no adapter was found, so this runs on the reference engine, which is far slower; \
+             install a Vulkan driver (on Debian, mesa-vulkan-drivers)",
+        )
+    }
+
+    pub fn info(&self) -> DeviceInfo {
+        match self {
+            Self::Cpu { .. } => DeviceInfo::reference(),
+            Self::Adapter(device) => DeviceInfo::of(device.info()),
+        }
+    }
+
+    /// Whether its engines skip what a fault leaves unchanged.
+    pub fn takes_shortcuts(&self) -> bool {
+        false
+    }
+
+    pub fn engine(
+        &self,
+        model: &Model,
+        dataset: &Arc<Dataset>,
+        rule: Rule,
+        watch: &dyn Watch,
+    ) -> Result<Box<dyn Engine>> {
+        let dataset = Arc::clone(dataset);
+        Ok(match (model.clone(), self) {
+            (Model::Network(network), _) => {
+                Box::new(reference::NetworkEngine::new(network.into(), dataset, rule, watch)?)
+            }
+            (Model::Forest(forest), Self::Cpu { .. }) => {
+                Box::new(reference::ForestEngine::new(forest.into(), dataset, rule, watch)?)
+            }
+            (Model::Forest(forest), Self::Adapter(device)) => {
+                Box::new(gpu::ForestEngine::new(Arc::clone(device), forest.into(), dataset, rule, watch)?)
+            }
+        })
+    }
+}

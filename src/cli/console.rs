@@ -1,0 +1,76 @@
+//! The terminal: results on standard output; warnings and progress on standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::signals;
+use crate::campaign::{Monitor, Progress};
+use crate::error::{Error, Result};
+
+const BAR_STEPS: u64 = 1000;
+
+/// Writes results to standard output. A reader that has gone away, such as `head`, is no failure.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::file("standard output", cause)),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value).map_err(|cause| Error::file("standard output", cause))? + "\n")
+}
+
+/// Writes a line to standard error. If that fails there is nowhere left to say so.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// `text` without the control characters by which a name in a user's file could steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
+}
+
+/// Shows warnings always, and a progress bar on a terminal alone.
+#[derive(Default)]
+pub struct Console {
+    bar: Mutex<Option<ProgressBar>>,
+}
+
+impl Monitor for Console {
+    fn warn(&self, message: &str) {
+        self.note(&format!("warning: {message}"));
+    }
+
+    fn note(&self, message: &str) {
+        match &*self.bar.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(bar) => bar.suspend(|| say(message)),
+            None => say(message),
+        }
+    }
+
+    fn progress(&self, progress: Option<Progress>) {
+        let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(Progress { noun, done, total, per_second, share, left }) = progress else {
+            return bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        };
+        if bar.is_none() && io::stderr().is_terminal() {
+            let style = ProgressStyle::with_template("{wide_bar} {msg}").unwrap_or(ProgressStyle::default_bar());
+            *bar = Some(ProgressBar::new(BAR_STEPS).with_style(style));
+        }
+        if let Some(bar) = &*bar {
+            let (done, total, rate) = (HumanCount(done), HumanCount(total), HumanCount(per_second.round() as u64));
+            let left = left.map(|left| format!(", {} left", HumanDuration(left))).unwrap_or_default();
+            bar.set_position((share * BAR_STEPS as f64) as u64);
+            bar.set_message(format!("{done} of {total} {noun}, {rate}/s{left}"));
+        }
+    }
+
+    fn stop_requested(&self) -> bool {
+        signals::stop_requested()
+    }
+}

@@ -1,0 +1,60 @@
+//! `bitstorm demo`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Exit;
+use super::console::{self, Console};
+use crate::Settings;
+use crate::campaign::run::{self, RunOptions};
+use crate::campaign::store::files;
+use crate::engine::choice::DeviceChoice;
+use crate::error::{Error, Result};
+
+const MODEL: (&str, &[u8]) = ("lenet5.onnx", include_bytes!("../../models/lenet5.onnx"));
+const IMAGES: (&str, &[u8]) = ("digits-images.idx.gz", include_bytes!("../../models/digits-images.idx.gz"));
+const LABELS: (&str, &[u8]) = ("digits-labels.idx.gz", include_bytes!("../../models/digits-labels.idx.gz"));
+
+/// Run a campaign on a built-in model and digits
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bitstorm demo --out demo")]
+pub struct Args {
+    /// Keep the results in this folder, with the model and the digits beside them
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
+    #[arg(long, value_name = "NAME", default_value = "auto")]
+    device: DeviceChoice,
+
+    /// Print the summary as JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    let scratch = tempfile::tempdir().map_err(|cause| Error::file(std::env::temp_dir(), cause))?;
+    let folder = args.out.as_deref().unwrap_or(scratch.path());
+    let mut settings = Settings::new(unpack(folder, MODEL)?, unpack(folder, IMAGES)?)
+        .set("labels", unpack(folder, LABELS)?)
+        .set("limit", "50")
+        .set("margin", "2%")
+        .set("device", args.device.to_string());
+    if let Some(out) = &args.out {
+        settings = settings.set("out", out);
+    }
+    console::say("Stuck-at faults in the weights of a LeNet-5, on MNIST digits");
+    let summary = run::run(&settings.parse::<RunOptions>("run")?, &Console::default())?;
+    super::run::conclude(&summary, args.json)
+}
+
+/// Puts an embedded file into `folder`, unless it is there.
+fn unpack(folder: &Path, (name, bytes): (&str, &[u8])) -> Result<PathBuf> {
+    let path = folder.join(name);
+    files::create_folder(folder)?;
+    match fs::read(&path) {
+        Ok(found) if found == bytes => Ok(path),
+        Ok(_) => Err(Error::file(path, "is in the way of the demo's file of that name; choose another --out")),
+        Err(_) => files::write(&path, bytes).map(|()| path),
+    }
+}

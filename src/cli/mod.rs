@@ -1,0 +1,121 @@
+//! The command line: flags in, text out. Each command has a file, and no other code prints.
+
+mod completions;
+mod console;
+mod demo;
+mod inspect;
+mod merge;
+mod outcomes;
+mod predict;
+mod run;
+mod signals;
+mod table;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::campaign::options::file;
+use crate::error::{Error, Result};
+
+/// Fault injection for neural networks and tree ensembles, on the GPU
+#[derive(Parser)]
+#[command(name = "bitstorm", version, max_term_width = 120, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "Example:\n  bitstorm demo\n\n\
+    Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a gate failed, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Args),
+    Inspect(inspect::Args),
+    Predict(Box<predict::Args>),
+    Run(Box<run::Args>),
+    Merge(merge::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn execute(&self) -> Result<Exit> {
+        match self {
+            Self::Demo(args) => demo::execute(args),
+            Self::Inspect(args) => inspect::execute(args),
+            Self::Predict(args) => predict::execute(args),
+            Self::Run(args) => run::execute(args),
+            Self::Merge(args) => merge::execute(args),
+            Self::Completions(args) => completions::execute(args),
+        }
+    }
+}
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    WrongUsage = 2,
+    GateFailed = 3,
+    Interrupted = 130,
+}
+
+/// Does what the process's arguments say. This is all of the `bitstorm` binary.
+pub fn command_line() -> ExitCode {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let farewell = match add_campaign_file(&mut arguments) {
+        Ok(true) => "interrupted; run the same command again, without --overwrite, to resume",
+        Ok(false) => "interrupted",
+        Err(error) => return fail(&error),
+    };
+    let cli = Cli::parse_from(arguments);
+    signals::install(farewell.to_owned());
+    match cli.command.execute() {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(Error::Interrupted) => {
+            console::say(farewell);
+            ExitCode::from(Exit::Interrupted as u8)
+        }
+        Err(error) => fail(&error),
+    }
+}
+
+fn fail(error: &Error) -> ExitCode {
+    console::say(&format!("error: {error}"));
+    ExitCode::from(if matches!(error, Error::Usage(_)) { Exit::WrongUsage } else { Exit::Failed } as u8)
+}
+
+/// Puts the flags of the campaign file, if the command has an argument `campaign` that names one, before the others.
+/// Gives whether the command keeps a journal that it can resume from.
+fn add_campaign_file(arguments: &mut Vec<OsString>) -> Result<bool> {
+    let cli = Cli::command();
+    // Whatever is wrong with the arguments is told when they are parsed in earnest.
+    let lenient = cli.clone().ignore_errors(true).try_get_matches_from(&*arguments);
+    let Some((name, given)) = lenient.as_ref().ok().and_then(|matches| matches.subcommand()) else { return Ok(false) };
+    let Some(command) = cli.find_subcommand(name) else { return Ok(false) };
+    if !command.get_arguments().any(|arg| arg.get_id() == "campaign") {
+        return Ok(false);
+    }
+    if let Some(path) = given.get_one::<PathBuf>("campaign") {
+        arguments.splice(2..2, file::flags(path, command, given)?);
+    }
+    Ok(arguments.iter().any(|argument| argument == "--out" || argument.as_encoded_bytes().starts_with(b"--out=")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_an_example() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.clone().render_long_help().to_string();
+            assert!(help.contains(&format!("  bitstorm {}", command.get_name())), "{help}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! `bitstorm predict`.
+
+use std::path::PathBuf;
+
+use super::console::{self, Console};
+use super::{Exit, outcomes};
+use crate::campaign::Subject;
+use crate::campaign::options::SubjectOptions;
+use crate::campaign::store::files::AtomicFile;
+use crate::campaign::subject::Golden;
+use crate::engine::choice::DeviceInfo;
+use crate::error::{Error, Result};
+use crate::outcome::judge::argmax;
+use crate::outcome::{Detection, Prediction, Task};
+
+/// Give the fault-free results as CSV, to check a model and its preprocessing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bitstorm predict --model net.onnx --data photos --out predictions.csv")]
+pub struct Args {
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+
+    /// Replace that file if it exists
+    #[arg(long)]
+    overwrite: bool,
+
+    /// Print a summary (inputs, accuracy, warnings) as JSON, and the CSV only to --out
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    subject: SubjectOptions,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    let file = args.out.as_ref().map(|path| match path.metadata() {
+        Ok(found) if !found.is_file() => Err(Error::file(path, "is not a plain file, which --out must name")),
+        Ok(found) if found.len() > 0 && !args.overwrite => {
+            Err(Error::file(path, "already exists; choose another --out, or add --overwrite"))
+        }
+        _ => AtomicFile::create(path),
+    });
+    let file = file.transpose()?;
+    let console = Console::default();
+    let subject = Subject::load(&args.subject, &|_| Ok(Vec::new()), &console)?;
+    let mut engine = subject.engine(&console)?;
+    let golden = subject.golden(engine.as_mut(), &console)?;
+    let (csv, facts) = (csv(&subject, engine.golden()), outcomes::golden_line(&golden));
+    match file {
+        Some(mut file) => file.write(csv.as_bytes()).and_then(|()| file.commit())?,
+        None if !args.json => console::print(csv)?,
+        None => {}
+    }
+    if args.json {
+        console::print_json(&Summary { format_version: 1, device: subject.hardware.info(), golden })?;
+    } else if !facts.is_empty() {
+        console::say(facts.trim_end());
+    }
+    Ok(Exit::Done)
+}
+
+#[derive(serde::Serialize)]
+struct Summary {
+    format_version: u32,
+    device: DeviceInfo,
+    #[serde(flatten)]
+    golden: Golden,
+}
+
+fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
+    let mut text = match predictions.first() {
+        Some(Prediction::Outputs(scores)) => {
+            (0..scores.len()).fold("input,prediction".to_owned(), |header, at| header + &format!(",score_{at}")) + "\n"
+        }
+        _ => "input,class,confidence,x,y,w,h\n".to_owned(),
+    };
+    let mut line = |start: String, numbers: &[f32]| {
+        text.push_str(&start);
+        numbers.iter().for_each(|&number| text.extend([",", zmij::Buffer::new().format(number)]));
+        text.push('\n');
+    };
+    for ((prediction, input), frame) in predictions.iter().zip(&subject.dataset.positions).zip(&subject.frames) {
+        match prediction {
+            Prediction::Outputs(scores) => {
+                let answer = match scores[..] {
+                    _ if subject.rule.task == Task::Classification => argmax(scores).to_string(),
+                    [only] => format!("{only:?}"),
+                    _ => String::new(),
+                };
+                line(format!("{input},{answer}"), scores);
+            }
+            Prediction::Detections(detections) => {
+                for &Detection { class, confidence, centre: [x, y], size: [w, h] } in detections {
+                    line(format!("{input},{class},{confidence:?}"), &frame.to_original([x, y, w, h]));
+                }
+            }
+        }
+    }
+    text
+}

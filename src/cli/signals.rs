@@ -1,0 +1,51 @@
+//! Ctrl-C and SIGTERM.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::{Exit, console};
+
+/// How long the work gets to stop by itself. A shader compiler, for one, cannot be interrupted.
+const GRACE: Duration = Duration::from_millis(1700);
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+pub fn stop_requested() -> bool {
+    STOP.load(Ordering::Relaxed)
+}
+
+/// Makes a signal ask the work to stop. If it has not soon after, the process ends, which the journal survives.
+pub fn install(farewell: String) {
+    let handler = move || {
+        STOP.store(true, Ordering::Relaxed);
+        std::thread::sleep(GRACE);
+        console::say(&farewell);
+        exit_at_once(Exit::Interrupted as i32);
+    };
+    // Without a handler a signal just ends the process, so a failure to set one loses little.
+    keeping_dispositions(|| drop(ctrlc::set_handler(handler)));
+}
+
+/// Runs `install` without undoing `nohup`, and makes a limit on file size an error like a full disk.
+#[cfg(unix)]
+fn keeping_dispositions(install: impl FnOnce()) {
+    // SAFETY: ignoring a signal sets no handler, so no code of ours can come to run in a signal's context.
+    let ignore = |signal| unsafe { libc::signal(signal, libc::SIG_IGN) };
+    ignore(libc::SIGXFSZ);
+    let under_nohup = ignore(libc::SIGHUP) == libc::SIG_IGN;
+    install();
+    if under_nohup {
+        ignore(libc::SIGHUP);
+    }
+}
+
+#[cfg(not(unix))]
+fn keeping_dispositions(install: impl FnOnce()) {
+    install();
+}
+
+/// Skips exit handlers, since a driver's can crash while its other threads still run.
+fn exit_at_once(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(code) }
+}

@@ -1,0 +1,178 @@
+//! Which faults of a site's population are run, and in what order.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::permutation::Permutation;
+use super::site::Site;
+use super::{Fault, FaultKind};
+
+/// What can go wrong with a bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultModel {
+    /// The bit is stuck at 0, or at 1: two faults for each bit
+    #[default]
+    StuckAt,
+    /// The bit is inverted
+    Flip,
+}
+
+impl FaultModel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StuckAt => "stuck-at",
+            Self::Flip => "flip",
+        }
+    }
+
+    pub fn kinds(self) -> &'static [FaultKind] {
+        match self {
+            Self::StuckAt => &[FaultKind::StuckAt0, FaultKind::StuckAt1],
+            Self::Flip => &[FaultKind::Flip],
+        }
+    }
+
+    /// The number of faults that `site` can have.
+    pub fn population(self, site: &Site) -> u64 {
+        site.open_bits() * self.kinds().len() as u64
+    }
+}
+
+/// One site's faults as a sequence, of which any part can be had at once. It is the same in every release.
+#[derive(Clone, Debug)]
+pub struct Draws {
+    count: u64,
+    order: Order,
+}
+
+#[derive(Clone, Debug)]
+enum Order {
+    /// The whole population as it is numbered.
+    Plain(Numbering),
+    /// A shuffle of each stratum. The strata take turns, so any stretch of draws costs about the same.
+    Shuffled(Vec<(Numbering, Permutation)>),
+    Listed(Vec<Fault>),
+}
+
+/// Numbers a population by element, then bit, then kind.
+#[derive(Clone, Debug)]
+struct Numbering {
+    /// The faults of one element.
+    each: Vec<(u8, FaultKind)>,
+}
+
+impl Numbering {
+    fn new(bits: impl Iterator<Item = u8>, model: FaultModel) -> Self {
+        Self { each: bits.flat_map(|bit| model.kinds().iter().map(move |&kind| (bit, kind))).collect() }
+    }
+
+    fn fault(&self, number: u64) -> Fault {
+        let each = self.each.len() as u64;
+        let (bit, kind) = self.each[(number % each) as usize];
+        Fault { index: (number / each) as u32, bit, kind }
+    }
+}
+
+impl Draws {
+    /// `count` faults, uniform and without replacement. They depend on no other site.
+    pub fn sample(site: &Site, model: FaultModel, seed: u64, count: u64) -> Self {
+        let (numbering, population) = (Numbering::new(site.bits.iter(), model), model.population(site));
+        if count == population {
+            return Self { count, order: Order::Plain(numbering) };
+        }
+        Self { count, order: Order::Shuffled(vec![(numbering, Permutation::new(population, seed, &site.name))]) }
+    }
+
+    /// `each` faults in each of the site's bits.
+    pub fn sample_per_bit(site: &Site, model: FaultModel, seed: u64, each: u64) -> Self {
+        let population = site.elements() * model.kinds().len() as u64;
+        let stratum = |bit: u8| {
+            let label = format!("{}\0{bit}", site.name);
+            (Numbering::new([bit].into_iter(), model), Permutation::new(population, seed, &label))
+        };
+        let strata: Vec<_> = site.bits.iter().map(stratum).collect();
+        Self { count: each * strata.len() as u64, order: Order::Shuffled(strata) }
+    }
+
+    pub fn listed(faults: Vec<Fault>) -> Self {
+        Self { count: faults.len() as u64, order: Order::Listed(faults) }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Draw number `draw`, which must be below the count.
+    pub fn get(&self, draw: u64) -> Fault {
+        match &self.order {
+            Order::Plain(numbering) => numbering.fault(draw),
+            Order::Shuffled(strata) => {
+                let (numbering, permutation) = &strata[(draw % strata.len() as u64) as usize];
+                numbering.fault(permutation.get(draw / strata.len() as u64))
+            }
+            Order::Listed(faults) => faults[draw as usize],
+        }
+    }
+
+    /// How many of the draws lie in each bit.
+    pub fn count_by_bit(&self) -> [u64; 32] {
+        // One element tells of a whole population, which could take minutes to go through.
+        let (seen, times) = match &self.order {
+            Order::Plain(Numbering { each }) => (each.len() as u64, self.count / each.len() as u64),
+            _ => (self.count, 1),
+        };
+        let mut counts = [0; 32];
+        (0..seen).for_each(|draw| counts[usize::from(self.get(draw).bit)] += times);
+        counts
+    }
+
+    pub fn range(&self, draws: Range<u64>) -> Vec<Fault> {
+        let offsets = (0..(draws.end - draws.start) as usize).into_par_iter().with_min_len(1 << 14);
+        offsets.map(|offset| self.get(draws.start + offset as u64)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::fault::Place;
+    use crate::fault::target::Bits;
+    use crate::model::tensor::TensorId;
+
+    fn site(bits: u32) -> Site {
+        Site { bits: Bits(bits), ..Site::new("0.weight", Place::Stored(TensorId(0)), None, &[32, 3, 5, 5], 32) }
+    }
+
+    #[test]
+    fn no_fault_is_drawn_twice_or_outside_the_population() {
+        let site = site(0x4000_0003);
+        let all = Draws::sample(&site, FaultModel::StuckAt, 0, 14_400).range(0..14_400);
+        let population: HashSet<Fault> = all.into_iter().collect();
+        assert_eq!(population.len(), 14_400);
+        assert!(population.iter().all(|fault| fault.index < 2400 && site.bits.contains(fault.bit)));
+        let nearly_all = Draws::sample(&site, FaultModel::StuckAt, 0, 14_399);
+        for draws in [nearly_all, Draws::sample_per_bit(&site, FaultModel::StuckAt, 0, 4000)] {
+            let drawn: HashSet<Fault> = draws.range(0..draws.count()).into_iter().collect();
+            assert_eq!(drawn.len() as u64, draws.count());
+            assert!(drawn.is_subset(&population));
+        }
+    }
+
+    #[test]
+    fn a_seed_always_gives_the_same_faults() {
+        let addresses = |draws: Draws| [0, 1, 2].map(|at| draws.get(at)).map(|it| (it.index, it.bit, it.kind));
+        assert_eq!(
+            addresses(Draws::sample(&site(u32::MAX), FaultModel::StuckAt, 0, 9039)),
+            [(133, 6, FaultKind::StuckAt1), (2093, 5, FaultKind::StuckAt0), (335, 26, FaultKind::StuckAt1)]
+        );
+        assert_eq!(
+            addresses(Draws::sample_per_bit(&site(3 << 30), FaultModel::Flip, 5, 9)),
+            [(2013, 30, FaultKind::Flip), (2215, 31, FaultKind::Flip), (1388, 30, FaultKind::Flip)]
+        );
+    }
+}

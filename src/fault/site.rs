@@ -1,0 +1,150 @@
+//! The arrays that faults can hit, and how `--target`, `--tensors` and `--bits` choose among them.
+
+use globset::Glob;
+
+use super::Place;
+use super::target::{Bits, Target, Targets};
+use crate::error::{Error, Result};
+
+/// How many names a message lists.
+const LISTED: usize = 8;
+
+/// A place as users address it, with the bits of it that are open to faults.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub name: String,
+    pub place: Place,
+    /// The `--target` that hits it. Without one it is an activation that only its name selects.
+    pub target: Option<Target>,
+    pub shape: Vec<usize>,
+    /// The number of bits in a stored word.
+    pub width: u8,
+    pub bits: Bits,
+}
+
+impl Site {
+    /// A site with all its bits open.
+    pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
+        Self { name: name.to_owned(), place, target, shape: shape.to_vec(), width, bits: Bits::lowest(width) }
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.shape.iter().map(|&size| size as u64).product()
+    }
+
+    /// The number of open bits in all its elements.
+    pub fn open_bits(&self) -> u64 {
+        self.elements() * u64::from(self.bits.count())
+    }
+}
+
+/// The target of a model with these `sites` when none is given.
+pub fn default_target(sites: &[Site]) -> Target {
+    if sites.iter().any(|site| site.target == Some(Target::FeatureValue)) { Target::Threshold } else { Target::Weight }
+}
+
+/// The sites that are of `targets` and match one of `patterns`, if there are any, in the order of `all`.
+///
+/// A pattern that matches nothing of the targets may name what they leave out: any activation under
+/// `--target activation`, and any site at all if no target is given.
+pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> Result<Vec<Site>> {
+    let default = Targets::from(default_target(all));
+    let chosen = targets.unwrap_or(&default);
+    let for_forests = default.contains(Target::Threshold);
+    let aimed_at = |site: &Site| site.target.is_some_and(|target| chosen.contains(target));
+    let may_be_named = |site: &Site| targets.is_none() || site.target.is_none() && chosen.contains(Target::Activation);
+    if chosen.iter().any(|target| target.is_for_forests() != for_forests)
+        || patterns.is_empty() && !all.iter().any(aimed_at)
+    {
+        let present = Target::ALL.into_iter().filter(|&target| all.iter().any(|site| site.target == Some(target)));
+        let present = present.map(Target::name).collect::<Vec<_>>().join(", ");
+        return Err(Error::Usage(format!("--target {chosen}: this model has no such tensors; it has {present}")));
+    }
+    let mut selected: Vec<bool> = all.iter().map(|site| patterns.is_empty() && aimed_at(site)).collect();
+    for pattern in patterns {
+        let matches = matcher(pattern);
+        let among = |open: &dyn Fn(&Site) -> bool| -> Vec<usize> {
+            (0..all.len()).filter(|&at| open(&all[at]) && matches(&all[at].name)).collect()
+        };
+        let found = Some(among(&aimed_at)).filter(|found| !found.is_empty()).unwrap_or_else(|| among(&may_be_named));
+        if found.is_empty() {
+            let names: Vec<&str> = all.iter().filter(|site| aimed_at(site)).map(|site| site.name.as_str()).collect();
+            let more = if names.len() > LISTED { ", ..." } else { "" };
+            return Err(Error::Usage(format!(
+                "--tensors {pattern}: nothing of --target {chosen} has such a name; there are {}{more} \
+                 (`bitstorm inspect` lists every tensor)",
+                names[..names.len().min(LISTED)].join(", ")
+            )));
+        }
+        found.into_iter().for_each(|at| selected[at] = true);
+    }
+    Ok(all.iter().zip(selected).filter(|(_, selected)| *selected).map(|(site, _)| site.clone()).collect())
+}
+
+/// Whether a name is `pattern` itself, or fits it as a glob.
+pub fn matcher(pattern: &str) -> impl Fn(&str) -> bool {
+    let glob = Glob::new(pattern.trim()).ok().map(|glob| glob.compile_matcher());
+    move |name| name == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(name))
+}
+
+/// Leaves only `bits` open, and drops the sites that have none of them. A bit that no site has is refused.
+pub fn narrow(mut sites: Vec<Site>, bits: Option<Bits>) -> Result<Vec<Site>> {
+    let Some(bits) = bits else { return Ok(sites) };
+    let valid = Bits::lowest(sites.iter().map(|site| site.width).max().unwrap_or(32));
+    if bits.0 & !valid.0 != 0 {
+        return Err(Error::Usage(format!("--bits {bits}: the words of these tensors have bits {valid}")));
+    }
+    sites.iter_mut().for_each(|site| site.bits.0 &= bits.0);
+    sites.retain(|site| site.bits.0 != 0);
+    Ok(sites)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::tensor::TensorId;
+
+    fn sites() -> Vec<Site> {
+        let site = |name, target, width| Site::new(name, Place::Stored(TensorId(0)), target, &[2, 3], width);
+        vec![
+            site("a.weight", Some(Target::Weight), 8),
+            site("a.bias", Some(Target::Bias), 32),
+            site("/a/Conv[0]", Some(Target::Activation), 32),
+            site("/a/Relu", None, 32),
+            site("b.weight", Some(Target::Weight), 8),
+        ]
+    }
+
+    fn names(target: Option<&str>, patterns: &[&str]) -> Result<Vec<String>> {
+        let patterns: Vec<String> = patterns.iter().map(|&pattern| pattern.into()).collect();
+        let chosen = select(&sites(), target.map(|target| target.parse().unwrap()).as_ref(), &patterns)?;
+        Ok(chosen.into_iter().map(|site| site.name).collect())
+    }
+
+    #[test]
+    fn patterns_narrow_the_target() {
+        assert_eq!(names(None, &[]).unwrap(), ["a.weight", "b.weight"]);
+        assert_eq!(names(None, &["a.*"]).unwrap(), ["a.weight"]);
+        assert_eq!(names(Some("parameters"), &["a.*"]).unwrap(), ["a.weight", "a.bias"]);
+        assert_eq!(names(Some("activation"), &["*"]).unwrap(), ["/a/Conv[0]"]);
+        assert!(names(Some("bias"), &["a.weight"]).is_err());
+        assert!(names(None, &["a.weight", "c.weight"]).is_err(), "every pattern must match");
+    }
+
+    #[test]
+    fn a_name_reaches_what_no_target_does() {
+        assert_eq!(names(Some("activation"), &["*Relu", "/a/Conv[0]"]).unwrap(), ["/a/Conv[0]", "/a/Relu"]);
+        assert_eq!(names(None, &["a.bias"]).unwrap(), ["a.bias"]);
+    }
+
+    #[test]
+    fn what_the_model_lacks_is_refused_with_what_it_has() {
+        for target in ["norm", "weight+leaf"] {
+            assert!(names(Some(target), &[]).unwrap_err().to_string().ends_with("it has weight, bias, activation"));
+        }
+        let narrowed = |count, bits: &str| narrow(sites()[..count].to_vec(), bits.parse().ok());
+        assert!(narrowed(1, "7-8").unwrap_err().to_string().ends_with("bits 0-7"));
+        assert_eq!(narrowed(2, "6-9").unwrap().iter().map(Site::open_bits).collect::<Vec<_>>(), [12, 24]);
+        assert_eq!(narrowed(2, "30").unwrap().len(), 1);
+    }
+}

@@ -1,0 +1,187 @@
+//! The values of `--target` and `--bits`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+/// A kind of array that faults can hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Weight,
+    Bias,
+    Norm,
+    Activation,
+    Input,
+    Threshold,
+    FeatureValue,
+    FeatureIndex,
+    ChildIndex,
+    Leaf,
+}
+
+impl Target {
+    pub const ALL: [Self; 10] = [
+        Self::Weight,
+        Self::Bias,
+        Self::Norm,
+        Self::Activation,
+        Self::Input,
+        Self::Threshold,
+        Self::FeatureValue,
+        Self::FeatureIndex,
+        Self::ChildIndex,
+        Self::Leaf,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weight => "weight",
+            Self::Bias => "bias",
+            Self::Norm => "norm",
+            Self::Activation => "activation",
+            Self::Input => "input",
+            Self::Threshold => "threshold",
+            Self::FeatureValue => "feature-value",
+            Self::FeatureIndex => "feature-index",
+            Self::ChildIndex => "child-index",
+            Self::Leaf => "leaf",
+        }
+    }
+
+    pub fn is_for_forests(self) -> bool {
+        self >= Self::Threshold
+    }
+}
+
+/// Targets that are hit together, as in `weight+bias`. It shows as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Targets {
+    text: String,
+    kinds: Vec<Target>,
+}
+
+impl Targets {
+    pub fn contains(&self, target: Target) -> bool {
+        self.kinds.contains(&target)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Target> {
+        self.kinds.iter().copied()
+    }
+
+    /// All of `several` together; `None` if there are none.
+    pub fn union(several: &[Self]) -> Option<Self> {
+        several.iter().map(|targets| targets.text.as_str()).collect::<Vec<_>>().join("+").parse().ok()
+    }
+}
+
+impl From<Target> for Targets {
+    fn from(target: Target) -> Self {
+        Self { text: target.name().to_owned(), kinds: vec![target] }
+    }
+}
+
+impl FromStr for Targets {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.to_lowercase().replace(' ', "");
+        let mut kinds = Vec::new();
+        for word in text.split('+') {
+            match Target::ALL.into_iter().find(|target| target.name() == word) {
+                Some(target) => kinds.push(target),
+                None if word == "parameters" => kinds.extend([Target::Weight, Target::Bias, Target::Norm]),
+                None => {
+                    return Err("a network has weight, bias, norm, parameters, activation and input; a forest has \
+                                threshold, feature-value, feature-index, child-index and leaf; join them with +");
+                }
+            }
+        }
+        kinds.sort_unstable();
+        kinds.dedup();
+        Ok(Self { text, kinds })
+    }
+}
+
+impl fmt::Display for Targets {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+impl Serialize for Targets {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+/// Some bits of a word, as a mask. It is written as numbers and ranges: `0,23-30`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bits(pub u32);
+
+impl Bits {
+    /// All bits of a word of `width`.
+    pub fn lowest(width: u8) -> Self {
+        Self(((1_u64 << width) - 1) as u32)
+    }
+
+    pub fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub fn contains(self, bit: u8) -> bool {
+        bit < 32 && self.0 >> bit & 1 == 1
+    }
+
+    /// From the least significant up.
+    pub fn iter(self) -> impl Iterator<Item = u8> {
+        (0..32).filter(move |&bit| self.contains(bit))
+    }
+}
+
+impl FromStr for Bits {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bit = |text: &str| text.trim().parse::<u8>().ok().filter(|&bit| bit < 32);
+        let masks = text.split(',').map(|range| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let (first, last) = (bit(first)?, bit(last)?);
+            Some(Self::lowest(first.max(last) + 1).0 & !Self::lowest(first.min(last)).0)
+        });
+        let mask = masks.collect::<Option<Vec<u32>>>().and_then(|masks| masks.into_iter().reduce(|a, b| a | b));
+        mask.map(Self).ok_or("expected bits in 0-31, as numbers and ranges such as 23-30,31")
+    }
+}
+
+impl fmt::Display for Bits {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bits: Vec<u8> = self.iter().collect();
+        let ranges = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+        out.write_str(&ranges.collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Serialize for Bits {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bits_read_as_numbers_and_ranges() {
+        assert_eq!("31, 0,30-23".parse(), Ok(Bits(0xff80_0001)));
+        assert_eq!(Bits(0xff80_0001).to_string(), "0,23-31");
+        for text in ["", "32", "3-", "-3", "1-2-3", "x", "0-255"] {
+            assert!(text.parse::<Bits>().is_err(), "{text}");
+        }
+    }
+}
