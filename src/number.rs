@@ -157,3 +157,6 @@ impl Codec {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

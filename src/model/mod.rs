@@ -35,3 +35,6 @@ impl Model {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,3 +7,6 @@ mod tally;
 
 pub use rule::{Detection, Prediction, Rule, Task};
 pub use tally::Tally;
+
+#[cfg(test)]
+mod tests;

@@ -94,3 +94,6 @@ fn refusal(problems: &[(String, String)]) -> String {
     }
     message
 }
+
+#[cfg(test)]
+mod tests;

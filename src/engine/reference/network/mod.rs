@@ -188,3 +188,6 @@ impl Engine for NetworkEngine {
         Ok(totals)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,94 @@
+use half::{bf16, f16};
+
+use super::*;
+
+/// Checks a 16-bit float format on every word, and on both sides of every point halfway between two.
+fn check_sixteen_bits(format: Format, by_half: fn(u16) -> f32, by_formula: fn(u32) -> f64) {
+    let codec = Codec::plain(format);
+    for word in 0..=0xffff {
+        let value = codec.decode(0, word);
+        assert_eq!(value.to_bits(), by_half(word as u16).to_bits(), "{word:#x}");
+        if value.is_nan() {
+            assert!(codec.decode(0, codec.encode(0, value)).is_nan());
+            continue;
+        }
+        assert_eq!(codec.encode(0, value), word);
+        if value.is_finite() {
+            // Past the largest finite word, the formula gives the power of two that infinity stands in for.
+            let sign = if word & 0x8000 == 0 { 1.0 } else { -1.0 };
+            let [this, next] = [word, word + 1].map(|word| sign * by_formula(word & 0x7fff));
+            assert_eq!(f64::from(value), this);
+            let halfway = (((this + next) / 2.0) as f32).to_bits();
+            let rounded = [halfway - 1, halfway, halfway + 1].map(|bits| codec.encode(0, f32::from_bits(bits)));
+            assert_eq!(rounded, [word, word + word % 2, word + 1], "{word:#x}");
+        }
+    }
+}
+
+fn magnitude(word: u32, fraction_bits: i32, bias: i32) -> f64 {
+    let (exponent, fraction) = ((word >> fraction_bits) as i32, word % (1 << fraction_bits));
+    let leading = if exponent == 0 { 0 } else { 1 << fraction_bits };
+    f64::from(leading + fraction) * 2_f64.powi(exponent.max(1) - bias - fraction_bits)
+}
+
+#[test]
+fn every_f16_word_decodes_exactly_and_halves_round_to_even() {
+    check_sixteen_bits(Format::F16, |word| f16::from_bits(word).to_f32(), |word| magnitude(word, 10, 15));
+}
+
+#[test]
+fn every_bf16_word_decodes_exactly_and_halves_round_to_even() {
+    check_sixteen_bits(Format::Bf16, |word| bf16::from_bits(word).to_f32(), |word| magnitude(word, 7, 127));
+}
+
+#[test]
+fn every_fixed_format_rounds_away_from_zero_saturates_and_keeps_its_sign() {
+    for (width, fraction) in (2..=32).flat_map(|width| (0..width).map(move |fraction| (width, fraction))) {
+        let codec = Codec::plain(Format::Fixed { width, fraction });
+        let step = 0.5_f32.powi(fraction.into());
+        let (minus_one, lowest) = (u32::MAX >> (32 - width), 1_u32 << (width - 1));
+        let (highest, range) = (lowest - 1, lowest as f32 * step);
+        let words = [
+            (0.0, 0),
+            ((step / 2.0).next_down(), 0),
+            (step / 2.0, 1),
+            ((-step / 2.0).next_up(), 0),
+            (-step / 2.0, minus_one),
+            (2.5 * step, highest.min(3)),
+            (-1.5 * step, minus_one - 1),
+            (-range, lowest),
+            (range, highest),
+            (f32::INFINITY, highest),
+            (f32::MIN, lowest),
+            (f32::NAN, 0),
+        ];
+        for (value, word) in words {
+            assert_eq!(codec.encode(0, value), word, "{value} in {}", codec.format);
+        }
+        assert_eq!([1, minus_one, lowest].map(|word| codec.decode(0, word)), [step, -step, -range]);
+        assert_eq!([step, -range, range, -2.0 * range].map(|value| codec.saturates(0, value)), [false, false, true, true]);
+    }
+}
+
+#[test]
+fn int8_spans_the_largest_magnitude_and_rounds_halves_to_even() {
+    let codec = Codec::spanning(Format::Int8, 254.0);
+    assert_eq!([1.0, 3.0, -5.0, 254.0, -254.0, 999.0].map(|value| codec.encode(0, value)), [0, 2, 0xfe, 127, 0x81, 127]);
+    assert_eq!(codec.decode(0, 0x80), -256.0);
+    assert!(codec.saturates(0, 256.0) && !codec.saturates(0, 254.0));
+}
+
+#[test]
+fn a_format_reads_back_from_its_name() {
+    for name in ["f32", "f16", "bf16", "int8", "int8-channel", "fixed2.0", "fixed32.31", "uint8"] {
+        assert_eq!(name.to_uppercase().parse::<Format>().unwrap().to_string(), name);
+    }
+}
+
+#[test]
+fn an_unknown_format_is_refused_with_the_choices() {
+    for name in ["", "f8", "fixed", "fixed16", "fixed1.0", "fixed33.8", "fixed8.8", "fixed8.-1", "uint0", "uint33"] {
+        let message = name.parse::<Format>().unwrap_err().to_string();
+        assert!(message.contains("f32, f16, bf16, int8, int8-channel, fixedW.F"), "{message}");
+    }
+}

@@ -1,0 +1,110 @@
+"""Compares `bitstorm predict` with onnxruntime: on every operator's variants in each opset that changes them, or on the
+models that are named."""
+
+import argparse
+import csv
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from cases import all_cases
+from graphs import Case
+from numpy.typing import NDArray
+
+# Shares of the largest output. One operator differs by rounding alone; through a whole network that adds up.
+OPERATOR_TOLERANCE = 1e-5
+MODEL_TOLERANCE = 1e-3
+INPUTS = 3
+
+
+def session(model: bytes | Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def newest_opset() -> int:
+    """The newest opset that both onnx and onnxruntime know."""
+    relu = Case("Relu", [1], lambda graph: graph("Relu", "x"))
+    for opset in range(onnx.defs.onnx_opset_version(), 8, -1):
+        try:
+            session(relu.model(opset, 1).SerializeToString())
+        except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+            continue
+        return opset
+    raise SystemExit("onnxruntime loads no opset")
+
+
+def variants(case: Case, newest: int) -> Iterator[tuple[str, onnx.ModelProto]]:
+    """The case in its first opset and each one that changes an operator of it, then with a fixed batch size."""
+    last, versions = min(case.until, newest), None
+    for opset in range(case.since, last + 1):
+        model = case.model(opset, None)
+        previous, versions = versions, [onnx.defs.get_schema(node.op_type, opset).since_version for node in model.graph.node]
+        if versions != previous:
+            yield f"{case.name}, opset {opset}", model
+    yield f"{case.name}, opset {last}, fixed batch", case.model(last, INPUTS)
+
+
+def expected(path: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Random inputs and onnxruntime's outputs for them, each as one row."""
+    runtime = session(path)
+    fed = runtime.get_inputs()[0]
+    batch = fed.shape[0] if isinstance(fed.shape[0], int) else 1
+    inputs = np.random.default_rng(1).normal(size=(-(-INPUTS // batch), batch, *fed.shape[1:])).astype(np.float32)
+    rows = [np.hstack([output.reshape(batch, -1) for output in runtime.run(None, {fed.name: each})]) for each in inputs]
+    return inputs.reshape(len(inputs) * batch, -1), np.vstack(rows)
+
+
+def difference(command: list[str], model: Path, folder: Path) -> float | str:
+    """The largest difference as a share of the largest output, or what went wrong."""
+    inputs, outputs = expected(model)
+    np.save(folder / "inputs.npy", inputs)
+    arguments = ["--model", str(model), "--data", str(folder / "inputs.npy"), "--task", "values"]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        return done.stderr.strip()
+    rows = csv.DictReader(done.stdout.splitlines())
+    ours = np.array([[float(cell) for column, cell in row.items() if column.startswith("score_")] for row in rows])
+    if ours.shape != outputs.shape:
+        return f"outputs of shape {ours.shape}, not {outputs.shape}"
+    return float(np.abs(ours - outputs).max() / np.abs(outputs).max())
+
+
+def generated(folder: Path) -> Iterator[tuple[str, Path]]:
+    newest = newest_opset()
+    print(f"opsets 8 to {newest}")
+    for case in all_cases():
+        for name, model in variants(case, newest):
+            onnx.save(model, folder / "case.onnx")
+            yield name, folder / "case.onnx"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="ONNX files to compare instead of the operators")
+    parser.add_argument("--bitstorm", default="bitstorm", help="the executable (default: the one on the path)")
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
+    command = [arguments.bitstorm, "predict", "--device", arguments.device]
+    tolerance = MODEL_TOLERANCE if arguments.models else OPERATOR_TOLERANCE
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, path in [(str(path), path) for path in arguments.models] or generated(Path(folder)):
+            result = difference(command, path, Path(folder))
+            results.append(isinstance(result, float) and result <= tolerance)
+            if arguments.models or not results[-1]:
+                print(f"{'ok' if results[-1] else 'FAILED'}: {name}: {result}")
+    print(f"{sum(results)} of {len(results)} models agree with onnxruntime within {tolerance} of the largest output")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
