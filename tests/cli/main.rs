@@ -1,0 +1,3 @@
+//! Tests of the command line. They run the real binary, and are one crate so that it is linked once.
+
+mod support;

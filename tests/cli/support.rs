@@ -1,0 +1,89 @@
+//! What the tests of every command share.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The binary, to be run in the project's root.
+pub fn bitstorm(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bitstorm"));
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments);
+    command
+}
+
+/// `bitstorm NAME` on the demo's model and digits, with `flags`, which are split at spaces.
+pub fn on_digits(name: &str, flags: &str) -> Command {
+    let files = ["--model", "models/lenet5.onnx", "--data", "models/digits-images.idx.gz"];
+    bitstorm([name].into_iter().chain(files).chain(flags.split_whitespace()))
+}
+
+/// A file in the folder of large models and known results.
+pub fn test_data(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("BITSTORM_TEST_DATA").expect("BITSTORM_TEST_DATA is not set")).join(name)
+}
+
+/// What a command printed.
+pub struct Printed {
+    pub out: String,
+    pub err: String,
+}
+
+pub trait Run {
+    /// Adds `--out`.
+    fn out(&mut self, path: impl AsRef<Path>) -> &mut Self;
+
+    /// Runs the command, which must exit with `status`.
+    fn exits(&mut self, status: i32) -> Printed;
+
+    /// Runs the command with `--json`. It must succeed.
+    fn json(&mut self) -> Value;
+
+    /// Runs the command, which must exit with `status` and say all of `words` on standard error.
+    fn is_refused(&mut self, status: i32, words: &[&str]);
+}
+
+impl Run for Command {
+    fn out(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.arg("--out").arg(path.as_ref())
+    }
+
+    #[track_caller]
+    fn exits(&mut self, status: i32) -> Printed {
+        let output = self.output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{self:?}\n{out}\n{err}");
+        Printed { out, err }
+    }
+
+    #[track_caller]
+    fn json(&mut self) -> Value {
+        serde_json::from_str(&self.arg("--json").exits(0).out).unwrap()
+    }
+
+    #[track_caller]
+    fn is_refused(&mut self, status: i32, words: &[&str]) {
+        let err = self.exits(status).err;
+        assert!(words.iter().all(|word| err.contains(word)), "{self:?} should say {words:?}, but said:\n{err}");
+    }
+}
+
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.as_ref().display()))
+}
+
+/// The `summary.json` in `folder`.
+#[track_caller]
+pub fn summary(folder: impl AsRef<Path>) -> Value {
+    serde_json::from_str(&read(folder.as_ref().join("summary.json"))).unwrap()
+}
+
+/// The rows of a CSV file, each as an object by the header's names. Numbers are numbers, and the rest is text.
+pub fn rows(text: &str) -> Vec<Value> {
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let header: Vec<String> = reader.headers().unwrap().iter().map(str::to_owned).collect();
+    let cell = |cell: &str| serde_json::from_str(cell).map_or_else(|_| cell.into(), Value::Number);
+    reader.records().map(|row| header.iter().cloned().zip(row.unwrap().iter().map(cell)).collect()).collect()
+}
