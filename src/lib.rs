@@ -28,6 +28,7 @@ mod number;
 mod observe;
 mod outcome;
 mod stats;
+mod sweep;
 mod text;
 
 pub use campaign::options::Settings;

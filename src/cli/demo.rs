@@ -10,16 +10,18 @@ use crate::campaign::run::{self, RunOptions};
 use crate::campaign::store::files;
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
+use crate::sweep::{self, SweepOptions};
 
 const MODEL: (&str, &[u8]) = ("lenet5.onnx", include_bytes!("../../models/lenet5.onnx"));
+const FOREST: (&str, &[u8]) = ("forest.onnx", include_bytes!("../../models/forest.onnx"));
 const IMAGES: (&str, &[u8]) = ("digits-images.idx.gz", include_bytes!("../../models/digits-images.idx.gz"));
 const LABELS: (&str, &[u8]) = ("digits-labels.idx.gz", include_bytes!("../../models/digits-labels.idx.gz"));
 
-/// Run a campaign on a built-in model and digits
+/// Run a campaign on a built-in network, and a sweep of a built-in forest
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bitstorm demo --out demo")]
 pub struct Args {
-    /// Keep the results in this folder, with the model and the digits beside them
+    /// Keep the results in this folder, with the models and the digits beside them. The sweep's go to DIR/forest
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
@@ -27,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", default_value = "auto")]
     device: DeviceChoice,
 
-    /// Print the summary as JSON instead of a table
+    /// Print the campaign's summary as JSON instead of a table
     #[arg(long)]
     json: bool,
 }
@@ -45,7 +47,19 @@ pub fn execute(args: &Args) -> Result<Exit> {
     }
     console::say("Stuck-at faults in the weights of a LeNet-5, on MNIST digits");
     let summary = run::run(&settings.parse::<RunOptions>("run")?, &Console::default())?;
-    super::run::conclude(&summary, args.json)
+    let exit = super::run::conclude(&summary, args.json)?;
+    sweep_forest(args, folder)?;
+    Ok(exit)
+}
+
+fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
+    let settings = Settings::new(unpack(folder, FOREST)?, unpack(folder, IMAGES)?)
+        .set("labels", unpack(folder, LABELS)?)
+        .set("device", args.device.to_string())
+        .set("out", folder.join("forest"));
+    console::say("\nBit errors at rates from 1e-7 to 0.5 in a random forest, on MNIST digits");
+    let summary = sweep::sweep(&settings.parse::<SweepOptions>("sweep")?, &Console::default())?;
+    if args.json { Ok(()) } else { console::print(super::sweep::conclusion(&summary)) }
 }
 
 /// Puts an embedded file into `folder`, unless it is there.

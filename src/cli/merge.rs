@@ -7,6 +7,7 @@ use super::console::Console;
 use crate::campaign::run::{self, GateOptions};
 use crate::campaign::store::Shards;
 use crate::error::{Error, Result};
+use crate::sweep;
 
 /// Join the shards of a campaign or a sweep
 #[derive(clap::Args)]
@@ -36,6 +37,10 @@ pub fn execute(args: &Args) -> Result<Exit> {
     let (shards, console) = (Shards::read(&args.shards)?, Console::default());
     match shards.header.command.as_str() {
         "run" => super::run::conclude(&run::merge(shards, &args.out, args.overwrite, args.gate, &console)?, args.json),
+        "sweep" if args.gate.max_unsafe.or(args.gate.min_accuracy).is_some() => {
+            Err(Error::Usage("these are the shards of a sweep, and gates are for those of `run`".into()))
+        }
+        "sweep" => super::sweep::conclude(&sweep::merge(shards, &args.out, args.overwrite, &console)?, args.json),
         other => Err(Error::Invalid(format!("this release cannot merge the shards of `{other}`"))),
     }
 }

@@ -9,6 +9,7 @@ mod outcomes;
 mod predict;
 mod run;
 mod signals;
+mod sweep;
 mod table;
 
 use std::ffi::OsString;
@@ -37,6 +38,7 @@ enum Command {
     Inspect(inspect::Args),
     Predict(Box<predict::Args>),
     Run(Box<run::Args>),
+    Sweep(Box<sweep::Args>),
     Merge(merge::Args),
     Completions(completions::Args),
 }
@@ -48,6 +50,7 @@ impl Command {
             Self::Inspect(args) => inspect::execute(args),
             Self::Predict(args) => predict::execute(args),
             Self::Run(args) => run::execute(args),
+            Self::Sweep(args) => sweep::execute(args),
             Self::Merge(args) => merge::execute(args),
             Self::Completions(args) => completions::execute(args),
         }

@@ -76,7 +76,9 @@ pub struct FaultTallies {
 }
 
 /// What one faulty copy came to over all inputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+///
+/// Journals store the fields in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct CopyTally {
     pub tally: Tally,
     /// How many inputs got their label as the top class. Zero without labels.
@@ -96,7 +98,7 @@ impl AddAssign for CopyTally {
 }
 
 /// A forest's walks that reached no leaf. A network has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Strays {
     /// Those that followed a child index to no node.
     pub out_of_range: u64,

@@ -6,11 +6,12 @@ use rand::{Rng, SeedableRng};
 use super::Place;
 
 /// When a sweep's flips are drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Redraw {
-    /// Afresh at every read: for each input of a network, at each node visit of a forest.
+    /// Afresh at every read: for each input of a network, at each node visit of a forest
     Read,
-    /// Once for the repeat, so that every input meets the same flips.
+    /// Once for the repeat, so that every input meets the same flips
     Repeat,
 }
 

@@ -100,11 +100,6 @@ impl Tree {
     pub fn step_limit(&self) -> usize {
         self.depth.max(STEP_LIMIT)
     }
-
-    /// The bits of a child index: those of the highest node number.
-    pub fn index_bits(&self) -> u8 {
-        bit_length(self.nodes.len() - 1)
-    }
 }
 
 impl Forest {

@@ -1,0 +1,115 @@
+//! `bitstorm sweep`.
+
+use std::path::PathBuf;
+
+use super::Exit;
+use super::console::{self, Console};
+use super::outcomes::golden_line;
+use super::table::{count, percent, table};
+use crate::error::Result;
+use crate::sweep::{self, Curve, SweepOptions, SweepSummary};
+
+/// Measure accuracy and outcomes against the bit error rate
+#[derive(clap::Args)]
+#[command(after_help = "In --target, a,b draws one curve each and a+b corrupts both at once. A forest's default is \
+threshold,feature-value,feature-index,child-index.
+
+Examples:
+  bitstorm sweep --model forest.onnx --data test.csv --label-column label --out results
+  bitstorm sweep --model net.onnx --data images.npy --labels labels.npy --target weight,activation --ber 1e-6,1e-5")]
+pub struct Args {
+    /// A TOML file whose keys are these flags. Flags override it, and its paths are relative to it
+    campaign: Option<PathBuf>,
+
+    /// Print the summary as JSON instead of a table
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    options: SweepOptions,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    conclude(&sweep::sweep(&args.options, &Console::default())?, args.json)
+}
+
+pub fn conclude(summary: &SweepSummary, json: bool) -> Result<Exit> {
+    if json {
+        console::print_json(summary)?;
+    } else {
+        let parts = summary.curves.iter().map(curve).chain([conclusion(summary)]);
+        console::print(parts.collect::<Vec<_>>().join("\n"))?;
+    }
+    Ok(Exit::Done)
+}
+
+/// What follows the curves.
+pub fn conclusion(summary: &SweepSummary) -> String {
+    resilience(summary).unwrap_or_default() + &footer(summary)
+}
+
+fn curve(curve: &Curve) -> String {
+    let points = curve.by_ber.iter().filter(|point| point.counts.passes > 0);
+    let mut header = vec!["BER", "flips/pass"];
+    if points.clone().any(|point| point.accuracy.is_some()) {
+        header.extend(["accuracy", "std", "lowest", "highest"]);
+    }
+    header.extend(["Masked", "Safe", "Unsafe", "SDC-1", "non-finite"]);
+    let has_strays = points.clone().any(|point| point.counts.strays.is_some_and(|strays| strays != Default::default()));
+    if has_strays {
+        header.extend(["out of range/pass", "endless/pass"]);
+    }
+    let rows = points.map(|point| {
+        let (counts, tally) = (&point.counts, point.counts.tally);
+        let per_pass = |sum: u64| match sum as f64 / counts.passes as f64 {
+            few if few < 100.0 => format!("{few:.1}"),
+            many => count(many.round() as u64),
+        };
+        let mut row = vec![format!("{:e}", point.ber), per_pass(counts.flips)];
+        if let Some(spread) = point.accuracy {
+            let shares = [Some(spread.mean), spread.std, Some(spread.min), Some(spread.max)];
+            row.extend(shares.map(|share| share.map_or("-".into(), |share| format!("{:.2}%", 100.0 * share))));
+        }
+        let outcomes = [tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite];
+        row.extend(outcomes.map(|trials| percent(trials as f64 / counts.trials as f64)));
+        let strays = counts.strays.filter(|_| has_strays);
+        row.extend(strays.iter().flat_map(|strays| [strays.out_of_range, strays.endless].map(per_pass)));
+        row
+    });
+    let design = &curve.design;
+    let covered = match design.stored_bits_covered {
+        0.0 => String::new(),
+        share => format!(" ({} of the model's stored bits)", percent(share)),
+    };
+    let bits = count(design.exposed_bits);
+    format!(
+        "{}: flips in {bits} bits{covered}, redrawn per {}\n{}",
+        design.target,
+        design.redraw,
+        table(&header, 1, rows)
+    )
+}
+
+fn resilience(summary: &SweepSummary) -> Option<String> {
+    let row = |curve: &Curve| {
+        let lost = curve.ber_one_point_lost.map_or("none swept".into(), |ber| format!("{ber:e}"));
+        Some(vec![curve.design.target.clone(), format!("{:.2}", curve.resilience?), lost])
+    };
+    let rows = summary.curves.iter().map(row).collect::<Option<Vec<_>>>()?;
+    Some(format!(
+        "{}Resilience is 100 x the mean accuracy over these rates / golden accuracy.\n\
+         Always answering the commonest class would score {:.2}.\n",
+        table(&["target", "resilience", "first BER to lose a point"], 1, rows),
+        summary.resilience_floor?
+    ))
+}
+
+fn footer(summary: &SweepSummary) -> String {
+    let SweepSummary { preamble, golden, total, .. } = summary;
+    let (passes, inputs) = (count(total.passes), count(golden.inputs as u64));
+    let device = preamble.device.as_ref().map(|device| format!(", on {device}")).unwrap_or_default();
+    let shard =
+        preamble.shard.map(|state| format!("This is shard {} alone; `bitstorm merge` joins them.\n", state.shard));
+    let ran = format!("Ran {passes} passes over {inputs} inputs in {:.1} s{device}.\n", preamble.seconds);
+    golden_line(golden) + &ran + &shard.unwrap_or_default()
+}

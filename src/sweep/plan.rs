@@ -1,0 +1,183 @@
+//! Which passes a sweep is made of: a curve for each target, and on each curve every rate so many times.
+
+use serde::{Deserialize, Serialize};
+
+use super::options::{Rates, SweepOptions};
+use crate::campaign::options::TargetOptions;
+use crate::error::{Error, Result};
+use crate::fault::Place;
+use crate::fault::ber::{Exposure, Pass, Redraw};
+use crate::fault::site::{self, Site};
+use crate::fault::target::{Target, Targets};
+
+/// TREAM's protocol, which is a forest's default.
+const TREAM_TARGETS: [Target; 4] = [Target::Threshold, Target::FeatureValue, Target::FeatureIndex, Target::ChildIndex];
+const TREAM_REPEATS: u32 = 5;
+const NETWORK_REPEATS: u32 = 30;
+/// The passes of one sweep, all of whose counts are kept in memory.
+const MOST_PASSES: u64 = 10_000_000;
+
+/// The shape of a sweep, as its journal keeps it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Design {
+    pub curves: Vec<CurveDesign>,
+    /// In rising order.
+    pub rates: Vec<f64>,
+    pub repeats: u32,
+    pub of_forest: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CurveDesign {
+    pub target: String,
+    /// `read`, `repeat`, or `repeat+read` where the curve's targets differ in their defaults.
+    pub redraw: String,
+    /// The bits that can flip in one copy and one input.
+    pub exposed_bits: u64,
+    /// The share of the model's stored bits that can flip.
+    pub stored_bits_covered: f64,
+}
+
+pub struct Plan {
+    pub design: Design,
+    /// Of each curve.
+    pub targets: Vec<Targets>,
+    exposures: Vec<Vec<Exposure>>,
+    seed: u64,
+}
+
+/// The sites of all curves together.
+pub fn aim(options: &TargetOptions, all: &[Site]) -> Result<Vec<Site>> {
+    let in_tream = |site: &&Site| site.target.is_some_and(|target| TREAM_TARGETS.contains(&target));
+    match all.iter().filter(in_tream).cloned().collect::<Vec<_>>() {
+        sites if sites.is_empty() || !options.target.is_empty() || !options.tensors.is_empty() => options.select(all),
+        sites => site::narrow(sites, options.bits),
+    }
+}
+
+/// An activation that only its name selects has no target of its own.
+fn target_of(site: &Site) -> Target {
+    site.target.unwrap_or(Target::Activation)
+}
+
+impl Plan {
+    pub fn new(options: &SweepOptions, all: &[Site], of_forest: bool) -> Result<Self> {
+        let sites = aim(&options.targets, all)?;
+        let mut targets = options.targets.target.clone();
+        if targets.is_empty() {
+            let present = |target: &Target| sites.iter().any(|site| target_of(site) == *target);
+            targets.extend(Target::ALL.into_iter().filter(present).map(Targets::from));
+        }
+        let exposure = |site: &Site| {
+            let is_parameter = !of_forest && matches!(site.place, Place::Stored(_));
+            let redraw = options.redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
+            Exposure { place: site.place, elements: site.elements() as u32, bits: site.bits.0, redraw }
+        };
+        let (mut curves, mut exposures) = (Vec::new(), Vec::new());
+        for (position, target) in targets.iter().enumerate() {
+            let own: Vec<&Site> = sites.iter().filter(|site| target.contains(target_of(site))).collect();
+            if own.is_empty() {
+                let cause = "the model has no such bits, or --tensors and --bits leave none";
+                return Err(Error::Usage(format!("--target {target}: {cause}")));
+            }
+            if targets[..position].contains(target) {
+                return Err(Error::Usage(format!("--target names {target} twice")));
+            }
+            exposures.push(own.iter().copied().map(exposure).collect::<Vec<_>>());
+            curves.push(CurveDesign {
+                target: target.to_string(),
+                redraw: redraw_name(&exposures[position]),
+                exposed_bits: own.iter().map(|site| site.open_bits()).sum(),
+                stored_bits_covered: stored_bits(own) as f64 / stored_bits(all).max(1) as f64,
+            });
+        }
+        let rates = match &options.ber[..] {
+            [] if of_forest => tream_rates(),
+            [] => network_rates(curves.iter().map(|curve| curve.exposed_bits).max().unwrap_or(1)),
+            given => given_rates(given),
+        };
+        let repeats = options.repeat.unwrap_or(if of_forest { TREAM_REPEATS } else { NETWORK_REPEATS });
+        let design = Design { curves, rates, repeats, of_forest };
+        match design.units().iter().sum::<u64>() {
+            passes if passes > MOST_PASSES => Err(Error::Usage(format!(
+                "this sweep has {passes} passes, and the limit is {MOST_PASSES}; lower --repeat"
+            ))),
+            _ => Ok(Self { design, targets, exposures, seed: options.subject.seed }),
+        }
+    }
+
+    pub fn pass(&self, curve: usize, unit: u64) -> Pass {
+        let (rate, repeat) = self.design.rate_and_repeat(unit);
+        Pass { exposures: self.exposures[curve].clone(), ber: self.design.rates[rate], seed: self.seed, repeat }
+    }
+
+    /// When flips are drawn, if that is the same throughout.
+    pub fn sole_redraw(&self) -> Option<Redraw> {
+        let mut redraws = self.exposures.iter().flatten().map(|exposure| exposure.redraw);
+        redraws.next().filter(|&first| redraws.all(|redraw| redraw == first))
+    }
+}
+
+impl Design {
+    /// The number of passes on each curve.
+    pub fn units(&self) -> Vec<u64> {
+        vec![self.rates.len() as u64 * u64::from(self.repeats); self.curves.len()]
+    }
+
+    /// Rates vary fastest, so that every block and every shard gets cheap and dear ones alike. Journals rely on it.
+    pub fn rate_and_repeat(&self, unit: u64) -> (usize, u32) {
+        let rates = self.rates.len() as u64;
+        ((unit % rates) as usize, (unit / rates) as u32)
+    }
+}
+
+fn stored_bits<'a>(sites: impl IntoIterator<Item = &'a Site>) -> u64 {
+    sites.into_iter().filter(|site| matches!(site.place, Place::Stored(_))).map(Site::open_bits).sum()
+}
+
+fn redraw_name(exposures: &[Exposure]) -> String {
+    let used = |redraw| exposures.iter().any(|exposure| exposure.redraw == redraw);
+    let names = [(Redraw::Repeat, "repeat"), (Redraw::Read, "read")].into_iter().filter(|&(redraw, _)| used(redraw));
+    names.map(|(_, name)| name).collect::<Vec<_>>().join("+")
+}
+
+/// Each of `factors` in each decade below 1, from 10^-`decades`. The one division rounds as reading the decimal would,
+/// which matters because a rate's bits key its flips.
+fn in_decades(factors: &[f64], decades: u32) -> impl Iterator<Item = f64> {
+    (1..=decades).rev().flat_map(move |decade| factors.iter().map(move |factor| factor / 10_u64.pow(decade) as f64))
+}
+
+fn tream_rates() -> Vec<f64> {
+    in_decades(&[1.0, 2.5, 5.0, 7.5], 7).filter(|&rate| rate <= 0.5).collect()
+}
+
+/// From the rate nearest to a hundredth of a flip in `bits`.
+fn network_rates(bits: u64) -> Vec<f64> {
+    let lowest = 0.01 / bits as f64 / 10_f64.powf(0.25);
+    in_decades(&[1.0, 3.0], 15).filter(|rate| (lowest..=0.1).contains(rate)).collect()
+}
+
+fn given_rates(given: &[Rates]) -> Vec<f64> {
+    let expand = |rates: &Rates| match rates {
+        Rates::One(rate) => vec![*rate],
+        Rates::Tream => tream_rates(),
+    };
+    let mut rates: Vec<f64> = given.iter().flat_map(expand).collect();
+    rates.sort_by(f64::total_cmp);
+    rates.dedup();
+    rates
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn default_rates_are_the_decimals_that_a_user_would_type() {
+        let tream = tream_rates();
+        assert_eq!((tream.len(), &tream[..5], tream[26]), (27, &[1e-7, 2.5e-7, 5e-7, 7.5e-7, 1e-6][..], 0.5));
+        assert_eq!(network_rates(1000), [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1]);
+        assert_eq!(network_rates(104_803_328)[0], 1e-10);
+        assert_eq!(given_rates(&[Rates::One(0.5), Rates::Tream, Rates::One(0.0)]).len(), 28);
+    }
+}
