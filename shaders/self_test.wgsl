@@ -1,7 +1,7 @@
 // Does what the other kernels rely on and WGSL does not promise: IEEE results for NaN and infinity, long loops, and
 // exact small products. The operands come from a buffer so that the compiler cannot work the answers out.
 //
-// Reads `operands`: zero, infinity, NaN, a huge number; then two vectors. Writes the words that self_test.rs lists.
+// Reads `operands`: zero, infinity, NaN, a huge number; two vectors; the first four again. Writes the words that self_test.rs lists.
 
 struct Params {
     iterations: u32,
@@ -32,4 +32,6 @@ fn main(@builtin(local_invocation_index) local: u32) {
         state = state * 1664525u + 1013904223u;
     }
     results[3] = vec4(state, 0u, 0u, 0u);
+    let lows = vec4(zero, -infinity, zero, -infinity);
+    results[4] = bitcast<vec4u>(min(max(vec4(infinity, -operands[3].y, -infinity, huge), lows), vec4(operands[3].y)));
 }

@@ -23,6 +23,9 @@ pub struct Device {
     pipelines: Mutex<HashMap<Arc<Kernel>, Pipeline>>,
     /// Why the device can no longer be used.
     lost: Arc<Mutex<Option<String>>>,
+    teams_can_share: bool,
+    /// The largest buffer that there is room for.
+    room: usize,
 }
 
 /// An array of 32-bit words on the device. Clones share it.
@@ -64,13 +67,20 @@ impl Device {
         let (on_loss, on_error) = (lost.clone(), lost.clone());
         device.set_device_lost_callback(move |reason, text| *lock(&on_loss) = Some(format!("{reason:?} {text}")));
         device.on_uncaptured_error(Arc::new(move |error| *lock(&on_error) = Some(error.to_string())));
-        let opened = Self { info: adapter.info.clone(), device, queue, pipelines: Mutex::default(), lost };
+        let (info, pipelines) = (adapter.info.clone(), Mutex::default());
+        let mut opened = Self { info, device, queue, pipelines, lost, teams_can_share: false, room: usize::MAX };
         self_test::run(&opened)?;
+        opened.teams_can_share = self_test::teams_can_share(&opened)?;
         Ok(opened)
     }
 
     pub fn info(&self) -> &AdapterInfo {
         &self.info
+    }
+
+    /// Whether [`TEAM`](super::TEAM) consecutive invocations can shuffle values among themselves.
+    pub fn teams_can_share(&self) -> bool {
+        self.teams_can_share
     }
 
     /// The most words that one buffer can hold.
@@ -81,6 +91,9 @@ impl Device {
 
     /// A buffer of `words` zeros.
     pub fn buffer(&self, words: usize) -> Result<Buffer> {
+        if words > self.room {
+            return Err(Error::OutOfDeviceMemory);
+        }
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         self.guarded(|| Buffer(self.allocate(words, usage)))
     }
@@ -148,6 +161,12 @@ impl Device {
     /// Submits and waits.
     pub fn run(&self, dispatches: &[Dispatch<&Buffer>], fetch: &[(&Buffer, usize)]) -> Result<Vec<Vec<u32>>> {
         self.wait(self.submit(dispatches, fetch)?)
+    }
+
+    /// Makes every allocation of more than `words` fail.
+    #[cfg(test)]
+    pub fn with_room(self, words: usize) -> Self {
+        Self { room: words, ..self }
     }
 
     /// Loses the device, as a driver's reset would.
@@ -230,6 +249,10 @@ impl Device {
         let memory = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
         let result = catch_unwind(AssertUnwindSafe(calls));
         let (memory, invalid) = (pollster::block_on(memory.pop()), pollster::block_on(invalid.pop()));
+        if invalid.is_some() {
+            // Calls on a lost device fail as invalid, and only a poll tells that it was lost.
+            let _ = catch_unwind(AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely())));
+        }
         if let Some(reason) = lock(&self.lost).as_ref() {
             return Err(self.loss(reason));
         }

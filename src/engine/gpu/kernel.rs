@@ -73,6 +73,17 @@ impl<B> Dispatch<B> {
         }
     }
 
+    pub fn borrowed(&self) -> Dispatch<&B> {
+        let (reads, writes) = (self.reads.iter().collect(), self.writes.iter().collect());
+        Dispatch {
+            kernel: self.kernel.clone(),
+            params: self.params.clone(),
+            reads,
+            writes,
+            invocations: self.invocations,
+        }
+    }
+
     /// The number of workgroups in each dimension.
     pub fn grid(&self) -> [u32; 2] {
         let groups = self.invocations.div_ceil(self.kernel.workgroup as usize) as u32;

@@ -4,12 +4,32 @@ mod adapter;
 mod device;
 mod forest;
 mod kernel;
+mod network;
+mod profile;
 mod self_test;
 
 pub use adapter::{Adapter, AdapterInfo, adapters};
 pub use device::{Buffer, Device};
 pub use forest::ForestEngine;
 pub use kernel::{Dispatch, Kernel};
+pub use network::NetworkEngine;
+pub use profile::Profile;
 
 /// The loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.
 pub const LOOP_BUDGET: usize = 60_000;
+
+/// The invocations of a layer's kernel that use the same weights: one vector of a CPU, or a quarter of a GPU's warp.
+const TEAM: usize = 8;
+
+/// The device that tests share, so that each kernel is compiled once.
+#[cfg(test)]
+fn test_device() -> std::sync::Arc<Device> {
+    use std::sync::{Arc, LazyLock};
+    static DEVICE: LazyLock<Arc<Device>> = LazyLock::new(|| Arc::new(fresh_test_device()));
+    DEVICE.clone()
+}
+
+#[cfg(test)]
+fn fresh_test_device() -> Device {
+    Device::open(adapters().first().expect("GPU tests need an adapter; `make test` installs one")).unwrap()
+}

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::LOOP_BUDGET;
 use super::device::Device;
 use super::kernel::{Dispatch, Kernel};
+use super::{LOOP_BUDGET, TEAM};
 use crate::error::{Error, Result};
 
 const SPECIAL: [f32; 4] = [0.0, f32::INFINITY, f32::NAN, 1e30];
@@ -13,7 +13,7 @@ const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
 
 pub fn run(device: &Device) -> Result<()> {
     let operands = device.upload(&[SPECIAL, A, B, SPECIAL])?;
-    let results = device.buffer(16)?;
+    let results = device.buffer(20)?;
     let dispatch = Dispatch {
         kernel: Arc::new(Kernel::new("self test", &[include_str!("../../../shaders/self_test.wgsl")], 1)),
         params: vec![LOOP_BUDGET as u32],
@@ -21,7 +21,7 @@ pub fn run(device: &Device) -> Result<()> {
         writes: vec![&results],
         invocations: 1,
     };
-    match flaw(&device.run(&[dispatch], &[(&results, 16)])?[0]) {
+    match flaw(&device.run(&[dispatch], &[(&results, 20)])?[0]) {
         None => Ok(()),
         Some(flaw) => Err(Error::Device(format!(
             "{} would give wrong counts: {flaw}. Update its driver, or choose another with --device",
@@ -30,8 +30,22 @@ pub fn run(device: &Device) -> Result<()> {
     }
 }
 
+/// Whether a team of invocations can pass values among themselves, which is faster where it works but never needed.
+pub fn teams_can_share(device: &Device) -> Result<bool> {
+    const INVOCATIONS: usize = 128;
+    if device.info().lanes != Some(TEAM as u32) {
+        return Ok(false);
+    }
+    let source = include_str!("../../../shaders/self_test_team.wgsl");
+    let kernel = Arc::new(Kernel::new("team test", &[source], INVOCATIONS as u32).with("TEAM", TEAM as u32));
+    let results = device.buffer(INVOCATIONS)?;
+    let dispatch = Dispatch { kernel, params: vec![], reads: vec![], writes: vec![&results], invocations: INVOCATIONS };
+    let mirrored = (0..INVOCATIONS).map(|position| (position ^ (TEAM - 1)) as u32);
+    Ok(mirrored.eq(device.run(&[dispatch], &[(&results, INVOCATIONS)])?.concat()))
+}
+
 /// The words that a sound adapter writes, each four with what it means when they differ.
-fn expected() -> [([u32; 4], &'static str); 4] {
+fn expected() -> [([u32; 4], &'static str); 5] {
     let state = (0..LOOP_BUDGET).fold(0_u32, |state, _| state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
     let infinity = f32::INFINITY;
     [
@@ -39,6 +53,7 @@ fn expected() -> [([u32; 4], &'static str); 4] {
         ([infinity, infinity, -infinity, 0.0].map(f32::to_bits), "its arithmetic loses infinity"),
         (std::array::from_fn(|i| (A[i] * B[i] + A[i]).to_bits()), "it gets a known product wrong"),
         ([state, 0, 0, 0], "it ends long loops early"),
+        ([infinity, -infinity, 0.0, 1e30].map(f32::to_bits), "it does not compare infinity as IEEE does"),
     ]
 }
 
@@ -54,7 +69,7 @@ mod tests {
     fn each_wrong_answer_is_refused_with_its_reason() {
         let sound: Vec<u32> = expected().iter().flat_map(|(words, _)| *words).collect();
         assert_eq!(flaw(&sound), None);
-        for (word, reason) in [(1, "NaN"), (4, "infinity"), (10, "product"), (12, "loops")] {
+        for (word, reason) in [(1, "NaN"), (4, "infinity"), (10, "product"), (12, "loops"), (17, "compare")] {
             let mut results = sound.clone();
             results[word] ^= 1;
             assert!(flaw(&results).unwrap().contains(reason));

@@ -1,0 +1,111 @@
+// What the network kernels share: how a batch of trials is laid out, and how an invocation finds its data.
+//
+// A batch is some faulty copies of the network, each run on the same inputs. A *quad* is one copy on four consecutive
+// inputs, and every tensor is an array of vec4f that holds one element of a quad. Quads follow each other, a copy's
+// quads together. A *narrow* tensor holds only the channel that its copy's fault can have changed.
+//
+// Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
+
+struct Batch {
+    copies: u32,
+    // For each copy.
+    quads: u32,
+    inputs: u32,
+    // Always 0, but the compiler cannot know that.
+    zero: u32,
+}
+
+// Where an operand is. Its element `e` is at `dot(strides, position) + e`, in wrapping arithmetic, which covers golden,
+// wide, narrow and stored arrays alike. It is clipped as it is read: that saves ReLU a pass over memory.
+struct Source {
+    strides: vec4u,
+    low: f32,
+    high: f32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+// One for each copy in a batch of single faults. `x` is the fault's channel.
+@group(0) @binding(1) var<storage, read> hits: array<vec4u>;
+
+// A quad's verdict is a byte of these flags for each trial. A trial without LIVE was found to equal golden on the way,
+// and its other flags mean nothing.
+const LIVE = 1u;
+const JUDGED = 2u;
+const DIFFERS = 4u;
+const UNSAFE = 8u;
+const TOP1_CHANGED = 16u;
+const NON_FINITE = 32u;
+const CORRECT = 64u;
+const EACH_TRIAL = 0x01010101u;
+
+fn flag_where(flag: u32, condition: vec4<bool>) -> u32 {
+    return dot(select(vec4(0u), vec4(flag), condition), vec4(1u, 0x100u, 0x10000u, 0x1000000u));
+}
+
+// The quotient and the remainder, for operands below 2^30. CPUs have no vector instruction for integer division, so
+// this estimates in floating point, twice, and corrects by one.
+fn divide(n: u32, d: u32) -> vec2u {
+    let divisor = i32(d);
+    let inverse = 1.0 / f32(divisor);
+    var quotient = i32(f32(i32(n)) * inverse);
+    quotient += i32(floor(f32(i32(n) - quotient * divisor) * inverse));
+    let rest = i32(n) - quotient * divisor;
+    quotient += i32(rest >= divisor) - i32(rest < 0);
+    return vec2(u32(quotient), n - u32(quotient) * d);
+}
+
+// A quad's position: (the quad in the batch, the quad of inputs, the copy, the fault's channel if NARROW).
+fn position(copy: u32, input_quad: u32, batch: Batch) -> vec4u {
+    var channel = 0u;
+    if NARROW == 1u {
+        channel = hits[copy].x;
+    }
+    return vec4(copy * batch.quads + input_quad, input_quad, copy, channel);
+}
+
+// One invocation's share of a tensor: elements `first`, `first + step` and so on, of one quad.
+struct Share {
+    position: vec4u,
+    first: u32,
+    step: u32,
+    present: bool,
+}
+
+// Shares out `count` elements for each quad, SPAN to an invocation, with neighbours reading neighbouring elements.
+fn share(index: u32, count: u32, batch: Batch) -> Share {
+    let step = (count + SPAN - 1u) / SPAN;
+    let quad = divide(index, step);
+    let copy = divide(quad.x, batch.quads);
+    return Share(position(copy.x, copy.y, batch), quad.y, step, copy.x < batch.copies);
+}
+
+fn clip(x: vec4f, low: f32, high: f32) -> vec4f {
+    return select(min(max(x, vec4(low)), vec4(high)), x, is_nan(x));
+}
+
+// Hides where `x` came from, so that fused operations round exactly as they do apart, in the golden pass.
+fn opaque(x: vec4f, batch: Batch) -> vec4f {
+    return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4(batch.zero));
+}
+
+// Integers in the order of the floats, with both zeros equal and NaN above everything.
+fn rank(x: vec4f) -> vec4i {
+    let size = vec4i(magnitude(x));
+    return select(select(size, -size, bitcast<vec4i>(x) < vec4(0)), vec4(i32(NAN_BITS)), is_nan(x));
+}
+
+// The geometry of a sliding window. Each pair is (rows, columns).
+struct Window {
+    input: vec2u,
+    output: vec2u,
+    size: vec2u,
+    stride: vec2u,
+    dilation: vec2u,
+    pad: vec2u,
+}
+
+// Where the window of an output pixel starts. Above or left of the input it wraps, so `< input` tests both sides.
+fn corner(window: Window, pixel: u32) -> vec2u {
+    return divide(pixel, window.output.y) * window.stride - window.pad;
+}
+

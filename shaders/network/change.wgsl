@@ -1,0 +1,39 @@
+// A narrow tensor's difference from golden, for an update. Marks each trial with any difference as LIVE.
+
+struct Params {
+    batch: Batch,
+    faulty: Source,
+    count: u32,
+    elements: u32,
+}
+
+@group(0) @binding(2) var<storage, read> faulty: array<vec4f>;
+@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), p.count, p.batch);
+    let at = mine.position;
+    if !mine.present {
+        return;
+    }
+    var changed = vec4(false);
+    var e = mine.first;
+    loop {
+        let x = clip(faulty[at.x * p.count + e], p.faulty.low, p.faulty.high);
+        let was = golden[at.y * p.elements + at.w * p.count + e];
+        let equal = same(x, was);
+        output[at.x * p.count + e] = select(x - was, vec4(0.0), equal);
+        changed |= !equal;
+        continuing {
+            e += mine.step;
+            break if e >= p.count;
+        }
+    }
+    if any(changed) {
+        atomicOr(&verdicts[at.x], flag_where(LIVE, changed));
+    }
+}

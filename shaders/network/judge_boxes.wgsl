@@ -1,0 +1,55 @@
+// A detector's verdicts. One invocation holds one golden detection, or the lack of one, against its trial's.
+// `expected` has `rounds` detections for each input, and `found` for each trial. Needs boxes.wgsl.
+
+@group(0) @binding(4) var<storage, read> found: array<Detection>;
+@group(0) @binding(5) var<storage, read> expected: array<Detection>;
+@group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
+
+fn place_of(detection: Detection) -> vec4f {
+    return vec4(detection.centre, detection.size);
+}
+
+fn label_of(detection: Detection) -> u32 {
+    return select(detection.label, NONE, detection.confidence == 0.0);
+}
+
+fn stays_within(before: Detection, after: Detection, allowed: f32) -> bool {
+    let moved = abs(place_of(after) - place_of(before));
+    return label_of(before) == label_of(after)
+        && abs(after.confidence - before.confidence) <= allowed * before.confidence
+        && all((moved <= allowed * abs(before.size.xyxy)) & !is_nan(moved));
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let split = divide(invocation(group, local), p.rounds);
+    let trial = split.x;
+    let is_top = split.y == 0u;
+    if trial >= 4u * p.batch.copies * p.batch.quads {
+        return;
+    }
+    let first_expected = divide(trial, 4u * p.batch.quads).y * p.rounds;
+    let before = expected[first_expected + split.y];
+    let after = found[trial * p.rounds + split.y];
+
+    // The lack of a detection counts as a label too, so a changed number shows as a changed set of labels.
+    var surplus = 0;
+    var matched = false;
+    for (var round = 0u; round < p.rounds; round++) {
+        let other = found[trial * p.rounds + round];
+        surplus += i32(label_of(other) == label_of(before));
+        surplus -= i32(label_of(expected[first_expected + round]) == label_of(before));
+        matched = matched || stays_within(before, other, p.safe_within);
+    }
+    let equal = before.label == after.label && before.confidence == after.confidence
+        && all(same(place_of(before), place_of(after)));
+    let strays = (is_top && !stays_within(before, after, p.safe_within)) || (p.all_boxes == 1u && !matched);
+    let flags = select(0u, JUDGED, is_top)
+        | select(DIFFERS, 0u, equal)
+        | select(0u, UNSAFE, surplus != 0 || strays)
+        | select(0u, TOP1_CHANGED, is_top && label_of(before) != label_of(after));
+    if flags != 0u {
+        atomicOr(&verdicts[trial / 4u], flags << (8u * (trial % 4u)));
+    }
+}

@@ -1,0 +1,83 @@
+// A classifier's verdicts. One invocation reads scores `first..end` of a quad. If there are more than one invocation may
+// loop over, it takes up `carried` (RESUME) or leaves it to the next dispatch (not LAST).
+
+struct Params {
+    batch: Batch,
+    scores: Source,
+    elements: u32,
+    first: u32,
+    end: u32,
+    safe_within: f32,
+}
+
+// For a quad of inputs. `sum` is the reciprocal of the golden confidence.
+struct Expected {
+    top: vec4u,
+    label: vec4u,
+    sum: vec4f,
+}
+
+// What is known of the scores so far. `sum` adds up exp(score - best).
+struct Progress {
+    best: vec4f,
+    top: vec4u,
+    sum: vec4f,
+    flags: vec4u,
+}
+
+@group(0) @binding(2) var<storage, read> scores: array<vec4f>;
+@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(4) var<storage, read> expected: array<Expected>;
+@group(0) @binding(5) var<storage, read_write> carried: array<Progress>;
+@group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), 1u, p.batch);
+    let at = mine.position;
+    let first_score = dot(p.scores.strides, at);
+    if !mine.present {
+        return;
+    }
+    var verdict = verdicts[at.x];
+    if verdict != 0u {
+        var so_far: Progress;
+        if RESUME == 1u {
+            so_far = carried[at.x];
+        }
+        var e = p.first;
+        loop {
+            let score = clip(scores[first_score + e], p.scores.low, p.scores.high);
+            so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, golden[at.y * p.elements + e]));
+            so_far.flags |= select(vec4(NON_FINITE), vec4(0u), is_finite(score));
+            // NumPy's argmax: the first NaN wins, then the lowest index among ties.
+            let better = (rank(score) > rank(so_far.best)) | vec4(e == 0u);
+            let ratio = exp(-min(abs(score - so_far.best), vec4(80.0)));
+            so_far.sum = select(so_far.sum + ratio, fma(so_far.sum, ratio, vec4(1.0)), better);
+            so_far.best = select(so_far.best, score, better);
+            so_far.top = select(so_far.top, vec4(e), better);
+            continuing {
+                e++;
+                break if e >= p.end;
+            }
+        }
+        if LAST == 0u {
+            carried[at.x] = so_far;
+            return;
+        }
+        let wanted = expected[at.y];
+        let differs = (so_far.flags & vec4(DIFFERS)) != vec4(0u);
+        let non_finite = (so_far.flags & vec4(NON_FINITE)) != vec4(0u);
+        let changed = so_far.top != wanted.top;
+        let moved = abs(wanted.sum - so_far.sum) > p.safe_within * so_far.sum;
+        verdict |= flag_where(DIFFERS, differs)
+            | flag_where(NON_FINITE, non_finite)
+            | flag_where(TOP1_CHANGED, changed)
+            | flag_where(UNSAFE, differs & (non_finite | changed | moved))
+            | flag_where(CORRECT, so_far.top == wanted.label);
+    }
+    if LAST == 1u {
+        verdicts[at.x] = verdict | (JUDGED * EACH_TRIAL);
+    }
+}

@@ -1,0 +1,124 @@
+// A convolution or a dense layer. An invocation sums CHANNELS output channels of one pixel of one quad, in registers.
+//
+// A *team* is TEAM invocations that use the same weights on different pixels or quads. `weights` holds, for each block
+// of CHANNELS outputs, a row for each product and then a row for the bias, which multiplies a one. The sums run through
+// the rows in order, so they do not depend on the tile, the batch or how the rows are split among dispatches.
+//
+// With START == FROM_GOLDEN this is an *update*: `input` is the change in one narrow channel, the rows are that
+// channel's, and the sums start from the golden output.
+//
+// Writes `output`, wide, for quads with a live trial. Needs one of the team_*.wgsl files.
+
+const FROM_ZERO = 0u;
+const FROM_GOLDEN = 1u;
+const FROM_OUTPUT = 2u;
+
+struct Params {
+    batch: Batch,
+    input: Source,
+    weight_strides: vec4u,
+    window: Window,
+    // This dispatch sums rows `first_row..end_row` of the `products`. Row `bias_row` is the bias.
+    first_row: u32,
+    end_row: u32,
+    products: u32,
+    bias_row: u32,
+    // The vec4s in one block of `weights`.
+    block_size: u32,
+    first_block: u32,
+    blocks: u32,
+    group_blocks: u32,
+    group_outputs: u32,
+    // The elements of one group's input, and of the whole output.
+    group_input: u32,
+    elements: u32,
+    // Whether copies have weights of their own, and so cannot be in one team.
+    apart: u32,
+}
+
+@group(0) @binding(2) var<storage, read> input: array<vec4f>;
+@group(0) @binding(3) var<storage, read> weights: array<vec4f>;
+@group(0) @binding(4) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(5) var<storage, read> verdicts: array<u32>;
+@group(0) @binding(6) var<storage, read_write> output: array<vec4f>;
+
+const ROW_SIZE = CHANNELS / 4u;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let window = p.window;
+    let area = window.output.x * window.output.y;
+    let plane = window.input.x * window.input.y;
+
+    // Teams tile the columns (pixels of quads) of the whole batch, or of each copy if they are apart.
+    let member = local % TEAM;
+    let team = divide(invocation(group, local) / TEAM, p.blocks);
+    let columns = select(p.batch.copies, 1u, p.apart == 1u) * p.batch.quads * area;
+    let tile = divide(team.x, (columns + TEAM - 1u) / TEAM);
+    let column = divide(tile.y * TEAM + member, area);
+    let quad = divide(column.x, p.batch.quads);
+    let at = position(select(quad.x, tile.x, p.apart == 1u), quad.y, p.batch);
+    let inside = tile.y * TEAM + member < columns && tile.x < select(1u, p.batch.copies, p.apart == 1u);
+    let live = inside && verdicts[at.x] != 0u;
+
+    let block = divide(p.first_block + team.y, p.group_blocks);
+    let channels = min(CHANNELS, p.group_outputs - block.y * CHANNELS);
+    let first_output = (block.x * p.group_outputs + block.y * CHANNELS) * area + column.y;
+    let origin = corner(window, column.y);
+    let first_weight = dot(p.weight_strides, at) + team.y * p.block_size;
+    if !any_in_team(live) {
+        return;
+    }
+
+    var sums: array<vec4f, CHANNELS>;
+    if START != FROM_ZERO && live {
+        for (var c = 0u; c < CHANNELS; c++) {
+            if START == FROM_GOLDEN {
+                sums[c] = golden[at.y * p.elements + first_output + min(c, channels - 1u) * area];
+            } else {
+                sums[c] = output[at.x * p.elements + first_output + min(c, channels - 1u) * area];
+            }
+        }
+    }
+
+    let first_tap = divide(p.first_row, window.size.x * window.size.y);
+    var tap = divide(first_tap.y, window.size.y);
+    var first_input = dot(p.input.strides, at) + block.x * p.group_input + first_tap.x * plane;
+    var row = p.first_row;
+    loop {
+        var x: array<vec4f, STEP>;
+        for (var r = 0u; r < STEP; r++) {
+            let pixel = origin + tap * window.dilation;
+            x[r] = vec4(f32(row + r == p.bias_row));
+            if live && row + r < p.products && all(pixel < window.input) {
+                x[r] = clip(input[first_input + pixel.x * window.input.y + pixel.y], p.input.low, p.input.high);
+            }
+            let next_line = tap.y + 1u == window.size.y;
+            let next_plane = next_line && tap.x + 1u == window.size.x;
+            tap = vec2(select(tap.x + u32(next_line), 0u, next_plane), select(tap.y + 1u, 0u, next_line));
+            first_input += select(0u, plane, next_plane);
+        }
+        var rows = fetch_rows(first_weight + row * ROW_SIZE, member);
+        for (var c = 0u; c < ROW_SIZE; c++) {
+            for (var r = 0u; r < STEP; r++) {
+                let w = weight(&rows, r * ROW_SIZE + c);
+                sums[4u * c] = fma(x[r], w.xxxx, sums[4u * c]);
+                sums[4u * c + 1u] = fma(x[r], w.yyyy, sums[4u * c + 1u]);
+                sums[4u * c + 2u] = fma(x[r], w.zzzz, sums[4u * c + 2u]);
+                sums[4u * c + 3u] = fma(x[r], w.wwww, sums[4u * c + 3u]);
+            }
+        }
+        continuing {
+            row += STEP;
+            break if row >= p.end_row;
+        }
+    }
+
+    for (var c = 0u; c < CHANNELS; c++) {
+        if live && c < channels {
+            output[at.x * p.elements + first_output + c * area] = sums[c];
+        }
+    }
+}
+

@@ -1,0 +1,23 @@
+// Applies the host's masks to the copies of an array, in place. Needs formats.wgsl.
+//
+// A patch is (word, and, or, xor), and no two have the same word. `batch.copies` is the number of patches.
+
+struct Params {
+    batch: Batch,
+    codec: Codec,
+    elements: u32,
+}
+
+@group(0) @binding(3) var<storage, read> patches: array<vec4u>;
+@group(0) @binding(4) var<storage, read_write> words: array<u32>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let index = invocation(group, local);
+    if index < p.batch.copies {
+        let change = patches[index];
+        let element = divide(change.x / 4u, p.elements).y;
+        words[change.x] = through_storage(words[change.x], change.yzw, element, p.codec);
+    }
+}

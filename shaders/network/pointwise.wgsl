@@ -1,0 +1,68 @@
+// A chain of operations on single elements, wide or narrow, in one pass over memory: read `a`, then batch norm if NORM,
+// then a function of two elements if BINARY (with `b` first if SWAPPED), then a function of one if UNARY.
+//
+// An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
+// `norms` holds (mean, scale / deviation, shift) for each channel. Needs functions.wgsl.
+
+struct Params {
+    batch: Batch,
+    a: Source,
+    b: Source,
+    norm_strides: vec4u,
+    count: u32,
+    // What `a` is where its table has no element.
+    fill: f32,
+    norm_channels: u32,
+    norm_run: u32,
+    unary_first: f32,
+    unary_second: f32,
+}
+
+@group(0) @binding(2) var<storage, read> a: array<vec4f>;
+@group(0) @binding(3) var<storage, read> a_table: array<u32>;
+@group(0) @binding(4) var<storage, read> b: array<vec4f>;
+@group(0) @binding(5) var<storage, read> b_table: array<u32>;
+@group(0) @binding(6) var<storage, read> norms: array<vec4f>;
+@group(0) @binding(7) var<storage, read_write> output: array<vec4f>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), p.count, p.batch);
+    let at = mine.position;
+    let first_a = dot(p.a.strides, at);
+    let first_b = dot(p.b.strides, at);
+    let first_norm = dot(p.norm_strides, at);
+    if !mine.present {
+        return;
+    }
+    var e = mine.first;
+    loop {
+        let element = at.w * p.count + e;
+        var x = vec4(p.fill);
+        var source = element;
+        if A_TABLE == 1u {
+            source = a_table[element];
+        }
+        if A_TABLE == 0u || source != NONE {
+            x = opaque(clip(a[first_a + source], p.a.low, p.a.high), p.batch);
+        }
+        if NORM == 1u {
+            let norm = norms[first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y];
+            x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
+        }
+        if BINARY != 0u {
+            source = element;
+            if B_TABLE == 1u {
+                source = b_table[element];
+            }
+            let y = clip(b[first_b + source], p.b.low, p.b.high);
+            x = opaque(binary(select(x, y, SWAPPED == 1u), select(y, x, SWAPPED == 1u), p.batch), p.batch);
+        }
+        output[at.x * p.count + e] = unary(x, p.unary_first, p.unary_second, p.batch);
+        continuing {
+            e += mine.step;
+            break if e >= p.count;
+        }
+    }
+}

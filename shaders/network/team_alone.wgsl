@@ -1,0 +1,16 @@
+// How linear.wgsl gets STEP rows of weights when each invocation loads them for itself. A GPU's cache serves the same
+// address to a whole team at once.
+
+alias Rows = u32;
+
+fn any_in_team(condition: bool) -> bool {
+    return condition;
+}
+
+fn fetch_rows(first: u32, member: u32) -> Rows {
+    return first;
+}
+
+fn weight(rows: ptr<function, Rows>, index: u32) -> vec4f {
+    return weights[*rows + index];
+}

@@ -1,0 +1,22 @@
+// How linear.wgsl gets STEP rows of weights when a team is one subgroup: each member loads its part and shuffles it to
+// the others. Mesa's software adapter loads lane by lane, but shuffles in one instruction.
+
+const PARTS = (STEP * ROW_SIZE + TEAM - 1u) / TEAM;
+
+alias Rows = array<vec4f, PARTS>;
+
+fn any_in_team(condition: bool) -> bool {
+    return subgroupAny(condition);
+}
+
+fn fetch_rows(first: u32, member: u32) -> Rows {
+    var rows: Rows;
+    for (var part = 0u; part < PARTS; part++) {
+        rows[part] = weights[first + min(part * TEAM + member, STEP * ROW_SIZE - 1u)];
+    }
+    return rows;
+}
+
+fn weight(rows: ptr<function, Rows>, index: u32) -> vec4f {
+    return subgroupShuffle((*rows)[index / TEAM], index % TEAM);
+}

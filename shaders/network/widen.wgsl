@@ -1,0 +1,36 @@
+// Makes a narrow tensor wide: its own channel, and golden everywhere else.
+
+struct Params {
+    batch: Batch,
+    narrow_count: u32,
+    elements: u32,
+}
+
+@group(0) @binding(2) var<storage, read> narrow: array<vec4f>;
+@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), p.elements, p.batch);
+    let at = mine.position;
+    if !mine.present {
+        return;
+    }
+    var e = mine.first;
+    loop {
+        let in_channel = e - at.w * p.narrow_count;
+        var x: vec4f;
+        if in_channel < p.narrow_count {
+            x = narrow[at.x * p.narrow_count + in_channel];
+        } else {
+            x = golden[at.y * p.elements + e];
+        }
+        output[at.x * p.elements + e] = x;
+        continuing {
+            e += mine.step;
+            break if e >= p.elements;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The constant arrays that kernels read, made from the network on the host.
+
+use super::graph::Graph;
+use super::tiling::{Tiling, is_depthwise};
+use crate::engine::gpu::Profile;
+use crate::model::network::{Network, Node, Operand, ValueId};
+use crate::model::op::{Linear, Norm, Op};
+use crate::model::tensor::View;
+use crate::number::Codec;
+
+/// Names an array. `node` is a position in the network's nodes, and `operand` in that node's operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Array {
+    /// One part of a layer's weights and bias; see [`Tiling`].
+    Weights { node: usize, part: usize },
+    /// A depthwise layer's taps and then bias for each channel, four times each.
+    Taps { node: usize },
+    /// A batch norm's [`norm_entry`] for each channel.
+    Norms { node: usize },
+    /// A stored operand's elements, four times each.
+    Operand { node: usize, operand: usize },
+    /// The operand's element for each element of the output.
+    Table { node: usize, operand: usize },
+    /// The rows that `formats.wgsl` needs for a value stored as int8.
+    Steps(ValueId),
+    /// The `Anchor`s of `boxes.wgsl`.
+    Anchors,
+}
+
+impl Array {
+    /// The arrays that hold the stored operands of `node`, with the words in each.
+    pub fn of_node(network: &Network, node: usize, profile: &Profile) -> Vec<(Self, usize)> {
+        let Node { op, operands, .. } = &network.nodes[node];
+        match op {
+            Op::Linear(linear) if is_depthwise(linear) => {
+                vec![(Self::Taps { node }, 4 * linear.outputs * (linear.depth() + 1))]
+            }
+            Op::Linear(linear) => {
+                let tiling = Tiling::new(linear, profile);
+                let words = |part| tiling.blocks(part).len() * tiling.block_words();
+                (0..tiling.parts()).map(|part| (Self::Weights { node, part }, words(part))).collect()
+            }
+            Op::Norm(_) => vec![(Self::Norms { node }, 4 * network.shape(&operands[0])[1])],
+            _ => (operands.iter().enumerate())
+                .filter_map(|(operand, source)| match source {
+                    Operand::Stored(view) => Some((Self::Operand { node, operand }, 4 * view.elements())),
+                    Operand::Value(_) => None,
+                })
+                .collect(),
+        }
+    }
+
+    /// The golden array.
+    pub fn build(self, graph: &Graph, profile: &Profile) -> Vec<u32> {
+        let network = &graph.network;
+        self.build_from(network, profile, &|view| view.arrange(network.tensor(view.tensor).values()))
+    }
+
+    /// The array when each view holds `values` of it.
+    pub fn build_from(self, network: &Network, profile: &Profile, values: &dyn Fn(&View) -> Vec<f32>) -> Vec<u32> {
+        let stored = |node: usize| network.nodes[node].views().map(values).collect::<Vec<_>>();
+        let four_times = |values: Vec<f32>| values.into_iter().flat_map(|value| [value.to_bits(); 4]).collect();
+        match (self, self.op(network)) {
+            (Self::Weights { node, part }, Some(Op::Linear(linear))) => {
+                pack_weights(linear, &Tiling::new(linear, profile), part, &stored(node))
+            }
+            (Self::Taps { node }, Some(Op::Linear(linear))) => {
+                let stored = stored(node);
+                four_times((0..linear.outputs).flat_map(|output| rows_of(linear, &stored, output)).collect())
+            }
+            (Self::Norms { node }, Some(Op::Norm(norm))) => {
+                let stored = stored(node);
+                let entry = |channel: usize| norm_entry(norm, std::array::from_fn(|which| stored[which][channel]));
+                (0..stored[0].len()).flat_map(entry).map(f32::to_bits).collect()
+            }
+            (Self::Operand { node, operand }, _) => match &network.nodes[node].operands[operand] {
+                Operand::Stored(view) => four_times(values(view)),
+                Operand::Value(_) => unreachable!("{self:?} is not stored"),
+            },
+            (Self::Table { node, operand }, _) => table(network, &network.nodes[node], operand),
+            (Self::Steps(value), _) => step_rows(network.codec(value)),
+            (Self::Anchors, _) => anchors(network),
+            _ => unreachable!("{self:?} does not suit its node"),
+        }
+    }
+
+    fn op(self, network: &Network) -> Option<&Op> {
+        match self {
+            Self::Weights { node, .. } | Self::Taps { node } | Self::Norms { node } => Some(&network.nodes[node].op),
+            _ => None,
+        }
+    }
+}
+
+/// An output channel's weights and then its bias, from the layer's kernel and perhaps bias.
+fn rows_of(linear: &Linear, stored: &[Vec<f32>], output: usize) -> impl Iterator<Item = f32> {
+    let weights = &stored[0][output * linear.depth()..][..linear.depth()];
+    weights.iter().copied().chain([stored.get(1).map_or(0.0, |bias| bias[output])])
+}
+
+fn pack_weights(linear: &Linear, tiling: &Tiling, part: usize, stored: &[Vec<f32>]) -> Vec<u32> {
+    let mut words = vec![0; tiling.blocks(part).len() * tiling.block_words()];
+    for output in 0..linear.outputs {
+        let (holder, first) = tiling.locate(output);
+        if holder == part {
+            for (word, value) in words[first..].iter_mut().step_by(tiling.channels).zip(rows_of(linear, stored, output))
+            {
+                *word = value.to_bits();
+            }
+        }
+    }
+    words
+}
+
+/// What `pointwise.wgsl` needs of one channel of a batch norm.
+pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32; 4] {
+    [mean, scale / ((variance + norm.inside).sqrt() + norm.outside), shift, 0.0]
+}
+
+/// The element of an operand that each element of the node's output reads.
+pub fn table(network: &Network, node: &Node, operand: usize) -> Vec<u32> {
+    if let Op::Gather { sources, .. } = &node.op {
+        return sources.clone();
+    }
+    let lengths = network.shape(&node.operands[operand]).iter().rev().copied().chain(std::iter::repeat(1));
+    let (mut table, mut stride) = (vec![0], 1);
+    for (&wanted, length) in network.value(node.output).shape.iter().rev().zip(lengths) {
+        let step = if length == 1 { 0 } else { stride };
+        table = (0..wanted as u32).flat_map(|at| table.iter().map(move |inner| inner + at * step)).collect();
+        stride *= length as u32;
+    }
+    table
+}
+
+/// Each step, then the least magnitude that is stored as 1, 2 ... 128 units. They are found by bisection on the host's
+/// own encoder, so the device rounds exactly as it does.
+fn step_rows(codec: &Codec) -> Vec<u32> {
+    let row = |(position, step): (usize, &f32)| {
+        let units = move |bits| (codec.encode(position * codec.run, -f32::from_bits(bits)) as i8).unsigned_abs();
+        let least = move |wanted| {
+            let (mut below, mut reached) = (0, f32::INFINITY.to_bits());
+            while reached - below > 1 {
+                let middle = below + (reached - below) / 2;
+                *(if units(middle) >= wanted { &mut reached } else { &mut below }) = middle;
+            }
+            reached
+        };
+        [step.to_bits()].into_iter().chain((1..=128).map(least))
+    };
+    codec.steps.iter().enumerate().flat_map(row).collect()
+}
+
+fn anchors(network: &Network) -> Vec<u32> {
+    let mut words = Vec::new();
+    for head in &network.heads {
+        let before: usize = network.outputs[..head.output].iter().map(|&output| network.value(output).elements()).sum();
+        let style = u32::from(head.has_objectness) | u32::from(head.logits) << 1 | u32::from(head.log_sizes) << 2;
+        for anchor in &head.anchors {
+            words.extend([anchor.origin, anchor.step, anchor.size].as_flattened().iter().map(|value| value.to_bits()));
+            words.extend([before as u32 + anchor.at, head.field_stride as u32, head.classes as u32, style]);
+        }
+    }
+    words
+}

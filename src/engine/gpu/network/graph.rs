@@ -1,0 +1,62 @@
+//! A network as the planner wants it: with one output, and with its reshapes seen through.
+
+use std::sync::Arc;
+
+use crate::model::network::{Network, Node, Operand, Value, ValueId};
+use crate::model::op::Op;
+
+pub struct Graph {
+    pub network: Arc<Network>,
+    /// All of the network's outputs, joined in order.
+    pub output: ValueId,
+    /// For each value, the one whose buffer it is in: itself, unless it is a reshape.
+    roots: Vec<ValueId>,
+}
+
+impl Graph {
+    pub fn new(mut network: Arc<Network>) -> Self {
+        let output = match network.outputs[..] {
+            [only] => only,
+            _ => join_outputs(Arc::make_mut(&mut network)),
+        };
+        let mut roots: Vec<ValueId> = (0..network.values.len()).map(ValueId).collect();
+        for node in network.nodes.iter().filter(|node| node.op == Op::Reshape) {
+            for input in node.inputs() {
+                roots[node.output.0] = roots[input.0];
+            }
+        }
+        Self { network, output, roots }
+    }
+
+    pub fn root(&self, value: ValueId) -> ValueId {
+        self.roots[value.0]
+    }
+
+    /// The values that have a buffer of their own.
+    pub fn roots(&self) -> impl Iterator<Item = ValueId> {
+        self.roots.iter().enumerate().filter(|(index, root)| root.0 == *index).map(|(_, root)| *root)
+    }
+
+    pub fn elements(&self, value: ValueId) -> usize {
+        self.network.value(value).elements()
+    }
+
+    /// The multiply-adds of one golden inference.
+    pub fn work(&self) -> u64 {
+        self.network.nodes.iter().map(|node| self.network.work(node)).sum()
+    }
+}
+
+fn join_outputs(network: &mut Network) -> ValueId {
+    let outputs = network.outputs.clone();
+    let sizes: Vec<usize> = outputs.iter().map(|&output| network.value(output).elements()).collect();
+    let mut append = |op, operands: Vec<ValueId>, elements| {
+        let output = ValueId(network.values.len());
+        network.values.push(Value { name: String::new(), shape: vec![elements], layer_output: false });
+        let operands = operands.into_iter().map(Operand::Value).collect();
+        network.nodes.push(Node { name: "outputs".into(), op, operands, output });
+        output
+    };
+    let flat = outputs.iter().zip(&sizes).map(|(&output, &size)| append(Op::Reshape, vec![output], size)).collect();
+    append(Op::Concat { axis: 0 }, flat, sizes.iter().sum())
+}

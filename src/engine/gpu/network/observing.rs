@@ -1,0 +1,78 @@
+//! The job that adds up the device's records for the observers.
+
+use std::ops::Range;
+
+use super::counting::{Masks, miscount};
+use super::golden::trial_of;
+use super::graph::Graph;
+use super::plan::MOMENTS_WORDS;
+use super::runner::Job;
+use super::workspace::Load;
+use crate::engine::Sighting;
+use crate::error::Result;
+use crate::model::network::ValueId;
+use crate::observe::{Comparison, Moments};
+
+pub struct Observing<'a, 'sink> {
+    pub graph: &'a Graph,
+    pub masks: Masks<'a>,
+    pub values: &'a [ValueId],
+    pub sink: Option<&'sink mut dyn FnMut(Sighting<'_>)>,
+    /// One for each value.
+    pub comparisons: Vec<Comparison>,
+}
+
+impl Job for Observing<'_, '_> {
+    fn copies(&self) -> usize {
+        self.masks.corruptions.len()
+    }
+
+    fn one_input_at_a_time(&self) -> bool {
+        self.masks.redraws_stored()
+    }
+
+    fn load(&mut self, copies: Range<usize>, inputs: &Range<usize>) -> Load {
+        self.masks.load(copies, inputs)
+    }
+
+    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()> {
+        let per_value = if self.sink.is_some() { 3 } else { 1 };
+        for ((&value, total), results) in self.values.iter().zip(&mut self.comparisons).zip(results.chunks(per_value)) {
+            let elements = self.graph.elements(value);
+            let mut batch = Comparison::default();
+            results[0].as_chunks().0.iter().for_each(|record| batch.merge(&comparison_of(record)));
+            if batch.faulty.finite + batch.faulty.non_finite != (copies.len() * inputs.len() * elements) as u64 {
+                return Err(miscount());
+            }
+            total.merge(&batch);
+            let Some(sink) = &mut self.sink else { continue };
+            for (offset, input) in inputs.clone().enumerate() {
+                let golden = trial_of(&results[2], elements, offset);
+                for (position, copy) in copies.clone().enumerate() {
+                    let faulty = trial_of(&results[1], elements, position * inputs.len().next_multiple_of(4) + offset);
+                    sink(Sighting { value, copy, input, golden: &golden, faulty: &faulty });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a `Record` of `moments.wgsl`.
+fn comparison_of(record: &[u32; MOMENTS_WORDS]) -> Comparison {
+    let (sums, equal) = record.as_chunks();
+    let (golden, faulty, error) = (moments_of(&sums[0], 1.0), moments_of(&sums[1], 1.0), moments_of(&sums[2], 2.0));
+    Comparison { golden, faulty, error, equal: equal[0].into() }
+}
+
+/// Reads `Sums` of values that were divided by `factor`.
+fn moments_of(&[finite, non_finite, min, max, exponent, abs, squares]: &[u32; 7], factor: f64) -> Moments {
+    let empty = Moments { non_finite: non_finite.into(), ..Moments::default() };
+    if finite == 0 {
+        return empty;
+    }
+    let [min, max, abs, squares] = [min, max, abs, squares].map(|bits| f64::from(f32::from_bits(bits)));
+    let unit = factor * 2_f64.powi(exponent as i32 - 127);
+    let (min, max) = (min * factor, max * factor);
+    Moments { finite: finite.into(), min, max, sum_abs: abs * unit, sum_squares: squares * unit * unit, ..empty }
+}

@@ -1,0 +1,155 @@
+//! How a plan ends: outcomes are decided and counted, or tensors are summed up for the observers.
+
+use super::operand::{Held, Reach};
+use super::planner::{Planner, shader};
+use super::step::Extent;
+use super::{Size, Slot, Step};
+use crate::engine::gpu::Kernel;
+use crate::engine::gpu::network::arrays::Array;
+use crate::model::network::ValueId;
+use crate::outcome::{Detection, Rule, Task};
+
+/// The counters in a row of `count.wgsl`.
+pub const COUNTER_ROW: usize = 8;
+/// The words of a `Detection` in `boxes.wgsl`.
+pub const DETECTION_WORDS: usize = 6;
+/// The words of a `Record` in `moments.wgsl`.
+pub const MOMENTS_WORDS: usize = 22;
+/// The copies whose verdicts one invocation adds up before it touches a shared counter. A byte must hold their count.
+const COUNT_RUN: usize = 255;
+/// The elements in one record of `moments.wgsl`: few enough for sums in f32 to be good to six digits.
+const MOMENTS_SPAN: usize = 256;
+
+#[derive(Clone, Copy)]
+pub enum Finish<'a> {
+    /// No results.
+    Nothing,
+    /// The results are the counter rows of each copy, then of each input. Only detectors have `rounds`.
+    Count { rule: Rule, rounds: usize },
+    /// The result is `rounds` detections for each trial.
+    Detect { rounds: usize },
+    /// The results are each value's records, followed if `whole` by the value itself, faulty and then golden.
+    Observe { values: &'a [ValueId], whole: bool },
+}
+
+impl Planner<'_> {
+    pub fn finish(&mut self, finish: Finish<'_>) -> Vec<(Slot, Size)> {
+        match finish {
+            Finish::Nothing => Vec::new(),
+            Finish::Count { rule, rounds } => {
+                let outputs = self.held_for(self.graph.output, false);
+                match rule.task {
+                    Task::Classification => self.judge_scores(outputs, rule),
+                    Task::Values => self.judge_values(outputs, false),
+                    Task::Detection => self.judge_boxes(outputs, rule, rounds),
+                }
+                self.count()
+            }
+            Finish::Detect { rounds } => vec![self.detect(self.golden(self.graph.output), rounds)],
+            Finish::Observe { values, whole } => values.iter().flat_map(|&value| self.observe(value, whole)).collect(),
+        }
+    }
+
+    fn judge_scores(&mut self, scores: Held, rule: Rule) {
+        let (elements, loops) = (scores.elements, self.profile.limits.loops);
+        let carried = self.scratch(Size::per_quad(if elements > loops { 16 } else { 0 }));
+        for first in (0..elements).step_by(loops) {
+            let end = elements.min(first + loops);
+            let kernel = self.kernel("judge scores", &[shader!("judge_scores")], false);
+            let kernel = kernel.with("RESUME", (first > 0).into()).with("LAST", (end == elements).into());
+            let step = Step::new(kernel, Extent::PerQuad(1))
+                .words(scores.source())
+                .counts([elements, first, end])
+                .floats([rule.safe_within])
+                .buffers([scores.slot, self.golden(self.graph.output).slot, Slot::Expected], [carried, self.verdicts])
+                .costing(0, end - first);
+            self.push(step);
+        }
+    }
+
+    fn judge_values(&mut self, outputs: Held, finite_only: bool) {
+        let kernel = self.kernel("judge values", &[shader!("judge_values")], false);
+        let step = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
+        let step = step.words(outputs.source()).counts([outputs.elements]);
+        self.push(step.buffers([outputs.slot, self.golden(self.graph.output).slot, Slot::Expected], [self.verdicts]));
+    }
+
+    fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {
+        self.judge_values(outputs, true);
+        let (found, _) = self.detect(outputs, rounds);
+        let kernel = self.box_kernel("judge boxes", shader!("judge_boxes"));
+        let step = self.box_step(kernel, rounds, outputs, [rounds, 0]).floats([rule.safe_within]);
+        let reads = [Slot::Unused, Slot::Unused, found, Slot::Expected];
+        self.push(step.words([rule.all_boxes.into()]).buffers(reads, [self.verdicts]));
+    }
+
+    fn detect(&mut self, outputs: Held, rounds: usize) -> (Slot, Size) {
+        let [boxes, classes] = self.boxes_and_classes();
+        let (anchors, listed) = (Slot::Array(Array::Anchors), Size::per_quad(4 * rounds * DETECTION_WORDS));
+        let candidates = self.scratch(Size::per_quad(4 * boxes * (classes + 2)));
+        let (picks, found) = (self.scratch(Size::per_quad(4 * rounds * 2)), self.scratch(listed));
+        self.fill(picks, 0);
+        for round in 0..rounds {
+            let kernel = self.box_kernel("suppress", shader!("boxes_suppress")).with("FIRST", (round == 0).into());
+            let step = self.box_step(kernel, boxes, outputs, [rounds, round]);
+            self.push(step.buffers([outputs.slot, anchors], [candidates, picks]));
+            let step = self.box_step(self.box_kernel("pick", shader!("boxes_pick")), boxes, outputs, [rounds, round]);
+            self.push(step.buffers([Slot::Unused, Slot::Unused, candidates], [picks]));
+        }
+        let step = self.box_step(self.box_kernel("list boxes", shader!("boxes_list")), rounds, outputs, [rounds, 0]);
+        self.push(step.buffers([outputs.slot, anchors, picks], [found]));
+        (found, listed)
+    }
+
+    fn boxes_and_classes(&self) -> [usize; 2] {
+        let heads = || self.network.heads.iter();
+        [heads().map(|head| head.anchors.len()).sum(), heads().map(|head| head.classes).max().unwrap_or(1)]
+    }
+
+    fn box_kernel(&self, name: &'static str, source: &'static str) -> Kernel {
+        let pieces = [shader!("functions"), shader!("boxes"), source];
+        self.kernel(name, &pieces, false).with("UNARY", 0).with("BINARY", 0)
+    }
+
+    /// A step with `per_trial` invocations for each trial, and the parameters that every detection kernel reads.
+    fn box_step(&self, kernel: Kernel, per_trial: usize, outputs: Held, rounds_and_round: [usize; 2]) -> Step {
+        Step::new(kernel, Extent::PerQuad(4 * per_trial))
+            .words(outputs.source())
+            .counts(self.boxes_and_classes())
+            .counts(rounds_and_round)
+            .floats([Detection::THRESHOLD, Detection::OVERLAP])
+            .costing(0, 4 * per_trial)
+    }
+
+    fn count(&mut self) -> Vec<(Slot, Size)> {
+        let by_copy = Size { per_copy: COUNTER_ROW / 2, ..Size::default() };
+        let by_input = Size { per_input_quad: 4 * COUNTER_ROW, ..Size::default() };
+        let results = vec![(self.scratch(by_copy), by_copy), (self.scratch(by_input), by_input)];
+        self.fill(results[1].0, 0);
+        for (by_input, extent) in [(0, Extent::PerCopy(1)), (1, Extent::Runs(COUNT_RUN))] {
+            let kernel = self.kernel("count", &[shader!("count")], false);
+            let kernel = kernel.with("BY_INPUT", by_input as u32).with("RUN", COUNT_RUN as u32);
+            self.push(Step::new(kernel, extent).buffers([self.verdicts], [results[by_input].0]));
+        }
+        results
+    }
+
+    fn observe(&mut self, value: ValueId, whole: bool) -> Vec<(Slot, Size)> {
+        let (mut faulty, golden) = (self.held_for(value, false), self.golden(value));
+        let shares = golden.elements.div_ceil(MOMENTS_SPAN);
+        let size = Size::per_quad(shares * MOMENTS_WORDS);
+        let records = self.scratch(size);
+        let kernel = self.kernel_spanning("moments", &[shader!("moments")], false, MOMENTS_SPAN);
+        let step = Step::new(kernel, Extent::PerQuad(shares)).words(faulty.source()).counts([golden.elements]);
+        self.push(step.buffers([faulty.slot, golden.slot], [records]).costing(0, 4 * golden.elements));
+        if !whole {
+            return vec![(records, size)];
+        }
+        if faulty.reach == Reach::Golden {
+            faulty = self.temporary(golden.elements, false);
+            self.place(golden, faulty, [golden.elements, 0, 0]);
+        }
+        let for_inputs = Size { per_input_quad: 4 * golden.elements, ..Size::default() };
+        vec![(records, size), (faulty.slot, Size::per_quad(4 * golden.elements)), (golden.slot, for_inputs)]
+    }
+}

@@ -1,0 +1,73 @@
+//! Where a step finds what it reads.
+
+use super::Slot;
+
+/// No clip at all.
+pub const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
+
+/// Which elements a buffer holds, and for whom.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    /// All of them, for each quad of inputs: the tensor is *clean*.
+    Golden,
+    /// The fault's channel, of so many, for each quad.
+    Narrow { channels: usize },
+    /// All of them, for each quad.
+    Wide,
+    /// All of them, once.
+    Shared,
+    /// All of them, for each copy.
+    Copied,
+    /// The one element for the fault's channel, for each copy.
+    Payload,
+}
+
+/// A tensor or array in a buffer. Elements are vec4s.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Held {
+    pub slot: Slot,
+    pub reach: Reach,
+    /// Of the whole tensor.
+    pub elements: usize,
+    /// The bounds that a reader must clip the buffer's elements to.
+    pub clip: [f32; 2],
+}
+
+impl Held {
+    pub const UNUSED: Self = Self::new(Slot::Unused, Reach::Shared, 0);
+    pub const PAYLOAD: Self = Self::new(Slot::Payloads, Reach::Payload, 0);
+
+    pub const fn new(slot: Slot, reach: Reach, elements: usize) -> Self {
+        Self { slot, reach, elements, clip: UNCLIPPED }
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        matches!(self.reach, Reach::Narrow { .. })
+    }
+
+    /// The elements that the buffer holds for one quad.
+    pub fn count(&self) -> usize {
+        match self.reach {
+            Reach::Narrow { channels } => self.elements / channels,
+            _ => self.elements,
+        }
+    }
+
+    /// What each part of a quad's position adds to an element's address.
+    pub fn strides(&self) -> [u32; 4] {
+        let count = self.count() as u32;
+        match self.reach {
+            Reach::Golden => [0, count, 0, 0],
+            Reach::Narrow { .. } => [count, 0, 0, count.wrapping_neg()],
+            Reach::Wide => [count, 0, 0, 0],
+            Reach::Shared => [0; 4],
+            Reach::Copied => [0, 0, count, 0],
+            Reach::Payload => [0, 0, 1, 1_u32.wrapping_neg()],
+        }
+    }
+
+    /// The words of a `Source`.
+    pub fn source(&self) -> impl Iterator<Item = u32> + use<> {
+        self.strides().into_iter().chain(self.clip.map(f32::to_bits)).chain([0, 0])
+    }
+}

@@ -1,0 +1,163 @@
+//! One step of a plan, and how it becomes a dispatch once the batch's size is known.
+
+use std::sync::Arc;
+
+use crate::engine::gpu::network::arrays::Array;
+use crate::engine::gpu::network::patches::Target;
+use crate::engine::gpu::{Dispatch, Kernel, TEAM};
+use crate::model::network::ValueId;
+
+/// What a pass over one element in memory costs, in multiply-adds. It only sizes the first batches.
+const ELEMENT_WORK: u64 = 16;
+
+/// Some faulty copies on the same inputs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Batch {
+    pub copies: usize,
+    pub inputs: usize,
+}
+
+impl Batch {
+    /// The quads of inputs.
+    pub fn quads(self) -> usize {
+        self.inputs.div_ceil(4)
+    }
+}
+
+/// Names a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// Each copy's [`Hit::words`](crate::engine::gpu::network::site::Hit).
+    Hits,
+    /// Each copy's [`Hit::payload`](crate::engine::gpu::network::site::Hit).
+    Payloads,
+    Patches(Target),
+    /// What the judging kernel needs to know of the golden answers.
+    Expected,
+    Golden(ValueId),
+    Array(Array),
+    Scratch(usize),
+    /// For a binding that this variant of the kernel does not read.
+    Unused,
+}
+
+/// A number of words that grows with the batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size {
+    pub per_quad: usize,
+    pub per_copy: usize,
+    pub per_input_quad: usize,
+}
+
+impl Size {
+    pub fn per_quad(words: usize) -> Self {
+        Self { per_quad: words, ..Self::default() }
+    }
+
+    pub fn words(self, batch: Batch) -> usize {
+        (self.per_quad * batch.quads() + self.per_copy) * batch.copies + self.per_input_quad * batch.quads()
+    }
+
+    /// Whether both grow with the same things, so that a buffer for either is no larger than the larger alone.
+    pub(super) fn grows_like(self, other: Self) -> bool {
+        (self.per_quad > 0, self.per_copy > 0) == (other.per_quad > 0, other.per_copy > 0)
+    }
+
+    pub(super) fn max(self, other: Self) -> Self {
+        Self {
+            per_quad: self.per_quad.max(other.per_quad),
+            per_copy: self.per_copy.max(other.per_copy),
+            per_input_quad: self.per_input_quad.max(other.per_input_quad),
+        }
+    }
+}
+
+/// How many invocations a step takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    PerQuad(usize),
+    PerCopy(usize),
+    /// One for each four words.
+    Words(Size),
+    /// One for each quad of inputs and run of so many copies.
+    Runs(usize),
+    /// The teams of `linear.wgsl`.
+    Teams {
+        area: usize,
+        blocks: usize,
+        apart: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub kernel: Arc<Kernel>,
+    /// The kernel's `Params` after the `Batch`.
+    pub(super) params: Vec<u32>,
+    /// Those after `hits`.
+    pub reads: Vec<Slot>,
+    pub writes: Vec<Slot>,
+    pub(super) extent: Extent,
+    /// The multiply-adds in one trial.
+    pub products: u64,
+    /// The elements that one trial reads or writes, whichever are more.
+    pub elements: u64,
+}
+
+impl Step {
+    pub(super) fn new(kernel: Kernel, extent: Extent) -> Self {
+        let kernel = Arc::new(kernel);
+        Self { kernel, params: Vec::new(), reads: Vec::new(), writes: Vec::new(), extent, products: 0, elements: 1 }
+    }
+
+    /// Appends parameters.
+    pub(super) fn words(mut self, words: impl IntoIterator<Item = u32>) -> Self {
+        self.params.extend(words);
+        self
+    }
+
+    /// Appends parameters that count things.
+    pub(super) fn counts(self, counts: impl IntoIterator<Item = usize>) -> Self {
+        self.words(counts.into_iter().map(|count| count as u32))
+    }
+
+    pub(super) fn floats(self, floats: impl IntoIterator<Item = f32>) -> Self {
+        self.words(floats.into_iter().map(f32::to_bits))
+    }
+
+    pub(super) fn buffers<const R: usize, const W: usize>(self, reads: [Slot; R], writes: [Slot; W]) -> Self {
+        Self { reads: reads.into(), writes: writes.into(), ..self }
+    }
+
+    pub(super) fn costing(self, products: usize, elements: usize) -> Self {
+        Self { products: products as u64, elements: elements as u64, ..self }
+    }
+
+    /// The work of one copy on `quads` quads of inputs.
+    pub fn work(&self, quads: usize) -> u64 {
+        let trials = if matches!(self.extent, Extent::PerCopy(_)) { 4 } else { 4 * quads as u64 };
+        trials * (self.products + ELEMENT_WORK * self.elements)
+    }
+
+    pub fn dispatch(&self, batch: Batch) -> Dispatch<Slot> {
+        let (copies, quads) = (batch.copies, batch.quads());
+        let invocations = match self.extent {
+            Extent::PerQuad(count) => copies * quads * count,
+            Extent::PerCopy(count) => copies * count,
+            Extent::Words(size) => size.words(batch).div_ceil(4),
+            Extent::Runs(length) => copies.div_ceil(length) * quads,
+            Extent::Teams { area, blocks, apart: true } => copies * (quads * area).next_multiple_of(TEAM) * blocks,
+            Extent::Teams { area, blocks, apart: false } => (copies * quads * area).next_multiple_of(TEAM) * blocks,
+        };
+        Dispatch {
+            kernel: self.kernel.clone(),
+            params: [copies as u32, quads as u32, batch.inputs as u32, 0]
+                .into_iter()
+                .chain(self.params.clone())
+                .collect(),
+            reads: [Slot::Hits].into_iter().chain(self.reads.clone()).collect(),
+            writes: self.writes.clone(),
+            invocations,
+        }
+    }
+}

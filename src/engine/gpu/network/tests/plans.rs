@@ -1,0 +1,90 @@
+//! What can be checked of plans without a device.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+use super::super::graph::Graph;
+use super::super::plan::{Batch, Finish, Origin, Plan};
+use super::super::site::Site;
+use super::super::workload::papers_lenet;
+use super::random::{KINDS, case, places};
+use crate::engine::gpu::Profile;
+use crate::fault::Place;
+use crate::model::network::Network;
+use crate::model::tensor::{Role, TensorId};
+use crate::outcome::{Rule, Task};
+
+const COUNT: Finish<'_> =
+    Finish::Count { rule: Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false }, rounds: 0 };
+
+fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
+    let site = Site::find(network, place);
+    Plan::new(
+        &Graph::new(network.clone()),
+        profile,
+        site.as_ref().map_or(Origin::Masks(&[place]), Origin::Single),
+        COUNT,
+    )
+}
+
+fn lenet_plans(profile: &Profile) -> Vec<Plan> {
+    let network = Arc::new(papers_lenet());
+    let kernels = (0..network.tensors.len()).filter(|&id| network.tensors[id].role == Role::Weight);
+    kernels.map(|id| plan_for(&network, Place::Stored(TensorId(id)), profile)).collect()
+}
+
+#[test]
+fn a_fault_in_lenet_runs_only_what_it_can_reach() {
+    let plans = lenet_plans(&Profile::SOFTWARE);
+    let kernels = |plan: &Plan| {
+        plan.to_string().lines().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(kernels(&plans[0]), "fill inject pool change update pool linear linear judge scores fill count count");
+    assert_eq!(kernels(&plans[2]), "fill inject change update judge scores fill count count");
+    assert_eq!(kernels(&plans[3]), "fill inject widen judge scores fill count count");
+    let products: Vec<u64> = plans.iter().map(|plan| plan.steps.iter().map(|step| step.products).sum()).collect();
+    assert_eq!(products, [313_600 + 3_211_264 + 10_240, 50_176 + 10_240, 10, 0]);
+}
+
+#[test]
+fn the_hardware_profile_fills_a_gpu_without_spilling() {
+    let profile =
+        Profile { limits: super::Limits { binding: 1 << 28, ..Profile::HARDWARE.limits }, ..Profile::HARDWARE };
+    assert!(4 * profile.channels <= 64);
+    for plan in lenet_plans(&profile) {
+        let batch = Batch { copies: plan.most_copies(10, &profile), inputs: 37 };
+        let heaviest = plan.steps.iter().max_by_key(|step| step.work(10)).unwrap();
+        assert!(heaviest.dispatch(batch).invocations >= 100_000, "{plan}");
+        assert!(plan.steps.iter().flat_map(|step| step.dispatch(batch).grid()).all(|groups| groups <= 65_535));
+        let fetched: usize = plan.results.iter().map(|(_, size)| size.words(batch)).sum();
+        assert_eq!(fetched, 4 * batch.copies + 8 * 40, "only counters come back");
+    }
+}
+
+#[test]
+fn every_kernel_is_valid_wgsl_and_its_bindings_and_parameters_match_its_steps() {
+    let mut seen = HashSet::new();
+    for (seed, profile) in (0..KINDS as u64).zip(Profile::ALL.iter().cycle()) {
+        let network = case(seed).network;
+        for step in places(&network).into_iter().flat_map(|(place, ..)| plan_for(&network, place, profile).steps) {
+            if !seen.insert(step.kernel.clone()) {
+                continue;
+            }
+            let (source, dispatch) = (step.kernel.source(), step.dispatch(Batch { copies: 1, inputs: 1 }));
+            let module = naga::front::wgsl::parse_str(&source)
+                .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
+            let capabilities = if profile.share_weights { Capabilities::SUBGROUP } else { Capabilities::empty() };
+            Validator::new(ValidationFlags::all(), capabilities | Capabilities::default()).validate(&module).unwrap();
+
+            let globals: Vec<_> = module.global_variables.iter().map(|(_, global)| global).collect();
+            assert_eq!(globals.len(), 1 + dispatch.reads.len() + dispatch.writes.len(), "{:?}", step.kernel);
+            let params = globals.iter().find(|global| global.name.as_deref() == Some("params")).unwrap();
+            let naga::TypeInner::Struct { members, .. } = &module.types[params.ty].inner else { panic!("no struct") };
+            let last = members.last().unwrap();
+            let bytes = last.offset + module.types[last.ty].inner.size(module.to_ctx());
+            assert_eq!(bytes as usize, 4 * dispatch.params.len(), "{:?}", step.kernel);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Tile sizes and limits: the same kernels, cut to suit a kind of adapter.
+
+use std::str::FromStr;
+
+use super::{Device, LOOP_BUDGET};
+use crate::error::Error;
+
+/// How the network kernels are cut, and how much work and memory they may take at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Profile {
+    pub name: &'static str,
+    pub workgroup: u32,
+    /// The most output channels that one invocation of a layer sums, each for four trials. A multiple of 4.
+    pub channels: usize,
+    /// The elements that one invocation of the other kernels takes.
+    pub span: usize,
+    /// Whether a team of invocations loads each weight once and shuffles it round.
+    pub share_weights: bool,
+    pub limits: Limits,
+    pub shortcuts: Shortcuts,
+}
+
+/// Sizes are in 32-bit words, and work in multiply-adds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// One buffer.
+    pub binding: usize,
+    /// All the faulty tensors of a batch. One copy may take more.
+    pub scratch: usize,
+    /// The golden tensors that stay on the device. Others are computed again when needed.
+    pub golden: usize,
+    /// The golden pass over one chunk of inputs, which bounds the smallest submission.
+    pub chunk_work: u64,
+    /// The loop iterations of one invocation.
+    pub loops: usize,
+}
+
+/// Tests turn these off to force a fault down the long way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortcuts {
+    /// A fault that leaves the stored value as it is needs no work.
+    pub skip_unchanged: bool,
+    /// Only the faulted channel is computed, for as long as it is the only one that can differ.
+    pub narrow: bool,
+    /// A trial whose tensors equal golden again stops.
+    pub stop_early: bool,
+}
+
+const MEBIBYTE: usize = 1 << 18;
+const ALL_SHORTCUTS: Shortcuts = Shortcuts { skip_unchanged: true, narrow: true, stop_early: true };
+
+impl Profile {
+    /// For GPUs: 64 sums fit in a thread's registers, and batches are large enough to fill the card.
+    pub const HARDWARE: Self = Self {
+        name: "hardware",
+        workgroup: 128,
+        channels: 16,
+        span: 2,
+        share_weights: false,
+        limits: Limits {
+            binding: usize::MAX,
+            scratch: 1024 * MEBIBYTE,
+            golden: 2048 * MEBIBYTE,
+            chunk_work: 1 << 35,
+            loops: LOOP_BUDGET,
+        },
+        shortcuts: ALL_SHORTCUTS,
+    };
+
+    /// For adapters that run on the CPU, where loads cost far more than arithmetic and batches should stay in cache.
+    pub const SOFTWARE: Self = Self {
+        name: "software",
+        workgroup: 64,
+        channels: 32,
+        span: 16,
+        share_weights: true,
+        limits: Limits {
+            binding: usize::MAX,
+            scratch: 24 * MEBIBYTE,
+            golden: 1024 * MEBIBYTE,
+            chunk_work: 1 << 33,
+            loops: LOOP_BUDGET,
+        },
+        shortcuts: ALL_SHORTCUTS,
+    };
+
+    pub const ALL: [Self; 2] = [Self::HARDWARE, Self::SOFTWARE];
+
+    pub fn suited_to(device: &Device) -> Self {
+        if device.info().software { Self::SOFTWARE } else { Self::HARDWARE }
+    }
+
+    /// This profile, less whatever `device` cannot do.
+    pub fn fitted_to(mut self, device: &Device) -> Self {
+        self.share_weights &= device.teams_can_share();
+        self.limits.binding = self.limits.binding.min(device.binding_words());
+        self
+    }
+}
+
+impl FromStr for Profile {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|profile| profile.name == name).ok_or_else(|| {
+            let names = Self::ALL.map(|profile| profile.name).join(" and ");
+            Error::Usage(format!("there is no kernel profile {name:?}; the profiles are {names}"))
+        })
+    }
+}
