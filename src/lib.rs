@@ -16,6 +16,7 @@
 
 mod campaign;
 mod cli;
+mod code;
 #[cfg(test)]
 mod damage;
 mod dataset;
@@ -37,4 +38,5 @@ pub use campaign::run::{Outcomes, Rates};
 #[doc(hidden)]
 pub use cli::command_line;
 pub use error::{Error, Result};
+pub use observe::custom::{Observation, Observed, Observer, observe};
 pub use stats::Rate;

@@ -1,6 +1,6 @@
 //! How long work speaks to whoever started it, since the library itself never prints.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::engine::Watch;
 use crate::error::{Error, Result};
@@ -44,6 +44,15 @@ pub struct Progress {
     /// The share of the expected cost that is behind us.
     pub share: f64,
     pub left: Option<Duration>,
+}
+
+impl Progress {
+    /// Of units that all cost the same.
+    pub fn even(noun: &'static str, done: u64, total: u64, started: Instant) -> Self {
+        let (share, seconds) = (done as f64 / total as f64, started.elapsed().as_secs_f64());
+        let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / share).ok();
+        Self { noun, done, total, per_second: done as f64 / seconds, share, left }
+    }
 }
 
 /// Lets a monitor stop an engine's work, without showing its progress.

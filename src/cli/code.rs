@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::Exit;
 use super::console::{self, Console};
 use super::table::{count, table};
-use super::Exit;
 use crate::code::{self, Event, Request, Summary};
 use crate::error::Result;
 

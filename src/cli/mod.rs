@@ -1,10 +1,12 @@
 //! The command line: flags in, text out. Each command has a file, and no other code prints.
 
+mod code;
 mod completions;
 mod console;
 mod demo;
 mod inspect;
 mod merge;
+mod observe;
 mod outcomes;
 mod predict;
 mod run;
@@ -39,7 +41,9 @@ enum Command {
     Predict(Box<predict::Args>),
     Run(Box<run::Args>),
     Sweep(Box<sweep::Args>),
+    Observe(Box<observe::Args>),
     Merge(merge::Args),
+    Code(code::Args),
     Completions(completions::Args),
 }
 
@@ -51,7 +55,9 @@ impl Command {
             Self::Predict(args) => predict::execute(args),
             Self::Run(args) => run::execute(args),
             Self::Sweep(args) => sweep::execute(args),
+            Self::Observe(args) => observe::execute(args),
             Self::Merge(args) => merge::execute(args),
+            Self::Code(args) => code::execute(args),
             Self::Completions(args) => completions::execute(args),
         }
     }
@@ -106,7 +112,8 @@ fn add_campaign_file(arguments: &mut Vec<OsString>) -> Result<bool> {
     if let Some(path) = given.get_one::<PathBuf>("campaign") {
         arguments.splice(2..2, file::flags(path, command, given)?);
     }
-    Ok(arguments.iter().any(|argument| argument == "--out" || argument.as_encoded_bytes().starts_with(b"--out=")))
+    let is_out = |argument: &OsString| argument == "--out" || argument.as_encoded_bytes().starts_with(b"--out=");
+    Ok(command.get_arguments().any(|arg| arg.get_id() == "shard") && arguments.iter().any(is_out))
 }
 
 #[cfg(test)]

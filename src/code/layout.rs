@@ -118,9 +118,8 @@ impl Layout {
             end = (end + 1..end + len).find(|&inside| self.has(inside, ENTRY | TARGET)).unwrap_or(end + len);
         }
         // Filler that aligns nothing is code, which a table of jumps may lead to.
-        let has_purpose = |end| {
-            self.has(end, ENTRY | TARGET | FUNCTION_END) || program.locate(end).0.is_multiple_of(ALIGNMENT)
-        };
+        let has_purpose =
+            |end| self.has(end, ENTRY | TARGET | FUNCTION_END) || program.locate(end).0.is_multiple_of(ALIGNMENT);
         start..(start + 1..=end).rfind(|&end| has_purpose(end)).unwrap_or(start)
     }
 }

@@ -85,7 +85,8 @@ impl<'a> Paths<'a> {
             {
                 return Chances::certain(Event::Silent);
             }
-            let (mut ending, _) = self.follow(self.code.step(State { offset: start, stack_intact: true }, flipped), flip);
+            let (mut ending, _) =
+                self.follow(self.code.step(State { offset: start, stack_intact: true }, flipped), flip);
             ending.events.add(ending.lands_inside, &self.anywhere);
             // Rounding can carry a sum of parts just past 1.
             Chances(ending.events.0.map(|chance| chance.min(1.0)))
@@ -140,7 +141,8 @@ impl<'a> Paths<'a> {
                     walked += 1;
                     let step = self.code.step(to, self.code.decode(to.offset, flip));
                     ending.add(chance, marked, &step.ending);
-                    let onward = |edge: Edge| Edge { marked: marked || edge.marked, chance: chance * edge.chance, ..edge };
+                    let onward =
+                        |edge: Edge| Edge { marked: marked || edge.marked, chance: chance * edge.chance, ..edge };
                     edges.extend(step.edges.into_iter().flatten().map(onward));
                     widen(step.read);
                 }

@@ -54,7 +54,10 @@ impl Program {
     /// Reads an ELF file's bytes, or says what is wrong with them.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         if !bytes.starts_with(b"\x7fELF") {
-            return Err(format!("not an ELF file{}; give a linked ELF executable or shared library", looks_like(bytes)));
+            return Err(format!(
+                "not an ELF file{}; give a linked ELF executable or shared library",
+                looks_like(bytes)
+            ));
         }
         let file = object::File::parse(bytes).map_err(damaged)?;
         let adapter = adapter::for_machine(file.architecture()).ok_or_else(|| {
@@ -64,12 +67,15 @@ impl Program {
         match file.kind() {
             ObjectKind::Executable | ObjectKind::Dynamic => {}
             ObjectKind::Relocatable => {
-                return Err("an object file's code has no addresses yet; link it into an executable or a shared library".into());
+                return Err(
+                    "an object file's code has no addresses yet; link it into an executable or a shared library".into(),
+                );
             }
             _ => return Err("neither an executable nor a shared library; give the program itself".into()),
         }
         let by_segments = file.sections().next().is_none();
-        let (pieces, data_bytes) = if by_segments { read_segments(&file) } else { read_sections(&file) }.map_err(damaged)?;
+        let (pieces, data_bytes) =
+            if by_segments { read_segments(&file) } else { read_sections(&file) }.map_err(damaged)?;
         let (code, sections) = join(pieces)?;
         Ok(Self {
             mappings: read_mappings(&file, adapter.page()).map_err(damaged)?,
@@ -102,7 +108,8 @@ impl Program {
     }
 
     pub fn is_mapped(&self, address: u64, bytes: u64, writes: bool) -> bool {
-        let allowed = |address| self.mappings.iter().any(|map| map.addresses.contains(&address) && (map.writable || !writes));
+        let allowed =
+            |address| self.mappings.iter().any(|map| map.addresses.contains(&address) && (map.writable || !writes));
         allowed(address) && allowed(address.wrapping_add(bytes - 1))
     }
 
@@ -138,7 +145,11 @@ fn read_sections<'a>(file: &object::File<'a>) -> object::Result<(Vec<Piece<'a>>,
     for section in file.sections() {
         match section.flags() {
             SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(SHF_ALLOC | SHF_EXECINSTR) => {
-                pieces.push((String::from_utf8_lossy(section.name_bytes()?).into(), section.address(), section.data()?));
+                pieces.push((
+                    String::from_utf8_lossy(section.name_bytes()?).into(),
+                    section.address(),
+                    section.data()?,
+                ));
             }
             SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(SHF_ALLOC) => {
                 data_bytes = data_bytes.saturating_add(section.size());
@@ -189,7 +200,10 @@ fn join(mut pieces: Vec<Piece<'_>>) -> Result<(Vec<u8>, Vec<Section>), String> {
         code.extend_from_slice(bytes);
     }
     if code.is_empty() {
-        return Err("it has no code: nothing executable is in it. If it holds debug information, give the program instead".into());
+        return Err(
+            "it has no code: nothing executable is in it. If it holds debug information, give the program instead"
+                .into(),
+        );
     }
     Ok((code, sections))
 }

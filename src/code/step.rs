@@ -89,7 +89,9 @@ impl Code<'_> {
             step.ending.events[Event::Illegal] = 1.0;
             return step;
         }
-        if instruction.flow == Flow::Trap && !self.originals(&own).any(|original| original.meaning == instruction.meaning) {
+        if instruction.flow == Flow::Trap
+            && !self.originals(&own).any(|original| original.meaning == instruction.meaning)
+        {
             step.ending.events[Event::SystemTrap] = 1.0;
             return step;
         }

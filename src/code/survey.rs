@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::event::{Chances, Event};
 use super::paths::Paths;
@@ -15,7 +14,7 @@ use super::program::Program;
 use super::symbols::Function;
 use crate::campaign::store::VERSION;
 use crate::campaign::store::files::{self, AtomicFile};
-use crate::campaign::{Monitor, Progress};
+use crate::campaign::{Monitor, Progress, subject};
 use crate::error::{Error, Result};
 use crate::{limits, text};
 
@@ -113,9 +112,8 @@ impl Listing {
 pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Summary> {
     let started = Instant::now();
     let refuse = |cause| Error::file(request.file, cause);
-    let bytes = limits::read_file(request.file)?;
-    let program = Program::parse(&bytes).map_err(refuse)?;
-    let sha256: String = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+    let program = Program::parse(&limits::read_file(request.file)?).map_err(refuse)?;
+    let sha256 = subject::sha256(request.file)?;
     let functions = program.symbols.select(request.functions).map_err(refuse)?;
     if program.by_segments {
         let file = request.file.display();
@@ -175,7 +173,8 @@ fn survey(
     for (function, Function { stretches, .. }) in functions.iter().enumerate() {
         for stretch in stretches {
             let offsets = |start| start..stretch.end.min(start + PIECE_BYTES);
-            pieces.extend(stretch.clone().step_by(PIECE_BYTES).map(|start| Piece { function, offsets: offsets(start) }));
+            pieces
+                .extend(stretch.clone().step_by(PIECE_BYTES).map(|start| Piece { function, offsets: offsets(start) }));
         }
     }
     pieces.sort_by_key(|piece| piece.offsets.start);
@@ -193,15 +192,19 @@ fn survey(
             done += piece_sums.bits;
             listings.iter_mut().zip(rows).try_for_each(|(listing, rows)| listing.file.write(rows.as_bytes()))?;
         }
-        let (share, elapsed) = (done as f64 / total as f64, started.elapsed());
-        let (per_second, left) = (done as f64 / elapsed.as_secs_f64(), Some(elapsed.mul_f64((1.0 - share) / share)));
-        monitor.progress(Some(Progress { noun: "bits", done, total, per_second, share, left }));
+        monitor.progress(Some(Progress::even("bits", done, total, started)));
     }
     Ok(sums)
 }
 
 /// The sums of one piece, and its rows for each of `listings`.
-fn flip_all(program: &Program, paths: &Paths<'_>, name: &str, piece: &Piece, listings: &[Listing]) -> (Sums, Vec<String>) {
+fn flip_all(
+    program: &Program,
+    paths: &Paths<'_>,
+    name: &str,
+    piece: &Piece,
+    listings: &[Listing],
+) -> (Sums, Vec<String>) {
     let (mut sums, mut rows) = (Sums::default(), vec![String::new(); listings.len()]);
     let symbol = text::csv_cell(name);
     let (first_address, _) = program.locate(piece.offsets.start);

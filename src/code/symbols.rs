@@ -90,7 +90,11 @@ impl Symbols {
                 self.ends.push(done);
             }
             let symbols = aliases.iter().map(|alias| alias.name.clone()).collect();
-            self.functions.push(Function { name: demangle(name), symbols, stretches: Vec::from_iter(Some(offset..done)) });
+            self.functions.push(Function {
+                name: demangle(name),
+                symbols,
+                stretches: Vec::from_iter(Some(offset..done)),
+            });
         }
         rest.stretches.push(done..section.offsets.end);
         rest.stretches.retain(|stretch| !stretch.is_empty());

@@ -109,20 +109,8 @@ impl<'a> FaultList<'a> {
         }
         let [name, index, bit] = self.columns.map(|column| self.row.cell(column));
         let at = self.tensor(text::name_in_cell(name))?;
-        let tensor = &self.tensors[at];
-        let bit = match text::whole_number(bit) {
-            Some(bit) if (0..tensor.bits.into()).contains(&bit) => bit as u8,
-            _ => {
-                return Err(format!(
-                    "bit {} is not one of the bits of {}, 0 to {}",
-                    excerpt(bit),
-                    tensor.name,
-                    tensor.bits.saturating_sub(1)
-                ));
-            }
-        };
-        let kind = self.kind_column.map_or(Ok(FaultKind::Flip), |column| kind(self.row.cell(column)))?;
-        Ok((at, Fault { index: flat_index(index, tensor)?, bit, kind }))
+        let kind = self.kind_column.map_or("flip", |column| self.row.cell(column));
+        Ok((at, self.tensors[at].fault(index, bit, kind)?))
     }
 
     fn tensor(&self, name: &str) -> Result<usize, String> {
@@ -134,14 +122,27 @@ impl<'a> FaultList<'a> {
         {
             return Ok(at);
         }
-        let start: String = wanted.chars().take(200).collect();
-        let nearest = self.tensors.iter().min_by_key(|tensor| strsim::levenshtein(&tensor.name, &start));
-        let hint = nearest.map_or(String::new(), |tensor| format!("; the nearest name is {:?}", tensor.name));
-        Err(format!(
-            "the model has no tensor {} that a fault can hit{hint} (`bitstorm inspect` lists them)",
-            excerpt(wanted)
-        ))
+        Err(no_such_tensor(self.tensors, wanted))
     }
+}
+
+impl Addressable {
+    /// The fault in this tensor that the cells of a row name.
+    pub fn fault(&self, index: &str, bit: &str, fault: &str) -> Result<Fault, String> {
+        let Some(number) = text::whole_number(bit).filter(|bit| (0..self.bits.into()).contains(bit)) else {
+            let (bit, highest) = (excerpt(bit), self.bits.saturating_sub(1));
+            return Err(format!("bit {bit} is not one of the bits of {}, 0 to {highest}", self.name));
+        };
+        Ok(Fault { kind: kind(fault)?, index: flat_index(index, self)?, bit: number as u8 })
+    }
+}
+
+/// What to say when none of `tensors` is called `wanted`.
+pub fn no_such_tensor(tensors: &[Addressable], wanted: &str) -> String {
+    let start: String = wanted.chars().take(200).collect();
+    let nearest = tensors.iter().min_by_key(|tensor| strsim::levenshtein(&tensor.name, &start));
+    let hint = nearest.map_or(String::new(), |tensor| format!("; the nearest name is {:?}", tensor.name));
+    format!("the model has no tensor {} that a fault can hit{hint} (`bitstorm inspect` lists them)", excerpt(wanted))
 }
 
 impl Iterator for FaultList<'_> {

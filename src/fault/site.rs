@@ -3,6 +3,7 @@
 use globset::Glob;
 
 use super::Place;
+use super::list::Addressable;
 use super::target::{Bits, Target, Targets};
 use crate::error::{Error, Result};
 
@@ -26,6 +27,10 @@ impl Site {
     /// A site with all its bits open.
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
         Self { name: name.to_owned(), place, target, shape: shape.to_vec(), width, bits: Bits::lowest(width) }
+    }
+
+    pub fn addressable(&self) -> Addressable {
+        Addressable { name: self.name.clone(), shape: self.shape.clone(), bits: self.width }
     }
 
     pub fn elements(&self) -> u64 {

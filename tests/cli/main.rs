@@ -1,3 +1,5 @@
 //! Tests of the command line. They run the real binary, and are one crate so that it is linked once.
 
+mod code;
+mod observe;
 mod support;

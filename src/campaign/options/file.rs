@@ -14,6 +14,8 @@ use crate::error::{Error, Result};
 
 const NAME: &str = "campaign.toml";
 const FIRST_WORDS: &str = "# Written by bitstorm.";
+/// The keys of a run's file that `observe` passes over, so that the same file serves to replay the run's faults.
+const NOT_OBSERVED: [&str; 4] = ["max-unsafe", "min-accuracy", "shard", "profile"];
 
 /// The flags of `command` that the file at `path` stands for, less those that the flags in `given` override.
 pub fn flags(path: &Path, command: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
@@ -37,6 +39,9 @@ pub fn flags(path: &Path, command: &Command, given: &ArgMatches) -> Result<Vec<O
     let mut flags = Vec::new();
     for (key, value) in entries {
         let at = |cause| at(key.span().start, cause);
+        if command.get_name() == "observe" && NOT_OBSERVED.contains(&key.get_ref().replace('_', "-").as_str()) {
+            continue;
+        }
         let arg = find(&command, key.get_ref()).map_err(at)?;
         let flag = flag(arg, value.get_ref(), path.parent().unwrap_or(Path::new(""))).map_err(at)?;
         let overridden = command.get_arguments().filter(on_command_line).any(|other| {

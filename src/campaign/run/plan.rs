@@ -133,9 +133,7 @@ fn sampled(options: &SelectionOptions, seed: u64, sites: Vec<Site>) -> Result<Ve
 
 /// The faults of a list that `--tensors` and `--bits` leave, and the fault models among them.
 fn listed(path: &std::path::Path, options: &SelectionOptions, all: &[Site]) -> Result<(Vec<Group>, Vec<FaultModel>)> {
-    let addressable =
-        |site: &Site| Addressable { name: site.name.clone(), shape: site.shape.clone(), bits: site.width };
-    let tensors: Vec<Addressable> = all.iter().map(addressable).collect();
+    let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
     let patterns: Vec<_> = options.targets.tensors.iter().map(|pattern| site::matcher(pattern)).collect();
     let open_bits = |site: &Site| {
         let wanted = patterns.is_empty() || patterns.iter().any(|matches| matches(&site.name));

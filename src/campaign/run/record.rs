@@ -6,7 +6,8 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind, Place};
+use crate::model::Model;
 use crate::outcome::Tally;
 
 /// How many of the worst faults a summary names.
@@ -58,6 +59,20 @@ pub struct Row {
     pub values: Option<[f32; 2]>,
     /// The fault's position in its list; zero without one.
     pub list_position: u64,
+}
+
+impl Row {
+    pub fn new(model: &Model, place: Place, fault: Fault, tally: Tally) -> Self {
+        let values = match place {
+            Place::Stored(id) => {
+                let (tensor, index) = (&model.tensors()[id.0], fault.index as usize);
+                let word = tensor.words[index];
+                Some([word, fault.mask().apply(word)].map(|word| tensor.codec.decode(index, word)))
+            }
+            Place::Value(_) => None,
+        };
+        Self { fault, tally, values, list_position: 0 }
+    }
 }
 
 /// Sorts the worst faults first, and equally bad ones by address.

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::text::csv_cell;
 
 pub const NAME: &str = "faults.csv";
-const HEADER: &str =
+pub const HEADER: &str =
     "tensor,index,bit,fault,trials,masked,safe,unsafe,top1_changed,non_finite,golden_value,faulty_value\n";
 /// The rows that one thread formats at a time, and how many such chunks are in memory.
 const CHUNK: usize = 2048;
@@ -57,7 +57,7 @@ fn write_lines<T: Sync>(
     Ok(())
 }
 
-fn add_line(text: &mut String, tensor: &str, Row { fault, tally, values, .. }: &Row) {
+pub fn add_line(text: &mut String, tensor: &str, Row { fault, tally, values, .. }: &Row) {
     let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
     text.push_str(tensor);
     let mut cell = |cell: &str| {

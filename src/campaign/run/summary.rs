@@ -85,7 +85,7 @@ pub struct WorstFault {
 }
 
 /// JSON has no NaN or infinity, so those are the strings `NaN`, `inf` and `-inf`.
-fn number_or_word<S: Serializer>(value: &Option<f32>, out: S) -> Result<S::Ok, S::Error> {
+pub fn number_or_word<S: Serializer>(value: &Option<f32>, out: S) -> Result<S::Ok, S::Error> {
     match value {
         Some(value) if !value.is_finite() => out.collect_str(value),
         _ => value.serialize(out),

@@ -12,7 +12,7 @@ use crate::campaign::store::Block;
 use crate::campaign::subject::{Subject, models};
 use crate::engine::{Engine, FaultTallies, Watch};
 use crate::error::{Error, Result};
-use crate::fault::{Fault, Place};
+use crate::fault::Fault;
 use crate::model::forest::Owner;
 use crate::outcome::Tally;
 
@@ -39,15 +39,8 @@ impl<'a> Faults<'a> {
     }
 
     fn row(&self, group: &Group, draw: u64, fault: Fault, tally: Tally) -> Row {
-        let values = match group.site.place {
-            Place::Stored(id) => {
-                let (tensor, index) = (&self.subject.model.tensors()[id.0], fault.index as usize);
-                let word = tensor.words[index];
-                Some([word, fault.mask().apply(word)].map(|word| tensor.codec.decode(index, word)))
-            }
-            Place::Value(_) => None,
-        };
-        Row { fault, tally, values, list_position: group.list_positions.get(draw as usize).copied().unwrap_or(0) }
+        let list_position = group.list_positions.get(draw as usize).copied().unwrap_or(0);
+        Row { list_position, ..Row::new(&self.subject.model, group.site.place, fault, tally) }
     }
 }
 
@@ -107,8 +100,7 @@ impl Work for Faults<'_> {
             unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &by_fault[at]));
         }
         let owners = models::owners(&self.subject.model, group.site.place);
-        let node = |owner: &Owner| format!("tree {} node {}", owner.tree, owner.node);
-        let located = |row: Row| (row, owners.get(row.fault.index as usize).map(node));
+        let located = |row: Row| (row, owners.get(row.fault.index as usize).map(Owner::to_string));
         record.worst = unsafe_offsets.into_iter().take(WORST).map(row).map(located).collect();
 
         let mut picks = self.picks.lock().unwrap_or_else(PoisonError::into_inner);

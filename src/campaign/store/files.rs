@@ -12,7 +12,8 @@ pub const SUMMARY: &str = "summary.json";
 pub const JOURNAL: &str = "journal.bin";
 
 /// The files that make a folder one that holds results.
-const RESULTS: [&str; 5] = [SUMMARY, "faults.csv", "sweep.csv", "observers.csv", "report.html"];
+const RESULTS: [&str; 7] =
+    [SUMMARY, "faults.csv", "sweep.csv", "observers.csv", "critical.csv", "bits.csv", "report.html"];
 
 /// Makes `folder` ready for a command that keeps no journal. Results in it are refused, or removed if `overwrite`.
 pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {

@@ -86,7 +86,10 @@ impl Adapter for Sparc {
             0 => self.branch_or_sethi(word, address),
             1 => {
                 let target = self.displaced(address, word.0, 30);
-                Some(plain(word.0, Flow::Jump(Jump { target, conditional: false, call: true, delayed: true, annuls: 0 })))
+                Some(plain(
+                    word.0,
+                    Flow::Jump(Jump { target, conditional: false, call: true, delayed: true, annuls: 0 }),
+                ))
             }
             2 => self.arithmetic(word),
             _ => self.load_or_store(word),
@@ -117,7 +120,12 @@ impl Sparc {
         let (condition, annul) = (word.field(28, 25), word.field(29, 29) == 1);
         let (target, ignored) = match word.field(24, 22) {
             4 if word.rd() == 0 => return Some(plain(NOP, Flow::Next)),
-            4 => return Some(Instruction { sets_stack_pointer: word.rd() == STACK_POINTER, ..plain(word.0, Flow::Next) }),
+            4 => {
+                return Some(Instruction {
+                    sets_stack_pointer: word.rd() == STACK_POINTER,
+                    ..plain(word.0, Flow::Next)
+                });
+            }
             2 | 6 => (self.displaced(address, word.0, 22), 0),
             1 if self.is_v9() && word.field(20, 20) == 0 => (self.displaced(address, word.0, 19), PREDICTION),
             5 if self.is_v9() => (self.displaced(address, word.0, 19), PREDICTION),
@@ -139,7 +147,8 @@ impl Sparc {
 
     fn arithmetic(self, word: Word) -> Option<Instruction> {
         let v9 = self.is_v9();
-        let to_rd = |meaning| Instruction { sets_stack_pointer: word.rd() == STACK_POINTER, ..plain(meaning, Flow::Next) };
+        let to_rd =
+            |meaning| Instruction { sets_stack_pointer: word.rd() == STACK_POINTER, ..plain(meaning, Flow::Next) };
         let privileged = plain(word.0, Flow::Trap);
         let tidy = word.tidy().0;
         Some(match word.field(24, 19) {
@@ -164,7 +173,9 @@ impl Sparc {
             // popc
             0x2e if v9 && word.rs1() == 0 => to_rd(tidy),
             // movr
-            0x2f if v9 && word.field(11, 10) != 0 => to_rd(if word.immediate() { word.0 } else { word.0 & !(0x1f << 5) }),
+            0x2f if v9 && word.field(11, 10) != 0 => {
+                to_rd(if word.immediate() { word.0 } else { word.0 & !(0x1f << 5) })
+            }
             0x30 => self.write_state(word)?,
             0x34 => plain(word.0 & !self.ignored_by_float_operation(word)?, Flow::Next),
             0x35 => plain(word.0 & !self.ignored_by_float_comparison(word)?, Flow::Next),
@@ -278,7 +289,8 @@ impl Sparc {
             return None;
         }
         // Of V8's address spaces a program may name only its own data, and only in `casa`.
-        let open_space = if v9 { word.immediate() || word.field(12, 12) == 1 } else { compares && word.field(12, 5) == 0x0a };
+        let open_space =
+            if v9 { word.immediate() || word.field(12, 12) == 1 } else { compares && word.field(12, 5) == 0x0a };
         if alternate && !open_space {
             return Some(plain(word.0, Flow::Trap));
         }

@@ -80,9 +80,8 @@ fn disagreement(word: u32, ours: &Instruction, mnemonic: &str, operands: &str) -
             _ => None,
         },
         Flow::Next if jumps => Some("a jump to objdump"),
-        Flow::Next => {
-            (ours.accesses[0].map(|access| access.writes) != touches_memory.then_some(writes)).then_some("another access")
-        }
+        Flow::Next => (ours.accesses[0].map(|access| access.writes) != touches_memory.then_some(writes))
+            .then_some("another access"),
     }
 }
 
@@ -108,7 +107,11 @@ fn check(sparc: Sparc, machine: &str) {
             disagreements.entry((kind, mnemonic)).or_insert(format!("{word:08x}: {given:?} {operands}"));
         }
     }
-    assert!(disagreements.is_empty(), "{}", disagreements.iter().map(|entry| format!("{entry:x?}\n")).collect::<String>());
+    assert!(
+        disagreements.is_empty(),
+        "{}",
+        disagreements.iter().map(|entry| format!("{entry:x?}\n")).collect::<String>()
+    );
 }
 
 #[test]

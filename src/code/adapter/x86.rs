@@ -124,7 +124,8 @@ impl X86 {
     }
 
     fn flow(&self, decoded: &Decoded, info: &InstructionInfo) -> Flow {
-        let jump = |target, conditional, call| Flow::Jump(Jump { target, conditional, call, delayed: false, annuls: 0 });
+        let jump =
+            |target, conditional, call| Flow::Jump(Jump { target, conditional, call, delayed: false, annuls: 0 });
         let target = || match decoded.op0_kind() {
             OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64 => {
                 Target::Direct(decoded.near_branch_target())
@@ -133,7 +134,10 @@ impl X86 {
         };
         // The processor checks a selector as it is loaded, and almost none passes.
         let loads_selector = written_registers(decoded, info).any(Register::is_segment_register)
-            || matches!(decoded.mnemonic(), Mnemonic::Lds | Mnemonic::Les | Mnemonic::Lfs | Mnemonic::Lgs | Mnemonic::Lss);
+            || matches!(
+                decoded.mnemonic(),
+                Mnemonic::Lds | Mnemonic::Les | Mnemonic::Lfs | Mnemonic::Lgs | Mnemonic::Lss
+            );
         match decoded.flow_control() {
             FlowControl::Exception => Flow::Illegal,
             FlowControl::Interrupt => Flow::Trap,

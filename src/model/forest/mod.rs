@@ -96,6 +96,12 @@ pub struct Owner {
     pub part: usize,
 }
 
+impl std::fmt::Display for Owner {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "tree {} node {}", self.tree, self.node)
+    }
+}
+
 impl Tree {
     pub fn step_limit(&self) -> usize {
         self.depth.max(STEP_LIMIT)

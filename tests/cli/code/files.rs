@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::{EVENTS, Isa, Program};
+use crate::support::{self, Run};
 
 /// A C, a C++ and a Rust function of 5, 3 and 1 bytes, the first followed by 3 bytes of padding.
 const FUNCTIONS: &str = r#"
@@ -20,26 +21,23 @@ fn names(summary: &Value) -> Vec<(&str, u64)> {
     functions.map(|function| (function["name"].as_str().unwrap(), function["code_bits"].as_u64().unwrap())).collect()
 }
 
-#[track_caller]
-fn assert_refused(program: &Program, arguments: &[&str], reason: &str) {
-    let refusal = program.code(arguments).code(1).stdout("");
-    let message = String::from_utf8_lossy(&refusal.get_output().stderr);
-    assert!(message.contains(reason) && message.lines().count() == 1, "{message}");
-}
-
 #[test]
 fn the_summary_and_the_critical_list_follow_from_the_bits() {
     let program = Program::link(Isa::X64, FUNCTIONS, &[]);
     let summary = program.summary(&["--per-bit", "--out", "out"]);
-    assert_eq!(summary, serde_json::from_slice::<Value>(&fs::read(program.path("out/summary.json")).unwrap()).unwrap());
+    assert_eq!(summary, support::summary(program.path("out")));
     assert_eq!((summary["isa"].as_str(), summary["code_bits"].as_u64()), (Some("x86-64"), Some(96)));
-    assert_eq!(names(&summary), [("_start", 40), ("[.text]", 24), ("net::conv(float*, int)", 24), ("model::predict", 8)]);
+    assert_eq!(
+        names(&summary),
+        [("_start", 40), ("[.text]", 24), ("net::conv(float*, int)", 24), ("model::predict", 8)]
+    );
 
     let bits = program.rows("out/bits.csv");
     let places: Vec<_> = bits.iter().map(|row| (row.address - bits[0].address, row.bit)).collect();
     assert_eq!(places, (0..96).map(|bit| (bit as u64 / 8, bit % 8)).collect::<Vec<_>>());
     for figures in summary["functions"].as_array().unwrap().iter().chain([&summary]) {
-        let own: Vec<_> = bits.iter().filter(|row| figures.get("name").is_none_or(|name| *name == row.symbol)).collect();
+        let own: Vec<_> =
+            bits.iter().filter(|row| figures.get("name").is_none_or(|name| *name == row.symbol)).collect();
         for (column, event) in EVENTS.into_iter().enumerate() {
             let mean = own.iter().map(|row| row.events[column]).sum::<f64>() / own.len() as f64;
             assert!((figures["events"][event].as_f64().unwrap() - mean).abs() < 1e-12, "{event} of {figures}");
@@ -52,9 +50,12 @@ fn the_summary_and_the_critical_list_follow_from_the_bits() {
 
 #[test]
 fn the_table_shows_every_event_and_function() {
-    let done = Program::link(Isa::X64, FUNCTIONS, &[]).code(&["program"]).success().stderr("");
-    let table = String::from_utf8_lossy(&done.get_output().stdout);
-    assert!(EVENTS.iter().chain(&["all 96 bits of x86-64", "model::predict"]).all(|word| table.contains(word)), "{table}");
+    let program = Program::link(Isa::X64, FUNCTIONS, &[]);
+    let table = program.code(&["program"]).exits(0).out;
+    assert!(
+        EVENTS.iter().chain(&["all 96 bits of x86-64", "model::predict"]).all(|word| table.contains(word)),
+        "{table}"
+    );
 }
 
 #[test]
@@ -67,7 +68,9 @@ fn a_function_is_chosen_by_any_of_its_names_and_keeps_its_figures() {
         assert_eq!(summary["events"], whole["functions"][2]["events"]);
     }
     assert_eq!(program.summary(&["--function", "_start", "--function", "model::predict"])["code_bits"], 48);
-    assert_refused(&program, &["program", "--function", "model::predikt"], "the nearest name is \"model::predict\"");
+    program
+        .code(&["program", "--function", "model::predikt"])
+        .is_refused(1, &["the nearest name is \"model::predict\""]);
 }
 
 #[test]
@@ -80,7 +83,7 @@ fn shared_libraries_and_stripped_files_are_read() {
     assert_eq!(names(&summary), [("[.text]", 96)]);
     let with_symbols = Program::link(Isa::X64, FUNCTIONS, &[]).summary(&[]);
     assert_eq!(summary["critical_bits"], with_symbols["critical_bits"]);
-    assert_refused(&stripped, &["program", "--function", "_start"], "stripped");
+    stripped.code(&["program", "--function", "_start"]).is_refused(1, &["stripped"]);
 
     // No section headers: e_shoff, e_shnum and e_shstrndx are zero.
     let mut bytes = fs::read(stripped.path("program")).unwrap();
@@ -116,9 +119,9 @@ fn a_file_that_cannot_be_analysed_is_refused_with_the_reason() {
     ];
     for (bytes, reason) in cases {
         fs::write(program.path("bad"), bytes).unwrap();
-        assert_refused(&program, &["bad", "--out", "out"], reason);
+        program.code(&["bad", "--out", "out"]).is_refused(1, &[reason]);
     }
-    assert_refused(&program, &["missing", "--out", "out"], "missing: ");
+    program.code(&["missing", "--out", "out"]).is_refused(1, &["missing: "]);
     assert!(!program.path("out").exists());
 }
 
@@ -126,7 +129,7 @@ fn a_file_that_cannot_be_analysed_is_refused_with_the_reason() {
 fn results_are_replaced_only_on_request_and_then_wholly() {
     let program = Program::link(Isa::X64, FUNCTIONS, &[]);
     program.summary(&["--out", "out", "--per-bit"]);
-    assert_refused(&program, &["program", "--out", "out"], "--overwrite");
+    program.code(&["program", "--out", "out"]).is_refused(1, &["--overwrite"]);
     assert_eq!(program.rows("out/bits.csv").len(), 96);
     program.summary(&["--out", "out", "--overwrite", "--function", "_start"]);
     assert!(!program.path("out/bits.csv").exists());

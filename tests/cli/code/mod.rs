@@ -10,7 +10,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::bitstorm;
+use crate::support::{Run, bitstorm};
 
 const EVENTS: [&str; 8] =
     ["silent", "illegal", "system_trap", "data_fault", "jump_outside", "loop", "flow_error", "block_error"];
@@ -60,13 +60,14 @@ impl Program {
     }
 
     /// Runs `bitstorm code` in the program's folder.
-    fn code(&self, arguments: &[&str]) -> assert_cmd::assert::Assert {
-        bitstorm().current_dir(self.folder.path()).arg("code").args(arguments).assert()
+    fn code(&self, arguments: &[&str]) -> Command {
+        let mut command = bitstorm(["code"].iter().chain(arguments));
+        command.current_dir(self.folder.path());
+        command
     }
 
     fn summary(&self, arguments: &[&str]) -> serde_json::Value {
-        let done = self.code(&[&["program", "--json"], arguments].concat()).success();
-        serde_json::from_slice(&done.get_output().stdout).unwrap()
+        self.code(&["program"]).args(arguments).json()
     }
 
     fn rows(&self, name: &str) -> Vec<Row> {
@@ -104,7 +105,7 @@ impl Flips {
 
     fn of(isa: Isa, code: &str) -> Self {
         let program = Program::link(isa, code, &[]);
-        program.code(&["program", "--per-bit", "--out", "out"]).success();
+        program.code(&["program", "--per-bit", "--out", "out"]).exits(0);
         let rows = program.rows("out/bits.csv");
         for row in &rows {
             assert!((row.events.iter().sum::<f64>() - 1.0).abs() < 1e-12, "{code}: {row:?}");

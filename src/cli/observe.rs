@@ -1,0 +1,130 @@
+//! `bitstorm observe`.
+
+use std::path::PathBuf;
+
+use super::Exit;
+use super::console::{self, Console, printable};
+use super::table::{count, percent, table};
+use crate::campaign::run::DISAGREEMENT;
+use crate::error::{Error, Result};
+use crate::observe::{self, BrokenInput, ObserveOptions, ObserveSummary, Replay, TensorFigures};
+
+const INPUTS_SHOWN: usize = 20;
+
+/// Compare each tensor in faulty runs with the golden run, or replay one fault
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  bitstorm observe --model net.onnx --data images.npy --limit 20 --count 100 --out observed
+  bitstorm observe --model net.onnx --data images.npy --ber 1e-5 --repeat 10 --watch 'layer3*'
+  bitstorm observe results/campaign.toml --replay conv1.weight:17:30:sa1")]
+pub struct Args {
+    /// A TOML file whose keys are these flags, such as the one in a run's results. Flags override it
+    campaign: Option<PathBuf>,
+
+    /// Print the summary as JSON instead of a table
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    options: ObserveOptions,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    let summary = observe::run(&args.options, &Console::default())?;
+    if args.json { console::print_json(&summary) } else { console::print(describe(&summary, &args.options)) }?;
+    match summary.verify {
+        Some(verification) if !verification.passed => Err(Error::Invalid(DISAGREEMENT.into())),
+        _ => Ok(Exit::Done),
+    }
+}
+
+fn describe(summary: &ObserveSummary, options: &ObserveOptions) -> String {
+    let counted = |number: u64, noun| format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" });
+    let copies = match (options.ber, summary.total.flips) {
+        (Some(ber), Some(flips)) => {
+            format!("{} at a rate of {ber:e} ({})", counted(summary.copies, "repeat"), counted(flips, "flip"))
+        }
+        (Some(ber), None) => format!("{} at a rate of {ber:e}", counted(summary.copies, "repeat")),
+        (None, _) => counted(summary.copies, "fault"),
+    };
+    let scope = format!("{copies} on {}", counted(summary.golden.inputs as u64, "input"));
+    if summary.dry_run {
+        let rows = summary.tensors.iter().map(|tensor| vec![tensor.tensor.clone(), tensor.shape_text()]);
+        return format!("This would observe {scope}, in these tensors:\n\n{}", table(&["tensor", "shape"], 2, rows));
+    }
+
+    let mut text = summary.replay.as_ref().map(word).unwrap_or_default();
+    let tally = summary.total.tally;
+    let [masked, safe, not_safe] = [tally.masked, tally.safe, tally.r#unsafe].map(count);
+    text += &format!("{scope}: {masked} Masked, {safe} Safe, {not_safe} Unsafe.\n\n");
+    let untouched = |tensor: &&TensorFigures| tensor.stored && tensor.faulty.equal_rate == Some(1.0);
+    let (hidden, shown): (Vec<_>, Vec<_>) =
+        summary.tensors.iter().partition(|tensor| options.watch.is_empty() && untouched(tensor));
+    if !shown.is_empty() {
+        let header =
+            ["tensor", "shape", "golden max_abs", "max_abs", "golden rms", "rms", "rmse", "mae", "equal", "non_finite"];
+        text += &table(&header, 2, shown.into_iter().map(row));
+    }
+    if !hidden.is_empty() {
+        text += &format!("Not shown: {} that no fault changed.\n", counted(hidden.len() as u64, "stored tensor"));
+    }
+    text + &summary.replay.as_ref().map(|replay| broken_inputs(&replay.broken_inputs)).unwrap_or_default()
+}
+
+fn row(tensor: &TensorFigures) -> Vec<String> {
+    let (golden, faulty) = (tensor.golden, tensor.faulty);
+    let figures = [golden.max_abs, faulty.max_abs, golden.rms, faulty.rms, faulty.rmse, faulty.mae].map(number);
+    let ends = [faulty.equal_rate.map(percent).unwrap_or_default(), count(faulty.non_finite)];
+    [tensor.tensor.clone(), tensor.shape_text()].into_iter().chain(figures).chain(ends).collect()
+}
+
+/// To about four digits, at any magnitude.
+fn number(figure: Option<f64>) -> String {
+    match figure {
+        None => "-".into(),
+        Some(0.0) => "0".into(),
+        Some(figure @ 0.01..10_000.0) => format!("{figure:.*}", (3.0 - figure.log10().floor()) as usize),
+        Some(figure) => format!("{figure:.3e}"),
+    }
+}
+
+/// The word that the fault hits, before and after.
+fn word(replay: &Replay) -> String {
+    let (address, change) = (&replay.address, &replay.change);
+    let node = replay.node.as_ref().map(|node| format!(" ({node})")).unwrap_or_default();
+    let input = replay.input.map(|input| format!(", as it is for input {input}")).unwrap_or_default();
+    let (tensor, index, bit) = (printable(&address.tensor), address.index, address.bit);
+    let heading = format!("{} in bit {bit} of element {index} of {tensor}{node}{input}:", address.fault);
+    let row = |run: &str, bits: &String, value: Option<f32>| {
+        vec![run.into(), bits.clone(), value.map(|value| format!("{value:?}")).unwrap_or_default()]
+    };
+    let rows = [
+        row("golden", &change.golden_bits, change.golden_value),
+        row("faulty", &change.faulty_bits, change.faulty_value),
+    ];
+    format!("{heading}\n\n{}\n", table(&["run", &format!("{} bits", replay.format), "value"], 3, rows))
+}
+
+fn broken_inputs(broken: &[BrokenInput]) -> String {
+    if broken.is_empty() {
+        return "\nIt breaks no input.\n".into();
+    }
+    let row = |broken: &BrokenInput| {
+        let what = match (broken.non_finite, broken.top1_changed, broken.golden_class.zip(broken.faulty_class)) {
+            (true, ..) => "an output is not finite".into(),
+            (_, true, Some((golden, faulty))) => format!("class {golden} becomes {faulty}"),
+            (_, true, None) => "the top class changes".into(),
+            (_, false, Some(_)) => "the confidence moves too far".into(),
+            _ => "the result moves too far".into(),
+        };
+        vec![broken.input.to_string(), what]
+    };
+    let rest = match broken.len().saturating_sub(INPUTS_SHOWN) {
+        0 => String::new(),
+        more => format!("and {} more, which the summary lists.\n", count(more as u64)),
+    };
+    format!(
+        "\nThe inputs that it breaks:\n\n{}{rest}",
+        table(&["input", "why"], 2, broken.iter().take(INPUTS_SHOWN).map(row))
+    )
+}

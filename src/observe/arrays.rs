@@ -1,0 +1,169 @@
+//! The two observers that keep values, SaveLast and UniformSampling, and their `.npy` files.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
+
+use npyz::WriterBuilder;
+
+use crate::campaign::store::files;
+use crate::error::{Error, Result};
+use crate::fault::permutation::Permutation;
+use crate::fault::site::Site;
+
+const SAMPLE_SIZE: u64 = 10_000;
+const FOLDERS: [&str; 2] = ["last", "sample"];
+const ENDINGS: [&str; 2] = [".golden.npy", ".faulty.npy"];
+/// Leaves room for an ending in the 255 bytes that file systems allow.
+const LONGEST_STEM: usize = 160;
+
+/// What is kept of one tensor. Its versions are numbered by faulty copy and then by input, and may come in any order.
+pub struct Arrays {
+    shape: Vec<usize>,
+    elements: u64,
+    versions: u64,
+    /// Where the sampled values lie in all versions laid end to end, in rising order.
+    positions: Vec<u64>,
+    /// Golden and faulty.
+    sample: [Vec<f32>; 2],
+    last: [Vec<f32>; 2],
+}
+
+impl Arrays {
+    pub fn new(site: &Site, versions: u64, seed: u64) -> Result<Self> {
+        let elements = site.elements();
+        let total = elements.checked_mul(versions).ok_or_else(|| {
+            Error::Usage(format!("{} would be seen with more than 2^64 values; choose fewer faults", site.name))
+        })?;
+        let order = Permutation::new(total, seed, &format!("sample of {}", site.name));
+        let mut positions: Vec<u64> = (0..total.min(SAMPLE_SIZE)).map(|draw| order.get(draw)).collect();
+        positions.sort_unstable();
+        let sample = [vec![0.0; positions.len()], vec![0.0; positions.len()]];
+        Ok(Self { shape: site.shape.clone(), elements, versions, positions, sample, last: Default::default() })
+    }
+
+    /// Sees one version whole.
+    pub fn see(&mut self, version: u64, golden: &[f32], faulty: &[f32]) {
+        for slot in self.slots(version) {
+            let element = (self.positions[slot] % self.elements) as usize;
+            (self.sample[0][slot], self.sample[1][slot]) = (golden[element], faulty[element]);
+        }
+        if version + 1 == self.versions {
+            self.last = [golden.to_vec(), faulty.to_vec()];
+        }
+    }
+
+    /// Sees one version as its `changes` from `golden`, which are in rising order of element.
+    pub fn see_changes(&mut self, version: u64, golden: impl Fn(usize) -> f32, changes: &[(usize, f32)]) {
+        let faulty = |element| match changes.binary_search_by_key(&element, |&(changed, _)| changed) {
+            Ok(found) => changes[found].1,
+            Err(_) => golden(element),
+        };
+        for slot in self.slots(version) {
+            let element = (self.positions[slot] % self.elements) as usize;
+            (self.sample[0][slot], self.sample[1][slot]) = (golden(element), faulty(element));
+        }
+        if version + 1 == self.versions {
+            let elements = || 0..self.elements as usize;
+            self.last = [elements().map(&golden).collect(), elements().map(faulty).collect()];
+        }
+    }
+
+    /// The part of the sample that comes from `version`.
+    fn slots(&self, version: u64) -> Range<usize> {
+        let first_of = |version: u64| self.positions.partition_point(|&position| position < version * self.elements);
+        first_of(version)..first_of(version + 1)
+    }
+
+    pub fn write(&self, out: &Path, stem: &str) -> Result<()> {
+        let arrays = [(&self.last, &self.shape[..]), (&self.sample, &[self.positions.len()][..])];
+        for (folder, (runs, shape)) in FOLDERS.map(|name| out.join(name)).iter().zip(arrays) {
+            std::fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
+            for (ending, values) in ENDINGS.iter().zip(runs) {
+                let path = folder.join(format!("{stem}{ending}"));
+                files::write(&path, &npy(shape, values).map_err(|cause| Error::file(&path, cause))?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn npy(shape: &[usize], values: &[f32]) -> std::io::Result<Vec<u8>> {
+    let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
+    let mut bytes = Vec::new();
+    let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
+    writer.extend(values.iter().copied())?;
+    writer.finish()?;
+    Ok(bytes)
+}
+
+/// Removes an earlier observation's arrays from `out`, which could pass for those of this one.
+pub fn remove(out: &Path) -> Result<()> {
+    let entries = FOLDERS.iter().filter_map(|name| out.join(name).read_dir().ok()).flatten().flatten();
+    for path in entries.map(|entry| entry.path()) {
+        if ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending)) {
+            std::fs::remove_file(&path).map_err(|cause| Error::file(&path, cause))?;
+        }
+    }
+    Ok(())
+}
+
+/// A file name for each of `names`: safe on any file system, and distinct even where case is ignored.
+pub fn stems<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let stem = |name: &str| {
+        let safe = |letter: char| if letter.is_ascii_alphanumeric() || ".-".contains(letter) { letter } else { '_' };
+        let base: String = name.trim_start_matches(['/', '.', '-']).chars().take(LONGEST_STEM).map(safe).collect();
+        let (mut stem, mut number) = (base.clone(), 1);
+        while stem.is_empty() || !taken.insert(stem.to_lowercase()) {
+            number += 1;
+            stem = format!("{base}~{number}");
+        }
+        stem
+    };
+    names.map(stem).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fault::Place;
+    use crate::model::network::ValueId;
+
+    /// Of 100 versions of 1,000 elements, in which each value is its own position.
+    fn kept(versions: impl Iterator<Item = u64>) -> Arrays {
+        let site = Site::new("x", Place::Value(ValueId(0)), None, &[1000], 32);
+        let mut arrays = Arrays::new(&site, 100, 0).unwrap();
+        for version in versions {
+            let golden: Vec<f32> = (0..1000).map(|element| (version * 1000 + element) as f32).collect();
+            arrays.see(version, &golden, &golden.iter().map(|value| -value).collect::<Vec<_>>());
+        }
+        arrays
+    }
+
+    #[test]
+    fn the_order_of_sightings_changes_nothing() {
+        let (forwards, shuffled) = (kept(0..100), kept((0..100).map(|step| (step * 37 + 99) % 100)));
+        assert_eq!((&forwards.sample, &forwards.last), (&shuffled.sample, &shuffled.last));
+        assert_eq!((forwards.last[0][0], forwards.last[1][999]), (99_000.0, -99_999.0));
+    }
+
+    #[test]
+    fn the_sample_is_uniform_over_versions_and_elements() {
+        let [sample, _] = kept(0..100).sample;
+        assert!(sample.len() == 10_000 && sample.is_sorted_by(|a, b| a < b));
+        for bin in [|position| position / 1000, |position| position % 100] as [fn(usize) -> usize; 2] {
+            let mut counts = [0.0_f64; 100];
+            sample.iter().for_each(|&position| counts[bin(position as usize)] += 1.0);
+            // The variance of a count is 90 without replacement. The bounds are chi-squared's at 0.001 and 0.999.
+            let chi_squared: f64 = counts.iter().map(|count| (count - 100.0).powi(2) / 90.0).sum();
+            assert!((61.0..149.0).contains(&chi_squared), "{chi_squared}");
+        }
+    }
+
+    #[test]
+    fn names_become_distinct_files_inside_the_folder() {
+        let names = ["conv1.weight", "/a/Conv_output_0", "../a:conv_output_0", "/"];
+        assert_eq!(stems(names.into_iter()), ["conv1.weight", "a_Conv_output_0", "a_conv_output_0~2", "~2"]);
+    }
+}
