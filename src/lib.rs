@@ -14,6 +14,8 @@
 
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+pub mod benchmarks;
 mod campaign;
 mod cli;
 mod code;

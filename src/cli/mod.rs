@@ -1,9 +1,11 @@
 //! The command line: flags in, text out. Each command has a file, and no other code prints.
 
+mod bench;
 mod code;
 mod completions;
 mod console;
 mod demo;
+mod devices;
 mod inspect;
 mod merge;
 mod observe;
@@ -37,6 +39,7 @@ const AFTER_HELP: &str = "Example:\n  bitstorm demo\n\n\
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Devices(devices::Args),
     Inspect(inspect::Args),
     Predict(Box<predict::Args>),
     Run(Box<run::Args>),
@@ -44,6 +47,7 @@ enum Command {
     Observe(Box<observe::Args>),
     Merge(merge::Args),
     Code(code::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
@@ -51,6 +55,7 @@ impl Command {
     fn execute(&self) -> Result<Exit> {
         match self {
             Self::Demo(args) => demo::execute(args),
+            Self::Devices(args) => devices::execute(args),
             Self::Inspect(args) => inspect::execute(args),
             Self::Predict(args) => predict::execute(args),
             Self::Run(args) => run::execute(args),
@@ -58,6 +63,7 @@ impl Command {
             Self::Observe(args) => observe::execute(args),
             Self::Merge(args) => merge::execute(args),
             Self::Code(args) => code::execute(args),
+            Self::Bench(args) => bench::execute(args),
             Self::Completions(args) => completions::execute(args),
         }
     }

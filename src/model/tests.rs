@@ -70,7 +70,8 @@ fn a_format_stores_the_kernels_alone_and_counts_what_saturates() {
 #[test]
 fn a_stored_activation_takes_over_the_name_and_the_readers() {
     let mut network = layer(1, |_, sum| sum);
-    let codecs: Vec<_> = network.storable_values().into_iter().map(|value| (value, Codec::plain(Format::F16))).collect();
+    let codecs: Vec<_> =
+        network.storable_values().into_iter().map(|value| (value, Codec::plain(Format::F16))).collect();
     network.store_activations(codecs);
     assert_eq!(layer_outputs(&network), ["sum"]);
     for (value, name) in [(network.fed_input(), "x"), (network.outputs[0], "sum")] {

@@ -66,14 +66,20 @@ fn every_fixed_format_rounds_away_from_zero_saturates_and_keeps_its_sign() {
             assert_eq!(codec.encode(0, value), word, "{value} in {}", codec.format);
         }
         assert_eq!([1, minus_one, lowest].map(|word| codec.decode(0, word)), [step, -step, -range]);
-        assert_eq!([step, -range, range, -2.0 * range].map(|value| codec.saturates(0, value)), [false, false, true, true]);
+        assert_eq!(
+            [step, -range, range, -2.0 * range].map(|value| codec.saturates(0, value)),
+            [false, false, true, true]
+        );
     }
 }
 
 #[test]
 fn int8_spans_the_largest_magnitude_and_rounds_halves_to_even() {
     let codec = Codec::spanning(Format::Int8, 254.0);
-    assert_eq!([1.0, 3.0, -5.0, 254.0, -254.0, 999.0].map(|value| codec.encode(0, value)), [0, 2, 0xfe, 127, 0x81, 127]);
+    assert_eq!(
+        [1.0, 3.0, -5.0, 254.0, -254.0, 999.0].map(|value| codec.encode(0, value)),
+        [0, 2, 0xfe, 127, 0x81, 127]
+    );
     assert_eq!(codec.decode(0, 0x80), -256.0);
     assert!(codec.saturates(0, 256.0) && !codec.saturates(0, 254.0));
 }

@@ -29,7 +29,10 @@ fn a_classifier_is_judged_by_its_top_class_and_its_confidence() {
 #[test]
 fn values_may_move_by_a_share_of_the_largest_golden_magnitude() {
     let outcome = |faulty: [f32; 2]| judge::values(&[-100.0, 1.0], &faulty, 0.05);
-    assert_eq!([[-100.0, 1.0], [-96.0, 5.9], [-100.0, 6.1], [f32::NAN, 1.0]].map(outcome), [MASKED, SAFE, UNSAFE, NOT_FINITE]);
+    assert_eq!(
+        [[-100.0, 1.0], [-96.0, 5.9], [-100.0, 6.1], [f32::NAN, 1.0]].map(outcome),
+        [MASKED, SAFE, UNSAFE, NOT_FINITE]
+    );
 }
 
 fn found(class: u32, confidence: f32, x: f32) -> Detection {

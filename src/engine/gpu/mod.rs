@@ -5,6 +5,7 @@ mod device;
 mod forest;
 mod kernel;
 mod network;
+mod probe;
 mod profile;
 mod self_test;
 
@@ -12,7 +13,8 @@ pub use adapter::{Adapter, AdapterInfo, adapters};
 pub use device::{Buffer, Device};
 pub use forest::ForestEngine;
 pub use kernel::{Dispatch, Kernel};
-pub use network::NetworkEngine;
+pub use network::{Bench, NetworkEngine};
+pub use probe::Probe;
 pub use profile::Profile;
 
 /// The loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.

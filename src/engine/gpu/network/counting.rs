@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::answers::Answers;
+use super::injection::Hit;
 use super::patches::Patcher;
 use super::plan::COUNTER_ROW;
 use super::runner::Job;
-use super::site::Hit;
 use super::workspace::Load;
 use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;

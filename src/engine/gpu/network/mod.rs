@@ -2,14 +2,15 @@
 
 mod answers;
 mod arrays;
+mod bench;
 mod counting;
 mod golden;
 mod graph;
+mod injection;
 mod observing;
 mod patches;
 mod plan;
 mod runner;
-mod site;
 #[cfg(test)]
 mod tests;
 mod tiling;
@@ -21,13 +22,14 @@ use std::sync::Arc;
 
 use self::answers::Answers;
 use self::arrays::Array;
+pub use self::bench::Bench;
 use self::counting::{Copies, Counting, Masks};
 use self::graph::Graph;
+use self::injection::{Injection, changes_nothing};
 use self::observing::Observing;
 use self::patches::Patcher;
 use self::plan::{Finish, Origin, Plan};
 use self::runner::Runner;
-use self::site::{Site, changes_nothing};
 use super::{Device, Profile};
 use crate::dataset::Dataset;
 use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Usage, Watch};
@@ -50,7 +52,7 @@ pub struct NetworkEngine {
 /// How single faults in one place are run.
 struct Route {
     place: Place,
-    site: Option<Site>,
+    injection: Option<Injection>,
     plan: Plan,
 }
 
@@ -87,9 +89,9 @@ impl NetworkEngine {
     }
 
     fn route(&self, place: Place) -> Route {
-        let site = Site::find(&self.graph.network, place).filter(|_| self.profile.shortcuts.narrow);
-        let plan = self.counting_plan(site.as_ref().map_or(Origin::Masks(&[place]), Origin::Single));
-        Route { place, site, plan }
+        let injection = Injection::find(&self.graph.network, place).filter(|_| self.profile.shortcuts.narrow);
+        let plan = self.counting_plan(injection.as_ref().map_or(Origin::Masks(&[place]), Origin::Single));
+        Route { place, injection, plan }
     }
 }
 
@@ -109,7 +111,7 @@ impl Engine for NetworkEngine {
             if self.profile.shortcuts.skip_unchanged && changes_nothing(network, place, fault) {
                 continue;
             }
-            match route.site.as_ref().map(|site| site.hit(network, fault)) {
+            match route.injection.as_ref().map(|injection| injection.hit(network, fault)) {
                 Some(Some(hit)) => hits.push(hit),
                 Some(None) => continue,
                 None => corruptions.push(Corruption::Fault(place, fault)),
@@ -119,7 +121,7 @@ impl Engine for NetworkEngine {
         let unchanged = (faults.len() - running.len()) as u64;
         watch.advance(unchanged * inputs)?;
 
-        let copies = match route.site {
+        let copies = match route.injection {
             Some(_) => Copies::Hits(&hits),
             None => Copies::Masks(masks(&self.graph, &self.profile, &corruptions, &[place])),
         };
@@ -127,7 +129,7 @@ impl Engine for NetworkEngine {
         self.runner.run(&route.plan, &mut job, watch)?;
 
         let finished = running.len() as u64 * inputs - job.stopped;
-        *(if route.site.is_some() { &mut self.settled.narrow } else { &mut self.settled.wide }) += finished;
+        *(if route.injection.is_some() { &mut self.settled.narrow } else { &mut self.settled.wide }) += finished;
         self.settled.stopped += job.stopped;
         self.settled.unchanged += unchanged * inputs;
         let mut by_fault = vec![Tally::all_masked(inputs); faults.len()];

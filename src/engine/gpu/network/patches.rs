@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::arrays::Array;
 use super::graph::Graph;
-use super::site::invert;
+use super::injection::invert;
 use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
 use crate::fault::ber::Redraw;

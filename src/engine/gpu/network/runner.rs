@@ -136,6 +136,12 @@ impl Runner {
         Ok(Chunk { inputs: inputs.len(), golden, expected: self.workspace.device.upload(&job.expected(inputs))? })
     }
 
+    /// How many copies of `plan` on `inputs` make a batch.
+    pub fn batch_copies(&self, plan: &Plan, inputs: &Range<usize>) -> usize {
+        let quads = inputs.len().div_ceil(4);
+        ((self.pace / plan.work(quads) as f64) as usize).clamp(1, plan.most_copies(quads, &self.workspace.profile))
+    }
+
     fn run_chunk(
         &mut self,
         plan: &Plan,
@@ -145,11 +151,10 @@ impl Runner {
         watch: &dyn Watch,
     ) -> Result<()> {
         let chunk = self.chunk(job, inputs, watch)?;
-        let quads = inputs.len().div_ceil(4);
-        let (copy_work, most) = (plan.work(quads) as f64, plan.most_copies(quads, &self.workspace.profile));
+        let copy_work = plan.work(inputs.len().div_ceil(4)) as f64;
         while *next_copy < job.copies() {
             let started = Instant::now();
-            let wanted = ((self.pace / copy_work) as usize).clamp(1, most);
+            let wanted = self.batch_copies(plan, inputs);
             let load = job.load(*next_copy..job.copies().min(*next_copy + wanted), inputs);
             let pending = self.workspace.submit(plan, &chunk, &load)?;
             let (copies, work) = (*next_copy..*next_copy + load.copies, load.copies as f64 * copy_work);

@@ -71,7 +71,9 @@ fn a_fixed_batch_runs_one_input_at_a_time_up_to_the_scores() {
 
 #[test]
 fn a_graph_that_mixes_the_inputs_of_its_batch_is_refused() {
-    for node in ["y = Transpose x", "y = Softmax x axis:0", "y = Flatten x axis:0", "y = Add x w", "y = Concat x x axis:0"] {
+    for node in
+        ["y = Transpose x", "y = Softmax x axis:0", "y = Flatten x axis:0", "y = Add x w", "y = Concat x x axis:0"]
+    {
         assert!(refusal(graph(&[2, 2], &[node], vec![floats("w", &[2, 2])])).contains("batch size of 1"), "{node}");
     }
 }
@@ -96,7 +98,8 @@ fn a_kernel_that_the_graph_computes_is_refused() {
 
 #[test]
 fn all_that_is_not_supported_is_listed_at_once() {
-    let nodes = ["dead = Erf x", "a = LSTM x", "b = Relu a", "c = Relu b leak:1", "d = Resize c mode:cubic", "y = LSTM d"];
+    let nodes =
+        ["dead = Erf x", "a = LSTM x", "b = Relu a", "c = Relu b leak:1", "d = Resize c mode:cubic", "y = LSTM d"];
     let expected = "4 parts of the model cannot be used:\n  \
         node \"a\", node \"y\": operator LSTM is not supported (see docs/models.md)\n  \
         node \"c\": Relu: attribute \"leak\" is not supported\n  \
@@ -119,11 +122,16 @@ fn external_data_is_read_from_within_the_models_folder_alone() {
         fs::write(path, [9_f32, 2.0, 3.0].map(f32::to_le_bytes).as_flattened()).unwrap();
     }
     let read = |location: &str, offset: &str| {
-        let entry = |(key, value): (&str, &str)| StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) };
+        let entry =
+            |(key, value): (&str, &str)| StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) };
         let external_data = [("location", location), ("offset", offset)].map(entry).to_vec();
         let (data_type, data_location) = (Some(DataType::FLOAT), Some(DataLocation::EXTERNAL));
         let kernel = TensorProto { data_type, data_location, external_data, ..named("w", &[2, 1]) };
-        from_bytes(&folder.join("net.onnx"), &file(graph(&[1, 2], &["y = MatMul x w"], vec![kernel])), &LoadOptions::default())
+        from_bytes(
+            &folder.join("net.onnx"),
+            &file(graph(&[1, 2], &["y = MatMul x w"], vec![kernel])),
+            &LoadOptions::default(),
+        )
     };
     let loaded = read("w.bin", "4").unwrap();
     assert_eq!((loaded.model.tensors()[0].values(), loaded.companions), (vec![2.0, 3.0], vec![folder.join("w.bin")]));
@@ -166,7 +174,8 @@ fn a_file_cut_short_anywhere_is_refused() {
 fn integers(graph: &mut GraphProto) -> Vec<&mut i64> {
     let attributes = graph.node.iter_mut().flat_map(|node| &mut node.attribute);
     let in_attributes = attributes.flat_map(|attribute| attribute.ints.iter_mut().chain(&mut attribute.i));
-    let in_tensors = graph.initializer.iter_mut().flat_map(|tensor| tensor.dims.iter_mut().chain(&mut tensor.int64_data));
+    let in_tensors =
+        graph.initializer.iter_mut().flat_map(|tensor| tensor.dims.iter_mut().chain(&mut tensor.int64_data));
     in_attributes.chain(in_tensors).collect()
 }
 

@@ -45,7 +45,10 @@ fn attribute(text: &str) -> AttributeProto {
 pub fn graph(shape: &[i64], nodes: &[&str], initializer: Vec<TensorProto>) -> GraphProto {
     let dim = shape.iter().map(|&length| Dimension { dim_value: Some(length), dim_param: None }).collect();
     let tensor = TypeProtoTensor { elem_type: Some(DataType::FLOAT), shape: Some(TensorShapeProto { dim }) };
-    let input = ValueInfoProto { name: Some("x".into()), r#type: Some(TypeProto { tensor_type: Some(tensor), sequence: None }) };
+    let input = ValueInfoProto {
+        name: Some("x".into()),
+        r#type: Some(TypeProto { tensor_type: Some(tensor), sequence: None }),
+    };
     let node: Vec<NodeProto> = nodes.iter().map(|text| node(text)).collect();
     let output = ValueInfoProto { name: Some(node[node.len() - 1].output[0].clone()), r#type: None };
     GraphProto { node, initializer, input: vec![input], output: vec![output], value_info: Vec::new() }

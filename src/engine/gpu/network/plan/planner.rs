@@ -8,7 +8,7 @@ use super::step::Extent;
 use super::{Finish, Plan, Size, Slot, Step};
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::network::graph::Graph;
-use crate::engine::gpu::network::site::{Entry, Site};
+use crate::engine::gpu::network::injection::{Entry, Injection};
 use crate::engine::gpu::network::tiling::is_depthwise;
 use crate::engine::gpu::{Kernel, Profile};
 use crate::fault::Place;
@@ -32,7 +32,7 @@ pub enum Origin<'a> {
     /// Nothing: this is the golden pass, which computes every value into its [`Slot::Golden`].
     Golden,
     /// One fault for each copy.
-    Single(&'a Site),
+    Single(&'a Injection),
     /// Any number of masks for each copy, in these places. Whatever they reach is wide.
     Masks(&'a [Place]),
 }
@@ -125,7 +125,9 @@ impl<'a> Planner<'a> {
     /// The operand of this node that single faults are in.
     pub fn faulted_operand(&self, index: usize) -> Option<usize> {
         match self.origin {
-            Origin::Single(Site { entry: Entry::Operand { node, operand }, .. }) if *node == index => Some(*operand),
+            Origin::Single(Injection { entry: Entry::Operand { node, operand }, .. }) if *node == index => {
+                Some(*operand)
+            }
             _ => None,
         }
     }
@@ -138,7 +140,7 @@ impl<'a> Planner<'a> {
 
     /// How many channels a narrow tensor is one of.
     pub fn channels(&self) -> usize {
-        if let Origin::Single(site) = self.origin { site.channels } else { 1 }
+        if let Origin::Single(injection) = self.origin { injection.channels } else { 1 }
     }
 
     pub fn is_narrow(&self, value: ValueId) -> bool {

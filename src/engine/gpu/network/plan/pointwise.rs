@@ -4,7 +4,7 @@ use super::Slot;
 use super::operand::{Held, UNCLIPPED};
 use super::planner::{Dirty, Planner, shader};
 use crate::engine::gpu::network::arrays::{Array, table};
-use crate::engine::gpu::network::site::keeps_channels;
+use crate::engine::gpu::network::injection::keeps_channels;
 use crate::model::network::{Operand, ValueId};
 use crate::model::op::{Binary, Unary};
 

@@ -27,9 +27,9 @@ impl Batch {
 /// Names a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
-    /// Each copy's [`Hit::words`](crate::engine::gpu::network::site::Hit).
+    /// Each copy's [`Hit::words`](crate::engine::gpu::network::injection::Hit).
     Hits,
-    /// Each copy's [`Hit::payload`](crate::engine::gpu::network::site::Hit).
+    /// Each copy's [`Hit::payload`](crate::engine::gpu::network::injection::Hit).
     Payloads,
     Patches(Target),
     /// What the judging kernel needs to know of the golden answers.

@@ -6,8 +6,8 @@ use super::step::Extent;
 use super::{Size, Slot, Step};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
+use crate::engine::gpu::network::injection::Entry;
 use crate::engine::gpu::network::patches::Target;
-use crate::engine::gpu::network::site::Entry;
 use crate::fault::Place;
 use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
@@ -64,7 +64,7 @@ impl Planner<'_> {
     /// Injects this plan's faults or masks into `value`, if that is where they are.
     pub fn corrupt(&mut self, value: ValueId) {
         match self.origin {
-            Origin::Single(site) if site.entry == Entry::Value(value) => {
+            Origin::Single(injection) if injection.entry == Entry::Value(value) => {
                 self.through_storage(self.golden(value), value, true, true);
             }
             Origin::Masks(places) if places.contains(&Place::Value(value)) => {

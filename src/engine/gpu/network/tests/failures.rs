@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use super::super::NetworkEngine;
 use super::super::counting::{Copies, Counting};
+use super::super::injection::Hit;
 use super::super::runner::Job;
-use super::super::site::Hit;
 use super::Case;
 use super::random::{Maker, faults, places};
 use crate::engine::gpu::profile::Limits;

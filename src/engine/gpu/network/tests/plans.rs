@@ -6,8 +6,8 @@ use std::sync::Arc;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use super::super::graph::Graph;
+use super::super::injection::Injection;
 use super::super::plan::{Batch, Finish, Origin, Plan};
-use super::super::site::Site;
 use super::super::workload::papers_lenet;
 use super::random::{KINDS, case, places};
 use crate::engine::gpu::Profile;
@@ -20,11 +20,11 @@ const COUNT: Finish<'_> =
     Finish::Count { rule: Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false }, rounds: 0 };
 
 fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
-    let site = Site::find(network, place);
+    let injection = Injection::find(network, place);
     Plan::new(
         &Graph::new(network.clone()),
         profile,
-        site.as_ref().map_or(Origin::Masks(&[place]), Origin::Single),
+        injection.as_ref().map_or(Origin::Masks(&[place]), Origin::Single),
         COUNT,
     )
 }

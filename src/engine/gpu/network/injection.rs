@@ -7,7 +7,7 @@ use crate::model::op::Op;
 use crate::model::tensor::{Tensor, TensorId, View};
 
 /// The place of some faults, when each changes just one channel of one value.
-pub struct Site {
+pub struct Injection {
     pub entry: Entry,
     /// How many equal runs of elements that value is cut into.
     pub channels: usize,
@@ -34,7 +34,7 @@ pub struct Hit {
     pub payload: [f32; 4],
 }
 
-impl Site {
+impl Injection {
     /// `None` where a fault can change several channels at once, as in a tensor that two layers share.
     pub fn find(network: &Network, place: Place) -> Option<Self> {
         match place {

@@ -1,0 +1,151 @@
+//! `bitstorm bench`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::table::{count, table};
+use super::{Exit, console, signals};
+use crate::engine::choice::{DeviceChoice, DeviceInfo};
+use crate::engine::gpu::{self, Adapter, Bench, Device, Probe, Profile};
+use crate::error::{Error, Result};
+
+/// How long the run that gives a tensor's faults per second must take.
+const CAMPAIGN_TIME: Duration = Duration::from_millis(400);
+/// The table leaves out kernels that take less than this share of their batch.
+const SHOWN_SHARE: f64 = 0.02;
+
+/// Measure this machine's devices on a made-up campaign shaped like the papers' LeNet
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bitstorm bench --device 0 --kernels hardware")]
+pub struct Args {
+    /// Only this device: gpu, software, or an index or PCI address from `bitstorm devices`
+    #[arg(long, value_name = "NAME")]
+    device: Option<DeviceChoice>,
+    /// Only this kernel profile: hardware or software
+    #[arg(long, value_name = "NAME")]
+    kernels: Option<Profile>,
+    /// Print JSON instead of tables
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct DeviceRates {
+    device: DeviceInfo,
+    peak_multiply_adds_per_second: f64,
+    profiles: Vec<ProfileRates>,
+}
+
+#[derive(Serialize)]
+struct ProfileRates {
+    kernels: &'static str,
+    by_tensor: Vec<TensorRates>,
+}
+
+#[derive(Serialize)]
+struct TensorRates {
+    tensor: String,
+    faults_per_second: f64,
+    steps: Vec<StepRates>,
+}
+
+#[derive(Serialize)]
+struct StepRates {
+    kernel: &'static str,
+    share_of_batch: f64,
+    multiply_adds_per_second: f64,
+    elements_per_second: f64,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    let mut adapters = gpu::adapters();
+    if let Some(choice) = &args.device {
+        let index = choice.pick(&adapters.iter().map(|adapter| adapter.info.clone()).collect::<Vec<_>>())?;
+        adapters.retain(|adapter| Some(adapter.info.index) == index);
+    }
+    if adapters.is_empty() {
+        return Err(Error::Device("there is no adapter to measure; `bitstorm devices` lists them".into()));
+    }
+    let profiles = args.kernels.map_or(Profile::ALL.to_vec(), |profile| vec![profile]);
+    let mut devices = Vec::new();
+    for adapter in &adapters {
+        let rates = measure_device(adapter, &profiles)?;
+        if !args.json {
+            console::print(describe(&rates))?;
+        }
+        devices.push(rates);
+    }
+    if args.json {
+        console::print_json(&serde_json::json!({ "devices": devices }))?;
+    }
+    Ok(Exit::Done)
+}
+
+fn measure_device(adapter: &Adapter, profiles: &[Profile]) -> Result<DeviceRates> {
+    let device = Arc::new(Device::open(adapter)?);
+    let peak = Probe::peak(&device)?;
+    Ok(DeviceRates {
+        device: DeviceInfo::of(&adapter.info),
+        peak_multiply_adds_per_second: peak.products as f64 / peak.seconds()?,
+        profiles: profiles.iter().map(|&profile| measure_profile(&device, profile)).collect::<Result<_>>()?,
+    })
+}
+
+fn measure_profile(device: &Arc<Device>, profile: Profile) -> Result<ProfileRates> {
+    let mut bench = Bench::new(device, profile)?;
+    let mut by_tensor = Vec::new();
+    for site in bench.sites() {
+        if signals::stop_requested() {
+            return Err(Error::Interrupted);
+        }
+        let faults_per_second = bench.faults_per_second(&site, CAMPAIGN_TIME)?;
+        let probes = bench.probes(&site)?;
+        let times = probes.iter().map(Probe::seconds).collect::<Result<Vec<f64>>>()?;
+        let rates = |(probe, seconds): (&Probe, &f64)| StepRates {
+            kernel: probe.dispatch.kernel.name,
+            share_of_batch: seconds / times.iter().sum::<f64>(),
+            multiply_adds_per_second: probe.products as f64 / seconds,
+            elements_per_second: probe.elements as f64 / seconds,
+        };
+        by_tensor.push(TensorRates {
+            tensor: site.name,
+            faults_per_second,
+            steps: probes.iter().zip(&times).map(rates).collect(),
+        });
+    }
+    Ok(ProfileRates { kernels: profile.name, by_tensor })
+}
+
+fn describe(rates: &DeviceRates) -> String {
+    let peak = rates.peak_multiply_adds_per_second;
+    let mut text = format!("{}\nArithmetic alone: {:.1} G multiply-adds/s\n", rates.device, peak / 1e9);
+    for profile in &rates.profiles {
+        let mut rows = Vec::new();
+        for tensor in &profile.by_tensor {
+            let mut heading = [tensor.tensor.clone(), count(tensor.faults_per_second as u64)];
+            for step in tensor.steps.iter().filter(|step| step.share_of_batch >= SHOWN_SHARE) {
+                let [name, faults] = std::mem::take(&mut heading);
+                let products = step.multiply_adds_per_second;
+                let of_products = |text: String| if products > 0.0 { text } else { String::new() };
+                rows.push(vec![
+                    name,
+                    step.kernel.into(),
+                    faults,
+                    format!("{:.0}%", 100.0 * step.share_of_batch),
+                    format!("{:.3}", step.elements_per_second / 1e9),
+                    of_products(format!("{:.1}", products / 1e9)),
+                    of_products(format!("{:.0}%", 100.0 * products / peak)),
+                ]);
+            }
+        }
+        let header = ["faults in", "kernel", "faults/s", "of the time", "G elements/s", "G multiply-adds/s", "of peak"];
+        text += &format!(
+            "\nWith --kernels {}, stuck-at faults on 37 inputs:\n{}",
+            profile.kernels,
+            table(&header, 2, rows)
+        );
+    }
+    text + "\n"
+}

@@ -1,0 +1,77 @@
+//! `bitstorm devices`.
+
+use serde::Serialize;
+
+use super::table::table;
+use super::{Exit, console};
+use crate::engine::choice::DeviceInfo;
+use crate::engine::gpu::{self, Adapter, Device, Profile};
+use crate::error::Result;
+
+/// List the adapters, with their limits and the result of each one's self-test
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bitstorm devices")]
+pub struct Args {
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row {
+    index: usize,
+    #[serde(flatten)]
+    device: DeviceInfo,
+    backend: &'static str,
+    pci: Option<String>,
+    binding_bytes: u64,
+    /// The profile that it gets by default, if it can be used.
+    kernels: Option<&'static str>,
+    /// Why it cannot be used.
+    refused: Option<String>,
+}
+
+impl Row {
+    fn test(adapter: &Adapter) -> Self {
+        let (info, opened) = (&adapter.info, Device::open(adapter));
+        Self {
+            index: info.index,
+            device: DeviceInfo::of(info),
+            backend: info.backend,
+            pci: info.pci.clone(),
+            binding_bytes: info.binding_bytes,
+            kernels: opened.as_ref().ok().map(|device| Profile::suited_to(device).name),
+            refused: opened.err().map(|error| error.to_string()),
+        }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.index.to_string(),
+            self.device.kind.clone(),
+            self.device.name.clone(),
+            format!("{} ({})", self.device.driver, self.backend),
+            self.pci.clone().unwrap_or("-".into()),
+            if self.refused.is_some() { "FAILED" } else { "passed" }.into(),
+            format!("{} MiB", self.binding_bytes >> 20),
+        ]
+    }
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    let rows: Vec<Row> = gpu::adapters().iter().map(Row::test).collect();
+    if args.json {
+        console::print_json(&serde_json::json!({ "devices": rows }))?;
+    } else if rows.is_empty() {
+        console::print(
+            "There is no adapter. Install a Vulkan driver (on Debian, mesa-vulkan-drivers), or use --device cpu.\n",
+        )?;
+    } else {
+        let header = ["index", "kind", "name", "driver", "PCI address", "self-test", "largest buffer"];
+        console::print(table(&header, 6, rows.iter().map(Row::cells)))?;
+        rows.iter()
+            .filter_map(|row| row.refused.as_ref())
+            .try_for_each(|reason| console::print(format!("{reason}\n")))?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,56 @@
+//! Dispatches that are ready to be timed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Buffer, Device, Dispatch, Kernel};
+use crate::error::Result;
+
+/// One dispatch with its buffers, which can be run again and again.
+pub struct Probe {
+    pub device: Arc<Device>,
+    pub dispatch: Dispatch<Buffer>,
+    /// The multiply-adds in one run, or zero for a kernel that has next to none.
+    pub products: u64,
+    /// The elements that one run reads or writes, whichever are more.
+    pub elements: u64,
+}
+
+impl Probe {
+    /// Arithmetic alone, enough of it to keep `device` busy for a moment.
+    pub fn peak(device: &Arc<Device>) -> Result<Self> {
+        const TURNS: u32 = 1024;
+        const PRODUCTS_PER_TURN: u64 = 192;
+        let invocations = if device.info().software { 1 << 13 } else { 1 << 18 };
+        let dispatch = Dispatch {
+            kernel: Arc::new(Kernel::new("peak", &[include_str!("../../../shaders/peak.wgsl")], 128)),
+            params: vec![TURNS, 0.5_f32.to_bits()],
+            reads: Vec::new(),
+            writes: vec![device.buffer(4)?],
+            invocations,
+        };
+        let products = invocations as u64 * u64::from(TURNS) * PRODUCTS_PER_TURN;
+        Ok(Self { device: device.clone(), dispatch, products, elements: 0 })
+    }
+
+    /// Runs it `times` times in one submission, and waits.
+    pub fn run(&self, times: usize) -> Result<Duration> {
+        let started = Instant::now();
+        self.device.run(&vec![self.dispatch.borrowed(); times], &[])?;
+        Ok(started.elapsed())
+    }
+
+    /// The seconds of one run, from the best of three submissions that are long enough to hide their own cost.
+    pub fn seconds(&self) -> Result<f64> {
+        const ENOUGH: Duration = Duration::from_millis(10);
+        // The first run may have to compile the kernel.
+        self.run(1)?;
+        let mut times = 1;
+        let mut best = self.run(times)?;
+        while best < ENOUGH {
+            times *= 4;
+            best = self.run(times)?;
+        }
+        Ok(best.min(self.run(times)?).min(self.run(times)?).as_secs_f64() / times as f64)
+    }
+}
