@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 const BLOCK_SECONDS: f64 = 3.0;
 /// The same for a group's first block, which is sized by a cost model that can be well off.
 const FIRST_BLOCK_SECONDS: f64 = 0.5;
+/// An engine that cannot keep the golden tensors makes them again for every block. A block lasts at least this many
+/// times as long as that can have taken, or blocks would shrink until they did nothing else.
+const OVERHEADS: f64 = 3.0;
 /// The speed that is assumed until one has been measured, in cost per second.
 const ASSUMED_SPEED: f64 = 1e9;
 /// A short block's time says little, so the next is at most this many times as large.
@@ -57,6 +60,7 @@ pub fn drive<W: Work>(
     mut journalled: impl FnMut(&Block, W::Record) -> Result<()> + Send,
 ) -> Result<Duration> {
     let (missing, can_resume) = (store.missing(), store.folder().is_some());
+    let setup_seconds = store.unbooked_seconds();
     let mut meter = Meter::new(work, store, &missing, monitor);
     if meter.done > 0 && meter.done < meter.total {
         monitor.note(&format!("resuming: {} of {} {} are done", meter.done, meter.total, W::NOUN));
@@ -75,7 +79,7 @@ pub fn drive<W: Work>(
             }
             Ok(busy)
         });
-        let ran = run_blocks(work, engine, missing, &mut meter, sender);
+        let ran = run_blocks(work, engine, missing, setup_seconds, &mut meter, sender);
         (ran, recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     monitor.progress(None);
@@ -90,6 +94,7 @@ fn run_blocks<W: Work>(
     work: &W,
     engine: &mut dyn Engine,
     missing: Vec<Block>,
+    setup_seconds: f64,
     meter: &mut Meter<'_>,
     recorder: mpsc::SyncSender<(Block, W::Output)>,
 ) -> Result<()> {
@@ -97,6 +102,7 @@ fn run_blocks<W: Work>(
     for Block { group, mut units } in missing {
         meter.unit_cost = work.cost(group);
         let mut size = (FIRST_BLOCK_SECONDS * meter.speed().unwrap_or(ASSUMED_SPEED) / meter.unit_cost) as u64;
+        let mut overhead = setup_seconds;
         while !units.is_empty() {
             // A small remainder is not worth a block of its own.
             let left = units.end - units.start;
@@ -118,7 +124,9 @@ fn run_blocks<W: Work>(
                 // The recorder has failed, and its error is the one to tell.
                 return Ok(());
             }
-            size = ((size as f64 * BLOCK_SECONDS / seconds) as u64).min(size.saturating_mul(GROWTH));
+            overhead = overhead.min(seconds);
+            let wanted = BLOCK_SECONDS.max(OVERHEADS * overhead);
+            size = ((size as f64 * wanted / seconds) as u64).min(size.saturating_mul(GROWTH));
         }
     }
     Ok(())

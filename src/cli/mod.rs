@@ -81,6 +81,7 @@ enum Exit {
 
 /// Does what the process's arguments say. This is all of the `bitstorm` binary.
 pub fn command_line() -> ExitCode {
+    quieten_mesa();
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let farewell = match add_campaign_file(&mut arguments) {
         Ok(true) => "interrupted; run the same command again, without --overwrite, to resume",
@@ -96,6 +97,14 @@ pub fn command_line() -> ExitCode {
             ExitCode::from(Exit::Interrupted as u8)
         }
         Err(error) => fail(&error),
+    }
+}
+
+/// Mesa's layer for choosing a display's GPU, of which we have no use, prints errors where there is no desktop.
+fn quieten_mesa() {
+    if ["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"].iter().all(|name| std::env::var_os(name).is_none()) {
+        // SAFETY: this is the first thing that the binary does, so no other thread can be reading the environment.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
 }
 

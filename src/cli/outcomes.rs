@@ -33,7 +33,8 @@ fn name(row: &Outcomes) -> String {
 
 fn headline(summary: &RunSummary) -> String {
     let RunSummary { preamble, total, golden, fault_model, .. } = summary;
-    let work = format!("{} {fault_model} faults on {} inputs", count(total.faults), count(golden.inputs as u64));
+    let inputs = if golden.inputs == 1 { "1 input".into() } else { count(golden.inputs as u64) + " inputs" };
+    let work = format!("{} {fault_model} faults on {inputs}", count(total.faults));
     let scope = match summary.stored_bits_covered {
         0.0 => "none of the model's stored bits".into(),
         share => format!("{} of the model's stored bits", percent(share)),

@@ -1,6 +1,15 @@
 //! Tests of the command line. They run the real binary, and are one crate so that it is linked once.
 
+mod bad_input;
+mod campaign_file;
 mod code;
+mod commands;
 mod devices;
+mod format_1;
+mod gates;
 mod observe;
+#[cfg(unix)]
+mod resume;
+mod run;
+mod shards;
 mod support;

@@ -87,3 +87,11 @@ pub fn rows(text: &str) -> Vec<Value> {
     let cell = |cell: &str| serde_json::from_str(cell).map_or_else(|_| cell.into(), Value::Number);
     reader.records().map(|row| header.iter().cloned().zip(row.unwrap().iter().map(cell)).collect()).collect()
 }
+
+/// All that a `run` found, which is the same however it was cut up: its counts and rates, and its `faults.csv`.
+#[track_caller]
+pub fn findings(folder: impl AsRef<Path>) -> (Vec<Value>, String) {
+    let summary = summary(&folder);
+    let keys = ["complete", "total", "by_tensor", "by_bit", "by_input", "worst_faults", "golden_accuracy"];
+    (keys.map(|key| summary[key].clone()).into(), read(folder.as_ref().join("faults.csv")))
+}

@@ -10,6 +10,7 @@ use serde::{Serialize, Serializer};
 use super::{Share, absolute, absolute_if_given, at_least_one};
 use crate::dataset::{ChannelOrder, DataOptions, Layout, Resize};
 use crate::engine::choice::DeviceChoice;
+use crate::engine::gpu::Profile;
 use crate::model::forest::Vote;
 use crate::model::import::HeadKind;
 use crate::number::Format;
@@ -118,6 +119,10 @@ pub struct SubjectOptions {
     /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
     #[arg(long, value_name = "NAME", default_value = "auto")]
     pub device: DeviceChoice,
+
+    /// The profile of a network's kernels; `bitstorm bench` times each [default: the one that suits the adapter]
+    #[arg(long, value_name = "NAME", value_parser = Profile::ALL.map(|profile| profile.name))]
+    pub kernels: Option<String>,
 }
 
 impl SubjectOptions {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::campaign::options::SubjectOptions;
 use crate::dataset::Dataset;
 use crate::engine::choice::{DeviceChoice, DeviceInfo};
-use crate::engine::gpu::{self, Device};
+use crate::engine::gpu::{self, Device, Profile};
 use crate::engine::{Engine, Watch, reference};
 use crate::error::Result;
 use crate::model::Model;
@@ -15,7 +15,7 @@ pub enum Hardware {
     /// The reference engine, by choice or for want of an adapter.
     Cpu { chosen: bool },
     /// An adapter that has passed its self-test.
-    Adapter(Arc<Device>),
+    Adapter(Arc<Device>, Profile),
 }
 
 impl Hardware {
@@ -26,7 +26,9 @@ impl Hardware {
         let adapters = gpu::adapters();
         let infos: Vec<_> = adapters.iter().map(|adapter| adapter.info.clone()).collect();
         let Some(index) = options.device.pick(&infos)? else { return Ok(Self::Cpu { chosen: false }) };
-        Ok(Self::Adapter(Arc::new(Device::open(&adapters[index])?)))
+        let device = Device::open(&adapters[index])?;
+        let profile = options.kernels.as_deref().map_or(Ok(Profile::suited_to(&device)), str::parse)?;
+        Ok(Self::Adapter(Arc::new(device), profile))
     }
 
     pub fn warning(&self) -> Option<&'static str> {
@@ -39,13 +41,19 @@ impl Hardware {
     pub fn info(&self) -> DeviceInfo {
         match self {
             Self::Cpu { .. } => DeviceInfo::reference(),
-            Self::Adapter(device) => DeviceInfo::of(device.info()),
+            Self::Adapter(device, profile) => {
+                let mut info = DeviceInfo::of(device.info());
+                if profile.name != Profile::suited_to(device).name {
+                    info.driver += &format!(", {} kernels", profile.name);
+                }
+                info
+            }
         }
     }
 
     /// Whether its engines skip what a fault leaves unchanged.
     pub fn takes_shortcuts(&self) -> bool {
-        false
+        matches!(self, Self::Adapter(..))
     }
 
     pub fn engine(
@@ -57,13 +65,16 @@ impl Hardware {
     ) -> Result<Box<dyn Engine>> {
         let dataset = Arc::clone(dataset);
         Ok(match (model.clone(), self) {
-            (Model::Network(network), _) => {
+            (Model::Network(network), Self::Adapter(device, profile)) => {
+                Box::new(gpu::NetworkEngine::new(Arc::clone(device), *profile, network.into(), dataset, rule, watch)?)
+            }
+            (Model::Network(network), Self::Cpu { .. }) => {
                 Box::new(reference::NetworkEngine::new(network.into(), dataset, rule, watch)?)
             }
             (Model::Forest(forest), Self::Cpu { .. }) => {
                 Box::new(reference::ForestEngine::new(forest.into(), dataset, rule, watch)?)
             }
-            (Model::Forest(forest), Self::Adapter(device)) => {
+            (Model::Forest(forest), Self::Adapter(device, _)) => {
                 Box::new(gpu::ForestEngine::new(Arc::clone(device), forest.into(), dataset, rule, watch)?)
             }
         })

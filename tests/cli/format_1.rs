@@ -1,0 +1,79 @@
+//! Folders that release 0.1.0 wrote. Every later release must open them, so they are never made again.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+use tempfile::{TempDir, tempdir};
+
+use crate::support::{Run, bitstorm, read, rows, summary};
+
+const FIXTURES: &str = "tests/fixtures/format-1";
+
+/// A copy of the journal in the fixture `name`.
+fn journal_of(name: &str) -> TempDir {
+    let folder = tempdir().unwrap();
+    fs::copy(Path::new(FIXTURES).join(name).join("journal.bin"), folder.path().join("journal.bin")).unwrap();
+    folder
+}
+
+/// Later releases may add keys, but change none.
+#[track_caller]
+fn assert_holds(new: &Value, old: &Value) {
+    match (new, old) {
+        (_, Value::Object(old)) => old.iter().for_each(|(key, old)| assert_holds(&new[key], old)),
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            new.iter().zip(old).for_each(|(new, old)| assert_holds(new, old));
+        }
+        // The last digit of a quantile may differ between platforms.
+        (Value::Number(new), Value::Number(old)) if old.is_f64() => {
+            assert!((new.as_f64().unwrap() - old.as_f64().unwrap()).abs() < 1e-9, "{new} was {old}");
+        }
+        _ => assert_eq!(new, old),
+    }
+}
+
+#[test]
+fn a_finished_journal_gives_the_results_that_it_gave_then() {
+    for (command, table) in [("run", "faults.csv"), ("sweep", "sweep.csv")] {
+        let (old, new) = (Path::new(FIXTURES).join(format!("{command}-finished")), tempdir().unwrap());
+        bitstorm(["merge"]).arg(&old).out(&new).exits(0);
+        assert_holds(&summary(&new), &summary(&old));
+        assert_holds(&rows(&read(new.path().join(table))).into(), &rows(&read(old.join(table))).into());
+    }
+}
+
+#[test]
+fn an_unfinished_journal_resumes_with_the_same_faults() {
+    let tables = [
+        ("run", "faults.csv", &["tensor", "index", "bit", "fault", "unsafe", "faulty_value"][..]),
+        ("sweep", "sweep.csv", &["target", "ber", "repeat", "flips", "unsafe"]),
+    ];
+    for (command, table, columns) in tables {
+        let folder = journal_of(&format!("{command}-unfinished"));
+        let said = bitstorm([command, &format!("{FIXTURES}/{command}.toml")]).out(&folder).exits(0).err;
+        assert!(said.contains("resuming"), "{said}");
+        let [new, old] = [folder.path(), &Path::new(FIXTURES).join(format!("{command}-finished"))].map(|folder| {
+            let cells = |row: &Value| columns.iter().map(|&column| row[column].clone()).collect::<Vec<_>>();
+            rows(&read(folder.join(table))).iter().map(cells).collect::<Vec<_>>()
+        });
+        assert_eq!(new, old);
+    }
+}
+
+#[test]
+fn a_report_is_made_of_the_old_folders() {
+    for name in ["run-finished", "sweep-finished"] {
+        let folder = tempdir().unwrap();
+        bitstorm(["report"]).arg(Path::new(FIXTURES).join(name)).out(&folder).exits(0);
+        assert!(read(folder.path().join("report.html")).contains("tiny.cfg"));
+    }
+}
+
+#[test]
+fn weights_beyond_their_formats_range_are_counted() {
+    // The model's weights are (index * 7 % 11 - 5) / 4, and this format ends at -1 and 0.75.
+    let beyond = [18, 24].iter().flat_map(|&weights| 0..weights).filter(|index| [0, 9, 10].contains(&(index * 7 % 11)));
+    let plan = bitstorm(["run", &format!("{FIXTURES}/run.toml"), "--dry-run", "--format", "fixed3.2"]).json();
+    assert_eq!(plan["saturated"]["weights"], beyond.count());
+}
