@@ -91,8 +91,8 @@ class Bench:
         timings = [ours]
         torch_device = "cuda" if device["kind"] == "gpu" else "cpu"
         for tool in (tool for tool in INJECTORS if tool in self.args.peers):
-            arguments = [tool, network, self.data, self.scratch / "sample.csv", torch_device]
-            finished, result = self.peer("injectors", [*arguments])
+            arguments: list[str | Path] = [tool, network, self.data, self.scratch / "sample.csv", torch_device]
+            finished, result = self.peer("injectors", arguments)
             wrong = disagreements(expected, result["counts"])
             timings.append(
                 Timing(campaign, tool, result["device"], len(sample), result["seconds"], finished.peak_mib, wrong)

@@ -30,6 +30,7 @@ mod model;
 mod number;
 mod observe;
 mod outcome;
+mod report;
 mod stats;
 mod sweep;
 mod text;

@@ -47,6 +47,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
     };
     let summary = code::analyse(&request, &Console::default())?;
     if args.json { console::print_json(&summary) } else { console::print(describe(&summary)) }?;
+    super::report::leave_in(args.out.as_deref())?;
     Ok(Exit::Done)
 }
 

@@ -47,7 +47,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
     }
     console::say("Stuck-at faults in the weights of a LeNet-5, on MNIST digits");
     let summary = run::run(&settings.parse::<RunOptions>("run")?, &Console::default())?;
-    let exit = super::run::conclude(&summary, args.json)?;
+    let exit = super::run::conclude(&summary, args.out.as_deref(), args.json)?;
     sweep_forest(args, folder)?;
     Ok(exit)
 }
@@ -59,7 +59,10 @@ fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
         .set("out", folder.join("forest"));
     console::say("\nBit errors at rates from 1e-7 to 0.5 in a random forest, on MNIST digits");
     let summary = sweep::sweep(&settings.parse::<SweepOptions>("sweep")?, &Console::default())?;
-    if args.json { Ok(()) } else { console::print(super::sweep::conclusion(&summary)) }
+    if !args.json {
+        console::print(super::sweep::conclusion(&summary))?;
+    }
+    super::report::leave_in(args.out.as_ref().map(|out| out.join("forest")).as_deref())
 }
 
 /// Puts an embedded file into `folder`, unless it is there.

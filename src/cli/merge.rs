@@ -35,12 +35,15 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<Exit> {
     let (shards, console) = (Shards::read(&args.shards)?, Console::default());
+    let out = Some(args.out.as_path());
     match shards.header.command.as_str() {
-        "run" => super::run::conclude(&run::merge(shards, &args.out, args.overwrite, args.gate, &console)?, args.json),
+        "run" => {
+            super::run::conclude(&run::merge(shards, &args.out, args.overwrite, args.gate, &console)?, out, args.json)
+        }
         "sweep" if args.gate.max_unsafe.or(args.gate.min_accuracy).is_some() => {
             Err(Error::Usage("these are the shards of a sweep, and gates are for those of `run`".into()))
         }
-        "sweep" => super::sweep::conclude(&sweep::merge(shards, &args.out, args.overwrite, &console)?, args.json),
+        "sweep" => super::sweep::conclude(&sweep::merge(shards, &args.out, args.overwrite, &console)?, out, args.json),
         other => Err(Error::Invalid(format!("this release cannot merge the shards of `{other}`"))),
     }
 }

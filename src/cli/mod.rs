@@ -11,6 +11,7 @@ mod merge;
 mod observe;
 mod outcomes;
 mod predict;
+mod report;
 mod run;
 mod signals;
 mod sweep;
@@ -48,6 +49,7 @@ enum Command {
     Merge(merge::Args),
     Code(code::Args),
     Bench(bench::Args),
+    Report(report::Args),
     Completions(completions::Args),
 }
 
@@ -64,6 +66,7 @@ impl Command {
             Self::Merge(args) => merge::execute(args),
             Self::Code(args) => code::execute(args),
             Self::Bench(args) => bench::execute(args),
+            Self::Report(args) => report::execute(args),
             Self::Completions(args) => completions::execute(args),
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::console::{self, Console, printable};
-use super::table::{count, percent, table};
+use super::table::{count, counted, percent, table};
 use crate::campaign::run::DISAGREEMENT;
 use crate::error::{Error, Result};
 use crate::observe::{self, BrokenInput, ObserveOptions, ObserveSummary, Replay, TensorFigures};
@@ -32,6 +32,7 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<Exit> {
     let summary = observe::run(&args.options, &Console::default())?;
     if args.json { console::print_json(&summary) } else { console::print(describe(&summary, &args.options)) }?;
+    super::report::leave_in(args.options.out.as_deref().filter(|_| !summary.dry_run))?;
     match summary.verify {
         Some(verification) if !verification.passed => Err(Error::Invalid(DISAGREEMENT.into())),
         _ => Ok(Exit::Done),
@@ -39,7 +40,6 @@ pub fn execute(args: &Args) -> Result<Exit> {
 }
 
 fn describe(summary: &ObserveSummary, options: &ObserveOptions) -> String {
-    let counted = |number: u64, noun| format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" });
     let copies = match (options.ber, summary.total.flips) {
         (Some(ber), Some(flips)) => {
             format!("{} at a rate of {ber:e} ({})", counted(summary.copies, "repeat"), counted(flips, "flip"))

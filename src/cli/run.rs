@@ -1,6 +1,6 @@
 //! `bitstorm run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::console::{self, Console};
 use super::{Exit, outcomes};
@@ -25,17 +25,18 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    conclude(&run::run(&args.options, &Console::default())?, args.json)
+    conclude(&run::run(&args.options, &Console::default())?, args.options.store.out.as_deref(), args.json)
 }
 
-/// Prints a campaign's results, and gives the exit status that they call for.
-pub fn conclude(summary: &RunSummary, json: bool) -> Result<Exit> {
+/// Prints a campaign's results, reports on them in `out`, and gives the exit status that they call for.
+pub fn conclude(summary: &RunSummary, out: Option<&Path>, json: bool) -> Result<Exit> {
     if json {
         console::print_json(summary)?;
     } else {
         console::print(outcomes::text(summary))?;
     }
     summary.profile.iter().for_each(|profile| console::say(outcomes::profile(profile).trim_end()));
+    super::report::leave_in(out.filter(|_| !summary.dry_run))?;
     if summary.verify.as_ref().is_some_and(|verification| !verification.passed) {
         return Err(Error::Invalid(run::DISAGREEMENT.into()));
     }

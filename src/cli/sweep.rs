@@ -1,6 +1,6 @@
 //! `bitstorm sweep`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Exit;
 use super::console::{self, Console};
@@ -30,16 +30,17 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    conclude(&sweep::sweep(&args.options, &Console::default())?, args.json)
+    conclude(&sweep::sweep(&args.options, &Console::default())?, args.options.store.out.as_deref(), args.json)
 }
 
-pub fn conclude(summary: &SweepSummary, json: bool) -> Result<Exit> {
+pub fn conclude(summary: &SweepSummary, out: Option<&Path>, json: bool) -> Result<Exit> {
     if json {
         console::print_json(summary)?;
     } else {
         let parts = summary.curves.iter().map(curve).chain([conclusion(summary)]);
         console::print(parts.collect::<Vec<_>>().join("\n"))?;
     }
+    super::report::leave_in(out)?;
     Ok(Exit::Done)
 }
 

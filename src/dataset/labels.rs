@@ -198,6 +198,9 @@ impl Labels {
 
         // Words for a model that knows only numbers: scikit-learn, Keras and torchvision all number them in name order.
         distinct.retain(|label| !text::is_missing(label));
+        if distinct.is_empty() {
+            return Err("every label is missing".into());
+        }
         let is_numbered = names.iter().enumerate().all(|(class, name)| text::whole_number(name) == Some(class as i64));
         let examples = distinct.iter().take(3).map(|label| excerpt(label)).collect::<Vec<_>>().join(", ");
         if !is_numbered || distinct.len() != spec.classes || distinct.iter().any(|label| text::is_number(label)) {

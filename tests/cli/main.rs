@@ -7,7 +7,10 @@ mod commands;
 mod devices;
 mod format_1;
 mod gates;
+mod manual;
 mod observe;
+mod observe;
+mod report;
 #[cfg(unix)]
 mod resume;
 mod run;

@@ -19,6 +19,16 @@ pub fn on_digits(name: &str, flags: &str) -> Command {
     bitstorm([name].into_iter().chain(files).chain(flags.split_whitespace()))
 }
 
+/// `line` as a reader would type it in `folder`, with the binary on the path.
+pub fn shell(line: &str, folder: &Path) -> Command {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_bitstorm")).parent().unwrap().to_owned();
+    let path =
+        [binaries].into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect::<Vec<_>>());
+    let mut command = Command::new("sh");
+    command.args(["-ec", line]).current_dir(folder).env("PATH", std::env::join_paths(path).unwrap());
+    command
+}
+
 /// A file in the folder of large models and known results.
 pub fn test_data(name: &str) -> PathBuf {
     Path::new(&std::env::var_os("BITSTORM_TEST_DATA").expect("BITSTORM_TEST_DATA is not set")).join(name)

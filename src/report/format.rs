@@ -1,0 +1,90 @@
+//! Numbers and lists in words.
+
+/// A count with commas between its thousands.
+pub fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// As in "1 input" and "37 inputs".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 {
+            ""
+        } else if noun.ends_with('s') {
+            "es"
+        } else {
+            "s"
+        }
+    )
+}
+
+/// A share as a percentage, with enough decimals that neither a few nor nearly all look like none or all.
+pub fn percent(share: f64) -> String {
+    let gap = 100.0 * share.min(1.0 - share);
+    let decimals = if gap > 0.0 { (1.0 - gap.log10().floor()).clamp(2.0, 9.0) } else { 0.0 };
+    format!("{:.*}%", decimals as usize, 100.0 * share)
+}
+
+/// `part` as a share of `whole`, or 0 of nothing.
+pub fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+/// To four digits, or as a whole number below a billion.
+pub fn number(value: f64) -> String {
+    let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
+    match rounded.abs() {
+        0.0 => "0".into(),
+        1e3..1e9 => format!("{}{}", if value < 0.0 { "-" } else { "" }, count(value.abs().round() as u64)),
+        1e-4..1e3 => rounded.to_string(),
+        _ => format!("{rounded:e}"),
+    }
+}
+
+/// A value in a summary, where NaN and the infinities are words.
+pub fn stored_value(value: &serde_json::Value) -> String {
+    or_dash(value.as_f64().map(number).or(value.as_str().map(str::to_owned)), String::from)
+}
+
+/// What is not known is a dash.
+pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or("–".into(), show)
+}
+
+/// As in "a, b and c".
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    let mut items: Vec<String> = items.into_iter().collect();
+    match items.pop() {
+        Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
+
+/// `word` as a POSIX shell must be given it.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "_-+=.,/:%@".contains(letter);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', "'\\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rare_outcome_is_not_rounded_away() {
+        let shown = [0.0, 1.0, 0.5, 0.0123, 0.000_012_3, 0.999_999].map(percent);
+        assert_eq!(shown, ["0%", "100%", "50.00%", "1.23%", "0.0012%", "99.99990%"]);
+    }
+
+    #[test]
+    fn numbers_keep_four_digits() {
+        let shown = [-0.0, 0.1 + 0.2, 999.99, -1234567.8, 1.234_56e-7, 3.4e38].map(number);
+        assert_eq!(shown, ["0", "0.3", "1,000", "-1,234,568", "1.235e-7", "3.4e38"]);
+    }
+}

@@ -1,0 +1,238 @@
+//! The report on observed tensors: the error layer by layer.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Definitions;
+use super::format::{count, counted, list, number, or_dash, percent, share, stored_value};
+use super::page::{Page, Section};
+use super::plot::{self, Bar, Unit};
+use super::results::Results;
+use crate::error::Result;
+
+const ERROR_TITLE: &str = "RMSE over the golden RMS";
+const INPUTS_SHOWN: usize = 20;
+
+#[derive(Deserialize)]
+struct Summary {
+    copies: u64,
+    total: Counts,
+    replay: Option<Replay>,
+    tensors: Vec<Tensor>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    trials: u64,
+    r#unsafe: u64,
+}
+
+#[derive(Deserialize)]
+struct Replay {
+    tensor: String,
+    index: u64,
+    bit: u8,
+    fault: String,
+    golden_value: Value,
+    faulty_value: Value,
+    golden_bits: String,
+    faulty_bits: String,
+    broken_inputs: Vec<BrokenInput>,
+}
+
+#[derive(Deserialize)]
+struct BrokenInput {
+    input: u64,
+    non_finite: bool,
+    golden_class: Option<u64>,
+    faulty_class: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Tensor {
+    #[serde(rename = "tensor")]
+    name: String,
+    stored: bool,
+    shape: Vec<u64>,
+    golden: Figures,
+    faulty: Figures,
+}
+
+/// What has no finite value to go by is `None`.
+#[derive(Deserialize)]
+struct Figures {
+    max_abs: Option<f64>,
+    rms: Option<f64>,
+    rmse: Option<f64>,
+    mae: Option<f64>,
+    equal_rate: Option<f64>,
+    non_finite: u64,
+}
+
+impl Tensor {
+    /// The error as a multiple of the golden values' size, which can be compared between layers.
+    fn relative_error(&self) -> Option<f64> {
+        Some(self.faulty.rmse? / self.golden.rms.filter(|&rms| rms > 0.0)?)
+    }
+
+    /// The share of its values that differ from golden.
+    fn differing(&self) -> f64 {
+        1.0 - self.faulty.equal_rate.unwrap_or(1.0)
+    }
+
+    fn error_bar(&self, name: String) -> Bar {
+        let text =
+            or_dash(self.relative_error(), number) + if self.faulty.non_finite > 0 { ", some not finite" } else { "" };
+        Bar { name, value: self.relative_error().unwrap_or(0.0), interval: None, text }
+    }
+}
+
+impl Summary {
+    /// What is plotted: every computed tensor, and the stored ones that were hit.
+    fn layers(&self) -> Vec<&Tensor> {
+        self.tensors.iter().filter(|tensor| !tensor.stored || tensor.differing() > 0.0).collect()
+    }
+
+    fn largest_error(&self) -> Option<(&str, f64)> {
+        let errors = self.tensors.iter().filter_map(|tensor| Some((&*tensor.name, tensor.relative_error()?)));
+        errors.filter(|&(_, error)| error > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    fn answer(&self) -> String {
+        let Counts { trials, r#unsafe } = self.total;
+        let mut answer = match &self.replay {
+            Some(replay) => format!(
+                "The fault turns {} into {}, and is Unsafe on {} of {}.",
+                stored_value(&replay.golden_value),
+                stored_value(&replay.faulty_value),
+                count(r#unsafe),
+                counted(trials, "input")
+            ),
+            None => {
+                format!("{} of the {} observed are Unsafe.", percent(share(r#unsafe, trials)), counted(trials, "trial"))
+            }
+        };
+        let layers = self.layers();
+        let Some(last) = layers.last().filter(|_| layers.iter().any(|layer| layer.differing() > 0.0)) else {
+            return answer + " Every observed tensor equals golden.";
+        };
+        answer += &match self.largest_error() {
+            Some((tensor, error)) => {
+                format!(" The error is largest in {tensor}, at {} times the golden values' size; in", number(error))
+            }
+            None => " In".into(),
+        };
+        answer +=
+            &format!(" the last tensor, {}, {} of the values differ from golden", last.name, percent(last.differing()));
+        if last.faulty.non_finite > 0 {
+            answer += &format!(" and {} are not finite", count(last.faulty.non_finite));
+        }
+        answer + "."
+    }
+}
+
+pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
+    let summary: Summary = results.parse()?;
+    page.title = format!("Error per layer in {}", results.file_name("model"));
+    page.answer = summary.answer();
+    let copies = match results.setting("ber") {
+        Some(ber) => format!("{} at a bit error rate of {ber}", counted(summary.copies, "repeat")),
+        None => counted(summary.copies, "single fault"),
+    };
+    let tensors = counted(summary.tensors.len() as u64, "tensor");
+    page.scope = format!("Observed: {tensors} under {copies}, on {}. {}", results.inputs(), results.golden_sentence());
+    if let Some(replay) = &summary.replay {
+        the_fault(page.section("The fault"), replay);
+    }
+
+    let layers = summary.layers();
+    if layers.iter().any(|layer| layer.differing() > 0.0) {
+        let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(layer.name.clone())).collect();
+        let spread = |layer: &&Tensor| Bar {
+            name: layer.name.clone(),
+            value: layer.differing(),
+            interval: None,
+            text: percent(layer.differing()),
+        };
+        let section = page.section("Error per layer");
+        section.text(
+            "How large the error is, on a log axis, and how far it has spread, in the order of an inference. Stored \
+             tensors that no fault changed are left out.",
+        );
+        section.figure("error", plot::log_bars(ERROR_TITLE, &errors));
+        section.figure(
+            "spread",
+            plot::bars("Values that differ from golden", Unit::Percent, &layers.iter().map(spread).collect::<Vec<_>>()),
+        );
+    }
+    let row = |Tensor { name, shape, golden, faulty, .. }: &Tensor| {
+        let start = [name.clone(), shape.iter().map(u64::to_string).collect::<Vec<_>>().join("×")];
+        let figures =
+            [golden.max_abs, golden.rms, faulty.max_abs, faulty.rmse, faulty.mae].map(|value| or_dash(value, number));
+        start
+            .into_iter()
+            .chain(figures)
+            .chain([or_dash(faulty.equal_rate, percent), count(faulty.non_finite)])
+            .collect::<Vec<_>>()
+    };
+    let header =
+        ["Tensor", "Shape", "Golden largest", "Golden RMS", "Faulty largest", "RMSE", "MAE", "Equal", "Not finite"];
+    page.section("Each tensor").table(&header, 1, summary.tensors.iter().map(row));
+    Ok(definitions(results))
+}
+
+fn the_fault(section: &mut Section, replay: &Replay) {
+    let Replay { tensor, index, bit, fault, golden_bits, faulty_bits, broken_inputs, .. } = replay;
+    section.terms([
+        ("Fault", format!("{fault} in bit {bit} of element {index} of {tensor}")),
+        ("Golden word", format!("{golden_bits} = {}", stored_value(&replay.golden_value))),
+        ("Faulty word", format!("{faulty_bits} = {}", stored_value(&replay.faulty_value))),
+    ]);
+    let broken = |input: &BrokenInput| match input.golden_class.zip(input.faulty_class) {
+        _ if input.non_finite => format!("{} (not finite)", input.input),
+        Some((golden, faulty)) if golden != faulty => format!("{} (class {golden} to {faulty})", input.input),
+        _ => input.input.to_string(),
+    };
+    let more = (broken_inputs.len() > INPUTS_SHOWN)
+        .then(|| format!("{} more", count((broken_inputs.len() - INPUTS_SHOWN) as u64)));
+    if !broken_inputs.is_empty() {
+        section.text(format!(
+            "It is Unsafe on these inputs: {}.",
+            list(broken_inputs.iter().take(INPUTS_SHOWN).map(broken).chain(more))
+        ));
+    }
+}
+
+pub fn definitions(results: &Results) -> Definitions {
+    let terms = [
+        ("Largest, RMS", "The largest magnitude and the root mean square of a tensor's finite values."),
+        (
+            "RMSE, MAE",
+            "The root mean square and the mean magnitude of faulty minus golden, over every finite element, input and faulty copy.",
+        ),
+        ("Equal", "The share of faulty values that equal their golden ones."),
+        ("Not finite", "The number of faulty values that are NaN or infinite. The figures of size leave them out."),
+    ];
+    let outcomes = results.outcome_definitions().into_iter().filter(|(term, _)| ["Golden", "Unsafe"].contains(term));
+    outcomes.chain(terms.map(|(term, meaning)| (term, meaning.into()))).collect()
+}
+
+/// Adds the comparison of observations to `page`, and gives its answer.
+pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
+    let all =
+        named.iter().map(|&(name, results)| Ok((name, results.parse()?))).collect::<Result<Vec<(_, Summary)>>>()?;
+    let mut bars = Vec::new();
+    for (name, summary) in &all {
+        let computed = summary.tensors.iter().filter(|tensor| !tensor.stored).enumerate();
+        bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(format!("{} ({name})", tensor.name)))));
+    }
+    // Each layer's bars stand together.
+    bars.sort_by_key(|(depth, _)| *depth);
+    let bars: Vec<Bar> = bars.into_iter().map(|(_, bar)| bar).collect();
+    page.section("Error per layer").figure("error", plot::log_bars(ERROR_TITLE, &bars));
+    let largest = all.iter().map(|(name, summary)| match summary.largest_error() {
+        Some((tensor, error)) => format!("{} in {name} (in {tensor})", number(error)),
+        None => format!("zero or not finite in {name}"),
+    });
+    Ok(format!("The largest error, as a multiple of the golden values' size, is {}.", list(largest)))
+}

@@ -1,0 +1,109 @@
+//! A report as plain data. The template escapes all of it but the plots, which escape their own text.
+
+use askama::Template;
+
+#[derive(Default, Template)]
+#[template(path = "report.html")]
+pub struct Page {
+    pub title: String,
+    /// What a reader must know before believing the answer.
+    pub notices: Vec<String>,
+    /// The answer, in a sentence or two.
+    pub answer: String,
+    /// What the answer covers.
+    pub scope: String,
+    pub sections: Vec<Section>,
+}
+
+impl Page {
+    /// Adds a section, and gives it to be filled.
+    pub fn section(&mut self, title: &str) -> &mut Section {
+        let at = self.sections.len();
+        self.sections.push(Section { title: title.into(), blocks: Vec::new() });
+        &mut self.sections[at]
+    }
+
+    pub fn figures(&self) -> impl Iterator<Item = &Figure> {
+        self.sections.iter().flat_map(|section| &section.blocks).filter_map(|block| match block {
+            Block::Figure(figure) => Some(figure),
+            _ => None,
+        })
+    }
+}
+
+pub struct Section {
+    pub title: String,
+    pub blocks: Vec<Block>,
+}
+
+pub enum Block {
+    Text(String),
+    Figure(Figure),
+    Table(Table),
+    /// Names and what they stand for.
+    Terms(Vec<(String, String)>),
+    Command(String),
+}
+
+pub struct Figure {
+    /// The name of its file, without `.svg`.
+    pub name: String,
+    pub svg: String,
+}
+
+pub struct Table {
+    pub header: Vec<String>,
+    /// How many columns at the left hold text. The others hold numbers.
+    pub text_columns: usize,
+    pub rows: Vec<TableRow>,
+}
+
+pub struct TableRow {
+    pub cells: Vec<String>,
+    /// Set under the cells.
+    pub command: Option<String>,
+}
+
+impl From<Vec<String>> for TableRow {
+    fn from(cells: Vec<String>) -> Self {
+        Self { cells, command: None }
+    }
+}
+
+impl Section {
+    pub fn text(&mut self, text: impl Into<String>) -> &mut Self {
+        self.push(Block::Text(text.into()))
+    }
+
+    pub fn command(&mut self, command: String) -> &mut Self {
+        self.push(Block::Command(command))
+    }
+
+    /// Adds a plot, which may come in several parts.
+    pub fn figure(&mut self, name: &str, parts: impl IntoIterator<Item = String>) -> &mut Self {
+        for (part, svg) in parts.into_iter().enumerate() {
+            let name = if part == 0 { name.to_owned() } else { format!("{name}-{}", part + 1) };
+            self.push(Block::Figure(Figure { name, svg }));
+        }
+        self
+    }
+
+    pub fn table(
+        &mut self,
+        header: &[&str],
+        text_columns: usize,
+        rows: impl IntoIterator<Item = impl Into<TableRow>>,
+    ) -> &mut Self {
+        let header = header.iter().map(|&name| name.to_owned()).collect();
+        self.push(Block::Table(Table { header, text_columns, rows: rows.into_iter().map(Into::into).collect() }))
+    }
+
+    pub fn terms(&mut self, terms: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> &mut Self {
+        self.push(Block::Terms(terms.into_iter().map(|(name, meaning)| (name.into(), meaning.into())).collect()))
+    }
+
+    fn push(&mut self, block: Block) -> &mut Self {
+        self.blocks.push(block);
+        self
+    }
+}

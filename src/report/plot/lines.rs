@@ -1,0 +1,117 @@
+//! Curves over two axes, with a legend.
+
+use std::f64::consts::TAU;
+
+use super::Axis;
+use super::svg::{self, Anchor, GRID, INK, LETTER, Svg, WIDTH};
+
+const LEFT: f64 = 76.0;
+const RIGHT: f64 = WIDTH - 28.0;
+const PLOT_HEIGHT: f64 = 270.0;
+/// A curve with more points than this gets no markers.
+const MOST_MARKERS: usize = 60;
+/// From Okabe and Ito's palette for colour-blind readers.
+const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#1a1a1a", "#cc79a7", "#e69f00"];
+const DASHES: [&str; 4] = ["none", "7 3", "2 3", "9 3 2 3"];
+/// Each marker's corners, and how far the first is turned from straight up.
+const MARKERS: [(u8, f64); 5] = [(12, 0.0), (4, 0.125), (3, 0.0), (4, 0.0), (3, 0.5)];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+    pub spread: Option<[f64; 2]>,
+}
+
+impl Point {
+    pub fn new(x: f64, y: f64) -> Self {
+        Self { x, y, spread: None }
+    }
+}
+
+pub struct Series {
+    /// A series without a name is left out of the legend.
+    pub name: String,
+    pub points: Vec<Point>,
+    /// If set, the curve is a staircase that starts at this level and steps at each point.
+    pub steps_from: Option<f64>,
+}
+
+impl Series {
+    pub fn new(name: &str, points: impl Iterator<Item = Point>) -> Self {
+        Self { name: name.into(), points: points.collect(), steps_from: None }
+    }
+}
+
+/// `levels` are named horizontal lines to compare with.
+pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]) -> String {
+    let (mut legend, mut at) = (Vec::new(), [LEFT, 12.0]);
+    for (style, name) in
+        series.iter().map(|series| svg::label(&series.name)).enumerate().filter(|(_, name)| !name.is_empty())
+    {
+        let width = 56.0 + LETTER * name.chars().count() as f64;
+        if at[0] + width > WIDTH {
+            at = [LEFT, at[1] + 20.0];
+        }
+        legend.push((style, name, at));
+        at[0] += width;
+    }
+    let top = if legend.is_empty() { 14.0 } else { at[1] + 22.0 };
+    let bottom = top + PLOT_HEIGHT;
+    let (x, y) = (|place: f64| LEFT + place * (RIGHT - LEFT), |place: f64| bottom - place * PLOT_HEIGHT);
+
+    let mut svg = Svg::new(bottom + 48.0, &format!("{}, against: {}", up.title, across.title));
+    for (place, label) in across.ticks() {
+        svg.rule([x(place), top], [x(place), bottom + 4.0], GRID);
+        svg.text([x(place), bottom + 15.0], Anchor::Middle, &label);
+    }
+    for (place, label) in up.ticks() {
+        svg.rule([LEFT - 4.0, y(place)], [RIGHT, y(place)], GRID);
+        svg.text([LEFT - 8.0, y(place)], Anchor::End, &label);
+    }
+    svg.line(&[[LEFT, top], [LEFT, bottom], [RIGHT, bottom]], INK, 1.0, "none");
+    svg.text([x(0.5), bottom + 36.0], Anchor::Middle, &across.title);
+    svg.upright_text([10.0, y(0.5)], &up.title);
+    for (at, (name, level)) in levels.iter().filter_map(|(name, level)| Some((name, y(up.place(*level)?)))).enumerate()
+    {
+        svg.line(&[[LEFT, level], [RIGHT, level]], "#666666", 1.0, "4 4");
+        // Curves fall from the upper left to the lower right, so the first level is named right and the others left.
+        let (end, anchor) = if at == 0 { (RIGHT - 4.0, Anchor::End) } else { (LEFT + 6.0, Anchor::Start) };
+        svg.text([end, level + if level < top + 16.0 { 10.0 } else { -9.0 }], anchor, name);
+    }
+    for (style, series) in series.iter().enumerate() {
+        let place = |x_value, y_value| Some([x(across.place(x_value)?), y(up.place(y_value)?)]);
+        for point in &series.points {
+            if let Some([Some(low), Some(high)]) = point.spread.map(|ends| ends.map(|end| place(point.x, end))) {
+                svg.rule(low, high, COLOURS[style % COLOURS.len()]);
+            }
+        }
+        let points: Vec<[f64; 2]> = series.points.iter().filter_map(|point| place(point.x, point.y)).collect();
+        let path = match series.steps_from.and_then(|level| up.place(level)) {
+            Some(level) => staircase([LEFT, y(level)], &points),
+            None => points.clone(),
+        };
+        curve(&mut svg, style, &path, if points.len() <= MOST_MARKERS { &points } else { &[] });
+    }
+    for (style, name, [x, y]) in legend {
+        curve(&mut svg, style, &[[x, y], [x + 34.0, y]], &[[x + 17.0, y]]);
+        svg.text([x + 40.0, y], Anchor::Start, &name);
+    }
+    svg.finish()
+}
+
+fn staircase(start: [f64; 2], points: &[[f64; 2]]) -> Vec<[f64; 2]> {
+    let before = [&start].into_iter().chain(points);
+    [start].into_iter().chain(before.zip(points).flat_map(|(before, &point)| [[point[0], before[1]], point])).collect()
+}
+
+fn curve(svg: &mut Svg, style: usize, points: &[[f64; 2]], marked: &[[f64; 2]]) {
+    let (colour, (corners, turn)) = (COLOURS[style % COLOURS.len()], MARKERS[style % MARKERS.len()]);
+    svg.line(points, colour, 1.8, DASHES[style % DASHES.len()]);
+    let radius = if corners > 4 { 3.0 } else { 4.2 };
+    for [x, y] in marked {
+        let angles = (0..corners).map(|corner| TAU * (turn + f64::from(corner) / f64::from(corners)));
+        let outline: Vec<_> = angles.map(|angle| [x + radius * angle.sin(), y - radius * angle.cos()]).collect();
+        svg.polygon(&outline, if style.is_multiple_of(2) { colour } else { "white" }, colour);
+    }
+}

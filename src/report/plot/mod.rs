@@ -1,0 +1,16 @@
+//! Plots as SVG. None needs colour vision: lines differ in dash and marker too, and shades in lightness.
+
+mod axis;
+mod bars;
+mod heat_map;
+mod lines;
+mod svg;
+
+pub use axis::{Axis, Unit};
+pub use bars::{Bar, bars, log_bars};
+pub use heat_map::heat_map;
+pub use lines::{Point, Series, lines};
+pub use svg::MARK;
+
+/// The most rows in one plot. That many fit a printed page.
+pub const ROWS: usize = 50;

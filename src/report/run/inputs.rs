@@ -1,0 +1,54 @@
+//! Unsafe per input.
+
+use super::summary::Input;
+use crate::report::format::{count, counted, percent, share};
+use crate::report::page::Section;
+use crate::report::plot::{self, Axis, Bar, Point, Series, Unit};
+
+/// With more inputs than this, a curve stands in for their bars.
+const MOST_BARS: usize = 20;
+const MOST_POINTS: usize = 500;
+const WORST_SHOWN: usize = 8;
+const TITLE: &str = "Unsafe share of the input's trials";
+
+pub fn fill(section: &mut Section, inputs: &[Input]) {
+    const UNWEIGHTED: &str =
+        "These are plain shares of the trials run, not weighted by population: they rank the inputs.";
+    if inputs.len() <= MOST_BARS {
+        let bar = |input: &Input| Bar {
+            name: input.name(),
+            value: input.rate(),
+            interval: None,
+            text: percent(input.rate()),
+        };
+        section
+            .text(UNWEIGHTED)
+            .figure("inputs", plot::bars(TITLE, Unit::Percent, &inputs.iter().map(bar).collect::<Vec<_>>()));
+        return;
+    }
+    let mut sorted: Vec<&Input> = inputs.iter().collect();
+    sorted.sort_by(|a, b| b.rate().total_cmp(&a.rate()));
+    let last = sorted.len() - 1;
+    section.text(format!(
+        "Over the {}, the share runs from {} to {}, with a median of {}. {UNWEIGHTED}",
+        counted(inputs.len() as u64, "input"),
+        percent(sorted[last].rate()),
+        percent(sorted[0].rate()),
+        percent((sorted[last / 2].rate() + sorted[last.div_ceil(2)].rate()) / 2.0),
+    ));
+    // The worst few are the ones that matter, so none of them is thinned out.
+    let stride = sorted.len().div_ceil(MOST_POINTS);
+    let ranks = (0..=last).filter(|&rank| rank < 50 || rank % stride == 0 || rank == last);
+    let series = Series::new("", ranks.map(|rank| Point::new(rank as f64 + 1.0, sorted[rank].rate())));
+    let across = Axis::linear("Inputs, the most fragile first", Unit::Rank, [sorted.len() as f64]);
+    section.figure(
+        "inputs",
+        [plot::lines(&across, &Axis::linear(TITLE, Unit::Percent, [sorted[0].rate()]), &[series], &[])],
+    );
+    let row = |input: &&Input| {
+        let changed = percent(share(input.top1_changed, input.trials));
+        vec![input.name(), count(input.trials), count(input.r#unsafe), percent(input.rate()), changed]
+    };
+    let header = ["The most fragile inputs", "Trials", "Unsafe trials", "Unsafe", "Top-1 changed"];
+    section.table(&header, 1, sorted.iter().take(WORST_SHOWN).map(row));
+}
