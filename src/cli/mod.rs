@@ -47,9 +47,9 @@ enum Command {
     Sweep(Box<sweep::Args>),
     Observe(Box<observe::Args>),
     Merge(merge::Args),
+    Report(report::Args),
     Code(code::Args),
     Bench(bench::Args),
-    Report(report::Args),
     Completions(completions::Args),
 }
 

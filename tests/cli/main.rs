@@ -9,7 +9,6 @@ mod format_1;
 mod gates;
 mod manual;
 mod observe;
-mod observe;
 mod report;
 #[cfg(unix)]
 mod resume;
