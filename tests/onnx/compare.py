@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ import onnxruntime
 from cases import all_cases
 from graphs import Case
 from numpy.typing import NDArray
+from onnx.reference import ReferenceEvaluator
 
 # Shares of the largest output. One operator differs by rounding alone; through a whole network that adds up.
 OPERATOR_TOLERANCE = 1e-5
@@ -55,10 +57,16 @@ def variants(case: Case, newest: int) -> Iterator[tuple[str, onnx.ModelProto]]:
 
 def expected(path: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Random inputs and onnxruntime's outputs for them, each as one row."""
-    runtime = session(path)
-    fed = runtime.get_inputs()[0]
-    batch = fed.shape[0] if isinstance(fed.shape[0], int) else 1
-    inputs = np.random.default_rng(1).normal(size=(-(-INPUTS // batch), batch, *fed.shape[1:])).astype(np.float32)
+    graph = onnx.load(path, load_external_data=False).graph
+    fed = next(each for each in graph.input if all(each.name != stored.name for stored in graph.initializer))
+    batch, *shape = (max(axis.dim_value, 1) for axis in fed.type.tensor_type.shape.dim)
+    inputs = np.random.default_rng(1).normal(size=(-(-INPUTS // batch), batch, *shape)).astype(np.float32)
+    runtime: Any
+    try:
+        runtime = session(path)
+    except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
+        print(f"onnxruntime lacks {graph.node[0].op_type} in this form, so ONNX's reference evaluator answers")
+        runtime = ReferenceEvaluator(str(path))
     rows = [np.hstack([output.reshape(batch, -1) for output in runtime.run(None, {fed.name: each})]) for each in inputs]
     return inputs.reshape(len(inputs) * batch, -1), np.vstack(rows)
 
