@@ -4,7 +4,7 @@ VENV := target/lint-venv
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test lint build adapter
+.PHONY: demo test onnx lint build adapter
 
 demo: adapter
 	$(BITSTORM) demo
@@ -15,6 +15,11 @@ test: adapter
 	@command -v x86_64-linux-gnu-as >/dev/null || \
 		scripts/install.sh "The tests of machine code need x86's assembler" binutils-x86-64-linux-gnu
 	cargo test --locked --no-fail-fast -- $(TEST_FLAGS)
+
+# Compares every ONNX operator with onnxruntime.
+onnx: build $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/onnx/requirements.txt
+	$(VENV)/bin/python -B tests/onnx/compare.py --bitstorm $(BITSTORM)
 
 lint: $(VENV)/installed
 	cargo fmt --check

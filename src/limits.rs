@@ -18,6 +18,8 @@ pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
 pub const NETWORK_ELEMENTS: usize = 1 << 30;
 /// The elements in all the constants that an ONNX graph works out from others.
 pub const FOLDED_ELEMENTS: usize = 1 << 28;
+/// The parts that one ONNX node may split a tensor into.
+pub const SPLIT_PARTS: usize = 1 << 12;
 /// The axes of one tensor or array.
 pub const RANK: usize = 8;
 /// The values in all chosen inputs together: 16 GiB as f32.

@@ -8,6 +8,7 @@ mod devices;
 mod format_1;
 mod gates;
 mod manual;
+mod networks;
 mod observe;
 mod report;
 #[cfg(unix)]

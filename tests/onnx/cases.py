@@ -6,11 +6,16 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from graphs import Case, Graph, single
+from graphs import Case, Graph, Operand, single
 from onnx import TensorProto, numpy_helper
 
 IMAGE = [4, 7, 6]
 END = np.iinfo(np.int64).max
+
+
+def turned_products(g: Graph) -> str:
+    column = g("Gemm", g.weights(5, 4), "x", g.weights(4, 1), transA=1, transB=1)
+    return g("Gemm", column, g.weights(4, 3), g.weights(3), transA=1)
 
 
 def layers() -> Iterator[Case]:
@@ -31,6 +36,9 @@ def layers() -> Iterator[Case]:
     for addend, (alpha, beta) in product([[3], [1, 3], [1], []], [(1.0, 1.0), (0.5, -2.0), (2.0, 0.0)]):
         yield single("Gemm", [5], weights=[[5, 3], addend], alpha=alpha, beta=beta)
     yield single("Gemm", [5], weights=[[3, 5]], transB=1, since=11)
+    yield single("Gemm", [5], weights=[[3, 5], [3]], transB=1, alpha=0.5)
+    yield Case("Gemm of a residual", [5], lambda g: g("Gemm", "x", g.weights(5, 5), "x"))
+    yield Case("transposed Gemm", [5], turned_products, fixed_batch=False)
     for shape, kernel in [([5], [5, 3]), ([4, 5], [5, 3]), (IMAGE, [6, 2]), ([4, 5], [5]), ([4, 5], [1, 5, 3])]:
         yield single("MatMul", shape, weights=[kernel])
     yield Case("kernel first", [4, 5], lambda g: g("MatMul", g.weights(3, 4), "x"))
@@ -73,10 +81,10 @@ def pools() -> Iterator[Case]:
         yield single("MaxPool", IMAGE, kernel_shape=[3, 2], **window)
         for counted in (0, 1):
             yield single("AveragePool", IMAGE, kernel_shape=[3, 2], count_include_pad=counted, **window)
-    for kind in ("Max", "Average"):
-        yield single(f"{kind}Pool", [3, 11], kernel_shape=[3], strides=[2], pads=[1, 1])
-        yield single(f"Global{kind}Pool", IMAGE)
-        yield single(f"Global{kind}Pool", [3, 11])
+    for operator in ("MaxPool", "AveragePool"):
+        yield single(operator, [3, 11], kernel_shape=[3], strides=[2], pads=[1, 1])
+    for operator, shape in product(("GlobalMaxPool", "GlobalAveragePool"), (IMAGE, [3, 11])):
+        yield single(operator, shape)
     for operator, axes, keep in product(("ReduceMean", "ReduceSum", "ReduceMax"), ([2, 3], [3, 1], [-2]), (0, 1)):
         yield single(operator, IMAGE, axes=axes, keepdims=keep)
     yield single("ReduceMean", IMAGE, noop_with_empty_axes=1, since=18)
@@ -112,6 +120,14 @@ def moves() -> Iterator[Case]:
     yield Case("Split", IMAGE, lambda g: g.several("Split", 3, "x", axis=2, split=[1, 4, 2])[::-1])
     yield Case("even Split", IMAGE, lambda g: g.several("Split", 2, "x", axis=1)[::-1], until=17)
     yield Case("counted Split", IMAGE, lambda g: g.several("Split", 3, "x", axis=2, num_outputs=3)[::-1], since=18)
+    splits: list[tuple[Operand, int]] = [(3, 1), ([2, 5], 1), (None, 0), (None, 1)]
+    for split, keep in splits:
+        yield Case(f"sequence of {split}, keepdims {keep}", IMAGE, partial(ends_of_sequence, split, keep), since=11)
+
+
+def ends_of_sequence(split: Operand, keep: int, g: Graph) -> list[str]:
+    parts = g("SplitToSequence", "x", split, axis=2, keepdims=keep)
+    return [g("Softmax", g("SequenceAt", parts, at), axis=2) for at in (-1, 0)]
 
 
 def resizes() -> Iterator[Case]:
@@ -126,11 +142,15 @@ def resizes() -> Iterator[Case]:
         for policy in ("stretch", "not_larger", "not_smaller"):
             options: dict[str, Any] = {"axes": [3, 2], "keep_aspect_ratio_policy": policy, "since": 18}
             yield single("Resize", IMAGE, None, None, [11, 5], mode=mode, **options)
-    for rounding, mapping in product(("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"), ("asymmetric", "tf_half_pixel_for_nn")):
+    for rounding, mapping in product(
+        ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"), ("asymmetric", "tf_half_pixel_for_nn")
+    ):
         options = {"nearest_mode": rounding, "coordinate_transformation_mode": mapping, "since": 11, "until": 12}
         yield single("Resize", IMAGE, empty, [1.0, 1.0, 2.0, 0.5], **options)
     yield single("Resize", [3, 5], empty, [1.0, 1.0, 2.0], since=11)
-    yield Case("Resize to sizes", IMAGE, lambda g: g("Resize", "x", empty, empty, [g.batch, 4, 1, 9], mode="linear"), 11)
+    yield Case(
+        "Resize to sizes", IMAGE, lambda g: g("Resize", "x", empty, empty, [g.batch, 4, 1, 9], mode="linear"), 11
+    )
 
 
 def shape_arithmetic(g: Graph) -> str:

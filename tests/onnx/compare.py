@@ -49,10 +49,14 @@ def variants(case: Case, newest: int) -> Iterator[tuple[str, onnx.ModelProto]]:
     last, versions = min(case.until, newest), None
     for opset in range(case.since, last + 1):
         model = case.model(opset, None)
-        previous, versions = versions, [onnx.defs.get_schema(node.op_type, opset).since_version for node in model.graph.node]
+        previous, versions = (
+            versions,
+            [onnx.defs.get_schema(node.op_type, opset).since_version for node in model.graph.node],
+        )
         if versions != previous:
             yield f"{case.name}, opset {opset}", model
-    yield f"{case.name}, opset {last}, fixed batch", case.model(last, INPUTS)
+    if case.fixed_batch:
+        yield f"{case.name}, opset {last}, fixed batch", case.model(last, INPUTS)
 
 
 def expected(path: Path) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

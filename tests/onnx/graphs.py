@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 # A name in the graph, a constant, or an omitted input. Python's integers become int64 and its floats float32.
 Operand = str | NDArray[Any] | int | float | Sequence[int] | Sequence[float] | None
+Attribute = Operand | onnx.TensorProto
 
 
 @dataclass
@@ -35,19 +36,20 @@ class Graph:
         self.stored.append(numpy_helper.from_array(array, f"stored{len(self.stored)}"))
         return str(self.stored[-1].name)
 
-    def several(self, operator: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
+    def several(self, operator: str, count: int, *operands: Operand, **attributes: Attribute) -> list[str]:
         """Adds a node with `count` outputs. An operand that this opset takes as an attribute is passed as one."""
         schema = onnx.defs.get_schema(operator, self.opset)
-        inputs = list(operands)
+        inputs: list[Any] = list(operands)
         for position, formal in enumerate(schema.inputs):
             if formal.name in attributes:
                 inputs += [None] * (position + 1 - len(inputs))
                 inputs[position] = attributes.pop(formal.name)
         outputs = [f"{operator}{len(self.nodes)}_{output}" for output in range(count)]
-        self.nodes.append(helper.make_node(operator, [self.name(each) for each in inputs], outputs, **attributes))
+        self.nodes.append(helper.make_node(operator, [self.name(each) for each in inputs], outputs))
+        self.nodes[-1].attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
         return outputs
 
-    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+    def __call__(self, operator: str, *operands: Operand, **attributes: Attribute) -> str:
         return self.several(operator, 1, *operands, **attributes)[0]
 
 
@@ -60,6 +62,8 @@ class Case:
     build: Callable[[Graph], str | list[str]]
     since: int = 8
     until: int = 1000
+    # False for a graph that moves the batch axis, which only a batch of one may do.
+    fixed_batch: bool = True
 
     def model(self, opset: int, batch: int | None) -> onnx.ModelProto:
         """The model for a fixed batch size, or an open one."""
@@ -80,7 +84,7 @@ def single(
     weights: Sequence[Sequence[int]] = (),
     since: int = 8,
     until: int = 1000,
-    **attributes: Any,
+    **attributes: Attribute,
 ) -> Case:
     """One node, on the input, then random tensors of the shapes in `weights`, then `operands`."""
 

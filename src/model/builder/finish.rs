@@ -97,6 +97,9 @@ fn pruned(mut network: Network, readers: &[usize]) -> Network {
                         network.tensors.push(tensor);
                     }
                     view.tensor = tensor_ids[view.tensor.0];
+                    // Two transposes may have cancelled, and engines are faster on the stored order.
+                    let stored = network.tensors[view.tensor.0].words.len() as u32;
+                    view.order.take_if(|order| order.iter().copied().eq(0..stored));
                 }
             }
         }

@@ -1,7 +1,9 @@
 //! The operators that move elements about.
 
 use super::Builder;
-use crate::model::layout::{Layout, Padding};
+use crate::model::layout::Layout;
+#[cfg(test)]
+use crate::model::layout::Padding;
 use crate::model::network::{Operand, ValueId};
 use crate::model::op::{Binary, Op};
 use crate::model::{Built, shape};
@@ -28,6 +30,7 @@ impl Builder {
     }
 
     /// Axis `i` of the result is axis `order[i]` of `x`.
+    #[cfg(test)]
     pub fn transpose(&mut self, x: ValueId, order: &[usize]) -> Built<ValueId> {
         self.rearrange(x, Layout::transpose(self.shape(x), order)?, 0.0)
     }
@@ -38,6 +41,7 @@ impl Builder {
     }
 
     /// Adds `pads[axis]` positions before and after each axis. A negative number crops.
+    #[cfg(test)]
     pub fn pad(&mut self, x: ValueId, pads: &[[i64; 2]], padding: Padding, fill: f32) -> Built<ValueId> {
         self.rearrange(x, Layout::pad(self.shape(x), pads, padding)?, fill)
     }

@@ -44,7 +44,9 @@ pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Lo
     let text = if onnx::recognises(bytes) { None } else { text::decode(path, bytes).ok() };
     let mut loaded = match text.as_deref() {
         Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,
-        _ if options.weights.is_some() => return Err(fail("--weights is for a Darknet cfg, and this is none".into())),
+        _ if options.weights.is_some() && !bytes.is_empty() => {
+            return Err(fail("--weights is for a Darknet cfg, and this is none".into()));
+        }
         None if onnx::recognises(bytes) => {
             let file = onnx::parse(bytes).map_err(fail)?;
             if forest::onnx::recognises(&file.graph) {

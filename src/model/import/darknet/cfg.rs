@@ -58,7 +58,7 @@ pub fn parse(text: &str) -> Built<Vec<Section>> {
         let (Some((key, value)), Some(section)) = (line.split_once('='), sections.last_mut()) else {
             return Err(format!("line {number}: {} is neither a [section] nor a key=value in one", excerpt(line)));
         };
-        section.unread.push((key.trim().to_lowercase(), value.trim().to_lowercase()));
+        section.unread.push((key.trim().to_lowercase(), value.trim().trim_matches('"').to_lowercase()));
     }
     Ok(sections)
 }

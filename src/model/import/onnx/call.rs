@@ -17,10 +17,22 @@ pub const FAILED_EARLIER: &str = "an earlier node failed";
 const MIXES_INPUTS: &str = "it mixes the inputs of a batch, or treats them unlike; export with a batch size of 1";
 
 /// An entry in a node's list of inputs.
+#[derive(Clone)]
 pub enum Input {
     Omitted,
     Failed,
     Given(Item),
+    Sequence(Rc<[Item]>),
+}
+
+impl Input {
+    pub fn items(&self) -> &[Item] {
+        match self {
+            Self::Omitted | Self::Failed => &[],
+            Self::Given(item) => std::slice::from_ref(item),
+            Self::Sequence(items) => items,
+        }
+    }
 }
 
 pub struct Call<'a, 'b> {
@@ -40,6 +52,14 @@ impl Call<'_, '_> {
             None | Some(Input::Omitted) => Ok(None),
             Some(Input::Failed) => Err(FAILED_EARLIER.into()),
             Some(Input::Given(item)) => Ok(Some(item.clone())),
+            Some(Input::Sequence(_)) => Err(format!("its input {position} is a sequence, not a tensor")),
+        }
+    }
+
+    pub fn sequence(&self, position: usize) -> Built<&[Item]> {
+        match self.inputs.get(position) {
+            Some(Input::Sequence(items)) => Ok(items),
+            _ => self.input(position).and(Err(format!("its input {position} is not a sequence"))),
         }
     }
 

@@ -15,6 +15,17 @@ pub enum Item {
     Folded(Rc<Array>),
 }
 
+impl Item {
+    /// How many elements had to be worked out at load to hold this.
+    pub fn worked_out(&self) -> usize {
+        match self {
+            Self::Value(_) => 0,
+            Self::Stored(view) => view.order.as_ref().map_or(0, Vec::len),
+            Self::Folded(array) => array.values.len(),
+        }
+    }
+}
+
 /// Numbers known at load. An f64 holds every integer that a shape can have, and turns back into the nearest i64.
 #[derive(Clone, Debug)]
 pub struct Array {

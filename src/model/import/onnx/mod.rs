@@ -89,8 +89,8 @@ struct Importer<'a> {
     batch: usize,
     /// The initializers that no node has needed yet.
     unread: HashMap<&'a str, &'a TensorProto>,
-    /// What each name stands for; nothing if what makes it failed.
-    items: HashMap<&'a str, Option<Item>>,
+    /// What each name stands for.
+    items: HashMap<&'a str, Input>,
     /// The elements of all that has been worked out at load.
     folded: usize,
 }
@@ -98,7 +98,7 @@ struct Importer<'a> {
 impl<'a> Importer<'a> {
     fn new(graph: &'a GraphProto, path: &'a Path, opset: i64, builder: Builder, fed: &Fed<'a>) -> Self {
         let unread = graph.initializer.iter().map(|tensor| (tensor.name.as_deref().unwrap_or_default(), tensor));
-        let items = HashMap::from([(fed.name, Some(builder.input().into()))]);
+        let items = HashMap::from([(fed.name, Input::Given(builder.input().into()))]);
         Self { builder, store: Store::new(path), opset, batch: fed.batch, unread: unread.collect(), items, folded: 0 }
     }
 
@@ -106,21 +106,21 @@ impl<'a> Importer<'a> {
         self.builder.scope(label);
         let results = self.lower(node);
         if results.is_err() {
-            self.items.extend(node.output.iter().map(|name| (name.as_str(), None)));
+            self.items.extend(node.output.iter().map(|name| (name.as_str(), Input::Failed)));
         }
         for (name, item) in node.output.iter().zip(results?) {
             match item {
-                Item::Value(value) if self.builder.network().value(value).name.is_empty() => {
+                Input::Given(Item::Value(value)) if self.builder.network().value(value).name.is_empty() => {
                     self.builder.name(value, name)
                 }
                 _ => {}
             }
-            self.items.insert(name, Some(item));
+            self.items.insert(name, item);
         }
         Ok(())
     }
 
-    fn lower(&mut self, node: &'a NodeProto) -> Built<Vec<Item>> {
+    fn lower(&mut self, node: &'a NodeProto) -> Built<Vec<Input>> {
         let operator = ops::find(node)?;
         if self.folded > limits::FOLDED_ELEMENTS {
             return Err(FAILED_EARLIER.into());
@@ -137,13 +137,7 @@ impl<'a> Importer<'a> {
         let results = operator.lower(&mut call);
         let results = results
             .map_err(|cause| if cause == FAILED_EARLIER { cause } else { format!("{}: {cause}", operator.name) })?;
-        for item in &results {
-            self.folded += match item {
-                Item::Folded(array) => array.values.len(),
-                Item::Stored(view) => view.order.as_ref().map_or(0, Vec::len),
-                Item::Value(_) => 0,
-            };
-        }
+        self.folded += results.iter().flat_map(Input::items).map(Item::worked_out).sum::<usize>();
         if self.folded > limits::FOLDED_ELEMENTS {
             let limit = limits::FOLDED_ELEMENTS;
             return Err(format!("the constants that the graph works out are over the limit of {limit} elements"));
@@ -157,17 +151,17 @@ impl<'a> Importer<'a> {
         }
         if let Some(tensor) = self.unread.remove(name) {
             let item = self.store.read(tensor, name, &mut self.builder);
-            self.items.insert(name, item.clone().ok());
+            self.items.insert(name, item.clone().map_or(Input::Failed, Input::Given));
             item.map_err(|cause| format!("tensor {name:?}: {cause}"))?;
         }
         let item = self.items.get(name).ok_or_else(|| format!("it reads {name:?}, which no supported output gives"))?;
-        Ok(item.clone().map_or(Input::Failed, Input::Given))
+        Ok(item.clone())
     }
 
     fn finish(self, graph: &GraphProto, options: &LoadOptions) -> Built<Loaded> {
         let value = |name: &str| match self.items.get(name) {
-            Some(Some(Item::Value(value))) => Ok(*value),
-            Some(_) => Err(format!("output {name:?} does not depend on the input; export the model without it")),
+            Some(Input::Given(Item::Value(value))) => Ok(*value),
+            Some(_) => Err(format!("output {name:?} is no tensor that depends on the input; export without it")),
             None => Err(format!("output {name:?} is not one that a supported operator gives; export without it")),
         };
         let outputs: Vec<_> = graph.output.iter().map(graph::name).map(value).collect::<Built<_>>()?;

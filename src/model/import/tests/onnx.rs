@@ -87,6 +87,7 @@ fn a_kernel_keeps_its_name_layout_and_bits_on_any_way_to_its_layer() {
     let [kernel] = &network.tensors[..] else { panic!("{:?}", network.tensors) };
     assert_eq!((kernel.name.as_str(), kernel.role, kernel.codec.format), ("w", Role::Weight, Format::F16));
     assert_eq!(kernel.words, [0x3c00, 0x4000, 0x0001, 0xc200]);
+    assert!(network.nodes[0].views().all(|view| view.order.is_none()));
     assert_eq!(answer(network, 1.0).unwrap(), Prediction::Outputs(vec![3.0, -3.0]));
 }
 

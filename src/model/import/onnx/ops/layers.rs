@@ -6,6 +6,7 @@ use super::Operator;
 use super::arithmetic::combine;
 use super::window::{Placement, pair, spatial};
 use crate::model::Built;
+use crate::model::builder::Builder;
 use crate::model::layout::Layout;
 use crate::model::network::ValueId;
 use crate::model::op::{Binary, Norm};
@@ -52,22 +53,23 @@ fn conv(call: &mut Call<'_, '_>) -> Built<Item> {
 fn gemm(call: &mut Call<'_, '_>) -> Built<Item> {
     let attributes = call.attributes;
     let (alpha, beta) = (attributes.float("alpha")?.unwrap_or(1.0), attributes.float("beta")?.unwrap_or(1.0));
-    let [mut a, mut b] = [call.input(0)?, call.input(1)?];
-    for (matrix, name) in [(&mut a, "transA"), (&mut b, "transB")] {
-        if call.shape(matrix).len() != 2 {
-            return Err(format!("an operand of shape {:?} is no matrix", call.shape(matrix)));
-        }
-        if attributes.flag(name, false)? {
-            *matrix = transposed(call, matrix)?;
-        }
+    let (turn_a, turn_b) = (attributes.flag("transA", false)?, attributes.flag("transB", false)?);
+    let [a, b] = [call.input(0)?, call.input(1)?];
+    if let Some(shape) = [&a, &b].map(|factor| call.shape(factor)).into_iter().find(|shape| shape.len() != 2) {
+        return Err(format!("an operand of shape {shape:?} is no matrix"));
     }
+    let a = if turn_a { transposed(call, &a)? } else { a };
     let addend = bias(call)?.filter(|_| beta != 0.0);
-    let outputs = call.shape(&b)[1];
-    if let (Item::Value(x), Some(bias @ Item::Stored(view)), 1.0, 1.0) = (&a, &addend, alpha, beta)
-        && matches!(call.shape(bias)[..], [length] | [1, length] if length == outputs)
+    let outputs = call.shape(&b)[usize::from(!turn_b)];
+    let is_bias = |item| beta == 1.0 && matches!(call.shape(item)[..], [length] | [1, length] if length == outputs);
+    if let (&Item::Value(x), 1.0, true) = (&a, alpha, addend.as_ref().is_none_or(is_bias))
+        && !matches!(addend, Some(Item::Value(_)))
     {
-        return Ok(call.builder.matmul(*x, &kernel(&b)?, Some(view))?.into());
+        let bias = addend.map(|bias| call.view(&bias)).transpose()?;
+        let layer = if turn_b { Builder::dense } else { Builder::matmul };
+        return Ok(layer(call.builder, x, &kernel(&b)?, bias.as_ref())?.into());
     }
+    let b = if turn_b { transposed(call, &b)? } else { b };
     let product = product(call, &a, &b)?;
     // The stored addend cannot be scaled, or its bits would not be the file's: beta * (alpha / beta * AB + C).
     let outer = if addend.is_some() { beta } else { 1.0 };

@@ -7,11 +7,12 @@ mod moves;
 mod pools;
 mod reshapes;
 mod resize;
+mod splits;
 mod window;
 
 use rten_onnx::onnx::NodeProto;
 
-use super::call::Call;
+use super::call::{Call, Input};
 use super::item::Item;
 use crate::model::Built;
 
@@ -27,6 +28,8 @@ pub struct Operator {
 enum Lowering {
     One(fn(&mut Call<'_, '_>) -> Built<Item>),
     Several(fn(&mut Call<'_, '_>) -> Built<Vec<Item>>),
+    /// Its one output is a sequence of tensors.
+    Sequence(fn(&mut Call<'_, '_>) -> Built<Vec<Item>>),
 }
 
 impl Operator {
@@ -38,11 +41,13 @@ impl Operator {
         Self { name, attributes, lowering: Lowering::One(lower) }
     }
 
-    pub fn lower(&self, call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
-        match self.lowering {
-            Lowering::One(lower) => Ok(vec![lower(call)?]),
-            Lowering::Several(lower) => lower(call),
-        }
+    /// What each of the node's outputs is to the nodes that read it.
+    pub fn lower(&self, call: &mut Call<'_, '_>) -> Built<Vec<Input>> {
+        Ok(match self.lowering {
+            Lowering::One(lower) => vec![Input::Given(lower(call)?)],
+            Lowering::Several(lower) => lower(call)?.into_iter().map(Input::Given).collect(),
+            Lowering::Sequence(lower) => vec![Input::Sequence(lower(call)?.into())],
+        })
     }
 }
 
@@ -55,6 +60,7 @@ fn all() -> impl Iterator<Item = &'static Operator> {
         pools::OPERATORS,
         reshapes::OPERATORS,
         resize::OPERATORS,
+        splits::OPERATORS,
     ];
     families.into_iter().flatten()
 }
@@ -76,5 +82,19 @@ pub fn find(node: &NodeProto) -> Built<&'static Operator> {
         Ok(operator)
     } else {
         Err(format!("{name}: attribute {} is not supported", unknown.join(", ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_and_the_comparison_with_onnxruntime_name_every_operator() {
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+        let [manual, cases] =
+            ["docs/models.md", "tests/onnx/cases.py"].map(|name| crate::text::read(&root.join(name)).unwrap());
+        for name in super::all().map(|operator| operator.name) {
+            assert!(manual.contains(&format!("`{name}`")), "docs/models.md lacks {name}");
+            assert!(cases.contains(&format!("\"{name}\"")), "tests/onnx/cases.py lacks {name}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::super::call::{Call, axes, lengths, position};
 use super::super::item::{Array, Item};
-use super::{Lowering, Operator};
+use super::Operator;
 use crate::model::layout::{Layout, Padding};
 use crate::model::{Built, shape};
 
@@ -16,7 +16,6 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("DepthToSpace", &["blocksize", "mode"], |call| move_blocks(call, true)),
     Operator::new("SpaceToDepth", &["blocksize", "mode"], |call| move_blocks(call, false)),
     Operator::new("Concat", &["axis"], concat),
-    Operator { name: "Split", attributes: &["axis", "split", "num_outputs"], lowering: Lowering::Several(split) },
 ];
 
 fn transpose(call: &mut Call<'_, '_>) -> Built<Item> {
@@ -137,24 +136,4 @@ fn concat(call: &mut Call<'_, '_>) -> Built<Item> {
         }
     }
     Ok(Array { shape, values, whole: arrays[0].whole }.into())
-}
-
-fn split(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
-    let x = call.input(0)?;
-    let (from, count) = (call.shape(&x), call.outputs.len());
-    let axis = position(call.attributes.int("axis")?.unwrap_or(0), from.len(), "axis")?;
-    let (length, even) = (from[axis], from[axis].div_ceil(count.max(1)));
-    let sizes = match call.ints_of("split", 1)? {
-        Some(given) => lengths(&given, "split")?,
-        None => (0..count).map(|part| length.saturating_sub(part * even).min(even)).collect(),
-    };
-    if sizes.len() != count || sizes.iter().try_fold(length, |left, &size| left.checked_sub(size)) != Some(0) {
-        return Err(format!("a length of {length} cannot be split into {count} parts of {sizes:?}"));
-    }
-    let mut start = 0;
-    let parts = sizes.into_iter().map(|size| {
-        start += size;
-        call.rearrange(&x, Layout::slice(&from, axis, &Vec::from_iter(start - size..start))?, 0.0)
-    });
-    parts.collect()
 }
