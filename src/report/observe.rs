@@ -11,7 +11,7 @@ use super::results::Results;
 use crate::error::Result;
 
 const ERROR_TITLE: &str = "RMSE over the golden RMS";
-const INPUTS_SHOWN: usize = 20;
+const INPUTS_SHOWN: usize = 10;
 
 #[derive(Deserialize)]
 struct Summary {
@@ -137,7 +137,7 @@ pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
     page.answer = summary.answer();
     let copies = match results.setting("ber") {
         Some(ber) => format!("{} at a bit error rate of {ber}", counted(summary.copies, "repeat")),
-        None => counted(summary.copies, "single fault"),
+        None => counted(summary.copies, "fault"),
     };
     let tensors = counted(summary.tensors.len() as u64, "tensor");
     page.scope = format!("Observed: {tensors} under {copies}, on {}. {}", results.inputs(), results.golden_sentence());
@@ -188,18 +188,17 @@ fn the_fault(section: &mut Section, replay: &Replay) {
         ("Golden word", format!("{golden_bits} = {}", stored_value(&replay.golden_value))),
         ("Faulty word", format!("{faulty_bits} = {}", stored_value(&replay.faulty_value))),
     ]);
-    let broken = |input: &BrokenInput| match input.golden_class.zip(input.faulty_class) {
-        _ if input.non_finite => format!("{} (not finite)", input.input),
-        Some((golden, faulty)) if golden != faulty => format!("{} (class {golden} to {faulty})", input.input),
-        _ => input.input.to_string(),
+    let row = |input: &BrokenInput| {
+        let [golden, faulty] =
+            [input.golden_class, input.faulty_class].map(|class| or_dash(class, |class| class.to_string()));
+        vec![input.input.to_string(), golden, faulty, if input.non_finite { "no" } else { "yes" }.into()]
     };
-    let more = (broken_inputs.len() > INPUTS_SHOWN)
-        .then(|| format!("{} more", count((broken_inputs.len() - INPUTS_SHOWN) as u64)));
+    if broken_inputs.len() > INPUTS_SHOWN {
+        section.text(format!("The first {INPUTS_SHOWN} inputs that it breaks follow; summary.json has them all."));
+    }
     if !broken_inputs.is_empty() {
-        section.text(format!(
-            "It is Unsafe on these inputs: {}.",
-            list(broken_inputs.iter().take(INPUTS_SHOWN).map(broken).chain(more))
-        ));
+        let header = ["Unsafe on input", "Golden class", "Faulty class", "Outputs finite"];
+        section.table(&header, 4, broken_inputs.iter().take(INPUTS_SHOWN).map(row));
     }
 }
 

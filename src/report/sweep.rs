@@ -62,7 +62,7 @@ fn rate(ber: f64) -> String {
 }
 
 fn resilience(percent: f64) -> String {
-    format!("{percent:.1}%")
+    format!("{percent:.2}%")
 }
 
 pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
@@ -86,22 +86,20 @@ pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
 
 fn answer(curves: &[Curve]) -> String {
     let first = |ber: fn(&Curve) -> Option<f64>| {
-        curves.iter().filter_map(|curve| Some((curve, ber(curve)?))).min_by(|a, b| a.1.total_cmp(&b.1))
+        let lowest = curves.iter().filter_map(ber).min_by(f64::total_cmp)?;
+        let targets = curves.iter().filter(|curve| ber(curve) == Some(lowest)).map(|curve| curve.target.clone());
+        Some(format!("at a bit error rate of {}, in {}", rate(lowest), list(targets)))
     };
     let figures =
         list(curves.iter().filter_map(|curve| Some(format!("{} for {}", resilience(curve.resilience?), curve.target))));
     if figures.is_empty() {
         return match first(Curve::ber_one_percent_unsafe) {
-            Some((curve, ber)) => {
-                format!("1% of trials are first Unsafe at a bit error rate of {}, in {}.", rate(ber), curve.target)
-            }
+            Some(place) => format!("1% of trials are first Unsafe {place}."),
             None => "Under 1% of trials are Unsafe at every bit error rate that was run.".into(),
         };
     }
     let loss = match first(|curve| curve.ber_one_point_lost) {
-        Some((curve, ber)) => {
-            format!("A point of accuracy is first lost at a bit error rate of {}, in {}.", rate(ber), curve.target)
-        }
+        Some(place) => format!("A point of accuracy is first lost {place}."),
         None => "No bit error rate that was run costs a point of accuracy.".into(),
     };
     format!("{loss} Resilience is {figures}.")

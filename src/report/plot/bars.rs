@@ -20,9 +20,9 @@ pub fn bars(title: &str, unit: Unit, bars: &[Bar]) -> Vec<String> {
     draw(&Axis::linear(title, unit, ends), bars)
 }
 
-/// The same on a log axis, which starts well below the least value so that it has a bar too.
+/// The same on a log axis, which holds 1 and starts well below the least value, so that it has a bar too.
 pub fn log_bars(title: &str, bars: &[Bar]) -> Vec<String> {
-    draw(&Axis::log(title, Unit::Plain, bars.iter().flat_map(|bar| [bar.value / 2.0, bar.value])), bars)
+    draw(&Axis::log(title, Unit::Plain, bars.iter().flat_map(|bar| [bar.value / 2.0, bar.value]).chain([1.0])), bars)
 }
 
 fn draw(axis: &Axis, bars: &[Bar]) -> Vec<String> {

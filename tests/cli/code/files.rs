@@ -32,6 +32,11 @@ fn the_summary_and_the_critical_list_follow_from_the_bits() {
         [("_start", 40), ("[.text]", 24), ("net::conv(float*, int)", 24), ("model::predict", 8)]
     );
 
+    let report = support::read(program.path("out/report.html"));
+    for event in ["flow_error", "block_error"] {
+        assert!(report.contains(&format!("{:.2}% ({event})", 100.0 * summary["events"][event].as_f64().unwrap())));
+    }
+
     let bits = program.rows("out/bits.csv");
     let places: Vec<_> = bits.iter().map(|row| (row.address - bits[0].address, row.bit)).collect();
     assert_eq!(places, (0..96).map(|bit| (bit as u64 / 8, bit % 8)).collect::<Vec<_>>());
