@@ -1,8 +1,9 @@
 // A convolution or a dense layer. An invocation sums CHANNELS output channels of one pixel of one quad, in registers.
 //
 // A *team* is TEAM invocations that use the same weights on different pixels or quads. `weights` holds, for each block
-// of CHANNELS outputs, a row for each product and then a row for the bias, which multiplies a one. The sums run through
-// the rows in order, so they do not depend on the tile, the batch or how the rows are split among dispatches.
+// of CHANNELS outputs, a row for each product and then a row for the bias, which multiplies a one. A row is ROW_SIZE
+// vec4s. The sums run through the rows in order, STEP at a time, so they do not depend on the tile, the batch or how the
+// rows are split among dispatches.
 //
 // With START == FROM_GOLDEN this is an *update*: `input` is the change in one narrow channel, the rows are that
 // channel's, and the sums start from the golden output.
@@ -42,8 +43,6 @@ struct Params {
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
 @group(0) @binding(6) var<storage, read_write> output: array<vec4f>;
 
-const ROW_SIZE = CHANNELS / 4u;
-
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
     let p = params;
@@ -73,7 +72,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
 
     var sums: array<vec4f, CHANNELS>;
     if START != FROM_ZERO && live {
-        for (var c = 0u; c < CHANNELS; c++) {
+        for (var c = 0u; c < CHANNELS; c++) { // unrolled
             if START == FROM_GOLDEN {
                 sums[c] = golden[at.y * p.elements + first_output + min(c, channels - 1u) * area];
             } else {
@@ -88,7 +87,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var row = p.first_row;
     loop {
         var x: array<vec4f, STEP>;
-        for (var r = 0u; r < STEP; r++) {
+        for (var r = 0u; r < STEP; r++) { // unrolled
             let pixel = origin + tap * window.dilation;
             x[r] = vec4(f32(row + r == p.bias_row));
             if live && row + r < p.products && all(pixel < window.input) {
@@ -100,8 +99,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             first_input += select(0u, plane, next_plane);
         }
         var rows = fetch_rows(first_weight + row * ROW_SIZE, member);
-        for (var c = 0u; c < ROW_SIZE; c++) {
-            for (var r = 0u; r < STEP; r++) {
+        for (var c = 0u; c < ROW_SIZE; c++) { // unrolled
+            for (var r = 0u; r < STEP; r++) { // unrolled
                 let w = weight(&rows, r * ROW_SIZE + c);
                 sums[4u * c] = fma(x[r], w.xxxx, sums[4u * c]);
                 sums[4u * c + 1u] = fma(x[r], w.yyyy, sums[4u * c + 1u]);
@@ -115,7 +114,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
     }
 
-    for (var c = 0u; c < CHANNELS; c++) {
+    for (var c = 0u; c < CHANNELS; c++) { // unrolled
         if live && c < channels {
             output[at.x * p.elements + first_output + c * area] = sums[c];
         }

@@ -1,7 +1,5 @@
-// How linear.wgsl gets STEP rows of weights when a team is one subgroup: each member loads its part and shuffles it to
-// the others. Mesa's software adapter loads lane by lane, but shuffles in one instruction.
-
-const PARTS = (STEP * ROW_SIZE + TEAM - 1u) / TEAM;
+// How linear.wgsl gets STEP rows of weights when a team is one subgroup: each member loads PARTS vec4s and shuffles them
+// to the others. Mesa's software adapter loads lane by lane, but shuffles in one instruction.
 
 alias Rows = array<vec4f, PARTS>;
 
@@ -11,7 +9,7 @@ fn any_in_team(condition: bool) -> bool {
 
 fn fetch_rows(first: u32, member: u32) -> Rows {
     var rows: Rows;
-    for (var part = 0u; part < PARTS; part++) {
+    for (var part = 0u; part < PARTS; part++) { // unrolled
         rows[part] = weights[first + min(part * TEAM + member, STEP * ROW_SIZE - 1u)];
     }
     return rows;

@@ -38,8 +38,38 @@ impl Kernel {
             let _ = writeln!(source, "const {name} = {value}u;");
         }
         source.push_str(include_str!("../../../shaders/prelude.wgsl"));
-        source.extend(self.pieces.iter().map(AsRef::as_ref));
+        for piece in &self.pieces {
+            self.unroll(&piece.lines().collect::<Vec<_>>(), &mut source);
+        }
         source
+    }
+
+    /// Copies `lines`, writing out each turn of every loop that is marked like this, with one of our constants as bound:
+    ///
+    /// ```text
+    /// for (var c = 0u; c < CHANNELS; c++) { // unrolled
+    /// ```
+    ///
+    /// An array stays in registers only if every index is constant, and Mesa does not unroll loops of this size.
+    fn unroll(&self, mut lines: &[&str], source: &mut String) {
+        while let [line, rest @ ..] = lines {
+            lines = rest;
+            let Some((indent, head)) = line.strip_suffix("{ // unrolled").and_then(|head| head.split_once("for (var "))
+            else {
+                let _ = writeln!(source, "{line}");
+                continue;
+            };
+            let words: Vec<&str> = head.split([' ', ';']).collect();
+            let (counter, bound) = (words[0], words[6]);
+            let turns = self.constants.iter().find(|(name, _)| *name == bound).expect("the bound is a constant").1;
+            let end = rest.iter().position(|line| line.strip_prefix(indent) == Some("}")).expect("the loop ends");
+            for turn in 0..turns {
+                let _ = writeln!(source, "{{ const {counter} = {turn}u;");
+                self.unroll(&rest[..end], source);
+                source.push_str("}\n");
+            }
+            lines = &rest[end + 1..];
+        }
     }
 }
 

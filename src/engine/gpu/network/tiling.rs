@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::engine::gpu::{Profile, TEAM};
+use crate::engine::gpu::Profile;
 use crate::model::op::Linear;
 
 /// The rows of weights that one turn of the kernel's loop takes.
@@ -49,13 +49,6 @@ impl Tiling {
         let within = output % self.group_outputs;
         let block = output / self.group_outputs * self.group_blocks + within / self.channels;
         (block / self.part_blocks, block % self.part_blocks * self.block_words() + within % self.channels)
-    }
-
-    /// The most rows that one dispatch may sum in `loops` iterations, even if the driver unrolls no loop at all.
-    pub fn rows_per_dispatch(&self, loops: usize) -> usize {
-        let fetches = (STEP * self.channels / 4).div_ceil(TEAM);
-        let per_step = (STEP + 1) + (fetches + 1) + (self.channels / 4 + 1) * (STEP + 2) + 1;
-        (loops.saturating_sub(2 * (self.channels + 1)) / per_step).max(1) * STEP
     }
 }
 

@@ -38,7 +38,7 @@ impl Planner<'_> {
         let area = linear.window.output_area();
         let products = if update { linear.depth() / self.channels() } else { linear.depth() };
         let (rows, bias_row) = if update { (products, u32::MAX) } else { (products + 1, products as u32) };
-        let rows_per_dispatch = tiling.rows_per_dispatch(self.profile.limits.loops);
+        let rows_per_dispatch = STEP * self.profile.limits.loops;
         // An update reads the change from its own first element on, and the weights from its channel's first row.
         let source = if update { Held::new(input.slot, Reach::Wide, input.count()) } else { input };
 
@@ -61,6 +61,8 @@ impl Planner<'_> {
                 let kernel =
                     (self.kernel(if update { "update" } else { "linear" }, &[shader!("linear"), team], update))
                         .with("CHANNELS", tiling.channels as u32)
+                        .with("ROW_SIZE", tiling.channels as u32 / 4)
+                        .with("PARTS", (STEP * tiling.channels / 4).div_ceil(TEAM) as u32)
                         .with("STEP", STEP as u32)
                         .with("TEAM", TEAM as u32)
                         .with("START", start as u32);
