@@ -7,22 +7,16 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::monitor::{Monitor, Progress};
+use super::pace::Pace;
 use super::store::{Block, Store};
 use crate::engine::choice::DeviceInfo;
 use crate::engine::{Engine, Watch};
 use crate::error::{Error, Result};
 
-/// How long a block should take: enough for an engine to batch well, little to lose in a crash.
-const BLOCK_SECONDS: f64 = 3.0;
-/// The same for a group's first block, which is sized by a cost model that can be well off.
+/// How long a group's first block should take. It is sized by a cost model that can be well off.
 const FIRST_BLOCK_SECONDS: f64 = 0.5;
-/// An engine that cannot keep the golden tensors makes them again for every block. A block lasts at least this many
-/// times as long as that can have taken, or blocks would shrink until they did nothing else.
-const OVERHEADS: f64 = 3.0;
 /// The speed that is assumed until one has been measured, in cost per second.
 const ASSUMED_SPEED: f64 = 1e9;
-/// A short block's time says little, so the next is at most this many times as large.
-const GROWTH: u64 = 16;
 
 /// A campaign as groups of numbered units, whose results do not depend on how they are cut into blocks.
 pub trait Work: Sync {
@@ -60,7 +54,6 @@ pub fn drive<W: Work>(
     mut journalled: impl FnMut(&Block, W::Record) -> Result<()> + Send,
 ) -> Result<Duration> {
     let (missing, can_resume) = (store.missing(), store.folder().is_some());
-    let setup_seconds = store.unbooked_seconds();
     let mut meter = Meter::new(work, store, &missing, monitor);
     if meter.done > 0 && meter.done < meter.total {
         monitor.note(&format!("resuming: {} of {} {} are done", meter.done, meter.total, W::NOUN));
@@ -79,7 +72,7 @@ pub fn drive<W: Work>(
             }
             Ok(busy)
         });
-        let ran = run_blocks(work, engine, missing, setup_seconds, &mut meter, sender);
+        let ran = run_blocks(work, engine, missing, &mut meter, sender);
         (ran, recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     monitor.progress(None);
@@ -94,7 +87,6 @@ fn run_blocks<W: Work>(
     work: &W,
     engine: &mut dyn Engine,
     missing: Vec<Block>,
-    setup_seconds: f64,
     meter: &mut Meter<'_>,
     recorder: mpsc::SyncSender<(Block, W::Output)>,
 ) -> Result<()> {
@@ -102,7 +94,7 @@ fn run_blocks<W: Work>(
     for Block { group, mut units } in missing {
         meter.unit_cost = work.cost(group);
         let mut size = (FIRST_BLOCK_SECONDS * meter.speed().unwrap_or(ASSUMED_SPEED) / meter.unit_cost) as u64;
-        let mut overhead = setup_seconds;
+        let mut pace = Pace::default();
         while !units.is_empty() {
             // A small remainder is not worth a block of its own.
             let left = units.end - units.start;
@@ -124,9 +116,7 @@ fn run_blocks<W: Work>(
                 // The recorder has failed, and its error is the one to tell.
                 return Ok(());
             }
-            overhead = overhead.min(seconds);
-            let wanted = BLOCK_SECONDS.max(OVERHEADS * overhead);
-            size = ((size as f64 * wanted / seconds) as u64).min(size.saturating_mul(GROWTH));
+            size = pace.next(size, seconds);
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ pub mod driver;
 pub mod inspection;
 mod monitor;
 pub mod options;
+mod pace;
 pub mod run;
 mod shard;
 pub mod store;

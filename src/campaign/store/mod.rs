@@ -181,11 +181,6 @@ impl Store {
         notes.map(|(_, json)| serde_json::from_str(json).map_err(|cause| self.unreadable(cause))).collect()
     }
 
-    /// The time since the last block, or since the command began.
-    pub fn unbooked_seconds(&self) -> f64 {
-        self.lap.elapsed().as_secs_f64()
-    }
-
     fn take_lap(&mut self) -> f64 {
         std::mem::replace(&mut self.lap, Instant::now()).elapsed().as_secs_f64()
     }
