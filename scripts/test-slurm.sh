@@ -66,7 +66,7 @@ GresTypes=gpu
 NodeName=$host NodeAddr=$address CPUs=2 Gres=gpu:2
 PartitionName=test Nodes=$host Default=YES State=UP
 CONF
-# Two stand-ins for GPUs, so that the example's request for one is granted. The work runs on whatever adapter there is.
+# Two stand-ins for GPUs, so that the example's request for one is granted.
 printf 'Name=gpu File=/dev/%s\n' null zero >"$work/gres.conf"
 
 mungekey --create --keyfile="$work/munge.key"
@@ -82,10 +82,14 @@ node_is_idle() { [ "$(sinfo --noheader --format=%t)" = idle ]; }
 await node_is_idle
 
 cd "$work"
+# One thread of the reference engine takes seconds over a shard on any machine, which leaves time to requeue it.
+export RAYON_NUM_THREADS=1
 cat >campaign.toml <<TOML
 model = "$root/models/lenet5.onnx"
 data = "$root/models/digits-images.idx.gz"
-limit = 100
+limit = 10
+margin = "2%"
+device = "cpu"
 TOML
 "$root/examples/slurm/submit.sh" campaign.toml campaign 3
 
