@@ -3,6 +3,7 @@
 use globset::Glob;
 
 use super::Place;
+use super::ber::{Exposure, Redraw};
 use super::list::Addressable;
 use super::target::{Bits, Target, Targets};
 use crate::error::{Error, Result};
@@ -31,6 +32,13 @@ impl Site {
 
     pub fn addressable(&self) -> Addressable {
         Addressable { name: self.name.clone(), shape: self.shape.clone(), bits: self.width }
+    }
+
+    /// Its open bits under a bit error rate. Unless `redraw` is given, only a network's parameters keep their flips.
+    pub fn exposure(&self, redraw: Option<Redraw>) -> Exposure {
+        let is_parameter = matches!(self.target, Some(Target::Weight | Target::Bias | Target::Norm));
+        let redraw = redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
+        Exposure { place: self.place, elements: self.elements() as u32, bits: self.bits.0, redraw }
     }
 
     pub fn elements(&self) -> u64 {

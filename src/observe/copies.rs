@@ -33,16 +33,8 @@ impl Copies {
             let cause = "--ber observes networks alone; for a forest, use `bitstorm sweep` or choose single faults";
             return Err(Error::Usage(cause.into()));
         }
-        let exposure = |site: &Site| Exposure {
-            place: site.place,
-            elements: site.elements() as u32,
-            bits: site.bits.0,
-            redraw: options.redraw.unwrap_or(match site.place {
-                Place::Stored(_) => Redraw::Repeat,
-                Place::Value(_) => Redraw::Read,
-            }),
-        };
-        let exposures = options.selection.targets.select(all)?.iter().map(exposure).collect();
+        let exposures =
+            options.selection.targets.select(all)?.iter().map(|site| site.exposure(options.redraw)).collect();
         Ok(Self::Passes(Pass { exposures, ber, seed, repeat: 0 }, options.repeat.unwrap_or(1)))
     }
 

@@ -68,11 +68,6 @@ impl Plan {
             let present = |target: &Target| sites.iter().any(|site| target_of(site) == *target);
             targets.extend(Target::ALL.into_iter().filter(present).map(Targets::from));
         }
-        let exposure = |site: &Site| {
-            let is_parameter = !of_forest && matches!(site.place, Place::Stored(_));
-            let redraw = options.redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
-            Exposure { place: site.place, elements: site.elements() as u32, bits: site.bits.0, redraw }
-        };
         let (mut curves, mut exposures) = (Vec::new(), Vec::new());
         for (position, target) in targets.iter().enumerate() {
             let own: Vec<&Site> = sites.iter().filter(|site| target.contains(target_of(site))).collect();
@@ -83,7 +78,7 @@ impl Plan {
             if targets[..position].contains(target) {
                 return Err(Error::Usage(format!("--target names {target} twice")));
             }
-            exposures.push(own.iter().copied().map(exposure).collect::<Vec<_>>());
+            exposures.push(own.iter().map(|site| site.exposure(options.redraw)).collect::<Vec<_>>());
             curves.push(CurveDesign {
                 target: target.to_string(),
                 redraw: redraw_name(&exposures[position]),

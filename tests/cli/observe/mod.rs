@@ -138,6 +138,18 @@ fn the_faults_and_their_counts_are_those_of_a_run() {
 }
 
 #[test]
+fn the_flips_at_a_rate_are_those_of_a_sweep() {
+    let tiny = Tiny::new(0.5);
+    let flags = "--ber 0.01 --repeat 3 --target weight+activation --seed 5 --device cpu";
+    tiny.command("sweep", flags).out("sweep").exits(0);
+    let total = &tiny.command("observe", flags).json()["total"];
+    for column in ["flips", "unsafe"] {
+        let swept: u64 = tiny.rows("sweep/sweep.csv").iter().map(|row| row[column].as_u64().unwrap()).sum();
+        assert!(swept > 0 && total[column] == swept, "{column}: {swept} against {total}");
+    }
+}
+
+#[test]
 fn a_replay_shows_the_word_and_the_inputs_that_break() {
     let tiny = Tiny::new(0.5);
     let top = |scores: &[f64]| (0..3).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap();
