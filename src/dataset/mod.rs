@@ -15,7 +15,7 @@ mod picture;
 mod source;
 mod table;
 
-pub use load::{Loaded, load, load_bytes};
+pub use load::load;
 pub use options::{ChannelOrder, DataOptions, InputSpec, Layout, Resize};
 pub use picture::Frame;
 

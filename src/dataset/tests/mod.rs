@@ -7,6 +7,7 @@ use std::io::{Cursor, Write};
 
 use image::{DynamicImage, ImageFormat};
 
+use super::load::{Loaded, load_bytes};
 use super::*;
 use crate::error::Result;
 

@@ -27,11 +27,12 @@ pub fn log_bars(title: &str, bars: &[Bar]) -> Vec<String> {
 
 fn draw(axis: &Axis, bars: &[Bar]) -> Vec<String> {
     let title = &axis.title;
-    let left = svg::margin(bars.iter().map(|bar| bar.name.as_str()));
+    let labels = svg::labels(bars.iter().map(|bar| bar.name.as_str()));
+    let left = svg::margin(&labels);
     let right = WIDTH - 30.0 - LETTER * bars.iter().map(|bar| bar.text.chars().count()).max().unwrap_or(0) as f64;
     let x = |value| left + axis.place(value).unwrap_or(0.0) * (right - left);
     let row = if bars.len() > 20 { 16.0 } else { 24.0 };
-    let plot = |bars: &[Bar]| {
+    let plot = |(bars, labels): (&[Bar], &[String])| {
         let bottom = TOP + row * bars.len() as f64;
         let mut svg = Svg::new(bottom + 46.0, title);
         for (place, label) in axis.ticks() {
@@ -42,7 +43,7 @@ fn draw(axis: &Axis, bars: &[Bar]) -> Vec<String> {
         svg.text([(left + right) / 2.0, bottom + 34.0], Anchor::Middle, title);
         for (at, bar) in bars.iter().enumerate() {
             let (y, zero, end) = (TOP + row * (at as f64 + 0.5), x(0.0), x(bar.value));
-            svg.text([left - 8.0, y], Anchor::End, &svg::label(&bar.name));
+            svg.text([left - 8.0, y], Anchor::End, &labels[at]);
             svg.rectangle([zero.min(end), y - row * 0.34], [(end - zero).abs(), row * 0.68], FILL, &bar.name);
             if let Some([low, high]) = bar.interval.map(|ends| ends.map(x)).filter(|[low, high]| low < high) {
                 let (above, below) = (y - 3.5, y + 3.5);
@@ -58,5 +59,5 @@ fn draw(axis: &Axis, bars: &[Bar]) -> Vec<String> {
         svg.rule([x(0.0), TOP], [x(0.0), bottom + 4.0], INK);
         svg.finish()
     };
-    bars.chunks(ROWS).map(plot).collect()
+    bars.chunks(ROWS).zip(labels.chunks(ROWS)).map(plot).collect()
 }

@@ -17,15 +17,19 @@ const SHADES: [(f64, &str, &str); 6] = [
 ];
 const TOP: f64 = 56.0;
 
+/// A tensor's name, and the rate of each of its bits.
+type Row<'a> = (&'a str, BTreeMap<u8, f64>);
+
 /// One plot for every [`ROWS`] tensors. A bit that has no rate was not tried.
-pub fn heat_map(tensors: &[(&str, BTreeMap<u8, f64>)]) -> Vec<String> {
+pub fn heat_map(tensors: &[Row]) -> Vec<String> {
     let bits = || tensors.iter().flat_map(|(_, rates)| rates.keys().copied());
     let (Some(lowest), Some(highest)) = (bits().min(), bits().max()) else { return Vec::new() };
-    let left = svg::margin(tensors.iter().map(|(name, _)| *name));
+    let labels = svg::labels(tensors.iter().map(|(name, _)| *name));
+    let left = svg::margin(&labels);
     let cell = f64::min((WIDTH - 4.0 - left) / (f64::from(highest - lowest) + 1.0), 40.0);
     let row = if tensors.len() > 20 { 16.0 } else { 22.0 };
     let x = |bit: u8| left + cell * f64::from(highest - bit);
-    let plot = |tensors: &[(&str, BTreeMap<u8, f64>)]| {
+    let plot = |(tensors, labels): (&[Row], &[String])| {
         let mut svg = Svg::new(TOP + row * tensors.len() as f64 + 6.0, "Unsafe trials by tensor and bit");
         let mut at = 4.0;
         for (fill, legend) in
@@ -39,9 +43,9 @@ pub fn heat_map(tensors: &[(&str, BTreeMap<u8, f64>)]) -> Vec<String> {
         for bit in (lowest..=highest).filter(|bit| cell >= 17.0 || bit % 2 == 0) {
             svg.text([x(bit) + cell / 2.0, TOP - 10.0], Anchor::Middle, &bit.to_string());
         }
-        for (at, (name, rates)) in tensors.iter().enumerate() {
+        for (at, (_, rates)) in tensors.iter().enumerate() {
             let y = TOP + row * at as f64;
-            svg.text([left - 8.0, y + row / 2.0], Anchor::End, &svg::label(name));
+            svg.text([left - 8.0, y + row / 2.0], Anchor::End, &labels[at]);
             for bit in lowest..=highest {
                 let rate = rates.get(&bit).copied();
                 let fill = rate.and_then(|rate| SHADES.iter().find(|shade| rate <= shade.0)).map(|shade| shade.1);
@@ -51,7 +55,7 @@ pub fn heat_map(tensors: &[(&str, BTreeMap<u8, f64>)]) -> Vec<String> {
         }
         svg.finish()
     };
-    tensors.chunks(ROWS).map(plot).collect()
+    tensors.chunks(ROWS).zip(labels.chunks(ROWS)).map(plot).collect()
 }
 
 /// Without a fill it is struck through.

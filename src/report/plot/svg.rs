@@ -96,7 +96,35 @@ pub fn label(name: &str) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
-/// The room that the labels of these names need to the left of a plot.
-pub fn margin<'a>(names: impl Iterator<Item = &'a str>) -> f64 {
-    names.map(|name| label(name).chars().count()).max().unwrap_or(0).max(4) as f64 * LETTER + 14.0
+/// Labels for the rows of a plot. The long names first lose the start and the end that they all share.
+pub fn labels<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    let is_long = |name: &&str| name.chars().count() > LONGEST_LABEL;
+    let mut long = names.clone().filter(is_long);
+    let first = long.next().unwrap_or_default();
+    let others: Vec<&str> = long.filter(|name| *name != first).collect();
+    let cuts = || first.match_indices(['/', '.']).map(|(at, _)| at).filter(|_| !others.is_empty());
+    let start = cuts().map(|at| &first[..=at]).rfind(|start| others.iter().all(|name| name.starts_with(start)));
+    let end = cuts().map(|at| &first[at..]).find(|end| others.iter().all(|name| name.ends_with(end)));
+    let shorten = |name: &str| {
+        let name = start.and_then(|start| name.strip_prefix(start)).map_or(name.to_owned(), |rest| format!("…{rest}"));
+        label(&end.and_then(|end| name.strip_suffix(end)).map_or(name.clone(), |rest| format!("{rest}…")))
+    };
+    names.map(|name| if is_long(&name) { shorten(name) } else { name.to_owned() }).collect()
+}
+
+/// The room that `labels` need to the left of a plot.
+pub fn margin(labels: &[String]) -> f64 {
+    labels.iter().map(|label| label.chars().count()).max().unwrap_or(0).max(4) as f64 * LETTER + 14.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_keep_what_tells_them_apart() {
+        let names =
+            ["model/backbone/block_1/depthwise/Conv2D/kernel", "model/backbone/block_12/depthwise/Conv2D/kernel", "fc"];
+        assert_eq!(labels(names.into_iter()), ["…block_1…", "…block_12…", "fc"]);
+    }
 }
