@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 # A name in the graph, a constant, or an omitted input. Python's integers become int64 and its floats float32.
 Operand = str | NDArray[Any] | int | float | Sequence[int] | Sequence[float] | None
-Attribute = Operand | onnx.TensorProto
+Attribute: TypeAlias = Operand | onnx.TensorProto
 
 
 @dataclass
