@@ -4,6 +4,8 @@
 @group(0) @binding(3) var<storage, read> nodes: array<vec4u>;
 // Leaf values, sets of categories and masks of feature values.
 @group(0) @binding(4) var<storage, read> words: array<u32>;
+// Each input's golden record, and then the golden ends, tree after tree.
+@group(0) @binding(5) var<storage, read> golden: array<u32>;
 
 // What a walk ends at, where that is not a leaf's first element.
 const NO_SUCH_NODE = 0xfffffffeu;
@@ -55,13 +57,21 @@ fn job_of(trial: Trial) -> Job {
     return job;
 }
 
+fn golden_end(trial: Trial, slot: u32) -> u32 {
+    return golden[(GOLDEN_WORDS + slot) * params.inputs + trial.input];
+}
+
 // The bits flipped in this invocation's reads.
 var<private> flips_met: u32;
 
-// `word` as one read gives it. `tree` is the number in the file.
-fn as_read(word: u32, trial: Trial, job: Job, tree: u32, field: u32, step: u32, exposed: u32) -> u32 {
-    let reads = Reads(job.key_and_rate.xy ^ vec2(0u, tree), job.key_and_rate.zw, params.first_input + trial.input);
-    let mask = read_mask(reads, field, step, exposed);
+// `tree` is the number in the file.
+fn stream_of(trial: Trial, job: Job, tree: u32, name: u32, steps: u32) -> Stream {
+    let key = job.key_and_rate.xy ^ vec2(0u, tree);
+    return open_stream(key, job.key_and_rate.zw, params.first_input + trial.input, name, steps);
+}
+
+fn as_read(word: u32, stream: Stream, step: u32, exposed: u32) -> u32 {
+    let mask = stream_mask(stream, step, exposed);
     flips_met += countOneBits(mask);
     return word ^ mask;
 }
@@ -75,7 +85,7 @@ fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
 fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
     let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
     if READ_LEAF != 0u {
-        return as_read(word, trial, job, nodes[slot].w >> 16u, LEAF_FIELD, part, job.exposed_leaf);
+        return as_read(word, stream_of(trial, job, nodes[slot].w >> 16u, part * 8u + LEAF_FIELD, 1u), 0u, job.exposed_leaf);
     }
     return word;
 }

@@ -48,7 +48,7 @@ fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
 fn tell(trial: Trial, counter: u32, happened: bool) {
     count(trial, counter, u32(happened));
     if (LISTED != 0u) & trial.live & happened {
-        atomicAdd(&counters[params.by_input + trial.input * COUNTERS + counter], 1u);
+        atomicAdd(&counters[params.after_jobs + trial.input * COUNTERS + counter], 1u);
     }
 }
 

@@ -7,11 +7,15 @@ const VALUE_FIELD = 2u;
 const CHILD_FIELD = 3u;
 const LEAF_FIELD = 4u;
 
-// The masks that one input meets in one tree.
-struct Reads {
-    key: vec2u,
+const GOLDEN_RATIO = 0x9e3779b9u;
+
+// The masks of one field, step after step, for one input in one tree.
+struct Stream {
+    seed: vec2u,
     rate: vec2u,
-    input: u32,
+    // The leading bits that do not flip, and whether the next is sure to.
+    quiet: u32,
+    then_flips: bool,
 }
 
 fn mix_round(x: vec2u, rotation: u32) -> vec2u {
@@ -32,36 +36,74 @@ fn threefry(key: vec2u, counter: vec2u) -> vec2u {
     return mix_round(x, 17u);
 }
 
+// For 1 to 31 bits.
 fn shift_up(x: vec2u, bits: u32) -> vec2u {
     return vec2((x.x << bits) | (x.y >> (32u - bits)), x.y << bits);
 }
 
-// The proposal and the digits share one loop, because a software adapter runs every loop's body at least once.
-fn read_mask(reads: Reads, field: u32, step: u32, exposed: u32) -> u32 {
-    let proposal_bound = shift_up(reads.rate, 5u);
-    var number = select(0u, 1u, reads.rate.x >> 27u != 0u);
-    var digits = reads.rate;
-    var undecided = exposed;
-    var lowest = 0u;
-    var flips = 0u;
-    loop {
-        let random = threefry(reads.key, vec2(reads.input, (step << 16u) | (field << 8u) | number));
-        if number == 0u {
-            let proposes = (random.x < proposal_bound.x) | ((random.x == proposal_bound.x) & (random.y < proposal_bound.y));
-            lowest = select(0u, exposed & (1u << (random.y % 32u)), proposes);
-            undecided = select(0u, exposed & ~lowest, lowest != 0u);
-        } else {
-            let digit = bitcast<vec2u>(bitcast<vec2i>(vec2(digits.x, digits.x << 1u)) >> vec2(31u));
-            let below = digit & ~random;
-            let equal = ~(digit ^ random);
-            flips |= undecided & (below.x | (equal.x & below.y));
-            undecided &= equal.x & equal.y;
-            digits = shift_up(digits, 2u);
-        }
-        continuing {
-            number++;
-            break if (undecided == 0u) | (number > 32u);
+// Takes (flips, undecided) through the top four of the rate's `digits`, with the stream's words from `number` on.
+fn compare_four(state: vec2u, seed: vec2u, number: u32, digits: u32) -> vec2u {
+    var random = seed.x + number * GOLDEN_RATIO + vec4(0u, 0x9e3779b9u, 0x3c6ef372u, 0xdaa66d2bu);
+    random = (random ^ (random >> vec4(16u))) * 0x21f0aaadu;
+    random = ((random ^ (random >> vec4(15u))) + seed.y) * 0x735a2d97u;
+    random ^= random >> vec4(15u);
+    let digit = bitcast<vec4u>(bitcast<vec4i>(vec4(digits) << vec4(0u, 1u, 2u, 3u)) >> vec4(31u));
+    let below = digit & ~random;
+    let equal = ~(digit ^ random);
+    let flips = below.x | (equal.x & (below.y | (equal.y & (below.z | (equal.z & below.w)))));
+    return vec2(state.x | (state.y & flips), state.y & equal.x & equal.y & equal.z & equal.w);
+}
+
+// Twelve digits settle most words at once. That suits a software adapter, where each turn of a loop is dear.
+fn plain_mask(stream: Stream, step: u32, exposed: u32) -> u32 {
+    var state = vec2(0u, exposed);
+    if exposed != 0u {
+        var digits = stream.rate;
+        var number = step * 64u;
+        loop {
+            state = compare_four(state, stream.seed, number, digits.x);
+            state = compare_four(state, stream.seed, number + 4u, digits.x << 4u);
+            state = compare_four(state, stream.seed, number + 8u, digits.x << 8u);
+            continuing {
+                digits = shift_up(digits, 12u);
+                number += 12u;
+                break if (state.y == 0u) | (number % 64u == 60u);
+            }
         }
     }
-    return select(flips | lowest, 0u, (flips & (max(lowest, 1u) - 1u)) != 0u);
+    return state.x;
+}
+
+// The lowest `count` bits.
+fn lowest_bits(count: u32) -> u32 {
+    return select((1u << (count % 32u)) - 1u, NONE, count >= 32u);
+}
+
+// `name` is the field, and for a leaf the value's position times 8. `steps` is how many the stream usually needs.
+fn open_stream(key: vec2u, rate: vec2u, input: u32, name: u32, steps: u32) -> Stream {
+    var stream = Stream(threefry(key, vec2(input, name * 2u)), rate, 0u, false);
+    let span_bits = 37u - countLeadingZeros(max(steps, 1u) - 1u);
+    let sparse = rate.x >> (32u - span_bits) == 0u;
+    let draw = threefry(key, vec2(input, name * 2u + 1u));
+    let bound = shift_up(rate, span_bits);
+    let proposed = draw.y & ((1u << span_bits) - 1u);
+    stream.then_flips = sparse & ((draw.x < bound.x) | ((draw.x == bound.x) & (draw.y < bound.y)));
+    if stream.then_flips {
+        var step = 0u;
+        loop {
+            stream.then_flips = plain_mask(stream, step, lowest_bits(proposed - step * 32u)) == 0u;
+            continuing {
+                step++;
+                break if !stream.then_flips | (step * 32u >= proposed);
+            }
+        }
+    }
+    stream.quiet = select(select(0u, 1u << span_bits, sparse), proposed, stream.then_flips);
+    return stream;
+}
+
+fn stream_mask(stream: Stream, step: u32, exposed: u32) -> u32 {
+    let quiet = lowest_bits(stream.quiet - min(stream.quiet, step * 32u));
+    let sure = select(0u, 1u << (stream.quiet % 32u), stream.then_flips & (stream.quiet / 32u == step));
+    return plain_mask(stream, step, exposed & ~quiet) | (sure & exposed);
 }

@@ -11,8 +11,9 @@ struct Params {
     inputs: u32,
     // The slab's first input among all inputs.
     first_input: u32,
-    // Where the counters by input start, when LISTED.
-    by_input: u32,
+    // The end of the jobs' counters. When LISTED, each input's follow. When FOLLOWS_GOLDEN, a word for each trial
+    // follows, which a walk sets if it ends elsewhere than golden.
+    after_jobs: u32,
     // How many of a sum's trees earlier dispatches have added.
     trees_done: u32,
 }

@@ -15,14 +15,26 @@ pub enum Field {
     Leaf = 4,
 }
 
-/// One read in one pass.
+/// Names the reads of one field on one walk.
 #[derive(Clone, Copy, Debug)]
-pub struct Read {
+pub struct Reads {
     pub input: u32,
     pub tree: u32,
-    /// The splits passed so far; for a leaf, the position of the value in it. Below 65,536.
-    pub step: u32,
     pub field: Field,
+    /// For a leaf, the position of the value in it. Else zero.
+    pub part: u32,
+    /// How many reads there usually are: the tree's depth, or one for a leaf. At most 1,024.
+    pub steps: u32,
+}
+
+/// An endless row of bits that flip independently. Each step of a walk meets the next 32.
+#[derive(Clone, Copy, Debug)]
+pub struct Stream {
+    seed: [u32; 2],
+    rate: u64,
+    /// The leading bits that do not flip, and whether the next is sure to.
+    quiet: u32,
+    then_flips: bool,
 }
 
 /// The masks of one pass.
@@ -40,43 +52,56 @@ impl PerRead {
         Self { key, rate: (pass.ber * 2_f64.powi(64)) as u64 }
     }
 
-    /// The flips among the `exposed` bits of a word, each independent and of exactly the rate.
+    /// Where flips are sparse, one draw shows that most walks have none, so those need not be walked at all.
     ///
-    /// Below a rate of 1/32, one draw settles most reads: with probability 32 x rate it proposes one of the 32 bits as
-    /// the lowest to flip. The other bits are then drawn as usual, and the proposal is dropped if a lower one flips.
-    /// So bit j is the lowest with probability rate x (1 - rate)^j, as it must be.
-    pub fn mask(&self, read: Read, exposed: u32) -> u32 {
-        let key = [self.key[0], self.key[1] ^ read.tree];
-        let draw = |number: u32| threefry(key, [read.input, read.step << 16 | (read.field as u32) << 8 | number]);
-        if self.rate >> 59 != 0 {
-            return self.compare(exposed, draw);
-        }
-        let [high, low] = draw(0);
-        let lowest = 1 << (low % 32);
-        if (u64::from(high) << 32 | u64::from(low)) >> 5 >= self.rate || exposed & lowest == 0 {
-            return 0;
-        }
-        let others = self.compare(exposed & !lowest, draw);
-        if others & (lowest - 1) == 0 { others | lowest } else { 0 }
+    /// It covers a span of n bits. With probability n x rate it proposes one of them as the first to flip, and the
+    /// proposal stands if a plain draw flips none before it. So bit j is the first with probability
+    /// rate x (1 - rate)^j, as it must be, and otherwise the span has no flip.
+    pub fn stream(&self, reads: Reads) -> Stream {
+        let name = reads.part * 8 + reads.field as u32;
+        let draw = |number: u32| threefry([self.key[0], self.key[1] ^ reads.tree], [reads.input, name * 2 + number]);
+        let plain = Stream { seed: draw(0), rate: self.rate, quiet: 0, then_flips: false };
+        let span = 32 * reads.steps.next_power_of_two();
+        let Some(bound) = self.rate.checked_mul(span.into()) else { return plain };
+        let [high, low] = draw(1);
+        let proposed = low % span;
+        let clear = |step: u32| plain.mask(step, lowest_bits(proposed - 32 * step)) == 0;
+        let stands = (u64::from(high) << 32 | u64::from(low)) < bound && (0..proposed.div_ceil(32)).all(clear);
+        Stream { quiet: if stands { proposed } else { span }, then_flips: stands, ..plain }
     }
+}
 
-    /// Gives each bit a random number, and flips it if that is below the rate. All 32 numbers are made together, one
+impl Stream {
+    /// The flips among the `exposed` bits of the word that is read at `step`.
+    ///
+    /// Each bit gets a random number, and flips if that is below the rate. All 32 numbers are made together, one
     /// binary digit at a time, and only until each has differed from the rate: about seven digits.
-    fn compare(&self, mut undecided: u32, draw: impl Fn(u32) -> [u32; 2]) -> u32 {
-        let (mut flips, mut digits) = (0, self.rate);
-        for number in 1..=32 {
-            for random in draw(number) {
-                let digit = if digits >> 63 == 1 { u32::MAX } else { 0 };
-                flips |= undecided & digit & !random;
-                undecided &= !(digit ^ random);
-                digits <<= 1;
-            }
+    pub fn mask(&self, step: u32, exposed: u32) -> u32 {
+        let sure = if self.then_flips && self.quiet / 32 == step { 1 << (self.quiet % 32) } else { 0 };
+        let (mut flips, mut undecided) = (sure & exposed, exposed & !lowest_bits(self.quiet.saturating_sub(32 * step)));
+        for position in 0..60 {
             if undecided == 0 {
                 break;
             }
+            let random = self.word(64 * step + position);
+            let digit = if self.rate >> (63 - position) & 1 == 1 { u32::MAX } else { 0 };
+            flips |= undecided & digit & !random;
+            undecided &= !(digit ^ random);
         }
         flips
     }
+
+    /// A Weyl sequence through a hash of two multiplications, with the constants of Wellons's hash-prospector.
+    fn word(&self, number: u32) -> u32 {
+        let word = self.seed[0].wrapping_add(number.wrapping_mul(0x9e37_79b9));
+        let word = (word ^ word >> 16).wrapping_mul(0x21f0_aaad);
+        let word = (word ^ word >> 15).wrapping_add(self.seed[1]).wrapping_mul(0x735a_2d97);
+        word ^ word >> 15
+    }
+}
+
+fn lowest_bits(count: u32) -> u32 {
+    !u32::MAX.unbounded_shl(count)
 }
 
 /// Threefry-2x32 with 13 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011). Unlike Philox it
@@ -106,9 +131,16 @@ mod tests {
         PerRead::new(&Pass { exposures: Vec::new(), ber, seed, repeat })
     }
 
-    fn read(number: u32) -> Read {
-        Read { input: number / 100, tree: number / 10 % 10, step: number % 10, field: Field::Threshold }
+    /// Twenty steps of each of many walks. A depth of 10 makes a span of 16 steps, so the last four lie beyond it.
+    fn masks(flips: PerRead, words: u32, exposed: u32) -> Vec<(u32, u32)> {
+        let walk = |walk: u32| {
+            let stream = flips.stream(Reads { input: walk / 10, tree: walk % 10, ..READS });
+            (0..20).map(move |step| (20 * walk + step, stream.mask(step, exposed)))
+        };
+        (0..words / 20).flat_map(walk).filter(|&(_, mask)| mask != 0).collect()
     }
+
+    const READS: Reads = Reads { input: 0, tree: 0, field: Field::Threshold, part: 0, steps: 10 };
 
     #[test]
     fn threefry_gives_the_published_answers() {
@@ -119,40 +151,41 @@ mod tests {
 
     #[test]
     fn flips_have_the_rate_at_every_position_and_are_independent() {
-        for (ber, reads) in [(0.9, 50_000), (0.5, 50_000), (1.0 / 32.0, 200_000), (0.031, 200_000), (1e-3, 2_000_000)] {
+        let dense = [(0.9, 100_000), (0.5, 100_000), (0.03, 400_000), (1.0 / 512.0, 2_000_000)];
+        for (ber, words) in dense.into_iter().chain([(0.0019, 2_000_000), (1e-4, 4_000_000)]) {
             for exposed in [u32::MAX, 0x0003_ff00] {
-                let flips = flips(ber, 1, 0);
-                let masks = (0..reads).map(|number| (number, flips.mask(read(number), exposed)));
-                let masks: Vec<_> = masks.filter(|&(_, mask)| mask != 0).collect();
-                assert_independent_flips(&masks, reads, exposed, ber);
+                let masks = masks(flips(ber, 1, 0), words, exposed);
+                assert_independent_flips(&masks, words, exposed, ber);
+                for step in 0..20 {
+                    let at_step = masks.iter().filter(|(word, _)| word % 20 == step);
+                    let count = at_step.map(|(_, mask)| u64::from(mask.count_ones())).sum();
+                    assert_binomial(count, f64::from(words / 20 * exposed.count_ones()), ber, "flips at one step");
+                }
             }
         }
     }
 
     #[test]
-    fn tiny_rates_are_kept() {
-        assert!((flips(1e-9, 0, 0).rate as f64 / 2_f64.powi(64) / 1e-9 - 1.0).abs() < 1e-9);
-        let (ber, reads) = (1e-6, 10_000_000);
-        let flips = flips(ber, 2, 0);
-        let count: u32 = (0..reads).map(|number| flips.mask(read(number), u32::MAX).count_ones()).sum();
-        assert_binomial(count.into(), f64::from(reads) * 32.0, ber, "flips");
+    fn a_rate_of_one_in_a_billion_is_kept() {
+        let (flips, walks) = (flips(1e-9, 2, 0), 10_000_000);
+        let hit = (0..walks).filter(|&input| flips.stream(Reads { input, steps: 1024, ..READS }).then_flips);
+        assert_binomial(hit.count() as u64, f64::from(walks) * 32_768.0, 1e-9, "flips");
     }
 
     #[test]
     fn rate_zero_flips_nothing_and_rate_one_everything() {
-        for number in 0..1000 {
-            assert_eq!(flips(0.0, 0, 0).mask(read(number), u32::MAX), 0);
-            assert_eq!(flips(1.0, 0, 0).mask(read(number), 0x7ff), 0x7ff);
-        }
+        assert_eq!(masks(flips(0.0, 0, 0), 1000, u32::MAX), []);
+        assert_eq!(masks(flips(1.0, 0, 0), 1000, 0x7ff), (0..1000).map(|word| (word, 0x7ff)).collect::<Vec<_>>());
     }
 
     #[test]
     fn every_part_of_the_address_matters() {
-        let (pass, at) = (flips(0.5, 0, 0), read(0));
+        let pass = flips(0.5, 0, 0);
         let passes = [pass, flips(0.5, 1, 0), flips(0.5, 0, 1), flips(0.5_f64.next_up(), 0, 0)];
-        let reads = [read(1), read(10), read(100), Read { field: Field::Leaf, ..at }];
-        let masks =
-            passes.map(|pass| pass.mask(at, u32::MAX)).into_iter().chain(reads.map(|at| pass.mask(at, u32::MAX)));
-        assert_eq!(masks.collect::<std::collections::HashSet<_>>().len(), 8);
+        let (input, tree, part, field) = (1, 1, 1, Field::Leaf);
+        let reads = [Reads { input, ..READS }, Reads { tree, ..READS }, Reads { part, ..READS }, Reads { field, ..READS }];
+        let streams = [passes.map(|pass| pass.stream(READS)), reads.map(|reads| pass.stream(reads))].concat();
+        let masks = streams.iter().flat_map(|stream| [0, 1].map(|step| stream.mask(step, u32::MAX)));
+        assert_eq!(masks.collect::<std::collections::HashSet<_>>().len(), 16);
     }
 }

@@ -16,7 +16,7 @@ use super::tensor::{Tensor, TensorId};
 use crate::number::Codec;
 
 /// A walk that has met no leaf after so many splits is given up, unless the tree itself is deeper.
-const STEP_LIMIT: usize = 256;
+pub const STEP_LIMIT: usize = 256;
 
 /// Trees whose leaves add up to sums, and how those sums become an answer.
 #[derive(Clone, Debug, PartialEq)]

@@ -46,12 +46,9 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     /// The counts of each job, and then for a listed variant those of each input.
     pub fn count(&self, device: &Device, forest: &Forest, bench: &Bench) -> Result<Vec<CopyTally>> {
-        let (rows, lanes) = match self.variant.listed {
-            true => (self.job_count + self.slab.inputs.len(), 1),
-            false => (self.job_count, WORKGROUP),
-        };
-        let words = rows * COUNTERS * lanes;
-        let (trials, counters) = (device.upload(self.trials)?, device.buffer(words)?);
+        let rows = self.job_count + if self.variant.listed { self.slab.inputs.len() } else { 0 };
+        let (words, lanes) = (rows * COUNTERS * self.lanes(), self.lanes());
+        let (trials, counters) = (device.upload(self.trials)?, self.counters(device)?);
         let fetched = device.run(&self.dispatches(forest, bench, &trials, &counters), &[(&counters, words)])?;
         let tallies: Vec<CopyTally> = fetched[0].chunks(COUNTERS * lanes).map(|row| tally(row, lanes)).collect();
         self.check(&tallies)?;
@@ -60,13 +57,27 @@ impl Batch<'_> {
 
     /// The ends of the walks, slot after slot, and the sums, sum after sum. Each has an entry for every trial.
     pub fn trace(&self, device: &Device, forest: &Forest, bench: &Bench) -> Result<(Vec<u32>, Vec<f32>)> {
-        let (trials, counters) = (device.buffer(0)?, device.buffer(self.job_count * COUNTERS * WORKGROUP)?);
+        let (trials, counters) = (device.buffer(0)?, self.counters(device)?);
         let mut dispatches = self.dispatches(forest, bench, &trials, &counters);
         dispatches.pop();
         let sizes = [forest.trees.len(), forest.sums()].map(|parts| parts * self.trial_count());
         let mut fetched = device.run(&dispatches, &[(&bench.ends, sizes[0]), (&bench.sums, sizes[1])])?;
         let sums = bytemuck::pod_collect_to_vec(&fetched[1]);
         Ok((fetched.swap_remove(0), sums))
+    }
+
+    /// The sets of counters that a job has.
+    fn lanes(&self) -> usize {
+        if self.variant.listed { 1 } else { WORKGROUP }
+    }
+
+    fn after_jobs(&self) -> usize {
+        self.job_count * COUNTERS * self.lanes()
+    }
+
+    fn counters(&self, device: &Device) -> Result<Buffer> {
+        let more = if self.variant.listed { self.slab.inputs.len() * COUNTERS } else { self.trial_count() };
+        device.buffer(self.after_jobs() + more)
     }
 
     fn trial_count(&self) -> usize {
@@ -87,8 +98,8 @@ impl Batch<'_> {
             false => self.job_count * inputs.len().next_multiple_of(WORKGROUP),
         };
         let dispatch = |kernel, parts: usize, trees_done: usize, reads: &[&'a Buffer], writes: &[&'a Buffer]| {
-            let by_input = self.job_count * COUNTERS;
-            let params = [parts, self.job_count, self.trial_count(), inputs.len(), inputs.start, by_input, trees_done];
+            let after = self.after_jobs();
+            let params = [parts, self.job_count, self.trial_count(), inputs.len(), inputs.start, after, trees_done];
             Dispatch {
                 kernel,
                 params: params.map(|word| word as u32).to_vec(),
@@ -99,7 +110,7 @@ impl Batch<'_> {
         };
         let [walk, sum, judge] = bench.kernels.of(self.variant);
         let walks = if self.variant.one_tree { 1 } else { forest.trees.len() };
-        let mut dispatches = vec![dispatch(walk, walks, 0, &[self.nodes, self.words, values], &[&bench.ends])];
+        let mut dispatches = vec![dispatch(walk, walks, 0, &[self.nodes, self.words, golden, values], &[&bench.ends])];
         for done in (0..bench.tables.longest_sum).step_by(TREES_AT_ONCE) {
             let reads = [self.nodes, self.words, golden, &bench.ends];
             dispatches.push(dispatch(sum.clone(), forest.sums(), done, &reads, &[&bench.sums]));

@@ -25,6 +25,8 @@ pub fn variant(copy: &Corruption) -> Variant {
             Redraw::Repeat => variant.value_masks |= field(place) == Field::FeatureValue,
         }
     }
+    variant.follows_golden =
+        variant.reads.contains(&true) && !variant.reads[Field::Leaf as usize] && !has_own_tables(copy);
     variant
 }
 

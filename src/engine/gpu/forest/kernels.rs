@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use crate::engine::gpu::Kernel;
 use crate::fault::per_read::Field;
-use crate::model::forest::{Forest, Link, Node, Vote};
+use crate::model::forest::{Forest, Link, Node, STEP_LIMIT, Vote};
 use crate::number::{Codec, Format};
 use crate::outcome::{Rule, Task};
 
 pub const WORKGROUP: usize = 64;
 
-/// A sum's loop makes about seven iterations a tree when leaves flip densely, so this keeps within the loop budget.
+/// A sum's loop makes about four iterations a tree when leaves flip, so this keeps within the loop budget.
 pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / 15;
 
 const TRIAL: &str = include_str!("../../../../shaders/forest/trial.wgsl");
@@ -32,6 +32,8 @@ pub struct Variant {
     pub reads: [bool; 5],
     /// Whether the jobs have stored masks of feature values.
     pub value_masks: bool,
+    /// Whether the only flips are in the reads of splits, so that a walk which meets none ends as in golden.
+    pub follows_golden: bool,
 }
 
 /// The kernels with a forest's constants.
@@ -53,6 +55,7 @@ impl Kernels {
         let mut nodes = forest.trees.iter().flat_map(|tree| &tree.nodes);
         let mut walk = kernel("forest walk", &[TRIAL, PER_READ, JOB, SPLIT, WALK])
             .with("FEATURES", forest.features as u32)
+            .with("STEP_LIMIT", STEP_LIMIT as u32)
             .with("HAS_SETS", nodes.any(|node| matches!(node, Node::Split(split) if split.threshold.is_none())).into())
             .with("HALF_SHARE", (forest.share() / 2.0).to_bits());
         let thresholds = codec_constants(&forest.tensor(Forest::THRESHOLDS).codec);
@@ -82,7 +85,7 @@ impl Kernels {
         let [walk, sum, judge] =
             [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", variant.listed.into()));
         let [walk, sum] = [walk, sum]
-            .map(|kernel| kernel.with("ONE_TREE", variant.one_tree.into()).with("READ_LEAF", reads(Field::Leaf)));
+            .map(|kernel| kernel.with("ONE_TREE", variant.one_tree.into()).with("READ_LEAF", reads(Field::Leaf)).with("FOLLOWS_GOLDEN", variant.follows_golden.into()));
         let walk = walk
             .with("READ_THRESHOLD", reads(Field::Threshold))
             .with("READ_INDEX", reads(Field::FeatureIndex))

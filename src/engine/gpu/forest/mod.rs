@@ -35,6 +35,8 @@ use tables::Tables;
 /// The work in one submission, in walks down a tree: about a tenth of a second on a software adapter.
 const SOFTWARE_BUDGET: usize = 1 << 20;
 const HARDWARE_BUDGET: usize = 1 << 23;
+/// A slab is small enough for so many copies to share a submission, and with it the inputs in the cache.
+const COPIES_PER_SLAB: usize = 8;
 /// Keeps the counters of a submission, which have a set for each lane, within 10 MB.
 const COPIES_AT_ONCE: usize = 4096;
 
@@ -86,7 +88,8 @@ impl ForestEngine {
         };
         let (slabs, golden, usage) = Default::default();
         let mut engine = Self { device, forest, data, budget, bench, slabs, golden, usage };
-        let fitting = engine.trials_at_once(Variant::default()).min(engine.device.binding_words() / engine.data.width);
+        let fitting = engine.trials_at_once(Variant::default()).div_ceil(COPIES_PER_SLAB);
+        let fitting = fitting.min(engine.device.binding_words() / engine.data.width);
         let size = if fitting > WORKGROUP { fitting - fitting % WORKGROUP } else { fitting };
         for first in (0..engine.data.len()).step_by(size) {
             engine.add_slab(first..engine.data.len().min(first + size), rule)?;

@@ -52,7 +52,7 @@ impl Tables {
         }
         for (slot, &number) in order.iter().enumerate() {
             let tree = &forest.trees[number];
-            let header = [tables.nodes.len(), tree.nodes.len(), tree.root, number << 16 | tree.step_limit()];
+            let header = [tables.nodes.len(), tree.nodes.len(), tree.root, number << 16 | tree.depth];
             tables.nodes[slot] = header.map(|word| word as u32);
             tables.slots[number] = slot;
             for node in tree.nodes.iter().chain([&Node::Absent]) {

@@ -48,7 +48,7 @@ impl Engines {
             |(place, elements, width): (_, _, u8)| Exposure { place, elements, bits: u32::MAX >> (32 - width), redraw };
         let exposures: Vec<_> = self.places().into_iter().filter(|&(place, ..)| hit(place)).map(exposure).collect();
         let pass = |(repeat, ber)| Corruption::Pass(Pass { exposures: exposures.clone(), ber, seed, repeat });
-        (0..).zip([0.0, 1e-9, 1e-3, 0.02, 0.04, 0.5, 1.0]).map(pass).collect()
+        (0..).zip([0.0, 1e-9, 2e-5, 5e-4, 3e-3, 0.02, 0.5, 1.0]).map(pass).collect()
     }
 
     fn assert_same_counts(&mut self, copies: &[Corruption]) -> CopyTally {
@@ -140,7 +140,7 @@ fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
         if majority {
             forest.count_votes().unwrap();
         }
-        let mut engines = Engines::new(forest, data, [400, 1 << 14][seed as usize % 2]);
+        let mut engines = Engines::new(forest, data, [2000, 1 << 14][seed as usize % 2]);
         let copies = engines.passes(seed, Redraw::Read, |_| true);
         for tally in [engines.assert_same_counts(&copies).tally, engines.assert_same_faults()] {
             assert!(tally.masked > 0 && tally.r#unsafe > 0, "{kind:?}: {tally:?}");
@@ -170,7 +170,7 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
     let mut random = Random::new(0);
     let mut engines = Engines::new(random.forest(Kind::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18);
     let copies = engines.passes(0, Redraw::Read, |_| true);
-    engines.assert_same_counts(&copies[3..5]);
+    engines.assert_same_counts(&copies[2..6]);
     let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
     let leaves = Place::Stored(Forest::LEAVES);
     assert_eq!(

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engine::Strays;
 use crate::fault::ber::Redraw;
-use crate::fault::per_read::{Field, PerRead, Read};
+use crate::fault::per_read::{Field, PerRead, Reads};
 use crate::fault::{Corruption, Mask, Place};
 use crate::model::forest::{End, Forest, Node, Vote};
 use crate::model::tensor::TensorId;
@@ -127,10 +127,16 @@ impl Inference<'_> {
         self.read(Place::Stored(tensor), self.copy.words[tensor.0][element], field, tree, step)
     }
 
+    /// For a leaf, `step` is the position of the value in it.
     fn read(&mut self, place: Place, word: u32, field: Field, tree: usize, step: usize) -> u32 {
         let exposure = self.copy.exposed.iter().find(|(exposed, _)| *exposed == place);
         let (Some(per_read), Some(&(_, bits))) = (&self.copy.per_read, exposure) else { return word };
-        let mask = per_read.mask(Read { input: self.input as u32, tree: tree as u32, step: step as u32, field }, bits);
+        let (part, step, steps) = match field {
+            Field::Leaf => (step as u32, 0, 1),
+            _ => (0, step as u32, self.copy.forest.trees[tree].depth as u32),
+        };
+        let reads = Reads { input: self.input as u32, tree: tree as u32, field, part, steps };
+        let mask = per_read.stream(reads).mask(step, bits);
         self.flips += u64::from(mask.count_ones());
         word ^ mask
     }
