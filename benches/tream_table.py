@@ -112,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("mnist", type=Path)
     parser.add_argument("uci", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PAPER, default=list(PAPER), help="the data sets to run")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--bitstorm", default=str(Path(__file__).parent.parent / "target/release/bitstorm"))
     parser.add_argument("--device", default="auto")
@@ -125,12 +126,12 @@ def main() -> None:
 
     print("| Data | Trees | Depth | Feature value | Threshold | Feature index | Child index | Child index as coded |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    worst = dict.fromkeys(splits, 0.0)
-    for name, split_by in splits.items():
+    worst = dict.fromkeys(args.only, 0.0)
+    for name in args.only:
         for (trees, depth), paper in zip(SIZES, PAPER[name], strict=True):
             figures = []
             for seed in range(args.seeds):
-                split = split_by(seed)
+                split = splits[name](seed)
                 forest = RandomForestClassifier(trees, max_depth=depth, random_state=seed)
                 forest.fit(split.train_rows, split.train_labels)
                 stored = "uint8" if name == "MNIST" else "f32"

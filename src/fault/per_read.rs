@@ -183,7 +183,8 @@ mod tests {
         let pass = flips(0.5, 0, 0);
         let passes = [pass, flips(0.5, 1, 0), flips(0.5, 0, 1), flips(0.5_f64.next_up(), 0, 0)];
         let (input, tree, part, field) = (1, 1, 1, Field::Leaf);
-        let reads = [Reads { input, ..READS }, Reads { tree, ..READS }, Reads { part, ..READS }, Reads { field, ..READS }];
+        let reads =
+            [Reads { input, ..READS }, Reads { tree, ..READS }, Reads { part, ..READS }, Reads { field, ..READS }];
         let streams = [passes.map(|pass| pass.stream(READS)), reads.map(|reads| pass.stream(reads))].concat();
         let masks = streams.iter().flat_map(|stream| [0, 1].map(|step| stream.mask(step, u32::MAX)));
         assert_eq!(masks.collect::<std::collections::HashSet<_>>().len(), 16);

@@ -44,7 +44,10 @@ fn every_kind_of_model_answers_as_its_library_does() {
     for model in models {
         let expected = numbers(&read(model.with_added_extension("csv")), 0, 0);
         for device in ["--device cpu", "--device 0"] {
-            assert_predicts(&mut on_fixture("predict", model.file_name().unwrap().to_str().unwrap(), device), &expected);
+            assert_predicts(
+                &mut on_fixture("predict", model.file_name().unwrap().to_str().unwrap(), device),
+                &expected,
+            );
         }
     }
 }
@@ -108,7 +111,9 @@ fn resilience_is_within_a_point_of_an_independent_model() {
             on_files("sweep", model, data, "--label-column label --repeat 1")
         };
         let (ours, theirs) = (command.json(), &cases[name]);
-        let apart = |key: &str| (ours.pointer(key).unwrap().as_f64().unwrap() - theirs.pointer(key).unwrap().as_f64().unwrap()).abs();
+        let apart = |key: &str| {
+            (ours.pointer(key).unwrap().as_f64().unwrap() - theirs.pointer(key).unwrap().as_f64().unwrap()).abs()
+        };
         assert!(apart("/golden_accuracy") < 1e-5, "{name}");
         for target in ["threshold", "feature-value", "feature-index", "child-index"] {
             assert!(apart(&format!("/resilience/{target}")) < 1.0, "{name}, {target}");

@@ -5,14 +5,15 @@ mod campaign_file;
 mod code;
 mod commands;
 mod devices;
+mod forests;
 mod format_1;
 mod gates;
 mod manual;
 mod networks;
 mod observe;
 mod report;
-#[cfg(unix)]
 mod resume;
 mod run;
 mod shards;
 mod support;
+mod sweep;

@@ -23,12 +23,15 @@ fn a_forest_follows_treams_protocol_and_its_figures_follow_from_its_rows() {
     let out = tempdir().unwrap();
     let printed = forest(LABELS).out(&out).exits(0).out;
     let (summary, text) = (summary(&out), read(out.path().join("sweep.csv")));
-    assert!(text.starts_with("target,redraw,ber,repeat,flips,accuracy,trials,masked,safe,unsafe,top1_changed,non_finite"));
+    assert!(
+        text.starts_with("target,redraw,ber,repeat,flips,accuracy,trials,masked,safe,unsafe,top1_changed,non_finite")
+    );
     let (passes, golden) = (rows(&text), number(&summary["golden_accuracy"]));
     assert_eq!(passes.len(), 4 * 27 * 5);
     assert!(passes.iter().all(|pass| pass["redraw"] == "read" && pass["trials"] == 100));
     for (curve, passes) in summary["curves"].as_array().unwrap().iter().zip(passes.chunks(27 * 5)) {
-        let mean = |passes: &[Value]| passes.iter().map(|pass| number(&pass["accuracy"])).sum::<f64>() / passes.len() as f64;
+        let mean =
+            |passes: &[Value]| passes.iter().map(|pass| number(&pass["accuracy"])).sum::<f64>() / passes.len() as f64;
         let resilience = number(&summary["resilience"][passes[0]["target"].as_str().unwrap()]);
         assert!((resilience - 100.0 * mean(passes) / golden).abs() < 1e-9);
         assert!(printed.contains(&format!("{resilience:.2}")));
@@ -80,7 +83,10 @@ fn a_network_draws_weights_per_repeat_and_activations_per_read() {
     assert!(number(&summary["resilience"]["weight"]) < 50.0, "rate 0 is no part of it");
 
     let reference = on_digits("sweep", &flags).args(["--device", "cpu"]).json();
-    assert_eq!([&summary["total"]["flips"], &summary["total"]["unsafe"]], [&reference["total"]["flips"], &reference["total"]["unsafe"]]);
+    assert_eq!(
+        [&summary["total"]["flips"], &summary["total"]["unsafe"]],
+        [&reference["total"]["flips"], &reference["total"]["unsafe"]]
+    );
 }
 
 #[test]
@@ -88,7 +94,10 @@ fn a_networks_default_rates_start_at_a_hundredth_of_a_flip() {
     let summary = on_digits("sweep", "--limit 1 --target bias --bits 30").json();
     let points = summary["curves"][0]["by_ber"].as_array().unwrap();
     assert_eq!(summary["curves"][0]["exposed_bits"], 236);
-    assert_eq!(points.iter().map(|point| number(&point["ber"])).collect::<Vec<_>>(), [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1]);
+    assert_eq!(
+        points.iter().map(|point| number(&point["ber"])).collect::<Vec<_>>(),
+        [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1]
+    );
     assert!(points.iter().all(|point| point["passes"] == 30));
 }
 

@@ -84,8 +84,12 @@ impl Kernels {
         let reads = |field: Field| u32::from(variant.reads[field as usize]);
         let [walk, sum, judge] =
             [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", variant.listed.into()));
-        let [walk, sum] = [walk, sum]
-            .map(|kernel| kernel.with("ONE_TREE", variant.one_tree.into()).with("READ_LEAF", reads(Field::Leaf)).with("FOLLOWS_GOLDEN", variant.follows_golden.into()));
+        let [walk, sum] = [walk, sum].map(|kernel| {
+            kernel
+                .with("ONE_TREE", variant.one_tree.into())
+                .with("READ_LEAF", reads(Field::Leaf))
+                .with("FOLLOWS_GOLDEN", variant.follows_golden.into())
+        });
         let walk = walk
             .with("READ_THRESHOLD", reads(Field::Threshold))
             .with("READ_INDEX", reads(Field::FeatureIndex))
