@@ -85,7 +85,8 @@ fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
 fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
     let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
     if READ_LEAF != 0u {
-        return as_read(word, stream_of(trial, job, nodes[slot].w >> 16u, part * 8u + LEAF_FIELD, 1u), 0u, job.exposed_leaf);
+        let stream = stream_of(trial, job, nodes[slot].w >> 16u, part * 8u + LEAF_FIELD, 1u);
+        return as_read(word, stream, 0u, job.exposed_leaf);
     }
     return word;
 }

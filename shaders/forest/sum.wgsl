@@ -1,31 +1,30 @@
-// Adds up one sum of one trial from the ends of its walks, tree after tree in the file's order, so that equal ends
-// give equal bits. A dispatch takes at most TREES_AT_ONCE trees, which keeps its loops within what adapters allow.
+// Adds up some sums of one trial from the ends of its walks, tree after tree in the file's order, so that equal ends
+// give equal bits. An invocation takes SUMS_AT_ONCE sums that have the same trees. A dispatch takes at most
+// TREES_AT_ONCE trees, which keeps its loops within what adapters allow.
 
 @group(0) @binding(6) var<storage, read> ends: array<u32>;
 // Sum after sum, trial after trial.
 @group(0) @binding(7) var<storage, read_write> sums: array<f32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
 
-// What the tree at `slot` adds to this invocation's sum.
-fn addend(trial: Trial, job: Job, slot: u32, end: u32) -> f32 {
+// What the tree at `slot` adds to sum `which`.
+fn addend(trial: Trial, job: Job, slot: u32, end: u32, which: u32) -> f32 {
     if MAJORITY != 0u {
-        return f32(end == trial.part);
+        return f32(end == which);
     }
     if end >= NO_SUCH_NODE {
-        return select(0.0, bitcast<f32>(STRAY_VOTE), trial.part == 0u);
+        return select(0.0, bitcast<f32>(STRAY_VOTE), which == 0u);
     }
-    return bitcast<f32>(leaf_value(trial, job, slot, end, select(trial.part, 0u, LEAF_WIDTH == 1u)));
+    return bitcast<f32>(leaf_value(trial, job, slot, end, min(which, LEAF_WIDTH - 1u)));
 }
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
     let trial = locate(group, local);
     let job = job_of(trial);
-    // (first slot, number of slots, what the sum starts from)
-    let trees = nodes[TREES + trial.part];
-    let at = trial.part * params.trial_count + trial.number;
-    var sum = select(bitcast<f32>(trees.z), sums[at], (TREES > TREES_AT_ONCE) & (params.trees_done > 0u));
-    var stop = trees.x + min(trees.y, params.trees_done + TREES_AT_ONCE);
+    let first = trial.part * SUMS_AT_ONCE;
+    // Each sum's (first slot, number of slots, what it starts from).
+    let trees = nodes[TREES + first];
 
     var own_end = 0u;
     var unchanged = false;
@@ -36,22 +35,46 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     } else if FOLLOWS_GOLDEN != 0u {
         unchanged = atomicLoad(&counters[params.after_jobs + trial.number]) == 0u;
     }
-    if unchanged {
-        sum = bitcast<f32>(golden[trial.input * GOLDEN_WORDS + GOLDEN_SUMS + trial.part]);
-        stop = 0u;
+
+    var totals: array<f32, SUMS_AT_ONCE>;
+    for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+        let which = min(first + i, SUMS - 1u);
+        totals[i] = bitcast<f32>(nodes[TREES + which].z);
+        if TREES > TREES_AT_ONCE {
+            totals[i] = select(totals[i], sums[which * params.trial_count + trial.number], params.trees_done > 0u);
+        }
+        if (ONE_TREE | FOLLOWS_GOLDEN) != 0u {
+            let was = bitcast<f32>(golden[trial.input * GOLDEN_WORDS + GOLDEN_SUMS + which]);
+            totals[i] = select(totals[i], was, unchanged);
+        }
     }
-    for (var slot = trees.x + params.trees_done; slot < stop; slot++) {
-        if ONE_TREE != 0u {
-            sum += addend(trial, job, slot, select(golden_end(trial, slot), own_end, slot == job.slot));
-        } else {
-            sum += addend(trial, job, slot, ends[slot * params.trial_count + trial.number]);
+
+    let stop = select(trees.x + min(trees.y, params.trees_done + TREES_AT_ONCE), 0u, unchanged);
+    var slot = trees.x + params.trees_done;
+    if slot < stop {
+        loop {
+            var end: u32;
+            if ONE_TREE != 0u {
+                end = select(golden_end(trial, slot), own_end, slot == job.slot);
+            } else {
+                end = ends[slot * params.trial_count + trial.number];
+            }
+            for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+                totals[i] += addend(trial, job, slot, end, first + i);
+            }
+            continuing {
+                slot++;
+                break if slot >= stop;
+            }
         }
     }
 
     if READ_LEAF != 0u {
         count(trial, FLIPS, flips_met);
     }
-    if trial.live {
-        sums[at] = sum;
+    for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+        if trial.live & (first + i < SUMS) {
+            sums[(first + i) * params.trial_count + trial.number] = totals[i];
+        }
     }
 }

@@ -4,7 +4,7 @@
 // shares one. Faults meet only the inputs that `trials` lists for them. copies.rs and faults.rs write their records.
 
 struct Params {
-    // Invocations that serve one trial: one for each tree walked, one for each sum, or just one.
+    // Invocations that serve one trial: one for each tree walked, one for each few sums, or just one.
     parts: u32,
     job_count: u32,
     trial_count: u32,

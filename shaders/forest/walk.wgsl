@@ -102,7 +102,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     // (first node, number of nodes, root, the tree's number and its depth)
     let tree = nodes[slot];
     let width = 32u - countLeadingZeros(tree.y - 1u);
-    let child_bits = select(0u, job.exposed[CHILD_FIELD] & ((1u << width) - 1u), ((job.child_widths >> width) & 1u) != 0u);
+    let child_bits = (job.exposed[CHILD_FIELD] & lowest_bits(width)) * ((job.child_widths >> width) & 1u);
 
     let depth = tree.w & 0xffffu;
     let streams = open_streams(trial, job, tree.w >> 16u, depth);
@@ -122,7 +122,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
 
     var end = select(NO_LEAF, node.x, (node.y & IS_END) != 0u);
-    if LISTED == 0u {
+    if (LISTED == 0u) & ((FOLLOWS_GOLDEN == 0u) | (READ_CHILD != 0u)) {
         count(trial, OUT_OF_RANGE + u32(end == NO_LEAF), u32(!undisturbed & (end >= NO_SUCH_NODE)));
     }
     if MAJORITY != 0u {

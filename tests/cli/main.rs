@@ -12,6 +12,7 @@ mod manual;
 mod networks;
 mod observe;
 mod report;
+#[cfg(unix)]
 mod resume;
 mod run;
 mod shards;

@@ -21,7 +21,7 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub const RANDOM_FOREST: Self = Self { classes: Some(3), sums: 3, leaf_width: 3, link: Link::Identity };
+    pub const RANDOM_FOREST: Self = Self { classes: Some(13), sums: 13, leaf_width: 13, link: Link::Identity };
     pub const BINARY_FOREST: Self = Self { classes: Some(2), sums: 1, leaf_width: 1, link: Link::Identity };
     pub const BOOSTED: Self = Self { classes: Some(3), sums: 3, leaf_width: 1, link: Link::Softmax };
     pub const BINARY_BOOSTED: Self = Self { classes: Some(2), sums: 1, leaf_width: 1, link: Link::Sigmoid };

@@ -32,6 +32,11 @@ impl Forest {
         self.classes.as_ref().map_or(self.sums(), Vec::len)
     }
 
+    /// Whether every tree adds to every sum, as in a random forest, or each to one, as in boosting.
+    pub fn trees_feed_all_sums(&self) -> bool {
+        self.leaf_width > 1 || self.vote == Some(Vote::Majority)
+    }
+
     /// One tree's weight in an average.
     pub fn share(&self) -> f32 {
         1.0 / self.trees.len() as f32

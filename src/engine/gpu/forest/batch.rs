@@ -113,7 +113,8 @@ impl Batch<'_> {
         let mut dispatches = vec![dispatch(walk, walks, 0, &[self.nodes, self.words, golden, values], &[&bench.ends])];
         for done in (0..bench.tables.longest_sum).step_by(TREES_AT_ONCE) {
             let reads = [self.nodes, self.words, golden, &bench.ends];
-            dispatches.push(dispatch(sum.clone(), forest.sums(), done, &reads, &[&bench.sums]));
+            let parts = forest.sums().div_ceil(bench.kernels.sums_at_once(self.variant));
+            dispatches.push(dispatch(sum.clone(), parts, done, &reads, &[&bench.sums]));
         }
         dispatches.push(dispatch(judge, 1, 0, &[golden, &bench.sums], &[]));
         dispatches

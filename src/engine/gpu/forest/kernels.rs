@@ -10,8 +10,10 @@ use crate::outcome::{Rule, Task};
 
 pub const WORKGROUP: usize = 64;
 
-/// A sum's loop makes about four iterations a tree when leaves flip, so this keeps within the loop budget.
-pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / 15;
+/// Sums that share an invocation share the loads of their trees' ends.
+const MOST_SUMS_AT_ONCE: usize = 12;
+/// A tree costs one iteration and one for each sum, or about four in all where its leaves flip at every read.
+pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
 
 const TRIAL: &str = include_str!("../../../../shaders/forest/trial.wgsl");
 const PER_READ: &str = include_str!("../../../../shaders/forest/per_read.wgsl");
@@ -41,6 +43,8 @@ pub struct Kernels {
     walk: Kernel,
     sum: Kernel,
     judge: Kernel,
+    /// How many consecutive sums have the same trees.
+    alike_sums: usize,
 }
 
 impl Kernels {
@@ -76,7 +80,13 @@ impl Kernels {
             .with("LINK", link)
             .with("SCALE", forest.scale.to_bits())
             .with("CLASSIFIES", (rule.task == Task::Classification).into());
-        Self { walk, sum, judge }
+        Self { walk, sum, judge, alike_sums: if forest.trees_feed_all_sums() { forest.sums() } else { 1 } }
+    }
+
+    /// How many sums one invocation adds up.
+    pub fn sums_at_once(&self, variant: Variant) -> usize {
+        let invocations = self.alike_sums.div_ceil(MOST_SUMS_AT_ONCE);
+        if variant.reads[Field::Leaf as usize] { 1 } else { self.alike_sums.div_ceil(invocations) }
     }
 
     /// The walk, the sum and the judge. Each gets only the constants that it uses, so that variants share pipelines.
@@ -96,7 +106,7 @@ impl Kernels {
             .with("READ_VALUE", reads(Field::FeatureValue))
             .with("READ_CHILD", reads(Field::ChildIndex))
             .with("VALUE_MASKS", variant.value_masks.into());
-        [walk, sum, judge].map(Arc::new)
+        [walk, sum.with("SUMS_AT_ONCE", self.sums_at_once(variant) as u32), judge].map(Arc::new)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A forest as the kernels read it (`shaders/forest/job.wgsl` and `split.wgsl`).
 
 use crate::fault::{Mask, Place};
-use crate::model::forest::{Forest, Missing, Node, Owner, Split, Test, Vote};
+use crate::model::forest::{Forest, Missing, Node, Owner, Split, Test};
 use crate::model::tensor::TensorId;
 
 /// The end of a walk that followed a child index out of range.
@@ -43,10 +43,10 @@ impl Tables {
             longest_sum: 0,
             owners: (0..forest.tensors.len()).map(|tensor| forest.owners(TensorId(tensor))).collect(),
         };
-        let all_trees_add = forest.leaf_width > 1 || forest.vote == Some(Vote::Majority);
         for (sum, start) in forest.start.iter().enumerate() {
             let slots_before = |sum: usize| order.partition_point(|&tree| forest.trees[tree].sum < sum);
-            let slots = if all_trees_add { 0..order.len() } else { slots_before(sum)..slots_before(sum + 1) };
+            let slots =
+                if forest.trees_feed_all_sums() { 0..order.len() } else { slots_before(sum)..slots_before(sum + 1) };
             tables.longest_sum = tables.longest_sum.max(slots.len());
             tables.nodes.push([slots.start as u32, slots.len() as u32, start.to_bits(), 0]);
         }

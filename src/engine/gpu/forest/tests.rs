@@ -141,7 +141,8 @@ fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
             forest.count_votes().unwrap();
         }
         let mut engines = Engines::new(forest, data, [2000, 1 << 14][seed as usize % 2]);
-        let copies = engines.passes(seed, Redraw::Read, |_| true);
+        let splits = engines.passes(seed, Redraw::Read, |place| place != Place::Stored(Forest::LEAVES));
+        let copies = [splits, engines.passes(seed, Redraw::Read, |_| true)].concat();
         for tally in [engines.assert_same_counts(&copies).tally, engines.assert_same_faults()] {
             assert!(tally.masked > 0 && tally.r#unsafe > 0, "{kind:?}: {tally:?}");
         }
