@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 const FIRST_BLOCK_SECONDS: f64 = 0.5;
 /// The speed that is assumed until one has been measured, in cost per second.
 const ASSUMED_SPEED: f64 = 1e9;
+/// No later block costs less, however busy the machine is, since an engine cannot fill its tiles with a few faults.
+const LEAST_COST: f64 = 5e9;
 
 /// A campaign as groups of numbered units, whose results do not depend on how they are cut into blocks.
 pub trait Work: Sync {
@@ -116,7 +118,7 @@ fn run_blocks<W: Work>(
                 // The recorder has failed, and its error is the one to tell.
                 return Ok(());
             }
-            size = pace.next(size, seconds);
+            size = pace.next(size, seconds).max((LEAST_COST / meter.unit_cost) as u64);
         }
     }
     Ok(())
