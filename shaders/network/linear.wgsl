@@ -33,8 +33,6 @@ struct Params {
     // The elements of one group's input, and of the whole output.
     group_input: u32,
     elements: u32,
-    // Whether copies have weights of their own, and so cannot be in one team.
-    apart: u32,
 }
 
 @group(0) @binding(2) var<storage, read> input: array<vec4f>;
@@ -43,32 +41,24 @@ struct Params {
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
 @group(0) @binding(6) var<storage, read_write> output: array<vec4f>;
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
-    let p = params;
+// What an invocation computes.
+struct Work {
+    position: vec4u,
+    pixel: u32,
+    // The group, and the block within it.
+    block: vec2u,
+    member: u32,
+}
+
+// Every member of a team calls this together, with the same `first_weight`. Those that are not `live` only help to load.
+fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
     let window = p.window;
     let area = window.output.x * window.output.y;
     let plane = window.input.x * window.input.y;
-
-    // Teams tile the columns (pixels of quads) of the whole batch, or of each copy if they are apart.
-    let member = local % TEAM;
-    let team = divide(invocation(group, local) / TEAM, p.blocks);
-    let columns = select(p.batch.copies, 1u, p.apart == 1u) * p.batch.quads * area;
-    let tile = divide(team.x, (columns + TEAM - 1u) / TEAM);
-    let column = divide(tile.y * TEAM + member, area);
-    let quad = divide(column.x, p.batch.quads);
-    let at = position(select(quad.x, tile.x, p.apart == 1u), quad.y, p.batch);
-    let inside = tile.y * TEAM + member < columns && tile.x < select(1u, p.batch.copies, p.apart == 1u);
-    let live = inside && verdicts[at.x] != 0u;
-
-    let block = divide(p.first_block + team.y, p.group_blocks);
-    let channels = min(CHANNELS, p.group_outputs - block.y * CHANNELS);
-    let first_output = (block.x * p.group_outputs + block.y * CHANNELS) * area + column.y;
-    let origin = corner(window, column.y);
-    let first_weight = dot(p.weight_strides, at) + team.y * p.block_size;
-    if !any_in_team(live) {
-        return;
-    }
+    let at = work.position;
+    let channels = min(CHANNELS, p.group_outputs - work.block.y * CHANNELS);
+    let first_output = (work.block.x * p.group_outputs + work.block.y * CHANNELS) * area + work.pixel;
+    let origin = corner(window, work.pixel);
 
     var sums: array<vec4f, CHANNELS>;
     if START != FROM_ZERO && live {
@@ -83,7 +73,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
 
     let first_tap = divide(p.first_row, window.size.x * window.size.y);
     var tap = divide(first_tap.y, window.size.y);
-    var first_input = dot(p.input.strides, at) + block.x * p.group_input + first_tap.x * plane;
+    var first_input = dot(p.input.strides, at) + work.block.x * p.group_input + first_tap.x * plane;
     var row = p.first_row;
     loop {
         var x: array<vec4f, STEP>;
@@ -98,7 +88,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             tap = vec2(select(tap.x + u32(next_line), 0u, next_plane), select(tap.y + 1u, 0u, next_line));
             first_input += select(0u, plane, next_plane);
         }
-        var rows = fetch_rows(first_weight + row * ROW_SIZE, member);
+        var rows = fetch_rows(first_weight + row * ROW_SIZE, work.member);
         for (var c = 0u; c < ROW_SIZE; c++) { // unrolled
             for (var r = 0u; r < STEP; r++) { // unrolled
                 let w = weight(&rows, r * ROW_SIZE + c);
@@ -117,6 +107,33 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     for (var c = 0u; c < CHANNELS; c++) { // unrolled
         if live && c < channels {
             output[at.x * p.elements + first_output + c * area] = sums[c];
+        }
+    }
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    // Workgroups tile the pixels of all quads, and neighbouring ones take the same tile through different blocks.
+    let tile = divide(invocation(group, 0u) / WORKGROUP, p.blocks);
+    let column = divide(tile.x * WORKGROUP + local, p.window.output.x * p.window.output.y);
+    let quad = divide(column.x, p.batch.quads);
+    let at = position(quad.x, quad.y, p.batch);
+    let work = Work(at, column.y, divide(p.first_block + tile.y, p.group_blocks), local % TEAM);
+    let first_weight = dot(p.weight_strides, at) + tile.y * p.block_size;
+
+    var wanted = select(NONE, first_weight, quad.x < p.batch.copies && verdicts[at.x] != 0u);
+    var current = least_in_team(wanted);
+    if current == NONE {
+        return;
+    }
+    // A team that straddles copies with different weights takes a turn for each.
+    loop {
+        sum_block(p, work, current, wanted == current);
+        wanted = select(wanted, NONE, wanted == current);
+        current = least_in_team(wanted);
+        continuing {
+            break if OWN_WEIGHTS == 0u || current == NONE;
         }
     }
 }

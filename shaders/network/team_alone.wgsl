@@ -3,8 +3,8 @@
 
 alias Rows = u32;
 
-fn any_in_team(condition: bool) -> bool {
-    return condition;
+fn least_in_team(value: u32) -> u32 {
+    return value;
 }
 
 fn fetch_rows(first: u32, member: u32) -> Rows {

@@ -3,8 +3,8 @@
 
 alias Rows = array<vec4f, PARTS>;
 
-fn any_in_team(condition: bool) -> bool {
-    return subgroupAny(condition);
+fn least_in_team(value: u32) -> u32 {
+    return subgroupMin(value);
 }
 
 fn fetch_rows(first: u32, member: u32) -> Rows {

@@ -12,6 +12,8 @@ pub struct Profile {
     pub workgroup: u32,
     /// The most output channels that one invocation of a layer sums, each for four trials. A multiple of 4.
     pub channels: usize,
+    /// The most products that one dispatch of a layer adds to each sum. A multiple of 4.
+    pub depth: usize,
     /// The elements that one invocation of the other kernels takes.
     pub span: usize,
     /// Whether a team of invocations loads each weight once and shuffles it round.
@@ -55,6 +57,7 @@ impl Profile {
         name: "hardware",
         workgroup: 128,
         channels: 16,
+        depth: usize::MAX,
         span: 2,
         share_weights: false,
         limits: Limits {
@@ -72,6 +75,8 @@ impl Profile {
         name: "software",
         workgroup: 64,
         channels: 32,
+        // A workgroup's inputs then stay in a core's second-level cache while the weights pass by.
+        depth: 400,
         span: 16,
         share_weights: true,
         limits: Limits {

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::NetworkEngine;
 use super::counting::{Copies, Counting};
-use super::injection::Hit;
 use super::runner::Job;
 use super::workload;
 use crate::engine::Engine;
@@ -63,12 +62,12 @@ impl Bench {
 
         let NetworkEngine { graph, runner, answers, .. } = &mut self.engine;
         let (inputs, draws) = (0..answers.predictions.len(), draws(site));
-        let copies = runner.batch_copies(&route.plan, &inputs).min(draws.count() as usize);
-        let hit = |fault| route.injection.as_ref()?.hit(&graph.network, fault);
-        let hits: Vec<Hit> = draws.range(0..copies as u64).into_iter().filter_map(hit).collect();
+        let injection = route.injection.as_ref().expect("each weight has one reader");
+        let (_, mut hits) = injection.hits_by_channel(&graph.network, draws.range(0..draws.count()).iter().enumerate());
+        hits.truncate(runner.batch_copies(&route.plan, &inputs));
         let mut job = Counting::new(Copies::Hits(&hits), answers);
         let chunk = runner.chunk(&mut job, &inputs, &())?;
-        let (dispatches, _) = runner.workspace.bind(&route.plan, &chunk, &job.load(0..hits.len(), &inputs))?;
+        let bound = runner.workspace.bind(&route.plan, &chunk, &job.load(0..hits.len(), &inputs))?;
 
         let trials = (hits.len() * inputs.len().next_multiple_of(4)) as u64;
         let probe = |(dispatch, step): (_, &super::plan::Step)| Probe {
@@ -77,7 +76,7 @@ impl Bench {
             products: trials * step.products,
             elements: trials * step.elements,
         };
-        Ok(dispatches.into_iter().zip(&route.plan.steps).map(probe).collect())
+        Ok(bound.dispatches.into_iter().zip(&route.plan.steps).map(probe).collect())
     }
 }
 

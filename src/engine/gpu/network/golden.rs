@@ -85,7 +85,7 @@ impl Golden {
         let golden = graph.roots().map(allocate).collect::<Result<GoldenSet>>()?;
         device.write(&golden[&graph.network.input], &self.interleave(inputs))?;
         let chunk = Chunk { inputs: inputs.len(), golden, expected: device.buffer(0)? };
-        device.wait(workspace.submit(&self.pass, &chunk, &Load { copies: 1, ..Load::default() })?)?;
+        device.wait(workspace.bind(&self.pass, &chunk, &Load { copies: 1, ..Load::default() })?.submit(&device)?)?;
 
         let mut set = chunk.golden;
         set.retain(|value, _| self.keep_all || self.needed.contains(value));

@@ -73,8 +73,20 @@ impl Injection {
         Some(Self { entry: Entry::Operand { node, operand }, channels, positions })
     }
 
-    /// `None` if nothing reads the faulty element.
-    pub fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
+    /// The hits of numbered `faults`, and the number of each. Faults in one channel come together, so that they share
+    /// the loading of an update's weights. Those in an element that nothing reads are left out.
+    pub fn hits_by_channel<'a>(
+        &self,
+        network: &Network,
+        faults: impl Iterator<Item = (usize, &'a Fault)>,
+    ) -> (Vec<usize>, Vec<Hit>) {
+        let mut hits: Vec<_> =
+            faults.filter_map(|(number, &fault)| Some((number, self.hit(network, fault)?))).collect();
+        hits.sort_unstable_by_key(|(_, hit)| hit.words[0]);
+        hits.into_iter().unzip()
+    }
+
+    fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
         let (node, operand) = match self.entry {
             Entry::Operand { node, operand } => (&network.nodes[node], operand),
             Entry::Value(value) => {

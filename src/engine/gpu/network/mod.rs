@@ -105,19 +105,20 @@ impl Engine for NetworkEngine {
         let route = self.route.insert(route);
         let (network, inputs) = (&self.graph.network, self.answers.predictions.len() as u64);
 
+        let skip = self.profile.shortcuts.skip_unchanged;
+        let changing =
+            faults.iter().enumerate().filter(|(_, fault)| !(skip && changes_nothing(network, place, **fault)));
         // The positions of the faults that need work, and either the hit or the corruption of each.
-        let (mut running, mut hits, mut corruptions) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, &fault) in faults.iter().enumerate() {
-            if self.profile.shortcuts.skip_unchanged && changes_nothing(network, place, fault) {
-                continue;
+        let (running, hits, corruptions): (Vec<usize>, _, _) = match &route.injection {
+            Some(injection) => {
+                let (running, hits) = injection.hits_by_channel(network, changing);
+                (running, hits, Vec::new())
             }
-            match route.injection.as_ref().map(|injection| injection.hit(network, fault)) {
-                Some(Some(hit)) => hits.push(hit),
-                Some(None) => continue,
-                None => corruptions.push(Corruption::Fault(place, fault)),
+            None => {
+                let (running, corruptions) = changing.map(|(at, &fault)| (at, Corruption::Fault(place, fault))).unzip();
+                (running, Vec::new(), corruptions)
             }
-            running.push(position);
-        }
+        };
         let unchanged = (faults.len() - running.len()) as u64;
         watch.advance(unchanged * inputs)?;
 
@@ -175,7 +176,7 @@ impl Engine for NetworkEngine {
         Usage {
             stages: vec![
                 ("golden pass", times.golden),
-                ("sending batches", times.sending),
+                ("preparing batches", times.preparing),
                 ("waiting for the device", times.waiting),
                 ("adding up counters", times.counting),
             ],

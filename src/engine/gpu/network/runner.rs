@@ -49,7 +49,7 @@ pub trait Job {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Times {
     pub golden: Duration,
-    pub sending: Duration,
+    pub preparing: Duration,
     pub waiting: Duration,
     pub counting: Duration,
 }
@@ -156,11 +156,15 @@ impl Runner {
             let started = Instant::now();
             let wanted = self.batch_copies(plan, inputs);
             let load = job.load(*next_copy..job.copies().min(*next_copy + wanted), inputs);
-            let pending = self.workspace.submit(plan, &chunk, &load)?;
+            let bound = self.workspace.bind(plan, &chunk, &load)?;
+            let sent = Instant::now();
+            // Some drivers do the work, or wait for the last batch, before this returns.
+            let pending = bound.submit(&self.workspace.device)?;
             let (copies, work) = (*next_copy..*next_copy + load.copies, load.copies as f64 * copy_work);
             *next_copy = copies.end;
-            self.flights.push_back(Flight { pending, copies, inputs: inputs.clone(), work, started: Instant::now() });
-            self.times.sending += started.elapsed();
+            self.flights.push_back(Flight { pending, copies, inputs: inputs.clone(), work, started: sent });
+            self.times.preparing += sent - started;
+            self.times.waiting += sent.elapsed();
             self.land(IN_FLIGHT - 1, job, watch)?;
         }
         Ok(())

@@ -44,15 +44,7 @@ impl Workspace {
         Self { device, graph, profile, arrays: HashMap::new(), scratch: Vec::new() }
     }
 
-    /// Starts `plan` on a batch, and then fetches its results.
-    pub fn submit(&mut self, plan: &Plan, chunk: &Chunk, load: &Load) -> Result<Pending> {
-        let (dispatches, results) = self.bind(plan, chunk, load)?;
-        let dispatches: Vec<_> = dispatches.iter().map(Dispatch::borrowed).collect();
-        let results: Vec<_> = results.iter().map(|(buffer, words)| (buffer, *words)).collect();
-        self.device.submit(&dispatches, &results)
-    }
-
-    /// The dispatches of `plan` for a batch, and the buffers of its results with the words in each.
+    /// Gives the slots of `plan` their buffers for a batch.
     pub fn bind(&mut self, plan: &Plan, chunk: &Chunk, load: &Load) -> Result<Bound> {
         let batch = Batch { copies: load.copies, inputs: chunk.inputs };
         self.provide(plan, batch)?;
@@ -80,7 +72,8 @@ impl Workspace {
                 }));
             }
         }
-        Ok((dispatches, plan.results.iter().map(|(slot, size)| (buffer(*slot), size.words(batch))).collect()))
+        let results = plan.results.iter().map(|(slot, size)| (buffer(*slot), size.words(batch))).collect();
+        Ok(Bound { dispatches, results })
     }
 
     pub fn free_scratch(&mut self) {
@@ -114,8 +107,20 @@ impl Workspace {
     }
 }
 
-/// Dispatches, and the buffers to fetch with the words in each.
-pub type Bound = (Vec<Dispatch<Buffer>>, Vec<(Buffer, usize)>);
+/// A batch that is ready for the device.
+pub struct Bound {
+    pub dispatches: Vec<Dispatch<Buffer>>,
+    /// The buffers to fetch afterwards, with the words in each.
+    results: Vec<(Buffer, usize)>,
+}
+
+impl Bound {
+    pub fn submit(&self, device: &Device) -> Result<Pending> {
+        let dispatches: Vec<_> = self.dispatches.iter().map(Dispatch::borrowed).collect();
+        let results: Vec<_> = self.results.iter().map(|(buffer, words)| (buffer, *words)).collect();
+        device.submit(&dispatches, &results)
+    }
+}
 
 /// The patches that `step` applies, if that is its job.
 fn patches_of<'a>(step: &Step, load: &'a Load) -> Option<&'a [[u32; 4]]> {

@@ -38,7 +38,8 @@ impl Planner<'_> {
         let area = linear.window.output_area();
         let products = if update { linear.depth() / self.channels() } else { linear.depth() };
         let (rows, bias_row) = if update { (products, u32::MAX) } else { (products + 1, products as u32) };
-        let rows_per_dispatch = STEP * self.profile.limits.loops;
+        // Each member of a team may need a turn of its own.
+        let rows_per_dispatch = self.profile.depth.min(STEP * (self.profile.limits.loops / TEAM).max(4));
         // An update reads the change from its own first element on, and the weights from its channel's first row.
         let source = if update { Held::new(input.slot, Reach::Wide, input.count()) } else { input };
 
@@ -48,7 +49,7 @@ impl Planner<'_> {
             if update {
                 weight_strides[3] = (products * tiling.channels / 4) as u32;
             }
-            let (apart, blocks) = (weight_strides != [0; 4], tiling.blocks(part));
+            let blocks = tiling.blocks(part);
             let outputs = (blocks.len() * tiling.channels).min(linear.outputs) * area;
             for first_row in (0..rows).step_by(rows_per_dispatch) {
                 let end_row = rows.min(first_row + rows_per_dispatch);
@@ -65,15 +66,16 @@ impl Planner<'_> {
                         .with("PARTS", (STEP * tiling.channels / 4).div_ceil(TEAM) as u32)
                         .with("STEP", STEP as u32)
                         .with("TEAM", TEAM as u32)
+                        .with("OWN_WEIGHTS", (weight_strides != [0; 4]).into())
                         .with("START", start as u32);
-                let step = Step::new(kernel, Extent::Teams { area, blocks: blocks.len(), apart })
+                let step = Step::new(kernel, Extent::Tiles { area, blocks: blocks.len() })
                     .words(source.source().chain(weight_strides))
                     .counts(geometry(&linear.window))
                     .counts([first_row, end_row, products])
                     .words([bias_row])
                     .counts([tiling.block_words() / 4, blocks.start, blocks.len()])
                     .counts([tiling.group_blocks, tiling.group_outputs, source.elements / linear.groups])
-                    .counts([output.elements, apart.into()])
+                    .counts([output.elements])
                     .buffers([input.slot, weights.slot, golden, self.verdicts], [output.slot])
                     .costing(outputs * (end_row.min(products) - first_row), outputs);
                 self.push(step);

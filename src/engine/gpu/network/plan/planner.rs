@@ -42,7 +42,7 @@ pub enum Origin<'a> {
 pub(super) enum Dirty {
     Held(Held),
     /// Not computed yet, in case its reader can join the chain.
-    Pending(Chain),
+    Pending(Box<Chain>),
 }
 
 pub(super) struct Planner<'a> {
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
     pub fn held(&mut self, value: ValueId) -> Held {
         match self.dirty.get(&value).cloned() {
             Some(Dirty::Held(held)) => held,
-            Some(Dirty::Pending(chain)) => self.run_chain(value, chain),
+            Some(Dirty::Pending(chain)) => self.run_chain(value, *chain),
             None => self.golden(value),
         }
     }

@@ -157,14 +157,14 @@ impl Planner<'_> {
     /// A chain that gives `value` and has room for `stage`.
     fn chain(&mut self, value: ValueId, stage: Stage, narrow: bool) -> Chain {
         match self.dirty.get(&value) {
-            Some(Dirty::Pending(chain)) if self.can_join(value, stage, narrow) => chain.clone(),
+            Some(Dirty::Pending(chain)) if self.can_join(value, stage, narrow) => (**chain).clone(),
             _ => Chain::new(Read { held: self.held_for(value, narrow), table: None }, narrow),
         }
     }
 
     fn end_with(&mut self, value: ValueId, chain: Chain) {
         if self.fuse {
-            self.dirty.insert(value, Dirty::Pending(chain));
+            self.dirty.insert(value, Dirty::Pending(Box::new(chain)));
         } else {
             self.run_chain(value, chain);
         }

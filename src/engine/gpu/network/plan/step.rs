@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::network::patches::Target;
-use crate::engine::gpu::{Dispatch, Kernel, TEAM};
+use crate::engine::gpu::{Dispatch, Kernel};
 use crate::model::network::ValueId;
 
 /// What a pass over one element in memory costs, in multiply-adds. It only sizes the first batches.
@@ -81,11 +81,10 @@ pub enum Extent {
     Words(Size),
     /// One for each quad of inputs and run of so many copies.
     Runs(usize),
-    /// The teams of `linear.wgsl`.
-    Teams {
+    /// The tiles of `linear.wgsl`.
+    Tiles {
         area: usize,
         blocks: usize,
-        apart: bool,
     },
 }
 
@@ -146,8 +145,9 @@ impl Step {
             Extent::PerCopy(count) => copies * count,
             Extent::Words(size) => size.words(batch).div_ceil(4),
             Extent::Runs(length) => copies.div_ceil(length) * quads,
-            Extent::Teams { area, blocks, apart: true } => copies * (quads * area).next_multiple_of(TEAM) * blocks,
-            Extent::Teams { area, blocks, apart: false } => (copies * quads * area).next_multiple_of(TEAM) * blocks,
+            Extent::Tiles { area, blocks } => {
+                (copies * quads * area).next_multiple_of(self.kernel.workgroup as usize) * blocks
+            }
         };
         Dispatch {
             kernel: self.kernel.clone(),
