@@ -1,9 +1,12 @@
 //! Statistical checks that both generators of flips must pass. Their seeds are fixed, so they never fail by chance.
 
-/// Fails when `count` of `tries` is more than 4.5 standard deviations, plus one, from a binomial's mean.
+/// Fails when `count` of `tries` is as unlikely for a binomial as 4.5 standard deviations are for a normal variable.
+/// This is the likelihood-ratio test, which unlike the normal approximation also holds for means far below one.
 pub fn assert_binomial(count: u64, tries: f64, chance: f64, what: &str) {
-    let (mean, deviation) = (tries * chance, (tries * chance * (1.0 - chance)).sqrt());
-    assert!((count as f64 - mean).abs() <= 4.5 * deviation + 1.0, "{what} at {chance}: {count}, but {mean} expected");
+    let (hits, mean) = (count as f64, tries * chance);
+    let term = |seen: f64, excess: f64| if seen > 0.0 { seen * (excess / (seen - excess)).ln_1p() } else { 0.0 };
+    let deviance = 2.0 * (term(hits, hits - mean) + term(tries - hits, mean - hits));
+    assert!(deviance <= 4.5 * 4.5, "{what} at {chance}: {count}, but {mean} expected");
 }
 
 /// Checks the non-zero `masks` of `words` words, in rising order of word.
