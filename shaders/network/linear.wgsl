@@ -114,15 +114,17 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
     let p = params;
-    // Workgroups tile the pixels of all quads, and neighbouring ones take the same tile through different blocks.
-    let tile = divide(invocation(group, 0u) / WORKGROUP, p.blocks);
-    let column = divide(tile.x * WORKGROUP + local, p.window.output.x * p.window.output.y);
+    // Workgroups tile the pixels of all quads, one block after another. A CPU adapter gives each core a stretch of
+    // workgroups, and this way each has its share of the last tile, which is seldom full.
+    let area = p.window.output.x * p.window.output.y;
+    let tile = divide(invocation(group, 0u) / WORKGROUP, (p.batch.copies * p.batch.quads * area + WORKGROUP - 1u) / WORKGROUP);
+    let column = divide(tile.y * WORKGROUP + local, area);
     let quad = divide(column.x, p.batch.quads);
     let at = position(quad.x, quad.y, p.batch);
-    let work = Work(at, column.y, divide(p.first_block + tile.y, p.group_blocks), local % TEAM);
-    let first_weight = dot(p.weight_strides, at) + tile.y * p.block_size;
+    let work = Work(at, column.y, divide(p.first_block + tile.x, p.group_blocks), local % TEAM);
+    let first_weight = dot(p.weight_strides, at) + tile.x * p.block_size;
 
-    var wanted = select(NONE, first_weight, quad.x < p.batch.copies && verdicts[at.x] != 0u);
+    var wanted = select(NONE, first_weight, tile.x < p.blocks && quad.x < p.batch.copies && verdicts[at.x] != 0u);
     var current = least_in_team(wanted);
     if current == NONE {
         return;
