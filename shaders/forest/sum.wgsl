@@ -37,7 +37,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
 
     var totals: array<f32, SUMS_AT_ONCE>;
-    for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+    for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
         let which = min(first + i, SUMS - 1u);
         totals[i] = bitcast<f32>(nodes[TREES + which].z);
         if TREES > TREES_AT_ONCE {
@@ -59,7 +59,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             } else {
                 end = ends[slot * params.trial_count + trial.number];
             }
-            for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+            for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
                 totals[i] += addend(trial, job, slot, end, first + i);
             }
             continuing {
@@ -72,7 +72,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     if READ_LEAF != 0u {
         count(trial, FLIPS, flips_met);
     }
-    for (var i = 0u; i < SUMS_AT_ONCE; i++) {
+    for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
         if trial.live & (first + i < SUMS) {
             sums[(first + i) * params.trial_count + trial.number] = totals[i];
         }

@@ -12,9 +12,9 @@ fn pass(ber: f64, repeat: u32) -> Pass {
 
 #[test]
 fn flips_have_the_rate_at_every_position_and_are_independent() {
-    for ber in [1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 0.5] {
+    for ber in [1e-9_f64, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 0.5] {
         for bits in [u32::MAX, 0x7f80_0000] {
-            let elements = (5000.0 / ber as f64).min(4e9) as u32;
+            let elements = (5000.0 / ber).min(4e9) as u32;
             let flips = pass(ber, 0).flips(&exposure(elements, bits, Redraw::Repeat), 0);
             assert_independent_flips(&flips, elements, bits, ber);
         }
