@@ -10,8 +10,10 @@ use crate::campaign::store::files::AtomicFile;
 use crate::campaign::subject::Golden;
 use crate::engine::choice::DeviceInfo;
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::outcome::judge::argmax;
 use crate::outcome::{Detection, Prediction, Task};
+use crate::text::csv_cell;
 
 /// Give the fault-free results as CSV, to check a model and its preprocessing
 #[derive(clap::Args)]
@@ -84,7 +86,7 @@ fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
         match prediction {
             Prediction::Outputs(scores) => {
                 let answer = match scores[..] {
-                    _ if subject.rule.task == Task::Classification => argmax(scores).to_string(),
+                    _ if subject.rule.task == Task::Classification => class_name(&subject.model, argmax(scores)),
                     [only] => format!("{only:?}"),
                     _ => String::new(),
                 };
@@ -98,4 +100,14 @@ fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
         }
     }
     text
+}
+
+/// The class at `position` as a CSV cell: its label where the model has labels, as its own library would answer.
+fn class_name(model: &Model, position: usize) -> String {
+    let labels = if let Model::Forest(forest) = model { forest.classes.as_ref() } else { None };
+    match labels.and_then(|labels| labels.get(position)) {
+        Some(label) if label.parse::<i64>().is_ok() => label.clone(),
+        Some(label) => csv_cell(label).into_owned(),
+        None => position.to_string(),
+    }
 }

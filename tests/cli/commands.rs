@@ -58,6 +58,18 @@ fn a_forest_runs_on_a_table_as_it_was_published_and_names_its_worst_nodes() {
 }
 
 #[test]
+#[ignore = "needs BITSTORM_TEST_DATA"]
+fn a_forest_predicts_its_own_labels() {
+    let mut command = bitstorm(["predict", "--label-column", "quality", "--limit", "20", "--model"]);
+    command.arg(test_data("data/forests/wine.onnx")).arg("--data").arg(test_data("data/uci/winequality-red.csv"));
+    for row in rows(&command.exits(0).out) {
+        let score = |position: &u64| row[format!("score_{position}")].as_f64().unwrap();
+        let top = (0..7).max_by(|a, b| score(a).total_cmp(&score(b))).unwrap();
+        assert_eq!(row["prediction"], top + 3, "the qualities are 3 to 9");
+    }
+}
+
+#[test]
 fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(bitstorm(["completions", shell]).exits(0).out.contains("max-unsafe"));
