@@ -125,3 +125,19 @@ fn three_exports_of_resnet20_give_the_same_classes() {
     assert_eq!([plain[0], plain[1], plain[2], plain[4], plain[5]], [3, 8, 8, 6, 6]);
     assert_eq!([&dynamo, &folded], [&plain; 2]);
 }
+
+#[test]
+#[ignore = "needs BITSTORM_TEST_DATA"]
+fn campaigns_on_deployed_networks_pass_verification() {
+    let models = [
+        ("onnx/mlperf-resnet8-cifar10.onnx", "cifar10/images.npy", "--scale 1 --count 60"),
+        ("resnet20/resnet20-dynamo.onnx", "cifar10/images.npy", &format!("{CIFAR} --target parameters --count 60")),
+        ("onnx/st-mobilenetv2-035-128.onnx", "photos", "--mean 0.5,0.5,0.5 --std 0.5,0.5,0.5 --count 40"),
+        ("yolo-fastest/yolo-fastest-1.1.cfg", "photos", "--count 20"),
+    ];
+    for (model, data, flags) in models {
+        let flags = format!("{flags} --limit 4 --fault flip --bits 26-30 --verify 60 --device 0");
+        let verify = &on_test_data("run", model, data, &flags).json()["verify"];
+        assert!(verify["passed"] == true && verify["reference_unsafe"].as_u64() > Some(4), "{model}: {verify}");
+    }
+}

@@ -1,18 +1,13 @@
 //! The GPU engine against the reference, on seeded random forests.
 
-use std::sync::LazyLock;
-
 use super::*;
-use crate::engine::gpu::adapters;
+use crate::engine::gpu::test_device;
 use crate::engine::{Strays, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::model::forest::End;
 use crate::model::forest::random::{Kind, Random, Shape};
 use crate::model::tensor::TensorId;
-
-static DEVICE: LazyLock<Arc<Device>> =
-    LazyLock::new(|| Arc::new(Device::open(adapters().first().expect("GPU tests need an adapter")).unwrap()));
 
 const SHAPES: [Shape; 6] =
     [Shape::Bushy(12), Shape::Leaf, Shape::Bushy(1), Shape::Chain(300), Shape::Bushy(40), Shape::Bushy(5)];
@@ -27,7 +22,7 @@ impl Engines {
         let rule = Rule { task: forest.task(None).unwrap(), safe_within: 0.05, all_boxes: false };
         let (forest, data) = (Arc::new(forest), Arc::new(data));
         let reference = reference::ForestEngine::new(forest.clone(), data.clone(), rule, &()).unwrap();
-        let gpu = ForestEngine::with_budget(DEVICE.clone(), forest, data, rule, budget, &()).unwrap();
+        let gpu = ForestEngine::with_budget(test_device(), forest, data, rule, budget, &()).unwrap();
         assert_eq!(gpu.golden(), reference.golden());
         Self { gpu, reference }
     }

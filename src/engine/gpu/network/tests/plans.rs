@@ -37,7 +37,8 @@ fn lenet_plans(profile: &Profile) -> Vec<Plan> {
 
 #[test]
 fn a_fault_in_lenet_runs_only_what_it_can_reach() {
-    let plans = lenet_plans(&Profile::SOFTWARE);
+    // The software profile would cut each dense layer into several dispatches.
+    let plans = lenet_plans(&Profile::HARDWARE);
     let kernels = |plan: &Plan| {
         plan.to_string().lines().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>().join(" ")
     };
