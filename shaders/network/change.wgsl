@@ -7,9 +7,9 @@ struct Params {
     elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> faulty: array<vec4f>;
-@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(2) var<storage, read> faulty: array<Quad>;
+@group(0) @binding(3) var<storage, read> golden: array<Quad>;
+@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
 
 @compute @workgroup_size(WORKGROUP)
@@ -23,10 +23,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var changed = vec4(false);
     var e = mine.first;
     loop {
-        let x = clip(faulty[at.x * p.count + e], p.faulty.low, p.faulty.high);
-        let was = golden[at.y * p.elements + at.w * p.count + e];
+        let x = clip(unpack(faulty[at.x * p.count + e]), p.faulty.low, p.faulty.high);
+        let was = unpack(golden[at.y * p.elements + at.w * p.count + e]);
         let equal = same(x, was);
-        output[at.x * p.count + e] = select(x - was, vec4(0.0), equal);
+        output[at.x * p.count + e] = pack(select(x - was, vec4(0.0), equal));
         changed |= !equal;
         continuing {
             e += mine.step;

@@ -9,9 +9,9 @@ struct Params {
     output_elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<vec4f>;
-@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>;
+@group(0) @binding(3) var<storage, read> golden: array<Quad>;
+@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -32,9 +32,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let pixel = corner(window, e) + offset;
         var x = vec4(f32(hit.y == NONE));
         if hit.y != NONE && all(pixel < window.input) {
-            x = input[first_input + pixel.x * window.input.y + pixel.y];
+            x = unpack(input[first_input + pixel.x * window.input.y + pixel.y]);
         }
-        output[at.x * area + e] = fma(change, x, golden[at.y * p.output_elements + hit.x * area + e]);
+        output[at.x * area + e] = pack(fma(change, x, unpack(golden[at.y * p.output_elements + hit.x * area + e])));
         continuing {
             e += mine.step;
             break if e >= area;

@@ -25,8 +25,8 @@ struct Progress {
     flags: vec4u,
 }
 
-@group(0) @binding(2) var<storage, read> scores: array<vec4f>;
-@group(0) @binding(3) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(2) var<storage, read> scores: array<Quad>;
+@group(0) @binding(3) var<storage, read> golden: array<Quad>;
 @group(0) @binding(4) var<storage, read> expected: array<Expected>;
 @group(0) @binding(5) var<storage, read_write> carried: array<Progress>;
 @group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;
@@ -48,8 +48,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
         var e = p.first;
         loop {
-            let score = clip(scores[first_score + e], p.scores.low, p.scores.high);
-            so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, golden[at.y * p.elements + e]));
+            let score = clip(unpack(scores[first_score + e]), p.scores.low, p.scores.high);
+            so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, unpack(golden[at.y * p.elements + e])));
             so_far.flags |= select(vec4(NON_FINITE), vec4(0u), is_finite(score));
             // NumPy's argmax: the first NaN wins, then the lowest index among ties.
             let better = (rank(score) > rank(so_far.best)) | vec4(e == 0u);

@@ -35,11 +35,11 @@ struct Params {
     elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<vec4f>;
-@group(0) @binding(3) var<storage, read> weights: array<vec4f>;
-@group(0) @binding(4) var<storage, read> golden: array<vec4f>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>;
+@group(0) @binding(3) var<storage, read> weights: array<Quad>;
+@group(0) @binding(4) var<storage, read> golden: array<Quad>;
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
-@group(0) @binding(6) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 
 // What an invocation computes.
 struct Work {
@@ -64,9 +64,9 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
     if START != FROM_ZERO && live {
         for (var c = 0u; c < CHANNELS; c++) { // unrolled
             if START == FROM_GOLDEN {
-                sums[c] = golden[at.y * p.elements + first_output + min(c, channels - 1u) * area];
+                sums[c] = unpack(golden[at.y * p.elements + first_output + min(c, channels - 1u) * area]);
             } else {
-                sums[c] = output[at.x * p.elements + first_output + min(c, channels - 1u) * area];
+                sums[c] = unpack(output[at.x * p.elements + first_output + min(c, channels - 1u) * area]);
             }
         }
     }
@@ -81,7 +81,7 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
             let pixel = origin + tap * window.dilation;
             x[r] = vec4(f32(row + r == p.bias_row));
             if live && row + r < p.products && all(pixel < window.input) {
-                x[r] = clip(input[first_input + pixel.x * window.input.y + pixel.y], p.input.low, p.input.high);
+                x[r] = clip(unpack(input[first_input + pixel.x * window.input.y + pixel.y]), p.input.low, p.input.high);
             }
             let next_line = tap.y + 1u == window.size.y;
             let next_plane = next_line && tap.x + 1u == window.size.x;
@@ -106,7 +106,7 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
 
     for (var c = 0u; c < CHANNELS; c++) { // unrolled
         if live && c < channels {
-            output[at.x * p.elements + first_output + c * area] = sums[c];
+            output[at.x * p.elements + first_output + c * area] = pack(sums[c]);
         }
     }
 }

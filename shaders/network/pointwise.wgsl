@@ -18,12 +18,12 @@ struct Params {
     unary_second: f32,
 }
 
-@group(0) @binding(2) var<storage, read> a: array<vec4f>;
+@group(0) @binding(2) var<storage, read> a: array<Quad>;
 @group(0) @binding(3) var<storage, read> a_table: array<u32>;
-@group(0) @binding(4) var<storage, read> b: array<vec4f>;
+@group(0) @binding(4) var<storage, read> b: array<Quad>;
 @group(0) @binding(5) var<storage, read> b_table: array<u32>;
-@group(0) @binding(6) var<storage, read> norms: array<vec4f>;
-@group(0) @binding(7) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(6) var<storage, read> norms: array<Quad>;
+@group(0) @binding(7) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -45,10 +45,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             source = a_table[element];
         }
         if A_TABLE == 0u || source != NONE {
-            x = opaque(clip(a[first_a + source], p.a.low, p.a.high), p.batch);
+            x = opaque(clip(unpack(a[first_a + source]), p.a.low, p.a.high), p.batch);
         }
         if NORM == 1u {
-            let norm = norms[first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y];
+            let norm = unpack(norms[first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y]);
             x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
         }
         if BINARY != 0u {
@@ -56,10 +56,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             if B_TABLE == 1u {
                 source = b_table[element];
             }
-            let y = clip(b[first_b + source], p.b.low, p.b.high);
+            let y = clip(unpack(b[first_b + source]), p.b.low, p.b.high);
             x = opaque(binary(select(x, y, SWAPPED == 1u), select(y, x, SWAPPED == 1u), p.batch), p.batch);
         }
-        output[at.x * p.count + e] = unary(x, p.unary_first, p.unary_second, p.batch);
+        output[at.x * p.count + e] = pack(unary(x, p.unary_first, p.unary_second, p.batch));
         continuing {
             e += mine.step;
             break if e >= p.count;

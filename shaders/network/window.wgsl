@@ -21,9 +21,9 @@ struct Params {
     end_tap: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<vec4f>;
-@group(0) @binding(3) var<storage, read> weights: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>;
+@group(0) @binding(3) var<storage, read> weights: array<Quad>;
+@group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 // How many of a window's taps, starting at `origin`, come before `edge`.
 fn taps_before(edge: vec2u, origin: vec2u, window: Window) -> vec2u {
@@ -51,7 +51,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let padding = bitcast<vec4f>(vec4(select(0u, SIGN_BIT | INFINITY_BITS, FOLD == MAX) | p.batch.zero));
         var folded = padding;
         if RESUME == 1u {
-            folded = output[at.x * p.count + e];
+            folded = unpack(output[at.x * p.count + e]);
         }
         var tap = first_tap;
         var t = p.first_tap;
@@ -59,11 +59,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             let pixel = origin + tap * window.dilation;
             var x = padding;
             if all(pixel < window.input) {
-                x = clip(input[first_input + pixel.x * window.input.y + pixel.y], p.input.low, p.input.high);
+                x = clip(unpack(input[first_input + pixel.x * window.input.y + pixel.y]), p.input.low, p.input.high);
             }
             switch FOLD {
                 case MAX: { folded = select(folded, x, rank(x) > rank(folded)); }
-                case WEIGHTED: { folded = fma(x, weights[first_weight + t], folded); }
+                case WEIGHTED: { folded = fma(x, unpack(weights[first_weight + t]), folded); }
                 default: { folded += x; }
             }
             continuing {
@@ -73,14 +73,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             }
         }
         if FOLD == WEIGHTED && p.end_tap == taps {
-            folded += weights[first_weight + taps];
+            folded += unpack(weights[first_weight + taps]);
         }
         if FOLD == MEAN && p.end_tap == taps {
             let counted = taps_before(window.input + p.counted_after, origin, window)
                 - taps_before(vec2(0u) - p.counted_before, origin, window);
             folded /= f32(counted.x * counted.y);
         }
-        output[at.x * p.count + e] = folded;
+        output[at.x * p.count + e] = pack(folded);
         continuing {
             e += mine.step;
             break if e >= p.count;

@@ -57,7 +57,7 @@ impl Device {
     /// Opens `adapter`, and refuses it if it would give wrong counts.
     pub fn open(adapter: &Adapter) -> Result<Self> {
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.inner.features() & wgpu::Features::SUBGROUP,
+            required_features: adapter.inner.features() & (wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64),
             required_limits: adapter.inner.limits(),
             ..Default::default()
         };
@@ -81,6 +81,10 @@ impl Device {
     /// Whether [`TEAM`](super::TEAM) consecutive invocations can shuffle values among themselves.
     pub fn teams_can_share(&self) -> bool {
         self.teams_can_share
+    }
+
+    pub fn has_64_bit_words(&self) -> bool {
+        self.device.features().contains(wgpu::Features::SHADER_INT64)
     }
 
     /// The most words that one buffer can hold.

@@ -18,6 +18,8 @@ pub struct Profile {
     pub span: usize,
     /// Whether a team of invocations loads each weight once and shuffles it round.
     pub share_weights: bool,
+    /// Whether memory is read and written in 64-bit words.
+    pub pair_words: bool,
     pub limits: Limits,
     pub shortcuts: Shortcuts,
 }
@@ -60,6 +62,7 @@ impl Profile {
         depth: usize::MAX,
         span: 2,
         share_weights: false,
+        pair_words: false,
         limits: Limits {
             binding: usize::MAX,
             scratch: 1024 * MEBIBYTE,
@@ -79,6 +82,7 @@ impl Profile {
         depth: 400,
         span: 16,
         share_weights: true,
+        pair_words: true,
         limits: Limits {
             binding: usize::MAX,
             scratch: 24 * MEBIBYTE,
@@ -98,6 +102,7 @@ impl Profile {
     /// This profile, less whatever `device` cannot do.
     pub fn fitted_to(mut self, device: &Device) -> Self {
         self.share_weights &= device.teams_can_share();
+        self.pair_words &= device.has_64_bit_words();
         self.limits.binding = self.limits.binding.min(device.binding_words());
         self
     }

@@ -76,8 +76,10 @@ fn every_kernel_is_valid_wgsl_and_its_bindings_and_parameters_match_its_steps() 
             let (source, dispatch) = (step.kernel.source(), step.dispatch(Batch { copies: 1, inputs: 1 }));
             let module = naga::front::wgsl::parse_str(&source)
                 .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
-            let capabilities = if profile.share_weights { Capabilities::SUBGROUP } else { Capabilities::empty() };
-            Validator::new(ValidationFlags::all(), capabilities | Capabilities::default()).validate(&module).unwrap();
+            let mut capabilities = Capabilities::default();
+            capabilities.set(Capabilities::SUBGROUP, profile.share_weights);
+            capabilities.set(Capabilities::SHADER_INT64, profile.pair_words);
+            Validator::new(ValidationFlags::all(), capabilities).validate(&module).unwrap();
 
             let globals: Vec<_> = module.global_variables.iter().map(|(_, global)| global).collect();
             assert_eq!(globals.len(), 1 + dispatch.reads.len() + dispatch.writes.len(), "{:?}", step.kernel);
