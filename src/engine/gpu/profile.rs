@@ -1,6 +1,7 @@
 //! Tile sizes and limits: the same kernels, cut to suit a kind of adapter.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use super::{Device, LOOP_BUDGET};
 use crate::error::Error;
@@ -20,6 +21,8 @@ pub struct Profile {
     pub share_weights: bool,
     /// Whether memory is read and written in 64-bit words.
     pub pair_words: bool,
+    /// How long a submission should take.
+    pub submission: Duration,
     pub limits: Limits,
     pub shortcuts: Shortcuts,
 }
@@ -63,6 +66,8 @@ impl Profile {
         span: 2,
         share_weights: false,
         pair_words: false,
+        // Windows resets a GPU that is busy for two seconds.
+        submission: Duration::from_millis(100),
         limits: Limits {
             binding: usize::MAX,
             scratch: 1024 * MEBIBYTE,
@@ -73,7 +78,7 @@ impl Profile {
         shortcuts: ALL_SHORTCUTS,
     };
 
-    /// For adapters that run on the CPU, where loads cost far more than arithmetic and batches should stay in cache.
+    /// For adapters that run on the CPU, where loads cost far more than arithmetic.
     pub const SOFTWARE: Self = Self {
         name: "software",
         workgroup: 64,
@@ -83,9 +88,11 @@ impl Profile {
         span: 16,
         share_weights: true,
         pair_words: true,
+        // The cores wait for each other after every dispatch, which short ones cannot hide.
+        submission: Duration::from_millis(250),
         limits: Limits {
             binding: usize::MAX,
-            scratch: 24 * MEBIBYTE,
+            scratch: 96 * MEBIBYTE,
             golden: 1024 * MEBIBYTE,
             chunk_work: 1 << 33,
             loops: LOOP_BUDGET,

@@ -15,8 +15,6 @@ use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Device, Profile};
 use crate::error::{Error, Result};
 
-/// How long a submission should take. Windows resets a GPU that is busy for two seconds.
-const SUBMISSION_TIME: Duration = Duration::from_millis(100);
 /// The work of the first submission, in multiply-adds: little enough for the slowest adapter.
 const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
@@ -59,7 +57,7 @@ pub struct Runner {
     pub golden: Golden,
     pub times: Times,
     inputs: usize,
-    /// The work that takes [`SUBMISSION_TIME`] on this device.
+    /// The work that takes one submission's time on this device.
     pace: f64,
     flights: VecDeque<Flight>,
     last_landing: Instant,
@@ -180,9 +178,10 @@ impl Runner {
             let landed = Instant::now();
             let busy = landed - flight.started.max(self.last_landing);
             self.last_landing = landed;
+            let aim = self.workspace.profile.submission;
             // A small batch says little about the device's speed, unless even it was too slow.
-            if flight.work > self.pace / 2.0 || busy > SUBMISSION_TIME {
-                let suited = flight.work * SUBMISSION_TIME.as_secs_f64() / busy.as_secs_f64();
+            if flight.work > self.pace / 2.0 || busy > aim {
+                let suited = flight.work * aim.as_secs_f64() / busy.as_secs_f64();
                 self.pace = suited.clamp(self.pace / 2.0, self.pace * 2.0);
             }
             let trials = flight.copies.len() as u64 * flight.inputs.len() as u64;
