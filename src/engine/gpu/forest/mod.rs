@@ -33,7 +33,7 @@ use kernels::{Kernels, Variant, WORKGROUP};
 use tables::Tables;
 
 /// The work in one submission, in walks down a tree: about a tenth of a second on a software adapter.
-const SOFTWARE_BUDGET: usize = 1 << 20;
+const SOFTWARE_BUDGET: usize = 1 << 22;
 const HARDWARE_BUDGET: usize = 1 << 23;
 /// A slab is small enough for so many copies to share a submission, and with it the inputs in the cache.
 const COPIES_PER_SLAB: usize = 8;
