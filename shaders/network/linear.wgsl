@@ -81,7 +81,8 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
             let pixel = origin + tap * window.dilation;
             x[r] = vec4(f32(row + r == p.bias_row));
             if live && row + r < p.products && all(pixel < window.input) {
-                x[r] = clip(unpack(input[first_input + pixel.x * window.input.y + pixel.y]), p.input.low, p.input.high);
+                let element = first_input + pixel.x * window.input.y + pixel.y;
+                x[r] = clip(unpack(input[element]), p.input.low, p.input.high);
             }
             let next_line = tap.y + 1u == window.size.y;
             let next_plane = next_line && tap.x + 1u == window.size.x;
@@ -117,7 +118,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     // Workgroups tile the pixels of all quads, one block after another. A CPU adapter gives each core a stretch of
     // workgroups, and this way each has its share of the last tile, which is seldom full.
     let area = p.window.output.x * p.window.output.y;
-    let tile = divide(invocation(group, 0u) / WORKGROUP, (p.batch.copies * p.batch.quads * area + WORKGROUP - 1u) / WORKGROUP);
+    let tiles = (p.batch.copies * p.batch.quads * area + WORKGROUP - 1u) / WORKGROUP;
+    let tile = divide(invocation(group, 0u) / WORKGROUP, tiles);
     let column = divide(tile.y * WORKGROUP + local, area);
     let quad = divide(column.x, p.batch.quads);
     let at = position(quad.x, quad.y, p.batch);

@@ -1,7 +1,7 @@
 // Rounds a tensor to its storage format, wide or narrow. Needs formats.wgsl.
 //
-// If STRIKE, it also injects an activation fault. The hit is then (channel, element, the bits forced to 0 or 1, the bits
-// that end up inverted or 1).
+// If STRIKE, it also injects an activation fault. The hit is then (channel, element, the bits to clear, the bits to
+// invert after that).
 
 struct Params {
     batch: Batch,
