@@ -83,6 +83,11 @@ impl FromStr for Format {
     }
 }
 
+/// The largest magnitude among `values`, passing over NaN. Zero if there are none.
+pub fn largest_magnitude(values: &[f32]) -> f32 {
+    values.iter().fold(0.0, |largest, value| value.abs().max(largest))
+}
+
 /// A format together with the steps that one tensor needs in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Codec {

@@ -3,7 +3,7 @@
 use super::network::{Network, Node, Operand, Value, ValueId};
 use super::op::Op;
 use super::tensor::{Role, TensorId};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, largest_magnitude};
 
 impl Network {
     /// Encodes every kernel in `format`, and returns how many of their values saturated.
@@ -17,7 +17,7 @@ impl Network {
             let values = tensor.values();
             let codec = match format {
                 Format::Int8Channel => codec_by_channel(&values, &self.output_channels(id)),
-                _ => Codec::spanning(format, values.iter().fold(0.0, |largest, value| value.abs().max(largest))),
+                _ => Codec::spanning(format, largest_magnitude(&values)),
             };
             let tensor = &mut self.tensors[id.0];
             for (index, (word, value)) in tensor.words.iter_mut().zip(values).enumerate() {

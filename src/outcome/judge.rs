@@ -1,6 +1,7 @@
 //! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
 
 use super::{Detection, Rule, Tally, Task};
+use crate::number::largest_magnitude;
 
 /// NumPy's argmax: the first NaN wins, then the first among the largest.
 pub fn argmax(scores: &[f32]) -> usize {
@@ -38,7 +39,7 @@ fn classes(golden: &[f32], faulty: &[f32], safe_within: f32, confidence: impl Fn
 
 /// Outputs that are plain numbers. They have no top class.
 pub fn values(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
-    let allowed = safe_within * golden.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let allowed = safe_within * largest_magnitude(golden);
     let close = golden.iter().zip(faulty).all(|(before, after)| (after - before).abs() <= allowed);
     trial(all_finite(faulty), golden == faulty, close, false)
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::kernels::{Kernels, TREES_AT_ONCE, Variant, WORKGROUP};
 use super::tables::Tables;
-use crate::engine::gpu::{Buffer, Device, Dispatch};
+use crate::engine::gpu::{Buffer, Device, Dispatch, miscount};
 use crate::engine::{CopyTally, Strays};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::forest::Forest;
 use crate::outcome::Tally;
 
@@ -120,7 +120,6 @@ impl Batch<'_> {
         dispatches
     }
 
-    /// A job that a watchdog killed can return zeros and no error.
     fn check(&self, tallies: &[CopyTally]) -> Result<()> {
         let mut sent = vec![if self.variant.listed { 0 } else { self.slab.inputs.len() as u64 }; tallies.len()];
         for &[job, input] in self.trials {
@@ -130,7 +129,7 @@ impl Batch<'_> {
         if tallies.iter().map(|counted| counted.tally.trials()).eq(sent) {
             return Ok(());
         }
-        Err(Error::Device("the device's counters do not add up to the trials that it was sent".into()))
+        Err(miscount())
     }
 }
 

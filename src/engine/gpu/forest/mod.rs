@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
 use crate::model::network::ValueId;
-use crate::number::Format;
+use crate::number::{Format, largest_magnitude};
 use crate::observe::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 use batch::{Batch, Bench, Slab};
@@ -128,7 +128,7 @@ impl ForestEngine {
             let answer = forest.finite_answer(&scores).ok_or_else(|| golden_not_finite(data.positions[input]))?;
             let top = judge::argmax(&scores);
             let watched = if rule.task == Task::Classification { &answer[top..=top] } else { &answer };
-            let bound = rule.safe_within * watched.iter().fold(0.0, |largest, value| value.abs().max(largest));
+            let bound = rule.safe_within * largest_magnitude(watched);
             let label = data.labels.as_ref().map_or(u32::MAX, |labels| labels[input]);
             records.extend([label, top as u32, bound.to_bits()]);
             records.extend(sums.iter().chain(&answer).map(|number| number.to_bits()));

@@ -8,6 +8,7 @@ use super::runner::{Job, Runner};
 use crate::dataset::Dataset;
 use crate::engine::{Watch, golden_not_finite};
 use crate::error::{Error, Result};
+use crate::number::largest_magnitude;
 use crate::outcome::judge::{all_finite, argmax};
 use crate::outcome::{Detection, Prediction, Rule, Task};
 
@@ -77,8 +78,7 @@ impl Answers {
                 vec![top as u32, self.labels.as_ref().map_or(u32::MAX, |labels| labels[input]), sum.to_bits()]
             }
             Prediction::Outputs(values) => {
-                let largest = values.iter().fold(0.0, |largest, value| value.abs().max(largest));
-                vec![(self.rule.safe_within * largest).to_bits()]
+                vec![(self.rule.safe_within * largest_magnitude(values)).to_bits()]
             }
             Prediction::Detections(detections) => {
                 let mut words: Vec<u32> = detections.iter().flat_map(detection_words).collect();

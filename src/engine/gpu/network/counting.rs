@@ -9,7 +9,8 @@ use super::patches::Patcher;
 use super::plan::COUNTER_ROW;
 use super::runner::Job;
 use super::workspace::Load;
-use crate::error::{Error, Result};
+use crate::engine::gpu::miscount;
+use crate::error::Result;
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Place};
 use crate::outcome::Tally;
@@ -118,10 +119,4 @@ fn checked(row: &[u32; COUNTER_ROW], trials: usize) -> Result<Tally> {
     let [masked, safe, r#unsafe, top1_changed, non_finite, ..] = row.map(u64::from);
     let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite };
     if tally.trials() == trials as u64 { Ok(tally) } else { Err(miscount()) }
-}
-
-pub fn miscount() -> Error {
-    Error::Device(
-        "the device's counters do not add up to the trials sent; its driver may have cut the work short".into(),
-    )
 }

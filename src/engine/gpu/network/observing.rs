@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::counting::{Masks, miscount};
+use super::counting::Masks;
 use super::golden::trial_of;
 use super::graph::Graph;
 use super::plan::MOMENTS_WORDS;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::Sighting;
+use crate::engine::gpu::miscount;
 use crate::error::Result;
 use crate::model::network::ValueId;
 use crate::observe::{Comparison, Moments};
