@@ -23,8 +23,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var changed = vec4(false);
     var e = mine.first;
     loop {
-        let x = clip(unpack(faulty[at.x * p.count + e]), p.faulty.low, p.faulty.high);
-        let was = unpack(golden[at.y * p.elements + at.w * p.count + e]);
+        let x = clip(faulty_at(at.x * p.count + e), p.faulty.low, p.faulty.high);
+        let was = golden_at(at.y * p.elements + at.w * p.count + e);
         let equal = same(x, was);
         output[at.x * p.count + e] = pack(select(x - was, vec4(0.0), equal));
         changed |= !equal;

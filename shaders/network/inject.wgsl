@@ -32,9 +32,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let pixel = corner(window, e) + offset;
         var x = vec4(f32(hit.y == NONE));
         if hit.y != NONE && all(pixel < window.input) {
-            x = unpack(input[first_input + pixel.x * window.input.y + pixel.y]);
+            x = input_at(first_input + pixel.x * window.input.y + pixel.y);
         }
-        output[at.x * area + e] = pack(fma(change, x, unpack(golden[at.y * p.output_elements + hit.x * area + e])));
+        output[at.x * area + e] = pack(fma(change, x, golden_at(at.y * p.output_elements + hit.x * area + e)));
         continuing {
             e += mine.step;
             break if e >= area;

@@ -48,8 +48,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
         var e = p.first;
         loop {
-            let score = clip(unpack(scores[first_score + e]), p.scores.low, p.scores.high);
-            so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, unpack(golden[at.y * p.elements + e])));
+            let score = clip(scores_at(first_score + e), p.scores.low, p.scores.high);
+            so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, golden_at(at.y * p.elements + e)));
             so_far.flags |= select(vec4(NON_FINITE), vec4(0u), is_finite(score));
             // NumPy's argmax: the first NaN wins, then the lowest index among ties.
             let better = (rank(score) > rank(so_far.best)) | vec4(e == 0u);

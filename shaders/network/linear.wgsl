@@ -64,7 +64,7 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
     if START != FROM_ZERO && live {
         for (var c = 0u; c < CHANNELS; c++) { // unrolled
             if START == FROM_GOLDEN {
-                sums[c] = unpack(golden[at.y * p.elements + first_output + min(c, channels - 1u) * area]);
+                sums[c] = golden_at(at.y * p.elements + first_output + min(c, channels - 1u) * area);
             } else {
                 sums[c] = unpack(output[at.x * p.elements + first_output + min(c, channels - 1u) * area]);
             }
@@ -82,7 +82,7 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
             x[r] = vec4(f32(row + r == p.bias_row));
             if live && row + r < p.products && all(pixel < window.input) {
                 let element = first_input + pixel.x * window.input.y + pixel.y;
-                x[r] = clip(unpack(input[element]), p.input.low, p.input.high);
+                x[r] = clip(input_at(element), p.input.low, p.input.high);
             }
             let next_line = tap.y + 1u == window.size.y;
             let next_plane = next_line && tap.x + 1u == window.size.x;

@@ -45,10 +45,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             source = a_table[element];
         }
         if A_TABLE == 0u || source != NONE {
-            x = opaque(clip(unpack(a[first_a + source]), p.a.low, p.a.high), p.batch);
+            x = opaque(clip(a_at(first_a + source), p.a.low, p.a.high), p.batch);
         }
         if NORM == 1u {
-            let norm = unpack(norms[first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y]);
+            let norm = norms_at(first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y);
             x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
         }
         if BINARY != 0u {
@@ -56,7 +56,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             if B_TABLE == 1u {
                 source = b_table[element];
             }
-            let y = clip(unpack(b[first_b + source]), p.b.low, p.b.high);
+            let y = clip(b_at(first_b + source), p.b.low, p.b.high);
             x = opaque(binary(select(x, y, SWAPPED == 1u), select(y, x, SWAPPED == 1u), p.batch), p.batch);
         }
         output[at.x * p.count + e] = pack(unary(x, p.unary_first, p.unary_second, p.batch));

@@ -12,5 +12,5 @@ fn fetch_rows(first: u32, member: u32) -> Rows {
 }
 
 fn weight(rows: ptr<function, Rows>, index: u32) -> vec4f {
-    return unpack(weights[*rows + index]);
+    return weights_at(*rows + index);
 }

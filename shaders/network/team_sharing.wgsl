@@ -10,7 +10,7 @@ fn least_in_team(value: u32) -> u32 {
 fn fetch_rows(first: u32, member: u32) -> Rows {
     var rows: Rows;
     for (var part = 0u; part < PARTS; part++) { // unrolled
-        rows[part] = unpack(weights[first + min(part * TEAM + member, STEP * ROW_SIZE - 1u)]);
+        rows[part] = weights_at(first + min(part * TEAM + member, STEP * ROW_SIZE - 1u));
     }
     return rows;
 }

@@ -59,11 +59,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             let pixel = origin + tap * window.dilation;
             var x = padding;
             if all(pixel < window.input) {
-                x = clip(unpack(input[first_input + pixel.x * window.input.y + pixel.y]), p.input.low, p.input.high);
+                x = clip(input_at(first_input + pixel.x * window.input.y + pixel.y), p.input.low, p.input.high);
             }
             switch FOLD {
                 case MAX: { folded = select(folded, x, rank(x) > rank(folded)); }
-                case WEIGHTED: { folded = fma(x, unpack(weights[first_weight + t]), folded); }
+                case WEIGHTED: { folded = fma(x, weights_at(first_weight + t), folded); }
                 default: { folded += x; }
             }
             continuing {
@@ -73,7 +73,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             }
         }
         if FOLD == WEIGHTED && p.end_tap == taps {
-            folded += unpack(weights[first_weight + taps]);
+            folded += weights_at(first_weight + taps);
         }
         if FOLD == MEAN && p.end_tap == taps {
             let counted = taps_before(window.input + p.counted_after, origin, window)

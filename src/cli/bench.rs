@@ -23,7 +23,7 @@ pub struct Args {
     /// Only this device: gpu, software, or an index or PCI address from `bitstorm devices`
     #[arg(long, value_name = "NAME")]
     device: Option<DeviceChoice>,
-    /// Only this kernel profile: hardware or software
+    /// Only this kernel profile: hardware, software or textures
     #[arg(long, value_name = "NAME")]
     kernels: Option<Profile>,
     /// Print JSON instead of tables

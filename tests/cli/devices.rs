@@ -32,5 +32,5 @@ fn bench_rates_each_kernel_of_each_tensor() {
         let shares = tensor["steps"].as_array().unwrap().iter().map(|step| step["share_of_batch"].as_f64().unwrap());
         assert!((shares.sum::<f64>() - 1.0).abs() < 1e-9 && tensor["faults_per_second"].as_f64().unwrap() > 0.0);
     }
-    bitstorm(["bench", "--kernels", "fast"]).is_refused(2, &["hardware and software"]);
+    bitstorm(["bench", "--kernels", "fast"]).is_refused(2, &["hardware, software, textures"]);
 }

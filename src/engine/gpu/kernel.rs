@@ -6,11 +6,15 @@ use std::sync::Arc;
 
 /// The workgroups in one row of a dispatch. Longer ones fold into rows, since a dimension holds at most 65,535.
 pub const GRID_WIDTH: u32 = 32_768;
+/// The quads in one row of a texture: a power of two, so that kernels need not divide.
+pub const TEXTURE_WIDTH: u32 = 1024;
 
 /// A compute shader, with its compile-time constants.
 ///
 /// Its entry point is `main`, with `@workgroup_size(WORKGROUP)`. Its bindings are all in group 0: the parameters as a
 /// uniform at 0, then the buffers that it reads, then those that it writes. `shaders/prelude.wgsl` comes first.
+///
+/// A read-only `NAME: array<Quad>` is read through `NAME_at(index)`, which [`Kernel::source`] supplies.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Kernel {
     pub name: &'static str,
@@ -19,11 +23,15 @@ pub struct Kernel {
     /// Each is declared as a `const` of type `u32`.
     pub constants: Vec<(&'static str, u32)>,
     pub workgroup: u32,
+    /// Whether each read-only `array<Quad>` comes as a texture. Mesa 22 reads a buffer word by word in a loop over its
+    /// lanes, but a texture with a few vector instructions.
+    pub textures: bool,
 }
 
 impl Kernel {
     pub fn new(name: &'static str, pieces: &[&'static str], workgroup: u32) -> Self {
-        Self { name, pieces: pieces.iter().map(|&piece| piece.into()).collect(), constants: Vec::new(), workgroup }
+        let pieces = pieces.iter().map(|&piece| piece.into()).collect();
+        Self { name, pieces, constants: Vec::new(), workgroup, textures: false }
     }
 
     pub fn with(mut self, name: &'static str, value: u32) -> Self {
@@ -44,6 +52,29 @@ impl Kernel {
         source
     }
 
+    /// The bindings that take a texture in place of their buffer.
+    pub fn texture_bindings(&self) -> Vec<usize> {
+        let declared = self.pieces.iter().flat_map(|piece| piece.lines()).filter_map(read_only_quads);
+        declared.filter(|_| self.textures).map(|(binding, _)| binding).collect()
+    }
+
+    /// Copies `line`. If it declares read-only quads, they get their function, and become a texture if need be.
+    fn copy(&self, line: &str, source: &mut String) {
+        let _ = match read_only_quads(line) {
+            None => writeln!(source, "{line}"),
+            Some((binding, name)) if self.textures => writeln!(
+                source,
+                "@group(0) @binding({binding}) var {name}: texture_2d<u32>;
+                fn {name}_at(index: u32) -> vec4f {{
+                    return bitcast<vec4f>(textureLoad({name}, vec2(index % {TEXTURE_WIDTH}, index / {TEXTURE_WIDTH}), 0));
+                }}"
+            ),
+            Some((_, name)) => {
+                writeln!(source, "{line}\nfn {name}_at(index: u32) -> vec4f {{ return unpack({name}[index]); }}")
+            }
+        };
+    }
+
     /// Copies `lines`, writing out each turn of every loop that is marked like this, with one of our constants as bound:
     ///
     /// ```text
@@ -56,7 +87,7 @@ impl Kernel {
             lines = rest;
             let Some((indent, head)) = line.strip_suffix("{ // unrolled").and_then(|head| head.split_once("for (var "))
             else {
-                let _ = writeln!(source, "{line}");
+                self.copy(line, source);
                 continue;
             };
             let words: Vec<&str> = head.split([' ', ';']).collect();
@@ -71,6 +102,13 @@ impl Kernel {
             lines = &rest[end + 1..];
         }
     }
+}
+
+/// The binding and the name, if `line` declares a read-only `array<Quad>`.
+fn read_only_quads(line: &str) -> Option<(usize, &str)> {
+    let declared = line.strip_prefix("@group(0) @binding(")?.strip_suffix(": array<Quad>;")?;
+    let (binding, name) = declared.split_once(") var<storage, read> ")?;
+    Some((binding.parse().ok()?, name))
 }
 
 impl fmt::Debug for Kernel {

@@ -21,6 +21,8 @@ pub struct Profile {
     pub share_weights: bool,
     /// Whether memory is read and written in 64-bit words.
     pub pair_words: bool,
+    /// Whether kernels read tensors and weights from copies in textures.
+    pub textures: bool,
     /// How long a submission should take.
     pub submission: Duration,
     pub limits: Limits,
@@ -66,6 +68,7 @@ impl Profile {
         span: 2,
         share_weights: false,
         pair_words: false,
+        textures: false,
         // Windows resets a GPU that is busy for two seconds.
         submission: Duration::from_millis(100),
         limits: Limits {
@@ -88,6 +91,7 @@ impl Profile {
         span: 16,
         share_weights: true,
         pair_words: true,
+        textures: false,
         // The cores wait for each other after every dispatch, which short ones cannot hide.
         submission: Duration::from_millis(250),
         limits: Limits {
@@ -100,10 +104,17 @@ impl Profile {
         shortcuts: ALL_SHORTCUTS,
     };
 
-    pub const ALL: [Self; 2] = [Self::HARDWARE, Self::SOFTWARE];
+    /// For Mesa 22's software adapter, which reads textures far faster than buffers. With Mesa 26 the reverse is true.
+    pub const TEXTURES: Self = Self { name: "textures", depth: usize::MAX, textures: true, ..Self::SOFTWARE };
+
+    pub const ALL: [Self; 3] = [Self::HARDWARE, Self::SOFTWARE, Self::TEXTURES];
 
     pub fn suited_to(device: &Device) -> Self {
-        if device.info().software { Self::SOFTWARE } else { Self::HARDWARE }
+        match device.info() {
+            info if !info.software => Self::HARDWARE,
+            info if info.driver.contains("Mesa 22.") => Self::TEXTURES,
+            _ => Self::SOFTWARE,
+        }
     }
 
     /// This profile, less whatever `device` cannot do.
@@ -111,6 +122,9 @@ impl Profile {
         self.share_weights &= device.teams_can_share();
         self.pair_words &= device.has_64_bit_words();
         self.limits.binding = self.limits.binding.min(device.binding_words());
+        if self.textures {
+            self.limits.binding = self.limits.binding.min(device.texture_words());
+        }
         self
     }
 }
@@ -120,7 +134,7 @@ impl FromStr for Profile {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|profile| profile.name == name).ok_or_else(|| {
-            let names = Self::ALL.map(|profile| profile.name).join(" and ");
+            let names = Self::ALL.map(|profile| profile.name).join(", ");
             Error::Usage(format!("there is no kernel profile {name:?}; the profiles are {names}"))
         })
     }

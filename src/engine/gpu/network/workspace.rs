@@ -55,7 +55,7 @@ impl Workspace {
             Slot::Expected => chunk.expected.clone(),
             Slot::Golden(value) => chunk.golden[&value].clone(),
             Slot::Array(array) => self.arrays[&array].clone(),
-            Slot::Scratch(index) => self.scratch[index].clone(),
+            Slot::Scratch(index) => self.scratch[index].first(plan.scratch[index].words(batch)),
         };
         let mut dispatches = Vec::new();
         for step in &plan.steps {

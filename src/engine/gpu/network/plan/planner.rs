@@ -234,6 +234,7 @@ impl<'a> Planner<'a> {
     pub fn kernel_spanning(&self, name: &'static str, pieces: &[&'static str], narrow: bool, span: usize) -> Kernel {
         let quad = if self.profile.pair_words { shader!("quad_paired") } else { shader!("quad_plain") };
         let kernel = Kernel::new(name, &[&[shader!("batch"), quad], pieces].concat(), self.profile.workgroup);
+        let kernel = Kernel { textures: self.profile.textures, ..kernel };
         kernel.with("NARROW", narrow.into()).with("SPAN", span as u32)
     }
 

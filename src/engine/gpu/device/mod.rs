@@ -1,4 +1,7 @@
-//! An open device: buffers, pipelines and submissions. Only this file and `adapter.rs` talk to wgpu.
+//! An open device: buffers, pipelines and submissions. Only this folder and `adapter.rs` talk to wgpu.
+
+mod pipeline;
+mod textures;
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
@@ -7,6 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use wgpu::BufferUsages;
 
+use self::pipeline::Pipeline;
+use self::textures::Textures;
 use super::adapter::{Adapter, AdapterInfo};
 use super::kernel::{Dispatch, Kernel};
 use super::self_test;
@@ -21,6 +26,7 @@ pub struct Device {
     device: wgpu::Device,
     queue: wgpu::Queue,
     pipelines: Mutex<HashMap<Arc<Kernel>, Pipeline>>,
+    textures: Mutex<Textures>,
     /// Why the device can no longer be used.
     lost: Arc<Mutex<Option<String>>>,
     teams_can_share: bool,
@@ -29,8 +35,11 @@ pub struct Device {
 }
 
 /// An array of 32-bit words on the device. Clones share it.
-#[derive(Clone, Debug)]
-pub struct Buffer(wgpu::Buffer);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Buffer {
+    raw: wgpu::Buffer,
+    words: usize,
+}
 
 /// Submitted work.
 #[must_use]
@@ -40,16 +49,15 @@ pub struct Pending {
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
-#[derive(Clone)]
-struct Pipeline {
-    pipeline: wgpu::ComputePipeline,
-    layout: wgpu::BindGroupLayout,
-}
-
 impl Buffer {
     /// The capacity, which may be a little above what was asked for.
     pub fn words(&self) -> usize {
-        self.0.size() as usize / 4
+        self.words
+    }
+
+    /// The same buffer, of which only so many words matter. That spares copying the rest into a texture.
+    pub fn first(&self, words: usize) -> Self {
+        Self { raw: self.raw.clone(), words: words.max(1).next_multiple_of(4).min(self.words) }
     }
 }
 
@@ -67,8 +75,9 @@ impl Device {
         let (on_loss, on_error) = (lost.clone(), lost.clone());
         device.set_device_lost_callback(move |reason, text| *lock(&on_loss) = Some(format!("{reason:?} {text}")));
         device.on_uncaptured_error(Arc::new(move |error| *lock(&on_error) = Some(error.to_string())));
-        let (info, pipelines) = (adapter.info.clone(), Mutex::default());
-        let mut opened = Self { info, device, queue, pipelines, lost, teams_can_share: false, room: usize::MAX };
+        let (info, pipelines, textures) = (adapter.info.clone(), Mutex::default(), Mutex::default());
+        let mut opened =
+            Self { info, device, queue, pipelines, textures, lost, teams_can_share: false, room: usize::MAX };
         self_test::run(&opened)?;
         opened.teams_can_share = self_test::teams_can_share(&opened)?;
         Ok(opened)
@@ -93,13 +102,19 @@ impl Device {
         self.info.binding_bytes.min(1 << 30) as usize / 4
     }
 
+    /// The most words of a buffer that a kernel can read as a texture.
+    pub fn texture_words(&self) -> usize {
+        textures::capacity(&self.device)
+    }
+
     /// A buffer of `words` zeros.
     pub fn buffer(&self, words: usize) -> Result<Buffer> {
         if words > self.room {
             return Err(Error::OutOfDeviceMemory);
         }
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.guarded(|| Buffer(self.allocate(words, usage)))
+        let raw = self.guarded(|| self.allocate(words, usage))?;
+        Ok(Buffer { words: raw.size() as usize / 4, raw })
     }
 
     /// A buffer that holds `data`.
@@ -111,7 +126,7 @@ impl Device {
 
     /// Overwrites the start of `buffer`, after the work already submitted and before any submitted later.
     pub fn write<T: bytemuck::Pod>(&self, buffer: &Buffer, data: &[T]) -> Result<()> {
-        self.guarded(|| self.queue.write_buffer(&buffer.0, 0, bytemuck::cast_slice(data)))
+        self.guarded(|| self.queue.write_buffer(&buffer.raw, 0, bytemuck::cast_slice(data)))
     }
 
     /// Starts `dispatches` in order, and then fetches so many words from the start of each buffer in `fetch`.
@@ -121,31 +136,35 @@ impl Device {
         for (room, dispatch) in words.chunks_mut(PARAMS_WORDS).zip(dispatches) {
             room[..dispatch.params.len()].copy_from_slice(&dispatch.params);
         }
-        self.guarded(|| {
+        let mut textures = lock(&self.textures);
+        let pending = self.guarded(|| {
             let params = self.allocate(words.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
             self.queue.write_buffer(&params, 0, bytemuck::cast_slice(&words));
             let mut encoder = self.device.create_command_encoder(&Default::default());
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (position, (dispatch, pipeline)) in dispatches.iter().zip(&pipelines).enumerate() {
-                let [columns, rows] = dispatch.grid();
-                if columns > 0 {
-                    pass.set_pipeline(&pipeline.pipeline);
-                    pass.set_bind_group(0, &self.bind_group(dispatch, &pipeline.layout, &params, position), &[]);
-                    pass.dispatch_workgroups(columns, rows, 1);
-                }
+            let bytes = PARAMS_WORDS as u64 * 4;
+            for (position, (dispatch, pipeline)) in (0..).zip(dispatches.iter().zip(&pipelines)) {
+                let params =
+                    wgpu::BufferBinding { buffer: &params, offset: position * bytes, size: NonZeroU64::new(bytes) };
+                pipeline.encode(dispatch, params, &mut textures, &self.device, &mut encoder);
             }
-            drop(pass);
             let (sender, mapped) = mpsc::channel();
             let mut staging = Vec::new();
             for &(buffer, words) in fetch {
                 let copy = self.allocate(words, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-                encoder.copy_buffer_to_buffer(&buffer.0, 0, &copy, 0, words as u64 * 4);
+                encoder.copy_buffer_to_buffer(&buffer.raw, 0, &copy, 0, words as u64 * 4);
                 let sender = sender.clone();
                 encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
                 staging.push((copy, words));
             }
             Pending { index: self.queue.submit([encoder.finish()]), staging, mapped }
-        })
+        });
+        // The host may write to any buffer before the next submission.
+        textures.forget(|_| true);
+        if pending.is_err() {
+            // One of them may be what did not fit.
+            *textures = Textures::default();
+        }
+        pending
     }
 
     /// Waits for submitted work, and returns the words that it fetched.
@@ -185,65 +204,14 @@ impl Device {
         self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
     }
 
-    fn bind_group(
-        &self,
-        dispatch: &Dispatch<&Buffer>,
-        layout: &wgpu::BindGroupLayout,
-        params: &wgpu::Buffer,
-        position: usize,
-    ) -> wgpu::BindGroup {
-        let bytes = PARAMS_WORDS as u64 * 4;
-        let params =
-            wgpu::BufferBinding { buffer: params, offset: position as u64 * bytes, size: NonZeroU64::new(bytes) };
-        let arrays = dispatch.reads.iter().chain(&dispatch.writes).map(|buffer| buffer.0.as_entire_binding());
-        let entries: Vec<_> = (0..)
-            .zip([wgpu::BindingResource::Buffer(params)].into_iter().chain(arrays))
-            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-            .collect();
-        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
-    }
-
     fn pipeline(&self, dispatch: &Dispatch<&Buffer>) -> Result<Pipeline> {
         if let Some(pipeline) = lock(&self.pipelines).get(&dispatch.kernel) {
             return Ok(pipeline.clone());
         }
-        let pipeline = self.guarded(|| self.compile(&dispatch.kernel, dispatch.reads.len(), dispatch.writes.len()))?;
+        let (reads, writes) = (dispatch.reads.len(), dispatch.writes.len());
+        let pipeline = self.guarded(|| Pipeline::compile(&self.device, &dispatch.kernel, reads, writes))?;
         lock(&self.pipelines).insert(dispatch.kernel.clone(), pipeline.clone());
         Ok(pipeline)
-    }
-
-    fn compile(&self, kernel: &Kernel, reads: usize, writes: usize) -> Pipeline {
-        let label = Some(kernel.name);
-        let entry = |binding: usize| {
-            let ty = match binding {
-                0 => wgpu::BufferBindingType::Uniform,
-                _ => wgpu::BufferBindingType::Storage { read_only: binding <= reads },
-            };
-            wgpu::BindGroupLayoutEntry {
-                binding: binding as u32,
-                visibility: wgpu::ShaderStages::COMPUTE,
-                ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
-                count: None,
-            }
-        };
-        let entries: Vec<_> = (0..=reads + writes).map(entry).collect();
-        let layout =
-            self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
-        let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(kernel.source().into()) };
-        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-        // SAFETY: bounds are still checked. What is left out is a counter in every loop that guards against loops
-        // without end and stops their unrolling; each loop in our shaders counts up to a bound.
-        let module = unsafe { self.device.create_shader_module_trusted(source, checks) };
-        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&self.device.create_pipeline_layout(&layouts)),
-            module: &module,
-            entry_point: Some("main"),
-            compilation_options: Default::default(),
-            cache: None,
-        });
-        Pipeline { pipeline, layout }
     }
 
     /// Runs wgpu calls and turns each way in which they fail into an error. A lost device bypasses error scopes and

@@ -1,0 +1,92 @@
+//! Copies of buffers in textures, for kernels that [read from textures](crate::engine::gpu::Kernel::textures).
+//!
+//! Buffers stay the only home of any data: each submission makes the copies that it needs afresh.
+
+use super::Buffer;
+use crate::engine::gpu::kernel::TEXTURE_WIDTH;
+
+const ROW_WORDS: usize = 4 * TEXTURE_WIDTH as usize;
+
+/// The textures that submissions reuse: the first serves each dispatch's first texture binding, and so on.
+#[derive(Default)]
+pub struct Textures(Vec<Texture>);
+
+struct Texture {
+    texture: wgpu::Texture,
+    view: wgpu::TextureView,
+    /// The buffer that it is a true copy of, at this point in the submission.
+    original: Option<Buffer>,
+}
+
+/// The most words that a texture of `device` holds.
+pub fn capacity(device: &wgpu::Device) -> usize {
+    device.limits().max_texture_dimension_2d as usize * ROW_WORDS
+}
+
+impl Textures {
+    /// Encodes whatever it takes for the texture at `position` to hold the words of `buffer`.
+    pub fn copy_of(
+        &mut self,
+        buffer: &Buffer,
+        position: usize,
+        device: &wgpu::Device,
+        encoder: &mut wgpu::CommandEncoder,
+    ) -> wgpu::TextureView {
+        let rows = buffer.words().div_ceil(ROW_WORDS) as u32;
+        match self.0.get_mut(position) {
+            Some(held) if held.texture.height() >= rows => {}
+            Some(held) => *held = Texture::new(device, rows),
+            None => self.0.push(Texture::new(device, rows)),
+        }
+        let held = &mut self.0[position];
+        if held.original.as_ref() != Some(buffer) {
+            held.fill(buffer, encoder);
+        }
+        held.view.clone()
+    }
+
+    /// Drops the claim that any texture is a copy of a buffer that is `outdated`.
+    pub fn forget(&mut self, outdated: impl Fn(&Buffer) -> bool) {
+        for held in &mut self.0 {
+            held.original.take_if(|original| outdated(original));
+        }
+    }
+}
+
+impl Texture {
+    fn new(device: &wgpu::Device, rows: u32) -> Self {
+        let texture = device.create_texture(&wgpu::TextureDescriptor {
+            label: None,
+            size: extent(TEXTURE_WIDTH, rows),
+            mip_level_count: 1,
+            sample_count: 1,
+            dimension: wgpu::TextureDimension::D2,
+            // Integers, so that no NaN or subnormal is changed on the way.
+            format: wgpu::TextureFormat::Rgba32Uint,
+            usage: wgpu::TextureUsages::TEXTURE_BINDING | wgpu::TextureUsages::COPY_DST,
+            view_formats: &[],
+            texture_binding_view_dimension: None,
+        });
+        Self { view: texture.create_view(&Default::default()), texture, original: None }
+    }
+
+    fn fill(&mut self, buffer: &Buffer, encoder: &mut wgpu::CommandEncoder) {
+        let (whole_rows, rest) = ((buffer.words() / ROW_WORDS) as u32, (buffer.words() % ROW_WORDS / 4) as u32);
+        let row_bytes = 4 * ROW_WORDS as u32;
+        for (y, size) in [(0, extent(TEXTURE_WIDTH, whole_rows)), (whole_rows, extent(rest, 1))] {
+            if size.width > 0 && size.height > 0 {
+                let offset = u64::from(y * row_bytes);
+                let layout =
+                    wgpu::TexelCopyBufferLayout { offset, bytes_per_row: Some(row_bytes), rows_per_image: None };
+                let origin = wgpu::Origin3d { x: 0, y, z: 0 };
+                let to = wgpu::TexelCopyTextureInfo { origin, ..self.texture.as_image_copy() };
+                encoder.copy_buffer_to_texture(wgpu::TexelCopyBufferInfo { buffer: &buffer.raw, layout }, to, size);
+            }
+        }
+        self.original = Some(buffer.clone());
+    }
+}
+
+fn extent(width: u32, height: u32) -> wgpu::Extent3d {
+    wgpu::Extent3d { width, height, depth_or_array_layers: 1 }
+}
