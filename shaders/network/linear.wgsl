@@ -90,13 +90,10 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
             first_input += select(0u, plane, next_plane);
         }
         var rows = fetch_rows(first_weight + row * ROW_SIZE, work.member);
-        for (var c = 0u; c < ROW_SIZE; c++) { // unrolled
+        // One channel at a time: a CPU has registers for little more than one sum and its inputs.
+        for (var c = 0u; c < CHANNELS; c++) { // unrolled
             for (var r = 0u; r < STEP; r++) { // unrolled
-                let w = weight(&rows, r * ROW_SIZE + c);
-                sums[4u * c] = fma(x[r], w.xxxx, sums[4u * c]);
-                sums[4u * c + 1u] = fma(x[r], w.yyyy, sums[4u * c + 1u]);
-                sums[4u * c + 2u] = fma(x[r], w.zzzz, sums[4u * c + 2u]);
-                sums[4u * c + 3u] = fma(x[r], w.wwww, sums[4u * c + 3u]);
+                sums[c] = fma(x[r], vec4(weight(&rows, r * CHANNELS + c)), sums[c]);
             }
         }
         continuing {

@@ -11,6 +11,6 @@ fn fetch_rows(first: u32, member: u32) -> Rows {
     return first;
 }
 
-fn weight(rows: ptr<function, Rows>, index: u32) -> vec4f {
-    return weights_at(*rows + index);
+fn weight(rows: ptr<function, Rows>, index: u32) -> f32 {
+    return weights_at(*rows + index / 4u)[index % 4u];
 }

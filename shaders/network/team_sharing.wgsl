@@ -1,5 +1,5 @@
 // How linear.wgsl gets STEP rows of weights when a team is one subgroup: each member loads PARTS vec4s and shuffles them
-// to the others. Mesa's software adapter loads lane by lane, but shuffles in one instruction.
+// to the others. On Mesa's software adapter a load takes a hundred instructions, and a shuffle one or two.
 
 alias Rows = array<vec4f, PARTS>;
 
@@ -15,6 +15,6 @@ fn fetch_rows(first: u32, member: u32) -> Rows {
     return rows;
 }
 
-fn weight(rows: ptr<function, Rows>, index: u32) -> vec4f {
-    return subgroupShuffle((*rows)[index / TEAM], index % TEAM);
+fn weight(rows: ptr<function, Rows>, index: u32) -> f32 {
+    return subgroupShuffle((*rows)[index / 4u / TEAM][index % 4u], index / 4u % TEAM);
 }
