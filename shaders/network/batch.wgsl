@@ -89,6 +89,11 @@ fn opaque(x: vec4f, batch: Batch) -> vec4f {
     return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4(batch.zero));
 }
 
+// WGSL has no constant for it.
+fn minus_infinity(batch: Batch) -> vec4f {
+    return bitcast<vec4f>(vec4(SIGN_BIT | INFINITY_BITS | batch.zero));
+}
+
 // Integers in the order of the floats, with both zeros equal and NaN above everything.
 fn rank(x: vec4f) -> vec4i {
     let size = vec4i(magnitude(x));
@@ -110,3 +115,7 @@ fn corner(window: Window, pixel: u32) -> vec2u {
     return divide(pixel, window.output.y) * window.stride - window.pad;
 }
 
+// Row by row. After the last tap, `x` is `window.size.x`.
+fn next_tap(window: Window, tap: vec2u) -> vec2u {
+    return select(vec2(tap.x, tap.y + 1u), vec2(tap.x + 1u, 0u), tap.y + 1u == window.size.y);
+}

@@ -8,7 +8,7 @@
 // With START == FROM_GOLDEN this is an *update*: `input` is the change in one narrow channel, the rows are that
 // channel's, and the sums start from the golden output.
 //
-// Writes `output`, wide, for quads with a live trial. Needs one of the team_*.wgsl files.
+// Writes `output`, wide, for quads with a live trial. Needs one of the team_*.wgsl files and one of the layer_*.wgsl.
 
 const FROM_ZERO = 0u;
 const FROM_GOLDEN = 1u;
@@ -19,6 +19,10 @@ struct Params {
     input: Source,
     weight_strides: vec4u,
     window: Window,
+    // The pool that follows, and the bounds that its input is clipped to. Without one, only `pool.output` counts.
+    pool: Window,
+    pool_low: f32,
+    pool_high: f32,
     // This dispatch sums rows `first_row..end_row` of the `products`. Row `bias_row` is the bias.
     first_row: u32,
     end_row: u32,
@@ -30,9 +34,10 @@ struct Params {
     blocks: u32,
     group_blocks: u32,
     group_outputs: u32,
-    // The elements of one group's input, and of the whole output.
+    // The elements of one group's input, of the layer's own output, and of `output`.
     group_input: u32,
     elements: u32,
+    output_elements: u32,
 }
 
 @group(0) @binding(2) var<storage, read> input: array<Quad>;
@@ -41,39 +46,42 @@ struct Params {
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
 @group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 
+alias Sums = array<vec4f, CHANNELS>;
+
 // What an invocation computes.
 struct Work {
     position: vec4u,
+    // Of `output`.
     pixel: u32,
-    // The group, and the block within it.
-    block: vec2u,
+    group: u32,
+    first_channel: u32,
+    channels: u32,
     member: u32,
 }
 
 // Every member of a team calls this together, with the same `first_weight`. Those that are not `live` only help to load.
-fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
+fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: bool) -> Sums {
     let window = p.window;
     let area = window.output.x * window.output.y;
     let plane = window.input.x * window.input.y;
     let at = work.position;
-    let channels = min(CHANNELS, p.group_outputs - work.block.y * CHANNELS);
-    let first_output = (work.block.x * p.group_outputs + work.block.y * CHANNELS) * area + work.pixel;
-    let origin = corner(window, work.pixel);
+    let origin = corner(window, summed_pixel);
 
-    var sums: array<vec4f, CHANNELS>;
+    var sums = Sums();
     if START != FROM_ZERO && live {
         for (var c = 0u; c < CHANNELS; c++) { // unrolled
+            let element = (work.first_channel + min(c, work.channels - 1u)) * area + summed_pixel;
             if START == FROM_GOLDEN {
-                sums[c] = golden_at(at.y * p.elements + first_output + min(c, channels - 1u) * area);
+                sums[c] = golden_at(at.y * p.elements + element);
             } else {
-                sums[c] = unpack(output[at.x * p.elements + first_output + min(c, channels - 1u) * area]);
+                sums[c] = unpack(output[at.x * p.elements + element]);
             }
         }
     }
 
     let first_tap = divide(p.first_row, window.size.x * window.size.y);
     var tap = divide(first_tap.y, window.size.y);
-    var first_input = dot(p.input.strides, at) + work.block.x * p.group_input + first_tap.x * plane;
+    var first_input = dot(p.input.strides, at) + work.group * p.group_input + first_tap.x * plane;
     var row = p.first_row;
     loop {
         var x: array<vec4f, STEP>;
@@ -101,12 +109,7 @@ fn sum_block(p: Params, work: Work, first_weight: u32, live: bool) {
             break if row >= p.end_row;
         }
     }
-
-    for (var c = 0u; c < CHANNELS; c++) { // unrolled
-        if live && c < channels {
-            output[at.x * p.elements + first_output + c * area] = pack(sums[c]);
-        }
-    }
+    return sums;
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -114,13 +117,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let p = params;
     // Workgroups tile the pixels of all quads, one block after another. A CPU adapter gives each core a stretch of
     // workgroups, and this way each has its share of the last tile, which is seldom full.
-    let area = p.window.output.x * p.window.output.y;
+    let area = p.pool.output.x * p.pool.output.y;
     let tiles = (p.batch.copies * p.batch.quads * area + WORKGROUP - 1u) / WORKGROUP;
     let tile = divide(invocation(group, 0u) / WORKGROUP, tiles);
     let column = divide(tile.y * WORKGROUP + local, area);
     let quad = divide(column.x, p.batch.quads);
     let at = position(quad.x, quad.y, p.batch);
-    let work = Work(at, column.y, divide(p.first_block + tile.x, p.group_blocks), local % TEAM);
+    // The group, and the block within it.
+    let block = divide(p.first_block + tile.x, p.group_blocks);
+    let first_channel = block.x * p.group_outputs + block.y * CHANNELS;
+    let channels = min(CHANNELS, p.group_outputs - block.y * CHANNELS);
+    let work = Work(at, column.y, block.x, first_channel, channels, local % TEAM);
+    let first_output = at.x * p.output_elements + first_channel * area + work.pixel;
     let first_weight = dot(p.weight_strides, at) + tile.x * p.block_size;
 
     var wanted = select(NONE, first_weight, tile.x < p.blocks && quad.x < p.batch.copies && verdicts[at.x] != 0u);
@@ -130,8 +138,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
     // A team that straddles copies with different weights takes a turn for each.
     loop {
-        sum_block(p, work, current, wanted == current);
-        wanted = select(wanted, NONE, wanted == current);
+        let live = wanted == current;
+        let outputs = block_outputs(p, work, current, live);
+        for (var c = 0u; c < CHANNELS; c++) { // unrolled
+            if live && c < channels {
+                output[first_output + c * area] = pack(outputs[c]);
+            }
+        }
+        wanted = select(wanted, NONE, live);
         current = least_in_team(wanted);
         continuing {
             break if OWN_WEIGHTS == 0u || current == NONE;

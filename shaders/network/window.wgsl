@@ -48,7 +48,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let origin = corner(window, plane.y);
         let first_input = dot(p.input.strides, at) + plane.x * window.input.x * window.input.y;
         let first_weight = dot(p.weight_strides, at) + plane.x * (taps + 1u);
-        let padding = bitcast<vec4f>(vec4(select(0u, SIGN_BIT | INFINITY_BITS, FOLD == MAX) | p.batch.zero));
+        let padding = select(vec4(0.0), minus_infinity(p.batch), FOLD == MAX);
         var folded = padding;
         if RESUME == 1u {
             folded = unpack(output[at.x * p.count + e]);
@@ -67,7 +67,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
                 default: { folded += x; }
             }
             continuing {
-                tap = select(vec2(tap.x, tap.y + 1u), vec2(tap.x + 1u, 0u), tap.y + 1u == window.size.y);
+                tap = next_tap(window, tap);
                 t++;
                 break if t >= p.end_tap;
             }

@@ -21,6 +21,8 @@ pub struct Profile {
     pub share_weights: bool,
     /// Whether memory is read and written in 64-bit words.
     pub pair_words: bool,
+    /// Whether a layer takes over the max pool after it, which needs registers for twice as many sums.
+    pub pool_in_layers: bool,
     /// Whether kernels read tensors and weights from copies in textures.
     pub textures: bool,
     /// How long a submission should take.
@@ -68,6 +70,7 @@ impl Profile {
         span: 2,
         share_weights: false,
         pair_words: false,
+        pool_in_layers: false,
         textures: false,
         // Windows resets a GPU that is busy for two seconds.
         submission: Duration::from_millis(100),
@@ -91,6 +94,7 @@ impl Profile {
         span: 16,
         share_weights: true,
         pair_words: true,
+        pool_in_layers: true,
         textures: false,
         // The cores wait for each other after every dispatch, which short ones cannot hide.
         submission: Duration::from_millis(250),

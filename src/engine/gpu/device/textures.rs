@@ -90,3 +90,45 @@ impl Texture {
 fn extent(width: u32, height: u32) -> wgpu::Extent3d {
     wgpu::Extent3d { width, height, depth_or_array_layers: 1 }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::engine::gpu::{Dispatch, Kernel, test_device};
+
+    const COPY: &str = "
+alias Quad = vec4f;
+@group(0) @binding(1) var<storage, read> input: array<Quad>;
+@group(0) @binding(2) var<storage, read_write> output: array<Quad>;
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    output[id.x] = input_at(id.x);
+}";
+
+    fn copy<'a>(from: &'a Buffer, to: &'a Buffer) -> Dispatch<&'a Buffer> {
+        let kernel = Arc::new(Kernel { textures: true, ..Kernel::new("copy", &[COPY], 1) });
+        Dispatch { kernel, params: vec![], reads: vec![from], writes: vec![to], invocations: from.words() / 4 }
+    }
+
+    #[test]
+    fn a_kernel_reads_what_its_buffer_holds_now_whatever_its_size() {
+        let device = test_device();
+        for words in [16, ROW_WORDS, 3 * ROW_WORDS + 20, ROW_WORDS - 4] {
+            let [first, second, third] = [1, 2, 3].map(|tag| (0..words as u32).map(|at| tag << 28 | at).collect());
+            let [a, b] = [&first, &second].map(|words: &Vec<u32>| device.upload(words).unwrap());
+            let [before, after] = [(); 2].map(|()| device.buffer(words).unwrap());
+            let overwrite = Dispatch {
+                kernel: Arc::new(Kernel::new("copy", &[COPY, "fn unpack(q: Quad) -> vec4f { return q; }"], 1)),
+                ..copy(&b, &a)
+            };
+            let got =
+                device.run(&[copy(&a, &before), overwrite, copy(&a, &after)], &[(&before, words), (&after, words)]);
+            assert_eq!(got.unwrap(), [first, second], "after a kernel's write");
+
+            device.write(&a, &third).unwrap();
+            assert_eq!(device.run(&[copy(&a, &after)], &[(&after, words)]).unwrap(), [third], "after the host's");
+        }
+    }
+}

@@ -1,7 +1,8 @@
 //! Convolutions and dense layers: the faulted one, the update after it, and those that run in full.
 
-use super::operand::{Held, Reach};
+use super::operand::{Held, Reach, UNCLIPPED};
 use super::planner::{Planner, shader};
+use super::pooled::Pooling;
 use super::step::Extent;
 use super::window::geometry;
 use super::{Slot, Step};
@@ -32,7 +33,7 @@ impl Planner<'_> {
         let (from, to) = self.ends(index);
         let update = self.is_narrow(from) && linear.groups == 1 && linear.inputs.is_multiple_of(self.channels());
         let input = if update { self.change(from) } else { self.held_for(from, false) };
-        let (golden, output) = (if update { self.golden(to).slot } else { Slot::Unused }, self.output(to, false));
+        let golden = if update { self.golden(to).slot } else { Slot::Unused };
 
         let tiling = Tiling::new(linear, self.profile);
         let area = linear.window.output_area();
@@ -40,6 +41,12 @@ impl Planner<'_> {
         let (rows, bias_row) = if update { (products, u32::MAX) } else { (products + 1, products as u32) };
         // Each member of a team may need a turn of its own.
         let rows_per_dispatch = self.profile.depth.min(STEP * (self.profile.limits.loops / TEAM).max(4));
+        let pooling = self.pooling_after(linear, to);
+        let pooling =
+            pooling.filter(|pooling| rows.next_multiple_of(STEP) * pooling.window.taps() <= rows_per_dispatch);
+        let layer = if pooling.is_some() { shader!("layer_pooled") } else { shader!("layer_plain") };
+        let pooling = pooling.unwrap_or(Pooling { clip: UNCLIPPED, window: linear.window, output: to });
+        let output = self.output(pooling.output, false);
         // An update reads the change from its own first element on, and the weights from its channel's first row.
         let source = if update { Held::new(input.slot, Reach::Wide, input.count()) } else { input };
 
@@ -60,7 +67,7 @@ impl Planner<'_> {
                 };
                 let team = if self.profile.share_weights { shader!("team_sharing") } else { shader!("team_alone") };
                 let kernel =
-                    (self.kernel(if update { "update" } else { "linear" }, &[shader!("linear"), team], update))
+                    (self.kernel(if update { "update" } else { "linear" }, &[shader!("linear"), team, layer], update))
                         .with("CHANNELS", tiling.channels as u32)
                         .with("ROW_SIZE", tiling.channels as u32 / 4)
                         .with("PARTS", (STEP * tiling.channels / 4).div_ceil(TEAM) as u32)
@@ -68,16 +75,18 @@ impl Planner<'_> {
                         .with("TEAM", TEAM as u32)
                         .with("OWN_WEIGHTS", (weight_strides != [0; 4]).into())
                         .with("START", start as u32);
-                let step = Step::new(kernel, Extent::Tiles { area, blocks: blocks.len() })
-                    .words(source.source().chain(weight_strides))
-                    .counts(geometry(&linear.window))
-                    .counts([first_row, end_row, products])
-                    .words([bias_row])
-                    .counts([tiling.block_words() / 4, blocks.start, blocks.len()])
-                    .counts([tiling.group_blocks, tiling.group_outputs, source.elements / linear.groups])
-                    .counts([output.elements])
-                    .buffers([input.slot, weights.slot, golden, self.verdicts], [output.slot])
-                    .costing(outputs * (end_row.min(products) - first_row), outputs);
+                let step =
+                    Step::new(kernel, Extent::Tiles { area: pooling.window.output_area(), blocks: blocks.len() })
+                        .words(source.source().chain(weight_strides))
+                        .counts(geometry(&linear.window).chain(geometry(&pooling.window)))
+                        .floats(pooling.clip)
+                        .counts([first_row, end_row, products])
+                        .words([bias_row])
+                        .counts([tiling.block_words() / 4, blocks.start, blocks.len()])
+                        .counts([tiling.group_blocks, tiling.group_outputs, source.elements / linear.groups])
+                        .counts([self.graph.elements(to), output.elements])
+                        .buffers([input.slot, weights.slot, golden, self.verdicts], [output.slot])
+                        .costing(outputs * (end_row.min(products) - first_row), outputs);
                 self.push(step);
             }
         }

@@ -7,6 +7,7 @@ mod linear;
 mod operand;
 mod planner;
 mod pointwise;
+mod pooled;
 mod step;
 mod storage;
 mod window;

@@ -138,6 +138,11 @@ impl<'a> Planner<'a> {
         self.network.nodes[index].views().any(|view| places.contains(&Place::Stored(view.tensor)))
     }
 
+    /// Whether copies have masks in `value`.
+    pub fn is_masked(&self, value: ValueId) -> bool {
+        matches!(self.origin, Origin::Masks(places) if places.contains(&Place::Value(value)))
+    }
+
     /// How many channels a narrow tensor is one of.
     pub fn channels(&self) -> usize {
         if let Origin::Single(injection) = self.origin { injection.channels } else { 1 }

@@ -8,7 +8,6 @@ use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::network::injection::Entry;
 use crate::engine::gpu::network::patches::Target;
-use crate::fault::Place;
 use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
 
@@ -67,7 +66,7 @@ impl Planner<'_> {
             Origin::Single(injection) if injection.entry == Entry::Value(value) => {
                 self.through_storage(self.golden(value), value, true, true);
             }
-            Origin::Masks(places) if places.contains(&Place::Value(value)) => {
+            _ if self.is_masked(value) => {
                 // Other values may be reshapes of the same buffer, so the masks go on a copy.
                 let (intact, copy) = (self.held(value), self.output(value, false));
                 self.place(intact, copy, [copy.elements, 0, 0]);

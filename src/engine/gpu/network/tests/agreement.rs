@@ -16,7 +16,7 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("BITSTORM_TEST_SEEDS").map_or(KINDS as u64, |seeds| seeds.parse().unwrap())
 }
 
-fn run_everywhere(engine: &mut dyn Engine, case: &Case, seed: u64) -> FaultTallies {
+pub fn run_everywhere(engine: &mut dyn Engine, case: &Case, seed: u64) -> FaultTallies {
     let mut all = FaultTallies::default();
     for (place, elements, bits) in places(&case.network) {
         let tallies = engine.run_faults(place, &faults(seed, elements, bits), &()).unwrap();
@@ -35,7 +35,7 @@ fn assert_same_golden(gpu: &dyn Engine, reference: &dyn Engine, what: &str) {
     }
 }
 
-fn assert_case_agrees(case: &Case, seed: u64, profiles: &[Profile]) {
+pub fn assert_case_agrees(case: &Case, seed: u64, profiles: &[Profile]) {
     let mut reference = case.reference();
     let expected = run_everywhere(&mut reference, case, seed);
     assert!(expected.by_fault.iter().any(|tally| tally.r#unsafe > 0));
@@ -49,7 +49,7 @@ fn assert_case_agrees(case: &Case, seed: u64, profiles: &[Profile]) {
 }
 
 #[test]
-fn single_faults_agree_with_the_reference_under_both_profiles() {
+fn single_faults_agree_with_the_reference_under_every_profile() {
     for seed in seeds() {
         assert_case_agrees(&case(seed), seed, &Profile::ALL);
     }
@@ -88,7 +88,7 @@ fn counts_do_not_depend_on_limits_or_batch_size() {
 fn a_fault_that_changes_nothing_is_masked_down_every_path() {
     for (seed, profile) in seeds().zip(Profile::ALL.into_iter().cycle()) {
         let case = case(seed);
-        let shortcuts = Shortcuts { skip_unchanged: false, narrow: seed % 3 > 0, stop_early: false };
+        let shortcuts = Shortcuts { skip_unchanged: false, narrow: seed % 4 > 0, stop_early: false };
         let mut gpu = case.gpu(Profile { shortcuts, ..profile });
         for (place, elements, _) in places(&case.network) {
             // One of the two matches the stored bit.
@@ -133,7 +133,7 @@ fn reductions_longer_than_a_loop_may_run_are_split() {
 }
 
 /// Passes that flip a few bits of every place at once.
-fn passes(case: &Case, stored: Redraw, values: Redraw) -> Vec<Corruption> {
+pub fn passes(case: &Case, stored: Redraw, values: Redraw) -> Vec<Corruption> {
     let expose = |(place, elements, bits): (Place, usize, u8)| {
         let redraw = if matches!(place, Place::Stored(_)) { stored } else { values };
         Exposure { place, elements: elements as u32, bits: u32::MAX >> (32 - bits), redraw }
@@ -150,7 +150,7 @@ fn copies_with_many_flips_agree_with_the_reference() {
         let case = case(seed);
         let copies = passes(&case, stored, values);
         let expected = case.reference().run_copies(&copies, &()).unwrap();
-        for profile in [Profile::SOFTWARE, case.cramped(Profile::HARDWARE)] {
+        for profile in [Profile::ALL[1 + seed as usize % 2], case.cramped(Profile::HARDWARE)] {
             let got = case.gpu(profile).run_copies(&copies, &()).unwrap();
             let [ours, theirs] = [&got, &expected].map(|all| all.iter().map(|copy| copy.tally).collect::<Vec<_>>());
             assert_agree(&ours, &theirs, &format!("seed {seed}"));

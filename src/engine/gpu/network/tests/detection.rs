@@ -39,7 +39,7 @@ fn detections_and_their_outcomes_agree_with_the_reference() {
     for (seed, shift, all_boxes) in [(0, -1.5, false), (1, -0.5, true), (2, 0.0, false), (3, -9.0, false)] {
         let mut case = detector(seed, shift);
         case.rule = Rule { all_boxes, ..case.rule };
-        let (mut gpu, mut reference) = (case.gpu(Profile::ALL[seed as usize % 2]), case.reference());
+        let (mut gpu, mut reference) = (case.gpu(Profile::ALL[seed as usize % Profile::ALL.len()]), case.reference());
         for pair in gpu.golden().iter().zip(reference.golden()) {
             let (Prediction::Detections(ours), Prediction::Detections(theirs)) = pair else { panic!("no detections") };
             assert_eq!(ours.len(), theirs.len());

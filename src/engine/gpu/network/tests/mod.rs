@@ -5,6 +5,7 @@ mod detection;
 mod failures;
 mod formats;
 mod plans;
+mod pooled;
 mod random;
 
 use std::sync::Arc;

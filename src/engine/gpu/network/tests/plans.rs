@@ -19,7 +19,7 @@ use crate::outcome::{Rule, Task};
 const COUNT: Finish<'_> =
     Finish::Count { rule: Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false }, rounds: 0 };
 
-fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
+pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
     let injection = Injection::find(network, place);
     Plan::new(
         &Graph::new(network.clone()),
@@ -27,6 +27,10 @@ fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
         injection.as_ref().map_or(Origin::Masks(&[place]), Origin::Single),
         COUNT,
     )
+}
+
+pub fn kernel_names(plan: &Plan) -> String {
+    plan.to_string().lines().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 fn lenet_plans(profile: &Profile) -> Vec<Plan> {
@@ -37,14 +41,13 @@ fn lenet_plans(profile: &Profile) -> Vec<Plan> {
 
 #[test]
 fn a_fault_in_lenet_runs_only_what_it_can_reach() {
-    // The software profile would cut each dense layer into several dispatches.
     let plans = lenet_plans(&Profile::HARDWARE);
-    let kernels = |plan: &Plan| {
-        plan.to_string().lines().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>().join(" ")
-    };
-    assert_eq!(kernels(&plans[0]), "fill inject pool change update pool linear linear judge scores fill count count");
-    assert_eq!(kernels(&plans[2]), "fill inject change update judge scores fill count count");
-    assert_eq!(kernels(&plans[3]), "fill inject widen judge scores fill count count");
+    assert_eq!(
+        kernel_names(&plans[0]),
+        "fill inject pool change update pool linear linear judge scores fill count count"
+    );
+    assert_eq!(kernel_names(&plans[2]), "fill inject change update judge scores fill count count");
+    assert_eq!(kernel_names(&plans[3]), "fill inject widen judge scores fill count count");
     let products: Vec<u64> = plans.iter().map(|plan| plan.steps.iter().map(|step| step.products).sum()).collect();
     assert_eq!(products, [313_600 + 3_211_264 + 10_240, 50_176 + 10_240, 10, 0]);
 }
