@@ -11,6 +11,7 @@ import argparse
 import csv
 import json
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
@@ -145,7 +146,10 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--peer-faults", type=int, default=1000, help="the size of the peers' sample (default: 1000)")
     parser.add_argument("--smoke", action="store_true", help="run only as many faults as the peers, to try the script")
     parser.add_argument("--json", type=Path, help="also write the timings to this file")
+    parser.add_argument("--keep", type=Path, help="move each campaign's result folder into this new folder")
     args = parser.parse_args()
+    if args.keep and args.keep.exists():
+        parser.error(f"{args.keep} exists already; give --keep a new folder")
     args.campaigns = args.campaigns or [name for name in CAMPAIGNS if name != "lenet-exhaustive"]
     if unknown := [name for name in args.campaigns if name not in CAMPAIGNS]:
         parser.error(f"there is no campaign {unknown[0]}; choose from {', '.join(CAMPAIGNS)}")
@@ -162,6 +166,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(args, data, Path(scratch))
             measured = bench.forest() if campaign == FORESTS else bench.network(campaign)
+            if args.keep:
+                args.keep.mkdir(parents=True, exist_ok=True)
+                shutil.move(bench.scratch / campaign, args.keep)
         print_table(measured)
         timings += measured
         if args.json:
