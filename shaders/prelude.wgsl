@@ -1,5 +1,7 @@
 // Comes before every kernel, after the constants that the host declares (WORKGROUP and GRID_WIDTH among them).
 //
+// An array that is marked `// or a texture` is read only through `NAME_at(index)`, which the host supplies too.
+//
 // WGSL promises nothing about NaN and infinity, and compilers do fold `x != x` away, so we test the bits.
 
 const SIGN_BIT = 0x80000000u;

@@ -1,7 +1,7 @@
 // The forest's tables (tables.rs), and how a job corrupts what is read from them.
 
 // Each tree's header, each sum's trees, and then the nodes.
-@group(0) @binding(3) var<storage, read> nodes: array<vec4u>;
+@group(0) @binding(3) var<storage, read> nodes: array<vec4u>; // or a texture
 // Leaf values, sets of categories and masks of feature values.
 @group(0) @binding(4) var<storage, read> words: array<u32>;
 // Each input's golden record, and then the golden ends, tree after tree.
@@ -38,21 +38,21 @@ struct Job {
 fn job_of(trial: Trial) -> Job {
     var job: Job;
     if LISTED != 0u {
-        let fault = jobs[trial.job];
+        let fault = jobs_at(trial.job);
         job.slot = fault.x >> 8u;
         job.hits = fault.x & 0xffu;
         job.at = fault.y;
         job.keep = fault.z;
         job.flip = fault.w;
     } else {
-        job.key_and_rate = jobs[trial.job * 4u];
-        job.exposed = jobs[trial.job * 4u + 1u];
-        let rest = jobs[trial.job * 4u + 2u];
+        job.key_and_rate = jobs_at(trial.job * 4u);
+        job.exposed = jobs_at(trial.job * 4u + 1u);
+        let rest = jobs_at(trial.job * 4u + 2u);
         job.exposed_leaf = rest.x;
         job.child_widths = rest.y;
         job.nodes = rest.z;
         job.leaves = rest.w;
-        job.value_masks = jobs[trial.job * 4u + 3u].x;
+        job.value_masks = jobs_at(trial.job * 4u + 3u).x;
     }
     return job;
 }
@@ -85,7 +85,7 @@ fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
 fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
     let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
     if READ_LEAF != 0u {
-        let stream = stream_of(trial, job, nodes[slot].w >> 16u, part * 8u + LEAF_FIELD, 1u);
+        let stream = stream_of(trial, job, nodes_at(slot).w >> 16u, part * 8u + LEAF_FIELD, 1u);
         return as_read(word, stream, 0u, job.exposed_leaf);
     }
     return word;

@@ -24,7 +24,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let job = job_of(trial);
     let first = trial.part * SUMS_AT_ONCE;
     // Each sum's (first slot, number of slots, what it starts from).
-    let trees = nodes[TREES + first];
+    let trees = nodes_at(TREES + first);
 
     var own_end = 0u;
     var unchanged = false;
@@ -39,7 +39,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var totals: array<f32, SUMS_AT_ONCE>;
     for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
         let which = min(first + i, SUMS - 1u);
-        totals[i] = bitcast<f32>(nodes[TREES + which].z);
+        totals[i] = bitcast<f32>(nodes_at(TREES + which).z);
         if TREES > TREES_AT_ONCE {
             totals[i] = select(totals[i], sums[which * params.trial_count + trial.number], params.trees_done > 0u);
         }

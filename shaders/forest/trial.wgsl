@@ -19,7 +19,7 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> jobs: array<vec4u>;
+@group(0) @binding(1) var<storage, read> jobs: array<vec4u>; // or a texture
 // (job, input)
 @group(0) @binding(2) var<storage, read> trials: array<vec2u>;
 

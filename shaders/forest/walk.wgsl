@@ -38,7 +38,7 @@ fn open_streams(trial: Trial, job: Job, tree: u32, depth: u32) -> Streams {
 }
 
 fn node_at(job: Job, at: u32) -> vec4u {
-    let node = nodes[job.nodes + at];
+    let node = nodes_at(job.nodes + at);
     return vec4(
         strike(node.x, job, 0u, at),
         strike(node.y, job, 1u, at),
@@ -100,7 +100,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let job = job_of(trial);
     let slot = select(trial.part, job.slot, ONE_TREE != 0u);
     // (first node, number of nodes, root, the tree's number and its depth)
-    let tree = nodes[slot];
+    let tree = nodes_at(slot);
     let width = 32u - countLeadingZeros(tree.y - 1u);
     let child_bits = (job.exposed[CHILD_FIELD] & lowest_bits(width)) * ((job.child_widths >> width) & 1u);
 

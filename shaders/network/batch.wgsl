@@ -4,8 +4,7 @@
 // inputs, and every tensor is an array of vec4f that holds one element of a quad. Quads follow each other, a copy's
 // quads together. A *narrow* tensor holds only the channel that its copy's fault can have changed.
 //
-// Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN. For each read-only
-// `NAME: array<Quad>` the host also supplies `NAME_at(index)`, the only way to read it, since it may be a texture.
+// Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
 
 struct Batch {
     copies: u32,

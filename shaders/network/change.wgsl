@@ -7,8 +7,8 @@ struct Params {
     elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> faulty: array<Quad>;
-@group(0) @binding(3) var<storage, read> golden: array<Quad>;
+@group(0) @binding(2) var<storage, read> faulty: array<Quad>; // or a texture
+@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
 

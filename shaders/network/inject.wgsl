@@ -9,8 +9,8 @@ struct Params {
     output_elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>;
-@group(0) @binding(3) var<storage, read> golden: array<Quad>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
+@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)

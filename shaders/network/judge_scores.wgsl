@@ -25,8 +25,8 @@ struct Progress {
     flags: vec4u,
 }
 
-@group(0) @binding(2) var<storage, read> scores: array<Quad>;
-@group(0) @binding(3) var<storage, read> golden: array<Quad>;
+@group(0) @binding(2) var<storage, read> scores: array<Quad>; // or a texture
+@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
 @group(0) @binding(4) var<storage, read> expected: array<Expected>;
 @group(0) @binding(5) var<storage, read_write> carried: array<Progress>;
 @group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;

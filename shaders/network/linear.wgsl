@@ -40,9 +40,9 @@ struct Params {
     output_elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>;
-@group(0) @binding(3) var<storage, read> weights: array<Quad>;
-@group(0) @binding(4) var<storage, read> golden: array<Quad>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
+@group(0) @binding(3) var<storage, read> weights: array<Quad>; // or a texture
+@group(0) @binding(4) var<storage, read> golden: array<Quad>; // or a texture
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
 @group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 

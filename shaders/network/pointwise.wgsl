@@ -18,11 +18,11 @@ struct Params {
     unary_second: f32,
 }
 
-@group(0) @binding(2) var<storage, read> a: array<Quad>;
+@group(0) @binding(2) var<storage, read> a: array<Quad>; // or a texture
 @group(0) @binding(3) var<storage, read> a_table: array<u32>;
-@group(0) @binding(4) var<storage, read> b: array<Quad>;
+@group(0) @binding(4) var<storage, read> b: array<Quad>; // or a texture
 @group(0) @binding(5) var<storage, read> b_table: array<u32>;
-@group(0) @binding(6) var<storage, read> norms: array<Quad>;
+@group(0) @binding(6) var<storage, read> norms: array<Quad>; // or a texture
 @group(0) @binding(7) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)

@@ -21,8 +21,8 @@ struct Params {
     end_tap: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>;
-@group(0) @binding(3) var<storage, read> weights: array<Quad>;
+@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
+@group(0) @binding(3) var<storage, read> weights: array<Quad>; // or a texture
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 // How many of a window's taps, starting at `origin`, come before `edge`.

@@ -120,7 +120,7 @@ pub struct SubjectOptions {
     #[arg(long, value_name = "NAME", default_value = "auto")]
     pub device: DeviceChoice,
 
-    /// The profile of a network's kernels; `bitstorm bench` times each [default: the one that suits the adapter]
+    /// The profile of the kernels; `bitstorm bench` times each [default: the one that suits the adapter]
     #[arg(long, value_name = "NAME", value_parser = Profile::ALL.map(|profile| profile.name))]
     pub kernels: Option<String>,
 }

@@ -74,8 +74,8 @@ impl Hardware {
             (Model::Forest(forest), Self::Cpu { .. }) => {
                 Box::new(reference::ForestEngine::new(forest.into(), dataset, rule, watch)?)
             }
-            (Model::Forest(forest), Self::Adapter(device, _)) => {
-                Box::new(gpu::ForestEngine::new(Arc::clone(device), forest.into(), dataset, rule, watch)?)
+            (Model::Forest(forest), Self::Adapter(device, profile)) => {
+                Box::new(gpu::ForestEngine::new(Arc::clone(device), *profile, forest.into(), dataset, rule, watch)?)
             }
         })
     }

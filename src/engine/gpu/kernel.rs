@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 /// The workgroups in one row of a dispatch. Longer ones fold into rows, since a dimension holds at most 65,535.
 pub const GRID_WIDTH: u32 = 32_768;
-/// The quads in one row of a texture: a power of two, so that kernels need not divide.
+/// The elements, of four words each, in one row of a texture: a power of two, so that kernels need not divide.
 pub const TEXTURE_WIDTH: u32 = 1024;
 
 /// A compute shader, with its compile-time constants.
 ///
 /// Its entry point is `main`, with `@workgroup_size(WORKGROUP)`. Its bindings are all in group 0: the parameters as a
 /// uniform at 0, then the buffers that it reads, then those that it writes. `shaders/prelude.wgsl` comes first.
-///
-/// A read-only `NAME: array<Quad>` is read through `NAME_at(index)`, which [`Kernel::source`] supplies.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Kernel {
     pub name: &'static str,
@@ -23,8 +21,8 @@ pub struct Kernel {
     /// Each is declared as a `const` of type `u32`.
     pub constants: Vec<(&'static str, u32)>,
     pub workgroup: u32,
-    /// Whether each read-only `array<Quad>` comes as a texture. Mesa 22 reads a buffer word by word in a loop over its
-    /// lanes, but a texture with a few vector instructions.
+    /// Whether each array marked `// or a texture` comes as one. Mesa 22 reads a buffer word by word in a loop over its
+    /// lanes, but a texture four words at a time, with vector instructions.
     pub textures: bool,
 }
 
@@ -54,25 +52,8 @@ impl Kernel {
 
     /// The bindings that take a texture in place of their buffer.
     pub fn texture_bindings(&self) -> Vec<usize> {
-        let declared = self.pieces.iter().flat_map(|piece| piece.lines()).filter_map(read_only_quads);
-        declared.filter(|_| self.textures).map(|(binding, _)| binding).collect()
-    }
-
-    /// Copies `line`. If it declares read-only quads, they get their function, and become a texture if need be.
-    fn copy(&self, line: &str, source: &mut String) {
-        let _ = match read_only_quads(line) {
-            None => writeln!(source, "{line}"),
-            Some((binding, name)) if self.textures => writeln!(
-                source,
-                "@group(0) @binding({binding}) var {name}: texture_2d<u32>;
-                fn {name}_at(index: u32) -> vec4f {{
-                    return bitcast<vec4f>(textureLoad({name}, vec2(index % {TEXTURE_WIDTH}, index / {TEXTURE_WIDTH}), 0));
-                }}"
-            ),
-            Some((_, name)) => {
-                writeln!(source, "{line}\nfn {name}_at(index: u32) -> vec4f {{ return unpack({name}[index]); }}")
-            }
-        };
+        let marked = self.pieces.iter().flat_map(|piece| piece.lines()).filter_map(MarkedArray::parse);
+        marked.filter(|_| self.textures).map(|array| array.binding).collect()
     }
 
     /// Copies `lines`, writing out each turn of every loop that is marked like this, with one of our constants as bound:
@@ -87,7 +68,8 @@ impl Kernel {
             lines = rest;
             let Some((indent, head)) = line.strip_suffix("{ // unrolled").and_then(|head| head.split_once("for (var "))
             else {
-                self.copy(line, source);
+                let declaration = MarkedArray::parse(line).map(|array| array.declare(self.textures));
+                let _ = writeln!(source, "{}", declaration.as_deref().unwrap_or(line));
                 continue;
             };
             let words: Vec<&str> = head.split([' ', ';']).collect();
@@ -104,11 +86,37 @@ impl Kernel {
     }
 }
 
-/// The binding and the name, if `line` declares a read-only `array<Quad>`.
-fn read_only_quads(line: &str) -> Option<(usize, &str)> {
-    let declared = line.strip_prefix("@group(0) @binding(")?.strip_suffix(": array<Quad>;")?;
-    let (binding, name) = declared.split_once(") var<storage, read> ")?;
-    Some((binding.parse().ok()?, name))
+/// A read-only array of `Quad` or `vec4u` that is declared like this:
+///
+/// ```text
+/// @group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
+/// ```
+struct MarkedArray<'a> {
+    binding: usize,
+    name: &'a str,
+    element: &'a str,
+}
+
+impl<'a> MarkedArray<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let declared = line.strip_prefix("@group(0) @binding(")?.strip_suffix(">; // or a texture")?;
+        let (binding, rest) = declared.split_once(") var<storage, read> ")?;
+        let (name, element) = rest.split_once(": array<")?;
+        Some(Self { binding: binding.parse().ok()?, name, element })
+    }
+
+    /// Its declaration, and the function `NAME_at` that reads it.
+    fn declare(&self, texture: bool) -> String {
+        let Self { binding, name, element } = *self;
+        let (value, unpack) = if element == "Quad" { ("vec4f", "unpack") } else { (element, element) };
+        let (variable, read) = if texture {
+            let texel = format!("vec2(index % {TEXTURE_WIDTH}, index / {TEXTURE_WIDTH})");
+            (format!("var {name}: texture_2d<u32>"), format!("bitcast<{value}>(textureLoad({name}, {texel}, 0))"))
+        } else {
+            (format!("var<storage, read> {name}: array<{element}>"), format!("{unpack}({name}[index])"))
+        };
+        format!("@group(0) @binding({binding}) {variable};\nfn {name}_at(index: u32) -> {value} {{ return {read}; }}")
+    }
 }
 
 impl fmt::Debug for Kernel {

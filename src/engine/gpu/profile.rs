@@ -23,7 +23,7 @@ pub struct Profile {
     pub pair_words: bool,
     /// Whether a layer takes over the max pool after it, which needs registers for twice as many sums.
     pub pool_in_layers: bool,
-    /// Whether kernels read tensors and weights from copies in textures.
+    /// Whether kernels read tensors, weights and trees from copies in textures.
     pub textures: bool,
     /// How long a submission should take.
     pub submission: Duration,
@@ -125,10 +125,8 @@ impl Profile {
     pub fn fitted_to(mut self, device: &Device) -> Self {
         self.share_weights &= device.teams_can_share();
         self.pair_words &= device.has_64_bit_words();
+        self.textures &= device.textures_hold_any_buffer();
         self.limits.binding = self.limits.binding.min(device.binding_words());
-        if self.textures {
-            self.limits.binding = self.limits.binding.min(device.texture_words());
-        }
         self
     }
 }

@@ -102,9 +102,8 @@ impl Device {
         self.info.binding_bytes.min(1 << 30) as usize / 4
     }
 
-    /// The most words of a buffer that a kernel can read as a texture.
-    pub fn texture_words(&self) -> usize {
-        textures::capacity(&self.device)
+    pub fn textures_hold_any_buffer(&self) -> bool {
+        textures::capacity(&self.device) >= self.binding_words()
     }
 
     /// A buffer of `words` zeros.

@@ -99,9 +99,8 @@ mod tests {
     use crate::engine::gpu::{Dispatch, Kernel, test_device};
 
     const COPY: &str = "
-alias Quad = vec4f;
-@group(0) @binding(1) var<storage, read> input: array<Quad>;
-@group(0) @binding(2) var<storage, read_write> output: array<Quad>;
+@group(0) @binding(1) var<storage, read> input: array<vec4u>; // or a texture
+@group(0) @binding(2) var<storage, read_write> output: array<vec4u>;
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     output[id.x] = input_at(id.x);
@@ -119,10 +118,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             let [first, second, third] = [1, 2, 3].map(|tag| (0..words as u32).map(|at| tag << 28 | at).collect());
             let [a, b] = [&first, &second].map(|words: &Vec<u32>| device.upload(words).unwrap());
             let [before, after] = [(); 2].map(|()| device.buffer(words).unwrap());
-            let overwrite = Dispatch {
-                kernel: Arc::new(Kernel::new("copy", &[COPY, "fn unpack(q: Quad) -> vec4f { return q; }"], 1)),
-                ..copy(&b, &a)
-            };
+            let overwrite = Dispatch { kernel: Arc::new(Kernel::new("copy", &[COPY], 1)), ..copy(&b, &a) };
             let got =
                 device.run(&[copy(&a, &before), overwrite, copy(&a, &after)], &[(&before, words), (&after, words)]);
             assert_eq!(got.unwrap(), [first, second], "after a kernel's write");

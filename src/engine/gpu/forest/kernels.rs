@@ -48,9 +48,9 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn new(forest: &Forest, rule: Rule) -> Self {
+    pub fn new(forest: &Forest, rule: Rule, textures: bool) -> Self {
         let kernel = |name, pieces: &[&'static str]| {
-            (Kernel::new(name, pieces, WORKGROUP as u32))
+            (Kernel { textures, ..Kernel::new(name, pieces, WORKGROUP as u32) })
                 .with("SUMS", forest.sums() as u32)
                 .with("OUTPUTS", forest.outputs() as u32)
                 .with("LEAF_WIDTH", forest.leaf_width as u32)

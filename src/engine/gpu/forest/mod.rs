@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Buffer, Device};
+use super::{Buffer, Device, Profile};
 use crate::dataset::Dataset;
 use crate::engine::{
     CopyTally, Engine, FaultTallies, Sighting, Usage, Watch, forests_have_no_observers, golden_not_finite,
@@ -52,19 +52,23 @@ pub struct ForestEngine {
 }
 
 impl ForestEngine {
+    /// Of `profile`, only whether it reads from textures matters to a forest.
     pub fn new(
         device: Arc<Device>,
+        profile: Profile,
         forest: Arc<Forest>,
         data: Arc<Dataset>,
         rule: Rule,
         watch: &dyn Watch,
     ) -> Result<Self> {
         let budget = if device.info().software { SOFTWARE_BUDGET } else { HARDWARE_BUDGET };
-        Self::with_budget(device, forest, data, rule, budget, watch)
+        let textures = profile.fitted_to(&device).textures;
+        Self::with_budget(device, textures, forest, data, rule, budget, watch)
     }
 
     fn with_budget(
         device: Arc<Device>,
+        textures: bool,
         forest: Arc<Forest>,
         data: Arc<Dataset>,
         rule: Rule,
@@ -79,7 +83,7 @@ impl ForestEngine {
             return Err(Error::Device(format!("the forest is too large for the buffers of {name}; use --device cpu")));
         }
         let bench = Bench {
-            kernels: Kernels::new(&forest, rule),
+            kernels: Kernels::new(&forest, rule, textures),
             nodes: device.upload(&tables.nodes)?,
             words: device.upload(&tables.words)?,
             ends: device.buffer(budget.max(forest.trees.len()))?,

@@ -18,11 +18,11 @@ struct Engines {
 }
 
 impl Engines {
-    fn new(forest: Forest, data: Dataset, budget: usize) -> Self {
+    fn new(forest: Forest, data: Dataset, budget: usize, textures: bool) -> Self {
         let rule = Rule { task: forest.task(None).unwrap(), safe_within: 0.05, all_boxes: false };
         let (forest, data) = (Arc::new(forest), Arc::new(data));
         let reference = reference::ForestEngine::new(forest.clone(), data.clone(), rule, &()).unwrap();
-        let gpu = ForestEngine::with_budget(test_device(), forest, data, rule, budget, &()).unwrap();
+        let gpu = ForestEngine::with_budget(test_device(), textures, forest, data, rule, budget, &()).unwrap();
         assert_eq!(gpu.golden(), reference.golden());
         Self { gpu, reference }
     }
@@ -102,7 +102,8 @@ fn both_engines_take_the_same_paths_under_flips() {
     let mut strays = Strays::default();
     for seed in 0..12 {
         let mut random = Random::new(seed);
-        let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14);
+        let mut engines =
+            Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, seed % 2 == 0);
         let nodes = |place| place != Place::Stored(Forest::LEAVES);
         let copies = [engines.passes(seed, Redraw::Read, nodes), engines.passes(seed, Redraw::Repeat, nodes)].concat();
         copies.iter().for_each(|copy| engines.assert_same_ends(copy));
@@ -114,7 +115,7 @@ fn both_engines_take_the_same_paths_under_flips() {
 #[test]
 fn each_target_can_be_hit_alone() {
     let mut random = Random::new(20);
-    let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14);
+    let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, true);
     for (alone, ..) in engines.places() {
         for redraw in [Redraw::Read, Redraw::Repeat] {
             let copies = engines.passes(0, redraw, |place| place == alone);
@@ -135,7 +136,7 @@ fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
         if majority {
             forest.count_votes().unwrap();
         }
-        let mut engines = Engines::new(forest, data, [2000, 1 << 14][seed as usize % 2]);
+        let mut engines = Engines::new(forest, data, [2000, 1 << 14][seed as usize % 2], seed % 3 == 0);
         let splits = engines.passes(seed, Redraw::Read, |place| place != Place::Stored(Forest::LEAVES));
         let copies = [splits, engines.passes(seed, Redraw::Read, |_| true)].concat();
         for tally in [engines.assert_same_counts(&copies).tally, engines.assert_same_faults()] {
@@ -152,7 +153,7 @@ fn every_format_is_decoded_alike() {
         let (mut forest, data) = (random.forest(Kind::BOOSTED, &SHAPES), random.data(70, false));
         forest.store_thresholds(formats[0]).unwrap();
         forest.store_features(formats[1], &data.values).unwrap();
-        let engines = Engines::new(forest, data, 1 << 14);
+        let engines = Engines::new(forest, data, 1 << 14, false);
         let numbers = |place| matches!(place, Place::Value(_) | Place::Stored(Forest::THRESHOLDS));
         engines.passes(seed, Redraw::Read, numbers).iter().for_each(|copy| engines.assert_same_ends(copy));
     }
@@ -164,7 +165,7 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
     shapes[0] = Shape::Chain(crate::limits::TREE_DEPTH);
     shapes[11_000] = Shape::Bushy(3);
     let mut random = Random::new(0);
-    let mut engines = Engines::new(random.forest(Kind::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18);
+    let mut engines = Engines::new(random.forest(Kind::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18, true);
     let copies = engines.passes(0, Redraw::Read, |_| true);
     engines.assert_same_counts(&copies[2..6]);
     let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
@@ -178,7 +179,8 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
 #[test]
 fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
     let mut random = Random::new(0);
-    let mut engines = Engines::new(random.forest(Kind::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14);
+    let mut engines =
+        Engines::new(random.forest(Kind::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14, false);
     let elements = engines.gpu.forest.tensor(Forest::LEAVES).words.len() as u32;
     let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
     engines.gpu.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
