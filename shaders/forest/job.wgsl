@@ -3,9 +3,9 @@
 // Each tree's header, each sum's trees, and then the nodes.
 @group(0) @binding(3) var<storage, read> nodes: array<vec4u>; // or a texture
 // Leaf values, sets of categories and masks of feature values.
-@group(0) @binding(4) var<storage, read> words: array<u32>;
+@group(0) @binding(4) var<storage, read> words: array<u32>; // or a texture
 // Each input's golden record, and then the golden ends, tree after tree.
-@group(0) @binding(5) var<storage, read> golden: array<u32>;
+@group(0) @binding(5) var<storage, read> golden: array<u32>; // or a texture
 
 // What a walk ends at, where that is not a leaf's first element.
 const NO_SUCH_NODE = 0xfffffffeu;
@@ -58,7 +58,7 @@ fn job_of(trial: Trial) -> Job {
 }
 
 fn golden_end(trial: Trial, slot: u32) -> u32 {
-    return golden[(GOLDEN_WORDS + slot) * params.inputs + trial.input];
+    return golden_at((GOLDEN_WORDS + slot) * params.inputs + trial.input);
 }
 
 // The bits flipped in this invocation's reads.
@@ -83,7 +83,7 @@ fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
 
 // Value `part` of the leaf whose first element is `leaf`, in the tree at `slot`.
 fn leaf_value(trial: Trial, job: Job, slot: u32, leaf: u32, part: u32) -> u32 {
-    let word = strike(words[job.leaves + leaf + part], job, HITS_LEAF, leaf + part);
+    let word = strike(words_at(job.leaves + leaf + part), job, HITS_LEAF, leaf + part);
     if READ_LEAF != 0u {
         let stream = stream_of(trial, job, nodes_at(slot).w >> 16u, part * 8u + LEAF_FIELD, 1u);
         return as_read(word, stream, 0u, job.exposed_leaf);

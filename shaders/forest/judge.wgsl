@@ -1,7 +1,7 @@
 // Decides one trial's outcome from its sums, and counts it: the twin of `linked` in src/outcome/judge.rs.
 
-@group(0) @binding(3) var<storage, read> golden: array<u32>;
-@group(0) @binding(4) var<storage, read> sums: array<f32>;
+@group(0) @binding(3) var<storage, read> golden: array<u32>; // or a texture
+@group(0) @binding(4) var<storage, read> sums: array<f32>; // or a texture
 @group(0) @binding(5) var<storage, read_write> counters: array<atomic<u32>>;
 
 const IDENTITY = 0u;
@@ -23,7 +23,7 @@ fn to_score(sum: f32, output: u32) -> f32 {
 }
 
 fn score(trial: Trial, output: u32) -> f32 {
-    return to_score(sums[sum_of(output) * params.trial_count + trial.number], output);
+    return to_score(sums_at(sum_of(output) * params.trial_count + trial.number), output);
 }
 
 fn bounded_exp(x: f32) -> f32 {
@@ -41,8 +41,8 @@ fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
         answer = bounded_exp(answer);
     }
     let record = trial.input * GOLDEN_WORDS;
-    let change = bitcast<u32>(answer - bitcast<f32>(golden[record + GOLDEN_ANSWERS + output])) & MAGNITUDE_BITS;
-    return change > golden[record + GOLDEN_BOUND];
+    let change = bitcast<u32>(answer - bitcast<f32>(golden_at(record + GOLDEN_ANSWERS + output))) & MAGNITUDE_BITS;
+    return change > golden_at(record + GOLDEN_BOUND);
 }
 
 fn tell(trial: Trial, counter: u32, happened: bool) {
@@ -63,7 +63,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var best = -0x7fffffff;
     for (var output = 0u; output < OUTPUTS; output++) {
         let bits = bitcast<u32>(score(trial, output));
-        let was = to_score(bitcast<f32>(golden[record + GOLDEN_SUMS + sum_of(output)]), output);
+        let was = to_score(bitcast<f32>(golden_at(record + GOLDEN_SUMS + sum_of(output))), output);
         let order = select(rank(bits), 0x7fffffff, bits_are_nan(bits));
         finite &= (bits & MAGNITUDE_BITS) < INFINITY_BITS;
         finite &= (LINK != EXP) | (order <= rank(bitcast<u32>(f32(LARGEST_EXPONENT))));
@@ -81,11 +81,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
     var wrong = !finite;
     if CLASSIFIES != 0u {
-        let golden_top = golden[record + GOLDEN_TOP];
+        let golden_top = golden_at(record + GOLDEN_TOP);
         wrong |= (top != golden_top) | moved(trial, golden_top, top_score, total);
         tell(trial, TOP1_CHANGED, top != golden_top);
         if LISTED == 0u {
-            count(trial, CORRECT, u32(top == golden[record + GOLDEN_LABEL]));
+            count(trial, CORRECT, u32(top == golden_at(record + GOLDEN_LABEL)));
         }
     } else {
         for (var output = 0u; output < OUTPUTS; output++) {

@@ -42,10 +42,10 @@ fn is_member(value: u32, flags: u32, set_at: u32) -> bool {
     let size = min(value & MAGNITUDE_BITS, TWO_TO_THE_31_BITS);
     let negative = (value >= SIGN_BIT) & (size >= select(1u, ONE_BITS, (flags & TRUNCATES) != 0u));
     let category = u32(bitcast<f32>(size));
-    if negative | (category / 32u >= words[set_at]) {
+    if negative | (category / 32u >= words_at(set_at)) {
         return false;
     }
-    return ((words[set_at + 1u + category / 32u] >> (category % 32u)) & 1u) != 0u;
+    return ((words_at(set_at + 1u + category / 32u) >> (category % 32u)) & 1u) != 0u;
 }
 
 fn goes_left(flags: u32, stored_value: u32, stored_threshold: u32) -> bool {

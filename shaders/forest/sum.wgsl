@@ -2,7 +2,7 @@
 // give equal bits. An invocation takes SUMS_AT_ONCE sums that have the same trees. A dispatch takes at most
 // TREES_AT_ONCE trees, which keeps its loops within what adapters allow.
 
-@group(0) @binding(6) var<storage, read> ends: array<u32>;
+@group(0) @binding(6) var<storage, read> ends: array<u32>; // or a texture
 // Sum after sum, trial after trial.
 @group(0) @binding(7) var<storage, read_write> sums: array<f32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
@@ -29,7 +29,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     var own_end = 0u;
     var unchanged = false;
     if ONE_TREE != 0u {
-        own_end = ends[trial.number];
+        own_end = ends_at(trial.number);
         unchanged = (own_end == golden_end(trial, job.slot)) & ((job.hits != HITS_LEAF) | (MAJORITY != 0u));
         unchanged |= job.slot - trees.x >= trees.y;
     } else if FOLLOWS_GOLDEN != 0u {
@@ -44,7 +44,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             totals[i] = select(totals[i], sums[which * params.trial_count + trial.number], params.trees_done > 0u);
         }
         if (ONE_TREE | FOLLOWS_GOLDEN) != 0u {
-            let was = bitcast<f32>(golden[trial.input * GOLDEN_WORDS + GOLDEN_SUMS + which]);
+            let was = bitcast<f32>(golden_at(trial.input * GOLDEN_WORDS + GOLDEN_SUMS + which));
             totals[i] = select(totals[i], was, unchanged);
         }
     }
@@ -57,7 +57,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             if ONE_TREE != 0u {
                 end = select(golden_end(trial, slot), own_end, slot == job.slot);
             } else {
-                end = ends[slot * params.trial_count + trial.number];
+                end = ends_at(slot * params.trial_count + trial.number);
             }
             for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
                 totals[i] += addend(trial, job, slot, end, first + i);

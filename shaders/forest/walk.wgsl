@@ -7,7 +7,7 @@
 // With FOLLOWS_GOLDEN, all flips are drawn per read, and a walk that will meet none takes its end from golden.
 
 // The slab's stored feature values, input after input.
-@group(0) @binding(6) var<storage, read> values: array<u32>;
+@group(0) @binding(6) var<storage, read> values: array<u32>; // or a texture
 // Part after part, trial after trial.
 @group(0) @binding(7) var<storage, read_write> ends: array<u32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
@@ -48,9 +48,9 @@ fn node_at(job: Job, at: u32) -> vec4u {
 }
 
 fn feature_value(trial: Trial, job: Job, feature: u32) -> u32 {
-    let word = strike(values[trial.input * FEATURES + feature], job, HITS_VALUE, feature);
+    let word = strike(values_at(trial.input * FEATURES + feature), job, HITS_VALUE, feature);
     if VALUE_MASKS != 0u {
-        return (word & words[job.value_masks + 2u * feature]) ^ words[job.value_masks + 2u * feature + 1u];
+        return (word & words_at(job.value_masks + 2u * feature)) ^ words_at(job.value_masks + 2u * feature + 1u);
     }
     return word;
 }

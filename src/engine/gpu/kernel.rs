@@ -86,7 +86,7 @@ impl Kernel {
     }
 }
 
-/// A read-only array of `Quad` or `vec4u` that is declared like this:
+/// A read-only array of `Quad`, `vec4u`, `u32` or `f32` that is declared like this:
 ///
 /// ```text
 /// @group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
@@ -110,8 +110,10 @@ impl<'a> MarkedArray<'a> {
         let Self { binding, name, element } = *self;
         let (value, unpack) = if element == "Quad" { ("vec4f", "unpack") } else { (element, element) };
         let (variable, read) = if texture {
-            let texel = format!("vec2(index % {TEXTURE_WIDTH}, index / {TEXTURE_WIDTH})");
-            (format!("var {name}: texture_2d<u32>"), format!("bitcast<{value}>(textureLoad({name}, {texel}, 0))"))
+            let (texel, word) =
+                if matches!(element, "u32" | "f32") { ("index / 4", "[index % 4]") } else { ("index", "") };
+            let load = format!("textureLoad({name}, vec2({texel} % {TEXTURE_WIDTH}, {texel} / {TEXTURE_WIDTH}), 0)");
+            (format!("var {name}: texture_2d<u32>"), format!("bitcast<{value}>({load}{word})"))
         } else {
             (format!("var<storage, read> {name}: array<{element}>"), format!("{unpack}({name}[index])"))
         };
