@@ -108,7 +108,7 @@ impl Profile {
         shortcuts: ALL_SHORTCUTS,
     };
 
-    /// For Mesa 22's software adapter, which reads textures far faster than buffers. With Mesa 26 the reverse is true.
+    /// For Mesa 22's software adapter, which reads textures far faster than buffers. Mesa 26 gains nothing by them.
     pub const TEXTURES: Self = Self { name: "textures", depth: usize::MAX, textures: true, ..Self::SOFTWARE };
 
     pub const ALL: [Self; 3] = [Self::HARDWARE, Self::SOFTWARE, Self::TEXTURES];
