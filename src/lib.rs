@@ -25,6 +25,7 @@ mod dataset;
 mod engine;
 mod error;
 mod fault;
+mod import;
 mod limits;
 mod model;
 mod number;

@@ -7,7 +7,7 @@ use super::{Exit, console};
 use crate::campaign::inspection::{Inspection, Layer, Population, TensorFacts};
 use crate::campaign::options::Storage;
 use crate::error::Result;
-use crate::model::import::{HeadKind, LoadOptions};
+use crate::import::{HeadKind, LoadOptions};
 
 /// Show a model's layers and tensors, with their shapes, value ranges and fault populations
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::ValueId;
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Tally};
 
 /// A model, its inputs and its rule, ready on some device. Making one runs the golden pass.

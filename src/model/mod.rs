@@ -3,7 +3,6 @@
 pub mod builder;
 pub mod forest;
 pub mod head;
-pub mod import;
 pub mod layout;
 pub mod network;
 pub mod op;
@@ -14,6 +13,7 @@ pub mod tensor;
 
 use forest::Forest;
 use network::Network;
+pub use task::Task;
 use tensor::Tensor;
 
 /// A result whose error is a bare cause, to which an importer adds the file and the place.

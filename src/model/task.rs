@@ -3,7 +3,15 @@
 use super::network::Network;
 use super::op::{Op, Unary};
 use crate::error::{Error, Result};
-use crate::outcome::Task;
+
+/// What a model's outputs mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    Classification,
+    Detection,
+    Values,
+}
 
 impl Network {
     /// The likeliest task. One vector of outputs is taken for scores, unless it is as long as the input, as an

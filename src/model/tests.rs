@@ -2,8 +2,8 @@ use super::builder::Builder;
 use super::network::{Network, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::tensor::Role;
+use crate::model::Task;
 use crate::number::{Codec, Format};
-use crate::outcome::Task;
 
 /// A product with a `[2, 3]` kernel on `rows` rows, an added bias, and then `end`.
 fn layer(rows: usize, end: fn(&mut Builder, ValueId) -> ValueId) -> Network {

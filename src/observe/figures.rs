@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Comparison, Moments};
 use crate::fault::Place;
 use crate::fault::site::Site;
+use crate::outcome::{Comparison, Moments};
 use crate::text::csv_cell;
 
 pub const FILE: &str = "observers.csv";

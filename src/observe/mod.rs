@@ -1,6 +1,6 @@
 //! Per-tensor statistics, golden against faulty.
 //!
-//! Engines reduce computed tensors to `moments`. A `scene` runs the faulty `copies` through an engine, adds the
+//! Engines reduce computed tensors to moments. A `scene` runs the faulty `copies` through an engine, adds the
 //! `stored` tensors, and shows whole tensors to the `built_in` observers or to `custom` ones.
 
 mod arrays;
@@ -8,7 +8,6 @@ mod built_in;
 mod copies;
 pub mod custom;
 mod figures;
-mod moments;
 mod options;
 mod outcomes;
 mod replay;
@@ -17,6 +16,5 @@ mod stored;
 
 pub use built_in::{ObserveSummary, run};
 pub use figures::TensorFigures;
-pub use moments::{Comparison, Moments};
 pub use options::ObserveOptions;
 pub use replay::{BrokenInput, Replay};

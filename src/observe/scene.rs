@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use super::ObserveOptions;
 use super::copies::Copies;
 use super::stored::{self, StoredSums};
-use super::{Comparison, ObserveOptions};
 use crate::campaign::{Monitor, Progress, Subject};
 use crate::engine::{Engine, Sighting, Watch};
 use crate::error::{Error, Result};
@@ -13,6 +13,7 @@ use crate::fault::site::{self, Site};
 use crate::fault::{Corruption, Place};
 use crate::model::Model;
 use crate::model::tensor::Tensor;
+use crate::outcome::Comparison;
 
 pub struct Scene {
     pub subject: Subject,

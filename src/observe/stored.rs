@@ -1,8 +1,8 @@
 //! Observes a stored tensor on the host, in time that goes with the faults and not with the tensor's size.
 
-use super::{Comparison, Moments};
 use crate::fault::Mask;
 use crate::model::tensor::Tensor;
+use crate::outcome::{Comparison, Moments};
 
 /// The elements that `masks` change, with their new values.
 pub fn changes(tensor: &Tensor, masks: Vec<(u32, Mask)>) -> Vec<(usize, f32)> {

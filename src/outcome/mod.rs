@@ -2,10 +2,13 @@
 
 pub mod boxes;
 pub mod judge;
+mod moments;
 mod rule;
 mod tally;
 
-pub use rule::{Detection, Prediction, Rule, Task};
+pub use crate::model::Task;
+pub use moments::{Comparison, Moments};
+pub use rule::{Detection, Prediction, Rule};
 pub use tally::Tally;
 
 #[cfg(test)]

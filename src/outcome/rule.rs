@@ -1,13 +1,6 @@
 //! What is compared, and how closely.
 
-/// What a model's outputs mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Task {
-    Classification,
-    Detection,
-    Values,
-}
+use crate::model::Task;
 
 /// Decides between Masked, Safe and Unsafe.
 #[derive(Clone, Copy, Debug, PartialEq)]

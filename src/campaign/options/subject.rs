@@ -11,8 +11,8 @@ use super::{Share, absolute, absolute_if_given, at_least_one};
 use crate::dataset::{ChannelOrder, DataOptions, Layout, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
+use crate::import::HeadKind;
 use crate::model::forest::Vote;
-use crate::model::import::HeadKind;
 use crate::number::Format;
 use crate::outcome::Task;
 

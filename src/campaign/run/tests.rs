@@ -12,7 +12,7 @@ use crate::engine::{CopyTally, FaultTallies, Sighting, Watch};
 use crate::error::Error;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::ValueId;
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Tally};
 
 /// Runs faults in place of the engine that it is given.

@@ -23,9 +23,9 @@ use crate::dataset::{self, Dataset, Frame};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::fault::site::Site;
+use crate::import::Loaded;
 use crate::limits;
 use crate::model::Model;
-use crate::model::import::Loaded;
 use crate::outcome::Rule;
 
 /// Picks, from all of a model's sites, those that faults will hit. An activation format applies to them too.

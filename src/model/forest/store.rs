@@ -2,8 +2,8 @@
 
 use super::{Forest, Vote};
 use crate::error::{Error, Result};
+use crate::model::Task;
 use crate::number::{Codec, Format};
-use crate::outcome::Task;
 
 impl Forest {
     /// Encodes the thresholds in `format`, and returns how many of them saturated.

@@ -25,7 +25,7 @@ use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
 use crate::model::network::ValueId;
 use crate::number::{Format, largest_magnitude};
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 use batch::{Batch, Bench, Slab};
 use copies::Copies;

@@ -36,7 +36,7 @@ use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Usage, Watch};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally};
 
 pub struct NetworkEngine {

@@ -12,7 +12,7 @@ use crate::engine::Sighting;
 use crate::engine::gpu::miscount;
 use crate::error::Result;
 use crate::model::network::ValueId;
-use crate::observe::{Comparison, Moments};
+use crate::outcome::{Comparison, Moments};
 
 pub struct Observing<'a, 'sink> {
     pub graph: &'a Graph,

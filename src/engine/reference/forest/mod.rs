@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
 use crate::model::network::ValueId;
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 pub use copy::FaultyCopy;
 

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
-use crate::observe::Comparison;
+use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, boxes, judge};
 
 /// The most activations in one batch, 16 MiB of them. A batch lets a dense layer read its kernel once for many inputs.

@@ -8,7 +8,7 @@ use crate::fault::{Corruption, Fault, FaultKind, Place};
 use crate::model::builder::Slide;
 use crate::model::network::ValueId;
 use crate::model::op::Fold;
-use crate::observe::Moments;
+use crate::outcome::Moments;
 use crate::outcome::{Prediction, Tally, Task};
 
 /// Seeds that give every kind of block. `BITSTORM_TEST_SEEDS` asks for more.

@@ -11,8 +11,8 @@ use rten_onnx::onnx::{AttributeProto, GraphProto, ModelProto, NodeProto};
 use super::onnx;
 use crate::dataset::Dataset;
 use crate::engine::reference::ForestEngine;
+use crate::import::{LoadOptions, from_bytes};
 use crate::model::forest::Forest;
-use crate::model::import::{LoadOptions, from_bytes};
 use crate::model::{Built, Model};
 use crate::outcome::Rule;
 

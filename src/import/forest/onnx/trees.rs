@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::attributes::{ints, numbers};
+use crate::import::forest::same_lengths;
+use crate::import::onnx::Attributes;
 use crate::limits;
 use crate::model::Built;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Missing, Test};
-use crate::model::import::forest::same_lengths;
-use crate::model::import::onnx::Attributes;
 
 /// What the leaves add: entry `i` is for one node of one tree, and one class or target.
 pub struct Weights<'a> {

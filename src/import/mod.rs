@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 pub use heads::HeadKind;
 
-use super::Model;
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::{limits, text};
 
 /// What a model's file leaves unsaid.

@@ -5,10 +5,10 @@ mod trees;
 
 use rten_onnx::onnx::{DataType, GraphProto, NodeProto};
 
+use crate::import::onnx::Attributes;
 use crate::limits;
 use crate::model::Built;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link};
-use crate::model::import::onnx::Attributes;
 
 /// Whether the graph is a tree ensemble rather than a network.
 pub fn recognises(graph: &GraphProto) -> bool {

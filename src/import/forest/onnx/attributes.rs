@@ -2,8 +2,8 @@
 
 use rten_onnx::onnx::DataType;
 
+use crate::import::onnx::Attributes;
 use crate::model::Built;
-use crate::model::import::onnx::Attributes;
 
 /// All that ml opsets 1 and 3 define, without the ending `_as_tensor`. Hit rates are only hints for speed.
 const KNOWN: &str = "aggregate_function base_values class_ids class_nodeids class_treeids class_weights \
