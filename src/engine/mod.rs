@@ -26,15 +26,15 @@ pub trait Engine {
     /// Runs each of `copies` on every input.
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>>;
 
-    /// Compares each of `values` in all `copies` with golden, over every input. Whole tensors leave the device only
-    /// when there is a `sink`, which then sees each value once for every copy and input.
+    /// Runs each of `copies` on every input, and compares each of `values` with golden. Whole tensors leave the device
+    /// only when there is a `sink`, which then sees each value once for every copy and input.
     fn observe(
         &mut self,
         copies: &[Corruption],
         values: &[ValueId],
         sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>>;
+    ) -> Result<Observations>;
 
     /// Where the time and the trials have gone so far.
     fn usage(&self) -> Usage {
@@ -111,6 +111,14 @@ impl AddAssign for Strays {
         self.out_of_range += other.out_of_range;
         self.endless += other.endless;
     }
+}
+
+/// What [`Engine::observe`] found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observations {
+    /// One for each value, over all copies and inputs.
+    pub comparisons: Vec<Comparison>,
+    pub copies: Vec<CopyTally>,
 }
 
 /// One value in one trial.

@@ -93,7 +93,7 @@ impl Scene {
                         viewer(Version { site, copy: first + copy as u64, input, values });
                     }
                 };
-                let comparisons = engine.observe(&batch, &values, has_viewer.then_some(&mut sink), &meter)?;
+                let comparisons = engine.observe(&batch, &values, has_viewer.then_some(&mut sink), &meter)?.comparisons;
                 computed.iter().zip(comparisons).for_each(|(&position, part)| totals[position].merge(&part));
             }
             after_batch(engine, &batch)?;

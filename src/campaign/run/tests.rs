@@ -8,11 +8,10 @@ use std::sync::Mutex;
 
 use super::*;
 use crate::campaign::options::Settings;
-use crate::engine::{CopyTally, FaultTallies, Sighting, Watch};
+use crate::engine::{CopyTally, FaultTallies, Observations, Sighting, Watch};
 use crate::error::Error;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::ValueId;
-use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Tally};
 
 /// Runs faults in place of the engine that it is given.
@@ -39,7 +38,7 @@ impl Engine for Meddled {
         values: &[ValueId],
         sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>> {
+    ) -> Result<Observations> {
         self.0.observe(copies, values, sink, watch)
     }
 }

@@ -81,7 +81,8 @@ impl Subject {
         values.dedup();
         let largest = match monitor.filter(|_| format.has_steps()) {
             Some(monitor) => {
-                let ranges = self.engine(monitor)?.observe(&[Corruption::None], &values, None, &StopOnly(monitor))?;
+                let ranges =
+                    self.engine(monitor)?.observe(&[Corruption::None], &values, None, &StopOnly(monitor))?.comparisons;
                 ranges.iter().map(|range| range.golden.max.max(-range.golden.min).max(0.0) as f32).collect()
             }
             None => vec![1.0; values.len()],
@@ -102,7 +103,7 @@ impl Subject {
         }
         let watch = StopOnly(monitor);
         let mut values: Vec<ValueId> = stores.iter().map(|(value, _)| *value).collect();
-        let ranges = engine.observe(&[Corruption::None], &values, None, &watch)?;
+        let ranges = engine.observe(&[Corruption::None], &values, None, &watch)?.comparisons;
         // Only the values whose range is too wide need to leave the device.
         let too_wide = stores.iter().zip(ranges).filter(|((_, codec), range)| {
             [range.golden.min, range.golden.max].into_iter().any(|end| codec.saturates(0, end as f32))

@@ -18,14 +18,13 @@ use std::time::Instant;
 use super::{Buffer, Device, Profile};
 use crate::dataset::Dataset;
 use crate::engine::{
-    CopyTally, Engine, FaultTallies, Sighting, Usage, Watch, forests_have_no_observers, golden_not_finite,
+    CopyTally, Engine, FaultTallies, Observations, Sighting, Usage, Watch, forests_have_no_observers, golden_not_finite,
 };
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
 use crate::model::network::ValueId;
 use crate::number::{Format, largest_magnitude};
-use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 use batch::{Batch, Bench, Slab};
 use copies::Copies;
@@ -235,7 +234,7 @@ impl Engine for ForestEngine {
         _values: &[ValueId],
         _sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         _watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>> {
+    ) -> Result<Observations> {
         Err(forests_have_no_observers())
     }
 

@@ -9,6 +9,7 @@ use super::patches::Patcher;
 use super::plan::COUNTER_ROW;
 use super::runner::Job;
 use super::workspace::Load;
+use crate::engine::CopyTally;
 use crate::engine::gpu::miscount;
 use crate::error::Result;
 use crate::fault::ber::Redraw;
@@ -69,6 +70,15 @@ impl<'a> Counting<'a> {
         };
         let by_input = vec![Tally::default(); answers.predictions.len()];
         Self { copies, answers, by_copy: vec![Tally::default(); count], correct: vec![0; count], by_input, stopped: 0 }
+    }
+
+    pub fn copy_tallies(self) -> Vec<CopyTally> {
+        let tally = |(&tally, &correct)| CopyTally { tally, correct, ..CopyTally::default() };
+        let mut tallies: Vec<CopyTally> = self.by_copy.iter().zip(&self.correct).map(tally).collect();
+        if let Copies::Masks(masks) = self.copies {
+            masks.flips.into_iter().for_each(|((copy, _), flips)| tallies[copy].flips += flips);
+        }
+        tallies
     }
 }
 

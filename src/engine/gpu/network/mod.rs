@@ -32,7 +32,7 @@ use self::plan::{Finish, Origin, Plan};
 use self::runner::Runner;
 use super::{Device, Profile};
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Usage, Watch};
+use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Usage, Watch};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
@@ -145,13 +145,7 @@ impl Engine for NetworkEngine {
         let mut job = Counting::new(Copies::Masks(masks(&self.graph, &self.profile, copies, &places)), &self.answers);
         self.runner.run(&plan, &mut job, watch)?;
         self.settled.wide += (copies.len() * self.answers.predictions.len()) as u64;
-
-        let tally = |(&tally, &correct)| CopyTally { tally, correct, ..CopyTally::default() };
-        let mut tallies: Vec<CopyTally> = job.by_copy.iter().zip(&job.correct).map(tally).collect();
-        if let Copies::Masks(masks) = job.copies {
-            masks.flips.into_iter().for_each(|((copy, _), flips)| tallies[copy].flips += flips);
-        }
-        Ok(tallies)
+        Ok(job.copy_tallies())
     }
 
     fn observe(
@@ -160,15 +154,16 @@ impl Engine for NetworkEngine {
         values: &[ValueId],
         sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>> {
+    ) -> Result<Observations> {
         let places = places_of(copies);
-        let finish = Finish::Observe { values, whole: sink.is_some() };
+        let (rule, rounds) = (self.answers.rule, self.answers.rounds);
+        let finish = Finish::Observe { rule, rounds, values, whole: sink.is_some() };
         let plan = Plan::new(&self.graph, &self.profile, Origin::Masks(&places), finish);
-        let masks = masks(&self.graph, &self.profile, copies, &places);
+        let counting = Counting::new(Copies::Masks(masks(&self.graph, &self.profile, copies, &places)), &self.answers);
         let comparisons = vec![Comparison::default(); values.len()];
-        let mut job = Observing { graph: &self.graph, masks, values, sink, comparisons };
+        let mut job = Observing { graph: &self.graph, counting, values, sink, comparisons };
         self.runner.run(&plan, &mut job, watch)?;
-        Ok(job.comparisons)
+        Ok(Observations { comparisons: job.comparisons, copies: job.counting.copy_tallies() })
     }
 
     fn usage(&self) -> Usage {

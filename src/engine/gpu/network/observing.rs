@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::counting::Masks;
+use super::counting::Counting;
 use super::golden::trial_of;
 use super::graph::Graph;
 use super::plan::MOMENTS_WORDS;
@@ -16,7 +16,7 @@ use crate::outcome::{Comparison, Moments};
 
 pub struct Observing<'a, 'sink> {
     pub graph: &'a Graph,
-    pub masks: Masks<'a>,
+    pub counting: Counting<'a>,
     pub values: &'a [ValueId],
     pub sink: Option<&'sink mut dyn FnMut(Sighting<'_>)>,
     /// One for each value.
@@ -25,18 +25,23 @@ pub struct Observing<'a, 'sink> {
 
 impl Job for Observing<'_, '_> {
     fn copies(&self) -> usize {
-        self.masks.corruptions.len()
+        self.counting.copies()
     }
 
     fn one_input_at_a_time(&self) -> bool {
-        self.masks.redraws_stored()
+        self.counting.one_input_at_a_time()
+    }
+
+    fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
+        self.counting.expected(inputs)
     }
 
     fn load(&mut self, copies: Range<usize>, inputs: &Range<usize>) -> Load {
-        self.masks.load(copies, inputs)
+        self.counting.load(copies, inputs)
     }
 
-    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()> {
+    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, mut results: Vec<Vec<u32>>) -> Result<()> {
+        self.counting.take(copies.clone(), inputs, results.drain(..2).collect())?;
         let per_value = if self.sink.is_some() { 3 } else { 1 };
         for ((&value, total), results) in self.values.iter().zip(&mut self.comparisons).zip(results.chunks(per_value)) {
             let elements = self.graph.elements(value);

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Watch, forests_have_no_observers, golden_not_finite};
+use crate::engine::{
+    CopyTally, Engine, FaultTallies, Observations, Sighting, Watch, forests_have_no_observers, golden_not_finite,
+};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
 use crate::model::network::ValueId;
-use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 pub use copy::FaultyCopy;
 
@@ -96,7 +97,7 @@ impl Engine for ForestEngine {
         _values: &[ValueId],
         _sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         _watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>> {
+    ) -> Result<Observations> {
         Err(forests_have_no_observers())
     }
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use self::forward::{Golden, Trace};
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Sighting, Watch, golden_not_finite};
+use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Fault, Place};
@@ -96,8 +96,12 @@ impl NetworkEngine {
     }
 
     fn verdicts(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<Vec<Verdict>> {
+        self.each_input(corruption, watch, 1, |input, outputs| self.verdict(input, outputs))
+    }
+
+    fn verdict(&self, input: usize, outputs: &[&[f32]]) -> Verdict {
         let (heads, within) = (&self.network.heads, self.rule.safe_within);
-        self.each_input(corruption, watch, 1, |input, outputs| match &self.predictions[input] {
+        match &self.predictions[input] {
             Prediction::Detections(golden) => {
                 let finite = heads.iter().all(|head| judge::all_finite(outputs[head.output]));
                 (judge::detections(golden, &boxes::detect(heads, outputs, golden.len() + 1), finite, &self.rule), false)
@@ -108,7 +112,7 @@ impl NetworkEngine {
                 (judge::scores(golden, &scores, within), label == Some(judge::argmax(&scores)))
             }
             Prediction::Outputs(golden) => (judge::values(golden, &outputs.concat(), within), false),
-        })
+        }
     }
 
     fn flips(&self, corruption: &Corruption) -> u64 {
@@ -158,8 +162,10 @@ impl Engine for NetworkEngine {
         values: &[ValueId],
         mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         watch: &dyn Watch,
-    ) -> Result<Vec<Comparison>> {
+    ) -> Result<Observations> {
         let mut totals = vec![Comparison::default(); values.len()];
+        let mut tallies =
+            Vec::from_iter(copies.iter().map(|it| CopyTally { flips: self.flips(it), ..CopyTally::default() }));
         let jobs =
             copies.iter().enumerate().flat_map(|(copy, it)| self.batches(it).into_iter().map(move |of| (copy, of)));
         let mut jobs = jobs.peekable();
@@ -182,10 +188,15 @@ impl Engine for NetworkEngine {
                         sink(Sighting { value, copy: *copy, input, golden, faulty });
                     }
                 }
+                for (position, input) in inputs.clone().enumerate() {
+                    let outputs = self.network.outputs.iter().map(|&output| faulty.of(output, position));
+                    let (tally, correct) = self.verdict(input, &Vec::from_iter(outputs));
+                    tallies[*copy] += CopyTally { tally, correct: correct.into(), ..CopyTally::default() };
+                }
                 watch.advance(inputs.len() as u64)?;
             }
         }
-        Ok(totals)
+        Ok(Observations { comparisons: totals, copies: tallies })
     }
 }
 

@@ -65,8 +65,11 @@ fn observers_see_each_value_once_for_every_copy_and_input() {
     let copies = [Corruption::None, Corruption::Fault(Place::Value(ValueId(0)), flip(1, 31))];
     let mut seen = Vec::new();
     let mut sink = |sighting: Sighting<'_>| seen.push((sighting.copy, sighting.input, sighting.faulty.to_vec()));
-    let totals =
-        small(&[[1.0, 0.0], [0.0, 1.0]]).unwrap().observe(&copies, &[ValueId(1)], Some(&mut sink), &()).unwrap();
+    let totals = small(&[[1.0, 0.0], [0.0, 1.0]])
+        .unwrap()
+        .observe(&copies, &[ValueId(1)], Some(&mut sink), &())
+        .unwrap()
+        .comparisons;
     let products = [(0, 0, [1.5, 0.0]), (0, 1, [2.0, 0.5]), (1, 0, [1.5, 0.0]), (1, 1, [-2.0, -0.5])];
     assert_eq!(seen, products.map(|(copy, input, values)| (copy, input, values.to_vec())));
     assert_eq!((totals[0].equal, totals[0].error.sum_abs, totals[0].faulty.min), (6, 5.0, -2.0));

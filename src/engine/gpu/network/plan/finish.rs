@@ -28,8 +28,8 @@ pub enum Finish<'a> {
     Count { rule: Rule, rounds: usize },
     /// The result is `rounds` detections for each trial.
     Detect { rounds: usize },
-    /// The results are each value's records, followed if `whole` by the value itself, faulty and then golden.
-    Observe { values: &'a [ValueId], whole: bool },
+    /// The results are those of `Count`, then each value's records, followed if `whole` by its faulty and golden self.
+    Observe { rule: Rule, rounds: usize, values: &'a [ValueId], whole: bool },
 }
 
 impl Planner<'_> {
@@ -46,7 +46,10 @@ impl Planner<'_> {
                 self.count()
             }
             Finish::Detect { rounds } => vec![self.detect(self.golden(self.graph.output), rounds)],
-            Finish::Observe { values, whole } => values.iter().flat_map(|&value| self.observe(value, whole)).collect(),
+            Finish::Observe { rule, rounds, values, whole } => {
+                let counters = self.finish(Finish::Count { rule, rounds });
+                counters.into_iter().chain(values.iter().flat_map(|&value| self.observe(value, whole))).collect()
+            }
         }
     }
 

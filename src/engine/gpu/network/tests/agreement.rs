@@ -182,7 +182,9 @@ fn observers_and_sightings_match_the_reference() {
         let mut sink = |sighting: crate::engine::Sighting<'_>| {
             seen.insert((sighting.value, sighting.copy, sighting.input), [sighting.golden, sighting.faulty].concat());
         };
-        (engine.observe(&copies, &values, Some(&mut sink), &()).unwrap(), seen)
+        let observed = engine.observe(&copies, &values, Some(&mut sink), &()).unwrap();
+        assert_eq!(observed.copies, engine.run_copies(&copies, &()).unwrap());
+        (observed.comparisons, seen)
     };
     let (expected, expected_sightings) = observe(&mut case.reference());
     for profile in [Profile::HARDWARE, case.cramped(Profile::SOFTWARE)] {
