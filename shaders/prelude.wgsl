@@ -1,6 +1,4 @@
-// Comes before every kernel, after the constants that the host declares (WORKGROUP and GRID_WIDTH among them).
-//
-// An array that is marked `// or a texture` is read only through `NAME_at(index)`, which the host supplies too.
+// What all kernels share. WORKGROUP and GRID_WIDTH are among the constants that the host declares.
 //
 // WGSL promises nothing about NaN and infinity, and compilers do fold `x != x` away, so we test the bits.
 
@@ -31,4 +29,3 @@ fn is_finite(x: vec4f) -> vec4<bool> {
 fn same(a: vec4f, b: vec4f) -> vec4<bool> {
     return (bitcast<vec4u>(a) == bitcast<vec4u>(b)) | ((magnitude(a) | magnitude(b)) == vec4(0u));
 }
-

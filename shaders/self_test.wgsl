@@ -3,6 +3,8 @@
 //
 // Reads `operands`: zero, infinity, NaN, a huge number; two vectors; the first four again. Writes the words that self_test.rs lists.
 
+#include prelude.wgsl
+
 struct Params {
     iterations: u32,
 }

@@ -1,11 +1,14 @@
 // The forest's tables (tables.rs), and how a job corrupts what is read from them.
 
+#include forest/trial.wgsl
+#include forest/per_read.wgsl
+
 // Each tree's header, each sum's trees, and then the nodes.
-@group(0) @binding(3) var<storage, read> nodes: array<vec4u>; // or a texture
+#include arrays/vectors.wgsl binding=3 read=nodes_at
 // Leaf values, sets of categories and masks of feature values.
-@group(0) @binding(4) var<storage, read> words: array<u32>; // or a texture
+#include arrays/words.wgsl binding=4 read=words_at type=u32
 // Each input's golden record, and then the golden ends, tree after tree.
-@group(0) @binding(5) var<storage, read> golden: array<u32>; // or a texture
+#include arrays/words.wgsl binding=5 read=golden_at type=u32
 
 // What a walk ends at, where that is not a leaf's first element.
 const NO_SUCH_NODE = 0xfffffffeu;

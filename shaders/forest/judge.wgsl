@@ -1,7 +1,9 @@
 // Decides one trial's outcome from its sums, and counts it: the twin of `linked` in src/outcome/judge.rs.
 
-@group(0) @binding(3) var<storage, read> golden: array<u32>; // or a texture
-@group(0) @binding(4) var<storage, read> sums: array<f32>; // or a texture
+#include forest/trial.wgsl
+
+#include arrays/words.wgsl binding=3 read=golden_at type=u32
+#include arrays/words.wgsl binding=4 read=sums_at type=f32
 @group(0) @binding(5) var<storage, read_write> counters: array<atomic<u32>>;
 
 const IDENTITY = 0u;

@@ -2,7 +2,9 @@
 // give equal bits. An invocation takes SUMS_AT_ONCE sums that have the same trees. A dispatch takes at most
 // TREES_AT_ONCE trees, which keeps its loops within what adapters allow.
 
-@group(0) @binding(6) var<storage, read> ends: array<u32>; // or a texture
+#include forest/job.wgsl
+
+#include arrays/words.wgsl binding=6 read=ends_at type=u32
 // Sum after sum, trial after trial.
 @group(0) @binding(7) var<storage, read_write> sums: array<f32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
@@ -37,7 +39,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
 
     var totals: array<f32, SUMS_AT_ONCE>;
-    for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
+    #unroll i SUMS_AT_ONCE
         let which = min(first + i, SUMS - 1u);
         totals[i] = bitcast<f32>(nodes_at(TREES + which).z);
         if TREES > TREES_AT_ONCE {
@@ -47,7 +49,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             let was = bitcast<f32>(golden_at(trial.input * GOLDEN_WORDS + GOLDEN_SUMS + which));
             totals[i] = select(totals[i], was, unchanged);
         }
-    }
+    #end
 
     let stop = select(trees.x + min(trees.y, params.trees_done + TREES_AT_ONCE), 0u, unchanged);
     var slot = trees.x + params.trees_done;
@@ -59,9 +61,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             } else {
                 end = ends_at(slot * params.trial_count + trial.number);
             }
-            for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
+            #unroll i SUMS_AT_ONCE
                 totals[i] += addend(trial, job, slot, end, first + i);
-            }
+            #end
             continuing {
                 slot++;
                 break if slot >= stop;
@@ -72,9 +74,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     if READ_LEAF != 0u {
         count(trial, FLIPS, flips_met);
     }
-    for (var i = 0u; i < SUMS_AT_ONCE; i++) { // unrolled
+    #unroll i SUMS_AT_ONCE
         if trial.live & (first + i < SUMS) {
             sums[(first + i) * params.trial_count + trial.number] = totals[i];
         }
-    }
+    #end
 }

@@ -3,6 +3,8 @@
 // A job is a faulty copy or, when LISTED, a single fault. Copies meet every input of the slab, and a workgroup
 // shares one. Faults meet only the inputs that `trials` lists for them. copies.rs and faults.rs write their records.
 
+#include prelude.wgsl
+
 struct Params {
     // Invocations that serve one trial: one for each tree walked, one for each few sums, or just one.
     parts: u32,
@@ -19,7 +21,7 @@ struct Params {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> jobs: array<vec4u>; // or a texture
+#include arrays/vectors.wgsl binding=1 read=jobs_at
 // (job, input)
 @group(0) @binding(2) var<storage, read> trials: array<vec2u>;
 

@@ -6,8 +6,11 @@
 //
 // With FOLLOWS_GOLDEN, all flips are drawn per read, and a walk that will meet none takes its end from golden.
 
+#include forest/job.wgsl
+#include forest/split.wgsl
+
 // The slab's stored feature values, input after input.
-@group(0) @binding(6) var<storage, read> values: array<u32>; // or a texture
+#include arrays/words.wgsl binding=6 read=values_at type=u32
 // Part after part, trial after trial.
 @group(0) @binding(7) var<storage, read_write> ends: array<u32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;

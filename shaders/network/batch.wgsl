@@ -6,6 +6,9 @@
 //
 // Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
 
+#include prelude.wgsl
+#include network/quad.wgsl
+
 struct Batch {
     copies: u32,
     // For each copy.

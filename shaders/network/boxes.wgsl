@@ -2,7 +2,8 @@
 //
 // Suppression goes in rounds. Each picks the most confident candidate left in each trial and removes those that it
 // suppresses. One round more than golden has detections settles a trial, however many boxes a fault lights up.
-// Needs functions.wgsl.
+
+#include network/functions.wgsl
 
 const HAS_OBJECTNESS = 1u;
 const LOGITS = 2u;
@@ -77,4 +78,3 @@ fn decode_box(first: u32, anchor: Anchor, p: Params) -> vec4f {
     let centre = fma(vec2(unit(first, anchor, 0u, p), unit(first, anchor, 1u, p)), anchor.step, anchor.origin);
     return vec4(centre, vec2(extent(first, anchor, 2u, p), extent(first, anchor, 3u, p)) * anchor.size);
 }
-

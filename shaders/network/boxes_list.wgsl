@@ -1,4 +1,6 @@
-// Writes out the detection that each round of each trial picked. Needs boxes.wgsl.
+// Writes out the detection that each round of each trial picked.
+
+#include network/boxes.wgsl
 
 @group(0) @binding(4) var<storage, read> picks: array<vec2u>;
 @group(0) @binding(5) var<storage, read_write> found: array<Detection>;

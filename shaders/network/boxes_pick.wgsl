@@ -1,4 +1,6 @@
-// The second half of a round: among the boxes that bid the winning confidence, the first one wins. Needs boxes.wgsl.
+// The second half of a round: among the boxes that bid the winning confidence, the first one wins.
+
+#include network/boxes.wgsl
 
 @group(0) @binding(4) var<storage, read> candidates: array<u32>;
 @group(0) @binding(5) var<storage, read_write> picks: array<Pick>;

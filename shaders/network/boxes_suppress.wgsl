@@ -1,5 +1,7 @@
 // The first half of a round, for one box of one trial: in round 0 (FIRST) it finds the box's candidates, and later drops
-// the one that the last pick suppresses. Then it bids its best confidence left. Needs boxes.wgsl.
+// the one that the last pick suppresses. Then it bids its best confidence left.
+
+#include network/boxes.wgsl
 
 @group(0) @binding(4) var<storage, read_write> candidates: array<u32>;
 @group(0) @binding(5) var<storage, read_write> picks: array<Pick>;

@@ -1,5 +1,7 @@
 // A narrow tensor's difference from golden, for an update. Marks each trial with any difference as LIVE.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     faulty: Source,
@@ -7,8 +9,8 @@ struct Params {
     elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> faulty: array<Quad>; // or a texture
-@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=faulty_at
+#include arrays/quads.wgsl binding=3 read=golden_at
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
 

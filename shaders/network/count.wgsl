@@ -4,6 +4,8 @@
 // A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and one spare. A copy's row
 // is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN copies.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
 }

@@ -1,6 +1,8 @@
 // Sets the words of a buffer that has `per_quad` of them for each quad of the batch and `per_input_quad` for each quad
 // of inputs. It may run up to three words over, which buffers have room for.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     per_quad: u32,

@@ -3,6 +3,8 @@
 //
 // For INT8, `steps` has a row for each step: the step, then the least magnitudes that round to 1, 2 ... 128 units.
 
+#include network/batch.wgsl
+
 const F32 = 0u;
 const F16 = 1u;
 const BF16 = 2u;
@@ -104,4 +106,3 @@ fn decode(word: u32, element: u32, codec: Codec) -> u32 {
 fn through_storage(bits: u32, mask: vec3u, element: u32, codec: Codec) -> u32 {
     return decode(((encode(bits, element, codec) & mask.x) | mask.y) ^ mask.z, element, codec);
 }
-

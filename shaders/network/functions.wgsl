@@ -1,6 +1,8 @@
 // The functions of one and of two elements, chosen by UNARY and BINARY. The numbers are those of plan/pointwise.rs.
 // Whatever lies outside the range in which WGSL promises a result is decided by comparisons.
 
+#include network/batch.wgsl
+
 fn from_bits(bits: u32, batch: Batch) -> vec4f {
     return bitcast<vec4f>(vec4(bits | batch.zero));
 }
@@ -54,4 +56,3 @@ fn binary(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
         default: { return a; }
     }
 }
-

@@ -2,6 +2,8 @@
 //
 // A hit is (output channel, input channel, tap, the bits of the weight's change). A bias has no input channel.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     window: Window,
@@ -9,8 +11,8 @@ struct Params {
     output_elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
-@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=input_at
+#include arrays/quads.wgsl binding=3 read=golden_at
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)

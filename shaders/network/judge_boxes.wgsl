@@ -1,5 +1,7 @@
 // A detector's verdicts. One invocation holds one golden detection, or the lack of one, against its trial's.
-// `expected` has `rounds` detections for each input, and `found` for each trial. Needs boxes.wgsl.
+// `expected` has `rounds` detections for each input, and `found` for each trial.
+
+#include network/boxes.wgsl
 
 @group(0) @binding(4) var<storage, read> found: array<Detection>;
 @group(0) @binding(5) var<storage, read> expected: array<Detection>;

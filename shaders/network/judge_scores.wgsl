@@ -1,6 +1,8 @@
 // A classifier's verdicts. One invocation reads scores `first..end` of a quad. If there are more than one invocation may
 // loop over, it takes up `carried` (RESUME) or leaves it to the next dispatch (not LAST).
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     scores: Source,
@@ -25,8 +27,8 @@ struct Progress {
     flags: vec4u,
 }
 
-@group(0) @binding(2) var<storage, read> scores: array<Quad>; // or a texture
-@group(0) @binding(3) var<storage, read> golden: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=scores_at
+#include arrays/quads.wgsl binding=3 read=golden_at
 @group(0) @binding(4) var<storage, read> expected: array<Expected>;
 @group(0) @binding(5) var<storage, read_write> carried: array<Progress>;
 @group(0) @binding(6) var<storage, read_write> verdicts: array<u32>;

@@ -2,6 +2,8 @@
 //
 // For a detector (FINITE_ONLY) it only looks for outputs that are not finite, and judge_boxes.wgsl does the rest.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     outputs: Source,

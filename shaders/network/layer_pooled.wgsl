@@ -3,19 +3,19 @@
 
 fn block_outputs(p: Params, work: Work, first_weight: u32, live: bool) -> Sums {
     var largest: Sums;
-    for (var c = 0u; c < CHANNELS; c++) { // unrolled
+    #unroll c CHANNELS
         largest[c] = minus_infinity(p.batch);
-    }
+    #end
     let origin = corner(p.pool, work.pixel);
     var tap = vec2(0u);
     loop {
         let pixel = origin + tap * p.pool.dilation;
         let inside = all(pixel < p.pool.input);
         let sums = sum_block(p, work, pixel.x * p.pool.input.y + pixel.y, first_weight, live && inside);
-        for (var c = 0u; c < CHANNELS; c++) { // unrolled
+        #unroll c CHANNELS
             let x = clip(sums[c], p.pool_low, p.pool_high);
             largest[c] = select(largest[c], x, vec4(inside) & (rank(x) > rank(largest[c])));
-        }
+        #end
         continuing {
             tap = next_tap(p.pool, tap);
             break if tap.x == p.pool.size.x;

@@ -8,7 +8,10 @@
 // With START == FROM_GOLDEN this is an *update*: `input` is the change in one narrow channel, the rows are that
 // channel's, and the sums start from the golden output.
 //
-// Writes `output`, wide, for quads with a live trial. Needs one of the team_*.wgsl files and one of the layer_*.wgsl.
+// Writes `output`, wide, for quads with a live trial.
+
+#include network/batch.wgsl
+#include network/team.wgsl
 
 const FROM_ZERO = 0u;
 const FROM_GOLDEN = 1u;
@@ -40,9 +43,9 @@ struct Params {
     output_elements: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
-@group(0) @binding(3) var<storage, read> weights: array<Quad>; // or a texture
-@group(0) @binding(4) var<storage, read> golden: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=input_at
+#include arrays/quads.wgsl binding=3 read=weights_at
+#include arrays/quads.wgsl binding=4 read=golden_at
 @group(0) @binding(5) var<storage, read> verdicts: array<u32>;
 @group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 
@@ -69,14 +72,14 @@ fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: 
 
     var sums = Sums();
     if START != FROM_ZERO && live {
-        for (var c = 0u; c < CHANNELS; c++) { // unrolled
+        #unroll c CHANNELS
             let element = (work.first_channel + min(c, work.channels - 1u)) * area + summed_pixel;
             if START == FROM_GOLDEN {
                 sums[c] = golden_at(at.y * p.elements + element);
             } else {
                 sums[c] = unpack(output[at.x * p.elements + element]);
             }
-        }
+        #end
     }
 
     let first_tap = divide(p.first_row, window.size.x * window.size.y);
@@ -85,7 +88,7 @@ fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: 
     var row = p.first_row;
     loop {
         var x: array<vec4f, STEP>;
-        for (var r = 0u; r < STEP; r++) { // unrolled
+        #unroll r STEP
             let pixel = origin + tap * window.dilation;
             x[r] = vec4(f32(row + r == p.bias_row));
             if live && row + r < p.products && all(pixel < window.input) {
@@ -96,14 +99,14 @@ fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: 
             let next_plane = next_line && tap.x + 1u == window.size.x;
             tap = vec2(select(tap.x + u32(next_line), 0u, next_plane), select(tap.y + 1u, 0u, next_line));
             first_input += select(0u, plane, next_plane);
-        }
+        #end
         var rows = fetch_rows(first_weight + row * ROW_SIZE, work.member);
         // One channel at a time: a CPU has registers for little more than one sum and its inputs.
-        for (var c = 0u; c < CHANNELS; c++) { // unrolled
-            for (var r = 0u; r < STEP; r++) { // unrolled
+        #unroll c CHANNELS
+            #unroll r STEP
                 sums[c] = fma(x[r], vec4(weight(&rows, r * CHANNELS + c)), sums[c]);
-            }
-        }
+            #end
+        #end
         continuing {
             row += STEP;
             break if row >= p.end_row;
@@ -111,6 +114,14 @@ fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: 
     }
     return sums;
 }
+
+#if POOLED
+#include network/layer_pooled.wgsl
+#else
+fn block_outputs(p: Params, work: Work, first_weight: u32, live: bool) -> Sums {
+    return sum_block(p, work, work.pixel, first_weight, live);
+}
+#end
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -140,11 +151,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     loop {
         let live = wanted == current;
         let outputs = block_outputs(p, work, current, live);
-        for (var c = 0u; c < CHANNELS; c++) { // unrolled
+        #unroll c CHANNELS
             if live && c < channels {
                 output[first_output + c * area] = pack(outputs[c]);
             }
-        }
+        #end
         wanted = select(wanted, NONE, live);
         current = least_in_team(wanted);
         continuing {
@@ -152,4 +163,3 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
     }
 }
-

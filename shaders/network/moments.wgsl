@@ -4,6 +4,8 @@
 // Faults make values whose squares overflow, so the sums are kept in units of the power of two at the largest magnitude
 // so far. The difference is taken of halves for the same reason.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     faulty: Source,

@@ -1,6 +1,8 @@
-// Applies the host's masks to the copies of an array, in place. Needs formats.wgsl.
+// Applies the host's masks to the copies of an array, in place.
 //
 // A patch is (word, and, or, xor), and no two have the same word. `batch.copies` is the number of patches.
+
+#include network/formats.wgsl
 
 struct Params {
     batch: Batch,

@@ -1,5 +1,7 @@
 // Copies a tensor into its place in a wide one: runs of `run` elements, `stride` apart, from `offset` on.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     input: Source,

@@ -2,7 +2,9 @@
 // then a function of two elements if BINARY (with `b` first if SWAPPED), then a function of one if UNARY.
 //
 // An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
-// `norms` holds (mean, scale / deviation, shift) for each channel. Needs functions.wgsl.
+// `norms` holds (mean, scale / deviation, shift) for each channel.
+
+#include network/functions.wgsl
 
 struct Params {
     batch: Batch,
@@ -18,11 +20,11 @@ struct Params {
     unary_second: f32,
 }
 
-@group(0) @binding(2) var<storage, read> a: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=a_at
 @group(0) @binding(3) var<storage, read> a_table: array<u32>;
-@group(0) @binding(4) var<storage, read> b: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=4 read=b_at
 @group(0) @binding(5) var<storage, read> b_table: array<u32>;
-@group(0) @binding(6) var<storage, read> norms: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=6 read=norms_at
 @group(0) @binding(7) var<storage, read_write> output: array<Quad>;
 
 @compute @workgroup_size(WORKGROUP)

@@ -1,5 +1,7 @@
 // Gives each copy its own `count` vec4s of a stored array, for patch.wgsl to corrupt.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     count: u32,

@@ -1,7 +1,9 @@
-// Rounds a tensor to its storage format, wide or narrow. Needs formats.wgsl.
+// Rounds a tensor to its storage format, wide or narrow.
 //
 // If STRIKE, it also injects an activation fault. The hit is then (channel, element, the bits to clear, the bits to
 // invert after that).
+
+#include network/formats.wgsl
 
 struct Params {
     batch: Batch,

@@ -1,5 +1,7 @@
 // Makes a narrow tensor wide: its own channel, and golden everywhere else.
 
+#include network/batch.wgsl
+
 struct Params {
     batch: Batch,
     narrow_count: u32,

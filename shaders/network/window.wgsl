@@ -3,6 +3,8 @@
 // A dispatch covers taps `first_tap..end_tap`, and carries on from `output` if RESUME. For WEIGHTED, `weights` holds each
 // plane's taps and then its bias.
 
+#include network/batch.wgsl
+
 const MAX = 0u;
 const SUM = 1u;
 const MEAN = 2u;
@@ -21,8 +23,8 @@ struct Params {
     end_tap: u32,
 }
 
-@group(0) @binding(2) var<storage, read> input: array<Quad>; // or a texture
-@group(0) @binding(3) var<storage, read> weights: array<Quad>; // or a texture
+#include arrays/quads.wgsl binding=2 read=input_at
+#include arrays/quads.wgsl binding=3 read=weights_at
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 
 // How many of a window's taps, starting at `origin`, come before `edge`.

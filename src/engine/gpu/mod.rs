@@ -5,9 +5,13 @@ mod device;
 mod forest;
 mod kernel;
 mod network;
+mod params;
 mod probe;
 mod profile;
 mod self_test;
+mod shader;
+#[cfg(test)]
+mod tests;
 
 pub use adapter::{Adapter, AdapterInfo, adapters};
 pub use device::{Buffer, Device};

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::params::{Params, params};
 use super::{Buffer, Device, Dispatch, Kernel};
 use crate::error::Result;
+
+params! { struct PeakParams { turns: u32, factor: f32 } }
 
 /// One dispatch with its buffers, which can be run again and again.
 pub struct Probe {
@@ -23,8 +26,8 @@ impl Probe {
         const PRODUCTS_PER_TURN: u64 = 192;
         let invocations = if device.info().software { 1 << 13 } else { 1 << 18 };
         let dispatch = Dispatch {
-            kernel: Arc::new(Kernel::new("peak", &[include_str!("../../../shaders/peak.wgsl")], 128)),
-            params: vec![TURNS, 0.5_f32.to_bits()],
+            kernel: Arc::new(Kernel::new("peak", "peak.wgsl", 128)),
+            params: Params::of(PeakParams { turns: TURNS, factor: 0.5 }),
             reads: Vec::new(),
             writes: vec![device.buffer(4)?],
             invocations,

@@ -4,24 +4,33 @@ use std::sync::Arc;
 
 use super::device::Device;
 use super::kernel::{Dispatch, Kernel};
+use super::params::{Params, params};
 use super::{LOOP_BUDGET, TEAM};
 use crate::error::{Error, Result};
 
+const SHUFFLERS: usize = 128;
 const SPECIAL: [f32; 4] = [0.0, f32::INFINITY, f32::NAN, 1e30];
 const A: [f32; 4] = [3.0, -1.5, 4097.0, 0.001_953_125];
 const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
 
+params! { struct SelfTestParams { iterations: u32 } }
+
+/// The dispatch of `self_test.wgsl`.
+pub fn arithmetic<B>(operands: B, results: B) -> Dispatch<B> {
+    let kernel = Arc::new(Kernel::new("self test", "self_test.wgsl", 1));
+    let params = Params::of(SelfTestParams { iterations: LOOP_BUDGET as u32 });
+    Dispatch { kernel, params, reads: vec![operands], writes: vec![results], invocations: 1 }
+}
+
+/// The dispatch of `self_test_team.wgsl`.
+pub fn shuffle<B>(results: B) -> Dispatch<B> {
+    let kernel = Arc::new(Kernel::new("team test", "self_test_team.wgsl", SHUFFLERS as u32).with("TEAM", TEAM as u32));
+    Dispatch { kernel, params: Params::default(), reads: vec![], writes: vec![results], invocations: SHUFFLERS }
+}
+
 pub fn run(device: &Device) -> Result<()> {
-    let operands = device.upload(&[SPECIAL, A, B, SPECIAL])?;
-    let results = device.buffer(20)?;
-    let dispatch = Dispatch {
-        kernel: Arc::new(Kernel::new("self test", &[include_str!("../../../shaders/self_test.wgsl")], 1)),
-        params: vec![LOOP_BUDGET as u32],
-        reads: vec![&operands],
-        writes: vec![&results],
-        invocations: 1,
-    };
-    match flaw(&device.run(&[dispatch], &[(&results, 20)])?[0]) {
+    let (operands, results) = (device.upload(&[SPECIAL, A, B, SPECIAL])?, device.buffer(20)?);
+    match flaw(&device.run(&[arithmetic(&operands, &results)], &[(&results, 20)])?[0]) {
         None => Ok(()),
         Some(flaw) => Err(Error::Device(format!(
             "{} would give wrong counts: {flaw}. Update its driver, or choose another with --device",
@@ -32,16 +41,12 @@ pub fn run(device: &Device) -> Result<()> {
 
 /// Whether a team of invocations can pass values among themselves, which is faster where it works but never needed.
 pub fn teams_can_share(device: &Device) -> Result<bool> {
-    const INVOCATIONS: usize = 128;
     if device.info().lanes != Some(TEAM as u32) {
         return Ok(false);
     }
-    let source = include_str!("../../../shaders/self_test_team.wgsl");
-    let kernel = Arc::new(Kernel::new("team test", &[source], INVOCATIONS as u32).with("TEAM", TEAM as u32));
-    let results = device.buffer(INVOCATIONS)?;
-    let dispatch = Dispatch { kernel, params: vec![], reads: vec![], writes: vec![&results], invocations: INVOCATIONS };
-    let mirrored = (0..INVOCATIONS).map(|position| (position ^ (TEAM - 1)) as u32);
-    Ok(mirrored.eq(device.run(&[dispatch], &[(&results, INVOCATIONS)])?.concat()))
+    let results = device.buffer(SHUFFLERS)?;
+    let mirrored = (0..SHUFFLERS).map(|position| (position ^ (TEAM - 1)) as u32);
+    Ok(mirrored.eq(device.run(&[shuffle(&results)], &[(&results, SHUFFLERS)])?.concat()))
 }
 
 /// The words that a sound adapter writes, each four with what it means when they differ.

@@ -133,7 +133,7 @@ impl Device {
         let pipelines = dispatches.iter().map(|dispatch| self.pipeline(dispatch)).collect::<Result<Vec<_>>>()?;
         let mut words = vec![0; dispatches.len() * PARAMS_WORDS];
         for (room, dispatch) in words.chunks_mut(PARAMS_WORDS).zip(dispatches) {
-            room[..dispatch.params.len()].copy_from_slice(&dispatch.params);
+            room[..dispatch.params.words.len()].copy_from_slice(&dispatch.params.words);
         }
         let mut textures = lock(&self.textures);
         let pending = self.guarded(|| {

@@ -3,6 +3,7 @@
 use super::Buffer;
 use super::textures::Textures;
 use crate::engine::gpu::kernel::{Dispatch, Kernel};
+use crate::engine::gpu::shader::Shader;
 
 #[derive(Clone)]
 pub struct Pipeline {
@@ -15,7 +16,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// For dispatches that read and write so many buffers.
     pub fn compile(device: &wgpu::Device, kernel: &Kernel, reads: usize, writes: usize) -> Self {
-        let (label, textures) = (Some(kernel.name), kernel.texture_bindings());
+        let (label, Shader { text, textures, .. }) = (Some(kernel.name), kernel.shader());
         let entry = |binding: usize| {
             let buffer = |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
             let ty = match binding {
@@ -33,7 +34,7 @@ impl Pipeline {
         let entries: Vec<_> = (0..=reads + writes).map(entry).collect();
         let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(kernel.source().into()) };
+        let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         // SAFETY: bounds are still checked. What is left out is a counter in every loop that guards against loops
         // without end and stops their unrolling; each loop in our shaders counts up to a bound.

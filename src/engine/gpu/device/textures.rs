@@ -1,4 +1,5 @@
-//! Copies of buffers in textures, for kernels that [read from textures](crate::engine::gpu::Kernel::textures).
+//! Copies of buffers in textures, for kernels with `TEXTURES`. Mesa 22 reads a buffer word by word in a loop over its
+//! lanes, but a texture four words at a time, with vector instructions.
 //!
 //! Buffers stay the only home of any data: each submission makes the copies that it needs afresh.
 
@@ -98,17 +99,13 @@ mod tests {
     use super::*;
     use crate::engine::gpu::{Dispatch, Kernel, test_device};
 
-    const COPY: &str = "
-@group(0) @binding(1) var<storage, read> input: array<vec4u>; // or a texture
-@group(0) @binding(2) var<storage, read_write> output: array<vec4u>;
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    output[id.x] = input_at(id.x);
-}";
+    fn kernel(textures: bool) -> Arc<Kernel> {
+        Arc::new(Kernel::new("copy", "tests/copy.wgsl", 1).with("TEXTURES", textures.into()))
+    }
 
     fn copy<'a>(from: &'a Buffer, to: &'a Buffer) -> Dispatch<&'a Buffer> {
-        let kernel = Arc::new(Kernel { textures: true, ..Kernel::new("copy", &[COPY], 1) });
-        Dispatch { kernel, params: vec![], reads: vec![from], writes: vec![to], invocations: from.words() / 4 }
+        let (kernel, params) = (kernel(true), Default::default());
+        Dispatch { kernel, params, reads: vec![from], writes: vec![to], invocations: from.words() / 4 }
     }
 
     #[test]
@@ -118,7 +115,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
             let [first, second, third] = [1, 2, 3].map(|tag| (0..words as u32).map(|at| tag << 28 | at).collect());
             let [a, b] = [&first, &second].map(|words: &Vec<u32>| device.upload(words).unwrap());
             let [before, after] = [(); 2].map(|()| device.buffer(words).unwrap());
-            let overwrite = Dispatch { kernel: Arc::new(Kernel::new("copy", &[COPY], 1)), ..copy(&b, &a) };
+            let overwrite = Dispatch { kernel: kernel(false), ..copy(&b, &a) };
             let got =
                 device.run(&[copy(&a, &before), overwrite, copy(&a, &after)], &[(&before, words), (&after, words)]);
             assert_eq!(got.unwrap(), [first, second], "after a kernel's write");

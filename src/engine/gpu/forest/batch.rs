@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::kernels::{Kernels, TREES_AT_ONCE, Variant, WORKGROUP};
 use super::tables::Tables;
+use crate::engine::gpu::params::{Params, params};
 use crate::engine::gpu::{Buffer, Device, Dispatch, miscount};
 use crate::engine::{CopyTally, Strays};
 use crate::error::Result;
@@ -12,6 +13,12 @@ use crate::outcome::Tally;
 
 /// The counters of one job, as `shaders/forest/trial.wgsl` numbers them.
 const COUNTERS: usize = 9;
+
+params! {
+    struct TrialParams {
+        parts: u32, job_count: u32, trial_count: u32, inputs: u32, first_input: u32, after_jobs: u32, trees_done: u32,
+    }
+}
 
 /// Consecutive inputs on the device, few enough for one binding and one submission.
 pub struct Slab {
@@ -85,7 +92,7 @@ impl Batch<'_> {
     }
 
     /// The walk, the sums, and last the judge.
-    fn dispatches<'a>(
+    pub fn dispatches<'a>(
         &'a self,
         forest: &Forest,
         bench: &'a Bench,
@@ -98,11 +105,18 @@ impl Batch<'_> {
             false => self.job_count * inputs.len().next_multiple_of(WORKGROUP),
         };
         let dispatch = |kernel, parts: usize, trees_done: usize, reads: &[&'a Buffer], writes: &[&'a Buffer]| {
-            let after = self.after_jobs();
-            let params = [parts, self.job_count, self.trial_count(), inputs.len(), inputs.start, after, trees_done];
+            let params = Params::of(TrialParams {
+                parts: parts as u32,
+                job_count: self.job_count as u32,
+                trial_count: self.trial_count() as u32,
+                inputs: inputs.len() as u32,
+                first_input: inputs.start as u32,
+                after_jobs: self.after_jobs() as u32,
+                trees_done: trees_done as u32,
+            });
             Dispatch {
                 kernel,
-                params: params.map(|word| word as u32).to_vec(),
+                params,
                 reads: [&[self.jobs, trials], reads].concat(),
                 writes: [writes, &[counters]].concat(),
                 invocations: lanes * parts,

@@ -15,14 +15,6 @@ const MOST_SUMS_AT_ONCE: usize = 12;
 /// A tree costs one iteration and one for each sum, or about four in all where its leaves flip at every read.
 pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
 
-const TRIAL: &str = include_str!("../../../../shaders/forest/trial.wgsl");
-const PER_READ: &str = include_str!("../../../../shaders/forest/per_read.wgsl");
-const JOB: &str = include_str!("../../../../shaders/forest/job.wgsl");
-const SPLIT: &str = include_str!("../../../../shaders/forest/split.wgsl");
-const WALK: &str = include_str!("../../../../shaders/forest/walk.wgsl");
-const SUM: &str = include_str!("../../../../shaders/forest/sum.wgsl");
-const JUDGE: &str = include_str!("../../../../shaders/forest/judge.wgsl");
-
 /// What the jobs of a batch have in common. Kernels leave out the code for anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Variant {
@@ -49,15 +41,16 @@ pub struct Kernels {
 
 impl Kernels {
     pub fn new(forest: &Forest, rule: Rule, textures: bool) -> Self {
-        let kernel = |name, pieces: &[&'static str]| {
-            (Kernel { textures, ..Kernel::new(name, pieces, WORKGROUP as u32) })
+        let kernel = |name, file| {
+            Kernel::new(name, file, WORKGROUP as u32)
+                .with("TEXTURES", textures.into())
                 .with("SUMS", forest.sums() as u32)
                 .with("OUTPUTS", forest.outputs() as u32)
                 .with("LEAF_WIDTH", forest.leaf_width as u32)
                 .with("MAJORITY", (forest.vote == Some(Vote::Majority)).into())
         };
         let mut nodes = forest.trees.iter().flat_map(|tree| &tree.nodes);
-        let mut walk = kernel("forest walk", &[TRIAL, PER_READ, JOB, SPLIT, WALK])
+        let mut walk = kernel("forest walk", "forest/walk.wgsl")
             .with("FEATURES", forest.features as u32)
             .with("STEP_LIMIT", STEP_LIMIT as u32)
             .with("HAS_SETS", nodes.any(|node| matches!(node, Node::Split(split) if split.threshold.is_none())).into())
@@ -66,7 +59,7 @@ impl Kernels {
         walk.constants.extend(["THRESHOLD_KIND", "THRESHOLD_WIDTH", "THRESHOLD_UNIT"].into_iter().zip(thresholds));
         let values = codec_constants(&forest.feature_codec);
         walk.constants.extend(["VALUE_KIND", "VALUE_WIDTH", "VALUE_UNIT"].into_iter().zip(values));
-        let sum = kernel("forest sum", &[TRIAL, PER_READ, JOB, SUM])
+        let sum = kernel("forest sum", "forest/sum.wgsl")
             .with("TREES", forest.trees.len() as u32)
             .with("TREES_AT_ONCE", TREES_AT_ONCE as u32)
             .with("STRAY_VOTE", forest.stray_vote().to_bits());
@@ -76,7 +69,7 @@ impl Kernels {
             Link::Softmax => 2,
             Link::Exp => 3,
         };
-        let judge = kernel("forest judge", &[TRIAL, JUDGE])
+        let judge = kernel("forest judge", "forest/judge.wgsl")
             .with("LINK", link)
             .with("SCALE", forest.scale.to_bits())
             .with("CLASSIFIES", (rule.task == Task::Classification).into());

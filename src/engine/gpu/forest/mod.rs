@@ -9,7 +9,7 @@ mod kernels;
 mod readers;
 mod tables;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

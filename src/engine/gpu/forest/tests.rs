@@ -1,7 +1,7 @@
 //! The GPU engine against the reference, on seeded random forests.
 
 use super::*;
-use crate::engine::gpu::test_device;
+use crate::engine::gpu::{Dispatch, test_device};
 use crate::engine::{Strays, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
@@ -95,6 +95,24 @@ impl Engines {
         }
         total
     }
+}
+
+/// Dispatches of every forest kernel, for the test that checks all shaders.
+pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
+    let mut random = Random::new(0);
+    let engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, profile.textures);
+    let ForestEngine { forest, bench, slabs, .. } = &engines.gpu;
+    let (plain, any) = (Variant::default(), &bench.nodes);
+    let variants = [
+        Variant { listed: true, one_tree: true, ..plain },
+        Variant { reads: [true; 5], value_masks: true, ..plain },
+        Variant { reads: [true, true, true, true, false], follows_golden: true, ..plain },
+    ];
+    let dispatches = |variant| {
+        let batch = Batch { variant, slab: &slabs[0], job_count: 1, jobs: any, trials: &[], nodes: any, words: any };
+        batch.dispatches(forest, bench, any, any).into_iter().map(|dispatch| dispatch.bind(drop)).collect::<Vec<_>>()
+    };
+    variants.into_iter().flat_map(dispatches).collect()
 }
 
 #[test]

@@ -12,7 +12,7 @@ mod patches;
 mod plan;
 mod runner;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod tiling;
 mod workload;
 mod workspace;

@@ -1,7 +1,8 @@
 //! How a plan ends: outcomes are decided and counted, or tensors are summed up for the observers.
 
 use super::operand::{Held, Reach};
-use super::planner::{Planner, shader};
+use super::params::{BoxesParams, JudgeScoresParams, JudgeValuesParams, MomentsParams};
+use super::planner::Planner;
 use super::step::Extent;
 use super::{Size, Slot, Step};
 use crate::engine::gpu::Kernel;
@@ -58,12 +59,16 @@ impl Planner<'_> {
         let carried = self.scratch(Size::per_quad(if elements > loops { 16 } else { 0 }));
         for first in (0..elements).step_by(loops) {
             let end = elements.min(first + loops);
-            let kernel = self.kernel("judge scores", &[shader!("judge_scores")], false);
+            let kernel = self.kernel("judge scores", "network/judge_scores.wgsl", false);
             let kernel = kernel.with("RESUME", (first > 0).into()).with("LAST", (end == elements).into());
             let step = Step::new(kernel, Extent::PerQuad(1))
-                .words(scores.source())
-                .counts([elements, first, end])
-                .floats([rule.safe_within])
+                .params(JudgeScoresParams {
+                    scores: scores.source(),
+                    elements: elements as u32,
+                    first: first as u32,
+                    end: end as u32,
+                    safe_within: rule.safe_within,
+                })
                 .buffers([scores.slot, self.golden(self.graph.output).slot, Slot::Expected], [carried, self.verdicts])
                 .costing(0, end - first);
             self.push(step);
@@ -71,19 +76,20 @@ impl Planner<'_> {
     }
 
     fn judge_values(&mut self, outputs: Held, finite_only: bool) {
-        let kernel = self.kernel("judge values", &[shader!("judge_values")], false);
+        let kernel = self.kernel("judge values", "network/judge_values.wgsl", false);
         let step = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
-        let step = step.words(outputs.source()).counts([outputs.elements]);
+        let step = step.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
         self.push(step.buffers([outputs.slot, self.golden(self.graph.output).slot, Slot::Expected], [self.verdicts]));
     }
 
     fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {
         self.judge_values(outputs, true);
         let (found, _) = self.detect(outputs, rounds);
-        let kernel = self.box_kernel("judge boxes", shader!("judge_boxes"));
-        let step = self.box_step(kernel, rounds, outputs, [rounds, 0]).floats([rule.safe_within]);
+        let kernel = self.box_kernel("judge boxes", "network/judge_boxes.wgsl");
+        let (safe_within, all_boxes) = (rule.safe_within, rule.all_boxes.into());
+        let step = box_step(kernel, rounds, BoxesParams { safe_within, all_boxes, ..self.box_params(outputs, rounds) });
         let reads = [Slot::Unused, Slot::Unused, found, Slot::Expected];
-        self.push(step.words([rule.all_boxes.into()]).buffers(reads, [self.verdicts]));
+        self.push(step.buffers(reads, [self.verdicts]));
     }
 
     fn detect(&mut self, outputs: Held, rounds: usize) -> (Slot, Size) {
@@ -92,14 +98,16 @@ impl Planner<'_> {
         let candidates = self.scratch(Size::per_quad(4 * boxes * (classes + 2)));
         let (picks, found) = (self.scratch(Size::per_quad(4 * rounds * 2)), self.scratch(listed));
         self.fill(picks, 0);
+        let params = self.box_params(outputs, rounds);
         for round in 0..rounds {
-            let kernel = self.box_kernel("suppress", shader!("boxes_suppress")).with("FIRST", (round == 0).into());
-            let step = self.box_step(kernel, boxes, outputs, [rounds, round]);
+            let params = BoxesParams { round: round as u32, ..params };
+            let kernel = self.box_kernel("suppress", "network/boxes_suppress.wgsl").with("FIRST", (round == 0).into());
+            let step = box_step(kernel, boxes, params);
             self.push(step.buffers([outputs.slot, anchors], [candidates, picks]));
-            let step = self.box_step(self.box_kernel("pick", shader!("boxes_pick")), boxes, outputs, [rounds, round]);
+            let step = box_step(self.box_kernel("pick", "network/boxes_pick.wgsl"), boxes, params);
             self.push(step.buffers([Slot::Unused, Slot::Unused, candidates], [picks]));
         }
-        let step = self.box_step(self.box_kernel("list boxes", shader!("boxes_list")), rounds, outputs, [rounds, 0]);
+        let step = box_step(self.box_kernel("list boxes", "network/boxes_list.wgsl"), rounds, params);
         self.push(step.buffers([outputs.slot, anchors, picks], [found]));
         (found, listed)
     }
@@ -109,19 +117,15 @@ impl Planner<'_> {
         [heads().map(|head| head.anchors.len()).sum(), heads().map(|head| head.classes).max().unwrap_or(1)]
     }
 
-    fn box_kernel(&self, name: &'static str, source: &'static str) -> Kernel {
-        let pieces = [shader!("functions"), shader!("boxes"), source];
-        self.kernel(name, &pieces, false).with("UNARY", 0).with("BINARY", 0)
+    fn box_kernel(&self, name: &'static str, file: &'static str) -> Kernel {
+        self.kernel(name, file, false).with("UNARY", 0).with("BINARY", 0)
     }
 
-    /// A step with `per_trial` invocations for each trial, and the parameters that every detection kernel reads.
-    fn box_step(&self, kernel: Kernel, per_trial: usize, outputs: Held, rounds_and_round: [usize; 2]) -> Step {
-        Step::new(kernel, Extent::PerQuad(4 * per_trial))
-            .words(outputs.source())
-            .counts(self.boxes_and_classes())
-            .counts(rounds_and_round)
-            .floats([Detection::THRESHOLD, Detection::OVERLAP])
-            .costing(0, 4 * per_trial)
+    /// The parameters that every detection kernel reads.
+    fn box_params(&self, outputs: Held, rounds: usize) -> BoxesParams {
+        let ([boxes, classes], rounds) = (self.boxes_and_classes().map(|count| count as u32), rounds as u32);
+        let (outputs, threshold, overlap) = (outputs.source(), Detection::THRESHOLD, Detection::OVERLAP);
+        BoxesParams { outputs, boxes, classes, rounds, threshold, overlap, ..BoxesParams::default() }
     }
 
     fn count(&mut self) -> Vec<(Slot, Size)> {
@@ -130,7 +134,7 @@ impl Planner<'_> {
         let results = vec![(self.scratch(by_copy), by_copy), (self.scratch(by_input), by_input)];
         self.fill(results[1].0, 0);
         for (by_input, extent) in [(0, Extent::PerCopy(1)), (1, Extent::Runs(COUNT_RUN))] {
-            let kernel = self.kernel("count", &[shader!("count")], false);
+            let kernel = self.kernel("count", "network/count.wgsl", false);
             let kernel = kernel.with("BY_INPUT", by_input as u32).with("RUN", COUNT_RUN as u32);
             self.push(Step::new(kernel, extent).buffers([self.verdicts], [results[by_input].0]));
         }
@@ -142,8 +146,9 @@ impl Planner<'_> {
         let shares = golden.elements.div_ceil(MOMENTS_SPAN);
         let size = Size::per_quad(shares * MOMENTS_WORDS);
         let records = self.scratch(size);
-        let kernel = self.kernel_spanning("moments", &[shader!("moments")], false, MOMENTS_SPAN);
-        let step = Step::new(kernel, Extent::PerQuad(shares)).words(faulty.source()).counts([golden.elements]);
+        let kernel = self.kernel_spanning("moments", "network/moments.wgsl", false, MOMENTS_SPAN);
+        let step = Step::new(kernel, Extent::PerQuad(shares));
+        let step = step.params(MomentsParams { faulty: faulty.source(), elements: golden.elements as u32 });
         self.push(step.buffers([faulty.slot, golden.slot], [records]).costing(0, 4 * golden.elements));
         if !whole {
             return vec![(records, size)];
@@ -155,4 +160,9 @@ impl Planner<'_> {
         let for_inputs = Size { per_input_quad: 4 * golden.elements, ..Size::default() };
         vec![(records, size), (faulty.slot, Size::per_quad(4 * golden.elements)), (golden.slot, for_inputs)]
     }
+}
+
+/// A step with `per_trial` invocations for each trial.
+fn box_step(kernel: Kernel, per_trial: usize, params: BoxesParams) -> Step {
+    Step::new(kernel, Extent::PerQuad(4 * per_trial)).params(params).costing(0, 4 * per_trial)
 }

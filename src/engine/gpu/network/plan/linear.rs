@@ -1,10 +1,10 @@
 //! Convolutions and dense layers: the faulted one, the update after it, and those that run in full.
 
 use super::operand::{Held, Reach, UNCLIPPED};
-use super::planner::{Planner, shader};
+use super::params::{ChangeParams, InjectParams, LinearParams};
+use super::planner::Planner;
 use super::pooled::Pooling;
 use super::step::Extent;
-use super::window::geometry;
 use super::{Slot, Step};
 use crate::engine::gpu::TEAM;
 use crate::engine::gpu::network::arrays::Array;
@@ -24,8 +24,9 @@ impl Planner<'_> {
     pub fn inject(&mut self, index: usize, linear: &Linear) {
         let (from, to) = self.ends(index);
         let (input, golden, output) = (self.golden(from), self.golden(to), self.output(to, true));
-        let step = self.over(self.kernel("inject", &[shader!("inject")], true), output.count());
-        let step = step.counts(geometry(&linear.window)).counts([input.elements, output.elements]);
+        let (input_elements, output_elements) = (input.elements as u32, output.elements as u32);
+        let step = self.over(self.kernel("inject", "network/inject.wgsl", true), output.count());
+        let step = step.params(InjectParams { window: linear.window.into(), input_elements, output_elements });
         self.push(step.buffers([input.slot, golden.slot], [output.slot]));
     }
 
@@ -44,7 +45,7 @@ impl Planner<'_> {
         let pooling = self.pooling_after(linear, to);
         let pooling =
             pooling.filter(|pooling| rows.next_multiple_of(STEP) * pooling.window.taps() <= rows_per_dispatch);
-        let layer = if pooling.is_some() { shader!("layer_pooled") } else { shader!("layer_plain") };
+        let pooled = pooling.is_some();
         let pooling = pooling.unwrap_or(Pooling { clip: UNCLIPPED, window: linear.window, output: to });
         let output = self.output(pooling.output, false);
         // An update reads the change from its own first element on, and the weights from its channel's first row.
@@ -65,26 +66,39 @@ impl Planner<'_> {
                     (0, true) => Start::Golden,
                     _ => Start::Output,
                 };
-                let team = if self.profile.share_weights { shader!("team_sharing") } else { shader!("team_alone") };
-                let kernel =
-                    (self.kernel(if update { "update" } else { "linear" }, &[shader!("linear"), team, layer], update))
-                        .with("CHANNELS", tiling.channels as u32)
-                        .with("ROW_SIZE", tiling.channels as u32 / 4)
-                        .with("PARTS", (STEP * tiling.channels / 4).div_ceil(TEAM) as u32)
-                        .with("STEP", STEP as u32)
-                        .with("TEAM", TEAM as u32)
-                        .with("OWN_WEIGHTS", (weight_strides != [0; 4]).into())
-                        .with("START", start as u32);
+
+                let kernel = (self.kernel(if update { "update" } else { "linear" }, "network/linear.wgsl", update))
+                    .with("POOLED", pooled.into())
+                    .with("SHARE_WEIGHTS", self.profile.share_weights.into())
+                    .with("CHANNELS", tiling.channels as u32)
+                    .with("ROW_SIZE", tiling.channels as u32 / 4)
+                    .with("PARTS", (STEP * tiling.channels / 4).div_ceil(TEAM) as u32)
+                    .with("STEP", STEP as u32)
+                    .with("TEAM", TEAM as u32)
+                    .with("OWN_WEIGHTS", (weight_strides != [0; 4]).into())
+                    .with("START", start as u32);
                 let step =
                     Step::new(kernel, Extent::Tiles { area: pooling.window.output_area(), blocks: blocks.len() })
-                        .words(source.source().chain(weight_strides))
-                        .counts(geometry(&linear.window).chain(geometry(&pooling.window)))
-                        .floats(pooling.clip)
-                        .counts([first_row, end_row, products])
-                        .words([bias_row])
-                        .counts([tiling.block_words() / 4, blocks.start, blocks.len()])
-                        .counts([tiling.group_blocks, tiling.group_outputs, source.elements / linear.groups])
-                        .counts([self.graph.elements(to), output.elements])
+                        .params(LinearParams {
+                            input: source.source(),
+                            weight_strides,
+                            window: linear.window.into(),
+                            pool: pooling.window.into(),
+                            pool_low: pooling.clip[0],
+                            pool_high: pooling.clip[1],
+                            first_row: first_row as u32,
+                            end_row: end_row as u32,
+                            products: products as u32,
+                            bias_row,
+                            block_size: tiling.block_words() as u32 / 4,
+                            first_block: blocks.start as u32,
+                            blocks: blocks.len() as u32,
+                            group_blocks: tiling.group_blocks as u32,
+                            group_outputs: tiling.group_outputs as u32,
+                            group_input: (source.elements / linear.groups) as u32,
+                            elements: self.graph.elements(to) as u32,
+                            output_elements: output.elements as u32,
+                        })
                         .buffers([input.slot, weights.slot, golden, self.verdicts], [output.slot])
                         .costing(outputs * (end_row.min(products) - first_row), outputs);
                 self.push(step);
@@ -97,8 +111,9 @@ impl Planner<'_> {
         let faulty = self.held(value);
         let change = self.temporary(faulty.elements, true);
         self.stop_unless_changed(value);
-        let step = self.over(self.kernel("change", &[shader!("change")], true), change.count());
-        let step = step.words(faulty.source()).counts([change.count(), change.elements]);
+        let step = self.over(self.kernel("change", "network/change.wgsl", true), change.count());
+        let (count, elements) = (change.count() as u32, change.elements as u32);
+        let step = step.params(ChangeParams { faulty: faulty.source(), count, elements });
         self.push(step.buffers([faulty.slot, self.golden(value).slot], [change.slot, self.verdicts]));
         change
     }

@@ -5,6 +5,7 @@
 mod finish;
 mod linear;
 mod operand;
+mod params;
 mod planner;
 mod pointwise;
 mod pooled;

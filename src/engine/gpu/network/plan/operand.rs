@@ -1,6 +1,7 @@
 //! Where a step finds what it reads.
 
 use super::Slot;
+use super::params::SourceParams;
 
 /// No clip at all.
 pub const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
@@ -66,8 +67,7 @@ impl Held {
         }
     }
 
-    /// The words of a `Source`.
-    pub fn source(&self) -> impl Iterator<Item = u32> + use<> {
-        self.strides().into_iter().chain(self.clip.map(f32::to_bits)).chain([0, 0])
+    pub fn source(&self) -> SourceParams {
+        SourceParams { strides: self.strides(), low: self.clip[0], high: self.clip[1], _padding: [0; 2] }
     }
 }

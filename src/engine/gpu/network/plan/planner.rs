@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::operand::{Held, Reach};
+use super::params::{FillParams, WidenParams};
 use super::pointwise::Chain;
 use super::step::Extent;
 use super::{Finish, Plan, Size, Slot, Step};
@@ -14,14 +15,6 @@ use crate::engine::gpu::{Kernel, Profile};
 use crate::fault::Place;
 use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
-
-/// The text of a file in `shaders/network`.
-macro_rules! shader {
-    ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/network/", $name, ".wgsl"))
-    };
-}
-pub(super) use shader;
 
 /// A verdict in which all four trials are `LIVE`.
 const ALL_LIVE: u32 = 0x0101_0101;
@@ -180,8 +173,10 @@ impl<'a> Planner<'a> {
         }
         // Golden is clipped already, and clipping twice does no harm.
         let wide = Held { clip: held.clip, ..self.temporary(held.elements, false) };
-        let kernel = self.kernel("widen", &[shader!("widen")], true);
-        let step = self.over(kernel, wide.elements).counts([held.count(), wide.elements]);
+        let kernel = self.kernel("widen", "network/widen.wgsl", true);
+        let step = self
+            .over(kernel, wide.elements)
+            .params(WidenParams { narrow_count: held.count() as u32, elements: wide.elements as u32 });
         self.push(step.buffers([held.slot, self.golden(value).slot], [wide.slot]));
         self.widened.insert(value, wide);
         wide
@@ -218,29 +213,35 @@ impl<'a> Planner<'a> {
 
     /// Sets every word of a scratch buffer.
     pub fn fill(&mut self, slot: Slot, word: u32) {
+        self.push(self.filling(slot, word));
+    }
+
+    fn filling(&self, slot: Slot, word: u32) -> Step {
         let Slot::Scratch(index) = slot else { unreachable!("{slot:?} is not scratch") };
         let size = self.scratch[index];
-        let step = Step::new(self.kernel("fill", &[shader!("fill")], false), Extent::Words(size));
-        self.push(step.counts([size.per_quad, size.per_input_quad]).words([word]).buffers([], [slot]));
+        let step = Step::new(self.kernel("fill", "network/fill.wgsl", false), Extent::Words(size));
+        let params = FillParams { per_quad: size.per_quad as u32, per_input_quad: size.per_input_quad as u32, word };
+        step.params(params).buffers([], [slot])
     }
 
     /// Lets trials stop unless `change.wgsl` finds `value` changed, if nothing else that is still needed can differ.
     pub fn stop_unless_changed(&mut self, value: ValueId) {
         let alone = self.dirty.keys().all(|other| *other == value || self.readers[other.0] == 0);
         if alone && self.profile.shortcuts.stop_early {
-            *self.steps[0].params.last_mut().expect("the first step fills the verdicts") = 0;
+            self.steps[0] = self.filling(self.verdicts, 0);
         }
     }
 
-    pub fn kernel(&self, name: &'static str, pieces: &[&'static str], narrow: bool) -> Kernel {
-        self.kernel_spanning(name, pieces, narrow, self.profile.span)
+    pub fn kernel(&self, name: &'static str, file: &'static str, narrow: bool) -> Kernel {
+        self.kernel_spanning(name, file, narrow, self.profile.span)
     }
 
-    pub fn kernel_spanning(&self, name: &'static str, pieces: &[&'static str], narrow: bool, span: usize) -> Kernel {
-        let quad = if self.profile.pair_words { shader!("quad_paired") } else { shader!("quad_plain") };
-        let kernel = Kernel::new(name, &[&[shader!("batch"), quad], pieces].concat(), self.profile.workgroup);
-        let kernel = Kernel { textures: self.profile.textures, ..kernel };
-        kernel.with("NARROW", narrow.into()).with("SPAN", span as u32)
+    pub fn kernel_spanning(&self, name: &'static str, file: &'static str, narrow: bool, span: usize) -> Kernel {
+        Kernel::new(name, file, self.profile.workgroup)
+            .with("TEXTURES", self.profile.textures.into())
+            .with("PAIR_WORDS", self.profile.pair_words.into())
+            .with("NARROW", narrow.into())
+            .with("SPAN", span as u32)
     }
 
     /// A step that shares out `count` elements of each quad.

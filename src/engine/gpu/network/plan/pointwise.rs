@@ -2,7 +2,8 @@
 
 use super::Slot;
 use super::operand::{Held, UNCLIPPED};
-use super::planner::{Dirty, Planner, shader};
+use super::params::{PlaceParams, PointwiseParams};
+use super::planner::{Dirty, Planner};
 use crate::engine::gpu::network::arrays::{Array, table};
 use crate::engine::gpu::network::injection::keeps_channels;
 use crate::model::network::{Operand, ValueId};
@@ -144,9 +145,10 @@ impl Planner<'_> {
 
     /// Copies `part` into `output`; `layout` is the run, the stride and the offset of `place.wgsl`.
     pub fn place(&mut self, part: Held, output: Held, layout: [usize; 3]) {
-        let step = self.over(self.kernel("place", &[shader!("place")], false), part.elements);
-        let step = step.words(part.source()).counts([part.elements, output.elements]).counts(layout);
-        self.push(step.buffers([part.slot], [output.slot]));
+        let step = self.over(self.kernel("place", "network/place.wgsl", false), part.elements);
+        let ([run, stride, offset], elements) = (layout.map(|length| length as u32), output.elements as u32);
+        let params = PlaceParams { input: part.source(), count: part.elements as u32, elements, run, stride, offset };
+        self.push(step.params(params).buffers([part.slot], [output.slot]));
     }
 
     fn can_join(&self, value: ValueId, stage: Stage, narrow: bool) -> bool {
@@ -178,7 +180,7 @@ impl Planner<'_> {
             None => (0, Read { held: Held::UNUSED, table: None }, false),
         };
         let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, channels: 1, run: 1 });
-        let kernel = (self.kernel("pointwise", &[shader!("functions"), shader!("pointwise")], chain.narrow))
+        let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", chain.narrow))
             .with("A_TABLE", chain.a.table.is_some().into())
             .with("B_TABLE", b.table.is_some().into())
             .with("NORM", chain.norm.is_some().into())
@@ -187,11 +189,17 @@ impl Planner<'_> {
             .with("UNARY", unary);
         let table = |read: Read| read.table.map_or(Slot::Unused, Slot::Array);
         let step = (self.over(kernel, output.count()))
-            .words(chain.a.held.source().chain(b.held.source()).chain(norm.entries.strides()))
-            .counts([output.count()])
-            .floats([chain.fill])
-            .counts([norm.channels, norm.run])
-            .floats(arguments)
+            .params(PointwiseParams {
+                a: chain.a.held.source(),
+                b: b.held.source(),
+                norm_strides: norm.entries.strides(),
+                count: output.count() as u32,
+                fill: chain.fill,
+                norm_channels: norm.channels as u32,
+                norm_run: norm.run as u32,
+                unary_first: arguments[0],
+                unary_second: arguments[1],
+            })
             .buffers([chain.a.held.slot, table(chain.a), b.held.slot, table(b), norm.entries.slot], [output.slot]);
         self.push(step);
         output

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::params::{BatchParams, SizesParams};
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::network::patches::Target;
+use crate::engine::gpu::params::{Layout, Params};
 use crate::engine::gpu::{Dispatch, Kernel};
 use crate::model::network::ValueId;
 
@@ -92,7 +94,7 @@ pub enum Extent {
 pub struct Step {
     pub kernel: Arc<Kernel>,
     /// The kernel's `Params` after the `Batch`.
-    pub(super) params: Vec<u32>,
+    params: Params,
     /// Those after `hits`.
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
@@ -106,22 +108,19 @@ pub struct Step {
 impl Step {
     pub(super) fn new(kernel: Kernel, extent: Extent) -> Self {
         let kernel = Arc::new(kernel);
-        Self { kernel, params: Vec::new(), reads: Vec::new(), writes: Vec::new(), extent, products: 0, elements: 1 }
+        Self {
+            kernel,
+            params: Params::default(),
+            reads: Vec::new(),
+            writes: Vec::new(),
+            extent,
+            products: 0,
+            elements: 1,
+        }
     }
 
-    /// Appends parameters.
-    pub(super) fn words(mut self, words: impl IntoIterator<Item = u32>) -> Self {
-        self.params.extend(words);
-        self
-    }
-
-    /// Appends parameters that count things.
-    pub(super) fn counts(self, counts: impl IntoIterator<Item = usize>) -> Self {
-        self.words(counts.into_iter().map(|count| count as u32))
-    }
-
-    pub(super) fn floats(self, floats: impl IntoIterator<Item = f32>) -> Self {
-        self.words(floats.into_iter().map(f32::to_bits))
+    pub(super) fn params(self, params: impl Layout) -> Self {
+        Self { params: Params::of(params), ..self }
     }
 
     pub(super) fn buffers<const R: usize, const W: usize>(self, reads: [Slot; R], writes: [Slot; W]) -> Self {
@@ -149,12 +148,10 @@ impl Step {
                 (copies * quads * area).next_multiple_of(self.kernel.workgroup as usize) * blocks
             }
         };
+        let sizes = BatchParams { copies: copies as u32, quads: quads as u32, inputs: batch.inputs as u32, zero: 0 };
         Dispatch {
             kernel: self.kernel.clone(),
-            params: [copies as u32, quads as u32, batch.inputs as u32, 0]
-                .into_iter()
-                .chain(self.params.clone())
-                .collect(),
+            params: Params::of(SizesParams { batch: sizes }).followed_by(&self.params),
             reads: [Slot::Hits].into_iter().chain(self.reads.clone()).collect(),
             writes: self.writes.clone(),
             invocations,

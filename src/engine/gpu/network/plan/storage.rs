@@ -1,7 +1,8 @@
 //! Steps that meet stored words: number formats, faults in activations, and each copy's masks.
 
 use super::operand::{Held, Reach};
-use super::planner::{Origin, Planner, shader};
+use super::params::{CodecParams, PatchParams, ReplicateParams, StoreParams};
+use super::planner::{Origin, Planner};
 use super::step::Extent;
 use super::{Size, Slot, Step};
 use crate::engine::gpu::Kernel;
@@ -14,7 +15,7 @@ use crate::number::{Codec, Format};
 /// A value's number format, as `formats.wgsl` wants it.
 struct Storage {
     format: u32,
-    codec: [usize; 4],
+    codec: CodecParams,
     steps: Slot,
 }
 
@@ -29,7 +30,8 @@ impl Storage {
             Format::Uint { .. } => (5, 0),
         };
         let steps = if codec.steps.is_empty() { Slot::Unused } else { steps };
-        Self { format, codec: [codec.format.bits().into(), fraction.into(), codec.run, codec.steps.len()], steps }
+        let (width, run, step_count) = (codec.format.bits().into(), codec.run as u32, codec.steps.len() as u32);
+        Self { format, codec: CodecParams { width, fraction: fraction.into(), run, step_count }, steps }
     }
 }
 
@@ -46,8 +48,9 @@ impl Planner<'_> {
             return Held::new(Slot::Array(array), Reach::Shared, elements);
         }
         let copies = Held::new(self.scratch(Size { per_copy: words, ..Size::default() }), Reach::Copied, elements);
-        let kernel = self.kernel("replicate", &[shader!("replicate")], false);
-        let step = Step::new(kernel, Extent::PerCopy(elements.div_ceil(self.profile.span))).counts([elements]);
+        let kernel = self.kernel("replicate", "network/replicate.wgsl", false);
+        let step = Step::new(kernel, Extent::PerCopy(elements.div_ceil(self.profile.span)));
+        let step = step.params(ReplicateParams { count: elements as u32 });
         self.push(step.buffers([Slot::Array(array)], [copies.slot]).costing(0, elements));
         self.patch(Target::Array(array), Storage::new(&Codec::plain(Format::F32), Slot::Unused), copies);
         copies
@@ -78,15 +81,15 @@ impl Planner<'_> {
 
     fn through_storage(&mut self, input: Held, value: ValueId, narrow: bool, strike: bool) {
         let (storage, output) = (self.storage(value), self.output(value, narrow));
-        let kernel = self.format_kernel("store", shader!("store"), &storage, narrow).with("STRIKE", strike.into());
-        let step = self.over(kernel, output.count()).words(input.source()).counts(storage.codec);
-        self.push(step.counts([output.count()]).buffers([storage.steps, input.slot], [output.slot]));
+        let kernel = self.format_kernel("store", "network/store.wgsl", &storage, narrow).with("STRIKE", strike.into());
+        let params = StoreParams { input: input.source(), codec: storage.codec, count: output.count() as u32 };
+        self.push(self.over(kernel, output.count()).params(params).buffers([storage.steps, input.slot], [output.slot]));
     }
 
     /// The runner dispatches this step with the number of patches in the place of the number of copies.
     fn patch(&mut self, target: Target, storage: Storage, patched: Held) {
-        let step = Step::new(self.format_kernel("patch", shader!("patch"), &storage, false), Extent::PerCopy(1));
-        let step = step.counts(storage.codec).counts([patched.elements]);
+        let step = Step::new(self.format_kernel("patch", "network/patch.wgsl", &storage, false), Extent::PerCopy(1));
+        let step = step.params(PatchParams { codec: storage.codec, elements: patched.elements as u32 });
         self.push(step.buffers([storage.steps, Slot::Patches(target)], [patched.slot]));
     }
 
@@ -94,7 +97,7 @@ impl Planner<'_> {
         Storage::new(self.network.codec(value), Slot::Array(Array::Steps(value)))
     }
 
-    fn format_kernel(&self, name: &'static str, source: &'static str, storage: &Storage, narrow: bool) -> Kernel {
-        self.kernel(name, &[shader!("formats"), source], narrow).with("FORMAT", storage.format)
+    fn format_kernel(&self, name: &'static str, file: &'static str, storage: &Storage, narrow: bool) -> Kernel {
+        self.kernel(name, file, narrow).with("FORMAT", storage.format)
     }
 }

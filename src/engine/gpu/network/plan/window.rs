@@ -2,15 +2,11 @@
 
 use super::Step;
 use super::operand::Held;
-use super::planner::{Planner, shader};
+use super::params::FoldParams;
+use super::planner::Planner;
 use super::step::Extent;
 use crate::engine::gpu::network::arrays::Array;
 use crate::model::op::{Fold, Linear, Pool, Window};
-
-/// The words of a `Window`.
-pub fn geometry(window: &Window) -> impl Iterator<Item = usize> + use<> {
-    [window.input, window.output, window.size, window.stride, window.dilation, window.pad].into_iter().flatten()
-}
 
 /// `FOLD` in `window.wgsl`.
 #[derive(Clone, Copy)]
@@ -48,12 +44,19 @@ impl Planner<'_> {
         for first_tap in (0..taps).step_by(taps_per_dispatch) {
             let end_tap = taps.min(first_tap + taps_per_dispatch);
             let name = if matches!(folding, Folding::Weighted) { "depthwise" } else { "pool" };
-            let kernel = self.kernel_spanning(name, &[shader!("window")], narrow, span);
+            let kernel = self.kernel_spanning(name, "network/window.wgsl", narrow, span);
             let kernel = kernel.with("FOLD", folding as u32).with("RESUME", (first_tap > 0).into());
             let step = Step::new(kernel, Extent::PerQuad(output.count().div_ceil(span)))
-                .words(input.source().chain(weights.strides()))
-                .counts(geometry(window).chain(counted))
-                .counts([output.count(), first_tap, end_tap])
+                .params(FoldParams {
+                    input: input.source(),
+                    weight_strides: weights.strides(),
+                    window: (*window).into(),
+                    counted_before: [counted[0] as u32, counted[1] as u32],
+                    counted_after: [counted[2] as u32, counted[3] as u32],
+                    count: output.count() as u32,
+                    first_tap: first_tap as u32,
+                    end_tap: end_tap as u32,
+                })
                 .buffers([input.slot, weights.slot], [output.slot])
                 .costing(0, output.count() * (end_tap - first_tap));
             self.push(step);

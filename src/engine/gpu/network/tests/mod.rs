@@ -4,7 +4,7 @@ mod agreement;
 mod detection;
 mod failures;
 mod formats;
-mod plans;
+pub mod plans;
 mod pooled;
 mod random;
 

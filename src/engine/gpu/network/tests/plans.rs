@@ -1,16 +1,13 @@
 //! What can be checked of plans without a device.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use super::super::graph::Graph;
 use super::super::injection::Injection;
 use super::super::plan::{Batch, Finish, Origin, Plan};
 use super::super::workload::papers_lenet;
 use super::random::{KINDS, case, places};
-use crate::engine::gpu::Profile;
+use crate::engine::gpu::{Dispatch, Profile};
 use crate::fault::Place;
 use crate::model::network::Network;
 use crate::model::tensor::{Role, TensorId};
@@ -67,30 +64,19 @@ fn the_hardware_profile_fills_a_gpu_without_spilling() {
     }
 }
 
-#[test]
-fn every_kernel_is_valid_wgsl_and_its_bindings_and_parameters_match_its_steps() {
-    let mut seen = HashSet::new();
-    for (seed, profile) in (0..KINDS as u64).zip(Profile::ALL.iter().cycle()) {
-        let network = case(seed).network;
-        for step in places(&network).into_iter().flat_map(|(place, ..)| plan_for(&network, place, profile).steps) {
-            if !seen.insert(step.kernel.clone()) {
-                continue;
-            }
-            let (source, dispatch) = (step.kernel.source(), step.dispatch(Batch { copies: 1, inputs: 1 }));
-            let module = naga::front::wgsl::parse_str(&source)
-                .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
-            let mut capabilities = Capabilities::default();
-            capabilities.set(Capabilities::SUBGROUP, profile.share_weights);
-            capabilities.set(Capabilities::SHADER_INT64, profile.pair_words);
-            Validator::new(ValidationFlags::all(), capabilities).validate(&module).unwrap();
-
-            let globals: Vec<_> = module.global_variables.iter().map(|(_, global)| global).collect();
-            assert_eq!(globals.len(), 1 + dispatch.reads.len() + dispatch.writes.len(), "{:?}", step.kernel);
-            let params = globals.iter().find(|global| global.name.as_deref() == Some("params")).unwrap();
-            let naga::TypeInner::Struct { members, .. } = &module.types[params.ty].inner else { panic!("no struct") };
-            let last = members.last().unwrap();
-            let bytes = last.offset + module.types[last.ty].inner.size(module.to_ctx());
-            assert_eq!(bytes as usize, 4 * dispatch.params.len(), "{:?}", step.kernel);
-        }
+/// Dispatches of every network kernel, for the test that checks all shaders. Add to it the plans of a new kernel.
+pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
+    let mut plans = lenet_plans(profile);
+    for network in (0..KINDS as u64).map(|seed| case(seed).network) {
+        plans.extend(places(&network).into_iter().map(|(place, ..)| plan_for(&network, place, profile)));
     }
+    let graph = Graph::new(Arc::new(papers_lenet()));
+    let rule = |task| Rule { task, safe_within: 0.05, all_boxes: false };
+    let observe = Finish::Observe { values: &[graph.output], whole: true, rule: rule(Task::Values), rounds: 0 };
+    let count = |task| Finish::Count { rule: rule(task), rounds: 2 };
+    for finish in [count(Task::Values), count(Task::Detection), observe] {
+        plans.push(Plan::new(&graph, profile, Origin::Masks(&[Place::Stored(TensorId(0))]), finish));
+    }
+    let steps = plans.iter().flat_map(|plan| &plan.steps);
+    steps.map(|step| step.dispatch(Batch { copies: 1, inputs: 1 }).bind(drop)).collect()
 }

@@ -1,0 +1,55 @@
+//! The `Params` of each shader in `shaders/network`, which explains the fields. All start with a [`SizesParams`], and
+//! the step puts that in front once the batch's size is known.
+
+use crate::engine::gpu::params::params;
+use crate::model::op::Window;
+
+params! {
+    pub struct BatchParams { copies: u32, quads: u32, inputs: u32, zero: u32 }
+    pub struct SizesParams { batch: BatchParams }
+    pub struct SourceParams { strides: [u32; 4], low: f32, high: f32, _padding: [u32; 2] }
+    pub struct CodecParams { width: u32, fraction: u32, run: u32, step_count: u32 }
+    pub struct WindowParams {
+        input: [u32; 2], output: [u32; 2], size: [u32; 2], stride: [u32; 2], dilation: [u32; 2], pad: [u32; 2],
+    }
+
+    pub struct FillParams { per_quad: u32, per_input_quad: u32, word: u32 }
+    pub struct WidenParams { narrow_count: u32, elements: u32 }
+    pub struct PlaceParams { input: SourceParams, count: u32, elements: u32, run: u32, stride: u32, offset: u32 }
+    pub struct ReplicateParams { count: u32 }
+    pub struct PatchParams { codec: CodecParams, elements: u32 }
+    pub struct StoreParams { input: SourceParams, codec: CodecParams, count: u32 }
+    pub struct InjectParams { window: WindowParams, input_elements: u32, output_elements: u32 }
+    pub struct ChangeParams { faulty: SourceParams, count: u32, elements: u32 }
+    pub struct LinearParams {
+        input: SourceParams, weight_strides: [u32; 4], window: WindowParams,
+        pool: WindowParams, pool_low: f32, pool_high: f32,
+        first_row: u32, end_row: u32, products: u32, bias_row: u32,
+        block_size: u32, first_block: u32, blocks: u32, group_blocks: u32, group_outputs: u32,
+        group_input: u32, elements: u32, output_elements: u32,
+    }
+    pub struct FoldParams {
+        input: SourceParams, weight_strides: [u32; 4], window: WindowParams,
+        counted_before: [u32; 2], counted_after: [u32; 2], count: u32, first_tap: u32, end_tap: u32,
+    }
+    pub struct PointwiseParams {
+        a: SourceParams, b: SourceParams, norm_strides: [u32; 4], count: u32, fill: f32,
+        norm_channels: u32, norm_run: u32, unary_first: f32, unary_second: f32,
+    }
+
+    pub struct MomentsParams { faulty: SourceParams, elements: u32 }
+    pub struct JudgeScoresParams { scores: SourceParams, elements: u32, first: u32, end: u32, safe_within: f32 }
+    pub struct JudgeValuesParams { outputs: SourceParams, elements: u32 }
+    pub struct BoxesParams {
+        outputs: SourceParams, boxes: u32, classes: u32, rounds: u32, round: u32,
+        threshold: f32, overlap: f32, safe_within: f32, all_boxes: u32,
+    }
+}
+
+impl From<Window> for WindowParams {
+    fn from(Window { input, output, size, stride, dilation, pad }: Window) -> Self {
+        let [input, output, size, stride, dilation, pad] =
+            [input, output, size, stride, dilation, pad].map(|pair| pair.map(|length| length as u32));
+        Self { input, output, size, stride, dilation, pad }
+    }
+}
