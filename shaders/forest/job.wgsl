@@ -19,9 +19,9 @@ const HITS_LEAF = 4u;
 const HITS_VALUE = 5u;
 
 struct Job {
-    // Of a copy: the generator's key and rate, and the bits that flip at every read.
+    // A copy's flips at every read are drawn with this key and rate.
     key_and_rate: vec4u,
-    // By field, for all but leaves.
+    // The exposed bits of the threshold, the index, the value and the child.
     exposed: vec4u,
     exposed_leaf: u32,
     // Bit n is set if child indices of n bits are exposed.
@@ -30,7 +30,8 @@ struct Job {
     nodes: u32,
     leaves: u32,
     value_masks: u32,
-    // Of a single fault: it makes `(word & keep) ^ flip` of what it `hits` in node, leaf element or feature `at`.
+    // A single fault is in the tree at `slot`. `hits` is the kind of word, and `at` the node, leaf element or feature
+    // that holds it. The word becomes `(word & keep) ^ flip`.
     slot: u32,
     hits: u32,
     at: u32,
@@ -79,7 +80,7 @@ fn as_read(word: u32, stream: Stream, step: u32, exposed: u32) -> u32 {
     return word ^ mask;
 }
 
-// `word`, after the job's single fault if that is what it `hits`, `at` there.
+// Applies the job's single fault to `word`, if `hits` and `at` name the word that the fault is in.
 fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
     return select(word, (word & job.keep) ^ job.flip, (LISTED != 0u) & (job.hits == hits) & (job.at == at));
 }

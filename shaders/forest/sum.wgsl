@@ -5,7 +5,7 @@
 #include forest/job.wgsl
 
 #include arrays/words.wgsl binding=6 read=ends_at type=u32
-// Sum after sum, trial after trial.
+// The first sum of all trials comes first, then the second, and so on.
 @group(0) @binding(7) var<storage, read_write> sums: array<f32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
 
@@ -25,7 +25,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let trial = locate(group, local);
     let job = job_of(trial);
     let first = trial.part * SUMS_AT_ONCE;
-    // Each sum's (first slot, number of slots, what it starts from).
+    // A sum's entry holds its first slot, its number of slots, and the value that it starts from.
     let trees = nodes_at(TREES + first);
 
     var own_end = 0u;

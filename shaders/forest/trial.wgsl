@@ -22,7 +22,7 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 #include arrays/vectors.wgsl binding=1 read=jobs_at
-// (job, input)
+// Each listed trial is a job and an input.
 @group(0) @binding(2) var<storage, read> trials: array<vec2u>;
 
 const MASKED = 0u;

@@ -11,7 +11,7 @@
 
 // The slab's stored feature values, input after input.
 #include arrays/words.wgsl binding=6 read=values_at type=u32
-// Part after part, trial after trial.
+// The ends of all trials in the first tree come first, then those in the second, and so on.
 @group(0) @binding(7) var<storage, read_write> ends: array<u32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
 
@@ -102,7 +102,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let trial = locate(group, local);
     let job = job_of(trial);
     let slot = select(trial.part, job.slot, ONE_TREE != 0u);
-    // (first node, number of nodes, root, the tree's number and its depth)
+    // A header holds the first node, the number of nodes, the root, and the tree's number above its depth.
     let tree = nodes_at(slot);
     let width = 32u - countLeadingZeros(tree.y - 1u);
     let child_bits = (job.exposed[CHILD_FIELD] & lowest_bits(width)) * ((job.child_widths >> width) & 1u);

@@ -30,11 +30,13 @@ pub trait Engine {
     /// only when there is a `sink`, which then sees each value once for every copy and input.
     fn observe(
         &mut self,
-        copies: &[Corruption],
-        values: &[ValueId],
-        sink: Option<&mut dyn FnMut(Sighting<'_>)>,
-        watch: &dyn Watch,
-    ) -> Result<Observations>;
+        _copies: &[Corruption],
+        _values: &[ValueId],
+        _sink: Option<&mut dyn FnMut(Sighting<'_>)>,
+        _watch: &dyn Watch,
+    ) -> Result<Observations> {
+        Err(Error::Invalid("a tree ensemble has no layers to observe; `run` and `sweep` take it".into()))
+    }
 
     /// Where the time and the trials have gone so far.
     fn usage(&self) -> Usage {
@@ -48,10 +50,6 @@ pub fn golden_not_finite(position: usize) -> Error {
         "the fault-free outputs for input {position} are not finite, so faults cannot be compared with them; check the \
          data, its preprocessing and the number formats"
     ))
-}
-
-fn forests_have_no_observers() -> Error {
-    Error::Invalid("a tree ensemble has no layers to observe; `run` and `sweep` take it".into())
 }
 
 /// Follows an engine's work, and can stop it.

@@ -10,6 +10,12 @@ pub const GRID_WIDTH: u32 = 32_768;
 /// The elements, of four words each, in one row of a texture: a power of two, so that kernels need not divide.
 pub const TEXTURE_WIDTH: u32 = 1024;
 
+/// The loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.
+pub const LOOP_BUDGET: usize = 60_000;
+
+/// The invocations of a layer's kernel that use the same weights: one vector of a CPU, or a quarter of a GPU's warp.
+pub const TEAM: usize = 8;
+
 /// A compute shader, with its compile-time constants.
 ///
 /// Its entry point is `main`, with `@workgroup_size(WORKGROUP)`. Its bindings are all in group 0: the parameters as a

@@ -21,20 +21,8 @@ pub use network::{Bench, NetworkEngine};
 pub use probe::Probe;
 pub use profile::Profile;
 
-use crate::error::Error;
-
-/// The loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.
-pub const LOOP_BUDGET: usize = 60_000;
-
-/// The invocations of a layer's kernel that use the same weights: one vector of a CPU, or a quarter of a GPU's warp.
-const TEAM: usize = 8;
-
-/// A job that a watchdog killed can return zeros and no error, so every engine checks its counters.
-fn miscount() -> Error {
-    Error::Device(
-        "the device's counters do not add up to the trials sent; its driver may have cut the work short".into(),
-    )
-}
+use device::miscount;
+use kernel::TEAM;
 
 /// The device that tests share, so that each kernel is compiled once.
 #[cfg(test)]

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::device::{Buffer, Device};
+use super::kernel::{Dispatch, Kernel};
 use super::params::{Params, params};
-use super::{Buffer, Device, Dispatch, Kernel};
 use crate::error::Result;
 
 params! { struct PeakParams { turns: u32, factor: f32 } }

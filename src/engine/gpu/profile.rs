@@ -3,7 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Device, LOOP_BUDGET};
+use super::device::Device;
+use super::kernel::LOOP_BUDGET;
 use crate::error::Error;
 
 /// How the network kernels are cut, and how much work and memory they may take at a time.
@@ -34,7 +35,7 @@ pub struct Profile {
 /// Sizes are in 32-bit words, and work in multiply-adds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
-    /// One buffer.
+    /// The size of one buffer.
     pub binding: usize,
     /// All the faulty tensors of a batch. One copy may take more.
     pub scratch: usize,
@@ -123,7 +124,7 @@ impl Profile {
 
     /// This profile, less whatever `device` cannot do.
     pub fn fitted_to(mut self, device: &Device) -> Self {
-        self.share_weights &= device.teams_can_share();
+        self.share_weights &= device.teams_can_share;
         self.pair_words &= device.has_64_bit_words();
         self.textures &= device.textures_hold_any_buffer();
         self.limits.binding = self.limits.binding.min(device.binding_words());

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::adapter::Adapter;
 use super::device::Device;
-use super::kernel::{Dispatch, Kernel};
+use super::kernel::{Dispatch, Kernel, LOOP_BUDGET, TEAM};
 use super::params::{Params, params};
-use super::{LOOP_BUDGET, TEAM};
 use crate::error::{Error, Result};
 
 const SHUFFLERS: usize = 128;
@@ -14,6 +14,16 @@ const A: [f32; 4] = [3.0, -1.5, 4097.0, 0.001_953_125];
 const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
 
 params! { struct SelfTestParams { iterations: u32 } }
+
+impl Device {
+    /// Opens `adapter`, and refuses it if it would give wrong counts.
+    pub fn open(adapter: &Adapter) -> Result<Self> {
+        let mut device = Self::untested(adapter)?;
+        check_arithmetic(&device)?;
+        device.teams_can_share = teams_can_share(&device)?;
+        Ok(device)
+    }
+}
 
 /// The dispatch of `self_test.wgsl`.
 pub fn arithmetic<B>(operands: B, results: B) -> Dispatch<B> {
@@ -28,7 +38,7 @@ pub fn shuffle<B>(results: B) -> Dispatch<B> {
     Dispatch { kernel, params: Params::default(), reads: vec![], writes: vec![results], invocations: SHUFFLERS }
 }
 
-pub fn run(device: &Device) -> Result<()> {
+fn check_arithmetic(device: &Device) -> Result<()> {
     let (operands, results) = (device.upload(&[SPECIAL, A, B, SPECIAL])?, device.buffer(20)?);
     match flaw(&device.run(&[arithmetic(&operands, &results)], &[(&results, 20)])?[0]) {
         None => Ok(()),
@@ -40,7 +50,7 @@ pub fn run(device: &Device) -> Result<()> {
 }
 
 /// Whether a team of invocations can pass values among themselves, which is faster where it works but never needed.
-pub fn teams_can_share(device: &Device) -> Result<bool> {
+fn teams_can_share(device: &Device) -> Result<bool> {
     if device.info().lanes != Some(TEAM as u32) {
         return Ok(false);
     }

@@ -1,5 +1,6 @@
 //! An open device: buffers, pipelines and submissions. Only this folder and `adapter.rs` talk to wgpu.
 
+mod buffer;
 mod pipeline;
 mod textures;
 
@@ -10,11 +11,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use wgpu::BufferUsages;
 
+pub use self::buffer::Buffer;
 use self::pipeline::Pipeline;
 use self::textures::Textures;
 use super::adapter::{Adapter, AdapterInfo};
 use super::kernel::{Dispatch, Kernel};
-use super::self_test;
 use crate::error::{Error, Result};
 
 /// The room for one dispatch's parameters, in words. No adapter asks for a coarser alignment than these 256 bytes.
@@ -29,16 +30,10 @@ pub struct Device {
     textures: Mutex<Textures>,
     /// Why the device can no longer be used.
     lost: Arc<Mutex<Option<String>>>,
-    teams_can_share: bool,
+    /// Whether a team of consecutive invocations can shuffle values among themselves.
+    pub(super) teams_can_share: bool,
     /// The largest buffer that there is room for.
     room: usize,
-}
-
-/// An array of 32-bit words on the device. Clones share it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Buffer {
-    raw: wgpu::Buffer,
-    words: usize,
 }
 
 /// Submitted work.
@@ -49,21 +44,9 @@ pub struct Pending {
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
-impl Buffer {
-    /// The capacity, which may be a little above what was asked for.
-    pub fn words(&self) -> usize {
-        self.words
-    }
-
-    /// The same buffer, of which only so many words matter. That spares copying the rest into a texture.
-    pub fn first(&self, words: usize) -> Self {
-        Self { raw: self.raw.clone(), words: words.max(1).next_multiple_of(4).min(self.words) }
-    }
-}
-
 impl Device {
-    /// Opens `adapter`, and refuses it if it would give wrong counts.
-    pub fn open(adapter: &Adapter) -> Result<Self> {
+    /// The first half of [`Device::open`], which `self_test.rs` completes.
+    pub(super) fn untested(adapter: &Adapter) -> Result<Self> {
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.inner.features() & (wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64),
             required_limits: adapter.inner.limits(),
@@ -76,20 +59,11 @@ impl Device {
         device.set_device_lost_callback(move |reason, text| *lock(&on_loss) = Some(format!("{reason:?} {text}")));
         device.on_uncaptured_error(Arc::new(move |error| *lock(&on_error) = Some(error.to_string())));
         let (info, pipelines, textures) = (adapter.info.clone(), Mutex::default(), Mutex::default());
-        let mut opened =
-            Self { info, device, queue, pipelines, textures, lost, teams_can_share: false, room: usize::MAX };
-        self_test::run(&opened)?;
-        opened.teams_can_share = self_test::teams_can_share(&opened)?;
-        Ok(opened)
+        Ok(Self { info, device, queue, pipelines, textures, lost, teams_can_share: false, room: usize::MAX })
     }
 
     pub fn info(&self) -> &AdapterInfo {
         &self.info
-    }
-
-    /// Whether [`TEAM`](super::TEAM) consecutive invocations can shuffle values among themselves.
-    pub fn teams_can_share(&self) -> bool {
-        self.teams_can_share
     }
 
     pub fn has_64_bit_words(&self) -> bool {
@@ -237,6 +211,13 @@ impl Device {
     fn loss(&self, reason: impl std::fmt::Display) -> Error {
         Error::Device(format!("the device {} was lost: {}", self.info.name, reason.to_string().trim()))
     }
+}
+
+/// A job that a watchdog killed can return zeros and no error, so every engine checks its counters.
+pub fn miscount() -> Error {
+    Error::Device(
+        "the device's counters do not add up to the trials sent; its driver may have cut the work short".into(),
+    )
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

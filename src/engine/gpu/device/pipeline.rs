@@ -1,6 +1,6 @@
 //! A compiled kernel, and the encoding of its dispatches.
 
-use super::Buffer;
+use super::buffer::Buffer;
 use super::textures::Textures;
 use crate::engine::gpu::kernel::{Dispatch, Kernel};
 use crate::engine::gpu::shader::Shader;

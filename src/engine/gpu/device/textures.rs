@@ -3,7 +3,7 @@
 //!
 //! Buffers stay the only home of any data: each submission makes the copies that it needs afresh.
 
-use super::Buffer;
+use super::buffer::Buffer;
 use crate::engine::gpu::kernel::TEXTURE_WIDTH;
 
 const ROW_WORDS: usize = 4 * TEXTURE_WIDTH as usize;

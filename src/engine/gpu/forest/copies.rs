@@ -1,33 +1,44 @@
 //! Faulty copies as jobs (`Job` in `shaders/forest/job.wgsl`). Stored flips go into a copy's own tables.
 
-use super::kernels::Variant;
-use super::tables::{Address, Tables, keep_and_flip};
+use super::batch::{Jobs, Resident};
+use super::kernels::JobKind;
+use super::tables::{TableWord, Tables, keep_and_flip};
+use crate::engine::gpu::device::Buffer;
+use crate::error::Result;
 use crate::fault::ber::Redraw;
 use crate::fault::per_read::{Field, PerRead};
 use crate::fault::{Corruption, Mask, Place};
 use crate::model::forest::Forest;
 
-/// Copies of one variant.
-pub struct Copies {
-    pub records: Vec<[u32; 4]>,
-    /// The golden tables followed by the copies' own. Empty where no copy has its own.
-    pub nodes: Vec<[u32; 4]>,
-    pub words: Vec<u32>,
-    /// For each copy, the flips in its stored words.
-    pub stored_flips: Vec<u64>,
+/// Uploads `copies`, which are all of one kind. Also returns the flips in each one's stored words.
+pub fn upload(copies: &[Corruption], resident: &Resident) -> Result<(Jobs, Vec<u64>)> {
+    let (all, device) = (CopyJobs::new(copies, &resident.forest, &resident.tables), &resident.device);
+    let own_or = |own: &[u32], golden: &Buffer| if own.is_empty() { Ok(golden.clone()) } else { device.upload(own) };
+    let (nodes, words) = (own_or(all.nodes.as_flattened(), &resident.nodes)?, own_or(&all.words, &resident.words)?);
+    let records = device.upload(&all.records)?;
+    Ok((Jobs { kind: kind(&copies[0]), count: copies.len(), records, nodes, words }, all.stored_flips))
 }
 
-pub fn variant(copy: &Corruption) -> Variant {
-    let mut variant = Variant::default();
+#[derive(Default)]
+struct CopyJobs {
+    records: Vec<[u32; 4]>,
+    /// The golden tables followed by the copies' own. Empty where no copy has its own.
+    nodes: Vec<[u32; 4]>,
+    words: Vec<u32>,
+    /// For each copy, the flips in its stored words.
+    stored_flips: Vec<u64>,
+}
+
+pub fn kind(copy: &Corruption) -> JobKind {
+    let mut kind = JobKind::default();
     for (place, redraw) in copy.places() {
         match redraw {
-            Redraw::Read => variant.reads[field(place) as usize] = true,
-            Redraw::Repeat => variant.value_masks |= field(place) == Field::FeatureValue,
+            Redraw::Read => kind.reads[field(place) as usize] = true,
+            Redraw::Repeat => kind.value_masks |= field(place) == Field::FeatureValue,
         }
     }
-    variant.follows_golden =
-        variant.reads.contains(&true) && !variant.reads[Field::Leaf as usize] && !has_own_tables(copy);
-    variant
+    kind.follows_golden = kind.reads.contains(&true) && !kind.reads[Field::Leaf as usize] && !has_own_tables(copy);
+    kind
 }
 
 pub fn has_own_tables(copy: &Corruption) -> bool {
@@ -44,9 +55,9 @@ fn field(place: Place) -> Field {
     }
 }
 
-impl Copies {
-    pub fn new(copies: &[Corruption], forest: &Forest, tables: &Tables) -> Self {
-        let mut all = Self { records: Vec::new(), nodes: Vec::new(), words: Vec::new(), stored_flips: Vec::new() };
+impl CopyJobs {
+    fn new(copies: &[Corruption], forest: &Forest, tables: &Tables) -> Self {
+        let mut all = Self::default();
         for copy in copies {
             let (mut key_and_rate, mut exposed, mut child_widths) = ([0; 4], [0; 5], 0);
             if let Corruption::Pass(pass) = copy {
@@ -83,15 +94,15 @@ impl Copies {
             for (element, mask) in copy.masks(place, 0) {
                 flips += u64::from(mask.xor.count_ones());
                 let word = match tables.address(place, element) {
-                    Address::Node { at, word } => {
+                    TableWord::Node { at, word } => {
                         let own = *nodes.get_or_insert_with(|| append(&mut self.nodes, &tables.nodes, &tables.nodes));
                         &mut self.nodes[own + at][word]
                     }
-                    Address::Leaf(at) => {
+                    TableWord::Leaf(at) => {
                         let own = *leaves.get_or_insert_with(|| append(&mut self.words, &tables.words, &tables.words));
                         &mut self.words[own + at]
                     }
-                    Address::Feature(at) => {
+                    TableWord::Feature(at) => {
                         self.words[values.unwrap_or(0) + 2 * at..][..2].copy_from_slice(&keep_and_flip(mask));
                         continue;
                     }

@@ -1,10 +1,9 @@
 //! Single faults, each run only on the inputs whose golden path reads the word that it changes.
 
-use super::ForestEngine;
-use super::batch::{Batch, Slab};
-use super::kernels::Variant;
+use super::batch::{JobBatch, Jobs, Resident, Slab};
+use super::kernels::JobKind;
 use super::readers::{NodeReaders, feature_readers};
-use super::tables::{Address, keep_and_flip};
+use super::tables::{TableWord, keep_and_flip};
 use crate::engine::{FaultTallies, Watch};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
@@ -12,13 +11,13 @@ use crate::model::tensor::TensorId;
 use crate::outcome::Tally;
 
 /// The faults of one call on one slab.
-struct Queue<'a> {
-    engine: &'a ForestEngine,
+struct FaultQueue<'a> {
+    resident: &'a Resident,
     slab: &'a Slab,
     place: Place,
     faults: &'a [Fault],
     watch: &'a dyn Watch,
-    /// Of the trials that were run.
+    /// These count only the trials that the device ran.
     tallies: &'a mut FaultTallies,
     /// The batch that is filling: each job's position in `faults`, its record, and the trials.
     positions: Vec<usize>,
@@ -27,15 +26,22 @@ struct Queue<'a> {
 }
 
 /// The tallies, and how many of their trials the device ran.
-pub fn run(engine: &ForestEngine, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<(FaultTallies, u64)> {
-    let inputs = engine.data.len();
+pub fn run(
+    resident: &Resident,
+    slabs: &[Slab],
+    place: Place,
+    faults: &[Fault],
+    watch: &dyn Watch,
+) -> Result<(FaultTallies, u64)> {
+    let inputs = resident.data.len();
     let mut tallies =
         FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: vec![Tally::default(); inputs] };
     let mut order: Vec<usize> = (0..faults.len()).collect();
     order.sort_unstable_by_key(|&position| faults[position].index);
-    for slab in &engine.slabs {
+    for slab in slabs {
         let (positions, jobs, trials) = Default::default();
-        let mut queue = Queue { engine, slab, place, faults, watch, tallies: &mut tallies, positions, jobs, trials };
+        let mut queue =
+            FaultQueue { resident, slab, place, faults, watch, tallies: &mut tallies, positions, jobs, trials };
         match place {
             Place::Stored(tensor) => queue.add_stored(tensor, &order)?,
             Place::Value(_) => queue.add_values(&order)?,
@@ -51,18 +57,18 @@ pub fn run(engine: &ForestEngine, place: Place, faults: &[Fault], watch: &dyn Wa
     Ok((tallies, run))
 }
 
-impl Queue<'_> {
+impl FaultQueue<'_> {
     fn add_stored(&mut self, tensor: TensorId, order: &[usize]) -> Result<()> {
-        let ForestEngine { forest, data, bench, .. } = self.engine;
+        let Resident { forest, data, tables, .. } = self.resident;
         let faults = self.faults;
-        let owner = |position: usize| bench.tables.owner(tensor, faults[position].index);
+        let owner = |position: usize| tables.owner(tensor, faults[position].index);
         for in_tree in order.chunk_by(|&a, &b| owner(a).tree == owner(b).tree) {
             let tree = owner(in_tree[0]).tree;
             let readers = NodeReaders::new(forest, &forest.trees[tree], data, self.slab.inputs.clone());
             for &position in in_tree {
                 let word = forest.tensor(tensor).words[faults[position].index as usize];
                 if faults[position].mask().apply(word) != word {
-                    self.add(position, bench.tables.slots[tree], readers.of(tensor, owner(position)))?;
+                    self.add(position, tables.slots[tree], readers.of(tensor, owner(position)))?;
                 }
             }
             self.watch.advance((in_tree.len() * self.slab.inputs.len()) as u64)?;
@@ -71,7 +77,7 @@ impl Queue<'_> {
     }
 
     fn add_values(&mut self, order: &[usize]) -> Result<()> {
-        let ForestEngine { forest, data, .. } = self.engine;
+        let Resident { forest, data, .. } = self.resident;
         let inputs = &self.slab.inputs;
         let readers = feature_readers(forest, data, inputs.clone());
         for &position in order {
@@ -86,16 +92,16 @@ impl Queue<'_> {
         Ok(())
     }
 
-    fn variant(&self) -> Variant {
-        Variant { listed: true, one_tree: matches!(self.place, Place::Stored(_)), ..Variant::default() }
+    fn kind(&self) -> JobKind {
+        JobKind { listed: true, one_tree: matches!(self.place, Place::Stored(_)), ..JobKind::default() }
     }
 
     fn add(&mut self, position: usize, slot: usize, inputs: impl Iterator<Item = u32>) -> Result<()> {
-        let (fault, room) = (self.faults[position], self.engine.trials_at_once(self.variant()));
-        let (hits, at) = match self.engine.bench.tables.address(self.place, fault.index) {
-            Address::Node { at, word } => (word, at),
-            Address::Leaf(at) => (4, at),
-            Address::Feature(at) => (5, at),
+        let (fault, room) = (self.faults[position], self.resident.trials_at_once(self.kind()));
+        let (hits, at) = match self.resident.tables.address(self.place, fault.index) {
+            TableWord::Node { at, word } => (word, at),
+            TableWord::Leaf(at) => (4, at),
+            TableWord::Feature(at) => (5, at),
         };
         let [keep, flip] = keep_and_flip(fault.mask());
         for input in inputs {
@@ -115,17 +121,10 @@ impl Queue<'_> {
         if self.trials.is_empty() {
             return Ok(());
         }
-        let ForestEngine { device, forest, bench, .. } = self.engine;
-        let batch = Batch {
-            variant: self.variant(),
-            slab: self.slab,
-            job_count: self.jobs.len(),
-            jobs: &device.upload(&self.jobs)?,
-            trials: &self.trials,
-            nodes: &bench.nodes,
-            words: &bench.words,
-        };
-        let counted = batch.count(device, forest, bench)?;
+        let (resident, records) = (self.resident, self.resident.device.upload(&self.jobs)?);
+        let (nodes, words) = (resident.nodes.clone(), resident.words.clone());
+        let jobs = &Jobs { kind: self.kind(), count: self.jobs.len(), records, nodes, words };
+        let counted = JobBatch { resident, slab: self.slab, jobs, trials: &self.trials }.count()?;
         let (by_job, by_input) = counted.split_at(self.jobs.len());
         for (position, counted) in self.positions.drain(..).zip(by_job) {
             self.tallies.by_fault[position] += counted.tally;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::gpu::Kernel;
+use crate::engine::gpu::kernel::{Kernel, LOOP_BUDGET};
 use crate::fault::per_read::Field;
 use crate::model::forest::{Forest, Link, Node, STEP_LIMIT, Vote};
 use crate::number::{Codec, Format};
@@ -13,11 +13,11 @@ pub const WORKGROUP: usize = 64;
 /// Sums that share an invocation share the loads of their trees' ends.
 const MOST_SUMS_AT_ONCE: usize = 12;
 /// A tree costs one iteration and one for each sum, or about four in all where its leaves flip at every read.
-pub const TREES_AT_ONCE: usize = crate::engine::gpu::LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
+pub const TREES_AT_ONCE: usize = LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
 
-/// What the jobs of a batch have in common. Kernels leave out the code for anything else.
+/// What the jobs of a batch have in common. ForestKernels leave out the code for anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Variant {
+pub struct JobKind {
     /// Whether the jobs are single faults, each on its own list of inputs.
     pub listed: bool,
     /// Whether a trial walks only its fault's tree, and takes the other trees' ends from golden.
@@ -31,7 +31,7 @@ pub struct Variant {
 }
 
 /// The kernels with a forest's constants.
-pub struct Kernels {
+pub struct ForestKernels {
     walk: Kernel,
     sum: Kernel,
     judge: Kernel,
@@ -39,7 +39,7 @@ pub struct Kernels {
     alike_sums: usize,
 }
 
-impl Kernels {
+impl ForestKernels {
     pub fn new(forest: &Forest, rule: Rule, textures: bool) -> Self {
         let kernel = |name, file| {
             Kernel::new(name, file, WORKGROUP as u32)
@@ -77,29 +77,29 @@ impl Kernels {
     }
 
     /// How many sums one invocation adds up.
-    pub fn sums_at_once(&self, variant: Variant) -> usize {
+    pub fn sums_at_once(&self, kind: JobKind) -> usize {
         let invocations = self.alike_sums.div_ceil(MOST_SUMS_AT_ONCE);
-        if variant.reads[Field::Leaf as usize] { 1 } else { self.alike_sums.div_ceil(invocations) }
+        if kind.reads[Field::Leaf as usize] { 1 } else { self.alike_sums.div_ceil(invocations) }
     }
 
-    /// The walk, the sum and the judge. Each gets only the constants that it uses, so that variants share pipelines.
-    pub fn of(&self, variant: Variant) -> [Arc<Kernel>; 3] {
-        let reads = |field: Field| u32::from(variant.reads[field as usize]);
+    /// The walk, the sum and the judge. Each gets only the constants that it uses, so that kinds share pipelines.
+    pub fn of(&self, kind: JobKind) -> [Arc<Kernel>; 3] {
+        let reads = |field: Field| u32::from(kind.reads[field as usize]);
         let [walk, sum, judge] =
-            [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", variant.listed.into()));
+            [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", kind.listed.into()));
         let [walk, sum] = [walk, sum].map(|kernel| {
             kernel
-                .with("ONE_TREE", variant.one_tree.into())
+                .with("ONE_TREE", kind.one_tree.into())
                 .with("READ_LEAF", reads(Field::Leaf))
-                .with("FOLLOWS_GOLDEN", variant.follows_golden.into())
+                .with("FOLLOWS_GOLDEN", kind.follows_golden.into())
         });
         let walk = walk
             .with("READ_THRESHOLD", reads(Field::Threshold))
             .with("READ_INDEX", reads(Field::FeatureIndex))
             .with("READ_VALUE", reads(Field::FeatureValue))
             .with("READ_CHILD", reads(Field::ChildIndex))
-            .with("VALUE_MASKS", variant.value_masks.into());
-        [walk, sum.with("SUMS_AT_ONCE", self.sums_at_once(variant) as u32), judge].map(Arc::new)
+            .with("VALUE_MASKS", kind.value_masks.into());
+        [walk, sum.with("SUMS_AT_ONCE", self.sums_at_once(kind) as u32), judge].map(Arc::new)
     }
 }
 

@@ -20,13 +20,13 @@ pub struct Tables {
     pub slots: Vec<usize>,
     /// The most trees that add to one sum.
     pub longest_sum: usize,
-    /// For each tensor, the owners of its elements.
+    /// For each tensor, the tree and node that each element belongs to.
     owners: Vec<Vec<Owner>>,
 }
 
 /// Where the kernels find a word that faults can hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Address {
+pub enum TableWord {
     Node { at: usize, word: usize },
     Leaf(usize),
     Feature(usize),
@@ -90,10 +90,10 @@ impl Tables {
         self.owners[tensor.0][element as usize]
     }
 
-    pub fn address(&self, place: Place, element: u32) -> Address {
+    pub fn address(&self, place: Place, element: u32) -> TableWord {
         match place {
-            Place::Value(_) => Address::Feature(element as usize),
-            Place::Stored(Forest::LEAVES) => Address::Leaf(element as usize),
+            Place::Value(_) => TableWord::Feature(element as usize),
+            Place::Stored(Forest::LEAVES) => TableWord::Leaf(element as usize),
             Place::Stored(tensor) => {
                 let owner = self.owner(tensor, element);
                 let word = match tensor {
@@ -101,7 +101,7 @@ impl Tables {
                     Forest::FEATURE_INDICES => 1,
                     _ => 2 + owner.part,
                 };
-                Address::Node { at: self.nodes[self.slots[owner.tree]][0] as usize + owner.node, word }
+                TableWord::Node { at: self.nodes[self.slots[owner.tree]][0] as usize + owner.node, word }
             }
         }
     }

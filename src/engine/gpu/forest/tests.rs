@@ -29,7 +29,7 @@ impl Engines {
 
     /// Each place, with its number of elements and its bits.
     fn places(&self) -> Vec<(Place, u32, u8)> {
-        let forest = &self.gpu.forest;
+        let forest = &self.gpu.resident.forest;
         let values = (Place::Value(Forest::FEATURE_VALUES), forest.features as u32, forest.feature_codec.format.bits());
         let stored = forest.tensors.iter().enumerate();
         let stored =
@@ -55,14 +55,12 @@ impl Engines {
     }
 
     fn assert_same_ends(&self, copy: &Corruption) {
-        let ForestEngine { device, forest, data, bench, slabs, .. } = &self.gpu;
+        let (resident @ Resident { forest, data, .. }, slabs) = (&self.gpu.resident, &self.gpu.slabs);
+        let (jobs, _) = &copies::upload(std::slice::from_ref(copy), resident).unwrap();
         let faulty = reference::FaultyCopy::new(forest, copy);
         for slab in slabs {
-            let trace = |copies: &Copies, jobs: &Buffer, tables: [&Buffer; 2]| {
-                batch_of_copies(copies::variant(copy), slab, copies, jobs, tables).trace(device, forest, bench)
-            };
-            let (ends, _) = self.gpu.with_copies(std::slice::from_ref(copy), trace).unwrap();
-            for (tree, slot) in bench.tables.slots.iter().enumerate() {
+            let (ends, _) = JobBatch { resident, slab, jobs, trials: &[] }.trace().unwrap();
+            for (tree, slot) in resident.tables.slots.iter().enumerate() {
                 for (&end, input) in ends[slot * slab.inputs.len()..].iter().zip(slab.inputs.clone()) {
                     let end = match end {
                         tables::NO_SUCH_NODE => End::OutOfRange,
@@ -101,18 +99,19 @@ impl Engines {
 pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let mut random = Random::new(0);
     let engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, profile.textures);
-    let ForestEngine { forest, bench, slabs, .. } = &engines.gpu;
-    let (plain, any) = (Variant::default(), &bench.nodes);
-    let variants = [
-        Variant { listed: true, one_tree: true, ..plain },
-        Variant { reads: [true; 5], value_masks: true, ..plain },
-        Variant { reads: [true, true, true, true, false], follows_golden: true, ..plain },
+    let ForestEngine { resident, slabs, .. } = &engines.gpu;
+    let (plain, any) = (JobKind::default(), &resident.nodes);
+    let kinds = [
+        JobKind { listed: true, one_tree: true, ..plain },
+        JobKind { reads: [true; 5], value_masks: true, ..plain },
+        JobKind { reads: [true, true, true, true, false], follows_golden: true, ..plain },
     ];
-    let dispatches = |variant| {
-        let batch = Batch { variant, slab: &slabs[0], job_count: 1, jobs: any, trials: &[], nodes: any, words: any };
-        batch.dispatches(forest, bench, any, any).into_iter().map(|dispatch| dispatch.bind(drop)).collect::<Vec<_>>()
+    let dispatches = |kind| {
+        let jobs = &batch::Jobs { kind, count: 1, records: any.clone(), nodes: any.clone(), words: any.clone() };
+        let batch = JobBatch { resident, slab: &slabs[0], jobs, trials: &[] };
+        batch.dispatches(any, any).into_iter().map(|dispatch| dispatch.bind(drop)).collect::<Vec<_>>()
     };
-    variants.into_iter().flat_map(dispatches).collect()
+    kinds.into_iter().flat_map(dispatches).collect()
 }
 
 #[test]
@@ -199,7 +198,7 @@ fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
     let mut random = Random::new(0);
     let mut engines =
         Engines::new(random.forest(Kind::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14, false);
-    let elements = engines.gpu.forest.tensor(Forest::LEAVES).words.len() as u32;
+    let elements = engines.gpu.resident.forest.tensor(Forest::LEAVES).words.len() as u32;
     let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
     engines.gpu.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
     assert_eq!(engines.gpu.usage().shortcuts[1], ("walked", 2 * 50), "each input reads the two values of one leaf");

@@ -16,7 +16,7 @@ pub struct FaultyCopy<'a> {
     forest: &'a Forest,
     /// Each tensor's words, with the copy's stored masks applied.
     words: Vec<Cow<'a, [u32]>>,
-    /// For each feature.
+    /// The stored mask of each feature's value.
     value_masks: Vec<Mask>,
     /// The generator of flips at every read, and the bits of each place that it hits.
     per_read: Option<PerRead>,

@@ -9,13 +9,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{
-    CopyTally, Engine, FaultTallies, Observations, Sighting, Watch, forests_have_no_observers, golden_not_finite,
-};
+use crate::engine::{CopyTally, Engine, FaultTallies, Watch, golden_not_finite};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
-use crate::model::network::ValueId;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 pub use copy::FaultyCopy;
 
@@ -89,15 +86,5 @@ impl Engine for ForestEngine {
             Ok(total)
         };
         copies.iter().map(run).collect()
-    }
-
-    fn observe(
-        &mut self,
-        _copies: &[Corruption],
-        _values: &[ValueId],
-        _sink: Option<&mut dyn FnMut(Sighting<'_>)>,
-        _watch: &dyn Watch,
-    ) -> Result<Observations> {
-        Err(forests_have_no_observers())
     }
 }
