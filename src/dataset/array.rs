@@ -3,36 +3,25 @@
 use std::borrow::Cow;
 
 use half::f16;
+use npyz::TypeChar;
 
 use crate::limits;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Bool,
-    Signed,
-    Unsigned,
-    Float,
-    /// Text of one byte a letter.
-    Bytes,
-    /// Text of four bytes a letter.
-    Unicode,
-}
 
 /// The type of an array's elements. A number has 1, 2, 4 or 8 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Element {
-    pub kind: Kind,
+    pub kind: TypeChar,
     pub bytes: usize,
     pub big_endian: bool,
 }
 
 impl Element {
     pub fn is_text(self) -> bool {
-        matches!(self.kind, Kind::Bytes | Kind::Unicode)
+        matches!(self.kind, TypeChar::ByteStr | TypeChar::UnicodeStr)
     }
 
     pub fn is_8_bit(self) -> bool {
-        self.bytes == 1 && matches!(self.kind, Kind::Signed | Kind::Unsigned)
+        self.bytes == 1 && matches!(self.kind, TypeChar::Int | TypeChar::Uint)
     }
 
     fn word(self, bytes: &[u8]) -> u64 {
@@ -42,7 +31,7 @@ impl Element {
 }
 
 #[derive(Debug)]
-pub struct Array<'a> {
+pub struct DataArray<'a> {
     pub shape: Vec<usize>,
     pub element: Element,
     column_major: bool,
@@ -51,7 +40,7 @@ pub struct Array<'a> {
     start: usize,
 }
 
-impl<'a> Array<'a> {
+impl<'a> DataArray<'a> {
     /// Checks that the file holds exactly what its header claims.
     pub fn new(
         file: Cow<'a, [u8]>,
@@ -98,19 +87,19 @@ impl<'a> Array<'a> {
         let word = self.element.word(self.bytes(index));
         let spare_bits = 64_usize.saturating_sub(8 * self.element.bytes);
         match (self.element.kind, self.element.bytes) {
-            (Kind::Bool, _) => f64::from(word != 0),
-            (Kind::Unsigned, _) => word as f64,
-            (Kind::Signed, _) => ((word << spare_bits) as i64 >> spare_bits) as f64,
-            (Kind::Float, 2) => f16::from_bits(word as u16).into(),
-            (Kind::Float, 4) => f32::from_bits(word as u32).into(),
-            (Kind::Float, _) => f64::from_bits(word),
-            (Kind::Bytes | Kind::Unicode, _) => f64::NAN,
+            (TypeChar::Bool, _) => f64::from(word != 0),
+            (TypeChar::Uint, _) => word as f64,
+            (TypeChar::Int, _) => ((word << spare_bits) as i64 >> spare_bits) as f64,
+            (TypeChar::Float, 2) => f16::from_bits(word as u16).into(),
+            (TypeChar::Float, 4) => f32::from_bits(word as u32).into(),
+            (TypeChar::Float, _) => f64::from_bits(word),
+            _ => f64::NAN,
         }
     }
 
     /// Appends input `position` of inputs with `width` elements each.
     pub fn append_input(&self, position: usize, width: usize, values: &mut Vec<f64>) {
-        if (self.element.kind, self.element.bytes, self.column_major) == (Kind::Unsigned, 1, false) {
+        if (self.element.kind, self.element.bytes, self.column_major) == (TypeChar::Uint, 1, false) {
             values.extend(self.file[self.start + position * width..][..width].iter().map(|&byte| f64::from(byte)));
         } else {
             values.extend((position * width..(position + 1) * width).map(|index| self.number(index)));
@@ -121,8 +110,8 @@ impl<'a> Array<'a> {
     pub fn text(&self, index: usize) -> String {
         let letter = |bytes| char::from_u32(self.element.word(bytes) as u32).unwrap_or(char::REPLACEMENT_CHARACTER);
         let text = match self.element.kind {
-            Kind::Bytes => String::from_utf8_lossy(self.bytes(index)).into_owned(),
-            Kind::Unicode => self.bytes(index).chunks(4).map(letter).collect(),
+            TypeChar::ByteStr => String::from_utf8_lossy(self.bytes(index)).into_owned(),
+            TypeChar::UnicodeStr => self.bytes(index).chunks(4).map(letter).collect(),
             _ => return self.number(index).to_string(),
         };
         text.trim_end_matches('\0').trim().to_owned()

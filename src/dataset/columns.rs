@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::InputSpec;
-use super::labels::is_label_name;
-use crate::text::{self, Row, excerpt};
+use crate::text::{self, TableRow, excerpt};
+
+/// Whether a column or array of this name is commonly the labels.
+pub fn is_label_name(name: &str) -> bool {
+    let key = ["train", "test", "val"].iter().fold(text::key(name), |key, split| key.replace(split, ""));
+    ["y", "label", "labels", "class", "classes", "target", "targets"].contains(&key.as_str())
+}
 
 /// How a table starts.
 #[derive(Debug)]
-pub struct Top {
-    pub header: Option<Row>,
+pub struct TableTop {
+    pub header: Option<TableRow>,
     /// How many rows stand above the data, the header among them.
     pub rows: usize,
     /// The cells in a row of data.
@@ -18,11 +23,11 @@ pub struct Top {
     pub filled: usize,
 }
 
-impl Top {
+impl TableTop {
     /// Judges from a table's first rows. A row that could be an input is never skipped in silence.
-    pub fn find(rows: &[Row], label_column: Option<&str>, warnings: &mut Vec<String>) -> Result<Self, String> {
-        let numbers = |row: &Row| row.cells().filter(|cell| text::is_number(cell)).count();
-        let words = |row: &Row| row.cells().filter(|cell| !text::is_missing(cell)).count() - numbers(row);
+    pub fn find(rows: &[TableRow], label_column: Option<&str>, warnings: &mut Vec<String>) -> Result<Self, String> {
+        let numbers = |row: &TableRow| row.cells().filter(|cell| text::is_number(cell)).count();
+        let words = |row: &TableRow| row.cells().filter(|cell| !text::is_missing(cell)).count() - numbers(row);
         let mut rows_by_length = BTreeMap::new();
         for row in rows.iter().filter(|row| numbers(row) > 0) {
             *rows_by_length.entry(row.len()).or_insert(0) += 1;
@@ -30,27 +35,27 @@ impl Top {
         let commonest = rows_by_length.into_iter().max_by_key(|&(_, rows)| rows);
         let cells = commonest.ok_or("the table has no rows of numbers")?.0;
         let filled =
-            rows.iter().filter(|row| row.len() == cells && numbers(row) > 0).map(Row::filled).max().unwrap_or(0);
+            rows.iter().filter(|row| row.len() == cells && numbers(row) > 0).map(TableRow::filled).max().unwrap_or(0);
 
-        let is_wide = |row: &Row| row.len() >= filled && row.filled() <= cells;
-        let names_labels = |row: &Row| {
+        let is_wide = |row: &TableRow| row.len() >= filled && row.filled() <= cells;
+        let names_labels = |row: &TableRow| {
             label_column.is_some_and(|name| {
                 !text::is_number(name) && row.cells().any(|cell| text::key(cell) == text::key(name))
             })
         };
         let is_header =
-            |row: &Row| is_wide(row) && (names_labels(row) || numbers(row) == 0 && words(row) * 2 >= filled);
-        // Rows of "Exported by, someone" and the like. With a header further down, they may hold a few numbers.
-        let is_title = |row: &Row| !text::is_number(row.cell(0)) && words(row) > 0 && numbers(row) * 2 < filled;
+            |row: &TableRow| is_wide(row) && (names_labels(row) || numbers(row) == 0 && words(row) * 2 >= filled);
+        // A title is a row such as "Exported by, someone". If a header follows, it may hold a few numbers.
+        let is_title = |row: &TableRow| !text::is_number(row.cell(0)) && words(row) > 0 && numbers(row) * 2 < filled;
         let titles = rows.iter().take_while(|row| is_title(row) && !is_header(row)).count();
         let header_at = if rows.get(titles).is_some_and(is_header) { Some(titles) } else { None };
 
         let (header, above) = match header_at {
             Some(first) => {
-                // Units, or the names of groups of columns.
-                let is_heading = |row: &&Row| numbers(row) == 0 && (words(row) > 1 || is_header(row));
+                // More rows of words may follow the header, with units or the names of groups of columns.
+                let is_heading = |row: &&TableRow| numbers(row) == 0 && (words(row) > 1 || is_header(row));
                 let block = &rows[first..][..1 + rows[first + 1..].iter().take_while(is_heading).count()];
-                let has_labels = |row: &&Row| names_labels(row) || row.cells().any(is_label_name);
+                let has_labels = |row: &&TableRow| names_labels(row) || row.cells().any(is_label_name);
                 (block.iter().find(has_labels).or(block.first()), first + block.len())
             }
             None if counts_columns(&rows[0]) => {
@@ -63,19 +68,19 @@ impl Top {
         if above > usize::from(header.is_some()) {
             warnings.push(format!("the lines above line {} are taken for a title, not for inputs", first.line));
         }
-        let filled = filled.max(header.map_or(0, Row::filled)).min(cells);
+        let filled = filled.max(header.map_or(0, TableRow::filled)).min(cells);
         Ok(Self { header: header.cloned(), rows: above, cells, filled })
     }
 }
 
 /// Whether `row` is the header that pandas writes for columns without names: 0, 1, 2 and so on.
-fn counts_columns(row: &Row) -> bool {
+fn counts_columns(row: &TableRow) -> bool {
     let numbers: Vec<&str> = row.cells().filter(|cell| text::is_number(cell)).collect();
     numbers.len() >= 3 && numbers.iter().enumerate().all(|(column, cell)| *cell == column.to_string())
 }
 
 /// The column that `name` stands for: a name in the header, `first`, `last`, or a position from 0 (from -1 backwards).
-pub fn find_column(name: &str, header: Option<&Row>, width: usize) -> Result<usize, String> {
+pub fn find_column(name: &str, header: Option<&TableRow>, width: usize) -> Result<usize, String> {
     let names: Vec<&str> = header.map_or(Vec::new(), |header| header.cells().take(width).collect());
     let matching =
         |same: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&column| same(names[column])).collect::<Vec<_>>();
@@ -119,7 +124,7 @@ pub struct Columns {
 
 impl Columns {
     pub fn find(
-        top: &Top,
+        top: &TableTop,
         label_column: Option<&str>,
         spec: &InputSpec,
         warnings: &mut Vec<String>,
@@ -148,7 +153,7 @@ impl Columns {
             && features.first() == Some(&0)
             && ["", "Unnamed: 0"].contains(&name(0))
         {
-            // The row numbers that pandas and R write.
+            // This column holds the row numbers that pandas and R write.
             features.remove(0);
         }
         if label.is_none()

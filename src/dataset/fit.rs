@@ -1,6 +1,6 @@
 //! Fits inputs of one shape to a model: layout, channels, scale, mean and deviation.
 
-use super::{ChannelOrder, DataOptions, InputSpec, Layout};
+use super::{ChannelLayout, ChannelOrder, DataOptions, InputSpec};
 
 /// Where each of the model's input values comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +13,7 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// For data of shape `data`, or `None` if that does not fit the model.
+    /// The arrangement for inputs of shape `data`, or `None` if they do not fit the model.
     pub fn find(
         data: &[usize],
         is_8_bit: bool,
@@ -21,25 +21,25 @@ impl Arrangement {
         options: &DataOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, String> {
-        let model_layout = if spec.channels_last { Layout::Nhwc } else { Layout::Nchw };
+        let model_layout = if spec.channels_last { ChannelLayout::Nhwc } else { ChannelLayout::Nchw };
         let Some(image @ [channels, rows, columns]) = spec.image().filter(|_| spec.shape.len() == 3) else {
             return Ok(Self::without_image(data, spec, options.layout));
         };
         let flat = |width: usize| squeezed(data) == squeezed(&[width]);
         if channels == 3 && (flat(rows * columns) || squeezed(data) == squeezed(&[rows, columns])) {
-            return Ok(Some(Self::image(image, 1, Layout::Nchw, model_layout)));
+            return Ok(Some(Self::image(image, 1, ChannelLayout::Nchw, model_layout)));
         }
         let fits = |layout| match layout {
-            Layout::Nchw => squeezed(data) == squeezed(&image),
-            Layout::Nhwc => squeezed(data) == squeezed(&[rows, columns, channels]),
+            ChannelLayout::Nchw => squeezed(data) == squeezed(&image),
+            ChannelLayout::Nhwc => squeezed(data) == squeezed(&[rows, columns, channels]),
         };
         let layout = match options.layout {
             Some(layout) if fits(layout) || flat(spec.width()) => layout,
             Some(_) => return Ok(None),
-            None if fits(Layout::Nchw) && fits(Layout::Nhwc) && channels > 1 && rows * columns > 1 => {
+            None if fits(ChannelLayout::Nchw) && fits(ChannelLayout::Nhwc) && channels > 1 && rows * columns > 1 => {
                 if data.len() == 3 && rows != columns {
                     // An axis of size 1 tells them apart.
-                    if data == image { Layout::Nchw } else { Layout::Nhwc }
+                    if data == image { ChannelLayout::Nchw } else { ChannelLayout::Nhwc }
                 } else if is_8_bit {
                     return Err(format!(
                         "inputs of shape {data:?} may have their channels first or last; give --layout"
@@ -50,42 +50,42 @@ impl Arrangement {
                 }
             }
             None if fits(model_layout) || flat(spec.width()) => model_layout,
-            None if fits(Layout::Nchw) => Layout::Nchw,
-            None if fits(Layout::Nhwc) => Layout::Nhwc,
+            None if fits(ChannelLayout::Nchw) => ChannelLayout::Nchw,
+            None if fits(ChannelLayout::Nhwc) => ChannelLayout::Nhwc,
             None => return Ok(None),
         };
         Ok(Some(Self::image(image, channels, layout, model_layout)))
     }
 
-    /// From an image of one channel or of as many as the model's `image` has.
-    pub fn image(image: [usize; 3], data_channels: usize, data: Layout, model: Layout) -> Self {
+    /// The arrangement for an image of one channel or of as many as the model's `image` has.
+    pub fn image(image: [usize; 3], data_channels: usize, data: ChannelLayout, model: ChannelLayout) -> Self {
         let (channels, area) = (image[0], image[1] * image[2]);
         let source = |index: usize| {
             let (channel, pixel) = match model {
-                Layout::Nchw => (index / area % data_channels, index % area),
-                Layout::Nhwc => (index % channels % data_channels, index / channels),
+                ChannelLayout::Nchw => (index / area % data_channels, index % area),
+                ChannelLayout::Nhwc => (index % channels % data_channels, index / channels),
             };
-            if data == Layout::Nchw { channel * area + pixel } else { pixel * data_channels + channel }
+            if data == ChannelLayout::Nchw { channel * area + pixel } else { pixel * data_channels + channel }
         };
-        let run = if model == Layout::Nchw { area } else { 1 };
+        let run = if model == ChannelLayout::Nchw { area } else { 1 };
         Self { sources: (0..channels * area).map(source).collect(), channels, run }
     }
 
-    fn without_image(data: &[usize], spec: &InputSpec, layout: Option<Layout>) -> Option<Self> {
+    fn without_image(data: &[usize], spec: &InputSpec, layout: Option<ChannelLayout>) -> Option<Self> {
         let (width, model) = (spec.width(), squeezed(&spec.shape));
         let as_it_is = |channels, run| Some(Self { sources: (0..width).collect(), channels, run });
         match (&squeezed(data)[..], &model[..]) {
             _ if data.iter().product::<usize>() != width => None,
-            // An image, flattened in its own order.
-            (&[first, _, last], [_]) if layout == Some(Layout::Nhwc) || (layout.is_none() && last < first) => {
+            // An image is flattened in its own order.
+            (&[first, _, last], [_]) if layout == Some(ChannelLayout::Nhwc) || (layout.is_none() && last < first) => {
                 as_it_is(last, 1)
             }
             (&[first, _, _], [_]) => as_it_is(first, width / first),
             (_, [] | [_]) => as_it_is(width, 1),
             (data, [first, ..]) if data == model || data.len() == 1 => as_it_is(*first, width / first),
-            // Signals with their channels at the other end.
+            // A signal may have its channels at the other end.
             (&[length, channels], &[first, last]) if (channels, length) == (first, last) => {
-                Some(Self::image([channels, 1, length], channels, Layout::Nhwc, Layout::Nchw))
+                Some(Self::image([channels, 1, length], channels, ChannelLayout::Nhwc, ChannelLayout::Nchw))
             }
             _ => None,
         }
@@ -104,7 +104,7 @@ fn squeezed(shape: &[usize]) -> Vec<usize> {
 pub struct Fit {
     sources: Vec<usize>,
     scale: f64,
-    /// For each of the model's values.
+    /// The mean and the deviation for each of the model's values.
     mean: Vec<f32>,
     std: Vec<f32>,
 }

@@ -7,7 +7,7 @@ use image::RgbImage;
 
 use super::fit::{Arrangement, Fit};
 use super::picture::{self, Frame};
-use super::{DataOptions, InputSpec, Layout, Resize};
+use super::{ChannelLayout, DataOptions, InputSpec, Resize};
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -73,7 +73,7 @@ impl PictureFit {
     /// `first` gives the width and height of the first picture, which count only for a model that takes vectors.
     pub fn new(first: impl FnOnce() -> Result<(u32, u32)>, spec: &InputSpec, options: &DataOptions) -> Result<Self> {
         let fail = |cause| Error::file(&options.data, cause);
-        let own_layout = if spec.channels_last { Layout::Nhwc } else { Layout::Nchw };
+        let own_layout = if spec.channels_last { ChannelLayout::Nhwc } else { ChannelLayout::Nchw };
         let (image, layout) = match spec.image() {
             Some(image @ [1 | 3, ..]) => (image, own_layout),
             Some([channels, ..]) => {
@@ -99,8 +99,8 @@ impl PictureFit {
                 }
             }
         };
-        let fit =
-            Fit::new(&Arrangement::image(image, image[0], Layout::Nhwc, layout), true, spec, options).map_err(fail)?;
+        let fit = Fit::new(&Arrangement::image(image, image[0], ChannelLayout::Nhwc, layout), true, spec, options)
+            .map_err(fail)?;
         Ok(Self { image, exact: spec.image().is_none(), resize: options.resize.unwrap_or(Resize::Stretch), fit })
     }
 

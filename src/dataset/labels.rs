@@ -1,14 +1,15 @@
 //! Reads labels, and matches them with a model's classes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use super::InputSpec;
-use super::array::Array;
-use super::columns::find_column;
+use super::array::DataArray;
+use super::columns::{find_column, is_label_name};
 use super::source::Source;
 use crate::error::{Error, Result};
-use crate::text::{self, Row, Table, excerpt};
+use crate::text::{self, TableReader, TableRow, excerpt};
 
 /// What a label that the model cannot answer becomes.
 const UNKNOWN: u32 = u32::MAX;
@@ -21,12 +22,6 @@ pub struct Labels {
     pub asked_for: bool,
 }
 
-/// Whether a column or array of this name is commonly the labels.
-pub fn is_label_name(name: &str) -> bool {
-    let key = ["train", "test", "val"].iter().fold(text::key(name), |key, split| key.replace(split, ""));
-    ["y", "label", "labels", "class", "classes", "target", "targets"].contains(&key.as_str())
-}
-
 /// Reads a file with a label for each of `count` inputs. `images` are their names, if they are files.
 pub fn read(path: &Path, file: &[u8], column: Option<&str>, count: usize, images: &[PathBuf]) -> Result<Vec<String>> {
     let texts = match Source::new(file).map_err(|cause| Error::file(path, cause))? {
@@ -36,10 +31,7 @@ pub fn read(path: &Path, file: &[u8], column: Option<&str>, count: usize, images
             .and_then(|name| of_array(&archive.array(&name)?, count)),
         Source::Image(_) => Err("this is an image, not a file of labels".into()),
         Source::Text(text) => {
-            let (mut table, mut row, mut rows) = (Table::new(path, &text[..])?, Row::default(), Vec::new());
-            while table.read(&mut row)? {
-                rows.push(row.clone());
-            }
+            let rows: Vec<_> = TableReader::new(path, Cursor::new(text))?.collect::<Result<_>>()?;
             of_rows(&rows, column, count, images)
         }
     };
@@ -51,7 +43,7 @@ fn wrong_count(labels: usize, inputs: usize) -> String {
 }
 
 /// One label for each input, or a one-hot row for each.
-pub fn of_array(array: &Array, count: usize) -> Result<Vec<String>, String> {
+pub fn of_array(array: &DataArray, count: usize) -> Result<Vec<String>, String> {
     let elements: usize = array.shape.iter().product();
     match array.shape[..] {
         _ if elements == count && array.shape.contains(&count) => {
@@ -71,7 +63,7 @@ pub fn of_array(array: &Array, count: usize) -> Result<Vec<String>, String> {
     }
 }
 
-fn of_rows(rows: &[Row], column: Option<&str>, count: usize, images: &[PathBuf]) -> Result<Vec<String>, String> {
+fn of_rows(rows: &[TableRow], column: Option<&str>, count: usize, images: &[PathBuf]) -> Result<Vec<String>, String> {
     if let [row] = rows
         && row.filled() == count
     {
@@ -79,7 +71,7 @@ fn of_rows(rows: &[Row], column: Option<&str>, count: usize, images: &[PathBuf])
     }
     let (above, body) = rows.split_at(rows.len().checked_sub(count).ok_or_else(|| wrong_count(rows.len(), count))?);
     let header = above.last();
-    let width = body.iter().map(Row::filled).max().unwrap_or(0);
+    let width = body.iter().map(TableRow::filled).max().unwrap_or(0);
     let column = match (column, header) {
         (Some(name), _) => find_column(name, header, width)?,
         _ if width == 1 => 0,
@@ -107,9 +99,9 @@ fn of_rows(rows: &[Row], column: Option<&str>, count: usize, images: &[PathBuf])
 /// The rows in the order of `images` if one of `columns` names those, else as they are.
 fn in_order_of<'a>(
     images: &[PathBuf],
-    rows: &'a [Row],
+    rows: &'a [TableRow],
     columns: impl Iterator<Item = usize>,
-) -> Result<Vec<&'a Row>, String> {
+) -> Result<Vec<&'a TableRow>, String> {
     let spellings: [fn(&Path) -> Option<&std::ffi::OsStr>; 3] =
         [|path| Some(path.as_os_str()), Path::file_name, Path::file_stem];
     let mut missing = None;
@@ -196,7 +188,7 @@ impl Labels {
             return Ok(class_of);
         }
 
-        // Words for a model that knows only numbers: scikit-learn, Keras and torchvision all number them in name order.
+        // The model knows only numbers. scikit-learn, Keras and torchvision all number such words in name order.
         distinct.retain(|label| !text::is_missing(label));
         if distinct.is_empty() {
             return Err("every label is missing".into());

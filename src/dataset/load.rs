@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
+use npyz::TypeChar;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::array::{Array, Kind};
+use super::array::DataArray;
 use super::choose::choose;
 use super::fit::{Arrangement, Fit};
 use super::images::{self, PictureFit};
@@ -14,13 +15,13 @@ use super::labels::{self, Labels};
 use super::picture::{self, Frame};
 use super::source::Source;
 use super::table::InputTable;
-use super::{DataOptions, Dataset, InputSpec, Layout};
+use super::{ChannelLayout, DataOptions, Dataset, InputSpec};
 use crate::error::{Error, Result};
 use crate::limits;
 
 /// A dataset, and what else was learnt in reading it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Loaded {
+pub struct LoadedData {
     pub dataset: Dataset,
     /// Each names the data file.
     pub warnings: Vec<String>,
@@ -33,19 +34,27 @@ pub struct Loaded {
     pub labels_sha256: Option<String>,
 }
 
+/// The contents of the data and the labels, where a caller has them already. They may be in any format that a file may,
+/// and the paths in the options then only name them in messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InMemory<'a> {
+    pub data: Option<&'a [u8]>,
+    pub labels: Option<&'a [u8]>,
+}
+
 /// Reads the inputs that `options` choose, and fits them to a model.
-pub fn load(options: &DataOptions, spec: &InputSpec) -> Result<Loaded> {
-    let labels = options.labels.as_deref().map(limits::read_file).transpose()?;
-    if options.data.is_dir() {
-        Loader::new(options, spec, labels.as_deref())?.folder()
-    } else {
-        load_bytes(&limits::read_file(&options.data)?, labels.as_deref(), options, spec)
+pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Result<LoadedData> {
+    let file = options.labels.as_deref().filter(|_| memory.labels.is_none()).map(limits::read_file).transpose()?;
+    let loader = Loader::new(options, spec, memory.labels.or(file.as_deref()))?;
+    match memory.data {
+        Some(data) => load_file(data, loader),
+        None if options.data.is_dir() => loader.folder(),
+        None => load_file(&limits::read_file(&options.data)?, loader),
     }
 }
 
-/// The same from the contents of the files. The paths in `options` are only for messages.
-pub fn load_bytes(data: &[u8], labels: Option<&[u8]>, options: &DataOptions, spec: &InputSpec) -> Result<Loaded> {
-    let mut loader = Loader::new(options, spec, labels)?;
+fn load_file(data: &[u8], mut loader: Loader<'_>) -> Result<LoadedData> {
+    let (options, labels) = (loader.options, loader.labels_file);
     let fail = |cause| Error::file(&options.data, cause);
     let source = Source::new(data).map_err(fail)?;
     if !matches!(source, Source::Text(_) | Source::Archive(_)) {
@@ -158,14 +167,14 @@ impl<'a> Loader<'a> {
         self.fail(format!("inputs of shape {shape:?} do not fit the model's {:?}{layout}{hint}", self.spec.shape))
     }
 
-    fn array(&mut self, array: &Array) -> Result<()> {
+    fn array(&mut self, array: &DataArray) -> Result<()> {
         if array.element.is_text() {
             return Err(self.fail("the array holds text, and inputs must be numbers"));
         }
         let (count, shape) = (array.shape[0], &array.shape[1..]);
         let (count, fit) = match self.fit(shape, array.element.is_8_bit())? {
             Some(fit) => (count, fit),
-            // One input, saved without a batch axis.
+            // The array may be one input that was saved without a batch axis.
             None => match self.fit(&array.shape, array.element.is_8_bit())? {
                 Some(fit) if shape.len() + 1 == self.spec.shape.len() || shape.len() == 1 => (1, fit),
                 _ => return self.resized_array(array),
@@ -181,17 +190,17 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn resized_array(&mut self, array: &Array) -> Result<()> {
+    fn resized_array(&mut self, array: &DataArray) -> Result<()> {
         let (shape, layout) = (&array.shape[1..], self.options.layout);
         let is_pictures =
-            (array.element.kind, array.element.bytes) == (Kind::Unsigned, 1) && self.spec.image().is_some();
-        // The steps from one row, column and channel to the next.
+            (array.element.kind, array.element.bytes) == (TypeChar::Uint, 1) && self.spec.image().is_some();
+        // `steps` are the distances from one row, column and channel to the next.
         let (rows, columns, steps) = match *shape {
             [rows, columns] if is_pictures => (rows, columns, [columns, 1, 0]),
-            [rows, columns, channels @ (1 | 3)] if is_pictures && layout != Some(Layout::Nchw) => {
+            [rows, columns, channels @ (1 | 3)] if is_pictures && layout != Some(ChannelLayout::Nchw) => {
                 (rows, columns, [columns * channels, channels, channels / 3])
             }
-            [channels @ (1 | 3), rows, columns] if is_pictures && layout != Some(Layout::Nhwc) => {
+            [channels @ (1 | 3), rows, columns] if is_pictures && layout != Some(ChannelLayout::Nhwc) => {
                 (rows, columns, [columns, 1, channels / 3 * rows * columns])
             }
             _ => return Err(self.misfit(shape, "")),
@@ -220,7 +229,7 @@ impl<'a> Loader<'a> {
         table.read(&self.positions, self.spec, |input| fit.apply(input, outputs.next().unwrap_or_default()))
     }
 
-    fn folder(mut self) -> Result<Loaded> {
+    fn folder(mut self) -> Result<LoadedData> {
         self.refuse_label_column()?;
         let folder = &self.options.data;
         let files = images::list(folder, &mut self.warnings)?;
@@ -252,7 +261,7 @@ impl<'a> Loader<'a> {
         failure.map_or(Ok(()), Err)
     }
 
-    fn finish(mut self, data_sha256: String) -> Result<Loaded> {
+    fn finish(mut self, data_sha256: String) -> Result<LoadedData> {
         let (options, spec) = (self.options, self.spec);
         if let Some(index) = self.values.iter().position(|value| !value.is_finite()).filter(|_| !spec.is_forest) {
             let input = self.positions[index / spec.width()];
@@ -273,7 +282,7 @@ impl<'a> Loader<'a> {
         };
         let labels =
             labels.map(|labels| labels.classes(&self.positions, spec, &mut self.warnings)).transpose()?.flatten();
-        Ok(Loaded {
+        Ok(LoadedData {
             warnings: self.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
             frames: self.frames,
             files: self.positions.iter().filter_map(|&position| self.files.get(position).cloned()).collect(),

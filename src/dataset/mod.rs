@@ -15,8 +15,8 @@ mod picture;
 mod source;
 mod table;
 
-pub use load::load;
-pub use options::{ChannelOrder, DataOptions, InputSpec, Layout, Resize};
+pub use load::{InMemory, load};
+pub use options::{ChannelLayout, ChannelOrder, DataOptions, InputSpec, Resize};
 pub use picture::Frame;
 
 /// The chosen inputs, preprocessed and laid out as the model takes them.

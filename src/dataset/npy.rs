@@ -1,60 +1,46 @@
-//! NumPy's `.npy` format, versions 1 to 3.
-//!
-//! The header is read here, not by `npyz`, which allocates whatever length a header claims, multiplies sizes
-//! unchecked and parses nested brackets without a bound.
+//! NumPy's `.npy` format.
 
 use std::borrow::Cow;
 
-use super::array::{Array, Element, Kind};
-use crate::text::excerpt;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use super::array::{DataArray, Element};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
+const DAMAGED: &str = "the .npy header is truncated or damaged";
 
-pub fn read(file: Cow<'_, [u8]>) -> Result<Array<'_>, String> {
-    const DAMAGED: &str = "the .npy header is truncated or damaged";
-    let (header_start, length) = match *file.strip_prefix(MAGIC).ok_or(DAMAGED)? {
-        [1, 0, a, b, ..] => (10, usize::from(u16::from_le_bytes([a, b]))),
-        [2 | 3, 0, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        _ => return Err(DAMAGED.into()),
-    };
-    let header = file[header_start..].get(..length).ok_or(DAMAGED)?;
-    let header = String::from_utf8_lossy(header).replace('"', "'").replace(char::is_whitespace, "");
-    let value = |key: &str| header.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or(DAMAGED);
-
-    let descr = value("descr")?;
-    if descr.starts_with('[') {
-        return Err("the array has named fields; save a plain array of numbers".into());
-    }
-    let element = element(between(descr, '\'', '\'').ok_or(DAMAGED)?)?;
-    let column_major = match value("fortran_order")? {
-        rest if rest.starts_with("True") => true,
-        rest if rest.starts_with("False") => false,
-        _ => return Err(DAMAGED.into()),
-    };
-    let sizes = between(value("shape")?, '(', ')').ok_or(DAMAGED)?.split_terminator(',');
-    // Python 2 wrote an L after long integers.
-    let shape = sizes.map(|size| size.trim_end_matches('L').parse().map_err(|_| DAMAGED)).collect::<Result<_, _>>()?;
-    Array::new(file, header_start + length, shape, element, column_major)
-}
-
-fn between(text: &str, open: char, close: char) -> Option<&str> {
-    Some(text.strip_prefix(open)?.split_once(close)?.0)
-}
-
-/// Reads a type such as `<f4`.
-fn element(descr: &str) -> Result<Element, String> {
-    let code = descr.trim_start_matches(['<', '>', '|', '=']);
-    let (kind, bytes) = match code.split_at_checked(1).map(|(letter, size)| (letter, size.parse::<u16>())) {
-        Some(("b", Ok(1))) => (Kind::Bool, 1),
-        Some(("i", Ok(size @ (1 | 2 | 4 | 8)))) => (Kind::Signed, size.into()),
-        Some(("u", Ok(size @ (1 | 2 | 4 | 8)))) => (Kind::Unsigned, size.into()),
-        Some(("f", Ok(size @ (2 | 4 | 8)))) => (Kind::Float, size.into()),
-        Some(("S", Ok(size))) => (Kind::Bytes, size.into()),
-        Some(("U", Ok(size))) => (Kind::Unicode, 4 * usize::from(size)),
-        Some(("O", _)) => {
+pub fn read(file: Cow<'_, [u8]>) -> Result<DataArray<'_>, String> {
+    let (header, start) = header(&file)?;
+    let DType::Plain(dtype) = header.dtype() else { return Err(DAMAGED.into()) };
+    let (kind, bytes) = (dtype.type_char(), dtype.num_bytes().unwrap_or_default());
+    match kind {
+        TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::ByteStr | TypeChar::UnicodeStr => {}
+        TypeChar::Float if bytes <= 8 => {}
+        TypeChar::Object => {
             return Err("the array holds pickled Python objects; save it after .astype(float) or .astype(str)".into());
         }
-        _ => return Err(format!("dtype {} is not supported; save the array after .astype(float)", excerpt(descr))),
+        _ => return Err(format!("dtype \"{dtype}\" is not supported; save the array after .astype(float)")),
+    }
+    let element = Element { kind, bytes, big_endian: dtype.endianness() == Endianness::Big };
+    let shape = header.shape().iter().map(|&size| size as usize).collect();
+    DataArray::new(file, start, shape, element, header.order() == Order::Fortran)
+}
+
+/// The header, and where the elements start. `npyz` trusts a header's length, nesting and sizes, so we check those.
+fn header(file: &[u8]) -> Result<(NpyHeader, usize), &'static str> {
+    let (start, length) = match *file.strip_prefix(MAGIC).ok_or(DAMAGED)? {
+        [1, 0, a, b, ..] => (10, usize::from(u16::from_le_bytes([a, b]))),
+        [2 | 3, 0, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+        _ => return Err(DAMAGED),
     };
-    Ok(Element { kind, bytes, big_endian: descr.starts_with('>') })
+    // Python 2 wrote an L after long integers, and `npyz` does not know = for the machine's byte order.
+    let text = String::from_utf8_lossy(file[start..].get(..length).ok_or(DAMAGED)?).replace('L', "").replace('=', "<");
+    if text.matches(['(', '[', '{']).count() > 2 {
+        return Err("the array has named fields, or its header is damaged; save a plain array of numbers");
+    }
+    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit()).flat_map(str::parse::<u64>);
+    numbers.try_fold(1_u64, |product, number| product.checked_mul(number.max(1))).ok_or(DAMAGED)?;
+    let length_field = u16::try_from(text.trim().len()).or(Err(DAMAGED))?.to_le_bytes();
+    let checked = [MAGIC, &[1, 0], &length_field, text.trim().as_bytes()].concat();
+    Ok((NpyHeader::from_reader(&checked[..]).or(Err(DAMAGED))?, start + length))
 }

@@ -1,13 +1,14 @@
 //! NumPy's `.npz` format: a zip file of `.npy` files.
 
 use std::borrow::Cow;
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
 use zip::ZipArchive;
 
-use super::array::Array;
-use super::labels::is_label_name;
-use super::{npy, source};
+use super::array::DataArray;
+use super::columns::is_label_name;
+use super::npy;
+use crate::limits;
 use crate::text::excerpt;
 
 pub struct Archive<'a> {
@@ -26,12 +27,12 @@ impl<'a> Archive<'a> {
         Ok(Self { zip, names })
     }
 
-    pub fn array(&mut self, name: &str) -> Result<Array<'static>, String> {
+    pub fn array(&mut self, name: &str) -> Result<DataArray<'static>, String> {
         if !self.names.iter().any(|known| known == name) {
             return Err(format!("there is no array {}, only {}", excerpt(name), self.names.join(", ")));
         }
         let member = self.zip.by_name(&format!("{name}.npy")).map_err(damaged)?;
-        let array = source::unpack(member).and_then(|bytes| npy::read(bytes.into()));
+        let array = unpack(member).and_then(|bytes| npy::read(bytes.into()));
         array.map_err(|cause| format!("array {}: {cause}", excerpt(name)))
     }
 
@@ -62,4 +63,17 @@ impl<'a> Archive<'a> {
 
 fn damaged(error: zip::result::ZipError) -> String {
     format!("the .npz file is truncated or damaged ({error})")
+}
+
+/// Reads a compressed stream to its end, and so checks its checksum. Memory grows with what the stream really holds.
+pub fn unpack(stream: impl Read) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    match stream.take(limits::DECOMPRESSED_BYTES + 1).read_to_end(&mut bytes) {
+        Err(error) => Err(format!("the compressed data is truncated or damaged ({error})")),
+        Ok(length) if length as u64 > limits::DECOMPRESSED_BYTES => Err(format!(
+            "it unpacks to more than the limit of {} GiB; unpack it first",
+            limits::DECOMPRESSED_BYTES >> 30
+        )),
+        Ok(_) => Ok(bytes),
+    }
 }

@@ -26,7 +26,7 @@ pub struct DataOptions {
     /// None, one, or one for each of the model's channels or features.
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
-    pub layout: Option<Layout>,
+    pub layout: Option<ChannelLayout>,
     /// Image files are stretched unless this says otherwise. Arrays are resized only if it is set.
     pub resize: Option<Resize>,
     pub channels: ChannelOrder,
@@ -35,7 +35,7 @@ pub struct DataOptions {
 /// Where the channels are in the data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Layout {
+pub enum ChannelLayout {
     /// Channels first, as in PyTorch.
     Nchw,
     /// Channels last, as in Keras.

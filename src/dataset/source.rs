@@ -1,17 +1,15 @@
 //! Tells what a data or labels file is by its first bytes, whatever it is called.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 
-use super::array::Array;
-use super::npz::Archive;
+use super::array::DataArray;
+use super::npz::{Archive, unpack};
 use super::{idx, npy};
-use crate::limits;
 
 pub enum Source<'a> {
-    Array(Array<'a>),
+    Array(DataArray<'a>),
     Archive(Archive<'a>),
     Image(Cow<'a, [u8]>),
     Text(Cow<'a, [u8]>),
@@ -38,17 +36,4 @@ impl<'a> Source<'a> {
 /// Zero bytes are let through, for UTF-16.
 fn is_text(file: &[u8]) -> bool {
     matches!(file, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || !file.iter().take(256).any(|byte| matches!(byte, 1..=8))
-}
-
-/// Reads a compressed stream to its end, and so checks its checksum. Memory grows with what the stream really holds.
-pub fn unpack(stream: impl Read) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    match stream.take(limits::DECOMPRESSED_BYTES + 1).read_to_end(&mut bytes) {
-        Err(error) => Err(format!("the compressed data is truncated or damaged ({error})")),
-        Ok(length) if length as u64 > limits::DECOMPRESSED_BYTES => Err(format!(
-            "it unpacks to more than the limit of {} GiB; unpack it first",
-            limits::DECOMPRESSED_BYTES >> 30
-        )),
-        Ok(_) => Ok(bytes),
-    }
 }

@@ -1,11 +1,12 @@
 //! A table with one input in each row.
 
+use std::io::Cursor;
 use std::path::Path;
 
 use super::InputSpec;
-use super::columns::{Columns, Top};
+use super::columns::{Columns, TableTop};
 use crate::error::{Error, Result};
-use crate::text::{self, DecimalMarks, Row, Table, excerpt};
+use crate::text::{self, DecimalMarks, TableReader, TableRow, excerpt};
 
 /// How many rows the header and the decimal mark are judged from, whichever rows are chosen.
 const FIRST_ROWS: usize = 100;
@@ -14,7 +15,7 @@ const FIRST_ROWS: usize = 100;
 pub struct InputTable<'a> {
     path: &'a Path,
     file: &'a [u8],
-    top: Top,
+    top: TableTop,
     columns: Columns,
     pub count: usize,
     /// Every row's label.
@@ -29,11 +30,8 @@ impl<'a> InputTable<'a> {
         spec: &InputSpec,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let (mut table, mut row, mut first_rows) = (Table::new(path, file)?, Row::default(), Vec::new());
-        while first_rows.len() < FIRST_ROWS && table.read(&mut row)? {
-            first_rows.push(row.clone());
-        }
-        let top = Top::find(&first_rows, label_column, warnings).map_err(|cause| Error::file(path, cause))?;
+        let first_rows: Vec<_> = TableReader::new(path, Cursor::new(file))?.take(FIRST_ROWS).collect::<Result<_>>()?;
+        let top = TableTop::find(&first_rows, label_column, warnings).map_err(|cause| Error::file(path, cause))?;
         let columns = Columns::find(&top, label_column, spec, warnings).map_err(|cause| Error::file(path, cause))?;
         let used = columns.features.iter().chain(&columns.label).map(|last| last + 1).fold(top.filled, usize::max);
 
@@ -89,14 +87,12 @@ impl<'a> InputTable<'a> {
     }
 
     /// Visits each row of data with its position, and returns the delimiter.
-    fn each_row(&self, mut visit: impl FnMut(usize, &Row) -> Result<(), String>) -> Result<u8> {
-        let (mut table, mut row, mut seen) = (Table::new(self.path, self.file)?, Row::default(), 0_usize);
-        while table.read(&mut row)? {
-            if let Some(position) = seen.checked_sub(self.top.rows) {
-                visit(position, &row).map_err(|cause| table.error(row.line, cause))?;
-            }
-            seen += 1;
+    fn each_row(&self, mut visit: impl FnMut(usize, &TableRow) -> Result<(), String>) -> Result<u8> {
+        let mut table = TableReader::new(self.path, Cursor::new(self.file))?;
+        for (position, row) in table.by_ref().skip(self.top.rows).enumerate() {
+            let row = row?;
+            visit(position, &row).map_err(|cause| Error::file(self.path, format!("line {}: {cause}", row.line)))?;
         }
-        Ok(table.delimiter())
+        Ok(table.delimiter)
     }
 }

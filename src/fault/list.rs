@@ -1,11 +1,13 @@
 //! Fault lists: our own `tensor,index,bit,fault`, and the public benchmark's `Injection,Layer,TensorIndex,Bit`.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::path::Path;
 
 use super::{Fault, FaultKind};
 use crate::error::{Error, Result};
-use crate::text::{self, Row, Table, excerpt};
+use crate::text::{self, TableReader, TableRow, excerpt};
 
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
@@ -23,33 +25,28 @@ pub struct Addressable {
 
 /// Streams a list's faults in the file's order, each with the position of its tensor among those given.
 ///
-/// Every fault that comes out lies inside its tensor. A list without faults ends in an error, and the first error ends
-/// the stream.
+/// Every fault that comes out lies inside its tensor. A list without faults ends in an error.
 pub struct FaultList<'a> {
-    table: Table<'a>,
+    table: TableReader<'a>,
     tensors: &'a [Addressable],
     by_name: HashMap<&'a str, usize>,
-    header: Row,
+    header: TableRow,
     /// The columns of the tensor, the index and the bit.
     columns: [usize; 3],
-    /// The benchmark's format has none: all its faults are flips.
+    /// The column of the kind of fault. The benchmark's format has none, since all its faults are flips.
     kind_column: Option<usize>,
-    row: Row,
     is_empty: bool,
-    has_ended: bool,
 }
 
 impl<'a> FaultList<'a> {
     pub fn open(path: &Path, tensors: &'a [Addressable]) -> Result<Self> {
-        Self::new(path, Table::open(path)?, tensors)
+        Self::new(path, File::open(path).map_err(|error| Error::file(path, error))?, tensors)
     }
 
-    fn new(path: &Path, mut table: Table<'a>, tensors: &'a [Addressable]) -> Result<Self> {
-        let (mut header, mut lacking) = (Row::default(), None);
+    fn new(path: &Path, source: impl Read + Seek + 'a, tensors: &'a [Addressable]) -> Result<Self> {
+        let (mut table, mut lacking) = (TableReader::new(path, source)?, None);
         for _ in 0..TITLE_ROWS {
-            if !table.read(&mut header)? {
-                break;
-            }
+            let Some(header) = table.next().transpose()? else { break };
             let keys: Vec<String> = header.cells().map(text::key).collect();
             let find = |name: &str| keys.iter().position(|key| key == name);
             let (columns, kind_column, names) = match (OWN_COLUMNS.map(find), BENCHMARK_COLUMNS.map(find)) {
@@ -70,18 +67,7 @@ impl<'a> FaultList<'a> {
                 return Err(table.error(header.line, format!("more than one column is called {name:?}")));
             }
             let by_name = tensors.iter().enumerate().map(|(at, tensor)| (tensor.name.trim(), at)).collect();
-            let row = Row::default();
-            return Ok(Self {
-                table,
-                tensors,
-                by_name,
-                header,
-                columns,
-                kind_column,
-                row,
-                is_empty: true,
-                has_ended: false,
-            });
+            return Ok(Self { table, tensors, by_name, header, columns, kind_column, is_empty: true });
         }
         let found = lacking.map_or("found no header".into(), |name| format!("the header has no column {name:?}"));
         Err(Error::file(
@@ -91,25 +77,26 @@ impl<'a> FaultList<'a> {
     }
 
     fn read(&mut self) -> Result<Option<(usize, Fault)>> {
-        while self.table.read(&mut self.row)? {
+        while let Some(row) = self.table.next().transpose()? {
             // Lists that were joined end to end repeat their header.
-            if !self.row.cells().eq(self.header.cells()) {
+            if !row.cells().eq(self.header.cells()) {
                 self.is_empty = false;
-                return self.fault().map(Some).map_err(|cause| self.table.error(self.row.line, cause));
+                return self.fault(&row).map(Some).map_err(|cause| self.table.error(row.line, cause));
             }
         }
-        if self.is_empty { Err(self.table.error(self.header.line, "no faults follow the header")) } else { Ok(None) }
+        let empty = || self.table.error(self.header.line, "no faults follow the header");
+        if std::mem::take(&mut self.is_empty) { Err(empty()) } else { Ok(None) }
     }
 
-    fn fault(&self) -> Result<(usize, Fault), String> {
+    fn fault(&self, row: &TableRow) -> Result<(usize, Fault), String> {
         // A delimiter too many would shift the cells after it.
-        if self.row.filled() > self.header.len() {
-            let (cells, columns) = (self.row.filled(), self.header.len());
+        if row.filled() > self.header.len() {
+            let (cells, columns) = (row.filled(), self.header.len());
             return Err(format!("the row has {cells} cells, but the header has {columns}; put a tuple in quotes"));
         }
-        let [name, index, bit] = self.columns.map(|column| self.row.cell(column));
+        let [name, index, bit] = self.columns.map(|column| row.cell(column));
         let at = self.tensor(text::name_in_cell(name))?;
-        let kind = self.kind_column.map_or("flip", |column| self.row.cell(column));
+        let kind = self.kind_column.map_or("flip", |column| row.cell(column));
         Ok((at, self.tensors[at].fault(index, bit, kind)?))
     }
 
@@ -149,9 +136,7 @@ impl Iterator for FaultList<'_> {
     type Item = Result<(usize, Fault)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = if self.has_ended { None } else { self.read().transpose() };
-        self.has_ended = !matches!(next, Some(Ok(_)));
-        next
+        self.read().transpose()
     }
 }
 
@@ -206,8 +191,7 @@ mod tests {
     }
 
     fn read(bytes: &[u8]) -> Result<Vec<(usize, Fault)>> {
-        let path = Path::new("list.csv");
-        FaultList::new(path, Table::new(path, bytes)?, &tensors())?.collect()
+        FaultList::new(Path::new("list.csv"), std::io::Cursor::new(bytes), &tensors())?.collect()
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub fn is_number(cell: &str) -> bool {
 
 fn number(cell: &str) -> Option<f64> {
     cell.parse().ok().or_else(|| match cell {
-        // pandas writes one-hot columns so.
+        // pandas writes one-hot columns as True and False.
         "True" | "TRUE" | "true" => Some(1.0),
         "False" | "FALSE" | "false" => Some(0.0),
         _ => cell.replacen(',', ".", 1).replace('\u{2212}', "-").parse().ok(),

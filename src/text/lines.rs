@@ -1,108 +1,59 @@
-//! Splits a stream into lines, whatever its encoding and line ends.
+//! Decodes a stream and splits it into lines, whatever its line ends.
 
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-const CHUNK: u64 = 64 << 10;
-
-/// Reads UTF-8, UTF-16 of either byte order, and Windows-1252, which spreadsheets write by default.
-pub struct Lines<'a> {
-    source: Box<dyn Read + Send + 'a>,
-    /// Turns UTF-16 into UTF-8.
-    decoder: Option<Decoder>,
-    buffer: Vec<u8>,
-    /// How much of `buffer` has been handed out.
-    used: usize,
-    at_end: bool,
-    after_return: bool,
+/// The lines of `source` without their ends, numbered from 1. A line of more than `longest` bytes is an error.
+pub fn lines(
+    mut source: impl Read + Seek,
     longest: usize,
-    /// The number of the last line read, from 1.
-    pub number: u64,
+) -> io::Result<impl Iterator<Item = io::Result<(u64, String)>>> {
+    let encoding = encoding(&mut source)?;
+    source.rewind()?;
+    let mut text =
+        BufReader::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(source));
+    Ok((1..).map_while(move |number| next_line(&mut text, number, longest).transpose()))
 }
 
-impl<'a> Lines<'a> {
-    /// Refuses lines of more than `longest` bytes.
-    pub fn new(source: impl Read + Send + 'a, longest: usize) -> Result<Self, String> {
-        let mut lines = Self {
-            source: Box::new(source),
-            decoder: None,
-            buffer: Vec::new(),
-            used: 0,
-            at_end: false,
-            after_return: false,
-            longest,
-            number: 0,
-        };
-        let chunk = lines.chunk()?;
-        let (encoding, mark) = Encoding::for_bom(&chunk).unwrap_or(match chunk[..] {
-            [1..=255, 0, 1..=255, 0, ..] => (UTF_16LE, 0),
-            [0, 1..=255, 0, 1..=255, ..] => (UTF_16BE, 0),
-            _ => (UTF_8, 0),
-        });
-        lines.decoder = (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling());
-        lines.take_in(&chunk[mark..])?;
-        Ok(lines)
-    }
-
-    /// Appends the next line, without its end. False if there is none.
-    pub fn append_to(&mut self, text: &mut String) -> Result<bool, String> {
-        let mut searched = 0;
-        loop {
-            if self.after_return && self.used < self.buffer.len() {
-                self.used += usize::from(self.buffer[self.used] == b'\n');
-                self.after_return = false;
-            }
-            let rest = &self.buffer[self.used..];
-            let end =
-                rest[searched..].iter().position(|byte| matches!(byte, b'\n' | b'\r' | 0)).map(|at| searched + at);
-            if end.is_none() && !self.at_end {
-                if rest.len() > self.longest {
-                    return Err(format!("line {} is longer than the limit of {} bytes", self.number + 1, self.longest));
-                }
-                searched = rest.len();
-                let chunk = self.chunk()?;
-                self.take_in(&chunk)?;
-                continue;
-            }
-            if rest.is_empty() {
-                return Ok(false);
-            }
-            self.number += 1;
-            let ending = end.map(|end| rest[end]);
-            if ending == Some(0) {
-                return Err(format!("line {} holds a zero byte: this is not a text file", self.number));
-            }
-            let line = &rest[..end.unwrap_or(rest.len())];
-            match str::from_utf8(line) {
-                Ok(line) => text.push_str(line),
-                Err(_) => text.push_str(&WINDOWS_1252.decode_without_bom_handling(line).0),
-            }
-            self.after_return = ending == Some(b'\r');
-            self.used += line.len() + usize::from(end.is_some());
-            return Ok(true);
+/// The encoding of a text that has no byte-order mark.
+fn encoding(source: &mut impl Read) -> io::Result<&'static Encoding> {
+    let (mut detector, mut chunk) = (EncodingDetector::new(Iso2022JpDetection::Deny), Vec::new());
+    // The detector passes over ASCII quickly and is slow after that, so it gets two chunks from there on.
+    let mut telling_chunks = 0;
+    while telling_chunks < 2 {
+        chunk.clear();
+        let at_end = source.take(1 << 16).read_to_end(&mut chunk)? == 0;
+        match chunk[..] {
+            // The detector does not know UTF-16.
+            [1..=255, 0, 1..=255, 0, ..] => return Ok(UTF_16LE),
+            [0, 1..=255, 0, 1..=255, ..] => return Ok(UTF_16BE),
+            _ => telling_chunks += usize::from(detector.feed(&chunk, at_end)) + 2 * usize::from(at_end),
         }
     }
+    // A Western domain makes a close call go to Windows-1252, which spreadsheets write by default.
+    Ok(detector.guess(Some(b"de"), Utf8Detection::Allow))
+}
 
-    fn chunk(&mut self) -> Result<Vec<u8>, String> {
-        let mut chunk = Vec::with_capacity(CHUNK as usize);
-        self.source.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(|error| error.to_string())?;
-        self.at_end = (chunk.len() as u64) < CHUNK;
-        Ok(chunk)
-    }
-
-    fn take_in(&mut self, chunk: &[u8]) -> Result<(), String> {
-        self.buffer.drain(..std::mem::take(&mut self.used));
-        let Some(decoder) = &mut self.decoder else {
-            self.buffer.extend_from_slice(chunk);
-            return Ok(());
-        };
-        // Two bytes of UTF-16 make at most three of UTF-8, and a character may be left over from the last chunk.
-        let mut text = String::with_capacity(chunk.len() * 2 + 16);
-        match decoder.decode_to_string_without_replacement(chunk, &mut text, self.at_end).0 {
-            DecoderResult::InputEmpty => self.buffer.extend_from_slice(text.as_bytes()),
-            _ => return Err("the UTF-16 text is damaged or cut short; save the file again".into()),
+fn next_line(text: &mut impl BufRead, number: u64, longest: usize) -> io::Result<Option<(u64, String)>> {
+    let fail = |cause: &str| Err(io::Error::other(format!("line {number} {cause}")));
+    let mut line = Vec::new();
+    loop {
+        let buffer = text.fill_buf()?;
+        let length = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r' | 0)).unwrap_or(buffer.len());
+        let end = buffer.get(length).copied();
+        line.extend_from_slice(&buffer[..length]);
+        text.consume(length + usize::from(end.is_some()));
+        match end {
+            _ if line.len() > longest => return fail(&format!("is longer than the limit of {longest} bytes")),
+            Some(0) => return fail("holds a zero byte: this is not a text file"),
+            Some(b'\r') if text.fill_buf()?.starts_with(b"\n") => text.consume(1),
+            None if length > 0 => continue,
+            None if line.is_empty() => return Ok(None),
+            _ => {}
         }
-        Ok(())
+        return Ok(Some((number, String::from_utf8(line).map_err(io::Error::other)?)));
     }
 }

@@ -2,14 +2,13 @@
 
 mod cell;
 mod lines;
-mod row;
 mod table;
 
+use std::io::Cursor;
 use std::path::Path;
 
 pub use cell::{DecimalMarks, csv_cell, excerpt, is_missing, is_number, key, name_in_cell, whole_number};
-pub use row::Row;
-pub use table::Table;
+pub use table::{TableReader, TableRow};
 
 use crate::error::{Error, Result};
 use crate::limits;
@@ -21,13 +20,8 @@ pub fn read(path: &Path) -> Result<String> {
 
 /// The text in `bytes`, without a byte-order mark and with `\n` after every line. `path` is for messages.
 pub fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
-    let fail = |cause| Error::file(path, cause);
-    let mut lines = lines::Lines::new(bytes, usize::MAX).map_err(fail)?;
-    let mut text = String::with_capacity(bytes.len() + 1);
-    while lines.append_to(&mut text).map_err(fail)? {
-        text.push('\n');
-    }
-    Ok(text)
+    let lines = lines::lines(Cursor::new(bytes), usize::MAX);
+    lines.and_then(|lines| lines.map(|line| Ok(line?.1 + "\n")).collect()).map_err(|cause| Error::file(path, cause))
 }
 
 #[cfg(test)]

@@ -1,63 +1,83 @@
 //! Streams the rows of a delimited table, and finds out its delimiter.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use super::is_number;
-use super::lines::Lines;
-use super::row::{Quoting, Row};
+use csv_core::{ReadRecordResult, ReaderBuilder};
+
+use super::cell::is_number;
+use super::lines::lines;
 use crate::error::{Error, Result};
 use crate::limits;
 
 /// How many lines the delimiter is judged from.
 const SAMPLE_LINES: usize = 100;
 /// How many lines one quoted cell may span. More than this is a quote left open.
-const QUOTED_LINES: usize = 20;
+const QUOTED_LINES: u64 = 20;
 /// Among equals the first wins: a comma beside any of the others is a decimal comma.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
-/// The rows of a table, without blank rows, comments and Markdown fences.
-pub struct Table<'a> {
-    path: PathBuf,
-    lines: Lines<'a>,
-    /// The lines that were read to judge the delimiter, with their numbers.
-    ahead: VecDeque<(u64, String)>,
-    delimiter: u8,
-    line: String,
+/// The cells of one row, unquoted and trimmed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableRow {
+    /// Where the row starts in its file, from 1.
+    pub line: u64,
+    /// All cells end to end, and where each of them ends.
+    text: String,
+    ends: Vec<usize>,
 }
 
-impl<'a> Table<'a> {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::new(path, File::open(path).map_err(|error| Error::file(path, error))?)
+impl TableRow {
+    pub fn len(&self) -> usize {
+        self.ends.len()
     }
 
+    /// The cell in `column`; empty beyond the last.
+    pub fn cell(&self, column: usize) -> &str {
+        let Some(&end) = self.ends.get(column) else { return "" };
+        self.text[column.checked_sub(1).map_or(0, |before| self.ends[before])..end].trim()
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).map(|column| self.cell(column))
+    }
+
+    /// The number of cells up to the last that holds something.
+    pub fn filled(&self) -> usize {
+        (0..self.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+/// Yields the rows of a table, without blank rows, comments and Markdown fences.
+///
+/// The CSV parser gets a line at a time, so that errors name their line and an open quote cannot swallow the file.
+pub struct TableReader<'a> {
+    path: PathBuf,
+    lines: Box<dyn Iterator<Item = io::Result<(u64, String)>> + 'a>,
+    parser: csv_core::Reader,
+    pub delimiter: u8,
+}
+
+impl<'a> TableReader<'a> {
     /// Reads `source`, which messages call `path`.
-    pub fn new(path: &Path, source: impl Read + Send + 'a) -> Result<Self> {
+    pub fn new(path: &Path, source: impl Read + Seek + 'a) -> Result<Self> {
         let fail = |cause| Error::file(path, cause);
-        let mut lines = Lines::new(source, limits::ROW_BYTES).map_err(fail)?;
-        let (mut ahead, mut line) = (VecDeque::new(), String::new());
-        while ahead.len() < SAMPLE_LINES && lines.append_to(&mut line).map_err(fail)? {
-            if !line.trim().is_empty() {
-                ahead.push_back((lines.number, line.clone()));
-            }
-            line.clear();
-        }
-        let delimiter = match ahead.front().map(|(_, first)| first.trim_matches('"').as_bytes()) {
-            // Excel's way of naming the delimiter.
+        let mut lines = lines(source, limits::ROW_BYTES).map_err(fail)?;
+        let filled = lines.by_ref().filter(|line| !line.as_ref().is_ok_and(|(_, line)| line.trim().is_empty()));
+        let mut sample: Vec<_> = filled.take(SAMPLE_LINES).collect::<io::Result<_>>().map_err(fail)?;
+        let delimiter = match sample.first().map(|(_, first)| first.trim_matches('"').as_bytes()) {
+            // This is Excel's way of naming the delimiter.
             Some(&[b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter]) => {
-                ahead.pop_front();
+                sample.remove(0);
                 delimiter
             }
-            _ => judge_delimiter(&ahead.iter().map(|(_, line)| line.as_str()).collect::<Vec<_>>()),
+            _ => judge_delimiter(&sample.iter().map(|(_, line)| line.as_str()).collect::<Vec<_>>()),
         };
-        Ok(Self { path: path.to_owned(), lines, ahead, delimiter, line })
-    }
-
-    pub fn delimiter(&self) -> u8 {
-        self.delimiter
+        let (lines, parser) =
+            (sample.into_iter().map(Ok).chain(lines), ReaderBuilder::new().delimiter(delimiter).build());
+        Ok(Self { path: path.to_owned(), lines: Box::new(lines), parser, delimiter })
     }
 
     /// An error at `line` of this table.
@@ -65,37 +85,58 @@ impl<'a> Table<'a> {
         Error::file(&self.path, format!("line {line}: {cause}"))
     }
 
-    /// Reads the next row into `row`. False at the end.
-    pub fn read(&mut self, row: &mut Row) -> Result<bool> {
-        loop {
-            self.line.clear();
-            let Some(number) = self.append_line()? else { return Ok(false) };
-            row.line = number;
-            let is_comment = self.line.starts_with("# ") && !self.line.as_bytes()[2..].contains(&self.delimiter);
-            if is_comment || self.line.starts_with("```") {
+    fn read(&mut self) -> Result<Option<TableRow>> {
+        while let Some((line, mut text)) = self.next_line()? {
+            let is_comment = text.starts_with("# ") && !text.as_bytes()[2..].contains(&self.delimiter);
+            if is_comment || text.starts_with("```") || text.trim().is_empty() {
                 continue;
             }
-            let mut spanned = 1;
-            while let Err(quoting) = row.split(&self.line, self.delimiter) {
-                self.line.push('\n');
-                spanned += 1;
-                if quoting != Quoting::Open || spanned > QUOTED_LINES || self.append_line()?.is_none() {
-                    return Err(self.error(number, "a quoted cell does not end with its closing quote"));
+            let row = loop {
+                match self.parse(line, &text) {
+                    Some(row) => break row,
+                    None => match self.next_line()?.filter(|(number, _)| number - line < QUOTED_LINES) {
+                        Some((_, more)) => text = text + "\n" + &more,
+                        None => return Err(self.error(line, "a quoted cell does not end with its closing quote")),
+                    },
                 }
-            }
-            if !row.is_blank() {
-                return Ok(true);
+            };
+            if row.filled() > 0 {
+                return Ok(Some(row));
             }
         }
+        Ok(None)
     }
 
-    fn append_line(&mut self) -> Result<Option<u64>> {
-        if let Some((number, line)) = self.ahead.pop_front() {
-            self.line.push_str(&line);
-            return Ok(Some(number));
-        }
-        let found = self.lines.append_to(&mut self.line).map_err(|cause| Error::file(&self.path, cause))?;
-        Ok(found.then_some(self.lines.number))
+    fn next_line(&mut self) -> Result<Option<(u64, String)>> {
+        self.lines.next().transpose().map_err(|cause| Error::file(&self.path, cause))
+    }
+
+    /// The row in `text`, or `None` while one of its quoted cells lacks a proper end.
+    fn parse(&mut self, line: u64, text: &str) -> Option<TableRow> {
+        // The parser takes a quote only right after a delimiter, and a run of spaces for as many delimiters.
+        let outside_quotes = |(at, part)| if at % 2 == 0 { str::trim_end_matches(part, ' ') } else { part };
+        let text = match self.delimiter {
+            b' ' => text.trim().split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "),
+            _ => text.split('"').enumerate().map(outside_quotes).collect::<Vec<_>>().join("\""),
+        } + "\n";
+        let cells = 2 + text.bytes().filter(|&byte| byte == self.delimiter).count();
+        let (mut bytes, mut ends) = (vec![0; text.len()], vec![0; cells]);
+        self.parser.reset();
+        let (result, _, length, cells) = self.parser.read_record(text.as_bytes(), &mut bytes, &mut ends);
+        bytes.truncate(length);
+        ends.truncate(cells);
+        // The parser also lets text follow a closing quote, which would join two rows that each leave one open.
+        let is_closed = |cell: &str| !cell.contains('\n') || text.contains(&cell.replace('"', "\"\""));
+        let row = TableRow { line, text: String::from_utf8(bytes).ok()?, ends };
+        (result == ReadRecordResult::Record && (!row.text.contains('\n') || row.cells().all(is_closed))).then_some(row)
+    }
+}
+
+impl Iterator for TableReader<'_> {
+    type Item = Result<TableRow>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
     }
 }
 

@@ -3,11 +3,8 @@ use std::path::Path;
 use super::*;
 
 fn rows(bytes: &[u8]) -> Result<Vec<Vec<String>>> {
-    let (mut table, mut row, mut rows) = (Table::new(Path::new("t.csv"), bytes)?, Row::default(), Vec::new());
-    while table.read(&mut row)? {
-        rows.push(row.cells().map(str::to_owned).collect());
-    }
-    Ok(rows)
+    let rows = TableReader::new(Path::new("t.csv"), Cursor::new(bytes))?;
+    rows.map(|row| Ok(row?.cells().map(str::to_owned).collect())).collect()
 }
 
 #[test]
@@ -22,6 +19,16 @@ fn every_encoding_and_line_end_gives_the_same_text() {
             for bytes in [text.as_bytes(), &little, &big, &encoding_rs::WINDOWS_1252.encode(&plain).0] {
                 assert!(decode(Path::new("t"), bytes).unwrap() == clean);
             }
+        }
+    }
+}
+
+#[test]
+fn one_western_letter_is_enough_for_windows_1252_however_late_it_comes() {
+    for word in ["é", "größe", "año", "µg/l", "°C", "€", "naïve", "Ærø", "ação", "m²", "a\u{a0}b", "“x”", "½"]
+    {
+        for text in [format!("{word}\n"), format!("{}x,{word}\n", "1,2\n".repeat(50_000))] {
+            assert!(decode(Path::new("t"), &encoding_rs::WINDOWS_1252.encode(&text).0).unwrap() == text, "{word}");
         }
     }
 }
@@ -44,6 +51,8 @@ fn every_delimiter_gives_the_same_cells() {
 #[test]
 fn an_open_quote_is_refused_with_its_line() {
     assert!(rows(b"a,b\r\r1,\"2\r3,4\r").unwrap_err().to_string().starts_with("t.csv: line 3: a quoted cell"));
+    assert!(rows(b"a,b\n1,\"x\n2,\"y\n").unwrap_err().to_string().starts_with("t.csv: line 2: a quoted cell"));
+    assert_eq!(rows(b"a,\"b, \"\"c\"\"\r\nd\"\n1,2").unwrap(), [["a", "b, \"c\"\nd"], ["1", "2"]]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use serde::{Serialize, Serializer};
 
 use super::{Share, absolute, absolute_if_given, at_least_one};
-use crate::dataset::{ChannelOrder, DataOptions, Layout, Resize};
+use crate::dataset::{ChannelLayout, ChannelOrder, DataOptions, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
 use crate::import::HeadKind;
@@ -85,7 +85,7 @@ pub struct SubjectOptions {
 
     /// Where the data has its channels, if its shape cannot tell
     #[arg(long, ignore_case = true)]
-    pub layout: Option<Layout>,
+    pub layout: Option<ChannelLayout>,
 
     /// How images are brought to the model's size [default: image files are stretched]
     #[arg(long, ignore_case = true)]

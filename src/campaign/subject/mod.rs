@@ -75,7 +75,13 @@ impl Subject {
             all_boxes: options.boxes == Some(Boxes::All),
         };
         let (loaded, hashes) = alongside(
-            || dataset::load(&options.data_options(), &models::input_spec(&model, rule.task)),
+            || {
+                dataset::load(
+                    &options.data_options(),
+                    dataset::InMemory::default(),
+                    &models::input_spec(&model, rule.task),
+                )
+            },
             || model_hashes(&bytes, &companions),
         );
         let (loaded, mut sha256) = (loaded?, hashes?);

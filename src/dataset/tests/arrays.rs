@@ -46,6 +46,15 @@ fn a_header_that_claims_more_than_the_file_holds_is_refused() {
 }
 
 #[test]
+fn the_headers_of_python_2_and_of_other_writers_are_read() {
+    for (old, new) in [("(2, 3, )", "(2L, 3L)"), ("'|u1'", "'=u1'"), ("'|u1'", "\"<u1\"")] {
+        let file = counting(&[2, 3]);
+        let header = String::from_utf8_lossy(&file[10..]).replace(old, new);
+        assert_eq!(values(&[&file[..10], header.as_bytes()].concat(), &options(), &network(&[3])), SIX);
+    }
+}
+
+#[test]
 fn an_archive_gives_the_labels_of_the_chosen_array() {
     let (train, test) = (npy("|u1", false, &[2], &[0, 1]), npy("|u1", false, &[2], &[2, 0]));
     let file =
@@ -69,8 +78,11 @@ fn layouts_are_told_apart_by_shape() {
 
     let (cube, spec) = (counting(&[1, 3, 3, 3]), network(&[3, 3, 3]));
     assert_refused(load_bytes(&cube, None, &options(), &spec), "give --layout");
-    assert_eq!(values(&cube, &DataOptions { layout: Some(Layout::Nhwc), ..options() }, &spec)[..3], [0.0, 3.0, 6.0]);
-    assert_eq!(values(&cube, &DataOptions { layout: Some(Layout::Nchw), ..options() }, &spec)[..3], SIX[..3]);
+    assert_eq!(
+        values(&cube, &DataOptions { layout: Some(ChannelLayout::Nhwc), ..options() }, &spec)[..3],
+        [0.0, 3.0, 6.0]
+    );
+    assert_eq!(values(&cube, &DataOptions { layout: Some(ChannelLayout::Nchw), ..options() }, &spec)[..3], SIX[..3]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn damaged_data_and_labels_give_a_whole_dataset_or_an_error_that_names_the_file(
             let as_labels = load_bytes(&counting(&[4, 6]), Some(&copy), &options, &forest(6));
             for result in [as_data, as_labels] {
                 match result {
-                    Ok(Loaded { dataset, .. }) => {
+                    Ok(LoadedData { dataset, .. }) => {
                         assert!(dataset.len() > 0 && dataset.values.len() == 6 * dataset.len());
                         assert!(dataset.labels.is_none_or(|labels| labels.len() == dataset.positions.len()));
                     }

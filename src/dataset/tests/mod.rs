@@ -7,7 +7,7 @@ use std::io::{Cursor, Write};
 
 use image::{DynamicImage, ImageFormat};
 
-use super::load::{Loaded, load_bytes};
+use super::load::LoadedData;
 use super::*;
 use crate::error::Result;
 
@@ -23,12 +23,16 @@ fn options() -> DataOptions {
     DataOptions { data: "data".into(), scale: Some(1.0), ..DataOptions::default() }
 }
 
+fn load_bytes(data: &[u8], labels: Option<&[u8]>, options: &DataOptions, spec: &InputSpec) -> Result<LoadedData> {
+    load(options, InMemory { data: Some(data), labels }, spec)
+}
+
 fn values(file: &[u8], options: &DataOptions, spec: &InputSpec) -> Vec<f32> {
     load_bytes(file, None, options, spec).unwrap().dataset.values
 }
 
 #[track_caller]
-fn assert_refused(result: Result<Loaded>, cause: &str) {
+fn assert_refused(result: Result<LoadedData>, cause: &str) {
     let message = result.expect_err(cause).to_string();
     assert!(message.contains(cause), "{message}");
 }

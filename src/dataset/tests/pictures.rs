@@ -66,16 +66,16 @@ fn a_folder_is_read_in_name_order_and_labelled_by_subfolder_or_file_name() {
         fs::write(path, png(GrayImage::from_pixel(1, 1, Luma([shade])))).unwrap();
     }
     let (options, spec) = (DataOptions { data: folder.path().into(), ..options() }, network(&[1, 1, 1]));
-    let loaded = load(&options, &spec).unwrap();
+    let loaded = load(&options, InMemory::default(), &spec).unwrap();
     assert_eq!((loaded.dataset.values, loaded.dataset.labels), (vec![1.0, 2.0, 3.0], Some(vec![0, 1, 2])));
     assert_eq!(loaded.files[2], Path::new("dog/a.png"));
 
     let labels = folder.path().join("labels.csv");
     fs::write(&labels, "file,label\na.png,1\nb.png,0\nc.PNG,2\n").unwrap();
-    let by_name = load(&DataOptions { labels: Some(labels), ..options.clone() }, &spec).unwrap();
+    let by_name = load(&DataOptions { labels: Some(labels), ..options.clone() }, InMemory::default(), &spec).unwrap();
     assert_eq!(by_name.dataset.labels, Some(vec![2, 0, 1]));
 
     fs::write(folder.path().join("dog/a.png"), "not a picture").unwrap();
-    assert_refused(load(&options, &spec), "a.png: this is not a PNG or JPEG image");
-    assert_eq!(load(&DataOptions { limit: Some(2), ..options }, &spec).unwrap().dataset.len(), 2);
+    assert_refused(load(&options, InMemory::default(), &spec), "a.png: this is not a PNG or JPEG image");
+    assert_eq!(load(&DataOptions { limit: Some(2), ..options }, InMemory::default(), &spec).unwrap().dataset.len(), 2);
 }

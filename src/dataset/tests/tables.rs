@@ -4,7 +4,7 @@ fn wine() -> InputSpec {
     InputSpec { class_names: ["4", "5", "6"].map(String::from).into(), ..forest(3) }
 }
 
-fn table(text: &str, label_column: &str) -> Result<Loaded> {
+fn table(text: &str, label_column: &str) -> Result<LoadedData> {
     let label_column = Some(label_column.to_owned()).filter(|name| !name.is_empty());
     load_bytes(text.as_bytes(), None, &DataOptions { label_column, ..options() }, &wine())
 }

@@ -1,14 +1,11 @@
 //! A tree ensemble as plain data. Everything that a fault can hit lies in its tensors.
 
 mod draft;
-#[cfg(test)]
-pub mod random;
 mod scores;
 mod split;
 mod store;
 
 pub use draft::{Draft, DraftNode, DraftTree};
-pub use scores::{Link, Vote};
 pub use split::{Missing, Test};
 
 use super::network::ValueId;
@@ -41,6 +38,26 @@ pub struct Forest {
     pub link: Link,
     /// How the trees of a random forest classifier vote. `None` for boosting and regression.
     pub vote: Option<Vote>,
+}
+
+/// What turns scores into probabilities or values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    Identity,
+    Sigmoid,
+    Softmax,
+    Exp,
+}
+
+/// How the trees of a random forest decide together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vote {
+    /// Average the leaves' probabilities, as scikit-learn does
+    #[default]
+    Average,
+    /// Count each leaf as one vote for its top class
+    Majority,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,26 +1,6 @@
 //! How the sums of a forest's leaves become scores, and the scores its answer.
 
-use super::Forest;
-
-/// What turns scores into probabilities or values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    Identity,
-    Sigmoid,
-    Softmax,
-    Exp,
-}
-
-/// How the trees of a random forest decide together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Vote {
-    /// Average the leaves' probabilities, as scikit-learn does
-    #[default]
-    Average,
-    /// Count each leaf as one vote for its top class
-    Majority,
-}
+use super::{Forest, Link, Vote};
 
 impl Forest {
     pub fn sums(&self) -> usize {

@@ -1,12 +1,12 @@
 //! The GPU engine against the reference, on seeded random forests.
 
+use super::random::{Ensemble, Random, Shape};
 use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
 use crate::engine::{Strays, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::model::forest::End;
-use crate::model::forest::random::{Kind, Random, Shape};
 use crate::model::tensor::TensorId;
 
 const SHAPES: [Shape; 6] =
@@ -98,7 +98,8 @@ impl Engines {
 /// Dispatches of every forest kernel, for the test that checks all shaders.
 pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let mut random = Random::new(0);
-    let engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, profile.textures);
+    let engines =
+        Engines::new(random.forest(Ensemble::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, profile.textures);
     let ForestEngine { resident, slabs, .. } = &engines.gpu;
     let (plain, any) = (JobKind::default(), &resident.nodes);
     let kinds = [
@@ -120,7 +121,7 @@ fn both_engines_take_the_same_paths_under_flips() {
     for seed in 0..12 {
         let mut random = Random::new(seed);
         let mut engines =
-            Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, seed % 2 == 0);
+            Engines::new(random.forest(Ensemble::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, seed % 2 == 0);
         let nodes = |place| place != Place::Stored(Forest::LEAVES);
         let copies = [engines.passes(seed, Redraw::Read, nodes), engines.passes(seed, Redraw::Repeat, nodes)].concat();
         copies.iter().for_each(|copy| engines.assert_same_ends(copy));
@@ -132,7 +133,7 @@ fn both_engines_take_the_same_paths_under_flips() {
 #[test]
 fn each_target_can_be_hit_alone() {
     let mut random = Random::new(20);
-    let mut engines = Engines::new(random.forest(Kind::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, true);
+    let mut engines = Engines::new(random.forest(Ensemble::BOOSTED, &SHAPES), random.data(70, true), 1 << 14, true);
     for (alone, ..) in engines.places() {
         for redraw in [Redraw::Read, Redraw::Repeat] {
             let copies = engines.passes(0, redraw, |place| place == alone);
@@ -143,8 +144,8 @@ fn each_target_can_be_hit_alone() {
 
 #[test]
 fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
-    let kinds = [Kind::RANDOM_FOREST, Kind::BINARY_FOREST];
-    let others = [Kind::BOOSTED, Kind::BINARY_BOOSTED, Kind::REGRESSOR, Kind::COUNTS];
+    let kinds = [Ensemble::RANDOM_FOREST, Ensemble::BINARY_FOREST];
+    let others = [Ensemble::BOOSTED, Ensemble::BINARY_BOOSTED, Ensemble::REGRESSOR, Ensemble::COUNTS];
     let cases = kinds.into_iter().chain(others).map(|kind| (kind, false)).chain(kinds.map(|kind| (kind, true)));
     for (seed, (kind, majority)) in (0..).zip(cases) {
         let mut random = Random::new(seed);
@@ -167,7 +168,7 @@ fn every_format_is_decoded_alike() {
     let formats = ["uint8", "f16", "fixed12.4", "bf16", "int8", "uint32"].map(|name| name.parse::<Format>().unwrap());
     for (seed, formats) in (0..).zip(formats.chunks(2)) {
         let mut random = Random::new(seed);
-        let (mut forest, data) = (random.forest(Kind::BOOSTED, &SHAPES), random.data(70, false));
+        let (mut forest, data) = (random.forest(Ensemble::BOOSTED, &SHAPES), random.data(70, false));
         forest.store_thresholds(formats[0]).unwrap();
         forest.store_features(formats[1], &data.values).unwrap();
         let engines = Engines::new(forest, data, 1 << 14, false);
@@ -182,7 +183,8 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
     shapes[0] = Shape::Chain(crate::limits::TREE_DEPTH);
     shapes[11_000] = Shape::Bushy(3);
     let mut random = Random::new(0);
-    let mut engines = Engines::new(random.forest(Kind::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18, true);
+    let mut engines =
+        Engines::new(random.forest(Ensemble::BINARY_FOREST, &shapes), random.data(8, false), 1 << 18, true);
     let copies = engines.passes(0, Redraw::Read, |_| true);
     engines.assert_same_counts(&copies[2..6]);
     let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
@@ -197,7 +199,7 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
 fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
     let mut random = Random::new(0);
     let mut engines =
-        Engines::new(random.forest(Kind::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14, false);
+        Engines::new(random.forest(Ensemble::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14, false);
     let elements = engines.gpu.resident.forest.tensor(Forest::LEAVES).words.len() as u32;
     let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
     engines.gpu.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();

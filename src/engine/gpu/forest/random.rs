@@ -4,8 +4,8 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Draft, DraftNode, DraftTree, Forest, Link, Missing, Test};
 use crate::dataset::Dataset;
+use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link, Missing, Test};
 
 /// Thresholds and values both come from here, so that they often tie. Four are subnormal.
 const NUMBERS: [f32; 16] =
@@ -13,14 +13,14 @@ const NUMBERS: [f32; 16] =
 
 /// How a forest's leaves are put together.
 #[derive(Clone, Copy, Debug)]
-pub struct Kind {
+pub struct Ensemble {
     pub classes: Option<usize>,
     pub sums: usize,
     pub leaf_width: usize,
     pub link: Link,
 }
 
-impl Kind {
+impl Ensemble {
     pub const RANDOM_FOREST: Self = Self { classes: Some(13), sums: 13, leaf_width: 13, link: Link::Identity };
     pub const BINARY_FOREST: Self = Self { classes: Some(2), sums: 1, leaf_width: 1, link: Link::Identity };
     pub const BOOSTED: Self = Self { classes: Some(3), sums: 3, leaf_width: 1, link: Link::Softmax };
@@ -48,7 +48,7 @@ impl Random {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }
 
-    pub fn forest(&mut self, kind: Kind, shapes: &[Shape]) -> Forest {
+    pub fn forest(&mut self, kind: Ensemble, shapes: &[Shape]) -> Forest {
         let averages = kind.classes.is_some() && kind.link == Link::Identity;
         let range = if averages { 0.0..1.0 / shapes.len() as f32 } else { -1.0..1.0 };
         let trees = shapes.iter().enumerate().map(|(number, &shape)| {
