@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A result whose error is a bare cause, to which the caller adds the file and the place.
+pub(crate) type Built<T> = Result<T, String>;
+
 /// Why something could not be done. The message names the file, the place and, where there is one, the fix.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

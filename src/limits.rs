@@ -30,7 +30,7 @@ pub const IMAGE_PIXELS: u64 = 1 << 28;
 pub const ROW_BYTES: usize = 64 << 20;
 /// The bytes of machine code in an executable. Its analysis takes about 30 times as much memory.
 pub const CODE_BYTES: usize = 1 << 30;
-/// How deep folders, or the structures in a file, may lie in each other.
+/// How deep folders may lie in each other.
 pub const NESTING: usize = 32;
 /// The trees in a forest, and the splits from a root to a leaf. The kernels pack each into 16 bits, and walking the
 /// deepest tree must stay within an adapter's loops.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Built;
+use crate::error::Built;
 use crate::model::head::{Anchor, Head};
 use crate::model::network::Network;
 use crate::model::op::{Op, Unary};
@@ -31,9 +31,7 @@ impl HeadKind {
                 if fields > 4 && (grids(image, boxes).is_some() || boxes > fields) =>
             {
                 let anchors = (0..boxes).map(|at| in_pixels(at, image)).collect();
-                let (classes, field_stride) = (fields - 4, boxes);
-                let (has_objectness, logits, log_sizes) = (false, false, false);
-                Some(Head { output: 0, classes, field_stride, has_objectness, logits, log_sizes, anchors })
+                Some(Head { classes: fields - 4, field_stride: boxes, anchors, ..Head::default() })
             }
             _ => None,
         };
@@ -56,23 +54,12 @@ fn yolox(network: &Network, image: [usize; 2], boxes: usize, fields: usize) -> O
         for cell in 0..rows * columns {
             let at = anchors.len() * fields;
             let origin = [(cell % columns) as f32 * step[0], (cell / columns) as f32 * step[1]];
-            anchors.push(if decoded {
-                in_pixels(at, image)
-            } else {
-                Anchor { at: at as u32, origin, step, size: step }
-            });
+            let in_grid = Anchor { at: at as u32, origin, step, size: step };
+            anchors.push(if decoded { in_pixels(at, image) } else { in_grid });
         }
     }
-    let classes = fields - 5;
-    Some(Head {
-        output: 0,
-        classes,
-        field_stride: 1,
-        has_objectness: true,
-        logits: false,
-        log_sizes: !decoded,
-        anchors,
-    })
+    let (classes, log_sizes) = (fields - 5, !decoded);
+    Some(Head { classes, field_stride: 1, has_objectness: true, log_sizes, anchors, ..Head::default() })
 }
 
 /// The strides, each twice the last, whose grids over `image` have `boxes` cells in all.

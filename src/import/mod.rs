@@ -3,34 +3,18 @@
 mod darknet;
 mod forest;
 mod heads;
+mod loading;
 mod onnx;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use heads::HeadKind;
+pub use loading::{LoadOptions, Loaded};
+use onnx::proto::ModelProto;
 
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::{limits, text};
-
-/// What a model's file leaves unsaid.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LoadOptions {
-    /// A Darknet cfg's weights. By default, the `.weights` file beside it.
-    pub weights: Option<PathBuf>,
-    /// How an ONNX detector's output stands for boxes.
-    pub head: Option<HeadKind>,
-    /// Whether a final softmax stays, as it must when the outputs are compared as plain values.
-    pub keep_softmax: bool,
-}
-
-/// A model, and the other files that it was read from: Darknet weights, or ONNX external data.
-#[derive(Debug)]
-pub struct Loaded {
-    pub model: Model,
-    pub companions: Vec<PathBuf>,
-}
 
 /// Reads the model in a file of any supported kind, which is told from the contents.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
@@ -41,16 +25,17 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
     let fail = |cause| Error::file(path, cause);
     let alone = |forest| Loaded { model: Model::Forest(forest), companions: Vec::new() };
-    let text = if onnx::recognises(bytes) { None } else { text::decode(path, bytes).ok() };
+    let text = if ModelProto::starts(bytes) { None } else { text::decode(path, bytes).ok() };
     let mut loaded = match text.as_deref() {
         Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,
         _ if options.weights.is_some() && !bytes.is_empty() => {
             return Err(fail("--weights is for a Darknet cfg, and this is none".into()));
         }
-        None if onnx::recognises(bytes) => {
-            let file = onnx::parse(bytes).map_err(fail)?;
-            if forest::onnx::recognises(&file.graph) {
-                alone(forest::onnx::read(&file.graph).map_err(fail)?)
+        None if ModelProto::starts(bytes) => {
+            let file = ModelProto::parse(bytes).map_err(fail)?;
+            let graph = file.graph().map_err(fail)?;
+            if forest::onnx::recognises(graph) {
+                alone(forest::onnx::read(graph).map_err(fail)?)
             } else {
                 onnx::read(&file, path, options).map_err(fail)?
             }
@@ -81,20 +66,6 @@ fn unrecognised(path: &Path, bytes: &[u8]) -> String {
         _ => "export other models to ONNX (see docs/models.md)",
     };
     format!("this is no ONNX model, Darknet cfg, XGBoost JSON or LightGBM text; {advice}")
-}
-
-/// Joins the causes for which a model is refused, each with the places where it holds, into one message.
-fn refusal(problems: &[(String, String)]) -> String {
-    if let [(place, cause)] = problems {
-        return format!("{place}: {cause}");
-    }
-    let mut message = format!("{} parts of the model cannot be used:", problems.len());
-    let mut places: HashMap<&str, Vec<&str>> = HashMap::new();
-    problems.iter().for_each(|(place, cause)| places.entry(cause).or_default().push(place));
-    for (_, cause) in problems {
-        message.extend(places.remove(cause.as_str()).map(|places| format!("\n  {}: {cause}", places.join(", "))));
-    }
-    message
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 ///
 /// Field `f` of a box is element `anchor.at + f * field_stride`. The fields are x, y, width, height, the objectness
 /// if there is one, and then one for each class.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
     /// A position in the network's outputs.
     pub output: usize,

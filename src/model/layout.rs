@@ -1,7 +1,8 @@
 //! Rearrangements of a tensor's elements, worked out from its shape alone.
 
 use super::op::Op;
-use super::{Built, shape};
+use super::shape;
+use crate::error::Built;
 
 /// A new tensor whose element `i` is the old one's element `sources[i]`, or padding where that is [`Op::FILL`].
 #[derive(Clone, Debug, PartialEq)]

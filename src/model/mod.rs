@@ -16,8 +16,7 @@ use network::Network;
 pub use task::Task;
 use tensor::Tensor;
 
-/// A result whose error is a bare cause, to which an importer adds the file and the place.
-pub type Built<T> = Result<T, String>;
+pub(crate) use crate::error::Built;
 
 /// Anything that faults can be injected into.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,11 +6,11 @@ use super::tensor::{Tensor, TensorId, View};
 use crate::number::{Codec, Format};
 
 /// A position in [`Network::values`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub usize);
 
 /// A computed tensor: the network's input, or one node's output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Value {
     /// Empty for a step inside one of the file's operators, which users cannot address.
     pub name: String,
@@ -18,6 +18,8 @@ pub struct Value {
     pub shape: Vec<usize>,
     /// Whether this is the output of a layer that has weights, bias included: what `--target activation` hits.
     pub layer_output: bool,
+    /// The position of the node that makes it. The input has none.
+    pub(super) maker: Option<usize>,
 }
 
 impl Value {
@@ -61,7 +63,7 @@ impl Node {
 }
 
 /// A graph in which every node has a computed operand, comes after the nodes that it reads, and leads to an output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub tensors: Vec<Tensor>,
     pub values: Vec<Value>,
@@ -94,7 +96,15 @@ impl Network {
 
     /// The node that makes `value`; none for the input.
     pub fn producer(&self, value: ValueId) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.output == value)
+        self.value(value).maker.map(|position| &self.nodes[position])
+    }
+
+    /// Appends a node, and gives its output, which has `shape` and no name. Nothing is checked.
+    pub fn push(&mut self, name: &str, op: Op, operands: Vec<Operand>, shape: Vec<usize>) -> ValueId {
+        let output = ValueId(self.values.len());
+        self.values.push(Value { shape, maker: Some(self.nodes.len()), ..Value::default() });
+        self.nodes.push(Node { name: name.to_owned(), op, operands, output });
+        output
     }
 
     /// How `value` is stored, and so which bits a fault in it meets.

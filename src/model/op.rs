@@ -92,24 +92,15 @@ pub struct Norm {
 }
 
 /// A function of one element. NaN passes through every one.
+///
+/// `HardSigmoid` is `clip(alpha * x + beta, 0, 1)`, and `HardSwish` is `x * clip(x / 6 + 0.5, 0, 1)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
-    /// ReLU is a clip from zero to infinity.
-    Clip {
-        low: f32,
-        high: f32,
-    },
-    LeakyRelu {
-        slope: f32,
-    },
+    Clip { low: f32, high: f32 },
+    LeakyRelu { slope: f32 },
     Sigmoid,
     Tanh,
-    /// `clip(alpha * x + beta, 0, 1)`.
-    HardSigmoid {
-        alpha: f32,
-        beta: f32,
-    },
-    /// `x * clip(x / 6 + 0.5, 0, 1)`.
+    HardSigmoid { alpha: f32, beta: f32 },
     HardSwish,
     Exp,
     Log,

@@ -1,6 +1,6 @@
 //! Arithmetic on shapes that come from files, and so may be anything.
 
-use super::Built;
+use crate::error::Built;
 use crate::limits::{self, ACTIVATION_ELEMENTS};
 
 /// The number of elements in a computed tensor of `shape`, if that is within the limits.

@@ -1,6 +1,9 @@
 //! Stores a network's weights and activations in other number formats.
 
-use super::network::{Network, Node, Operand, Value, ValueId};
+use std::collections::HashMap;
+use std::mem::take;
+
+use super::network::{Network, Node, Operand, ValueId};
 use super::op::Op;
 use super::tensor::{Role, TensorId};
 use crate::number::{Codec, Format, largest_magnitude};
@@ -59,19 +62,32 @@ impl Network {
     /// Rounds each of the values through its codec. The rounded value is a new one, which takes over the old one's
     /// name and readers. All other ids stay valid.
     pub fn store_activations(&mut self, codecs: impl IntoIterator<Item = (ValueId, Codec)>) {
-        for (raw, codec) in codecs {
-            let stored = ValueId(self.values.len());
-            let hidden = Value { name: String::new(), shape: self.value(raw).shape.clone(), layer_output: false };
-            let value = std::mem::replace(&mut self.values[raw.0], hidden);
-            let node =
-                Node { name: value.name.clone(), op: Op::Store(codec), operands: vec![raw.into()], output: stored };
-            self.values.push(value);
-            let operands = self.nodes.iter_mut().flat_map(|node| &mut node.operands);
-            operands.filter(|operand| **operand == Operand::Value(raw)).for_each(|operand| *operand = stored.into());
-            self.outputs.iter_mut().filter(|output| **output == raw).for_each(|output| *output = stored);
-            let position = self.nodes.iter().position(|node| node.output == raw).map_or(0, |maker| maker + 1);
-            self.nodes.insert(position, node);
+        let mut codecs: HashMap<ValueId, Codec> = codecs.into_iter().collect();
+        let mut now: Vec<ValueId> = (0..self.values.len()).map(ValueId).collect();
+        let nodes = take(&mut self.nodes);
+        now[self.input.0] = self.rounded(self.input, codecs.remove(&self.input));
+        for mut node in nodes {
+            for operand in &mut node.operands {
+                if let Operand::Value(value) = operand {
+                    *value = now[value.0];
+                }
+            }
+            let raw = node.output;
+            self.values[raw.0].maker = Some(self.nodes.len());
+            self.nodes.push(node);
+            now[raw.0] = self.rounded(raw, codecs.remove(&raw));
         }
+        self.outputs.iter_mut().for_each(|output| *output = now[output.0]);
+    }
+
+    /// Appends the node that rounds `raw` through `codec`, if there is one, and gives the value to read from now on.
+    fn rounded(&mut self, raw: ValueId, codec: Option<Codec>) -> ValueId {
+        let Some(codec) = codec else { return raw };
+        let value = &mut self.values[raw.0];
+        let (name, layer_output, shape) = (take(&mut value.name), take(&mut value.layer_output), value.shape.clone());
+        let stored = self.push(&name, Op::Store(codec), vec![raw.into()], shape);
+        (self.values[stored.0].name, self.values[stored.0].layer_output) = (name, layer_output);
+        stored
     }
 
     /// The input as the layers see it, after any rounding: what `--target input` hits.

@@ -1,6 +1,6 @@
 //! From a detector's raw outputs to its detections.
 
-use super::Detection;
+use super::rule::Detection;
 use crate::model::head::Head;
 
 /// The first `most` detections that survive suppression, from `outputs`, which has each of the network's outputs.

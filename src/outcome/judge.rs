@@ -1,6 +1,8 @@
 //! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
 
-use super::{Detection, Rule, Tally, Task};
+use super::rule::{Detection, Rule};
+use super::tally::Tally;
+use crate::model::Task;
 use crate::number::largest_magnitude;
 
 /// NumPy's argmax: the first NaN wins, then the first among the largest.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::model::Built;
+use crate::error::Built;
 use crate::text::excerpt;
 
 /// The keys that only steer training, augmentation or Darknet's own post-processing.
@@ -29,7 +29,7 @@ const DEFAULTS: [(&str, f32); 11] = [
     ("xnor", 0.0),
 ];
 
-pub struct Section {
+pub struct CfgSection {
     /// The name in the brackets, in lower case.
     pub kind: String,
     pub line: usize,
@@ -48,11 +48,11 @@ pub fn heading(line: &str) -> Option<String> {
     Some(line.strip_prefix('[')?.strip_suffix(']')?.trim().to_lowercase())
 }
 
-pub fn parse(text: &str) -> Built<Vec<Section>> {
-    let mut sections: Vec<Section> = Vec::new();
+pub fn parse(text: &str) -> Built<Vec<CfgSection>> {
+    let mut sections: Vec<CfgSection> = Vec::new();
     for (number, line) in lines(text) {
         if let Some(kind) = heading(line) {
-            sections.push(Section { kind, line: number, unread: Vec::new() });
+            sections.push(CfgSection { kind, line: number, unread: Vec::new() });
             continue;
         }
         let (Some((key, value)), Some(section)) = (line.split_once('='), sections.last_mut()) else {
@@ -63,7 +63,7 @@ pub fn parse(text: &str) -> Built<Vec<Section>> {
     Ok(sections)
 }
 
-impl Section {
+impl CfgSection {
     pub fn text(&mut self, key: &str) -> Built<Option<String>> {
         let mut values: Vec<String> = self.unread.extract_if(.., |(name, _)| name == key).map(|pair| pair.1).collect();
         values.dedup();

@@ -1,54 +1,28 @@
 //! What each kind of section says, apart from its place in the network.
 
-use super::cfg::Section;
-use crate::model::Built;
+use super::cfg::CfgSection;
+use crate::error::Built;
 use crate::model::builder::Slide;
 use crate::model::op::Unary;
 use crate::text::excerpt;
 
-pub enum Layer {
-    Convolutional {
-        filters: usize,
-        size: usize,
-        groups: usize,
-        slide: Slide,
-        norm: bool,
-        activation: Activation,
-    },
-    Connected {
-        outputs: usize,
-        norm: bool,
-        activation: Activation,
-    },
-    MaxPool {
-        size: usize,
-        slide: Slide,
-    },
+/// A route joins part `part` of `parts` of each layer's channels, a YOLO layer's anchors are sizes in pixels, and an
+/// idle section does nothing at inference.
+pub enum CfgLayer {
+    Convolutional { filters: usize, size: usize, groups: usize, slide: Slide, after: AfterKernel },
+    Connected { outputs: usize, after: AfterKernel },
+    MaxPool { size: usize, slide: Slide },
     AvgPool,
-    /// Joins part `part` of `parts` of each layer's channels.
-    Route {
-        layers: Vec<i32>,
-        parts: usize,
-        part: usize,
-    },
-    Shortcut {
-        from: i32,
-        activation: Activation,
-    },
-    Upsample {
-        factor: usize,
-        scale: f32,
-    },
-    /// `anchors` are sizes in pixels.
-    Yolo {
-        classes: usize,
-        anchors: Vec<[f32; 2]>,
-        scale_x_y: f32,
-    },
+    Route { layers: Vec<i32>, parts: usize, part: usize },
+    Shortcut { from: i32, activation: Activation },
+    Upsample { factor: usize, scale: f32 },
+    Yolo { classes: usize, anchors: Vec<[f32; 2]>, scale_x_y: f32 },
     Softmax,
-    /// A section that does nothing at inference.
     Idle,
 }
+
+/// Whether a batch norm follows a layer's kernel, and the activation after that.
+pub type AfterKernel = (bool, Activation);
 
 #[derive(Clone, Copy)]
 pub enum Activation {
@@ -58,16 +32,12 @@ pub enum Activation {
     Mish,
 }
 
-impl Layer {
+impl CfgLayer {
     /// Reads `section`, with Darknet's defaults for what it leaves out.
-    pub fn parse(section: &mut Section) -> Built<Self> {
+    pub fn parse(section: &mut CfgSection) -> Built<Self> {
         let layer = match section.kind.as_str() {
             "convolutional" | "conv" => convolutional(section)?,
-            "connected" | "conn" => Self::Connected {
-                outputs: section.required("output")?,
-                norm: section.count("batch_normalize", 0)? != 0,
-                activation: activation(section, "logistic")?,
-            },
+            "connected" | "conn" => Self::Connected { outputs: section.required("output")?, after: after(section)? },
             "maxpool" | "max" => {
                 let stride = section.count("stride", 1)?;
                 let size = section.count("size", stride)?;
@@ -96,25 +66,28 @@ impl Layer {
     }
 }
 
-fn convolutional(section: &mut Section) -> Built<Layer> {
+fn convolutional(section: &mut CfgSection) -> Built<CfgLayer> {
     let (size, stride) = (section.count("size", 1)?, section.count("stride", 1)?);
     let padding = section.count("padding", 0)?;
     let pad = if section.count("pad", 0)? != 0 { size / 2 } else { padding };
-    Ok(Layer::Convolutional {
+    Ok(CfgLayer::Convolutional {
         filters: section.required("filters")?,
         size,
         groups: section.count("groups", 1)?,
         slide: Slide { stride: strides(section, stride)?, ..Slide::square(stride, pad) },
-        norm: section.count("batch_normalize", 0)? != 0,
-        activation: activation(section, "logistic")?,
+        after: after(section)?,
     })
 }
 
-fn strides(section: &mut Section, stride: usize) -> Built<[usize; 2]> {
+fn after(section: &mut CfgSection) -> Built<AfterKernel> {
+    Ok((section.count("batch_normalize", 0)? != 0, activation(section, "logistic")?))
+}
+
+fn strides(section: &mut CfgSection, stride: usize) -> Built<[usize; 2]> {
     Ok([section.count("stride_y", stride)?, section.count("stride_x", stride)?])
 }
 
-fn activation(section: &mut Section, default: &str) -> Built<Activation> {
+fn activation(section: &mut CfgSection, default: &str) -> Built<Activation> {
     Ok(match section.text("activation")?.as_deref().unwrap_or(default) {
         "linear" => Activation::Linear,
         "relu" => Activation::Plain(Unary::RELU),
@@ -131,13 +104,13 @@ fn activation(section: &mut Section, default: &str) -> Built<Activation> {
     })
 }
 
-fn yolo(section: &mut Section) -> Built<Layer> {
+fn yolo(section: &mut CfgSection) -> Built<CfgLayer> {
     let sizes: Vec<f32> = section.list("anchors")?.ok_or("anchors is missing")?;
     let (all, []) = sizes.as_chunks::<2>() else { return Err("anchors must be pairs of a width and a height".into()) };
     let count = section.count("num", 1)?.min(all.len() + 1);
     let mask: Vec<usize> = section.list("mask")?.unwrap_or_else(|| (0..count).collect());
     let anchors: Option<_> = mask.iter().map(|&anchor| all.get(anchor).copied()).collect();
-    Ok(Layer::Yolo {
+    Ok(CfgLayer::Yolo {
         classes: section.count("classes", 20)?,
         anchors: anchors.ok_or_else(|| format!("mask or num asks for more than the {} anchors", all.len()))?,
         scale_x_y: section.number("scale_x_y", 1.0)?,

@@ -1,8 +1,8 @@
 //! Adds a cfg's layers, with their weights, to a network.
 
-use super::layer::{Activation, Layer};
-use super::weights::Weights;
-use crate::model::Built;
+use super::layer::{Activation, CfgLayer};
+use super::weights::WeightsFile;
+use crate::error::Built;
 use crate::model::builder::Builder;
 use crate::model::head::{Anchor, Head};
 use crate::model::network::{Network, ValueId};
@@ -13,24 +13,24 @@ use crate::number::Format;
 /// As in Darknet's CPU code. Its GPU code has 1e-5 under the root instead.
 const NORM: Norm = Norm { inside: 0.0, outside: 1e-6 };
 
-pub struct Lowering<'a> {
+pub struct Assembly<'a> {
     builder: Builder,
-    pub weights: Weights<'a>,
+    pub weights: WeightsFile<'a>,
     /// Each section's output. A `[yolo]` section has none that others can read.
     results: Vec<Option<ValueId>>,
     heads: Vec<(ValueId, Head)>,
 }
 
-impl<'a> Lowering<'a> {
-    pub fn new(builder: Builder, weights: Weights<'a>) -> Self {
+impl<'a> Assembly<'a> {
+    pub fn new(builder: Builder, weights: WeightsFile<'a>) -> Self {
         Self { builder, weights, results: Vec::new(), heads: Vec::new() }
     }
 
-    pub fn add(&mut self, layer: &Layer) -> Built<()> {
+    pub fn add(&mut self, layer: &CfgLayer) -> Built<()> {
         self.builder.scope(&self.results.len().to_string());
         let result = self.lower(layer)?;
-        if let Some(result) = result.filter(|&result| self.builder.network().value(result).name.is_empty()) {
-            self.named(result, "output");
+        if let Some(result) = result {
+            self.builder.name_if_unnamed(result, &format!("{}.output", self.results.len()));
         }
         self.results.push(result);
         Ok(())
@@ -45,9 +45,9 @@ impl<'a> Lowering<'a> {
         Ok(Network { heads, ..self.builder.finish(&outputs)? })
     }
 
-    fn lower(&mut self, layer: &Layer) -> Built<Option<ValueId>> {
+    fn lower(&mut self, layer: &CfgLayer) -> Built<Option<ValueId>> {
         Ok(Some(match *layer {
-            Layer::Convolutional { filters, size, groups, slide, norm, activation } => {
+            CfgLayer::Convolutional { filters, size, groups, slide, after: (norm, activation) } => {
                 let x = self.previous()?;
                 let depth = self.builder.shape(x)[1] / groups.max(1);
                 let bias = self.tensor("bias", &[filters])?;
@@ -56,7 +56,7 @@ impl<'a> Lowering<'a> {
                 let y = self.builder.conv(x, &kernel, Some(&bias).filter(|_| !norm), groups, slide)?;
                 self.after_kernel(y, &bias, statistics, activation)?
             }
-            Layer::Connected { outputs, norm, activation } => {
+            CfgLayer::Connected { outputs, after: (norm, activation) } => {
                 let x = self.builder.flatten(self.previous()?)?;
                 let inputs = self.builder.shape(x)[1];
                 let bias = self.tensor("bias", &[outputs])?;
@@ -67,14 +67,14 @@ impl<'a> Lowering<'a> {
                 let y = apply(&mut self.builder, x, &kernel, Some(&bias).filter(|_| !norm))?;
                 self.after_kernel(y, &bias, statistics, activation)?
             }
-            Layer::MaxPool { size, slide } => self.builder.pool(self.previous()?, Fold::Max, [size; 2], slide)?,
-            Layer::AvgPool => self.builder.global_pool(self.previous()?, Fold::MEAN)?,
-            Layer::Route { ref layers, parts, part } => {
+            CfgLayer::MaxPool { size, slide } => self.builder.pool(self.previous()?, Fold::Max, [size; 2], slide)?,
+            CfgLayer::AvgPool => self.builder.global_pool(self.previous()?, Fold::MEAN)?,
+            CfgLayer::Route { ref layers, parts, part } => {
                 let sources: Vec<_> =
                     layers.iter().map(|&layer| self.part_of(layer, parts, part)).collect::<Built<_>>()?;
                 if let [only] = sources[..] { only } else { self.builder.concat(sources, 1)? }
             }
-            Layer::Shortcut { from, activation } => {
+            CfgLayer::Shortcut { from, activation } => {
                 let (x, other) = (self.previous()?, self.earlier(from)?);
                 let shapes = [x, other].map(|value| self.builder.shape(value));
                 if shapes[0] != shapes[1] {
@@ -84,20 +84,20 @@ impl<'a> Lowering<'a> {
                 self.named(sum, "output");
                 self.activate(sum, activation)?
             }
-            Layer::Upsample { factor, scale } => {
+            CfgLayer::Upsample { factor, scale } => {
                 let y = self.builder.upsample(self.previous()?, factor)?;
                 if scale == 1.0 { y } else { self.builder.with_scalar(Binary::Mul, y, scale)? }
             }
-            Layer::Yolo { classes, ref anchors, scale_x_y } => {
+            CfgLayer::Yolo { classes, ref anchors, scale_x_y } => {
                 let x = self.previous()?;
                 self.heads.push((x, self.head(x, classes, anchors, scale_x_y)?));
                 return Ok(None);
             }
-            Layer::Softmax => {
+            CfgLayer::Softmax => {
                 let x = self.previous()?;
                 self.builder.softmax(x, &Vec::from_iter(1..self.builder.shape(x).len()))?
             }
-            Layer::Idle => self.previous()?,
+            CfgLayer::Idle => self.previous()?,
         }))
     }
 

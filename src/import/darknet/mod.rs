@@ -7,15 +7,15 @@ mod weights;
 
 use std::path::Path;
 
-use self::cfg::Section;
-use self::layer::Layer;
-use self::lower::Lowering;
-use self::weights::Weights;
-use super::{LoadOptions, Loaded, refusal};
-use crate::error::{Error, Result};
+use self::cfg::CfgSection;
+use self::layer::CfgLayer;
+use self::lower::Assembly;
+use self::weights::WeightsFile;
+use super::loading::{LoadOptions, Loaded, refusal};
+use crate::error::{Built, Error, Result};
 use crate::limits;
+use crate::model::Model;
 use crate::model::builder::Builder;
-use crate::model::{Built, Model};
 
 pub fn recognises(text: &str) -> bool {
     cfg::lines(text).find_map(|(_, line)| cfg::heading(line)).is_some_and(|kind| kind == "net" || kind == "network")
@@ -33,28 +33,29 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
     let bytes = limits::read_file(&weights_path)?;
     let mismatch =
         |cause| Error::file(&weights_path, format!("{cause}; is it whole, and made for {}?", path.display()));
-    let mut lowering = Lowering::new(builder, Weights::new(&bytes).map_err(mismatch)?);
+    let mut assembly = Assembly::new(builder, WeightsFile::new(&bytes).map_err(mismatch)?);
     for (number, (layer, section)) in layers.iter().zip(&sections[1..]).enumerate() {
-        match lowering.add(layer) {
+        match assembly.add(layer) {
             Ok(()) => {}
-            Err(cause) if lowering.weights.ran_out => return Err(mismatch(format!("layer {number}: {cause}"))),
+            Err(cause) if assembly.weights.ran_out => return Err(mismatch(format!("layer {number}: {cause}"))),
             Err(cause) => return Err(in_cfg(format!("{}: {cause}", place(section)))),
         }
     }
-    if let left @ 1.. = lowering.weights.bytes_left() {
+    if let left @ 1.. = assembly.weights.bytes_left() {
         return Err(mismatch(format!("{left} bytes are left after the last layer")));
     }
-    let network = lowering.finish(options.keep_softmax).map_err(in_cfg)?;
+    let network = assembly.finish(options.keep_softmax).map_err(in_cfg)?;
     Ok(Loaded { model: Model::Network(network), companions: vec![weights_path] })
 }
 
 /// Reads every section before any weight, so that one message can list all that is not supported.
-fn parse_sections(sections: &mut [Section]) -> Built<(Builder, Vec<Layer>)> {
+fn parse_sections(sections: &mut [CfgSection]) -> Built<(Builder, Vec<CfgLayer>)> {
     let (net, rest) = sections.split_first_mut().ok_or("there is no [net] section")?;
     let mut problems = Vec::new();
     let builder = start(net).map_err(|cause| problems.push((place(net), cause)));
-    let parse =
-        |section: &mut Section| Layer::parse(section).map_err(|cause| problems.push((place(section), cause))).ok();
+    let parse = |section: &mut CfgSection| {
+        CfgLayer::parse(section).map_err(|cause| problems.push((place(section), cause))).ok()
+    };
     let layers = rest.iter_mut().filter_map(parse).collect();
     match builder {
         Ok(builder) if problems.is_empty() => Ok((builder, layers)),
@@ -62,7 +63,7 @@ fn parse_sections(sections: &mut [Section]) -> Built<(Builder, Vec<Layer>)> {
     }
 }
 
-fn start(net: &mut Section) -> Built<Builder> {
+fn start(net: &mut CfgSection) -> Built<Builder> {
     let shape = match (net.count("inputs", 0)?, net.count("channels", 0)?) {
         (inputs @ 1.., 0) => vec![1, inputs],
         (_, 0) => return Err("channels is missing or zero".into()),
@@ -72,6 +73,6 @@ fn start(net: &mut Section) -> Built<Builder> {
     Builder::new("input", &shape)
 }
 
-fn place(section: &Section) -> String {
+fn place(section: &CfgSection) -> String {
     format!("[{}] at line {}", section.kind.escape_debug(), section.line)
 }

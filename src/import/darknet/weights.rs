@@ -1,8 +1,8 @@
 //! A Darknet weights file: a short header, then bare f32 arrays in the order of the cfg's layers.
 
-use crate::model::Built;
+use crate::error::Built;
 
-pub struct Weights<'a> {
+pub struct WeightsFile<'a> {
     rest: &'a [u8],
     /// Whether dense kernels are stored as `[inputs, outputs]`, which a version above 1000 marks.
     pub transposed: bool,
@@ -10,7 +10,7 @@ pub struct Weights<'a> {
     pub ran_out: bool,
 }
 
-impl<'a> Weights<'a> {
+impl<'a> WeightsFile<'a> {
     pub fn new(bytes: &'a [u8]) -> Built<Self> {
         let too_short = || format!("{} bytes are too few for a Darknet weights file", bytes.len());
         let [major, minor, ..] = bytes.as_chunks::<4>().0 else { return Err(too_short()) };

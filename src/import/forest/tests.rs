@@ -6,11 +6,11 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use rten_onnx::onnx::{AttributeProto, GraphProto, ModelProto, NodeProto};
 
 use super::onnx;
 use crate::dataset::Dataset;
 use crate::engine::reference::ForestEngine;
+use crate::import::onnx::proto::{AttributeProto, GraphProto, ModelProto, NodeProto};
 use crate::import::{LoadOptions, from_bytes};
 use crate::model::forest::Forest;
 use crate::model::{Built, Model};
@@ -40,13 +40,13 @@ fn edited_text(name: &str, old: &str, new: &str) -> Built<Forest> {
 }
 
 fn edited_graph(edit: impl FnOnce(&mut GraphProto)) -> Built<Forest> {
-    let mut graph = ModelProto::parse_buf(&fixture("whole-forest.onnx")).unwrap().graph.unwrap();
+    let mut graph = ModelProto::parse(&fixture("whole-forest.onnx")).unwrap().graph.unwrap();
     edit(&mut graph);
     onnx::read(&graph)
 }
 
 fn attribute<'a>(graph: &'a mut GraphProto, name: &str) -> &'a mut AttributeProto {
-    graph.node[0].attribute.iter_mut().find(|attribute| attribute.name.as_deref() == Some(name)).unwrap()
+    graph.node[0].attribute.iter_mut().find(|attribute| attribute.name == name).unwrap()
 }
 
 #[test]
@@ -70,13 +70,13 @@ fn a_cycle_a_dangling_child_and_a_feature_beyond_the_data_are_refused_in_every_f
 
 #[test]
 fn what_is_not_modelled_is_refused_by_name() {
-    let around = |operator: &str| NodeProto { op_type: Some(operator.into()), ..NodeProto::default() };
+    let around = |operator: &str| NodeProto { op_type: operator.into(), ..NodeProto::default() };
     let both = edited_graph(|graph| graph.node.extend([around("Scaler"), around("Div")]));
     assert_refused(both, "Scaler (node \"\"), Div");
     assert_refused(edited_graph(|graph| graph.node.push(around("Cast"))), "Cast");
-    assert_refused(edited_graph(|graph| attribute(graph, "post_transform").s = Some("PROBIT".into())), "PROBIT");
-    assert_refused(edited_graph(|graph| attribute(graph, "nodes_hitrates").name = Some("novel".into())), "novel");
-    assert_refused(edited_graph(|graph| graph.node[0].op_type = Some("TreeEnsemble".into())), "ai.onnx.ml 5");
+    assert_refused(edited_graph(|graph| attribute(graph, "post_transform").s = "PROBIT".into()), "PROBIT");
+    assert_refused(edited_graph(|graph| attribute(graph, "nodes_hitrates").name = "novel".into()), "novel");
+    assert_refused(edited_graph(|graph| graph.node[0].op_type = "TreeEnsemble".into()), "ai.onnx.ml 5");
 
     assert_refused(edited_text("counts.json", "\"gbtree\"", "\"dart\""), "dart");
     assert_refused(edited_text("counts.json", "count:poisson", "binary:hinge"), "binary:hinge");

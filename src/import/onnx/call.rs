@@ -3,29 +3,30 @@
 use std::rc::Rc;
 
 use super::attributes::Attributes;
-use super::item::{Array, Item};
-use super::stored::Store;
+use super::item::{Item, Numbers};
+use super::stored::TensorReader;
+use crate::error::Built;
 use crate::model::builder::Builder;
 use crate::model::layout::{self, Layout};
 use crate::model::network::{Operand, ValueId};
+use crate::model::shape;
 use crate::model::tensor::View;
-use crate::model::{Built, shape};
 
 /// The cause for which a node fails when an input of its comes from a node that failed. It is not reported.
 pub const FAILED_EARLIER: &str = "an earlier node failed";
 
 const MIXES_INPUTS: &str = "it mixes the inputs of a batch, or treats them unlike; export with a batch size of 1";
 
-/// An entry in a node's list of inputs.
+/// What a name in a node's list of inputs is bound to.
 #[derive(Clone)]
-pub enum Input {
+pub enum Binding {
     Omitted,
     Failed,
     Given(Item),
     Sequence(Rc<[Item]>),
 }
 
-impl Input {
+impl Binding {
     pub fn items(&self) -> &[Item] {
         match self {
             Self::Omitted | Self::Failed => &[],
@@ -37,28 +38,28 @@ impl Input {
 
 pub struct Call<'a, 'b> {
     pub attributes: Attributes<'a>,
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<Binding>,
     pub outputs: &'a [String],
     pub opset: i64,
     /// The file's fixed batch size, or 1. Axis 0 of a value is this many times longer in the file than in the network.
     pub batch: usize,
     pub builder: &'a mut Builder,
-    pub store: &'a mut Store<'b>,
+    pub tensors: &'a mut TensorReader<'b>,
 }
 
 impl Call<'_, '_> {
     pub fn optional(&self, position: usize) -> Built<Option<Item>> {
         match self.inputs.get(position) {
-            None | Some(Input::Omitted) => Ok(None),
-            Some(Input::Failed) => Err(FAILED_EARLIER.into()),
-            Some(Input::Given(item)) => Ok(Some(item.clone())),
-            Some(Input::Sequence(_)) => Err(format!("its input {position} is a sequence, not a tensor")),
+            None | Some(Binding::Omitted) => Ok(None),
+            Some(Binding::Failed) => Err(FAILED_EARLIER.into()),
+            Some(Binding::Given(item)) => Ok(Some(item.clone())),
+            Some(Binding::Sequence(_)) => Err(format!("its input {position} is a sequence, not a tensor")),
         }
     }
 
     pub fn sequence(&self, position: usize) -> Built<&[Item]> {
         match self.inputs.get(position) {
-            Some(Input::Sequence(items)) => Ok(items),
+            Some(Binding::Sequence(items)) => Ok(items),
             _ => self.input(position).and(Err(format!("its input {position} is not a sequence"))),
         }
     }
@@ -80,13 +81,13 @@ impl Call<'_, '_> {
     }
 
     /// The numbers in an item that must not depend on the model's input.
-    pub fn array(&self, item: &Item) -> Built<Rc<Array>> {
+    pub fn array(&self, item: &Item) -> Built<Rc<Numbers>> {
         match item {
             Item::Value(_) => Err("an operand that must be a constant depends on the model's input".into()),
             Item::Folded(array) => Ok(array.clone()),
             Item::Stored(view) => {
                 let values = view.arrange(self.builder.network().tensor(view.tensor).values());
-                Ok(Rc::new(Array::floats(view.shape.clone(), values.into_iter().map(f64::from).collect())))
+                Ok(Rc::new(Numbers::floats(view.shape.clone(), values.into_iter().map(f64::from).collect())))
             }
         }
     }
@@ -166,7 +167,7 @@ impl Call<'_, '_> {
                 if !array.values.iter().eq(first.iter().cycle().take(array.values.len())) {
                     return Err(MIXES_INPUTS.into());
                 }
-                Ok(self.view(&Array::floats(shape, first.to_vec()).into())?.into())
+                Ok(self.view(&Numbers::floats(shape, first.to_vec()).into())?.into())
             }
         }
     }
@@ -180,7 +181,7 @@ impl Call<'_, '_> {
         Ok(match item {
             Item::Value(value) => self.builder.reshape(*value, &self.for_one_input(&to)?)?.into(),
             Item::Stored(view) => Item::Stored(View { shape: to, ..view.clone() }),
-            Item::Folded(array) => Array { shape: to, ..Array::clone(array) }.into(),
+            Item::Folded(array) => Numbers { shape: to, ..Numbers::clone(array) }.into(),
         })
     }
 
@@ -198,7 +199,7 @@ impl Call<'_, '_> {
             _ => {
                 let array = self.array(item)?;
                 let values = layout::gather(&array.values, &layout.sources, fill);
-                Ok(Array { shape: layout.shape, values, whole: array.whole }.into())
+                Ok(Numbers { shape: layout.shape, values, whole: array.whole }.into())
             }
         }
     }

@@ -12,7 +12,7 @@ pub enum Item {
     /// A tensor of floats that the file stores, perhaps rearranged. Faults can hit it.
     Stored(View),
     /// Integers, or the result of arithmetic that was done at load.
-    Folded(Rc<Array>),
+    Folded(Rc<Numbers>),
 }
 
 impl Item {
@@ -28,14 +28,14 @@ impl Item {
 
 /// Numbers known at load. An f64 holds every integer that a shape can have, and turns back into the nearest i64.
 #[derive(Clone, Debug)]
-pub struct Array {
+pub struct Numbers {
     pub shape: Vec<usize>,
     pub values: Vec<f64>,
     /// Whether the type is an integer or a Boolean.
     pub whole: bool,
 }
 
-impl Array {
+impl Numbers {
     pub fn floats(shape: Vec<usize>, values: Vec<f64>) -> Self {
         Self { shape, values, whole: false }
     }
@@ -50,8 +50,8 @@ impl Array {
     }
 }
 
-impl From<Array> for Item {
-    fn from(array: Array) -> Self {
+impl From<Numbers> for Item {
+    fn from(array: Numbers) -> Self {
         Self::Folded(Rc::new(array))
     }
 }

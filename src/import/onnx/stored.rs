@@ -5,21 +5,20 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-use rten_onnx::onnx::{DataLocation, DataType, TensorProto};
-
-use super::item::{Array, Item};
+use super::item::{Item, Numbers};
+use super::proto::{DataType, TensorProto};
+use crate::error::Built;
 use crate::limits;
-use crate::model::Built;
 use crate::model::builder::Builder;
 use crate::number::Format;
 
 /// Reads tensors, and remembers which other files that took.
-pub struct Store<'a> {
+pub struct TensorReader<'a> {
     model: &'a Path,
     pub companions: Vec<PathBuf>,
 }
 
-impl<'a> Store<'a> {
+impl<'a> TensorReader<'a> {
     pub fn new(model: &'a Path) -> Self {
         Self { model, companions: Vec::new() }
     }
@@ -29,46 +28,42 @@ impl<'a> Store<'a> {
         let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&length| usize::try_from(length)).collect();
         let shape = shape.map_err(|_| format!("its shape {:?} is negative", tensor.dims))?;
         let count = limits::elements(&shape)?;
-        let kind = tensor.data_type.unwrap_or(DataType(0));
+        let kind = tensor.data_type();
         let (width, signed) = match kind {
-            DataType::BOOL | DataType::UINT8 => (1, false),
-            DataType::INT8 => (1, true),
-            DataType::FLOAT16 | DataType::BFLOAT16 | DataType::UINT16 => (2, false),
-            DataType::INT16 => (2, true),
-            DataType::FLOAT | DataType::INT32 => (4, true),
-            DataType::DOUBLE | DataType::INT64 => (8, true),
-            _ => return Err(format!("its data type {kind} is not supported")),
+            DataType::Bool | DataType::Uint8 => (1, false),
+            DataType::Int8 => (1, true),
+            DataType::Float16 | DataType::Bfloat16 | DataType::Uint16 => (2, false),
+            DataType::Int16 => (2, true),
+            DataType::Float | DataType::Int32 => (4, true),
+            DataType::Double | DataType::Int64 => (8, true),
+            _ => return Err(format!("its data type {kind:?} is not supported")),
         };
-        let raw = tensor.raw_data.as_ref().map(|raw| raw.borrow());
-        let bytes = match &raw {
-            _ if tensor.data_location == Some(DataLocation::EXTERNAL) => self.external(tensor, count * width)?.into(),
-            Some(raw) if !raw.is_empty() => Cow::Borrowed(&raw[..]),
-            _ => typed_bytes(tensor, kind, width).into(),
+        let bytes = match &tensor.raw_data[..] {
+            _ if tensor.is_external => self.external(tensor, count * width)?.into(),
+            [] => typed_bytes(tensor, kind, width).into(),
+            raw => Cow::Borrowed(raw),
         };
         if bytes.len() != count * width {
-            return Err(format!("it has {} bytes, but {shape:?} of {kind} takes {}", bytes.len(), count * width));
+            return Err(format!("it has {} bytes, but {shape:?} of {kind:?} takes {}", bytes.len(), count * width));
         }
         let words =
             bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
         let format = match kind {
-            DataType::FLOAT => Format::F32,
-            DataType::FLOAT16 => Format::F16,
-            DataType::BFLOAT16 => Format::Bf16,
-            DataType::DOUBLE => return Ok(Array::floats(shape, words.map(f64::from_bits).collect()).into()),
+            DataType::Float => Format::F32,
+            DataType::Float16 => Format::F16,
+            DataType::Bfloat16 => Format::Bf16,
+            DataType::Double => return Ok(Numbers::floats(shape, words.map(f64::from_bits).collect()).into()),
             _ => {
                 let unused = if signed { 64 - 8 * width } else { 0 };
                 let values = words.map(|word| ((word << unused) as i64 >> unused) as f64).collect();
-                return Ok(Array { shape, values, whole: true }.into());
+                return Ok(Numbers { shape, values, whole: true }.into());
             }
         };
         Ok(Item::Stored(builder.words(name, &shape, format, words.map(|word| word as u32).collect())))
     }
 
     fn external(&mut self, tensor: &TensorProto, length: usize) -> Built<Vec<u8>> {
-        let entry = |key: &str| {
-            let entry = tensor.external_data.iter().find(|entry| entry.key.as_deref() == Some(key));
-            entry.and_then(|entry| entry.value.as_deref())
-        };
+        let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
         let number = |key: &str| {
             let parse = |text: &str| text.parse::<u64>().map_err(|_| format!("its external {key} is {text:?}"));
             entry(key).map(parse).transpose()
@@ -112,9 +107,9 @@ impl<'a> Store<'a> {
 /// The numbers in a tensor's typed fields, as `raw_data` would hold them.
 fn typed_bytes(tensor: &TensorProto, kind: DataType, width: usize) -> Vec<u8> {
     match kind {
-        DataType::FLOAT => tensor.float_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
-        DataType::DOUBLE => tensor.double_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
-        DataType::INT64 => tensor.int64_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::Float => tensor.float_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::Double => tensor.double_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::Int64 => tensor.int64_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
         _ => tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect(),
     }
 }

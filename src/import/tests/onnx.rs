@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use rten_onnx::onnx::{DataLocation, DataType, GraphProto, StringStringEntryProto, TensorProto};
 use tempfile::TempDir;
 
 use super::protos::{file, floats, graph, ints, named};
 use super::*;
+use crate::import::onnx::proto::{
+    AttributeProto, AttributeType, DataType, GraphProto, StringStringEntryProto, TensorProto,
+};
 use crate::model::tensor::Role;
 use crate::number::Format;
 
@@ -81,7 +83,7 @@ fn a_graph_that_mixes_the_inputs_of_its_batch_is_refused() {
 #[test]
 fn a_kernel_keeps_its_name_layout_and_bits_on_any_way_to_its_layer() {
     let words = vec![0x3c00, 0x4000, 0x0001, 0xc200];
-    let kernel = TensorProto { data_type: Some(DataType::FLOAT16), int32_data: words, ..named("w", &[4]) };
+    let kernel = TensorProto { data_type: DataType::Float16.into(), int32_data: words, ..named("w", &[4]) };
     let nodes = ["a = Cast w to:1", "b = Reshape a square", "c = Transpose b", "d = Identity c", "y = MatMul x d"];
     let network = read_bytes(&file(graph(&[1, 2], &nodes, vec![kernel, ints("square", &[2, 2])]))).unwrap();
     let [kernel] = &network.tensors[..] else { panic!("{:?}", network.tensors) };
@@ -123,11 +125,9 @@ fn external_data_is_read_from_within_the_models_folder_alone() {
         fs::write(path, [9_f32, 2.0, 3.0].map(f32::to_le_bytes).as_flattened()).unwrap();
     }
     let read = |location: &str, offset: &str| {
-        let entry =
-            |(key, value): (&str, &str)| StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) };
+        let entry = |(key, value): (&str, &str)| StringStringEntryProto { key: key.into(), value: value.into() };
         let external_data = [("location", location), ("offset", offset)].map(entry).to_vec();
-        let (data_type, data_location) = (Some(DataType::FLOAT), Some(DataLocation::EXTERNAL));
-        let kernel = TensorProto { data_type, data_location, external_data, ..named("w", &[2, 1]) };
+        let kernel = TensorProto { is_external: true, external_data, ..floats("w", &[2, 1]) };
         from_bytes(
             &folder.join("net.onnx"),
             &file(graph(&[1, 2], &["y = MatMul x w"], vec![kernel])),
@@ -171,10 +171,36 @@ fn a_file_cut_short_anywhere_is_refused() {
     assert!((0..bytes.len()).all(|length| matches!(read_bytes(&bytes[..length]), Err(Error::File { .. }))));
 }
 
+#[test]
+fn dimensions_are_read_packed_or_not() {
+    for tensor in [[0x0a, 3, 2, 0xac, 0x02], [0x08, 2, 0x08, 0xac, 0x02]] {
+        let model = ModelProto::parse(&[&[0x3a, 7, 0x2a, 5], &tensor[..]].concat()).unwrap();
+        assert_eq!(model.graph.unwrap().initializer[0].dims, [2, 300]);
+    }
+}
+
+#[test]
+fn a_length_beyond_its_message_is_refused() {
+    let name_of_a_terabyte = [0x3a, 9, 0x0a, 7, 0x1a, 0x80, 0x80, 0x80, 0x80, 0x80, 0x20];
+    assert!(ModelProto::parse(&name_of_a_terabyte).unwrap_err().contains("cut short or damaged"));
+}
+
+#[test]
+fn graphs_nested_without_end_are_refused() {
+    let nested = (0..40).fold(GraphProto::default(), |inner, _| {
+        let mut outer = graph(&[1], &["y = If x"], Vec::new());
+        outer.node[0].attribute.push(AttributeProto { g: Some(inner.into()), ..AttributeProto::default() });
+        outer
+    });
+    assert!(refusal(nested).contains("damaged (recursion limit reached)"));
+}
+
 /// Every integer in the graph's attributes and tensors.
 fn integers(graph: &mut GraphProto) -> Vec<&mut i64> {
     let attributes = graph.node.iter_mut().flat_map(|node| &mut node.attribute);
-    let in_attributes = attributes.flat_map(|attribute| attribute.ints.iter_mut().chain(&mut attribute.i));
+    let in_attributes = attributes.flat_map(|attribute| {
+        attribute.ints.iter_mut().chain((attribute.kind == AttributeType::Int as i32).then_some(&mut attribute.i))
+    });
     let in_tensors =
         graph.initializer.iter_mut().flat_map(|tensor| tensor.dims.iter_mut().chain(&mut tensor.int64_data));
     in_attributes.chain(in_tensors).collect()

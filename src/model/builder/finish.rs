@@ -1,10 +1,11 @@
 //! What can be decided only once the whole graph is known.
 
 use super::Builder;
+use crate::error::Built;
+use crate::model::layout;
 use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::op::{Binary, Op, Unary};
 use crate::model::tensor::{Role, TensorId, View};
-use crate::model::{Built, layout};
 
 impl Builder {
     /// Ends the network at `outputs`, and drops all that does not lead to them.
@@ -37,19 +38,15 @@ impl Builder {
                 self.network.ends_in_softmax = true;
                 return self.finish(&[scores]);
             }
-            match self.maker(value) {
+            match self.network.producer(value) {
                 Some(node @ Node { op: Op::Reshape | Op::Unary(Unary::Log), .. }) => value = first_input(node),
                 _ => return self.finish(outputs),
             }
         }
     }
 
-    /// Until the network is pruned, each value but the input is made by the node before its own position.
-    fn maker(&self, value: ValueId) -> Option<&Node> {
-        Some(&self.network.nodes[value.0.checked_sub(1)?])
-    }
-
-    /// If `add` gives a layer the bias that it lacks: the layer's output so far, the bias and the sum.
+    /// Finds out whether `add` gives a layer the bias that it lacks. If so, it returns the layer's output so far, the
+    /// bias and the sum.
     fn added_bias(&self, add: &Node, readers: &[usize]) -> Option<(ValueId, View, ValueId)> {
         let bias = add.views().next().filter(|_| add.op == Op::Binary(Binary::Add))?;
         let mut value = first_input(add);
@@ -57,7 +54,7 @@ impl Builder {
         let mut layer_output = None;
         while readers[value.0] == 1 && self.network.value(value).elements() == elements {
             layer_output = layer_output.or(self.network.value(value).layer_output.then_some(value));
-            let node = self.maker(value)?;
+            let node = self.network.producer(value)?;
             match &node.op {
                 Op::Linear(linear) if node.operands.len() == 2 && linear.outputs == bias.elements() => {
                     return Some((layer_output?, bias.clone(), add.output));
@@ -86,8 +83,9 @@ fn pruned(mut network: Network, readers: &[usize]) -> Network {
     let mut unplaced: Vec<_> = std::mem::take(&mut network.tensors).into_iter().map(Some).collect();
     let mut tensor_ids = vec![TensorId(0); unplaced.len()];
     network.nodes.retain(|node| readers[node.output.0] > 0);
-    for node in &mut network.nodes {
+    for (position, node) in network.nodes.iter_mut().enumerate() {
         node.output = value_ids[node.output.0];
+        network.values[node.output.0].maker = Some(position);
         for operand in &mut node.operands {
             match operand {
                 Operand::Value(value) => *value = value_ids[value.0],

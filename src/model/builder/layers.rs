@@ -1,11 +1,12 @@
 //! The layers that have parameters.
 
 use super::{Builder, Slide, slide};
+use crate::error::Built;
 use crate::model::layout::Layout;
 use crate::model::network::{Operand, ValueId};
 use crate::model::op::{Linear, Norm, Op, Window};
+use crate::model::shape;
 use crate::model::tensor::{Role, View};
-use crate::model::{Built, shape};
 
 impl Builder {
     /// A convolution. `kernel` is `[outputs, inputs / groups, rows, columns]`, without the rows if `x` is 1-D.

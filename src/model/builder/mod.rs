@@ -13,14 +13,16 @@ use std::collections::{HashMap, HashSet};
 
 pub use slide::Slide;
 
-use super::network::{Network, Node, Operand, Value, ValueId};
+use super::network::{Network, Operand, Value, ValueId};
 use super::op::{Binary, Op, Unary};
+use super::shape;
 use super::tensor::{Role, Tensor, TensorId, View};
-use super::{Built, shape};
+use crate::error::Built;
 use crate::limits::NETWORK_ELEMENTS;
 use crate::number::{Codec, Format};
 
 /// A network in the making.
+#[derive(Default)]
 pub struct Builder {
     network: Network,
     /// The tensors that no file stores, which therefore keep [`Role::Constant`] whatever reads them.
@@ -36,19 +38,9 @@ pub struct Builder {
 impl Builder {
     /// Starts a network whose input is called `name`. `shape` includes the batch axis of 1.
     pub fn new(name: &str, shape: &[usize]) -> Built<Self> {
-        let network = Network {
-            tensors: Vec::new(),
-            values: Vec::new(),
-            nodes: Vec::new(),
-            input: ValueId(0),
-            outputs: Vec::new(),
-            ends_in_softmax: false,
-            heads: Vec::new(),
-        };
-        let mut builder =
-            Self { network, made_up: HashSet::new(), softmaxes: HashMap::new(), scope: String::new(), elements: 0 };
-        let input = builder.add_value(shape.to_vec())?;
-        builder.name(input, name);
+        let mut builder = Self::default();
+        builder.admit(shape)?;
+        builder.network.values.push(Value { name: name.to_owned(), shape: shape.to_vec(), ..Value::default() });
         Ok(builder)
     }
 
@@ -68,6 +60,12 @@ impl Builder {
     /// Lets users address `value` as `name`.
     pub fn name(&mut self, value: ValueId, name: &str) {
         name.clone_into(&mut self.network.values[value.0].name);
+    }
+
+    pub fn name_if_unnamed(&mut self, value: ValueId, name: &str) {
+        if self.network.value(value).name.is_empty() {
+            self.name(value, name);
+        }
     }
 
     /// Calls the nodes that follow `name`.
@@ -124,13 +122,13 @@ impl Builder {
         if !operands.iter().any(|operand| matches!(operand, Operand::Value(_))) {
             return Err("none of its operands depends on the input".into());
         }
-        let output = self.add_value(shape)?;
-        self.network.nodes.push(Node { name: self.scope.clone(), op, operands, output });
-        Ok(output)
+        self.admit(&shape)?;
+        Ok(self.network.push(&self.scope, op, operands, shape))
     }
 
-    fn add_value(&mut self, shape: Vec<usize>) -> Built<ValueId> {
-        let elements = shape::elements(&shape)?;
+    /// Counts one more value of `shape`, and refuses it if it is empty or over a limit.
+    fn admit(&mut self, shape: &[usize]) -> Built<()> {
+        let elements = shape::elements(shape)?;
         if elements == 0 {
             return Err(format!("a tensor of shape {shape:?} is empty"));
         }
@@ -138,8 +136,7 @@ impl Builder {
         if self.elements > NETWORK_ELEMENTS {
             return Err(format!("the activations of one input are over the limit of {NETWORK_ELEMENTS} elements"));
         }
-        self.network.values.push(Value { name: String::new(), shape, layer_output: false });
-        Ok(ValueId(self.network.values.len() - 1))
+        Ok(())
     }
 }
 

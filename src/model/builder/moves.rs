@@ -1,12 +1,13 @@
 //! The operators that move elements about.
 
 use super::Builder;
+use crate::error::Built;
 use crate::model::layout::Layout;
 #[cfg(test)]
 use crate::model::layout::Padding;
 use crate::model::network::{Operand, ValueId};
 use crate::model::op::{Binary, Op};
-use crate::model::{Built, shape};
+use crate::model::shape;
 
 impl Builder {
     pub fn reshape(&mut self, x: ValueId, to: &[usize]) -> Built<ValueId> {

@@ -1,9 +1,10 @@
 //! Pools, reductions, and the softmax that is made of them.
 
 use super::{Builder, Slide, slide};
+use crate::error::Built;
 use crate::model::network::ValueId;
 use crate::model::op::{Binary, Fold, Op, Pool, Unary, Window};
-use crate::model::{Built, shape};
+use crate::model::shape;
 
 impl Builder {
     /// Folds each window of `size` in each channel of `x`.

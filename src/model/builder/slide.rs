@@ -1,7 +1,8 @@
 //! Where a convolution's or a pool's window goes.
 
+use crate::error::Built;
 use crate::model::op::Window;
-use crate::model::{Built, shape};
+use crate::model::shape;
 
 /// How a window moves. Each pair is (rows, columns); a 1-D signal is one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::network::{Network, Node, Operand, Value, ValueId};
+use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
 
 pub struct Graph {
@@ -51,11 +51,7 @@ fn join_outputs(network: &mut Network) -> ValueId {
     let outputs = network.outputs.clone();
     let sizes: Vec<usize> = outputs.iter().map(|&output| network.value(output).elements()).collect();
     let mut append = |op, operands: Vec<ValueId>, elements| {
-        let output = ValueId(network.values.len());
-        network.values.push(Value { name: String::new(), shape: vec![elements], layer_output: false });
-        let operands = operands.into_iter().map(Operand::Value).collect();
-        network.nodes.push(Node { name: "outputs".into(), op, operands, output });
-        output
+        network.push("outputs", op, operands.into_iter().map(Operand::Value).collect(), vec![elements])
     };
     let flat = outputs.iter().zip(&sizes).map(|(&output, &size)| append(Op::Reshape, vec![output], size)).collect();
     append(Op::Concat { axis: 0 }, flat, sizes.iter().sum())

@@ -10,7 +10,7 @@ use crate::model::network::{Network, Operand, ValueId};
 use crate::model::tensor::View;
 
 /// What every pass through a network starts from.
-pub struct Golden {
+pub struct Prepared {
     /// For each node, its stored operands, decoded and arranged.
     views: Vec<Vec<Vec<f32>>>,
     /// For each value, the last node that reads it.
@@ -32,7 +32,7 @@ impl Trace {
     }
 }
 
-impl Golden {
+impl Prepared {
     pub fn new(network: &Network) -> Self {
         let decoded = |view: &View| view.arrange(network.tensor(view.tensor).values());
         let mut last_readers = vec![0; network.values.len()];
@@ -54,14 +54,15 @@ impl Golden {
     ) -> Trace {
         let corrupted = |value: ValueId, mut data: Vec<f32>| {
             for (input, data) in inputs.clone().zip(data.chunks_mut(network.value(value).elements())) {
-                let masks = corruption.masks(Place::Value(value), input);
-                let Some(codec) = (!masks.is_empty()).then(|| network.codec(value)) else { continue };
+                let (masks, codec) = (corruption.masks(Place::Value(value), input), network.codec(value));
                 for (index, mask) in masks.into_iter().map(|(index, mask)| (index as usize, mask)) {
                     data[index] = codec.decode(index, mask.apply(codec.encode(index, data[index])));
                 }
             }
             data
         };
+        let mut last_readers = self.last_readers.clone();
+        keep.iter().chain(&network.outputs).for_each(|kept| last_readers[kept.0] = usize::MAX);
         let mut values = vec![Vec::new(); network.values.len()];
         let fed = dataset.values[inputs.start * dataset.width..inputs.end * dataset.width].to_vec();
         values[network.input.0] = corrupted(network.input, fed);
@@ -77,10 +78,8 @@ impl Golden {
             let operands: Vec<Cow<'_, [f32]>> = operands.collect();
             let data: Vec<&[f32]> = operands.iter().map(|operand| &**operand).collect();
             values[node.output.0] = corrupted(node.output, ops::run(network, node, &data, inputs.len()));
-            for input in node.inputs().filter(|input| self.last_readers[input.0] == position) {
-                if !keep.contains(&input) && !network.outputs.contains(&input) {
-                    values[input.0] = Vec::new();
-                }
+            for input in node.inputs().filter(|input| last_readers[input.0] == position) {
+                values[input.0] = Vec::new();
             }
         }
         Trace { values, batch: inputs.len() }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use self::forward::{Golden, Trace};
+use self::forward::{Prepared, Trace};
 use crate::dataset::Dataset;
 use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch, golden_not_finite};
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ pub struct NetworkEngine {
     network: Arc<Network>,
     dataset: Arc<Dataset>,
     rule: Rule,
-    start: Golden,
+    start: Prepared,
     predictions: Vec<Prediction>,
     batch: usize,
 }
@@ -48,7 +48,8 @@ impl NetworkEngine {
         let elements: usize = network.values.iter().map(|value| value.elements()).sum();
         let work: u64 = network.nodes.iter().map(|node| network.work(node)).sum();
         let batch = (BATCH_ELEMENTS / elements).min((BATCH_WORK / work.max(1)) as usize).max(1);
-        let mut engine = Self { start: Golden::new(&network), network, dataset, rule, predictions: Vec::new(), batch };
+        let mut engine =
+            Self { start: Prepared::new(&network), network, dataset, rule, predictions: Vec::new(), batch };
         let predictions =
             engine.each_input(&Corruption::None, watch, 0, |input, outputs| engine.predict(input, outputs));
         engine.predictions = predictions?.into_iter().collect::<Result<_>>()?;

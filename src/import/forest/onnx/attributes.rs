@@ -1,8 +1,7 @@
 //! What an ensemble's attributes need beyond those of other nodes.
 
-use rten_onnx::onnx::DataType;
-
 use crate::import::onnx::Attributes;
+use crate::import::onnx::proto::DataType;
 use crate::model::Built;
 
 /// All that ml opsets 1 and 3 define, without the ending `_as_tensor`. Hit rates are only hints for speed.
@@ -12,7 +11,7 @@ const KNOWN: &str = "aggregate_function base_values class_ids class_nodeids clas
     post_transform target_ids target_nodeids target_treeids target_weights";
 
 pub fn refuse_unknown(attributes: Attributes<'_>) -> Built<()> {
-    let names = attributes.0.iter().map(|attribute| attribute.name.as_deref().unwrap_or_default());
+    let names = attributes.0.iter().map(|attribute| attribute.name.as_str());
     let known = |name: &str| KNOWN.split(' ').any(|known| known == name.trim_end_matches("_as_tensor"));
     match names.filter(|name| !known(name)).collect::<Vec<_>>().join(", ") {
         unknown if unknown.is_empty() => Ok(()),
@@ -31,11 +30,11 @@ pub fn numbers(attributes: Attributes<'_>, name: &str) -> Built<Vec<f64>> {
     let Some(tensor) = attributes.tensor(&format!("{name}_as_tensor"))? else {
         return Ok(widen(attributes.floats(name)?.unwrap_or_default()));
     };
-    Ok(match (tensor.data_type, tensor.raw_data.as_ref().map(|raw| raw.borrow())) {
-        (Some(DataType::FLOAT), None) => widen(&tensor.float_data),
-        (Some(DataType::DOUBLE), None) => tensor.double_data.clone(),
-        (Some(DataType::FLOAT), Some(raw)) => raw.as_chunks().0.iter().map(|&b| f32::from_le_bytes(b).into()).collect(),
-        (Some(DataType::DOUBLE), Some(raw)) => raw.as_chunks().0.iter().map(|&b| f64::from_le_bytes(b)).collect(),
+    Ok(match (tensor.data_type(), &tensor.raw_data[..]) {
+        (DataType::Float, []) => widen(&tensor.float_data),
+        (DataType::Double, []) => tensor.double_data.clone(),
+        (DataType::Float, raw) => raw.as_chunks().0.iter().map(|&b| f32::from_le_bytes(b).into()).collect(),
+        (DataType::Double, raw) => raw.as_chunks().0.iter().map(|&b| f64::from_le_bytes(b)).collect(),
         _ => return Err(format!("{name}_as_tensor holds neither floats nor doubles")),
     })
 }

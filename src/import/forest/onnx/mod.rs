@@ -3,9 +3,8 @@
 mod attributes;
 mod trees;
 
-use rten_onnx::onnx::{DataType, GraphProto, NodeProto};
-
 use crate::import::onnx::Attributes;
+use crate::import::onnx::proto::{DataType, GraphProto, NodeProto};
 use crate::limits;
 use crate::model::Built;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link};
@@ -48,7 +47,7 @@ pub fn read(graph: &GraphProto) -> Built<Forest> {
 }
 
 fn operator(node: &NodeProto) -> &str {
-    node.op_type.as_deref().unwrap_or_default()
+    &node.op_type
 }
 
 fn is_ensemble(node: &NodeProto) -> bool {
@@ -71,11 +70,11 @@ fn lone_ensemble(graph: &GraphProto) -> Built<&NodeProto> {
         if reads_labels {
             labels.extend(&node.output);
         }
-        let target = Attributes(&node.attribute).int("to")?.map(|to| DataType(to as i32));
+        let target = Attributes(&node.attribute).int("to")?.and_then(|to| DataType::try_from(to as i32).ok());
         match operator(node) {
             "Identity" | "ZipMap" | "Reshape" | "Flatten" | "Constant" => {}
-            "Cast" if reads_labels || matches!(target, Some(DataType::FLOAT | DataType::DOUBLE)) => {}
-            other => refused.push(format!("{other} (node \"{}\")", node.name.as_deref().unwrap_or_default())),
+            "Cast" if reads_labels || matches!(target, Some(DataType::Float | DataType::Double)) => {}
+            other => refused.push(format!("{other} (node \"{}\")", node.name)),
         }
     }
     if refused.is_empty() {
@@ -94,14 +93,14 @@ fn labels(attributes: Attributes<'_>) -> Built<Vec<String>> {
 
 /// The width of the graph's input, or where that is left open, as many features as the trees read.
 fn features(graph: &GraphProto, trees: &[DraftTree]) -> Built<usize> {
-    let stored = |name: &Option<String>| graph.initializer.iter().any(|tensor| tensor.name == *name);
+    let stored = |name: &String| graph.initializer.iter().any(|tensor| tensor.name == *name);
     let inputs: Vec<_> = graph.input.iter().filter(|input| !stored(&input.name)).collect();
     let [input] = inputs[..] else {
         return Err(format!("the graph has {} inputs, but only one is supported", inputs.len()));
     };
-    let shape = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref()?.shape.as_ref());
-    let axes = shape.map_or(&[][..], |shape| &shape.dim[usize::from(shape.dim.len() > 1)..]);
-    let stated = axes.iter().try_fold(1_i64, |width, axis| width.checked_mul(axis.dim_value?));
+    let lengths = input.lengths();
+    let axes = &lengths[usize::from(lengths.len() > 1)..];
+    let stated = axes.iter().try_fold(1_i64, |width, length| width.checked_mul((*length)? as i64));
     let read = trees.iter().flat_map(|tree| &tree.nodes).map(|node| match node {
         DraftNode::Split { feature, .. } => feature.saturating_add(1),
         _ => 1,

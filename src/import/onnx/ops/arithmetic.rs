@@ -1,43 +1,43 @@
 //! Operators that work element by element.
 
 use super::super::call::Call;
-use super::super::item::{Array, Item};
-use super::Operator;
+use super::super::item::{Item, Numbers};
 use super::constants::{fold, map};
-use crate::model::Built;
+use super::operator::Operator;
+use crate::error::Built;
 use crate::model::op::{Binary, Unary};
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Add", &[], |call| binary(call, Binary::Add)),
-    Operator::new("Sub", &[], |call| binary(call, Binary::Sub)),
-    Operator::new("Mul", &[], |call| binary(call, Binary::Mul)),
-    Operator::new("Div", &[], |call| binary(call, Binary::Div)),
-    Operator::new("PRelu", &[], |call| binary(call, Binary::PRelu)),
-    Operator::new("Sum", &[], |call| binary(call, Binary::Add)),
-    Operator::new("Neg", &[], |call| combine(call, Binary::Mul, &call.input(0)?, &Array::scalar(-1.0, true).into())),
-    Operator::new("Reciprocal", &[], |call| {
-        combine(call, Binary::Div, &Array::scalar(1.0, false).into(), &call.input(0)?)
+    Operator::new("Add", "", |call| binary(call, Binary::Add)),
+    Operator::new("Sub", "", |call| binary(call, Binary::Sub)),
+    Operator::new("Mul", "", |call| binary(call, Binary::Mul)),
+    Operator::new("Div", "", |call| binary(call, Binary::Div)),
+    Operator::new("PRelu", "", |call| binary(call, Binary::PRelu)),
+    Operator::new("Sum", "", |call| binary(call, Binary::Add)),
+    Operator::new("Neg", "", |call| combine(call, Binary::Mul, &call.input(0)?, &Numbers::scalar(-1.0, true).into())),
+    Operator::new("Reciprocal", "", |call| {
+        combine(call, Binary::Div, &Numbers::scalar(1.0, false).into(), &call.input(0)?)
     }),
-    Operator::new("Pow", &[], power),
-    Operator::new("Max", &[], |call| bound(call, f64::max, |low| Unary::Clip { low, high: f32::INFINITY })),
-    Operator::new("Min", &[], |call| bound(call, f64::min, |high| Unary::Clip { low: f32::NEG_INFINITY, high })),
-    Operator::new("Clip", &["min", "max"], clip),
-    Operator::new("Relu", &[], |call| foldable(call, Unary::RELU, |x| x.max(0.0))),
-    Operator::new("Abs", &[], |call| foldable(call, Unary::LeakyRelu { slope: -1.0 }, f64::abs)),
-    Operator::new("Exp", &[], |call| foldable(call, Unary::Exp, f64::exp)),
-    Operator::new("Log", &[], |call| foldable(call, Unary::Log, f64::ln)),
-    Operator::new("Sqrt", &[], |call| foldable(call, Unary::Sqrt, f64::sqrt)),
-    Operator::new("Tanh", &[], |call| foldable(call, Unary::Tanh, f64::tanh)),
-    Operator::new("Sigmoid", &[], |call| foldable(call, Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp()))),
-    Operator::new("HardSwish", &[], |call| unary(call, Unary::HardSwish)),
-    Operator::new("LeakyRelu", &["alpha"], |call| {
+    Operator::new("Pow", "", power),
+    Operator::new("Max", "", |call| bound(call, f64::max, |low| Unary::Clip { low, high: f32::INFINITY })),
+    Operator::new("Min", "", |call| bound(call, f64::min, |high| Unary::Clip { low: f32::NEG_INFINITY, high })),
+    Operator::new("Clip", "min max", clip),
+    Operator::new("Relu", "", |call| foldable(call, Unary::RELU, |x| x.max(0.0))),
+    Operator::new("Abs", "", |call| foldable(call, Unary::LeakyRelu { slope: -1.0 }, f64::abs)),
+    Operator::new("Exp", "", |call| foldable(call, Unary::Exp, f64::exp)),
+    Operator::new("Log", "", |call| foldable(call, Unary::Log, f64::ln)),
+    Operator::new("Sqrt", "", |call| foldable(call, Unary::Sqrt, f64::sqrt)),
+    Operator::new("Tanh", "", |call| foldable(call, Unary::Tanh, f64::tanh)),
+    Operator::new("Sigmoid", "", |call| foldable(call, Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp()))),
+    Operator::new("HardSwish", "", |call| unary(call, Unary::HardSwish)),
+    Operator::new("LeakyRelu", "alpha", |call| {
         unary(call, Unary::LeakyRelu { slope: call.attributes.float("alpha")?.unwrap_or(0.01) })
     }),
-    Operator::new("HardSigmoid", &["alpha", "beta"], |call| {
+    Operator::new("HardSigmoid", "alpha beta", |call| {
         let (alpha, beta) = (call.attributes.float("alpha")?, call.attributes.float("beta")?);
         unary(call, Unary::HardSigmoid { alpha: alpha.unwrap_or(0.2), beta: beta.unwrap_or(0.5) })
     }),
-    Operator::new("Swish", &["alpha"], swish),
+    Operator::new("Swish", "alpha", swish),
 ];
 
 fn unary(call: &mut Call<'_, '_>, function: Unary) -> Built<Item> {
@@ -85,7 +85,7 @@ fn bound(call: &mut Call<'_, '_>, on_constants: fn(f64, f64) -> f64, clip: fn(f3
     let refusal = || "it is supported only between a tensor and one constant number".to_owned();
     match &call.all_inputs()?[..] {
         [Item::Value(x), limit] | [limit, Item::Value(x)] => match call.array(limit).as_deref() {
-            Ok(Array { values, shape, .. }) if values.len() == 1 && shape.len() <= call.builder.shape(*x).len() => {
+            Ok(Numbers { values, shape, .. }) if values.len() == 1 && shape.len() <= call.builder.shape(*x).len() => {
                 Ok(call.builder.unary(clip(values[0] as f32), *x)?.into())
             }
             _ => Err(refusal()),

@@ -2,10 +2,10 @@
 
 use super::super::call::Call;
 use super::super::item::Item;
-use super::Operator;
 use super::arithmetic::combine;
+use super::operator::Operator;
 use super::window::{Placement, pair, spatial};
-use crate::model::Built;
+use crate::error::Built;
 use crate::model::builder::Builder;
 use crate::model::layout::Layout;
 use crate::model::network::ValueId;
@@ -13,10 +13,10 @@ use crate::model::op::{Binary, Norm};
 use crate::model::tensor::{Role, View};
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Conv", &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"], conv),
-    Operator::new("Gemm", &["alpha", "beta", "transA", "transB"], gemm),
-    Operator::new("MatMul", &[], matmul),
-    Operator::new("BatchNormalization", &["epsilon", "momentum", "spatial", "training_mode"], batch_norm),
+    Operator::new("Conv", "auto_pad dilations group kernel_shape pads strides", conv),
+    Operator::new("Gemm", "alpha beta transA transB", gemm),
+    Operator::new("MatMul", "", matmul),
+    Operator::new("BatchNormalization", "epsilon momentum spatial training_mode", batch_norm),
 ];
 
 fn kernel(item: &Item) -> Built<View> {

@@ -1,21 +1,22 @@
 //! Operators that move elements about. All of them work on constants too.
 
 use super::super::call::{Call, axes, lengths, position};
-use super::super::item::{Array, Item};
-use super::Operator;
+use super::super::item::{Item, Numbers};
+use super::operator::Operator;
+use crate::error::Built;
 use crate::model::layout::{Layout, Padding};
-use crate::model::{Built, shape};
+use crate::model::shape;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Transpose", &["perm"], transpose),
-    Operator::new("Slice", &["starts", "ends", "axes"], slice),
-    Operator::new("Gather", &["axis"], gather),
-    Operator::new("Pad", &["mode", "pads", "value"], pad),
-    Operator::new("Expand", &[], expand),
-    Operator::new("Tile", &[], tile),
-    Operator::new("DepthToSpace", &["blocksize", "mode"], |call| move_blocks(call, true)),
-    Operator::new("SpaceToDepth", &["blocksize", "mode"], |call| move_blocks(call, false)),
-    Operator::new("Concat", &["axis"], concat),
+    Operator::new("Transpose", "perm", transpose),
+    Operator::new("Slice", "starts ends axes", slice),
+    Operator::new("Gather", "axis", gather),
+    Operator::new("Pad", "mode pads value", pad),
+    Operator::new("Expand", "", expand),
+    Operator::new("Tile", "", tile),
+    Operator::new("DepthToSpace", "blocksize mode", |call| move_blocks(call, true)),
+    Operator::new("SpaceToDepth", "blocksize mode", |call| move_blocks(call, false)),
+    Operator::new("Concat", "axis", concat),
 ];
 
 fn transpose(call: &mut Call<'_, '_>) -> Built<Item> {
@@ -135,5 +136,5 @@ fn concat(call: &mut Call<'_, '_>) -> Built<Item> {
             values.extend_from_slice(&part[slab * (part.len() / slabs)..][..part.len() / slabs]);
         }
     }
-    Ok(Array { shape, values, whole: arrays[0].whole }.into())
+    Ok(Numbers { shape, values, whole: arrays[0].whole }.into())
 }

@@ -2,33 +2,29 @@
 
 use super::super::call::{Call, axes, position};
 use super::super::item::Item;
-use super::Operator;
+use super::operator::Operator;
 use super::window::{Placement, pair};
-use crate::model::Built;
+use crate::error::Built;
 use crate::model::builder::Builder;
 use crate::model::network::ValueId;
 use crate::model::op::Fold;
 
-const REDUCTION: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
+const REDUCTION: &str = "axes keepdims noop_with_empty_axes";
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new(
-        "MaxPool",
-        &["auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "storage_order", "strides"],
-        |call| pool(call, Fold::Max),
-    ),
-    Operator::new(
-        "AveragePool",
-        &["auto_pad", "ceil_mode", "count_include_pad", "dilations", "kernel_shape", "pads", "strides"],
-        |call| pool(call, Fold::MEAN),
-    ),
-    Operator::new("GlobalMaxPool", &[], |call| Ok(call.builder.global_pool(call.value(0)?, Fold::Max)?.into())),
-    Operator::new("GlobalAveragePool", &[], |call| Ok(call.builder.global_pool(call.value(0)?, Fold::MEAN)?.into())),
+    Operator::new("MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", |call| {
+        pool(call, Fold::Max)
+    }),
+    Operator::new("AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", |call| {
+        pool(call, Fold::MEAN)
+    }),
+    Operator::new("GlobalMaxPool", "", |call| Ok(call.builder.global_pool(call.value(0)?, Fold::Max)?.into())),
+    Operator::new("GlobalAveragePool", "", |call| Ok(call.builder.global_pool(call.value(0)?, Fold::MEAN)?.into())),
     Operator::new("ReduceMax", REDUCTION, |call| reduce(call, Fold::Max)),
     Operator::new("ReduceMean", REDUCTION, |call| reduce(call, Fold::MEAN)),
     Operator::new("ReduceSum", REDUCTION, |call| reduce(call, Fold::Sum)),
-    Operator::new("Softmax", &["axis"], |call| softmax(call, Builder::softmax)),
-    Operator::new("LogSoftmax", &["axis"], |call| softmax(call, Builder::log_softmax)),
+    Operator::new("Softmax", "axis", |call| softmax(call, Builder::softmax)),
+    Operator::new("LogSoftmax", "axis", |call| softmax(call, Builder::log_softmax)),
 ];
 
 fn pool(call: &mut Call<'_, '_>, fold: Fold) -> Built<Item> {

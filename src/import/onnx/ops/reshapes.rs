@@ -2,19 +2,20 @@
 
 use super::super::call::{Call, axes, position};
 use super::super::item::Item;
-use super::Operator;
-use crate::model::{Built, shape};
+use super::operator::Operator;
+use crate::error::Built;
+use crate::model::shape;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Identity", &[], identity),
-    Operator::new("Dropout", &["ratio", "seed"], |call| match call.scalar(2)? {
+    Operator::new("Identity", "", identity),
+    Operator::new("Dropout", "ratio seed", |call| match call.scalar(2)? {
         None | Some(0.0) => identity(call),
         Some(_) => Err("it is in training mode; call model.eval() before exporting".into()),
     }),
-    Operator::new("Reshape", &["allowzero"], reshape),
-    Operator::new("Flatten", &["axis"], flatten),
-    Operator::new("Squeeze", &["axes"], squeeze),
-    Operator::new("Unsqueeze", &["axes"], unsqueeze),
+    Operator::new("Reshape", "allowzero", reshape),
+    Operator::new("Flatten", "axis", flatten),
+    Operator::new("Squeeze", "axes", squeeze),
+    Operator::new("Unsqueeze", "axes", unsqueeze),
 ];
 
 fn identity(call: &mut Call<'_, '_>) -> Built<Item> {

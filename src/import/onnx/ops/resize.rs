@@ -2,28 +2,16 @@
 
 use super::super::call::{Call, axes, lengths};
 use super::super::item::Item;
-use super::Operator;
+use super::operator::Operator;
+use crate::error::Built;
 use crate::model::layout::Layout;
-use crate::model::{Built, shape};
+use crate::model::shape;
 
-pub const OPERATORS: &[Operator] = &[
-    Operator::new(
-        "Resize",
-        &[
-            "antialias",
-            "axes",
-            "coordinate_transformation_mode",
-            "cubic_coeff_a",
-            "exclude_outside",
-            "extrapolation_value",
-            "keep_aspect_ratio_policy",
-            "mode",
-            "nearest_mode",
-        ],
-        resize,
-    ),
-    Operator::new("Upsample", &["mode", "scales"], resize),
-];
+const ATTRIBUTES: &str = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside \
+    extrapolation_value keep_aspect_ratio_policy mode nearest_mode";
+
+pub const OPERATORS: &[Operator] =
+    &[Operator::new("Resize", ATTRIBUTES, resize), Operator::new("Upsample", "mode scales", resize)];
 
 /// One axis before and after.
 #[derive(Clone, Copy)]
@@ -78,11 +66,8 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
                 true => f32::floor,
                 false => rounding,
             };
-            Some(if stays(axis) {
-                at
-            } else {
-                (round(mapping(at as f32, stretches[axis])) as usize).min(from[axis] - 1)
-            })
+            let nearest = round(mapping(at as f32, stretches[axis])) as usize;
+            Some(if stays(axis) { at } else { nearest.min(from[axis] - 1) })
         });
         return call.rearrange(&x, layout?, 0.0);
     }

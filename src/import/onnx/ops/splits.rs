@@ -2,15 +2,15 @@
 
 use super::super::call::{Call, lengths, position};
 use super::super::item::Item;
-use super::{Lowering, Operator};
+use super::operator::{Lowering, Operator};
+use crate::error::Built;
 use crate::limits::SPLIT_PARTS;
-use crate::model::Built;
 use crate::model::layout::Layout;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator { name: "Split", attributes: &["axis", "split", "num_outputs"], lowering: Lowering::Several(split) },
-    Operator { name: "SplitToSequence", attributes: &["axis", "keepdims"], lowering: Lowering::Sequence(to_sequence) },
-    Operator::new("SequenceAt", &[], |call| {
+    Operator { name: "Split", attributes: "axis split num_outputs", lowering: Lowering::Several(split) },
+    Operator { name: "SplitToSequence", attributes: "axis keepdims", lowering: Lowering::Sequence(to_sequence) },
+    Operator::new("SequenceAt", "", |call| {
         let (items, at) = (call.sequence(0)?, call.scalar(1)?.ok_or("its position is missing")?);
         Ok(items[position(at as i64, items.len(), "position")?].clone())
     }),

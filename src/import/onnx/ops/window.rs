@@ -2,8 +2,9 @@
 
 use super::super::attributes::Attributes;
 use super::super::call::lengths;
+use crate::error::Built;
 use crate::model::builder::Slide;
-use crate::model::{Built, shape};
+use crate::model::shape;
 
 /// A window's attributes, for two axes. A 1-D window is one row.
 pub struct Placement {
@@ -11,14 +12,12 @@ pub struct Placement {
     auto_pad: AutoPad,
 }
 
+/// `Same` pads enough for one window in each stride, and puts an odd position at the end unless `lower`.
 #[derive(Clone, Copy)]
 enum AutoPad {
     Explicit,
     Valid,
-    /// Enough for one window in each stride. An odd position goes at the end unless `lower`.
-    Same {
-        lower: bool,
-    },
+    Same { lower: bool },
 }
 
 impl Placement {

@@ -1,0 +1,39 @@
+//! What every reader is given, and what it gives back.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use super::heads::HeadKind;
+use crate::model::Model;
+
+/// What a model's file leaves unsaid.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LoadOptions {
+    /// A Darknet cfg's weights. By default, the `.weights` file beside it.
+    pub weights: Option<PathBuf>,
+    /// How an ONNX detector's output stands for boxes.
+    pub head: Option<HeadKind>,
+    /// Whether a final softmax stays, as it must when the outputs are compared as plain values.
+    pub keep_softmax: bool,
+}
+
+/// A model, and the other files that it was read from: Darknet weights, or ONNX external data.
+#[derive(Debug)]
+pub struct Loaded {
+    pub model: Model,
+    pub companions: Vec<PathBuf>,
+}
+
+/// Joins the causes for which a model is refused, each with the places where it holds, into one message.
+pub fn refusal(problems: &[(String, String)]) -> String {
+    if let [(place, cause)] = problems {
+        return format!("{place}: {cause}");
+    }
+    let mut message = format!("{} parts of the model cannot be used:", problems.len());
+    let mut places: HashMap<&str, Vec<&str>> = HashMap::new();
+    problems.iter().for_each(|(place, cause)| places.entry(cause).or_default().push(place));
+    for (_, cause) in problems {
+        message.extend(places.remove(cause.as_str()).map(|places| format!("\n  {}: {cause}", places.join(", "))));
+    }
+    message
+}
