@@ -31,6 +31,7 @@ mod model;
 mod number;
 mod observe;
 mod outcome;
+mod plan;
 mod report;
 mod stats;
 mod sweep;

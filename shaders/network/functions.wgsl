@@ -1,4 +1,4 @@
-// The functions of one and of two elements, chosen by UNARY and BINARY. The numbers are those of plan/pointwise.rs.
+// The functions of one and of two elements, chosen by UNARY and BINARY. The numbers are those of lower/pointwise.rs.
 // Whatever lies outside the range in which WGSL promises a result is decided by comparisons.
 
 #include network/batch.wgsl

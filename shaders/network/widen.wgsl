@@ -6,6 +6,9 @@ struct Params {
     batch: Batch,
     narrow_count: u32,
     elements: u32,
+    // The bounds that `narrow` is clipped to.
+    low: f32,
+    high: f32,
 }
 
 @group(0) @binding(2) var<storage, read> narrow: array<vec4f>;
@@ -25,7 +28,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let in_channel = e - at.w * p.narrow_count;
         var x: vec4f;
         if in_channel < p.narrow_count {
-            x = narrow[at.x * p.narrow_count + in_channel];
+            x = clip(narrow[at.x * p.narrow_count + in_channel], p.low, p.high);
         } else {
             x = golden[at.y * p.elements + e];
         }

@@ -4,7 +4,6 @@ use super::plan::Plan;
 use crate::campaign::Subject;
 use crate::campaign::driver::Work;
 use crate::campaign::store::Block;
-use crate::campaign::subject::models;
 use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Corruption;
@@ -21,7 +20,7 @@ impl Work for Passes<'_> {
     const MAX_BLOCK: u64 = 4096;
 
     fn cost(&self, _curve: usize) -> f64 {
-        models::inference_cost(&self.subject.model) * self.trials() as f64
+        crate::plan::inference_cost(&self.subject.model) * self.trials() as f64
     }
 
     fn trials(&self) -> u64 {

@@ -30,11 +30,11 @@ pub struct Faults<'a> {
 
 impl<'a> Faults<'a> {
     pub fn new(subject: &'a Subject, plan: &'a Plan, per_fault: PerFault, picks: Picks) -> Self {
-        let trial_cost = |group: &Group| match subject.hardware.takes_shortcuts() {
-            true => models::trial_cost(&subject.model, group.site.place),
-            false => models::inference_cost(&subject.model),
+        let trial_costs = match subject.hardware.takes_shortcuts() {
+            true => crate::plan::trial_costs(&subject.model, plan.groups.iter().map(|group| group.site.place)),
+            false => vec![crate::plan::inference_cost(&subject.model); plan.groups.len()],
         };
-        let costs = plan.groups.iter().map(|group| trial_cost(group) * subject.dataset.len() as f64).collect();
+        let costs = trial_costs.iter().map(|cost| cost * subject.dataset.len() as f64).collect();
         Self { subject, plan, per_fault, costs, picks: Mutex::new(picks), drawing_time: Mutex::default() }
     }
 

@@ -9,15 +9,9 @@ use crate::fault::target::Target;
 use crate::import::{self, LoadOptions, Loaded};
 use crate::model::Model;
 use crate::model::forest::{Forest, Owner, Vote};
-use crate::model::network::{Network, Operand, ValueId};
-use crate::model::op::Op;
+use crate::model::network::{Network, ValueId};
 use crate::model::tensor::{Role, Tensor, TensorId};
 use crate::outcome::Task;
-
-/// As many multiply-adds as it takes to set up and count a network's trial.
-const TRIAL_OVERHEAD: f64 = 100.0;
-/// As many as one step down a tree takes.
-const STEP_COST: f64 = 20.0;
 
 /// The model in `bytes`, which are those of `--model`.
 pub fn read(bytes: &[u8], options: &SubjectOptions) -> Result<Loaded> {
@@ -113,46 +107,4 @@ pub fn owners(model: &Model, place: Place) -> Vec<Owner> {
         (Model::Forest(forest), Place::Stored(tensor)) => forest.owners(tensor),
         _ => Vec::new(),
     }
-}
-
-/// About how many multiply-adds a fault-free inference takes.
-pub fn inference_cost(model: &Model) -> f64 {
-    match model {
-        Model::Network(network) => network.nodes.iter().map(|node| network.work(node) as f64).sum(),
-        Model::Forest(forest) => forest.trees.iter().map(|tree| STEP_COST * (tree.depth + 1) as f64).sum(),
-    }
-}
-
-/// About how many multiply-adds a trial with a fault in `place` takes, where only what it changes is worked out.
-pub fn trial_cost(model: &Model, place: Place) -> f64 {
-    match (model, place) {
-        (Model::Network(network), _) => TRIAL_OVERHEAD + changed_work(network, place),
-        (Model::Forest(_), Place::Value(_)) => inference_cost(model),
-        // A path reads one word of each level, so only about this share of the trials meets the fault.
-        (Model::Forest(forest), Place::Stored(_)) => {
-            let nodes: usize = forest.trees.iter().map(|tree| tree.nodes.len()).sum();
-            inference_cost(model) * (inference_cost(model) / STEP_COST / nodes as f64).min(1.0)
-        }
-    }
-}
-
-/// Follows the share of each value that a fault changes: one channel at first, and all once channels have mixed.
-fn changed_work(network: &Network, place: Place) -> f64 {
-    let one_channel = |value| 1.0 / *network.value(value).shape.get(1).unwrap_or(&1) as f64;
-    let mut changed = vec![0.0_f64; network.values.len()];
-    let mut work = 0.0;
-    if place == Place::Value(network.input) {
-        changed[network.input.0] = one_channel(network.input);
-    }
-    for node in &network.nodes {
-        let read = node.inputs().map(|value| changed[value.0]).fold(0.0, f64::max);
-        let stored_here =
-            |operand: &Operand| matches!(operand, Operand::Stored(view) if Place::Stored(view.tensor) == place);
-        let mixes = matches!(&node.op, Op::Linear(linear) if linear.groups < linear.inputs);
-        let hit = place == Place::Value(node.output) || node.operands.iter().any(stored_here);
-        let own = if hit { one_channel(node.output) } else { 0.0 };
-        work += read * network.work(node) as f64 + own * network.value(node.output).elements() as f64;
-        changed[node.output.0] = if mixes && read > 0.0 { 1.0 } else { read.max(own) };
-    }
-    work
 }

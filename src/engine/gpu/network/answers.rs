@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::golden::trial_of;
-use super::plan::{DETECTION_WORDS, Finish, Origin, Plan};
+use super::lower::{DETECTION_WORDS, Finish, Program};
 use super::runner::{Job, Runner};
 use crate::dataset::Dataset;
 use crate::engine::{Watch, golden_not_finite};
@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::number::largest_magnitude;
 use crate::outcome::judge::{all_finite, argmax};
 use crate::outcome::{Detection, Prediction, Rule, Task};
+use crate::plan::{Origin, Plan};
 
 /// The most golden detections in one input. Each costs every trial a round of two dispatches.
 const MOST_DETECTIONS: usize = 4095;
@@ -23,7 +24,7 @@ pub struct Answers {
     labels: Option<Vec<u32>>,
 }
 
-/// Fetches a plan's one result, and hands each input's part of it to a function.
+/// Fetches a program's one result, and hands each input's part of it to a function.
 struct Fetch<F>(F);
 
 impl<F: FnMut(usize, &[u32], usize) -> Result<()>> Job for Fetch<F> {
@@ -51,7 +52,7 @@ impl Answers {
             }
             Ok(())
         });
-        runner.run(&Plan::fetching(&graph, graph.output), &mut job, watch)?;
+        runner.run(&of_golden(runner, Finish::Fetch), &mut job, watch)?;
         let rounds = if rule.task == Task::Detection { detect(runner, &mut predictions, watch)? + 1 } else { 0 };
         Ok(Self { rule, predictions, rounds, labels: dataset.labels.clone() })
     }
@@ -89,12 +90,17 @@ impl Answers {
     }
 }
 
+/// A program that does `finish` to the golden outputs.
+fn of_golden(runner: &Runner, finish: Finish) -> Program {
+    let (graph, profile) = (&runner.workspace.graph, &runner.workspace.profile);
+    Program::new(graph, profile, &Plan::new(graph, Origin::Masks(&[]), &[graph.output]), finish)
+}
+
 /// Finds the golden detections with the kernels that find the faulty ones, and returns the most in any input.
 fn detect(runner: &mut Runner, predictions: &mut [Prediction], watch: &dyn Watch) -> Result<usize> {
     let mut rounds = 16;
     loop {
-        let (graph, profile) = (&runner.workspace.graph, &runner.workspace.profile);
-        let plan = Plan::new(graph, profile, Origin::Masks(&[]), Finish::Detect { rounds });
+        let program = of_golden(runner, Finish::Detect { rounds });
         let mut most = 0;
         let mut job = Fetch(|input: usize, words: &[u32], trial: usize| {
             let listed = words.as_chunks().0[trial * rounds..][..rounds].iter().map(detection_of);
@@ -103,7 +109,7 @@ fn detect(runner: &mut Runner, predictions: &mut [Prediction], watch: &dyn Watch
             predictions[input] = Prediction::Detections(found);
             Ok(())
         });
-        runner.run(&plan, &mut job, watch)?;
+        runner.run(&program, &mut job, watch)?;
         if most < rounds {
             return Ok(most);
         }

@@ -1,12 +1,13 @@
 //! The constant arrays that kernels read, made from the network on the host.
 
-use super::graph::Graph;
-use super::tiling::{Tiling, is_depthwise};
+use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
 use crate::model::network::{Network, Node, Operand, ValueId};
-use crate::model::op::{Linear, Norm, Op};
+use crate::model::op::{Linear, Op};
 use crate::model::tensor::View;
 use crate::number::Codec;
+use crate::plan::channels::{broadcast_table, is_depthwise};
+use crate::plan::{Graph, norm_entry};
 
 /// Names an array. `node` is a position in the network's nodes, and `operand` in that node's operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,24 +113,12 @@ fn pack_weights(linear: &Linear, tiling: &Tiling, part: usize, stored: &[Vec<f32
     words
 }
 
-/// What `pointwise.wgsl` needs of one channel of a batch norm.
-pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32; 4] {
-    [mean, scale / ((variance + norm.inside).sqrt() + norm.outside), shift, 0.0]
-}
-
 /// The element of an operand that each element of the node's output reads.
-pub fn table(network: &Network, node: &Node, operand: usize) -> Vec<u32> {
-    if let Op::Gather { sources, .. } = &node.op {
-        return sources.clone();
+fn table(network: &Network, node: &Node, operand: usize) -> Vec<u32> {
+    match &node.op {
+        Op::Gather { sources, .. } => sources.clone(),
+        _ => broadcast_table(network.shape(&node.operands[operand]), &network.value(node.output).shape),
     }
-    let lengths = network.shape(&node.operands[operand]).iter().rev().copied().chain(std::iter::repeat(1));
-    let (mut table, mut stride) = (vec![0], 1);
-    for (&wanted, length) in network.value(node.output).shape.iter().rev().zip(lengths) {
-        let step = if length == 1 { 0 } else { stride };
-        table = (0..wanted as u32).flat_map(|at| table.iter().map(move |inner| inner + at * step)).collect();
-        stride *= length as u32;
-    }
-    table
 }
 
 /// Each step, then the least magnitude that is stored as 1, 2 ... 128 units. They are found by bisection on the host's

@@ -70,13 +70,13 @@ impl Bench {
         let bound = runner.workspace.bind(&route.plan, &chunk, &job.load(0..hits.len(), &inputs))?;
 
         let trials = (hits.len() * inputs.len().next_multiple_of(4)) as u64;
-        let probe = |(dispatch, step): (_, &super::plan::Step)| Probe {
+        let probe = |(dispatch, step): (_, &super::lower::Call)| Probe {
             device: runner.workspace.device.clone(),
             dispatch,
             products: trials * step.products,
             elements: trials * step.elements,
         };
-        Ok(bound.dispatches.into_iter().zip(&route.plan.steps).map(probe).collect())
+        Ok(bound.dispatches.into_iter().zip(&route.plan.calls).map(probe).collect())
     }
 }
 

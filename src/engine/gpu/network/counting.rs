@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::answers::Answers;
-use super::injection::Hit;
+use super::lower::COUNTER_ROW;
 use super::patches::Patcher;
-use super::plan::COUNTER_ROW;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::CopyTally;
@@ -15,6 +14,7 @@ use crate::error::Result;
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Place};
 use crate::outcome::Tally;
+use crate::plan::{Damage, Hit};
 
 /// Where a job's copies come from.
 pub enum Copies<'a> {
@@ -99,7 +99,7 @@ impl Job for Counting<'_> {
         match &mut self.copies {
             Copies::Masks(masks) => masks.load(copies, inputs),
             Copies::Hits(hits) => {
-                let (hits, payloads) = hits[copies.clone()].iter().map(|hit| (hit.words, hit.payload)).unzip();
+                let (hits, payloads) = hits[copies.clone()].iter().map(words_and_payload).unzip();
                 Load { copies: copies.len(), hits, payloads, ..Load::default() }
             }
         }
@@ -121,6 +121,16 @@ impl Job for Counting<'_> {
             totals[1] += tally;
         }
         if totals[0] == totals[1] { Ok(()) } else { Err(miscount()) }
+    }
+}
+
+/// A hit as `inject.wgsl` and `store.wgsl` explain it, and its entry if it has one.
+fn words_and_payload(&Hit { channel, damage }: &Hit) -> ([u32; 4], [f32; 4]) {
+    match damage {
+        Damage::Weight { input, tap, by } => ([channel, input, tap, by.to_bits()], [0.0; 4]),
+        Damage::Bias { by } => ([channel, u32::MAX, 0, by.to_bits()], [0.0; 4]),
+        Damage::Entry(entry) => ([channel, 0, 0, 0], entry),
+        Damage::Word { element, mask } => ([channel, element, !mask.and | mask.or, mask.or ^ mask.xor], [0.0; 4]),
     }
 }
 

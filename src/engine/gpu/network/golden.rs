@@ -4,25 +4,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::graph::Graph;
-use super::plan::{Finish, Origin, Plan};
+use super::lower::{Finish, Program};
 use super::workspace::{Chunk, GoldenSet, Load, Workspace};
 use crate::dataset::Dataset;
 use crate::engine::gpu::Profile;
 use crate::error::Result;
 use crate::model::network::ValueId;
+use crate::plan::{Graph, Origin, Plan};
 
 /// The most quads in a chunk: a copy's counters have 16 bits, and one invocation loops over them all.
 const MOST_QUADS: usize = 4096;
 
 pub struct Golden {
     dataset: Arc<Dataset>,
-    pass: Plan,
+    pass: Program,
     /// The words of all the values of one quad.
     quad_words: usize,
     kept: HashMap<Range<usize>, GoldenSet>,
     kept_words: usize,
-    /// The values that the plan in hand reads.
+    /// The values that the program in hand reads.
     needed: BTreeSet<ValueId>,
     /// Whether there is room for all values of all inputs.
     keep_all: bool,
@@ -30,7 +30,9 @@ pub struct Golden {
 
 impl Golden {
     pub fn new(graph: &Graph, profile: &Profile, dataset: Arc<Dataset>) -> Self {
-        let pass = Plan::new(graph, profile, Origin::Golden, Finish::Nothing);
+        let plan =
+            Plan::new(graph, Origin::Golden { known: &[graph.network.input].into() }, &Vec::from_iter(graph.roots()));
+        let pass = Program::new(graph, profile, &plan, Finish::Golden);
         let quad_words = graph.roots().map(|value| 4 * graph.elements(value)).sum();
         Self {
             dataset,
@@ -55,10 +57,10 @@ impl Golden {
         4 * quads.div_ceil(quads.div_ceil(most))
     }
 
-    /// Gets ready for `plan` on chunks of `chunk_inputs`. Where room is short, only the values that it reads stay.
-    pub fn prepare_for(&mut self, plan: &Plan, chunk_inputs: usize, profile: &Profile) {
+    /// Gets ready for `program` on chunks of `chunk_inputs`. Where room is short, only the values that it reads stay.
+    pub fn prepare_for(&mut self, program: &Program, chunk_inputs: usize, profile: &Profile) {
         let inputs = self.dataset.len();
-        self.needed = plan.golden_values();
+        self.needed = program.golden_values();
         self.keep_all = inputs.div_ceil(chunk_inputs.min(4)) * self.quad_words <= profile.limits.golden;
         self.kept.retain(|chunk, set| {
             set.retain(|value, _| self.keep_all || self.needed.contains(value));

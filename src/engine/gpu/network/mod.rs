@@ -5,11 +5,9 @@ mod arrays;
 mod bench;
 mod counting;
 mod golden;
-mod graph;
-mod injection;
+mod lower;
 mod observing;
 mod patches;
-mod plan;
 mod runner;
 #[cfg(test)]
 pub(super) mod tests;
@@ -24,11 +22,9 @@ use self::answers::Answers;
 use self::arrays::Array;
 pub use self::bench::Bench;
 use self::counting::{Copies, Counting, Masks};
-use self::graph::Graph;
-use self::injection::{Injection, changes_nothing};
+use self::lower::{Finish, Program};
 use self::observing::Observing;
 use self::patches::Patcher;
-use self::plan::{Finish, Origin, Plan};
 use self::runner::Runner;
 use super::{Device, Profile};
 use crate::dataset::Dataset;
@@ -38,6 +34,7 @@ use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
 use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally};
+use crate::plan::{Graph, Injection, Origin, Plan, changes_nothing};
 
 pub struct NetworkEngine {
     graph: Arc<Graph>,
@@ -53,7 +50,7 @@ pub struct NetworkEngine {
 struct Route {
     place: Place,
     injection: Option<Injection>,
-    plan: Plan,
+    plan: Program,
 }
 
 /// Trials, by what settled them.
@@ -83,14 +80,14 @@ impl NetworkEngine {
         Ok(Self { graph, profile, runner, answers, route: None, settled: Settled::default() })
     }
 
-    fn counting_plan(&self, origin: Origin<'_>) -> Plan {
+    fn counting(&self, plan: &Plan) -> Program {
         let finish = Finish::Count { rule: self.answers.rule, rounds: self.answers.rounds };
-        Plan::new(&self.graph, &self.profile, origin, finish)
+        Program::new(&self.graph, &self.profile, plan, finish)
     }
 
     fn route(&self, place: Place) -> Route {
         let injection = Injection::find(&self.graph.network, place).filter(|_| self.profile.shortcuts.narrow);
-        let plan = self.counting_plan(injection.as_ref().map_or(Origin::Masks(&[place]), Origin::Single));
+        let plan = self.counting(&Plan::of_faults(&self.graph, place, injection.as_ref()));
         Route { place, injection, plan }
     }
 }
@@ -141,7 +138,7 @@ impl Engine for NetworkEngine {
 
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
         let places = places_of(copies);
-        let plan = self.counting_plan(Origin::Masks(&places));
+        let plan = self.counting(&Plan::new(&self.graph, Origin::Masks(&places), &[self.graph.output]));
         let mut job = Counting::new(Copies::Masks(masks(&self.graph, &self.profile, copies, &places)), &self.answers);
         self.runner.run(&plan, &mut job, watch)?;
         self.settled.wide += (copies.len() * self.answers.predictions.len()) as u64;
@@ -157,8 +154,9 @@ impl Engine for NetworkEngine {
     ) -> Result<Observations> {
         let places = places_of(copies);
         let (rule, rounds) = (self.answers.rule, self.answers.rounds);
-        let finish = Finish::Observe { rule, rounds, values, whole: sink.is_some() };
-        let plan = Plan::new(&self.graph, &self.profile, Origin::Masks(&places), finish);
+        let finish = Finish::Observe { rule, rounds, whole: sink.is_some() };
+        let plan = Plan::new(&self.graph, Origin::Masks(&places), &[&[self.graph.output], values].concat());
+        let plan = Program::new(&self.graph, &self.profile, &plan, finish);
         let counting = Counting::new(Copies::Masks(masks(&self.graph, &self.profile, copies, &places)), &self.answers);
         let comparisons = vec![Comparison::default(); values.len()];
         let mut job = Observing { graph: &self.graph, counting, values, sink, comparisons };

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::counting::Counting;
 use super::golden::trial_of;
-use super::graph::Graph;
-use super::plan::MOMENTS_WORDS;
+use super::lower::MOMENTS_WORDS;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::Sighting;
@@ -13,6 +12,7 @@ use crate::engine::gpu::miscount;
 use crate::error::Result;
 use crate::model::network::ValueId;
 use crate::outcome::{Comparison, Moments};
+use crate::plan::Graph;
 
 pub struct Observing<'a, 'sink> {
     pub graph: &'a Graph,

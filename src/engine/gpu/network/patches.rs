@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::arrays::Array;
-use super::graph::Graph;
-use super::injection::invert;
 use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
 use crate::fault::ber::Redraw;
@@ -13,6 +11,8 @@ use crate::fault::{Corruption, Mask, Place};
 use crate::model::network::{Network, ValueId};
 use crate::model::op::Op;
 use crate::model::tensor::{TensorId, View};
+use crate::plan::Graph;
+use crate::plan::invert;
 
 /// What a list of patches is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

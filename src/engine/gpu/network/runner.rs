@@ -6,21 +6,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::golden::Golden;
-use super::graph::Graph;
-use super::plan::Plan;
+use super::lower::Program;
 use super::workspace::{Chunk, Load, Workspace};
 use crate::dataset::Dataset;
 use crate::engine::Watch;
 use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Device, Profile};
 use crate::error::{Error, Result};
+use crate::plan::Graph;
 
 /// The work of the first submission, in multiply-adds: little enough for the slowest adapter.
 const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
 const IN_FLIGHT: usize = 2;
 
-/// Some copies, each to be run on every input under one plan.
+/// Some copies, each to be run on every input under one program.
 pub trait Job {
     fn copies(&self) -> usize;
 
@@ -29,7 +29,7 @@ pub trait Job {
         false
     }
 
-    /// The contents of [`Slot::Expected`](super::plan::Slot::Expected).
+    /// The contents of [`Slot::Expected`](super::lower::Slot::Expected).
     fn expected(&self, _inputs: &Range<usize>) -> Vec<u32> {
         Vec::new()
     }
@@ -39,7 +39,7 @@ pub trait Job {
         Load { copies: copies.len(), ..Load::default() }
     }
 
-    /// Takes the plan's results for a batch. Each copy and input is in exactly one.
+    /// Takes the program's results for a batch. Each copy and input is in exactly one.
     fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()>;
 }
 
@@ -85,21 +85,21 @@ impl Runner {
     }
 
     /// Runs all of `job`. When the device runs out of memory, it carries on from there with smaller batches.
-    pub fn run(&mut self, plan: &Plan, job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
+    pub fn run(&mut self, program: &Program, job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
         self.flights.clear();
         // Inputs, each with the first copy that they still lack. The last comes next.
         let mut remaining = if job.copies() > 0 { vec![(0..self.inputs, 0)] } else { Vec::new() };
-        let mut chunk_inputs = self.cut(plan, job);
+        let mut chunk_inputs = self.cut(program, job);
         while let Some((mut inputs, mut next_copy)) = remaining.pop() {
             if inputs.len() > chunk_inputs {
                 remaining.push((inputs.start + chunk_inputs..inputs.end, next_copy));
                 inputs.end = inputs.start + chunk_inputs;
             }
-            match self.run_chunk(plan, job, &inputs, &mut next_copy, watch) {
+            match self.run_chunk(program, job, &inputs, &mut next_copy, watch) {
                 Err(Error::OutOfDeviceMemory) => {
                     self.land(0, job, watch)?;
                     self.make_room()?;
-                    chunk_inputs = self.cut(plan, job);
+                    chunk_inputs = self.cut(program, job);
                     remaining.push((inputs, next_copy));
                 }
                 other => other?,
@@ -109,12 +109,12 @@ impl Runner {
     }
 
     /// Chooses how many inputs a chunk has.
-    fn cut(&mut self, plan: &Plan, job: &dyn Job) -> usize {
+    fn cut(&mut self, program: &Program, job: &dyn Job) -> usize {
         let Workspace { graph, profile, .. } = &self.workspace;
-        let fitting = plan.scratch.iter().map(|size| profile.limits.binding / size.per_quad.max(1)).min();
+        let fitting = program.scratch.iter().map(|size| profile.limits.binding / size.per_quad.max(1)).min();
         let most = self.golden.chunk_inputs(graph, profile).min(4 * fitting.unwrap_or(usize::MAX / 4).max(1));
         let chunk_inputs = if job.one_input_at_a_time() { 1 } else { most };
-        self.golden.prepare_for(plan, chunk_inputs, profile);
+        self.golden.prepare_for(program, chunk_inputs, profile);
         chunk_inputs
     }
 
@@ -134,27 +134,28 @@ impl Runner {
         Ok(Chunk { inputs: inputs.len(), golden, expected: self.workspace.device.upload(&job.expected(inputs))? })
     }
 
-    /// How many copies of `plan` on `inputs` make a batch.
-    pub fn batch_copies(&self, plan: &Plan, inputs: &Range<usize>) -> usize {
+    /// How many copies of `program` on `inputs` make a batch.
+    pub fn batch_copies(&self, program: &Program, inputs: &Range<usize>) -> usize {
         let quads = inputs.len().div_ceil(4);
-        ((self.pace / plan.work(quads) as f64) as usize).clamp(1, plan.most_copies(quads, &self.workspace.profile))
+        ((self.pace / program.work(quads) as f64) as usize)
+            .clamp(1, program.most_copies(quads, &self.workspace.profile))
     }
 
     fn run_chunk(
         &mut self,
-        plan: &Plan,
+        program: &Program,
         job: &mut dyn Job,
         inputs: &Range<usize>,
         next_copy: &mut usize,
         watch: &dyn Watch,
     ) -> Result<()> {
         let chunk = self.chunk(job, inputs, watch)?;
-        let copy_work = plan.work(inputs.len().div_ceil(4)) as f64;
+        let copy_work = program.work(inputs.len().div_ceil(4)) as f64;
         while *next_copy < job.copies() {
             let started = Instant::now();
-            let wanted = self.batch_copies(plan, inputs);
+            let wanted = self.batch_copies(program, inputs);
             let load = job.load(*next_copy..job.copies().min(*next_copy + wanted), inputs);
-            let bound = self.workspace.bind(plan, &chunk, &load)?;
+            let bound = self.workspace.bind(program, &chunk, &load)?;
             let sent = Instant::now();
             // Some drivers do the work, or wait for the last batch, before this returns.
             let pending = bound.submit(&self.workspace.device)?;

@@ -51,8 +51,3 @@ impl Tiling {
         (block / self.part_blocks, block % self.part_blocks * self.block_words() + within % self.channels)
     }
 }
-
-/// Whether each output channel comes from its own input channel alone. Such a layer goes to `window.wgsl`.
-pub fn is_depthwise(linear: &Linear) -> bool {
-    linear.groups > 1 && linear.groups == linear.inputs && linear.groups == linear.outputs
-}

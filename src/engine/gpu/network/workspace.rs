@@ -1,16 +1,16 @@
-//! The buffers behind a plan's slots, and the submission of one batch.
+//! The buffers behind a program's slots, and the submission of one batch.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::arrays::Array;
-use super::graph::Graph;
+use super::lower::{Batch, Call, Program, Slot};
 use super::patches::Patches;
-use super::plan::{Batch, Plan, Slot, Step};
 use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Buffer, Device, Dispatch, Profile};
 use crate::error::Result;
 use crate::model::network::ValueId;
+use crate::plan::Graph;
 
 /// The golden values of one chunk of inputs.
 pub type GoldenSet = BTreeMap<ValueId, Buffer>;
@@ -44,10 +44,10 @@ impl Workspace {
         Self { device, graph, profile, arrays: HashMap::new(), scratch: Vec::new() }
     }
 
-    /// Gives the slots of `plan` their buffers for a batch.
-    pub fn bind(&mut self, plan: &Plan, chunk: &Chunk, load: &Load) -> Result<Bound> {
+    /// Gives the slots of `program` their buffers for a batch.
+    pub fn bind(&mut self, program: &Program, chunk: &Chunk, load: &Load) -> Result<Bound> {
         let batch = Batch { copies: load.copies, inputs: chunk.inputs };
-        self.provide(plan, batch)?;
+        self.provide(program, batch)?;
         let (hits, payloads) = (self.device.upload(&load.hits)?, self.device.upload(&load.payloads)?);
         let buffer = |slot| match slot {
             Slot::Hits | Slot::Unused | Slot::Patches(_) => hits.clone(),
@@ -55,24 +55,24 @@ impl Workspace {
             Slot::Expected => chunk.expected.clone(),
             Slot::Golden(value) => chunk.golden[&value].clone(),
             Slot::Array(array) => self.arrays[&array].clone(),
-            Slot::Scratch(index) => self.scratch[index].first(plan.scratch[index].words(batch)),
+            Slot::Scratch(index) => self.scratch[index].first(program.scratch[index].words(batch)),
         };
         let mut dispatches = Vec::new();
-        for step in &plan.steps {
-            let Some(patches) = patches_of(step, load) else {
-                dispatches.push(step.dispatch(batch).bind(buffer));
+        for call in &program.calls {
+            let Some(patches) = patches_of(call, load) else {
+                dispatches.push(call.dispatch(batch).bind(buffer));
                 continue;
             };
             for piece in patches.chunks(self.profile.limits.binding / 4) {
                 let uploaded = self.device.upload(piece)?;
-                let dispatch = step.dispatch(Batch { copies: piece.len(), ..batch });
+                let dispatch = call.dispatch(Batch { copies: piece.len(), ..batch });
                 dispatches.push(dispatch.bind(|slot| match slot {
                     Slot::Patches(_) => uploaded.clone(),
                     _ => buffer(slot),
                 }));
             }
         }
-        let results = plan.results.iter().map(|(slot, size)| (buffer(*slot), size.words(batch))).collect();
+        let results = program.results.iter().map(|(slot, size)| (buffer(*slot), size.words(batch))).collect();
         Ok(Bound { dispatches, results })
     }
 
@@ -80,16 +80,16 @@ impl Workspace {
         self.scratch.clear();
     }
 
-    /// Makes whatever arrays and scratch buffers `plan` still lacks.
-    fn provide(&mut self, plan: &Plan, batch: Batch) -> Result<()> {
-        for slot in plan.steps.iter().flat_map(|step| &step.reads) {
+    /// Makes whatever arrays and scratch buffers `program` still lacks.
+    fn provide(&mut self, program: &Program, batch: Batch) -> Result<()> {
+        for slot in program.calls.iter().flat_map(|call| &call.reads) {
             if let Slot::Array(array) = slot
                 && !self.arrays.contains_key(array)
             {
                 self.arrays.insert(*array, self.device.upload(&array.build(&self.graph, &self.profile))?);
             }
         }
-        let needed: Vec<usize> = plan.scratch.iter().map(|size| size.words(batch)).collect();
+        let needed: Vec<usize> = program.scratch.iter().map(|size| size.words(batch)).collect();
         let kept =
             self.scratch.iter().enumerate().map(|(index, buffer)| buffer.words().max(*needed.get(index).unwrap_or(&0)));
         // Buffers only grow, so after many plans they can add up to far more than any one needs.
@@ -122,9 +122,9 @@ impl Bound {
     }
 }
 
-/// The patches that `step` applies, if that is its job.
-fn patches_of<'a>(step: &Step, load: &'a Load) -> Option<&'a [[u32; 4]]> {
-    step.reads.iter().find_map(|slot| match slot {
+/// The patches that `call` applies, if that is its job.
+fn patches_of<'a>(call: &Call, load: &'a Load) -> Option<&'a [[u32; 4]]> {
+    call.reads.iter().find_map(|slot| match slot {
         Slot::Patches(target) => Some(load.patches.get(target).map_or(&[][..], Vec::as_slice)),
         _ => None,
     })

@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use super::super::NetworkEngine;
 use super::super::counting::{Copies, Counting};
-use super::super::injection::Hit;
 use super::super::runner::Job;
 use super::Case;
 use super::random::{Maker, faults, places};
@@ -11,6 +10,7 @@ use crate::engine::gpu::{Device, Profile, fresh_test_device, test_device};
 use crate::engine::{Engine, Watch};
 use crate::error::{Error, Result};
 use crate::outcome::Task;
+use crate::plan::{Damage, Hit};
 
 fn small() -> Case {
     let mut maker = Maker::new(0, &[1, 8]);
@@ -57,7 +57,7 @@ fn a_lost_device_is_an_error_and_not_a_count() {
 #[test]
 fn counters_that_do_not_add_up_are_refused() {
     let engine = small().gpu(Profile::HARDWARE);
-    let hits = [Hit { words: [0; 4], payload: [0.0; 4] }];
+    let hits = [Hit { channel: 0, damage: Damage::Bias { by: 0.0 } }];
     let take = |by_copy: [u32; 4], by_input: [u32; 8]| {
         Counting::new(Copies::Hits(&hits), &engine.answers).take(0..1, &(0..1), vec![by_copy.into(), by_input.into()])
     };

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::super::graph::Graph;
-use super::super::injection::Injection;
-use super::super::plan::{Batch, Finish, Origin, Plan};
+use crate::plan::{Graph, Injection, Origin, Plan};
+
+use super::super::lower::{Batch, Finish, Program};
 use super::super::workload::papers_lenet;
 use super::random::{KINDS, case, places};
 use crate::engine::gpu::{Dispatch, Profile};
@@ -13,24 +13,21 @@ use crate::model::network::Network;
 use crate::model::tensor::{Role, TensorId};
 use crate::outcome::{Rule, Task};
 
-const COUNT: Finish<'_> =
+const COUNT: Finish =
     Finish::Count { rule: Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false }, rounds: 0 };
 
-pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Plan {
+pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Program {
     let injection = Injection::find(network, place);
-    Plan::new(
-        &Graph::new(network.clone()),
-        profile,
-        injection.as_ref().map_or(Origin::Masks(&[place]), Origin::Single),
-        COUNT,
-    )
+    let graph = Graph::new(network.clone());
+    let plan = Plan::of_faults(&graph, place, injection.as_ref());
+    Program::new(&graph, profile, &plan, COUNT)
 }
 
-pub fn kernel_names(plan: &Plan) -> String {
+pub fn kernel_names(plan: &Program) -> String {
     plan.to_string().lines().map(|line| line.split(':').next().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
-fn lenet_plans(profile: &Profile) -> Vec<Plan> {
+fn lenet_plans(profile: &Profile) -> Vec<Program> {
     let network = Arc::new(papers_lenet());
     let kernels = (0..network.tensors.len()).filter(|&id| network.tensors[id].role == Role::Weight);
     kernels.map(|id| plan_for(&network, Place::Stored(TensorId(id)), profile)).collect()
@@ -45,7 +42,7 @@ fn a_fault_in_lenet_runs_only_what_it_can_reach() {
     );
     assert_eq!(kernel_names(&plans[2]), "fill inject change update judge scores fill count count");
     assert_eq!(kernel_names(&plans[3]), "fill inject widen judge scores fill count count");
-    let products: Vec<u64> = plans.iter().map(|plan| plan.steps.iter().map(|step| step.products).sum()).collect();
+    let products: Vec<u64> = plans.iter().map(|plan| plan.calls.iter().map(|step| step.products).sum()).collect();
     assert_eq!(products, [313_600 + 3_211_264 + 10_240, 50_176 + 10_240, 10, 0]);
 }
 
@@ -56,9 +53,9 @@ fn the_hardware_profile_fills_a_gpu_without_spilling() {
     assert!(4 * profile.channels <= 64);
     for plan in lenet_plans(&profile) {
         let batch = Batch { copies: plan.most_copies(10, &profile), inputs: 37 };
-        let heaviest = plan.steps.iter().max_by_key(|step| step.work(10)).unwrap();
+        let heaviest = plan.calls.iter().max_by_key(|step| step.work(10)).unwrap();
         assert!(heaviest.dispatch(batch).invocations >= 100_000, "{plan}");
-        assert!(plan.steps.iter().flat_map(|step| step.dispatch(batch).grid()).all(|groups| groups <= 65_535));
+        assert!(plan.calls.iter().flat_map(|step| step.dispatch(batch).grid()).all(|groups| groups <= 65_535));
         let fetched: usize = plan.results.iter().map(|(_, size)| size.words(batch)).sum();
         assert_eq!(fetched, 4 * batch.copies + 8 * 40, "only counters come back");
     }
@@ -72,11 +69,16 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     }
     let graph = Graph::new(Arc::new(papers_lenet()));
     let rule = |task| Rule { task, safe_within: 0.05, all_boxes: false };
-    let observe = Finish::Observe { values: &[graph.output], whole: true, rule: rule(Task::Values), rounds: 0 };
+    let observe = Finish::Observe {
+        rule: Rule { task: Task::Values, safe_within: 0.05, all_boxes: false },
+        rounds: 0,
+        whole: true,
+    };
+    let plan = Plan::new(&graph, Origin::Masks(&[Place::Stored(TensorId(0))]), &[graph.output; 2]);
     let count = |task| Finish::Count { rule: rule(task), rounds: 2 };
     for finish in [count(Task::Values), count(Task::Detection), observe] {
-        plans.push(Plan::new(&graph, profile, Origin::Masks(&[Place::Stored(TensorId(0))]), finish));
+        plans.push(Program::new(&graph, profile, &plan, finish));
     }
-    let steps = plans.iter().flat_map(|plan| &plan.steps);
+    let steps = plans.iter().flat_map(|plan| &plan.calls);
     steps.map(|step| step.dispatch(Batch { copies: 1, inputs: 1 }).bind(drop)).collect()
 }

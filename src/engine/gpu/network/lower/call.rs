@@ -1,4 +1,4 @@
-//! One step of a plan, and how it becomes a dispatch once the batch's size is known.
+//! One call of a kernel, and how it becomes a dispatch once the batch's size is known.
 
 use std::sync::Arc;
 
@@ -29,9 +29,9 @@ impl Batch {
 /// Names a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
-    /// Each copy's [`Hit::words`](crate::engine::gpu::network::injection::Hit).
+    /// Four words for each copy's single fault.
     Hits,
-    /// Each copy's [`Hit::payload`](crate::engine::gpu::network::injection::Hit).
+    /// The entry that each copy's single fault puts in place of a stored one.
     Payloads,
     Patches(Target),
     /// What the judging kernel needs to know of the golden answers.
@@ -74,7 +74,7 @@ impl Size {
     }
 }
 
-/// How many invocations a step takes.
+/// How many invocations a call takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Extent {
     PerQuad(usize),
@@ -91,11 +91,11 @@ pub enum Extent {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct Call {
     pub kernel: Arc<Kernel>,
     /// The kernel's `Params` after the `Batch`.
     params: Params,
-    /// Those after `hits`.
+    /// The buffers that it reads, other than the hits, which every kernel gets first.
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
     pub(super) extent: Extent,
@@ -105,7 +105,7 @@ pub struct Step {
     pub elements: u64,
 }
 
-impl Step {
+impl Call {
     pub(super) fn new(kernel: Kernel, extent: Extent) -> Self {
         let kernel = Arc::new(kernel);
         Self {

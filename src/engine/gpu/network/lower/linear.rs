@@ -1,16 +1,16 @@
 //! Convolutions and dense layers: the faulted one, the update after it, and those that run in full.
 
+use super::call::Extent;
+use super::lowering::Lowering;
 use super::operand::{Held, Reach, UNCLIPPED};
-use super::params::{ChangeParams, InjectParams, LinearParams};
-use super::planner::Planner;
+use super::params::{ChangeParams, InjectParams, LinearParams, WidenParams};
 use super::pooled::Pooling;
-use super::step::Extent;
-use super::{Slot, Step};
+use super::{Call, Slot};
 use crate::engine::gpu::TEAM;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::network::tiling::{STEP, Tiling};
-use crate::model::network::ValueId;
 use crate::model::op::Linear;
+use crate::plan::{Action, Step};
 
 /// What the sums start from: `START` in `linear.wgsl`.
 #[derive(Clone, Copy)]
@@ -20,39 +20,34 @@ enum Start {
     Output,
 }
 
-impl Planner<'_> {
-    pub fn inject(&mut self, index: usize, linear: &Linear) {
-        let (from, to) = self.ends(index);
-        let (input, golden, output) = (self.golden(from), self.golden(to), self.output(to, true));
+impl Lowering<'_> {
+    pub fn inject(&mut self, step: &Step, linear: &Linear) {
+        let (input, golden, output) = (self.operand(step, 0), self.operand(step, 1), self.output(step.output));
         let (input_elements, output_elements) = (input.elements as u32, output.elements as u32);
-        let step = self.over(self.kernel("inject", "network/inject.wgsl", true), output.count());
-        let step = step.params(InjectParams { window: linear.window.into(), input_elements, output_elements });
-        self.push(step.buffers([input.slot, golden.slot], [output.slot]));
+        let call = self.over(self.kernel("inject", "network/inject.wgsl", true), output.count());
+        let call = call.params(InjectParams { window: linear.window.into(), input_elements, output_elements });
+        self.push(call.buffers([input.slot, golden.slot], [output.slot]));
     }
 
-    pub fn linear(&mut self, index: usize, linear: &Linear) {
-        let (from, to) = self.ends(index);
-        let update = self.is_narrow(from) && linear.groups == 1 && linear.inputs.is_multiple_of(self.channels());
-        let input = if update { self.change(from) } else { self.held_for(from, false) };
-        let golden = if update { self.golden(to).slot } else { Slot::Unused };
+    pub fn linear(&mut self, step: &Step, linear: &Linear) {
+        let (input, update) = (self.operand(step, 0), matches!(step.action, Action::Update { .. }));
+        let golden = if update { self.operand(step, 1).slot } else { Slot::Unused };
 
         let tiling = Tiling::new(linear, self.profile);
         let area = linear.window.output_area();
-        let products = if update { linear.depth() / self.channels() } else { linear.depth() };
+        let products = if update { linear.depth() / self.plan.channels } else { linear.depth() };
         let (rows, bias_row) = if update { (products, u32::MAX) } else { (products + 1, products as u32) };
         // Each member of a team may need a turn of its own.
         let rows_per_dispatch = self.profile.depth.min(STEP * (self.profile.limits.loops / TEAM).max(4));
-        let pooling = self.pooling_after(linear, to);
-        let pooling =
-            pooling.filter(|pooling| rows.next_multiple_of(STEP) * pooling.window.taps() <= rows_per_dispatch);
+        let pooling = self.take_over_pool(linear, step.output, rows_per_dispatch / rows.next_multiple_of(STEP));
         let pooled = pooling.is_some();
-        let pooling = pooling.unwrap_or(Pooling { clip: UNCLIPPED, window: linear.window, output: to });
-        let output = self.output(pooling.output, false);
+        let pooling = pooling.unwrap_or(Pooling { clip: UNCLIPPED, window: linear.window, output: step.output });
+        let output = self.output(pooling.output);
         // An update reads the change from its own first element on, and the weights from its channel's first row.
         let source = if update { Held::new(input.slot, Reach::Wide, input.count()) } else { input };
 
         for part in 0..tiling.parts() {
-            let weights = self.stored(index, Array::Weights { node: index, part });
+            let weights = self.stored(step, |node| Array::Weights { node, part });
             let mut weight_strides = weights.strides();
             if update {
                 weight_strides[3] = (products * tiling.channels / 4) as u32;
@@ -77,8 +72,8 @@ impl Planner<'_> {
                     .with("TEAM", TEAM as u32)
                     .with("OWN_WEIGHTS", (weight_strides != [0; 4]).into())
                     .with("START", start as u32);
-                let step =
-                    Step::new(kernel, Extent::Tiles { area: pooling.window.output_area(), blocks: blocks.len() })
+                let call =
+                    Call::new(kernel, Extent::Tiles { area: pooling.window.output_area(), blocks: blocks.len() })
                         .params(LinearParams {
                             input: source.source(),
                             weight_strides,
@@ -96,25 +91,29 @@ impl Planner<'_> {
                             group_blocks: tiling.group_blocks as u32,
                             group_outputs: tiling.group_outputs as u32,
                             group_input: (source.elements / linear.groups) as u32,
-                            elements: self.graph.elements(to) as u32,
+                            elements: (linear.outputs * area) as u32,
                             output_elements: output.elements as u32,
                         })
                         .buffers([input.slot, weights.slot, golden, self.verdicts], [output.slot])
                         .costing(outputs * (end_row.min(products) - first_row), outputs);
-                self.push(step);
+                self.push(call);
             }
         }
     }
 
-    /// Narrow `value` less its golden self.
-    fn change(&mut self, value: ValueId) -> Held {
-        let faulty = self.held(value);
-        let change = self.temporary(faulty.elements, true);
-        self.stop_unless_changed(value);
-        let step = self.over(self.kernel("change", "network/change.wgsl", true), change.count());
+    pub fn change(&mut self, step: &Step) {
+        let (golden, faulty, change) = (self.operand(step, 0), self.operand(step, 1), self.output(step.output));
+        let call = self.over(self.kernel("change", "network/change.wgsl", true), change.count());
         let (count, elements) = (change.count() as u32, change.elements as u32);
-        let step = step.params(ChangeParams { faulty: faulty.source(), count, elements });
-        self.push(step.buffers([faulty.slot, self.golden(value).slot], [change.slot, self.verdicts]));
-        change
+        let call = call.params(ChangeParams { faulty: faulty.source(), count, elements });
+        self.push(call.buffers([faulty.slot, golden.slot], [change.slot, self.verdicts]));
+    }
+
+    pub fn widen(&mut self, step: &Step) {
+        let (golden, narrow, wide) = (self.operand(step, 0), self.operand(step, 1), self.output(step.output));
+        let [low, high] = narrow.clip;
+        let params = WidenParams { narrow_count: narrow.count() as u32, elements: wide.elements as u32, low, high };
+        let call = self.over(self.kernel("widen", "network/widen.wgsl", true), wide.elements).params(params);
+        self.push(call.buffers([narrow.slot, golden.slot], [wide.slot]));
     }
 }

@@ -1,5 +1,5 @@
 //! The `Params` of each shader in `shaders/network`, which explains the fields. All start with a [`SizesParams`], and
-//! the step puts that in front once the batch's size is known.
+//! the call puts that in front once the batch's size is known.
 
 use crate::engine::gpu::params::params;
 use crate::model::op::Window;
@@ -14,7 +14,7 @@ params! {
     }
 
     pub struct FillParams { per_quad: u32, per_input_quad: u32, word: u32 }
-    pub struct WidenParams { narrow_count: u32, elements: u32 }
+    pub struct WidenParams { narrow_count: u32, elements: u32, low: f32, high: f32 }
     pub struct PlaceParams { input: SourceParams, count: u32, elements: u32, run: u32, stride: u32, offset: u32 }
     pub struct ReplicateParams { count: u32 }
     pub struct PatchParams { codec: CodecParams, elements: u32 }

@@ -1,58 +1,54 @@
-//! Plans: what to dispatch for a batch, decided without a device.
+//! Lowers a logical plan to a program: what to dispatch for a batch, decided without a device.
 //!
-//! A plan holds for every size of batch. `shaders/network/batch.wgsl` explains how a batch is laid out.
+//! A program holds for every size of batch. `shaders/network/batch.wgsl` explains how a batch is laid out.
 
+mod call;
 mod finish;
 mod linear;
+mod lowering;
 mod operand;
 mod params;
-mod planner;
 mod pointwise;
 mod pooled;
-mod step;
 mod storage;
 mod window;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
+pub use call::{Batch, Call, Size, Slot};
 pub use finish::{COUNTER_ROW, DETECTION_WORDS, Finish, MOMENTS_WORDS};
-pub use planner::Origin;
-pub use step::{Batch, Size, Slot, Step};
 
-use super::graph::Graph;
 use crate::engine::gpu::Profile;
 use crate::model::network::ValueId;
+use crate::plan::{Graph, Plan};
 
 #[derive(Debug)]
-pub struct Plan {
-    pub steps: Vec<Step>,
+pub struct Program {
+    pub calls: Vec<Call>,
     /// The size of each [`Slot::Scratch`].
     pub scratch: Vec<Size>,
-    /// What is fetched after the steps; [`Finish`] says what it is.
+    /// What is fetched after the calls; [`Finish`] says what it is.
     pub results: Vec<(Slot, Size)>,
 }
 
-impl Plan {
-    pub fn new(graph: &Graph, profile: &Profile, origin: Origin<'_>, finish: Finish<'_>) -> Self {
-        planner::Planner::new(graph, profile, origin).plan(finish).sharing_scratch()
-    }
-
-    /// A plan that only fetches golden `value`.
-    pub fn fetching(graph: &Graph, value: ValueId) -> Self {
-        let size = Size { per_input_quad: 4 * graph.elements(value), ..Size::default() };
-        Self { steps: Vec::new(), scratch: Vec::new(), results: vec![(Slot::Golden(graph.root(value)), size)] }
+impl Program {
+    pub fn new(graph: &Graph, profile: &Profile, plan: &Plan, finish: Finish) -> Self {
+        let mut lowering = lowering::Lowering::new(graph, profile, plan, matches!(finish, Finish::Golden));
+        lowering.steps();
+        let results = lowering.finish(finish);
+        Self { calls: lowering.calls, scratch: lowering.scratch, results }.sharing_scratch()
     }
 
     /// The golden values that it reads.
     pub fn golden_values(&self) -> BTreeSet<ValueId> {
-        let slots = self.steps.iter().flat_map(|step| &step.reads).chain(self.results.iter().map(|(slot, _)| slot));
+        let slots = self.calls.iter().flat_map(|call| &call.reads).chain(self.results.iter().map(|(slot, _)| slot));
         slots.filter_map(|slot| if let Slot::Golden(value) = slot { Some(*value) } else { None }).collect()
     }
 
     /// The work of one copy on `quads` quads of inputs, in multiply-adds or the time that they take.
     pub fn work(&self, quads: usize) -> u64 {
-        self.steps.iter().map(|step| step.work(quads)).sum::<u64>().max(1)
+        self.calls.iter().map(|call| call.work(quads)).sum::<u64>().max(1)
     }
 
     /// The most copies in a batch of `quads` quads of inputs that the limits of `profile` allow, and at least one.
@@ -66,16 +62,16 @@ impl Plan {
     /// Lets temporaries whose lives do not overlap share a buffer.
     fn sharing_scratch(mut self) -> Self {
         let mut last_use = HashMap::new();
-        for (position, step) in self.steps.iter().enumerate() {
-            last_use.extend(step.reads.iter().chain(&step.writes).map(|slot| (*slot, position)));
+        for (position, call) in self.calls.iter().enumerate() {
+            last_use.extend(call.reads.iter().chain(&call.writes).map(|slot| (*slot, position)));
         }
         last_use.extend(self.results.iter().map(|(slot, _)| (*slot, usize::MAX)));
 
-        // Each buffer, with the step after which it is free.
+        // Each buffer, with the call after which it is free.
         let mut buffers: Vec<(Size, usize)> = Vec::new();
         let mut homes: HashMap<Slot, Slot> = HashMap::new();
-        for (position, step) in self.steps.iter_mut().enumerate() {
-            for slot in step.reads.iter_mut().chain(&mut step.writes) {
+        for (position, call) in self.calls.iter_mut().enumerate() {
+            for slot in call.reads.iter_mut().chain(&mut call.writes) {
                 let Slot::Scratch(temporary) = *slot else { continue };
                 let (size, until) = (self.scratch[temporary], last_use[slot]);
                 *slot = *homes.entry(*slot).or_insert_with(|| {
@@ -99,10 +95,10 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.steps
+        self.calls
             .iter()
-            .try_for_each(|step| writeln!(f, "{}: {:?} -> {:?}", step.kernel.name, step.reads, step.writes))
+            .try_for_each(|call| writeln!(f, "{}: {:?} -> {:?}", call.kernel.name, call.reads, call.writes))
     }
 }

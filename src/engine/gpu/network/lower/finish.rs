@@ -1,14 +1,14 @@
-//! How a plan ends: outcomes are decided and counted, or tensors are summed up for the observers.
+//! How a program ends: outcomes are decided and counted, or tensors are summed up for the observers.
 
+use super::call::Extent;
+use super::lowering::Lowering;
 use super::operand::{Held, Reach};
 use super::params::{BoxesParams, JudgeScoresParams, JudgeValuesParams, MomentsParams};
-use super::planner::Planner;
-use super::step::Extent;
-use super::{Size, Slot, Step};
+use super::{Call, Size, Slot};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
-use crate::model::network::ValueId;
 use crate::outcome::{Detection, Rule, Task};
+use crate::plan::Source;
 
 /// The counters in a row of `count.wgsl`.
 pub const COUNTER_ROW: usize = 8;
@@ -21,24 +21,30 @@ const COUNT_RUN: usize = 255;
 /// The elements in one record of `moments.wgsl`: few enough for sums in f32 to be good to six digits.
 const MOMENTS_SPAN: usize = 256;
 
+/// What becomes of a plan's results. Unless they are golden values, the first is the network's output.
 #[derive(Clone, Copy)]
-pub enum Finish<'a> {
-    /// No results.
-    Nothing,
-    /// The results are the counter rows of each copy, then of each input. Only detectors have `rounds`.
+pub enum Finish {
+    /// They stay in their [`Slot::Golden`], and nothing is fetched.
+    Golden,
+    /// The output is fetched.
+    Fetch,
+    /// The counter rows of each copy are fetched, then those of each input. Only detectors have `rounds`.
     Count { rule: Rule, rounds: usize },
-    /// The result is `rounds` detections for each trial.
+    /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
-    /// The results are those of `Count`, then each value's records, followed if `whole` by its faulty and golden self.
-    Observe { rule: Rule, rounds: usize, values: &'a [ValueId], whole: bool },
+    /// As `Count`. Then come each other result's records, followed if `whole` by its faulty and its golden self.
+    Observe { rule: Rule, rounds: usize, whole: bool },
 }
 
-impl Planner<'_> {
-    pub fn finish(&mut self, finish: Finish<'_>) -> Vec<(Slot, Size)> {
+impl Lowering<'_> {
+    /// What to fetch after the calls.
+    pub fn finish(&mut self, finish: Finish) -> Vec<(Slot, Size)> {
+        let Some((&output, observed)) = self.plan.results.split_first() else { return Vec::new() };
+        let outputs = self.held(output);
         match finish {
-            Finish::Nothing => Vec::new(),
+            Finish::Golden => Vec::new(),
+            Finish::Fetch => vec![(outputs.slot, Size::per_quad(4 * outputs.elements))],
             Finish::Count { rule, rounds } => {
-                let outputs = self.held_for(self.graph.output, false);
                 match rule.task {
                     Task::Classification => self.judge_scores(outputs, rule),
                     Task::Values => self.judge_values(outputs, false),
@@ -46,10 +52,10 @@ impl Planner<'_> {
                 }
                 self.count()
             }
-            Finish::Detect { rounds } => vec![self.detect(self.golden(self.graph.output), rounds)],
-            Finish::Observe { rule, rounds, values, whole } => {
+            Finish::Detect { rounds } => vec![self.detect(outputs, rounds)],
+            Finish::Observe { rule, rounds, whole } => {
                 let counters = self.finish(Finish::Count { rule, rounds });
-                counters.into_iter().chain(values.iter().flat_map(|&value| self.observe(value, whole))).collect()
+                counters.into_iter().chain(observed.iter().flat_map(|&result| self.observe(result, whole))).collect()
             }
         }
     }
@@ -61,7 +67,7 @@ impl Planner<'_> {
             let end = elements.min(first + loops);
             let kernel = self.kernel("judge scores", "network/judge_scores.wgsl", false);
             let kernel = kernel.with("RESUME", (first > 0).into()).with("LAST", (end == elements).into());
-            let step = Step::new(kernel, Extent::PerQuad(1))
+            let call = Call::new(kernel, Extent::PerQuad(1))
                 .params(JudgeScoresParams {
                     scores: scores.source(),
                     elements: elements as u32,
@@ -71,15 +77,15 @@ impl Planner<'_> {
                 })
                 .buffers([scores.slot, self.golden(self.graph.output).slot, Slot::Expected], [carried, self.verdicts])
                 .costing(0, end - first);
-            self.push(step);
+            self.push(call);
         }
     }
 
     fn judge_values(&mut self, outputs: Held, finite_only: bool) {
         let kernel = self.kernel("judge values", "network/judge_values.wgsl", false);
-        let step = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
-        let step = step.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
-        self.push(step.buffers([outputs.slot, self.golden(self.graph.output).slot, Slot::Expected], [self.verdicts]));
+        let call = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
+        let call = call.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
+        self.push(call.buffers([outputs.slot, self.golden(self.graph.output).slot, Slot::Expected], [self.verdicts]));
     }
 
     fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {
@@ -87,9 +93,9 @@ impl Planner<'_> {
         let (found, _) = self.detect(outputs, rounds);
         let kernel = self.box_kernel("judge boxes", "network/judge_boxes.wgsl");
         let (safe_within, all_boxes) = (rule.safe_within, rule.all_boxes.into());
-        let step = box_step(kernel, rounds, BoxesParams { safe_within, all_boxes, ..self.box_params(outputs, rounds) });
+        let call = box_step(kernel, rounds, BoxesParams { safe_within, all_boxes, ..self.box_params(outputs, rounds) });
         let reads = [Slot::Unused, Slot::Unused, found, Slot::Expected];
-        self.push(step.buffers(reads, [self.verdicts]));
+        self.push(call.buffers(reads, [self.verdicts]));
     }
 
     fn detect(&mut self, outputs: Held, rounds: usize) -> (Slot, Size) {
@@ -102,13 +108,13 @@ impl Planner<'_> {
         for round in 0..rounds {
             let params = BoxesParams { round: round as u32, ..params };
             let kernel = self.box_kernel("suppress", "network/boxes_suppress.wgsl").with("FIRST", (round == 0).into());
-            let step = box_step(kernel, boxes, params);
-            self.push(step.buffers([outputs.slot, anchors], [candidates, picks]));
-            let step = box_step(self.box_kernel("pick", "network/boxes_pick.wgsl"), boxes, params);
-            self.push(step.buffers([Slot::Unused, Slot::Unused, candidates], [picks]));
+            let call = box_step(kernel, boxes, params);
+            self.push(call.buffers([outputs.slot, anchors], [candidates, picks]));
+            let call = box_step(self.box_kernel("pick", "network/boxes_pick.wgsl"), boxes, params);
+            self.push(call.buffers([Slot::Unused, Slot::Unused, candidates], [picks]));
         }
-        let step = box_step(self.box_kernel("list boxes", "network/boxes_list.wgsl"), rounds, params);
-        self.push(step.buffers([outputs.slot, anchors, picks], [found]));
+        let call = box_step(self.box_kernel("list boxes", "network/boxes_list.wgsl"), rounds, params);
+        self.push(call.buffers([outputs.slot, anchors, picks], [found]));
         (found, listed)
     }
 
@@ -136,20 +142,20 @@ impl Planner<'_> {
         for (by_input, extent) in [(0, Extent::PerCopy(1)), (1, Extent::Runs(COUNT_RUN))] {
             let kernel = self.kernel("count", "network/count.wgsl", false);
             let kernel = kernel.with("BY_INPUT", by_input as u32).with("RUN", COUNT_RUN as u32);
-            self.push(Step::new(kernel, extent).buffers([self.verdicts], [results[by_input].0]));
+            self.push(Call::new(kernel, extent).buffers([self.verdicts], [results[by_input].0]));
         }
         results
     }
 
-    fn observe(&mut self, value: ValueId, whole: bool) -> Vec<(Slot, Size)> {
-        let (mut faulty, golden) = (self.held_for(value, false), self.golden(value));
+    fn observe(&mut self, result: Source, whole: bool) -> Vec<(Slot, Size)> {
+        let (mut faulty, golden) = (self.held(result), self.golden(self.plan.value_of(result)));
         let shares = golden.elements.div_ceil(MOMENTS_SPAN);
         let size = Size::per_quad(shares * MOMENTS_WORDS);
         let records = self.scratch(size);
         let kernel = self.kernel_spanning("moments", "network/moments.wgsl", false, MOMENTS_SPAN);
-        let step = Step::new(kernel, Extent::PerQuad(shares));
-        let step = step.params(MomentsParams { faulty: faulty.source(), elements: golden.elements as u32 });
-        self.push(step.buffers([faulty.slot, golden.slot], [records]).costing(0, 4 * golden.elements));
+        let call = Call::new(kernel, Extent::PerQuad(shares));
+        let call = call.params(MomentsParams { faulty: faulty.source(), elements: golden.elements as u32 });
+        self.push(call.buffers([faulty.slot, golden.slot], [records]).costing(0, 4 * golden.elements));
         if !whole {
             return vec![(records, size)];
         }
@@ -162,7 +168,7 @@ impl Planner<'_> {
     }
 }
 
-/// A step with `per_trial` invocations for each trial.
-fn box_step(kernel: Kernel, per_trial: usize, params: BoxesParams) -> Step {
-    Step::new(kernel, Extent::PerQuad(4 * per_trial)).params(params).costing(0, 4 * per_trial)
+/// A call with `per_trial` invocations for each trial.
+fn box_step(kernel: Kernel, per_trial: usize, params: BoxesParams) -> Call {
+    Call::new(kernel, Extent::PerQuad(4 * per_trial)).params(params).costing(0, 4 * per_trial)
 }

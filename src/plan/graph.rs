@@ -1,4 +1,4 @@
-//! A network as the planner wants it: with one output, and with its reshapes seen through.
+//! A network as plans want it: with one output, and with its reshapes seen through.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ pub struct Graph {
     pub network: Arc<Network>,
     /// All of the network's outputs, joined in order.
     pub output: ValueId,
-    /// For each value, the one whose buffer it is in: itself, unless it is a reshape.
+    /// For each value, the one that holds its elements: itself, unless it is a reshape.
     roots: Vec<ValueId>,
 }
 
@@ -32,13 +32,19 @@ impl Graph {
         self.roots[value.0]
     }
 
-    /// The values that have a buffer of their own.
+    /// The values that are no reshapes.
     pub fn roots(&self) -> impl Iterator<Item = ValueId> {
         self.roots.iter().enumerate().filter(|(index, root)| root.0 == *index).map(|(_, root)| *root)
     }
 
     pub fn elements(&self, value: ValueId) -> usize {
         self.network.value(value).elements()
+    }
+
+    /// The multiply-adds for each element that a node makes; one for each element read where it has none.
+    pub fn work_per_element(&self, node: usize) -> usize {
+        let node = &self.network.nodes[node];
+        self.network.work(node) as usize / self.elements(node.output).max(1)
     }
 
     /// The multiply-adds of one golden inference.

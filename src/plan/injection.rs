@@ -1,9 +1,9 @@
-//! Where single faults enter a plan, and the record that tells the device of each.
+//! Where single faults enter a plan, and what each changes there.
 
-use super::arrays::{norm_entry, table};
-use crate::fault::{Fault, Place};
+use super::channels::{broadcast_table, keeps_channels};
+use crate::fault::{Fault, Mask, Place};
 use crate::model::network::{Network, Node, Operand, ValueId};
-use crate::model::op::Op;
+use crate::model::op::{Norm, Op};
 use crate::model::tensor::{Tensor, TensorId, View};
 
 /// The place of some faults, when each changes just one channel of one value.
@@ -25,13 +25,32 @@ pub enum Entry {
     Value(ValueId),
 }
 
-/// One fault, as the kernels want it.
+/// One fault, as a plan meets it.
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
-    /// An element of `hits`: the channel, and three words that `inject.wgsl` and `store.wgsl` explain.
-    pub words: [u32; 4],
-    /// What takes the place of the channel's entry in a batch norm or in a stored operand.
-    pub payload: [f32; 4],
+    /// The channel that narrow tensors hold.
+    pub channel: u32,
+    pub damage: Damage,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Damage {
+    /// The weight on one `tap` of one `input` channel has grown `by` so much.
+    Weight {
+        input: u32,
+        tap: u32,
+        by: f32,
+    },
+    Bias {
+        by: f32,
+    },
+    /// The channel has this [`norm_entry`], or this element of a stored operand four times over.
+    Entry([f32; 4]),
+    /// A mask on the stored word of one element of a value.
+    Word {
+        element: u32,
+        mask: Mask,
+    },
 }
 
 impl Injection {
@@ -58,10 +77,11 @@ impl Injection {
         });
         let ((node, operand, view), None) = (readers.next()?, readers.next()) else { return None };
         let reader = &network.nodes[node];
+        let to = &network.value(reader.output).shape;
         let channels = match &reader.op {
             Op::Linear(linear) => linear.outputs,
-            Op::Norm(_) if network.value(reader.output).shape[0] == 1 => view.elements(),
-            Op::Binary(_) if keeps_channels(&table(network, reader, operand), view.elements(), view.elements()) => {
+            Op::Norm(_) if to[0] == 1 => view.elements(),
+            Op::Binary(_) if keeps_channels(&broadcast_table(&view.shape, to), view.elements(), view.elements()) => {
                 view.elements()
             }
             _ => return None,
@@ -82,7 +102,7 @@ impl Injection {
     ) -> (Vec<usize>, Vec<Hit>) {
         let mut hits: Vec<_> =
             faults.filter_map(|(number, &fault)| Some((number, self.hit(network, fault)?))).collect();
-        hits.sort_unstable_by_key(|(_, hit)| hit.words[0]);
+        hits.sort_unstable_by_key(|(_, hit)| hit.channel);
         hits.into_iter().unzip()
     }
 
@@ -90,35 +110,38 @@ impl Injection {
         let (node, operand) = match self.entry {
             Entry::Operand { node, operand } => (&network.nodes[node], operand),
             Entry::Value(value) => {
-                let (mask, run) = (fault.mask(), network.value(value).elements() / self.channels);
-                let words = [fault.index / run as u32, fault.index, !mask.and | mask.or, mask.or ^ mask.xor];
-                return Some(Hit { words, payload: [0.0; 4] });
+                let channel = fault.index / (network.value(value).elements() / self.channels) as u32;
+                return Some(Hit { channel, damage: Damage::Word { element: fault.index, mask: fault.mask() } });
             }
         };
         let position = self.positions.as_ref().map_or(fault.index, |positions| positions[fault.index as usize]);
         let (Operand::Stored(view), true) = (&node.operands[operand], position != Op::FILL) else { return None };
         let (golden, faulty) = golden_and_faulty(network.tensor(view.tensor), fault);
-        let (change, in_channel) = ((faulty - golden).to_bits(), [position, 0, 0, 0]);
-        let (words, payload) = match &node.op {
+        let (channel, damage) = match &node.op {
             Op::Linear(linear) if operand == 1 => {
                 let (depth, taps) = (linear.depth() as u32, linear.window.taps() as u32);
                 let (output, row) = (position / depth, position % depth);
                 let group = output / (linear.outputs / linear.groups) as u32;
-                ([output, (group * depth + row) / taps, row % taps, change], [0.0; 4])
+                (output, Damage::Weight { input: (group * depth + row) / taps, tap: row % taps, by: faulty - golden })
             }
-            Op::Linear(_) => ([position, u32::MAX, 0, change], [0.0; 4]),
+            Op::Linear(_) => (position, Damage::Bias { by: faulty - golden }),
             Op::Norm(norm) => {
                 let mut parameters = [0.0; 4];
                 for (parameter, view) in parameters.iter_mut().zip(node.views()) {
                     *parameter = element(network, view, position as usize);
                 }
                 parameters[operand - 1] = faulty;
-                (in_channel, norm_entry(norm, parameters))
+                (position, Damage::Entry(norm_entry(norm, parameters)))
             }
-            _ => (in_channel, [faulty; 4]),
+            _ => (position, Damage::Entry([faulty; 4])),
         };
-        Some(Hit { words, payload })
+        Some(Hit { channel, damage })
     }
+}
+
+/// One channel of a batch norm, folded to its mean, the factor after the mean is taken off, and its shift.
+pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32; 4] {
+    [mean, scale / ((variance + norm.inside).sqrt() + norm.outside), shift, 0.0]
 }
 
 /// Whether `fault` leaves the value that the network computes with exactly as it was.
@@ -146,12 +169,4 @@ pub fn invert(order: &[u32], stored: usize) -> Option<Vec<u32>> {
         }
     }
     Some(positions)
-}
-
-/// Whether each of the output's `channels` reads only the same channel of an operand of `elements`, by `table`.
-pub fn keeps_channels(table: &[u32], elements: usize, channels: usize) -> bool {
-    let stays = |(channel, sources): (usize, &[u32])| {
-        sources.iter().all(|&source| source == Op::FILL || source as usize / (elements / channels) == channel)
-    };
-    table.len().is_multiple_of(channels) && table.chunks(table.len() / channels).enumerate().all(stays)
 }

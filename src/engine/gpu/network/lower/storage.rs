@@ -1,16 +1,16 @@
-//! Steps that meet stored words: number formats, faults in activations, and each copy's masks.
+//! Calls that meet stored words: number formats, faults in activations, and each copy's masks.
 
+use super::call::Extent;
+use super::lowering::Lowering;
 use super::operand::{Held, Reach};
 use super::params::{CodecParams, PatchParams, ReplicateParams, StoreParams};
-use super::planner::{Origin, Planner};
-use super::step::Extent;
-use super::{Size, Slot, Step};
+use super::{Call, Size, Slot};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
-use crate::engine::gpu::network::injection::Entry;
 use crate::engine::gpu::network::patches::Target;
 use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
+use crate::plan::{Action, Step, Stored};
 
 /// A value's number format, as `formats.wgsl` wants it.
 struct Storage {
@@ -35,62 +35,54 @@ impl Storage {
     }
 }
 
-impl Planner<'_> {
-    /// One of the arrays that hold the stored operands of `node`, as this plan's copies see it.
-    pub fn stored(&mut self, node: usize, array: Array) -> Held {
-        if self.faulted_operand(node).is_some() {
-            return Held::PAYLOAD;
-        }
+impl Lowering<'_> {
+    /// One of the arrays that hold the stored operands of a step's node, as its copies see it.
+    pub fn stored(&mut self, step: &Step, array: impl Fn(usize) -> Array) -> Held {
+        let (node, stored) = match step.action {
+            Action::Run { stored: Stored::Hit, .. } => return Held::PAYLOAD,
+            Action::Run { node, stored } => (node, stored),
+            Action::Update { node } => (node, Stored::Intact),
+            _ => unreachable!("{step:?} has no stored operands"),
+        };
+        let array = array(node);
         let arrays = Array::of_node(self.network, node, self.profile);
         let words = arrays.iter().find(|(other, _)| *other == array).expect("the array is the node's").1;
         let elements = words / 4;
-        if !self.has_masks(node) {
+        if stored == Stored::Intact {
             return Held::new(Slot::Array(array), Reach::Shared, elements);
         }
         let copies = Held::new(self.scratch(Size { per_copy: words, ..Size::default() }), Reach::Copied, elements);
         let kernel = self.kernel("replicate", "network/replicate.wgsl", false);
-        let step = Step::new(kernel, Extent::PerCopy(elements.div_ceil(self.profile.span)));
-        let step = step.params(ReplicateParams { count: elements as u32 });
-        self.push(step.buffers([Slot::Array(array)], [copies.slot]).costing(0, elements));
+        let call = Call::new(kernel, Extent::PerCopy(elements.div_ceil(self.profile.span)));
+        let call = call.params(ReplicateParams { count: elements as u32 });
+        self.push(call.buffers([Slot::Array(array)], [copies.slot]).costing(0, elements));
         self.patch(Target::Array(array), Storage::new(&Codec::plain(Format::F32), Slot::Unused), copies);
         copies
     }
 
-    /// Rounds a node's input to the format of its output.
-    pub fn store(&mut self, index: usize) {
-        let (from, to) = self.ends(index);
-        let input = self.held(from);
-        self.through_storage(input, to, input.is_narrow(), false);
+    pub fn mask(&mut self, step: &Step) {
+        // Others may read the intact tensor, so the masks go on a copy.
+        let (intact, copy, value) =
+            (self.operand(step, 0), self.output(step.output), self.plan.temp(step.output).value);
+        self.place(intact, copy, [copy.elements, 0, 0]);
+        self.patch(Target::Value(value), self.storage(value), copy);
     }
 
-    /// Injects this plan's faults or masks into `value`, if that is where they are.
-    pub fn corrupt(&mut self, value: ValueId) {
-        match self.origin {
-            Origin::Single(injection) if injection.entry == Entry::Value(value) => {
-                self.through_storage(self.golden(value), value, true, true);
-            }
-            _ if self.is_masked(value) => {
-                // Other values may be reshapes of the same buffer, so the masks go on a copy.
-                let (intact, copy) = (self.held(value), self.output(value, false));
-                self.place(intact, copy, [copy.elements, 0, 0]);
-                self.patch(Target::Value(value), self.storage(value), copy);
-            }
-            _ => {}
-        }
-    }
-
-    fn through_storage(&mut self, input: Held, value: ValueId, narrow: bool, strike: bool) {
-        let (storage, output) = (self.storage(value), self.output(value, narrow));
+    /// Takes a tensor through its value's stored words, in which a strike leaves the fault.
+    pub fn store(&mut self, step: &Step) {
+        let (input, output) = (self.operand(step, 0), self.output(step.output));
+        let storage = self.storage(self.plan.temp(step.output).value);
+        let (narrow, strike) = (output.is_narrow(), step.action == Action::Strike);
         let kernel = self.format_kernel("store", "network/store.wgsl", &storage, narrow).with("STRIKE", strike.into());
         let params = StoreParams { input: input.source(), codec: storage.codec, count: output.count() as u32 };
         self.push(self.over(kernel, output.count()).params(params).buffers([storage.steps, input.slot], [output.slot]));
     }
 
-    /// The runner dispatches this step with the number of patches in the place of the number of copies.
+    /// The runner dispatches this call with the number of patches in the place of the number of copies.
     fn patch(&mut self, target: Target, storage: Storage, patched: Held) {
-        let step = Step::new(self.format_kernel("patch", "network/patch.wgsl", &storage, false), Extent::PerCopy(1));
-        let step = step.params(PatchParams { codec: storage.codec, elements: patched.elements as u32 });
-        self.push(step.buffers([storage.steps, Slot::Patches(target)], [patched.slot]));
+        let call = Call::new(self.format_kernel("patch", "network/patch.wgsl", &storage, false), Extent::PerCopy(1));
+        let call = call.params(PatchParams { codec: storage.codec, elements: patched.elements as u32 });
+        self.push(call.buffers([storage.steps, Slot::Patches(target)], [patched.slot]));
     }
 
     fn storage(&self, value: ValueId) -> Storage {

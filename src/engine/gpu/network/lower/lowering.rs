@@ -1,0 +1,171 @@
+//! The state of a lowering: which buffer holds each of the plan's temporaries.
+
+use std::collections::HashMap;
+
+use super::call::{Call, Extent, Size, Slot};
+use super::operand::{Held, Reach};
+use super::params::FillParams;
+use super::pointwise::Chain;
+use crate::engine::gpu::network::arrays::Array;
+use crate::engine::gpu::{Kernel, Profile};
+use crate::model::network::{Network, ValueId};
+use crate::model::op::Op;
+use crate::plan::channels::is_depthwise;
+use crate::plan::{Action, Graph, Plan, Source, Step, TempId};
+
+/// A verdict in which all four trials are `LIVE`.
+const ALL_LIVE: u32 = 0x0101_0101;
+
+#[derive(Clone, Debug)]
+pub(super) enum Lowered {
+    Held(Held),
+    /// Not computed yet, in case its reader can join the chain.
+    Pending(Box<Chain>),
+    /// Never stored, since the call that made it went on to its only reader.
+    PassedOver,
+}
+
+pub(super) struct Lowering<'a> {
+    pub graph: &'a Graph,
+    pub network: &'a Network,
+    pub profile: &'a Profile,
+    pub plan: &'a Plan,
+    pub verdicts: Slot,
+    pub temps: HashMap<TempId, Lowered>,
+    /// For each temporary, the steps that read it, once for each operand. A result has `None` among them.
+    readers: Vec<Vec<Option<&'a Step>>>,
+    /// Whether the results are golden values, which go to their [`Slot::Golden`].
+    makes_golden: bool,
+    pub calls: Vec<Call>,
+    pub scratch: Vec<Size>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(graph: &'a Graph, profile: &'a Profile, plan: &'a Plan, makes_golden: bool) -> Self {
+        let mut readers = vec![Vec::new(); plan.temps.len()];
+        let reads = plan.steps.iter().flat_map(|step| step.reads.iter().map(move |read| (read.source, Some(step))));
+        for (source, reader) in reads.chain(plan.results.iter().map(|&result| (result, None))) {
+            if let Source::Temp(temp) = source {
+                readers[temp.0].push(reader);
+            }
+        }
+        let (network, temps, calls) = (&*graph.network, HashMap::new(), Vec::new());
+        let (verdicts, scratch) = (Slot::Scratch(0), vec![Size::per_quad(1)]);
+        Self { graph, network, profile, plan, verdicts, temps, readers, makes_golden, calls, scratch }
+    }
+
+    pub fn steps(&mut self) {
+        let stops_early = self.plan.stops_early && self.profile.shortcuts.stop_early;
+        self.fill(self.verdicts, if stops_early { 0 } else { ALL_LIVE });
+        for step in &self.plan.steps {
+            if !self.temps.contains_key(&step.output) {
+                self.step(step);
+            }
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        match (step.action, step.op(self.network)) {
+            (Action::Inject { .. }, Some(Op::Linear(linear))) => self.inject(step, linear),
+            (Action::Strike, _) | (_, Some(Op::Store(_))) => self.store(step),
+            (Action::Change, _) => self.change(step),
+            (Action::Widen, _) => self.widen(step),
+            (Action::Mask, _) => self.mask(step),
+            (_, Some(Op::Linear(linear))) if is_depthwise(linear) => self.depthwise(step, linear),
+            (_, Some(Op::Linear(linear))) => self.linear(step, linear),
+            (_, Some(Op::Pool(pool))) => self.pool(step, pool),
+            (_, Some(Op::Norm(_))) => self.norm(step),
+            (_, Some(Op::Unary(function))) => self.unary(step, *function),
+            (_, Some(Op::Binary(function))) => self.binary(step, *function),
+            (_, Some(Op::Gather { fill, .. })) => self.gather(step, *fill),
+            (_, Some(Op::Concat { axis })) => self.concat(step, *axis),
+            (_, Some(Op::Reshape) | None) => unreachable!("no plan has {step:?}"),
+        }
+    }
+
+    /// The step that reads `temp`, if nothing else needs it.
+    pub fn only_reader(&self, temp: TempId) -> Option<&'a Step> {
+        if let [reader] = self.readers[temp.0][..] { reader } else { None }
+    }
+
+    pub fn is_result(&self, temp: TempId) -> bool {
+        self.readers[temp.0].iter().any(Option::is_none)
+    }
+
+    pub fn golden(&self, value: ValueId) -> Held {
+        Held::new(Slot::Golden(self.graph.root(value)), Reach::Golden, self.graph.elements(value))
+    }
+
+    /// A computed tensor in a buffer.
+    pub fn held(&mut self, source: Source) -> Held {
+        match source {
+            Source::Golden(value) => self.golden(value),
+            Source::Temp(temp) => match self.temps[&temp].clone() {
+                Lowered::Held(held) => held,
+                Lowered::Pending(chain) => self.run_chain(temp, *chain),
+                Lowered::PassedOver => unreachable!("{temp:?} has no other reader"),
+            },
+            Source::Stored => unreachable!("a stored operand needs its node"),
+        }
+    }
+
+    /// Any operand of a step.
+    pub fn operand(&mut self, step: &Step, operand: usize) -> Held {
+        match step.reads[operand].source {
+            Source::Stored => self.stored(step, |node| Array::Operand { node, operand }),
+            source => self.held(source),
+        }
+    }
+
+    /// The buffer that `temp` is about to be computed into.
+    pub fn output(&mut self, id: TempId) -> Held {
+        let temp = self.plan.temp(id);
+        let held = match self.makes_golden && self.is_result(id) {
+            true => self.golden(temp.value),
+            false => self.temporary(temp.shape.iter().product(), temp.narrow),
+        };
+        self.temps.insert(id, Lowered::Held(held));
+        held
+    }
+
+    pub fn temporary(&mut self, elements: usize, narrow: bool) -> Held {
+        let reach = if narrow { Reach::Narrow { channels: self.plan.channels } } else { Reach::Wide };
+        let held = Held::new(Slot::Unused, reach, elements);
+        Held { slot: self.scratch(Size::per_quad(4 * held.count())), ..held }
+    }
+
+    pub fn scratch(&mut self, size: Size) -> Slot {
+        self.scratch.push(size);
+        Slot::Scratch(self.scratch.len() - 1)
+    }
+
+    /// Sets every word of a scratch buffer.
+    pub fn fill(&mut self, slot: Slot, word: u32) {
+        let Slot::Scratch(index) = slot else { unreachable!("{slot:?} is not scratch") };
+        let size = self.scratch[index];
+        let call = Call::new(self.kernel("fill", "network/fill.wgsl", false), Extent::Words(size));
+        let params = FillParams { per_quad: size.per_quad as u32, per_input_quad: size.per_input_quad as u32, word };
+        self.push(call.params(params).buffers([], [slot]));
+    }
+
+    pub fn kernel(&self, name: &'static str, file: &'static str, narrow: bool) -> Kernel {
+        self.kernel_spanning(name, file, narrow, self.profile.span)
+    }
+
+    pub fn kernel_spanning(&self, name: &'static str, file: &'static str, narrow: bool, span: usize) -> Kernel {
+        Kernel::new(name, file, self.profile.workgroup)
+            .with("TEXTURES", self.profile.textures.into())
+            .with("PAIR_WORDS", self.profile.pair_words.into())
+            .with("NARROW", narrow.into())
+            .with("SPAN", span as u32)
+    }
+
+    /// A call that shares out `count` elements of each quad.
+    pub fn over(&self, kernel: Kernel, count: usize) -> Call {
+        Call::new(kernel, Extent::PerQuad(count.div_ceil(self.profile.span))).costing(0, count)
+    }
+
+    pub fn push(&mut self, call: Call) {
+        self.calls.push(call);
+    }
+}

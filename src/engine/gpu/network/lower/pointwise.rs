@@ -1,0 +1,192 @@
+//! Operations on single elements, fused into chains, and those that only move elements.
+
+use super::Slot;
+use super::lowering::{Lowered, Lowering};
+use super::operand::{Held, UNCLIPPED};
+use super::params::{PlaceParams, PointwiseParams};
+use crate::engine::gpu::network::arrays::Array;
+use crate::model::op::{Binary, Unary};
+use crate::plan::{Source, Step, TempId};
+
+/// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
+#[derive(Clone, Debug)]
+pub(super) struct Chain {
+    a: Input,
+    fill: f32,
+    norm: Option<Norming>,
+    /// With whether the other operand comes first.
+    binary: Option<(Binary, Input, bool)>,
+    unary: Option<Unary>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Input {
+    held: Held,
+    table: Option<Array>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Norming {
+    entries: Held,
+    channels: usize,
+    run: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Link {
+    Norm,
+    Binary,
+    Unary,
+}
+
+impl Chain {
+    fn new(a: Input) -> Self {
+        Self { a, fill: 0.0, norm: None, binary: None, unary: None }
+    }
+
+    fn last_link(&self) -> Option<Link> {
+        (self.unary.map(|_| Link::Unary)).or(self.binary.map(|_| Link::Binary)).or(self.norm.map(|_| Link::Norm))
+    }
+}
+
+impl Lowering<'_> {
+    pub fn norm(&mut self, step: &Step) {
+        let (shape, entries) = (&step.reads[0].shape, self.stored(step, |node| Array::Norms { node }));
+        let norm = Some(Norming { entries, channels: shape[1], run: shape[2..].iter().product() });
+        let chain = self.chain(step, 0, Link::Norm);
+        self.end_with(step, Chain { norm, ..chain });
+    }
+
+    pub fn unary(&mut self, step: &Step, function: Unary) {
+        let chain = self.chain(step, 0, Link::Unary);
+        let Input { held, table } = chain.a;
+        let is_plain = chain.last_link().is_none() && table.is_none() && held.clip == UNCLIPPED;
+        match function {
+            Unary::Clip { low, high } if is_plain && !self.is_result(step.output) => {
+                self.temps.insert(step.output, Lowered::Held(Held { clip: [low, high], ..held }));
+            }
+            _ => self.end_with(step, Chain { unary: Some(function), ..chain }),
+        }
+    }
+
+    pub fn binary(&mut self, step: &Step, function: Binary) {
+        let first = (0..2).find(|&operand| self.pending(step, operand, Link::Binary).is_some()).unwrap_or(0);
+        let chain = self.chain(step, first, Link::Binary);
+        let binary = Some((function, self.input(step, 1 - first), first == 1));
+        self.end_with(step, Chain { binary, ..chain });
+    }
+
+    pub fn gather(&mut self, step: &Step, fill: f32) {
+        let table = step.action.node().map(|node| Array::Table { node, operand: 0 });
+        let chain = Chain::new(Input { held: self.operand(step, 0), table });
+        self.end_with(step, Chain { fill, ..chain });
+    }
+
+    pub fn concat(&mut self, step: &Step, axis: usize) {
+        let output = self.output(step.output);
+        let stride = self.plan.temp(step.output).shape[axis..].iter().product();
+        let mut offset = 0;
+        for (operand, read) in step.reads.iter().enumerate() {
+            let (part, run) = (self.operand(step, operand), read.shape[axis..].iter().product());
+            self.place(part, output, [run, stride, offset]);
+            offset += run;
+        }
+    }
+
+    /// Copies `part` into `output`; `layout` is the run, the stride and the offset of `place.wgsl`.
+    pub fn place(&mut self, part: Held, output: Held, layout: [usize; 3]) {
+        let call = self.over(self.kernel("place", "network/place.wgsl", false), part.elements);
+        let ([run, stride, offset], elements) = (layout.map(|length| length as u32), output.elements as u32);
+        let params = PlaceParams { input: part.source(), count: part.elements as u32, elements, run, stride, offset };
+        self.push(call.params(params).buffers([part.slot], [output.slot]));
+    }
+
+    fn is_broadcast(&self, step: &Step, operand: usize) -> bool {
+        step.reads[operand].elements() < self.plan.temp(step.output).shape.iter().product()
+    }
+
+    fn input(&mut self, step: &Step, operand: usize) -> Input {
+        let node = step.action.node().filter(|_| self.is_broadcast(step, operand));
+        Input { held: self.operand(step, operand), table: node.map(|node| Array::Table { node, operand }) }
+    }
+
+    /// The chain that is still to give this operand, if nothing else reads it and it has room for `link`.
+    fn pending(&self, step: &Step, operand: usize, link: Link) -> Option<Chain> {
+        let Source::Temp(temp) = step.reads[operand].source else { return None };
+        let Lowered::Pending(chain) = &self.temps[&temp] else { return None };
+        let is_free = self.only_reader(temp).is_some() && !self.is_broadcast(step, operand);
+        (is_free && chain.last_link() < Some(link)).then(|| (**chain).clone())
+    }
+
+    /// A chain that gives an operand and has room for `link`.
+    fn chain(&mut self, step: &Step, operand: usize, link: Link) -> Chain {
+        self.pending(step, operand, link).unwrap_or_else(|| Chain::new(self.input(step, operand)))
+    }
+
+    fn end_with(&mut self, step: &Step, chain: Chain) {
+        if self.only_reader(step.output).is_some() {
+            self.temps.insert(step.output, Lowered::Pending(Box::new(chain)));
+        } else {
+            self.run_chain(step.output, chain);
+        }
+    }
+
+    pub fn run_chain(&mut self, temp: TempId, chain: Chain) -> Held {
+        let output = self.output(temp);
+        let (unary, arguments) = chain.unary.map_or((0, [0.0; 2]), unary_code);
+        let (binary, b, swapped) = match chain.binary {
+            Some((function, b, swapped)) => (binary_code(function), b, swapped),
+            None => (0, Input { held: Held::UNUSED, table: None }, false),
+        };
+        let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, channels: 1, run: 1 });
+        let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_narrow()))
+            .with("A_TABLE", chain.a.table.is_some().into())
+            .with("B_TABLE", b.table.is_some().into())
+            .with("NORM", chain.norm.is_some().into())
+            .with("BINARY", binary)
+            .with("SWAPPED", swapped.into())
+            .with("UNARY", unary);
+        let table = |read: Input| read.table.map_or(Slot::Unused, Slot::Array);
+        let call = (self.over(kernel, output.count()))
+            .params(PointwiseParams {
+                a: chain.a.held.source(),
+                b: b.held.source(),
+                norm_strides: norm.entries.strides(),
+                count: output.count() as u32,
+                fill: chain.fill,
+                norm_channels: norm.channels as u32,
+                norm_run: norm.run as u32,
+                unary_first: arguments[0],
+                unary_second: arguments[1],
+            })
+            .buffers([chain.a.held.slot, table(chain.a), b.held.slot, table(b), norm.entries.slot], [output.slot]);
+        self.push(call);
+        output
+    }
+}
+
+/// `UNARY` in `functions.wgsl`, and the function's arguments.
+fn unary_code(function: Unary) -> (u32, [f32; 2]) {
+    match function {
+        Unary::Clip { low, high } => (1, [low, high]),
+        Unary::LeakyRelu { slope } => (2, [slope, 0.0]),
+        Unary::Sigmoid => (3, [0.0; 2]),
+        Unary::Tanh => (4, [0.0; 2]),
+        Unary::HardSigmoid { alpha, beta } => (5, [alpha, beta]),
+        Unary::HardSwish => (6, [0.0; 2]),
+        Unary::Exp => (7, [0.0; 2]),
+        Unary::Log => (8, [0.0; 2]),
+        Unary::Sqrt => (9, [0.0; 2]),
+    }
+}
+
+/// `BINARY` in `functions.wgsl`.
+fn binary_code(function: Binary) -> u32 {
+    match function {
+        Binary::Add => 1,
+        Binary::Sub => 2,
+        Binary::Mul => 3,
+        Binary::Div => 4,
+        Binary::PRelu => 5,
+    }
+}

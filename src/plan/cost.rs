@@ -1,0 +1,40 @@
+//! About what a trial costs, in multiply-adds. It comes from the model alone, never from a clock.
+
+use std::sync::Arc;
+
+use super::graph::Graph;
+use super::injection::Injection;
+use super::step::Plan;
+use crate::fault::Place;
+use crate::model::Model;
+
+/// As many multiply-adds as it takes to set up and count a network's trial.
+const TRIAL_OVERHEAD: f64 = 100.0;
+/// As many as one step down a tree takes.
+const STEP_COST: f64 = 20.0;
+
+/// The cost of a fault-free inference.
+pub fn inference_cost(model: &Model) -> f64 {
+    match model {
+        Model::Network(network) => network.nodes.iter().map(|node| network.work(node) as f64).sum(),
+        Model::Forest(forest) => forest.trees.iter().map(|tree| STEP_COST * (tree.depth + 1) as f64).sum(),
+    }
+}
+
+/// The cost of a trial with a fault in each of `places`, where only what it changes is worked out.
+pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f64> {
+    match model {
+        Model::Network(network) => {
+            let graph = Graph::new(Arc::new(network.clone()));
+            let plan = |place| Plan::of_faults(&graph, place, Injection::find(&graph.network, place).as_ref());
+            places.map(|place| TRIAL_OVERHEAD + plan(place).work(&graph) as f64).collect()
+        }
+        Model::Forest(forest) => {
+            let (whole, nodes) =
+                (inference_cost(model), forest.trees.iter().map(|tree| tree.nodes.len()).sum::<usize>());
+            // A path reads one word of each level, so only about this share of the trials meets a stored fault.
+            let met = (whole / STEP_COST / nodes as f64).min(1.0);
+            places.map(|place| if matches!(place, Place::Stored(_)) { whole * met } else { whole }).collect()
+        }
+    }
+}
