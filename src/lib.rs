@@ -16,7 +16,6 @@
 
 #[doc(hidden)]
 pub mod benchmarks;
-mod campaign;
 mod cli;
 mod code;
 #[cfg(test)]
@@ -26,22 +25,28 @@ mod engine;
 mod error;
 mod fault;
 mod import;
+mod lifecycle;
 mod limits;
 mod model;
+mod monitor;
 mod number;
 mod observe;
 mod outcome;
 mod plan;
 mod report;
+mod results;
+mod run;
+mod settings;
 mod stats;
+mod subject;
 mod sweep;
 mod text;
 
-pub use campaign::options::Settings;
-pub use campaign::run::api::{Summary, run};
-pub use campaign::run::{Outcomes, Rates};
 #[doc(hidden)]
 pub use cli::command_line;
 pub use error::{Error, Result};
 pub use observe::custom::{Observation, Observed, Observer, observe};
+pub use results::{Outcomes, Rates};
+pub use run::api::{Summary, run};
+pub use settings::Settings;
 pub use stats::Rate;

@@ -15,6 +15,12 @@ pub struct Rate {
     pub high: Option<f64>,
 }
 
+impl Rate {
+    pub(crate) fn interval(self) -> Option<[f64; 2]> {
+        Some([self.low?, self.high?])
+    }
+}
+
 /// A part of a population that was sampled uniformly, without replacement.
 #[derive(Clone, Copy, Debug)]
 pub struct Stratum {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::exit::Exit;
 use super::table::{count, table};
-use super::{Exit, console, signals};
+use super::{console, signals};
 use crate::engine::choice::{DeviceChoice, DeviceInfo};
 use crate::engine::gpu::{self, Adapter, Bench, Device, Probe, Profile};
 use crate::error::{Error, Result};

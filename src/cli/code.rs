@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::Exit;
 use super::console::{self, Console};
+use super::exit::Exit;
 use super::table::{count, table};
-use crate::code::{self, Event, Request, Summary};
+use crate::code::{self, Request};
 use crate::error::Result;
+use crate::report::format::{chance, shortened};
+use crate::results::code::{CodeSummary, Event};
 
 const FUNCTIONS_SHOWN: usize = 15;
 /// C++ names run to thousands of letters.
@@ -51,39 +53,24 @@ pub fn execute(args: &Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn describe(summary: &Summary) -> String {
+fn describe(summary: &CodeSummary) -> String {
     let total = &summary.total;
-    let all_bits = 8 * summary.code_bytes as u64;
+    let all_bits = 8 * summary.code_bytes;
     let scope = if total.code_bits == all_bits { "all".to_owned() } else { format!("{} of", count(total.code_bits)) };
     let mut text = format!("Flipped {scope} {} bits of {} code, one at a time.\n\n", count(all_bits), summary.isa);
-    let row = |event: Event| vec![event.name().into(), event.meaning().into(), percent(total.events[event])];
+    let row = |event: Event| vec![event.name().into(), event.meaning().into(), chance(total.events[event])];
     text += &table(&["event", "the program", "probability"], 2, Event::ALL.map(row));
     text += &format!("\n{} bits are critical: they have a chance of flow_error.\n\n", count(total.critical_bits));
 
     let mut functions: Vec<_> = summary.functions.iter().map(|function| (&function.name, &function.figures)).collect();
-    functions.sort_by(|(_, a), (_, b)| {
-        let [a, b] = [a, b].map(|figures| figures.events[Event::FlowError] * figures.code_bits as f64);
-        b.total_cmp(&a)
-    });
+    functions.sort_by(|(_, a), (_, b)| b.flow_errors().total_cmp(&a.flow_errors()));
     if functions.len() > FUNCTIONS_SHOWN {
         let all = count(functions.len() as u64);
         text += &format!("The {FUNCTIONS_SHOWN} of {all} functions that add most to flow_error:\n");
     }
     let rows = functions.into_iter().take(FUNCTIONS_SHOWN).map(|(name, figures)| {
-        let events = Event::ALL.map(|event| percent(figures.events[event]));
-        [shortened(name), count(figures.code_bits)].into_iter().chain(events).collect()
+        let events = Event::ALL.map(|event| chance(figures.events[event]));
+        [shortened(name, LONGEST_NAME), count(figures.code_bits)].into_iter().chain(events).collect()
     });
     text + &table(&[&["function", "bits"][..], &Event::ALL.map(Event::name)].concat(), 1, rows)
-}
-
-/// To two decimals always: many chances here are of the order of 2^-40, and would drown the table.
-fn percent(chance: f64) -> String {
-    if chance > 0.0 && chance < 0.000_05 { "<0.01%".into() } else { format!("{:.2}%", 100.0 * chance) }
-}
-
-fn shortened(name: &str) -> String {
-    match name.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name.into(),
-    }
 }

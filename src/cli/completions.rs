@@ -1,9 +1,9 @@
 //! `bitstorm completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit, console};
+use super::console;
+use super::exit::Exit;
 use crate::error::Result;
 
 /// Print the completion script for a shell
@@ -14,9 +14,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn execute(args: &Args) -> Result<Exit> {
+pub fn execute(args: &Args, mut cli: clap::Command) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "bitstorm", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "bitstorm", &mut script);
     console::print(script)?;
     Ok(Exit::Done)
 }

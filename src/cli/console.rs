@@ -7,8 +7,8 @@ use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::signals;
-use crate::campaign::{Monitor, Progress};
 use crate::error::{Error, Result};
+use crate::monitor::{Monitor, Progress};
 
 const BAR_STEPS: u64 = 1000;
 

@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Exit;
 use super::console::{self, Console};
-use crate::Settings;
-use crate::campaign::run::{self, RunOptions};
-use crate::campaign::store::files;
+use super::exit::Exit;
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
-use crate::sweep::{self, SweepOptions};
+use crate::results::files;
+use crate::settings::{RunSettings, Settings};
+use crate::subject::InMemory;
+use crate::{run, sweep};
 
 const MODEL: (&str, &[u8]) = ("lenet5.onnx", include_bytes!("../../models/lenet5.onnx"));
 const FOREST: (&str, &[u8]) = ("forest.onnx", include_bytes!("../../models/forest.onnx"));
@@ -41,13 +41,15 @@ pub fn execute(args: &Args) -> Result<Exit> {
         .set("labels", unpack(folder, LABELS)?)
         .set("limit", "50")
         .set("margin", "2%")
+        .set("json", args.json.to_string())
         .set("device", args.device.to_string());
     if let Some(out) = &args.out {
         settings = settings.set("out", out);
     }
     console::say("Stuck-at faults in the weights of a LeNet-5, on MNIST digits");
-    let summary = run::run(&settings.parse::<RunOptions>("run")?, &Console::default())?;
-    let exit = super::run::conclude(&summary, args.out.as_deref(), args.json)?;
+    let settings: RunSettings = settings.for_job()?;
+    let summary = run::run(&settings, InMemory::default(), &Console::default())?;
+    let exit = super::run::conclude(&summary, &settings.output)?;
     sweep_forest(args, folder)?;
     Ok(exit)
 }
@@ -58,7 +60,7 @@ fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
         .set("device", args.device.to_string())
         .set("out", folder.join("forest"));
     console::say("\nBit errors at rates from 1e-7 to 0.5 in a random forest, on MNIST digits");
-    let summary = sweep::sweep(&settings.parse::<SweepOptions>("sweep")?, &Console::default())?;
+    let summary = sweep::sweep(&settings.for_job()?, InMemory::default(), &Console::default())?;
     if !args.json {
         console::print(super::sweep::conclusion(&summary))?;
     }

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::console;
+use super::exit::Exit;
 use super::table::table;
-use super::{Exit, console};
 use crate::engine::choice::DeviceInfo;
 use crate::engine::gpu::{self, Adapter, Device, Profile};
 use crate::error::Result;
@@ -18,7 +19,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct DeviceRow {
     index: usize,
     #[serde(flatten)]
     device: DeviceInfo,
@@ -31,7 +32,7 @@ struct Row {
     refused: Option<String>,
 }
 
-impl Row {
+impl DeviceRow {
     fn test(adapter: &Adapter) -> Self {
         let (info, opened) = (&adapter.info, Device::open(adapter));
         Self {
@@ -59,7 +60,7 @@ impl Row {
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let rows: Vec<Row> = gpu::adapters().iter().map(Row::test).collect();
+    let rows: Vec<DeviceRow> = gpu::adapters().iter().map(DeviceRow::test).collect();
     if args.json {
         console::print_json(&serde_json::json!({ "devices": rows }))?;
     } else if rows.is_empty() {
@@ -68,7 +69,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
         )?;
     } else {
         let header = ["index", "kind", "name", "driver", "PCI address", "self-test", "largest buffer"];
-        console::print(table(&header, 6, rows.iter().map(Row::cells)))?;
+        console::print(table(&header, 6, rows.iter().map(DeviceRow::cells)))?;
         rows.iter()
             .filter_map(|row| row.refused.as_ref())
             .try_for_each(|reason| console::print(format!("{reason}\n")))?;

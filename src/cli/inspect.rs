@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::console;
+use super::exit::Exit;
+use super::flags::Flags;
 use super::table::{count, table};
-use super::{Exit, console};
-use crate::campaign::inspection::{Inspection, Layer, Population, TensorFacts};
-use crate::campaign::options::Storage;
 use crate::error::Result;
-use crate::import::{HeadKind, LoadOptions};
+use crate::settings::InspectSettings;
+use crate::subject::inspection::{Inspection, Layer, Population, TensorFacts};
 
 /// Show a model's layers and tensors, with their shapes, value ranges and fault populations
 #[derive(clap::Args)]
@@ -22,27 +23,17 @@ pub struct Args {
     #[arg(long = "model", value_name = "FILE", group = "file", hide = true)]
     model_flag: Option<PathBuf>,
 
-    /// A Darknet cfg's weights [default: the .weights file beside it]
-    #[arg(long, value_name = "FILE")]
-    weights: Option<PathBuf>,
-
-    /// How an ONNX detector's output stands for boxes
-    #[arg(long)]
-    head: Option<HeadKind>,
-
-    /// Show the weights or thresholds as this number format stores them
-    #[arg(long, value_name = "NAME", default_value = "stored")]
-    format: Storage,
-
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    flags: Flags<InspectSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
     let path = args.model.clone().or(args.model_flag.clone()).unwrap_or_default();
-    let options = LoadOptions { weights: args.weights.clone(), head: args.head, ..LoadOptions::default() };
-    let inspection = Inspection::of_file(&path, &options, args.format)?;
+    let inspection = Inspection::of_file(&path, &args.flags.settings()?)?;
     if args.json { console::print_json(&inspection) } else { console::print(text(&inspection)) }?;
     Ok(Exit::Done)
 }

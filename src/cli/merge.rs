@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::Exit;
 use super::console::Console;
-use crate::campaign::run::{self, GateOptions};
-use crate::campaign::store::Shards;
+use super::exit::Exit;
+use super::flags::Flags;
+use super::{observe, run, sweep};
 use crate::error::{Error, Result};
-use crate::sweep;
+use crate::lifecycle::Shards;
+use crate::observe::ObserveLedger;
+use crate::settings::{GateSettings, Group, OutputSettings};
+use crate::sweep::SweepLedger;
 
-/// Join the shards of a campaign or a sweep
+/// Join the shards of a campaign, a sweep or an observation
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bitstorm merge shards/* --out results --max-unsafe 0.5%")]
 pub struct Args {
@@ -30,20 +33,20 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    gate: GateOptions,
+    gates: Flags<GateSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let (shards, console) = (Shards::read(&args.shards)?, Console::default());
-    let out = Some(args.out.as_path());
+    let (gates, shards, console) = (args.gates.settings()?, Shards::read(&args.shards)?, Console::default());
+    let (out, overwrite) = (&args.out, args.overwrite);
+    let output = OutputSettings { out: Some(out.clone()), json: args.json, ..OutputSettings::default() };
     match shards.header.command.as_str() {
-        "run" => {
-            super::run::conclude(&run::merge(shards, &args.out, args.overwrite, args.gate, &console)?, out, args.json)
+        "run" => run::conclude(&crate::run::merge(shards, out, overwrite, &gates, &console)?, &output),
+        other if !gates.record().is_empty() => {
+            Err(Error::Usage(format!("these are the shards of `{other}`, and gates are for those of `run`")))
         }
-        "sweep" if args.gate.max_unsafe.or(args.gate.min_accuracy).is_some() => {
-            Err(Error::Usage("these are the shards of a sweep, and gates are for those of `run`".into()))
-        }
-        "sweep" => super::sweep::conclude(&sweep::merge(shards, &args.out, args.overwrite, &console)?, out, args.json),
+        "sweep" => sweep::conclude(&shards.merge::<SweepLedger>(out, overwrite, &console)?, &output),
+        "observe" => observe::conclude(&shards.merge::<ObserveLedger>(out, overwrite, &console)?, &output),
         other => Err(Error::Invalid(format!("this release cannot merge the shards of `{other}`"))),
     }
 }

@@ -6,7 +6,10 @@ mod completions;
 mod console;
 mod demo;
 mod devices;
+mod exit;
+mod flags;
 mod inspect;
+mod job;
 mod merge;
 mod observe;
 mod outcomes;
@@ -17,13 +20,11 @@ mod signals;
 mod sweep;
 mod table;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::campaign::options::file;
+use self::exit::Exit;
 use crate::error::{Error, Result};
 
 /// Fault injection for neural networks and tree ensembles, on the GPU
@@ -67,36 +68,20 @@ impl Command {
             Self::Code(args) => code::execute(args),
             Self::Bench(args) => bench::execute(args),
             Self::Report(args) => report::execute(args),
-            Self::Completions(args) => completions::execute(args),
+            Self::Completions(args) => completions::execute(args, Cli::command()),
         }
     }
-}
-
-/// The exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    WrongUsage = 2,
-    GateFailed = 3,
-    Interrupted = 130,
 }
 
 /// Does what the process's arguments say. This is all of the `bitstorm` binary.
 pub fn command_line() -> ExitCode {
     quieten_mesa();
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    let farewell = match add_campaign_file(&mut arguments) {
-        Ok(true) => "interrupted; run the same command again, without --overwrite, to resume",
-        Ok(false) => "interrupted",
-        Err(error) => return fail(&error),
-    };
-    let cli = Cli::parse_from(arguments);
-    signals::install(farewell.to_owned());
+    let cli = Cli::parse();
+    signals::install();
     match cli.command.execute() {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(Error::Interrupted) => {
-            console::say(farewell);
+            console::say(signals::farewell());
             ExitCode::from(Exit::Interrupted as u8)
         }
         Err(error) => fail(&error),
@@ -114,24 +99,6 @@ fn quieten_mesa() {
 fn fail(error: &Error) -> ExitCode {
     console::say(&format!("error: {error}"));
     ExitCode::from(if matches!(error, Error::Usage(_)) { Exit::WrongUsage } else { Exit::Failed } as u8)
-}
-
-/// Puts the flags of the campaign file, if the command has an argument `campaign` that names one, before the others.
-/// Gives whether the command keeps a journal that it can resume from.
-fn add_campaign_file(arguments: &mut Vec<OsString>) -> Result<bool> {
-    let cli = Cli::command();
-    // Whatever is wrong with the arguments is told when they are parsed in earnest.
-    let lenient = cli.clone().ignore_errors(true).try_get_matches_from(&*arguments);
-    let Some((name, given)) = lenient.as_ref().ok().and_then(|matches| matches.subcommand()) else { return Ok(false) };
-    let Some(command) = cli.find_subcommand(name) else { return Ok(false) };
-    if !command.get_arguments().any(|arg| arg.get_id() == "campaign") {
-        return Ok(false);
-    }
-    if let Some(path) = given.get_one::<PathBuf>("campaign") {
-        arguments.splice(2..2, file::flags(path, command, given)?);
-    }
-    let is_out = |argument: &OsString| argument == "--out" || argument.as_encoded_bytes().starts_with(b"--out=");
-    Ok(command.get_arguments().any(|arg| arg.get_id() == "shard") && arguments.iter().any(is_out))
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! `bitstorm observe`.
 
-use std::path::PathBuf;
-
-use super::Exit;
-use super::console::{self, Console, printable};
+use super::console::{Console, printable};
+use super::exit::Exit;
+use super::job::{self, JobArgs};
 use super::table::{count, counted, percent, table};
-use crate::campaign::run::DISAGREEMENT;
-use crate::error::{Error, Result};
-use crate::observe::{self, BrokenInput, ObserveOptions, ObserveSummary, Replay, TensorFigures};
+use crate::error::Result;
+use crate::results::observe::{BrokenInput, ObserveSummary, Replay, TensorFigures};
+use crate::results::{Verification, WordValue};
+use crate::settings::{ObserveSettings, OutputSettings};
+use crate::subject::InMemory;
 
 const INPUTS_SHOWN: usize = 20;
 
@@ -18,28 +19,22 @@ const INPUTS_SHOWN: usize = 20;
   bitstorm observe --model net.onnx --data images.npy --ber 1e-5 --repeat 10 --watch 'layer3*'
   bitstorm observe results/campaign.toml --replay conv1.weight:17:30:sa1")]
 pub struct Args {
-    /// A TOML file whose keys are these flags, such as the one in a run's results. Flags override it
-    campaign: Option<PathBuf>,
-
-    /// Print the summary as JSON instead of a table
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
-    options: ObserveOptions,
+    job: JobArgs<ObserveSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let summary = observe::run(&args.options, &Console::default())?;
-    if args.json { console::print_json(&summary) } else { console::print(describe(&summary, &args.options)) }?;
-    super::report::leave_in(args.options.out.as_deref().filter(|_| !summary.dry_run))?;
-    match summary.verify {
-        Some(verification) if !verification.passed => Err(Error::Invalid(DISAGREEMENT.into())),
-        _ => Ok(Exit::Done),
-    }
+    let settings = args.job.settings()?;
+    conclude(&crate::observe::observe(&settings, InMemory::default(), &Console::default())?, &settings.output)
 }
 
-fn describe(summary: &ObserveSummary, options: &ObserveOptions) -> String {
+pub fn conclude(summary: &ObserveSummary, output: &OutputSettings) -> Result<Exit> {
+    job::show(summary, &summary.preamble, output, describe(summary, &summary.preamble.campaign.settings.typed()?))?;
+    summary.verify.iter().try_for_each(Verification::check)?;
+    Ok(Exit::Done)
+}
+
+fn describe(summary: &ObserveSummary, options: &ObserveSettings) -> String {
     let copies = match (options.ber, summary.total.flips) {
         (Some(ber), Some(flips)) => {
             format!("{} at a rate of {ber:e} ({})", counted(summary.copies, "repeat"), counted(flips, "flip"))
@@ -48,12 +43,13 @@ fn describe(summary: &ObserveSummary, options: &ObserveOptions) -> String {
         (None, _) => counted(summary.copies, "fault"),
     };
     let scope = format!("{copies} on {}", counted(summary.golden.inputs as u64, "input"));
-    if summary.dry_run {
+    if summary.preamble.dry_run {
         let rows = summary.tensors.iter().map(|tensor| vec![tensor.tensor.clone(), tensor.shape_text()]);
         return format!("This would observe {scope}, in these tensors:\n\n{}", table(&["tensor", "shape"], 2, rows));
     }
 
     let mut text = summary.replay.as_ref().map(word).unwrap_or_default();
+    text.extend(summary.preamble.shard.map(|state| format!("Shard {} of ", state.shard)));
     let tally = summary.total.tally;
     let [masked, safe, not_safe] = [tally.masked, tally.safe, tally.r#unsafe].map(count);
     text += &format!("{scope}: {masked} Masked, {safe} Safe, {not_safe} Unsafe.\n\n");
@@ -95,8 +91,8 @@ fn word(replay: &Replay) -> String {
     let input = replay.input.map(|input| format!(", as it is for input {input}")).unwrap_or_default();
     let (tensor, index, bit) = (printable(&address.tensor), address.index, address.bit);
     let heading = format!("{} in bit {bit} of element {index} of {tensor}{node}{input}:", address.fault);
-    let row = |run: &str, bits: &String, value: Option<f32>| {
-        vec![run.into(), bits.clone(), value.map(|value| format!("{value:?}")).unwrap_or_default()]
+    let row = |run: &str, bits: &String, value: Option<WordValue>| {
+        vec![run.into(), bits.clone(), value.map(|WordValue(value)| format!("{value:?}")).unwrap_or_default()]
     };
     let rows = [
         row("golden", &change.golden_bits, change.golden_value),

@@ -1,9 +1,9 @@
 //! A campaign's summary as text.
 
 use super::table::{count, percent, table};
-use crate::campaign::run::{Check, Outcomes, Profile, RunSummary, Verification};
-use crate::campaign::subject::{Golden, Saturated};
 use crate::outcome::Tally;
+use crate::results::run::{GateCheck, RunSummary};
+use crate::results::{Golden, Outcomes, Saturated, Verification};
 use crate::stats::Rate;
 
 const WORST_BITS: usize = 3;
@@ -11,7 +11,7 @@ const WORST_NODES: usize = 5;
 
 pub fn text(summary: &RunSummary) -> String {
     let mut parts = vec![headline(summary)];
-    if summary.dry_run {
+    if summary.preamble.dry_run {
         let row = |row: &Outcomes| vec![name(row), count(row.population), count(row.faults)];
         parts.push(table(&["tensor", "population", "faults"], 1, rows(summary).map(row)));
     } else {
@@ -28,7 +28,7 @@ fn rows(summary: &RunSummary) -> impl Iterator<Item = &Outcomes> {
 }
 
 fn name(row: &Outcomes) -> String {
-    row.tensor.clone().unwrap_or_else(|| "total".into())
+    row.name("total").into()
 }
 
 fn headline(summary: &RunSummary) -> String {
@@ -40,7 +40,7 @@ fn headline(summary: &RunSummary) -> String {
         share => format!("{} of the model's stored bits", percent(share)),
     };
     let population = format!("The population of {} faults covers {scope}.", count(total.population));
-    if summary.dry_run {
+    if summary.preamble.dry_run {
         return format!(
             "Dry run: {work} would be {} trials.\n{population}\n",
             count(total.faults * golden.inputs as u64)
@@ -164,8 +164,8 @@ fn verification(verification: &Verification) -> String {
 
 fn gates(summary: &RunSummary) -> Option<String> {
     let verdict = summary.gate.as_ref()?;
-    let line = |flag: &str, what: &str, check: Option<Check>| {
-        let Check { limit, value, passed } = check?;
+    let line = |flag: &str, what: &str, check: Option<GateCheck>| {
+        let GateCheck { limit, value, passed } = check?;
         Some(match value {
             None => format!("Gate --{flag} {}: left to `bitstorm merge`.\n", percent(limit)),
             Some(value) => {
@@ -178,18 +178,4 @@ fn gates(summary: &RunSummary) -> Option<String> {
     let lines =
         [line("max-unsafe", figure, verdict.max_unsafe), line("min-accuracy", "golden accuracy", verdict.min_accuracy)];
     Some(lines.into_iter().flatten().collect())
-}
-
-pub fn profile(profile: &Profile) -> String {
-    let whole: f64 = profile.stages.iter().map(|stage| stage.seconds).sum();
-    let times =
-        [("stage", &profile.stages), ("within those (some overlap)", &profile.details)].map(|(title, stages)| {
-            let rows = stages
-                .iter()
-                .map(|it| vec![it.stage.into(), format!("{:.3}", it.seconds), percent(it.seconds / whole)]);
-            table(&[title, "seconds", "share"], 1, rows)
-        });
-    let shortcuts = profile.shortcuts.iter().map(|it| vec![it.shortcut.into(), count(it.trials), percent(it.share)]);
-    let shortcuts = (!profile.shortcuts.is_empty()).then(|| table(&["settled by", "trials", "share"], 1, shortcuts));
-    times.into_iter().chain(shortcuts).map(|table| format!("\n{table}")).collect()
 }

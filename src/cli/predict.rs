@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 
 use super::console::{self, Console};
-use super::{Exit, outcomes};
-use crate::campaign::Subject;
-use crate::campaign::options::SubjectOptions;
-use crate::campaign::store::files::AtomicFile;
-use crate::campaign::subject::Golden;
+use super::exit::Exit;
+use super::flags::Flags;
+use super::outcomes;
 use crate::engine::choice::DeviceInfo;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::outcome::judge::argmax;
 use crate::outcome::{Detection, Prediction, Task};
+use crate::results::Golden;
+use crate::results::files::AtomicFile;
+use crate::settings::SubjectSettings;
+use crate::subject::{InMemory, Subject};
 use crate::text::csv_cell;
 
 /// Give the fault-free results as CSV, to check a model and its preprocessing
@@ -32,10 +34,11 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    subject: SubjectOptions,
+    flags: Flags<SubjectSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
+    let settings = args.flags.settings()?;
     let file = args.out.as_ref().map(|path| match path.metadata() {
         Ok(found) if !found.is_file() => Err(Error::file(path, "is not a plain file, which --out must name")),
         Ok(found) if found.len() > 0 && !args.overwrite => {
@@ -45,7 +48,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
     });
     let file = file.transpose()?;
     let console = Console::default();
-    let subject = Subject::load(&args.subject, &|_| Ok(Vec::new()), &console)?;
+    let subject = Subject::load(&settings, InMemory::default(), &|_| Ok(Vec::new()), &console)?;
     let mut engine = subject.engine(&console)?;
     let golden = subject.golden(engine.as_mut(), &console)?;
     let (csv, facts) = (csv(&subject, engine.golden()), outcomes::golden_line(&golden));
@@ -55,7 +58,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
         None => {}
     }
     if args.json {
-        console::print_json(&Summary { format_version: 1, device: subject.hardware.info(), golden })?;
+        console::print_json(&PredictSummary { format_version: 1, device: subject.hardware.info(), golden })?;
     } else if !facts.is_empty() {
         console::say(facts.trim_end());
     }
@@ -63,7 +66,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
 }
 
 #[derive(serde::Serialize)]
-struct Summary {
+struct PredictSummary {
     format_version: u32,
     device: DeviceInfo,
     #[serde(flatten)]

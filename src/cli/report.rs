@@ -3,10 +3,11 @@
 use std::io::{IsTerminal, stderr};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, console};
-use crate::campaign::store::files;
+use super::console;
+use super::exit::Exit;
 use crate::error::{Error, Result};
 use crate::report;
+use crate::results::files;
 
 /// Write report.html and its plots again, or compare several result folders
 #[derive(clap::Args)]

@@ -1,11 +1,14 @@
 //! `bitstorm run`.
 
-use std::path::{Path, PathBuf};
-
 use super::console::{self, Console};
-use super::{Exit, outcomes};
-use crate::campaign::run::{self, RunOptions, RunSummary};
-use crate::error::{Error, Result};
+use super::exit::Exit;
+use super::job::{self, JobArgs};
+use super::outcomes;
+use crate::error::Result;
+use crate::results::Verification;
+use crate::results::run::RunSummary;
+use crate::settings::{OutputSettings, RunSettings};
+use crate::subject::InMemory;
 
 /// Run a campaign of single faults, and count their outcomes
 #[derive(clap::Args)]
@@ -13,33 +16,19 @@ use crate::error::{Error, Result};
   bitstorm run --model net.onnx --data images.npy --limit 100 --out results
   bitstorm run campaign.toml --fault flip --count 1000000 --max-unsafe 2%")]
 pub struct Args {
-    /// A TOML file whose keys are these flags. Flags override it, and its paths are relative to it
-    campaign: Option<PathBuf>,
-
-    /// Print the summary as JSON instead of a table
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
-    options: RunOptions,
+    job: JobArgs<RunSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    conclude(&run::run(&args.options, &Console::default())?, args.options.store.out.as_deref(), args.json)
+    let settings = args.job.settings()?;
+    conclude(&crate::run::run(&settings, InMemory::default(), &Console::default())?, &settings.output)
 }
 
-/// Prints a campaign's results, reports on them in `out`, and gives the exit status that they call for.
-pub fn conclude(summary: &RunSummary, out: Option<&Path>, json: bool) -> Result<Exit> {
-    if json {
-        console::print_json(summary)?;
-    } else {
-        console::print(outcomes::text(summary))?;
-    }
-    summary.profile.iter().for_each(|profile| console::say(outcomes::profile(profile).trim_end()));
-    super::report::leave_in(out.filter(|_| !summary.dry_run))?;
-    if summary.verify.as_ref().is_some_and(|verification| !verification.passed) {
-        return Err(Error::Invalid(run::DISAGREEMENT.into()));
-    }
+/// Shows a campaign's results, and gives the exit status that they call for.
+pub fn conclude(summary: &RunSummary, output: &OutputSettings) -> Result<Exit> {
+    job::show(summary, &summary.preamble, output, outcomes::text(summary))?;
+    summary.verify.iter().try_for_each(Verification::check)?;
     if summary.gate.as_ref().is_some_and(|verdict| verdict.passed == Some(false)) {
         console::say("a gate failed");
         return Ok(Exit::GateFailed);

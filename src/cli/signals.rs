@@ -1,25 +1,35 @@
 //! Ctrl-C and SIGTERM.
 
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::{Exit, console};
+use super::exit::Exit;
 
 /// How long the work gets to stop by itself. A shader compiler, for one, cannot be interrupted.
 const GRACE: Duration = Duration::from_millis(1700);
 
 static STOP: AtomicBool = AtomicBool::new(false);
+/// Whether the work keeps a journal.
+pub static CAN_RESUME: AtomicBool = AtomicBool::new(false);
+
+pub fn farewell() -> &'static str {
+    match CAN_RESUME.load(Ordering::Relaxed) {
+        true => "interrupted; run the same command again, without --overwrite, to resume",
+        false => "interrupted",
+    }
+}
 
 pub fn stop_requested() -> bool {
     STOP.load(Ordering::Relaxed)
 }
 
 /// Makes a signal ask the work to stop. If it has not soon after, the process ends, which the journal survives.
-pub fn install(farewell: String) {
+pub fn install() {
     let handler = move || {
         STOP.store(true, Ordering::Relaxed);
         std::thread::sleep(GRACE);
-        console::say(&farewell);
+        let _ = writeln!(std::io::stderr(), "{}", farewell());
         exit_at_once(Exit::Interrupted as i32);
     };
     // Without a handler a signal just ends the process, so a failure to set one loses little.

@@ -1,13 +1,14 @@
 //! `bitstorm sweep`.
 
-use std::path::{Path, PathBuf};
-
-use super::Exit;
-use super::console::{self, Console};
+use super::console::Console;
+use super::exit::Exit;
+use super::job::{self, JobArgs};
 use super::outcomes::golden_line;
 use super::table::{count, percent, table};
 use crate::error::Result;
-use crate::sweep::{self, Curve, SweepOptions, SweepSummary};
+use crate::results::sweep::{Curve, SweepSummary};
+use crate::settings::{OutputSettings, SweepSettings};
+use crate::subject::InMemory;
 
 /// Measure accuracy and outcomes against the bit error rate
 #[derive(clap::Args)]
@@ -18,29 +19,18 @@ Examples:
   bitstorm sweep --model forest.onnx --data test.csv --label-column label --out results
   bitstorm sweep --model net.onnx --data images.npy --labels labels.npy --target weight,activation --ber 1e-6,1e-5")]
 pub struct Args {
-    /// A TOML file whose keys are these flags. Flags override it, and its paths are relative to it
-    campaign: Option<PathBuf>,
-
-    /// Print the summary as JSON instead of a table
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
-    options: SweepOptions,
+    job: JobArgs<SweepSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    conclude(&sweep::sweep(&args.options, &Console::default())?, args.options.store.out.as_deref(), args.json)
+    let settings = args.job.settings()?;
+    conclude(&crate::sweep::sweep(&settings, InMemory::default(), &Console::default())?, &settings.output)
 }
 
-pub fn conclude(summary: &SweepSummary, out: Option<&Path>, json: bool) -> Result<Exit> {
-    if json {
-        console::print_json(summary)?;
-    } else {
-        let parts = summary.curves.iter().map(curve).chain([conclusion(summary)]);
-        console::print(parts.collect::<Vec<_>>().join("\n"))?;
-    }
-    super::report::leave_in(out)?;
+pub fn conclude(summary: &SweepSummary, output: &OutputSettings) -> Result<Exit> {
+    let parts: Vec<String> = summary.curves.iter().map(curve).chain([conclusion(summary)]).collect();
+    job::show(summary, &summary.preamble, output, parts.join("\n"))?;
     Ok(Exit::Done)
 }
 

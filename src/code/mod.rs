@@ -1,10 +1,9 @@
 //! Static analysis of bit flips in machine code, after Benso, Di Carlo, Di Natale and Prinetto (ITC 2002).
 //!
 //! `program` and `symbols` read the file, and `layout` finds its instructions through an `adapter`. `step` runs one
-//! stray instruction, `paths` follows them to an `event`, and `survey` does so for every bit.
+//! stray instruction, `paths` follows them to an event, and `survey` does so for every bit.
 
 mod adapter;
-mod event;
 mod layout;
 mod paths;
 mod program;
@@ -12,5 +11,4 @@ mod step;
 mod survey;
 mod symbols;
 
-pub use event::Event;
-pub use survey::{Request, Summary, analyse};
+pub use survey::{Request, analyse};

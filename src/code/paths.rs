@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::adapter::Flow;
-use super::event::{Chances, Event};
 use super::layout::Layout;
 use super::program::Program;
 use super::step::{Code, Edge, Ending, Flip, State, Step};
+use crate::results::code::{Chances, Event};
 
 /// What is still astray after this many instructions, not counting those of known endings, never realigns.
 const LONGEST_WALK: usize = 4096;

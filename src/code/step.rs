@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::adapter::{Access, Address, Flow, Instruction, Jump, LONGEST_INSTRUCTION, Target};
-use super::event::{Chances, Event};
 use super::layout::Layout;
 use super::program::Program;
+use crate::results::code::{Chances, Event};
 
 /// One flipped bit of the code.
 #[derive(Clone, Copy, Debug)]

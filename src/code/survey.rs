@@ -6,17 +6,17 @@ use std::path::Path;
 use std::time::Instant;
 
 use rayon::prelude::*;
-use serde::Serialize;
 
-use super::event::{Chances, Event};
 use super::paths::Paths;
 use super::program::Program;
 use super::symbols::Function;
-use crate::campaign::store::VERSION;
-use crate::campaign::store::files::{self, AtomicFile};
-use crate::campaign::{Monitor, Progress, subject};
 use crate::error::{Error, Result};
-use crate::{limits, text};
+use crate::monitor::{Monitor, Progress};
+use crate::results::Preamble;
+use crate::results::code::{Chances, CodeFigures, CodeSettings, CodeSummary, Event, FunctionFigures};
+use crate::results::files::{self, AtomicFile};
+use crate::settings::Recorded;
+use crate::{limits, subject, text};
 
 /// The most bytes of code that one thread takes at a time.
 const PIECE_BYTES: usize = 512;
@@ -30,40 +30,6 @@ pub struct Request<'a> {
     pub out: Option<&'a Path>,
     pub overwrite: bool,
     pub per_bit: bool,
-}
-
-/// `summary.json`.
-#[derive(Debug, Serialize)]
-pub struct Summary {
-    format_version: u32,
-    command: &'static str,
-    complete: bool,
-    seconds: f64,
-    campaign: serde_json::Value,
-    pub isa: &'static str,
-    address_bits: u32,
-    /// Of the whole file, whichever functions were chosen.
-    pub code_bytes: usize,
-    data_bytes: u64,
-    #[serde(flatten)]
-    pub total: Figures,
-    pub functions: Vec<FunctionFigures>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct FunctionFigures {
-    pub name: String,
-    pub address: String,
-    #[serde(flatten)]
-    pub figures: Figures,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Figures {
-    pub code_bits: u64,
-    /// How many bits have a chance of a flow error.
-    pub critical_bits: u64,
-    pub events: Chances,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -80,8 +46,8 @@ impl Sums {
         self.events.add(1.0, &other.events);
     }
 
-    fn figures(&self) -> Figures {
-        Figures {
+    fn figures(&self) -> CodeFigures {
+        CodeFigures {
             code_bits: self.bits,
             critical_bits: self.critical_bits,
             events: self.events.divided_by(self.bits as f64),
@@ -109,7 +75,7 @@ impl Listing {
     }
 }
 
-pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Summary> {
+pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<CodeSummary> {
     let started = Instant::now();
     let refuse = |cause| Error::file(request.file, cause);
     let program = Program::parse(&limits::read_file(request.file)?).map_err(refuse)?;
@@ -140,20 +106,13 @@ pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Summary> 
         address: format!("{:#x}", program.locate(function.stretches[0].start).0),
         figures: sums.figures(),
     };
-    let summary = Summary {
-        format_version: 1,
-        command: "code",
-        complete: true,
-        seconds: started.elapsed().as_millis() as f64 / 1e3,
-        campaign: serde_json::json!({
-            "file": request.file.to_string_lossy(),
-            "function": request.functions,
-            "version": VERSION,
-            "sha256": { "file": sha256 },
-        }),
-        isa: program.adapter.isa(),
+    let settings = CodeSettings { file: request.file.to_string_lossy().into(), function: request.functions.into() };
+    let preamble = Preamble::new("code", Recorded::of(&settings), [("file".into(), sha256)].into());
+    let summary = CodeSummary {
+        preamble: Preamble { complete: true, seconds: started.elapsed().as_millis() as f64 / 1e3, ..preamble },
+        isa: program.adapter.isa().into(),
         address_bits: program.address_bits,
-        code_bytes: program.code.len(),
+        code_bytes: program.code.len() as u64,
         data_bytes: program.data_bytes,
         total: total.figures(),
         functions: functions.iter().zip(&sums).map(figures).collect(),

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::model::network::Network;
@@ -33,7 +32,7 @@ pub struct DataOptions {
 }
 
 /// Where the channels are in the data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelLayout {
     /// Channels first, as in PyTorch.
@@ -43,7 +42,7 @@ pub enum ChannelLayout {
 }
 
 /// How an image is brought to the model's size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Resize {
     /// Fill the model's input, whatever that does to the proportions.
@@ -53,7 +52,9 @@ pub enum Resize {
 }
 
 /// The order in which the model takes colours. The data is taken to be RGB.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelOrder {
     /// Red, green, blue.

@@ -74,9 +74,7 @@ pub struct FaultTallies {
 }
 
 /// What one faulty copy came to over all inputs.
-///
-/// Journals store the fields in this order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CopyTally {
     pub tally: Tally,
     /// How many inputs got their label as the top class. Zero without labels.

@@ -1,7 +1,5 @@
 //! A single fault, and the mask that every corruption comes down to.
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::network::ValueId;
 use crate::model::tensor::TensorId;
 
@@ -14,15 +12,15 @@ pub enum Place {
     Value(ValueId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FaultKind {
     StuckAt0,
     StuckAt1,
     Flip,
 }
 
-/// One broken bit of one element of some [`Place`]. Journals store the fields, and the kinds, in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// One broken bit of one element of some [`Place`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fault {
     /// Flat and row-major, in the file's own layout.
     pub index: u32,

@@ -10,7 +10,9 @@ use super::site::Site;
 use super::{Fault, FaultKind};
 
 /// What can go wrong with a bit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultModel {
     /// The bit is stuck at 0, or at 1: two faults for each bit

@@ -51,6 +51,12 @@ impl Site {
     }
 }
 
+/// The share of the stored bits of `all` sites that is open in the `chosen` ones.
+pub fn share_of_stored_bits<'a>(chosen: impl IntoIterator<Item = &'a Site>, all: &[Site]) -> f64 {
+    let stored = |site: &Site| if matches!(site.place, Place::Stored(_)) { site.open_bits() } else { 0 };
+    chosen.into_iter().map(stored).sum::<u64>() as f64 / all.iter().map(stored).sum::<u64>().max(1) as f64
+}
+
 /// The target of a model with these `sites` when none is given.
 pub fn default_target(sites: &[Site]) -> Target {
     if sites.iter().any(|site| site.target == Some(Target::FeatureValue)) { Target::Threshold } else { Target::Weight }

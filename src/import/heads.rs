@@ -8,7 +8,7 @@ use crate::model::network::Network;
 use crate::model::op::{Op, Unary};
 
 /// A family of detectors that lay out their boxes alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum HeadKind {

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use npyz::WriterBuilder;
+use serde::{Deserialize, Serialize};
 
-use crate::campaign::store::files;
 use crate::error::{Error, Result};
 use crate::fault::permutation::Permutation;
 use crate::fault::site::Site;
+use crate::results::files;
 
 const SAMPLE_SIZE: u64 = 10_000;
 const FOLDERS: [&str; 2] = ["last", "sample"];
@@ -17,70 +18,74 @@ const ENDINGS: [&str; 2] = [".golden.npy", ".faulty.npy"];
 /// Leaves room for an ending in the 255 bytes that file systems allow.
 const LONGEST_STEM: usize = 160;
 
-/// What is kept of one tensor. Its versions are numbered by faulty copy and then by input, and may come in any order.
-pub struct Arrays {
-    shape: Vec<usize>,
+/// Chooses what is kept of one tensor, whose versions are numbered by faulty copy and then by input.
+pub struct Sampler {
     elements: u64,
+    /// The versions in one copy, and in all.
+    reads: u64,
     versions: u64,
     /// Where the sampled values lie in all versions laid end to end, in rising order.
     positions: Vec<u64>,
-    /// Golden and faulty.
-    sample: [Vec<f32>; 2],
-    last: [Vec<f32>; 2],
 }
 
-impl Arrays {
-    pub fn new(site: &Site, versions: u64, seed: u64) -> Result<Self> {
-        let elements = site.elements();
+/// What is kept of one tensor in a run of copies. Each value is a pair, golden and faulty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeptValues {
+    /// Where this part starts in the whole sample.
+    start: usize,
+    sample: Vec<[f32; 2]>,
+    /// Empty unless the very last version is among these.
+    last: Vec<[f32; 2]>,
+}
+
+impl Sampler {
+    pub fn new(site: &Site, reads: u64, copies: u64, seed: u64) -> Result<Self> {
+        let (elements, versions) = (site.elements(), reads.saturating_mul(copies));
         let total = elements.checked_mul(versions).ok_or_else(|| {
             Error::Usage(format!("{} would be seen with more than 2^64 values; choose fewer faults", site.name))
         })?;
         let order = Permutation::new(total, seed, &format!("sample of {}", site.name));
         let mut positions: Vec<u64> = (0..total.min(SAMPLE_SIZE)).map(|draw| order.get(draw)).collect();
         positions.sort_unstable();
-        let sample = [vec![0.0; positions.len()], vec![0.0; positions.len()]];
-        Ok(Self { shape: site.shape.clone(), elements, versions, positions, sample, last: Default::default() })
+        Ok(Self { elements, reads, versions, positions })
     }
 
-    /// Sees one version whole.
-    pub fn see(&mut self, version: u64, golden: &[f32], faulty: &[f32]) {
-        for slot in self.slots(version) {
-            let element = (self.positions[slot] % self.elements) as usize;
-            (self.sample[0][slot], self.sample[1][slot]) = (golden[element], faulty[element]);
+    pub fn room_for(&self, copies: Range<u64>) -> KeptValues {
+        let slots = self.slots(copies.start * self.reads..copies.end * self.reads);
+        KeptValues { start: slots.start, sample: vec![[0.0; 2]; slots.len()], last: Vec::new() }
+    }
+
+    /// Sees one version, whose elements `pair` gives. Versions may come in any order.
+    pub fn see(&self, kept: &mut KeptValues, copy: u64, input: usize, pair: impl Fn(usize) -> [f32; 2]) {
+        let version = copy * self.reads + input as u64;
+        for slot in self.slots(version..version + 1) {
+            kept.sample[slot - kept.start] = pair((self.positions[slot] % self.elements) as usize);
         }
         if version + 1 == self.versions {
-            self.last = [golden.to_vec(), faulty.to_vec()];
+            kept.last = (0..self.elements as usize).map(pair).collect();
         }
     }
 
-    /// Sees one version as its `changes` from `golden`, which are in rising order of element.
-    pub fn see_changes(&mut self, version: u64, golden: impl Fn(usize) -> f32, changes: &[(usize, f32)]) {
-        let faulty = |element| match changes.binary_search_by_key(&element, |&(changed, _)| changed) {
-            Ok(found) => changes[found].1,
-            Err(_) => golden(element),
-        };
-        for slot in self.slots(version) {
-            let element = (self.positions[slot] % self.elements) as usize;
-            (self.sample[0][slot], self.sample[1][slot]) = (golden(element), faulty(element));
-        }
-        if version + 1 == self.versions {
-            let elements = || 0..self.elements as usize;
-            self.last = [elements().map(&golden).collect(), elements().map(faulty).collect()];
-        }
-    }
-
-    /// The part of the sample that comes from `version`.
-    fn slots(&self, version: u64) -> Range<usize> {
+    /// The part of the sample that comes from `versions`.
+    fn slots(&self, versions: Range<u64>) -> Range<usize> {
         let first_of = |version: u64| self.positions.partition_point(|&position| position < version * self.elements);
-        first_of(version)..first_of(version + 1)
+        first_of(versions.start)..first_of(versions.end)
+    }
+}
+
+impl KeptValues {
+    /// Adds what was kept of the copies that follow these.
+    pub fn append(&mut self, next: Self) {
+        self.sample.extend(next.sample);
+        self.last = next.last;
     }
 
-    pub fn write(&self, out: &Path, stem: &str) -> Result<()> {
-        let arrays = [(&self.last, &self.shape[..]), (&self.sample, &[self.positions.len()][..])];
-        for (folder, (runs, shape)) in FOLDERS.map(|name| out.join(name)).iter().zip(arrays) {
+    pub fn write(&self, out: &Path, stem: &str, shape: &[usize]) -> Result<()> {
+        let arrays = [(&self.last, shape), (&self.sample, &[self.sample.len()][..])];
+        for (folder, (pairs, shape)) in FOLDERS.map(|name| out.join(name)).iter().zip(arrays) {
             std::fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
-            for (ending, values) in ENDINGS.iter().zip(runs) {
-                let path = folder.join(format!("{stem}{ending}"));
+            for (run, ending) in ENDINGS.iter().enumerate() {
+                let (path, values) = (folder.join(format!("{stem}{ending}")), pairs.iter().map(|pair| pair[run]));
                 files::write(&path, &npy(shape, values).map_err(|cause| Error::file(&path, cause))?)?;
             }
         }
@@ -88,11 +93,11 @@ impl Arrays {
     }
 }
 
-fn npy(shape: &[usize], values: &[f32]) -> std::io::Result<Vec<u8>> {
+fn npy(shape: &[usize], values: impl Iterator<Item = f32>) -> std::io::Result<Vec<u8>> {
     let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
     let mut bytes = Vec::new();
     let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
-    writer.extend(values.iter().copied())?;
+    writer.extend(values)?;
     writer.finish()?;
     Ok(bytes)
 }
@@ -130,27 +135,29 @@ mod tests {
     use crate::fault::Place;
     use crate::model::network::ValueId;
 
-    /// Of 100 versions of 1,000 elements, in which each value is its own position.
-    fn kept(versions: impl Iterator<Item = u64>) -> Arrays {
+    /// What is kept of 100 versions of 1,000 elements, in which each value is its own position.
+    fn kept(versions: impl Iterator<Item = u64>) -> KeptValues {
         let site = Site::new("x", Place::Value(ValueId(0)), None, &[1000], 32);
-        let mut arrays = Arrays::new(&site, 100, 0).unwrap();
+        let sampler = Sampler::new(&site, 1, 100, 0).unwrap();
+        let mut kept = sampler.room_for(0..100);
         for version in versions {
-            let golden: Vec<f32> = (0..1000).map(|element| (version * 1000 + element) as f32).collect();
-            arrays.see(version, &golden, &golden.iter().map(|value| -value).collect::<Vec<_>>());
+            sampler.see(&mut kept, version, 0, |element| {
+                [1.0, -1.0].map(|sign| sign * (version as usize * 1000 + element) as f32)
+            });
         }
-        arrays
+        kept
     }
 
     #[test]
     fn the_order_of_sightings_changes_nothing() {
         let (forwards, shuffled) = (kept(0..100), kept((0..100).map(|step| (step * 37 + 99) % 100)));
         assert_eq!((&forwards.sample, &forwards.last), (&shuffled.sample, &shuffled.last));
-        assert_eq!((forwards.last[0][0], forwards.last[1][999]), (99_000.0, -99_999.0));
+        assert_eq!((forwards.last[0][0], forwards.last[999][1]), (99_000.0, -99_999.0));
     }
 
     #[test]
     fn the_sample_is_uniform_over_versions_and_elements() {
-        let [sample, _] = kept(0..100).sample;
+        let sample: Vec<f32> = kept(0..100).sample.iter().map(|[golden, _]| *golden).collect();
         assert!(sample.len() == 10_000 && sample.is_sorted_by(|a, b| a < b));
         for bin in [|position| position / 1000, |position| position % 100] as [fn(usize) -> usize; 2] {
             let mut counts = [0.0_f64; 100];

@@ -1,50 +1,66 @@
-//! The faulty copies that are observed.
+//! The faulty copies that are observed, in batches.
 
 use std::ops::Range;
 
-use super::ObserveOptions;
-use crate::campaign::run::Plan;
 use crate::error::{Error, Result};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::site::Site;
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::model::Model;
+use crate::settings::ObserveSettings;
+use crate::subject::{FaultPlan, Subject};
 
-/// The copies that an engine gets at a time. It is fixed, so that sums are always added in the same order.
-const BATCH: u64 = 1024;
+/// A batch has about this many trials, and at most this many copies. Its size must not depend on the clock, since
+/// sums of floats depend on how they are grouped. Stored journals rely on both figures.
+const BATCH_TRIALS: u64 = 4096;
+const BATCH_COPIES: u64 = 1024;
 
-pub enum Copies {
-    /// One for each of the faults.
-    Faults(Plan),
-    Replay(Site, Fault),
-    /// So many repeats of the pass.
-    Passes(Pass, u32),
+pub enum Faults {
+    /// One copy for each fault, in a group for each tensor.
+    Single(FaultPlan),
+    /// One group of repeats of this pass.
+    Rate(Pass),
 }
 
-impl Copies {
-    pub fn new(options: &ObserveOptions, model: &Model, all: &[Site]) -> Result<Self> {
-        let seed = options.subject.seed;
-        if let Some(address) = &options.replay {
-            let (site, fault) = address.find(all)?;
-            return Ok(Self::Replay(site, fault));
-        }
-        let Some(ber) = options.ber else { return Plan::new(&options.selection, seed, all).map(Self::Faults) };
-        if matches!(model, Model::Forest(_)) {
-            let cause = "--ber observes networks alone; for a forest, use `bitstorm sweep` or choose single faults";
-            return Err(Error::Usage(cause.into()));
-        }
-        let exposures =
-            options.selection.targets.select(all)?.iter().map(|site| site.exposure(options.redraw)).collect();
-        Ok(Self::Passes(Pass { exposures, ber, seed, repeat: 0 }, options.repeat.unwrap_or(1)))
+pub struct FaultyCopies {
+    pub faults: Faults,
+    /// The numbers of each group's copies.
+    groups: Vec<Range<u64>>,
+    pub batch_size: u64,
+}
+
+impl FaultyCopies {
+    /// This spells out in `settings` the defaults that it takes.
+    pub fn new(settings: &mut ObserveSettings, subject: &mut Subject) -> Result<Self> {
+        let seed = settings.subject.seed;
+        let faults = match (&settings.replay, settings.ber) {
+            (Some(address), _) => Faults::Single(FaultPlan::of_one(address.find(&subject.sites())?)),
+            (None, None) => Faults::Single(FaultPlan::new(&mut settings.faults, seed, subject)?),
+            (None, Some(_)) if matches!(subject.model, Model::Forest(_)) => {
+                let cause = "--ber observes networks alone; for a forest, use `bitstorm sweep` or choose single faults";
+                return Err(Error::Usage(cause.into()));
+            }
+            (None, Some(ber)) => {
+                let sites = settings.faults.targets.select(&subject.sites())?;
+                let exposures = sites.iter().map(|site| site.exposure(settings.redraw)).collect();
+                Faults::Rate(Pass { exposures, ber, seed, repeat: 0 })
+            }
+        };
+        let sizes = match &faults {
+            Faults::Single(plan) => plan.design.units(),
+            Faults::Rate(_) => vec![(*settings.repeat.get_or_insert(1)).into()],
+        };
+        let groups = sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size)..*next)).collect();
+        Ok(Self { faults, groups, batch_size: (BATCH_TRIALS / subject.dataset.len() as u64).clamp(1, BATCH_COPIES) })
     }
 
-    /// The sites that `options` aim at, whatever their formats turn out to be.
-    pub fn aim(options: &ObserveOptions, all: &[Site]) -> Result<Vec<Site>> {
-        let Some(address) = &options.replay else { return Plan::aim(&options.selection, all) };
+    /// The sites that `settings` aim at, whatever their formats turn out to be.
+    pub fn aim(settings: &ObserveSettings, all: &[Site]) -> Result<Vec<Site>> {
+        let Some(address) = &settings.replay else { return FaultPlan::aim(&settings.faults, all) };
         // A campaign's `--tensors` decide which activations it stored in the format, and a replay must do the same.
-        let mut sites = match options.selection.targets.tensors[..] {
+        let mut sites = match settings.faults.targets.tensors[..] {
             [] => Vec::new(),
-            _ => Plan::aim(&options.selection, all)?,
+            _ => FaultPlan::aim(&settings.faults, all)?,
         };
         // A wrong address is told later, with the bits that the format leaves.
         sites.extend(address.find(all).map(|(site, _)| site));
@@ -52,39 +68,39 @@ impl Copies {
     }
 
     pub fn count(&self) -> u64 {
-        match self {
-            Self::Faults(plan) => plan.design.faults(),
-            Self::Replay(..) => 1,
-            Self::Passes(_, repeats) => (*repeats).into(),
-        }
+        self.groups.last().map_or(0, |group| group.end)
     }
 
-    /// All copies in order. The single faults of a batch are in one place.
-    pub fn batches(&self) -> Box<dyn Iterator<Item = Vec<Corruption>> + '_> {
-        match self {
-            Self::Faults(plan) => Box::new(plan.groups.iter().flat_map(|group| {
-                let copy = |draw| Corruption::Fault(group.site.place, group.draws.get(draw));
-                ranges(group.draws.count()).map(move |draws| draws.map(copy).collect())
-            })),
-            Self::Replay(site, fault) => Box::new([vec![Corruption::Fault(site.place, *fault)]].into_iter()),
-            Self::Passes(first, _) => {
-                let copy = |repeat| Corruption::Pass(Pass { repeat: repeat as u32, ..first.clone() });
-                Box::new(ranges(self.count()).map(move |repeats| repeats.map(copy).collect()))
+    /// How many batches each group has.
+    pub fn batches(&self) -> Vec<u64> {
+        self.groups.iter().map(|group| (group.end - group.start).div_ceil(self.batch_size)).collect()
+    }
+
+    /// The draws, or the repeats, in some `batches` of a group.
+    pub fn draws(&self, group: usize, batches: Range<u64>) -> Range<u64> {
+        let first_of = |batch: u64| (batch * self.batch_size).min(self.groups[group].end - self.groups[group].start);
+        first_of(batches.start)..first_of(batches.end)
+    }
+
+    /// The number of the first copy in a batch, and all its copies.
+    pub fn batch(&self, group: usize, batch: u64) -> (u64, Vec<Corruption>) {
+        let copy = |draw: u64| match &self.faults {
+            Faults::Single(plan) => {
+                Corruption::Fault(plan.groups[group].site.place, plan.groups[group].draws.get(draw))
             }
-        }
+            Faults::Rate(first) => Corruption::Pass(Pass { repeat: draw as u32, ..first.clone() }),
+        };
+        let draws = self.draws(group, batch..batch + 1);
+        (self.groups[group].start + draws.start, draws.map(copy).collect())
     }
 
     /// How many versions of the tensor at `place` each copy has: one for each input, unless they all share one.
     pub fn reads(&self, place: Place, inputs: usize) -> usize {
         let redrawn = |exposure: &Exposure| exposure.place == place && exposure.redraw == Redraw::Read;
-        match (place, self) {
+        match (place, &self.faults) {
             (Place::Value(_), _) => inputs,
-            (_, Self::Passes(pass, _)) if pass.exposures.iter().any(redrawn) => inputs,
+            (_, Faults::Rate(pass)) if pass.exposures.iter().any(redrawn) => inputs,
             _ => 1,
         }
     }
-}
-
-fn ranges(count: u64) -> impl Iterator<Item = Range<u64>> {
-    (0..count).step_by(BATCH as usize).map(move |start| start..count.min(start + BATCH))
 }

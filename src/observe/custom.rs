@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::ObserveOptions;
 use super::scene::{Scene, Values, Version};
-use crate::campaign::options::Settings;
 use crate::error::Result;
+use crate::settings::ObserveSettings;
+use crate::settings::Settings;
+use crate::subject::InMemory;
 
 /// Watches one tensor through a campaign, and works out something of your own from it.
 ///
@@ -63,9 +64,9 @@ pub struct Observed<T> {
 ///
 /// If a setting or a file is wrong, or the device fails.
 pub fn observe<O: Observer + Clone>(settings: &Settings, observer: &O) -> Result<Observed<O::Output>> {
-    let options = ObserveOptions { dry_run: false, ..settings.parse("observe")? };
+    let options = ObserveSettings { dry_run: false, ..settings.for_job()? };
     let heard = Mutex::new(Vec::new());
-    let scene = Scene::load(&options, &heard)?;
+    let scene = Scene::load(options, InMemory::default(), &heard)?;
     let mut engine = scene.subject.engine(&heard)?;
     scene.subject.golden(engine.as_mut(), &heard)?;
 
@@ -93,7 +94,11 @@ pub fn observe<O: Observer + Clone>(settings: &Settings, observer: &O) -> Result
             }
         }
     };
-    scene.compare(engine.as_mut(), Some(&mut show), |_, _| Ok(()), &heard)?;
+    for (group, batches) in scene.copies.batches().into_iter().enumerate() {
+        for (first, copies) in (0..batches).map(|batch| scene.copies.batch(group, batch)) {
+            scene.compare(engine.as_mut(), first, &copies, Some(&mut show), &())?;
+        }
+    }
     Ok(Observed {
         tensors: scene
             .watched

@@ -1,25 +1,30 @@
 //! A model, its faulty copies and the tensors that are watched: what built-in and custom observers both look at.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::collections::HashMap;
 
-use super::ObserveOptions;
-use super::copies::Copies;
+use super::copies::FaultyCopies;
 use super::stored::{self, StoredSums};
-use crate::campaign::{Monitor, Progress, Subject};
-use crate::engine::{Engine, Sighting, Watch};
+use crate::engine::{CopyTally, Engine, Observations, Sighting, Watch};
 use crate::error::{Error, Result};
 use crate::fault::site::{self, Site};
-use crate::fault::{Corruption, Place};
+use crate::fault::{Corruption, Fault, Place};
 use crate::model::Model;
+use crate::model::network::ValueId;
 use crate::model::tensor::Tensor;
+use crate::monitor::Monitor;
 use crate::outcome::Comparison;
+use crate::settings::ObserveSettings;
+use crate::subject::{InMemory, Subject};
 
 pub struct Scene {
+    /// With the defaults spelt out that depend on the model.
+    pub settings: ObserveSettings,
     pub subject: Subject,
-    pub copies: Copies,
+    pub copies: FaultyCopies,
     /// In the order in which an inference meets them.
     pub watched: Vec<Site>,
+    /// Each watched tensor that is stored, compared with itself.
+    untouched: Vec<Comparison>,
 }
 
 /// One version of one watched tensor.
@@ -41,15 +46,19 @@ pub enum Values<'a> {
 pub type Viewer<'a> = &'a mut dyn FnMut(Version<'_>);
 
 impl Scene {
-    pub fn load(options: &ObserveOptions, monitor: &dyn Monitor) -> Result<Self> {
-        let load = if options.dry_run { Subject::load_for_dry_run } else { Subject::load };
-        let subject = load(&options.subject, &|all| Copies::aim(options, all), monitor)?;
-        let mut sites = subject.sites();
-        let copies = Copies::new(options, &subject.model, &sites)?;
+    pub fn load(mut settings: ObserveSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let load = if settings.dry_run { Subject::load_for_dry_run } else { Subject::load };
+        let mut subject = load(&settings.subject, memory, &|all| FaultyCopies::aim(&settings, all), monitor)?;
+        let (copies, mut sites) = (FaultyCopies::new(&mut settings, &mut subject)?, subject.sites());
         if matches!(subject.model, Model::Forest(_)) {
             sites.retain(|site| matches!(site.place, Place::Stored(_)));
         }
-        Ok(Self { watched: matching(sites, &options.watch)?, subject, copies })
+        let watched = matching(sites, &settings.watch)?;
+        let untouched = watched.iter().map(|site| match site.place {
+            Place::Stored(id) => stored::untouched(&subject.model.tensors()[id.0]),
+            Place::Value(_) => Comparison::default(),
+        });
+        Ok(Self { untouched: untouched.collect(), watched, settings, subject, copies })
     }
 
     /// How many versions of `site` each copy has.
@@ -57,73 +66,55 @@ impl Scene {
         self.copies.reads(site.place, self.subject.dataset.len())
     }
 
-    /// Compares each watched tensor with golden over all copies, and does `after_batch` as it goes.
+    /// Runs one batch of `copies`, which are numbered from `first`, and compares each watched tensor with golden.
     pub fn compare(
         &self,
         engine: &mut dyn Engine,
+        first: u64,
+        copies: &[Corruption],
         mut viewer: Option<Viewer<'_>>,
-        mut after_batch: impl FnMut(&mut dyn Engine, &[Corruption]) -> Result<()>,
-        monitor: &dyn Monitor,
-    ) -> Result<Vec<Comparison>> {
-        let (mut computed, mut values, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+        watch: &dyn Watch,
+    ) -> Result<Observations> {
+        let (mut comparisons, mut values) = (vec![Comparison::default(); self.watched.len()], Vec::new());
+        let mut positions: HashMap<ValueId, usize> = HashMap::new();
         for (position, site) in self.watched.iter().enumerate() {
-            match site.place {
-                Place::Stored(id) => stored.push((position, StoredSums::new(&self.subject.model.tensors()[id.0]))),
+            let golden = match site.place {
+                Place::Stored(id) => &self.subject.model.tensors()[id.0],
                 Place::Value(value) => {
-                    computed.push(position);
+                    positions.insert(value, position);
                     values.push(value);
+                    continue;
                 }
-            }
-        }
-        let mut totals = vec![Comparison::default(); self.watched.len()];
-        let meter = Meter::new(self.copies.count().saturating_mul(self.subject.dataset.len() as u64), monitor);
-        let mut first = 0;
-        for batch in self.copies.batches() {
-            for (position, sums) in &mut stored {
-                self.compare_stored(*position, sums, (first..).zip(&batch), &mut viewer, monitor)?;
-            }
-            if values.is_empty() {
-                meter.advance((batch.len() * self.subject.dataset.len()) as u64)?;
-            } else {
-                let has_viewer = viewer.is_some();
-                let mut sink = |Sighting { value, copy, input, golden, faulty }: Sighting<'_>| {
-                    let site = values.iter().position(|&watched| watched == value).map(|which| computed[which]);
-                    if let Some((site, viewer)) = site.zip(viewer.as_mut()) {
-                        let values = Values::Computed { golden, faulty };
-                        viewer(Version { site, copy: first + copy as u64, input, values });
+            };
+            let (mut sums, reads) = (StoredSums::new(golden), self.reads(site));
+            for (copy, corruption) in (first..).zip(copies) {
+                for input in 0..reads {
+                    let changes = &stored::changes(golden, corruption.masks(site.place, input));
+                    // Finding changes can take long, but nearly all of a single fault's tensors have none.
+                    if !changes.is_empty() {
+                        watch.advance(0)?;
                     }
-                };
-                let comparisons = engine.observe(&batch, &values, has_viewer.then_some(&mut sink), &meter)?.comparisons;
-                computed.iter().zip(comparisons).for_each(|(&position, part)| totals[position].merge(&part));
-            }
-            after_batch(engine, &batch)?;
-            first += batch.len() as u64;
-        }
-        stored.into_iter().for_each(|(position, sums)| totals[position] = sums.finish());
-        Ok(totals)
-    }
-
-    fn compare_stored<'a>(
-        &self,
-        position: usize,
-        sums: &mut StoredSums<'_>,
-        copies: impl Iterator<Item = (u64, &'a Corruption)>,
-        viewer: &mut Option<Viewer<'_>>,
-        monitor: &dyn Monitor,
-    ) -> Result<()> {
-        let (site, golden) = (&self.watched[position], sums.tensor);
-        let reads = self.reads(site);
-        for (copy, corruption) in copies {
-            for input in 0..reads {
-                monitor.check()?;
-                let changes = &stored::changes(golden, corruption.masks(site.place, input));
-                sums.add(changes);
-                if let Some(viewer) = viewer {
-                    viewer(Version { site: position, copy, input, values: Values::Stored { golden, changes } });
+                    sums.add(changes);
+                    if let Some(viewer) = &mut viewer {
+                        viewer(Version { site: position, copy, input, values: Values::Stored { golden, changes } });
+                    }
                 }
             }
+            comparisons[position] = sums.finish(&self.untouched[position]);
         }
-        Ok(())
+        if values.is_empty() {
+            return Ok(Observations { comparisons, copies: count(engine, copies, watch)? });
+        }
+        let positions = &positions;
+        let mut sink = viewer.map(|viewer| {
+            move |Sighting { value, copy, input, golden, faulty }: Sighting<'_>| {
+                let values = Values::Computed { golden, faulty };
+                viewer(Version { site: positions[&value], copy: first + copy as u64, input, values });
+            }
+        });
+        let computed = engine.observe(copies, &values, sink.as_mut().map(|sink| sink as _), watch)?;
+        values.iter().zip(computed.comparisons).for_each(|(value, found)| comparisons[positions[value]] = found);
+        Ok(Observations { comparisons, copies: computed.copies })
     }
 }
 
@@ -142,30 +133,11 @@ fn matching(mut sites: Vec<Site>, patterns: &[String]) -> Result<Vec<Site>> {
     Ok(sites)
 }
 
-/// Shows progress for as long as it lives. An observed trial costs about the same wherever its fault is.
-struct Meter<'a> {
-    monitor: &'a dyn Monitor,
-    started: Instant,
-    done: AtomicU64,
-    total: u64,
-}
-
-impl<'a> Meter<'a> {
-    fn new(total: u64, monitor: &'a dyn Monitor) -> Self {
-        Self { monitor, started: Instant::now(), done: AtomicU64::new(0), total }
-    }
-}
-
-impl Watch for Meter<'_> {
-    fn advance(&self, trials: u64) -> Result<()> {
-        let done = self.done.fetch_add(trials, Ordering::Relaxed) + trials;
-        self.monitor.progress(Some(Progress::even("trials", done, self.total, self.started)));
-        self.monitor.check()
-    }
-}
-
-impl Drop for Meter<'_> {
-    fn drop(&mut self) {
-        self.monitor.progress(None);
-    }
+/// Counts the outcomes of `copies` where no computed tensor is watched, so that single faults keep their shortcuts.
+fn count(engine: &mut dyn Engine, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
+    let Some(&Corruption::Fault(place, _)) = copies.first() else { return engine.run_copies(copies, watch) };
+    let single = |copy: &Corruption| if let Corruption::Fault(_, fault) = copy { Some(*fault) } else { None };
+    let faults: Vec<Fault> = copies.iter().filter_map(single).collect();
+    let tallies = engine.run_faults(place, &faults, watch)?.by_fault;
+    Ok(tallies.into_iter().map(|tally| CopyTally { tally, ..CopyTally::default() }).collect())
 }

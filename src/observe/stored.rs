@@ -1,4 +1,4 @@
-//! Observes a stored tensor on the host, in time that goes with the faults and not with the tensor's size.
+//! Observes a stored tensor on the host, without making a copy of it for each fault.
 
 use crate::fault::Mask;
 use crate::model::tensor::Tensor;
@@ -14,11 +14,11 @@ pub fn changes(tensor: &Tensor, masks: Vec<(u32, Mask)>) -> Vec<(usize, f32)> {
 }
 
 pub struct StoredSums<'a> {
-    pub tensor: &'a Tensor,
+    tensor: &'a Tensor,
     versions: u64,
     /// In how many of them each element was changed. Empty until one is.
     changed: Vec<u64>,
-    /// Of the changed elements alone. The others are added at the end: taking a sum back would lose digits.
+    /// The sums of the changed elements alone. The others are added at the end: taking a sum back would lose digits.
     sums: Comparison,
 }
 
@@ -37,26 +37,31 @@ impl<'a> StoredSums<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Comparison {
-        for element in 0..self.tensor.words.len() {
-            let unchanged = self.versions - self.changed.get(element).unwrap_or(&0);
-            if unchanged > 0 {
-                let value = [self.tensor.value(element)];
-                let Comparison { golden, faulty, error, equal } = Comparison::of(&value, &value);
-                let [golden, faulty, error] = [golden, faulty, error].map(|once| repeated(once, unchanged));
-                self.sums.merge(&Comparison { golden, faulty, error, equal: equal * unchanged });
-            }
+    /// `untouched` is the whole tensor compared with itself, which serves if no version has changed it.
+    pub fn finish(mut self, untouched: &Comparison) -> Comparison {
+        if self.changed.is_empty() {
+            return repeated(untouched, self.versions);
+        }
+        for (element, changed) in self.changed.iter().enumerate().filter(|(_, changed)| **changed < self.versions) {
+            let value = [self.tensor.value(element)];
+            self.sums.merge(&repeated(&Comparison::of(&value, &value), self.versions - changed));
         }
         self.sums
     }
 }
 
-fn repeated(once: Moments, times: u64) -> Moments {
-    Moments {
+pub fn untouched(tensor: &Tensor) -> Comparison {
+    let values = tensor.values();
+    Comparison::of(&values, &values)
+}
+
+fn repeated(once: &Comparison, times: u64) -> Comparison {
+    let [golden, faulty, error] = [once.golden, once.faulty, once.error].map(|once| Moments {
         finite: once.finite * times,
         non_finite: once.non_finite * times,
         sum_abs: once.sum_abs * times as f64,
         sum_squares: once.sum_squares * times as f64,
         ..once
-    }
+    });
+    Comparison { golden, faulty, error, equal: once.equal * times }
 }

@@ -1,7 +1,7 @@
 //! The sums that the built-in observers are worked out from. They add in any order.
 
 /// Sums over some elements. All but `non_finite` cover the finite ones alone.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Moments {
     pub finite: u64,
     pub non_finite: u64,
@@ -41,7 +41,7 @@ impl Moments {
 }
 
 /// One tensor in the golden run and in faulty runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Comparison {
     pub golden: Moments,
     pub faulty: Moments,

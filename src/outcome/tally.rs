@@ -4,8 +4,6 @@ use std::iter::Sum;
 use std::ops::AddAssign;
 
 /// Trials by outcome. Each is exactly one of Masked, Safe and Unsafe; the other two counters cut across those.
-///
-/// Journals store the fields in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub masked: u64,

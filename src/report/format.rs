@@ -1,5 +1,10 @@
 //! Numbers and lists in words.
 
+use std::path::Path;
+
+use crate::results::WordValue;
+use crate::stats::Rate;
+
 /// A count with commas between its thousands.
 pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
@@ -43,9 +48,34 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// A value in a summary, where NaN and the infinities are words.
-pub fn stored_value(value: &serde_json::Value) -> String {
-    or_dash(value.as_f64().map(number).or(value.as_str().map(str::to_owned)), String::from)
+pub fn stored_value(value: &Option<WordValue>) -> String {
+    or_dash(*value, |WordValue(value)| number(value.into()))
+}
+
+/// To two decimals always, since many chances in machine code are of the order of 2^-40 and would drown a table.
+pub fn chance(share: f64) -> String {
+    if share > 0.0 && share < 0.000_05 { "<0.01%".into() } else { format!("{:.2}%", 100.0 * share) }
+}
+
+/// The interval of a rate, unless it is missing or has no width.
+pub fn range(rate: Rate) -> Option<String> {
+    rate.interval().filter(|[low, high]| low < high).map(|[low, high]| format!("{} to {}", percent(low), percent(high)))
+}
+
+/// The estimate, and its interval in brackets.
+pub fn with_range(rate: Rate) -> String {
+    let range = range(rate).map_or(String::new(), |range| format!(" ({range})"));
+    rate.estimate.map_or("not tried".into(), |estimate| percent(estimate) + &range)
+}
+
+/// The last part of a path, from whichever system.
+pub fn file_name(path: impl AsRef<Path>) -> String {
+    path.as_ref().to_string_lossy().rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default().into()
+}
+
+/// At most so many `letters` of a name.
+pub fn shortened(name: &str, letters: usize) -> String {
+    name.char_indices().nth(letters).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
 }
 
 /// What is not known is a dash.

@@ -1,27 +1,29 @@
 //! `report.html` and its plots, made from each folder's `summary.json` alone.
 //!
-//! Each command has a module that turns its `results` into a `page`, and several of them into a comparison.
+//! Each command has a module that turns its `folder` into a `page`, and several of them into a comparison.
 
+mod basis;
 mod code;
 mod compare;
+mod folder;
 pub mod format;
 mod observe;
 mod page;
 mod plot;
-mod results;
 mod run;
 mod settings;
 mod sweep;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use askama::Template;
 
-use crate::campaign::store::files;
 use crate::error::{Error, Result};
+use crate::results::files;
+use folder::Folder;
 use page::Page;
-use results::{Kind, Results};
 
 const NAME: &str = "report.html";
 /// In the head of every report.
@@ -29,11 +31,8 @@ const MARK: &str = "<meta name=\"generator\" content=\"bitstorm\">";
 
 /// Writes the report on one result folder, or the comparison of several, into the folder `out`. Gives its path.
 pub fn write(folders: &[impl AsRef<Path>], out: &Path) -> Result<PathBuf> {
-    let all = folders.iter().map(|folder| Results::read(folder.as_ref())).collect::<Result<Vec<_>>>()?;
-    let page = match &all[..] {
-        [results] => single(results)?,
-        several => compare::page(several)?,
-    };
+    let all = folders.iter().map(|folder| Folder::read(folder.as_ref())).collect::<Result<Vec<_>>>()?;
+    let page = page(&all)?;
     let path = out.join(NAME);
     if fs::read(&path).is_ok_and(|old| !String::from_utf8_lossy(&old[..old.len().min(200)]).contains(MARK)) {
         return Err(Error::file(path, "bitstorm did not write this file, and does not replace it; move it away"));
@@ -43,15 +42,47 @@ pub fn write(folders: &[impl AsRef<Path>], out: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn single(results: &Results) -> Result<Page> {
-    let mut page = Page { notices: results.notices(), ..Page::default() };
-    let definitions = match results.kind {
-        Kind::Run => run::fill(&mut page, results)?,
-        Kind::Sweep => sweep::fill(&mut page, results)?,
-        Kind::Observe => observe::fill(&mut page, results)?,
-        Kind::Code => code::fill(&mut page, results)?,
+/// Adds the report on one folder to a page, or the comparison of several of one kind, each with its name.
+type Fill = fn(&mut Page, &Folder) -> Result<()>;
+type Compare = fn(&mut Page, &[(&str, &Folder)]) -> Result<String>;
+
+const COMMANDS: [(&str, Fill, Compare); 4] = [
+    ("run", run::fill, run::compare),
+    ("sweep", sweep::fill, sweep::compare),
+    ("observe", observe::fill, observe::compare),
+    ("code", code::fill, code::compare),
+];
+
+fn page(all: &[Folder]) -> Result<Page> {
+    let is_known = |folder: &&Folder| COMMANDS.iter().any(|(command, ..)| *command == folder.preamble.command);
+    if let Some(folder) = all.iter().find(|folder| !is_known(folder)) {
+        return Err(Error::file(
+            &folder.path,
+            format!("results of `{}` need a newer bitstorm", folder.preamble.command),
+        ));
+    }
+    let names = compare::names(all);
+    let named: Vec<(&str, &Folder)> = names.iter().map(String::as_str).zip(all).collect();
+    let mut page = match all {
+        [folder] => Page { notices: folder.notices(), ..Page::default() },
+        _ => compare::page(&named),
     };
-    settings::fill(page.section("How to repeat it"), results);
+    for (command, fill, compare) in COMMANDS {
+        let own: Vec<_> = named.iter().copied().filter(|(_, folder)| folder.preamble.command == command).collect();
+        match own[..] {
+            [] => {}
+            [(_, folder)] if all.len() == 1 => fill(&mut page, folder)?,
+            _ => {
+                let answer = compare(&mut page, &own)?;
+                page.answer = format!("{} {answer}", page.answer).trim().into();
+            }
+        }
+    }
+    for (name, folder) in named {
+        settings::fill(page.section(&format!("How to repeat {}", if all.len() == 1 { "it" } else { name })), folder)?;
+    }
+    let (mut definitions, mut seen) = (std::mem::take(&mut page.definitions), HashSet::new());
+    definitions.retain(|term| seen.insert(term.clone()));
     page.section("Definitions").terms(definitions);
     Ok(page)
 }
@@ -74,6 +105,3 @@ fn write_plots(page: &Page, folder: &Path) -> Result<()> {
     }
     Ok(())
 }
-
-/// The words of a report, and what they mean.
-type Definitions = Vec<(&'static str, String)>;

@@ -1,75 +1,19 @@
 //! The report on observed tensors: the error layer by layer.
 
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::Definitions;
+use super::basis::Basis;
+use super::folder::Folder;
 use super::format::{count, counted, list, number, or_dash, percent, share, stored_value};
-use super::page::{Page, Section};
+use super::page::{Definitions, Page, Section};
 use super::plot::{self, Bar, Unit};
-use super::results::Results;
 use crate::error::Result;
+use crate::results::FaultAddress;
+use crate::results::observe::{BrokenInput, ObserveSummary, Replay, TensorFigures};
+use crate::settings::ObserveSettings;
 
 const ERROR_TITLE: &str = "RMSE over the golden RMS";
 const INPUTS_SHOWN: usize = 10;
 
-#[derive(Deserialize)]
-struct Summary {
-    copies: u64,
-    total: Counts,
-    replay: Option<Replay>,
-    tensors: Vec<Tensor>,
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    trials: u64,
-    r#unsafe: u64,
-}
-
-#[derive(Deserialize)]
-struct Replay {
-    tensor: String,
-    index: u64,
-    bit: u8,
-    fault: String,
-    golden_value: Value,
-    faulty_value: Value,
-    golden_bits: String,
-    faulty_bits: String,
-    broken_inputs: Vec<BrokenInput>,
-}
-
-#[derive(Deserialize)]
-struct BrokenInput {
-    input: u64,
-    non_finite: bool,
-    golden_class: Option<u64>,
-    faulty_class: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Tensor {
-    #[serde(rename = "tensor")]
-    name: String,
-    stored: bool,
-    shape: Vec<u64>,
-    golden: Figures,
-    faulty: Figures,
-}
-
-/// What has no finite value to go by is `None`.
-#[derive(Deserialize)]
-struct Figures {
-    max_abs: Option<f64>,
-    rms: Option<f64>,
-    rmse: Option<f64>,
-    mae: Option<f64>,
-    equal_rate: Option<f64>,
-    non_finite: u64,
-}
-
-impl Tensor {
+impl TensorFigures {
     /// The error as a multiple of the golden values' size, which can be compared between layers.
     fn relative_error(&self) -> Option<f64> {
         Some(self.faulty.rmse? / self.golden.rms.filter(|&rms| rms > 0.0)?)
@@ -87,24 +31,24 @@ impl Tensor {
     }
 }
 
-impl Summary {
+impl ObserveSummary {
     /// What is plotted: every computed tensor, and the stored ones that were hit.
-    fn layers(&self) -> Vec<&Tensor> {
+    fn layers(&self) -> Vec<&TensorFigures> {
         self.tensors.iter().filter(|tensor| !tensor.stored || tensor.differing() > 0.0).collect()
     }
 
     fn largest_error(&self) -> Option<(&str, f64)> {
-        let errors = self.tensors.iter().filter_map(|tensor| Some((&*tensor.name, tensor.relative_error()?)));
+        let errors = self.tensors.iter().filter_map(|tensor| Some((&*tensor.tensor, tensor.relative_error()?)));
         errors.filter(|&(_, error)| error > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     fn answer(&self) -> String {
-        let Counts { trials, r#unsafe } = self.total;
+        let (trials, r#unsafe) = (self.total.trials, self.total.tally.r#unsafe);
         let mut answer = match &self.replay {
             Some(replay) => format!(
                 "The fault turns {} into {}, and is Unsafe on {} of {}.",
-                stored_value(&replay.golden_value),
-                stored_value(&replay.faulty_value),
+                stored_value(&replay.change.golden_value),
+                stored_value(&replay.change.faulty_value),
                 count(r#unsafe),
                 counted(trials, "input")
             ),
@@ -122,8 +66,11 @@ impl Summary {
             }
             None => " In".into(),
         };
-        answer +=
-            &format!(" the last tensor, {}, {} of the values differ from golden", last.name, percent(last.differing()));
+        answer += &format!(
+            " the last tensor, {}, {} of the values differ from golden",
+            last.tensor,
+            percent(last.differing())
+        );
         if last.faulty.non_finite > 0 {
             answer += &format!(" and {} are not finite", count(last.faulty.non_finite));
         }
@@ -131,25 +78,26 @@ impl Summary {
     }
 }
 
-pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
-    let summary: Summary = results.parse()?;
-    page.title = format!("Error per layer in {}", results.file_name("model"));
+pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
+    let basis = Basis::of(folder)?;
+    let summary: ObserveSummary = folder.summary()?;
+    page.title = format!("Error per layer in {}", basis.model());
     page.answer = summary.answer();
-    let copies = match results.setting("ber") {
-        Some(ber) => format!("{} at a bit error rate of {ber}", counted(summary.copies, "repeat")),
+    let copies = match folder.settings::<ObserveSettings>()?.ber {
+        Some(ber) => format!("{} at a bit error rate of {ber:e}", counted(summary.copies, "repeat")),
         None => counted(summary.copies, "fault"),
     };
     let tensors = counted(summary.tensors.len() as u64, "tensor");
-    page.scope = format!("Observed: {tensors} under {copies}, on {}. {}", results.inputs(), results.golden_sentence());
+    page.scope = format!("Observed: {tensors} under {copies}, on {}. {}", basis.inputs(), basis.golden_sentence());
     if let Some(replay) = &summary.replay {
         the_fault(page.section("The fault"), replay);
     }
 
     let layers = summary.layers();
     if layers.iter().any(|layer| layer.differing() > 0.0) {
-        let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(layer.name.clone())).collect();
-        let spread = |layer: &&Tensor| Bar {
-            name: layer.name.clone(),
+        let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(layer.tensor.clone())).collect();
+        let spread = |layer: &&TensorFigures| Bar {
+            name: layer.tensor.clone(),
             value: layer.differing(),
             interval: None,
             text: percent(layer.differing()),
@@ -165,8 +113,8 @@ pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
             plot::bars("Values that differ from golden", Unit::Percent, &layers.iter().map(spread).collect::<Vec<_>>()),
         );
     }
-    let row = |Tensor { name, shape, golden, faulty, .. }: &Tensor| {
-        let start = [name.clone(), shape.iter().map(u64::to_string).collect::<Vec<_>>().join("×")];
+    let row = |TensorFigures { tensor: name, shape, golden, faulty, .. }: &TensorFigures| {
+        let start = [name.clone(), shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×")];
         let figures =
             [golden.max_abs, golden.rms, faulty.max_abs, faulty.rmse, faulty.mae].map(|value| or_dash(value, number));
         start
@@ -178,15 +126,16 @@ pub fn fill(page: &mut Page, results: &Results) -> Result<Definitions> {
     let header =
         ["Tensor", "Shape", "Golden largest", "Golden RMS", "Faulty largest", "RMSE", "MAE", "Equal", "Not finite"];
     page.section("Each tensor").table(&header, 1, summary.tensors.iter().map(row));
-    Ok(definitions(results))
+    page.definitions.extend(definitions(&basis));
+    Ok(())
 }
 
 fn the_fault(section: &mut Section, replay: &Replay) {
-    let Replay { tensor, index, bit, fault, golden_bits, faulty_bits, broken_inputs, .. } = replay;
+    let Replay { address: FaultAddress { tensor, index, bit, fault }, change, broken_inputs, .. } = replay;
     section.terms([
         ("Fault", format!("{fault} in bit {bit} of element {index} of {tensor}")),
-        ("Golden word", format!("{golden_bits} = {}", stored_value(&replay.golden_value))),
-        ("Faulty word", format!("{faulty_bits} = {}", stored_value(&replay.faulty_value))),
+        ("Golden word", format!("{} = {}", change.golden_bits, stored_value(&replay.change.golden_value))),
+        ("Faulty word", format!("{} = {}", change.faulty_bits, stored_value(&replay.change.faulty_value))),
     ]);
     let row = |input: &BrokenInput| {
         let [golden, faulty] =
@@ -202,7 +151,7 @@ fn the_fault(section: &mut Section, replay: &Replay) {
     }
 }
 
-pub fn definitions(results: &Results) -> Definitions {
+fn definitions(basis: &Basis) -> Definitions {
     let terms = [
         ("Largest, RMS", "The largest magnitude and the root mean square of a tensor's finite values."),
         (
@@ -212,18 +161,23 @@ pub fn definitions(results: &Results) -> Definitions {
         ("Equal", "The share of faulty values that equal their golden ones."),
         ("Not finite", "The number of faulty values that are NaN or infinite. The figures of size leave them out."),
     ];
-    let outcomes = results.outcome_definitions().into_iter().filter(|(term, _)| ["Golden", "Unsafe"].contains(term));
+    let outcomes = basis.outcome_definitions().into_iter().filter(|(term, _)| ["Golden", "Unsafe"].contains(term));
     outcomes.chain(terms.map(|(term, meaning)| (term, meaning.into()))).collect()
 }
 
 /// Adds the comparison of observations to `page`, and gives its answer.
-pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
-    let all =
-        named.iter().map(|&(name, results)| Ok((name, results.parse()?))).collect::<Result<Vec<(_, Summary)>>>()?;
+pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
+    let all = named
+        .iter()
+        .map(|&(name, folder)| Ok((name, folder.summary()?)))
+        .collect::<Result<Vec<(_, ObserveSummary)>>>()?;
+    for (_, folder) in named {
+        page.definitions.extend(definitions(&Basis::of(folder)?));
+    }
     let mut bars = Vec::new();
     for (name, summary) in &all {
         let computed = summary.tensors.iter().filter(|tensor| !tensor.stored).enumerate();
-        bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(format!("{} ({name})", tensor.name)))));
+        bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(format!("{} ({name})", tensor.tensor)))));
     }
     // Each layer's bars stand together.
     bars.sort_by_key(|(depth, _)| *depth);

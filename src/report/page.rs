@@ -13,7 +13,11 @@ pub struct Page {
     /// What the answer covers.
     pub scope: String,
     pub sections: Vec<Section>,
+    pub definitions: Definitions,
 }
+
+/// The words of a report, and what they mean.
+pub type Definitions = Vec<(&'static str, String)>;
 
 impl Page {
     /// Adds a section, and gives it to be filled.
@@ -25,7 +29,7 @@ impl Page {
 
     pub fn figures(&self) -> impl Iterator<Item = &Figure> {
         self.sections.iter().flat_map(|section| &section.blocks).filter_map(|block| match block {
-            Block::Figure(figure) => Some(figure),
+            Element::Figure(figure) => Some(figure),
             _ => None,
         })
     }
@@ -33,10 +37,10 @@ impl Page {
 
 pub struct Section {
     pub title: String,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<Element>,
 }
 
-pub enum Block {
+pub enum Element {
     Text(String),
     Figure(Figure),
     Table(Table),
@@ -72,18 +76,18 @@ impl From<Vec<String>> for TableRow {
 
 impl Section {
     pub fn text(&mut self, text: impl Into<String>) -> &mut Self {
-        self.push(Block::Text(text.into()))
+        self.push(Element::Text(text.into()))
     }
 
     pub fn command(&mut self, command: String) -> &mut Self {
-        self.push(Block::Command(command))
+        self.push(Element::Command(command))
     }
 
     /// Adds a plot, which may come in several parts.
     pub fn figure(&mut self, name: &str, parts: impl IntoIterator<Item = String>) -> &mut Self {
         for (part, svg) in parts.into_iter().enumerate() {
             let name = if part == 0 { name.to_owned() } else { format!("{name}-{}", part + 1) };
-            self.push(Block::Figure(Figure { name, svg }));
+            self.push(Element::Figure(Figure { name, svg }));
         }
         self
     }
@@ -95,14 +99,14 @@ impl Section {
         rows: impl IntoIterator<Item = impl Into<TableRow>>,
     ) -> &mut Self {
         let header = header.iter().map(|&name| name.to_owned()).collect();
-        self.push(Block::Table(Table { header, text_columns, rows: rows.into_iter().map(Into::into).collect() }))
+        self.push(Element::Table(Table { header, text_columns, rows: rows.into_iter().map(Into::into).collect() }))
     }
 
     pub fn terms(&mut self, terms: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> &mut Self {
-        self.push(Block::Terms(terms.into_iter().map(|(name, meaning)| (name.into(), meaning.into())).collect()))
+        self.push(Element::Terms(terms.into_iter().map(|(name, meaning)| (name.into(), meaning.into())).collect()))
     }
 
-    fn push(&mut self, block: Block) -> &mut Self {
+    fn push(&mut self, block: Element) -> &mut Self {
         self.blocks.push(block);
         self
     }

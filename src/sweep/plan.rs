@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::options::{Rates, SweepOptions};
-use crate::campaign::options::TargetOptions;
 use crate::error::{Error, Result};
-use crate::fault::Place;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::site::{self, Site};
 use crate::fault::target::{Target, Targets};
+use crate::results::sweep::CurveDesign;
+use crate::settings::{RateList, SweepSettings, TargetSettings};
 
 /// TREAM's protocol, which is a forest's default.
 const TREAM_TARGETS: [Target; 4] = [Target::Threshold, Target::FeatureValue, Target::FeatureIndex, Target::ChildIndex];
@@ -19,7 +18,7 @@ const MOST_PASSES: u64 = 10_000_000;
 
 /// The shape of a sweep, as its journal keeps it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Design {
+pub struct SweepDesign {
     pub curves: Vec<CurveDesign>,
     /// In rising order.
     pub rates: Vec<f64>,
@@ -27,27 +26,16 @@ pub struct Design {
     pub of_forest: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CurveDesign {
-    pub target: String,
-    /// `read`, `repeat`, or `repeat+read` where the curve's targets differ in their defaults.
-    pub redraw: String,
-    /// The bits that can flip in one copy and one input.
-    pub exposed_bits: u64,
-    /// The share of the model's stored bits that can flip.
-    pub stored_bits_covered: f64,
-}
-
-pub struct Plan {
-    pub design: Design,
-    /// Of each curve.
-    pub targets: Vec<Targets>,
+pub struct SweepPlan {
+    pub design: SweepDesign,
+    /// What each curve hits.
+    targets: Vec<Targets>,
     exposures: Vec<Vec<Exposure>>,
     seed: u64,
 }
 
 /// The sites of all curves together.
-pub fn aim(options: &TargetOptions, all: &[Site]) -> Result<Vec<Site>> {
+pub fn aim(options: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     let in_tream = |site: &&Site| site.target.is_some_and(|target| TREAM_TARGETS.contains(&target));
     match all.iter().filter(in_tream).cloned().collect::<Vec<_>>() {
         sites if sites.is_empty() || !options.target.is_empty() || !options.tensors.is_empty() => options.select(all),
@@ -60,8 +48,8 @@ fn target_of(site: &Site) -> Target {
     site.target.unwrap_or(Target::Activation)
 }
 
-impl Plan {
-    pub fn new(options: &SweepOptions, all: &[Site], of_forest: bool) -> Result<Self> {
+impl SweepPlan {
+    pub fn new(options: &SweepSettings, all: &[Site], of_forest: bool) -> Result<Self> {
         let sites = aim(&options.targets, all)?;
         let mut targets = options.targets.target.clone();
         if targets.is_empty() {
@@ -83,7 +71,7 @@ impl Plan {
                 target: target.to_string(),
                 redraw: redraw_name(&exposures[position]),
                 exposed_bits: own.iter().map(|site| site.open_bits()).sum(),
-                stored_bits_covered: stored_bits(own) as f64 / stored_bits(all).max(1) as f64,
+                stored_bits_covered: site::share_of_stored_bits(own, all),
             });
         }
         let rates = match &options.ber[..] {
@@ -92,7 +80,7 @@ impl Plan {
             given => given_rates(given),
         };
         let repeats = options.repeat.unwrap_or(if of_forest { TREAM_REPEATS } else { NETWORK_REPEATS });
-        let design = Design { curves, rates, repeats, of_forest };
+        let design = SweepDesign { curves, rates, repeats, of_forest };
         match design.units().iter().sum::<u64>() {
             passes if passes > MOST_PASSES => Err(Error::Usage(format!(
                 "this sweep has {passes} passes, and the limit is {MOST_PASSES}; lower --repeat"
@@ -106,14 +94,26 @@ impl Plan {
         Pass { exposures: self.exposures[curve].clone(), ber: self.design.rates[rate], seed: self.seed, repeat }
     }
 
+    /// `settings` with the defaults that this plan took written out, so that giving one makes no other sweep.
+    pub fn spell_out(&self, settings: &SweepSettings) -> SweepSettings {
+        let ber = self.design.rates.iter().copied().map(RateList::One).collect();
+        let mut spelt =
+            SweepSettings { ber, repeat: Some(self.design.repeats), redraw: self.sole_redraw(), ..settings.clone() };
+        // With other targets, the same patterns might match more.
+        if settings.targets.tensors.is_empty() {
+            spelt.targets.target.clone_from(&self.targets);
+        }
+        spelt
+    }
+
     /// When flips are drawn, if that is the same throughout.
-    pub fn sole_redraw(&self) -> Option<Redraw> {
+    fn sole_redraw(&self) -> Option<Redraw> {
         let mut redraws = self.exposures.iter().flatten().map(|exposure| exposure.redraw);
         redraws.next().filter(|&first| redraws.all(|redraw| redraw == first))
     }
 }
 
-impl Design {
+impl SweepDesign {
     /// The number of passes on each curve.
     pub fn units(&self) -> Vec<u64> {
         vec![self.rates.len() as u64 * u64::from(self.repeats); self.curves.len()]
@@ -124,10 +124,6 @@ impl Design {
         let rates = self.rates.len() as u64;
         ((unit % rates) as usize, (unit / rates) as u32)
     }
-}
-
-fn stored_bits<'a>(sites: impl IntoIterator<Item = &'a Site>) -> u64 {
-    sites.into_iter().filter(|site| matches!(site.place, Place::Stored(_))).map(Site::open_bits).sum()
 }
 
 fn redraw_name(exposures: &[Exposure]) -> String {
@@ -152,10 +148,10 @@ fn network_rates(bits: u64) -> Vec<f64> {
     in_decades(&[1.0, 3.0], 15).filter(|rate| (lowest..=0.1).contains(rate)).collect()
 }
 
-fn given_rates(given: &[Rates]) -> Vec<f64> {
-    let expand = |rates: &Rates| match rates {
-        Rates::One(rate) => vec![*rate],
-        Rates::Tream => tream_rates(),
+fn given_rates(given: &[RateList]) -> Vec<f64> {
+    let expand = |rates: &RateList| match rates {
+        RateList::One(rate) => vec![*rate],
+        RateList::Tream => tream_rates(),
     };
     let mut rates: Vec<f64> = given.iter().flat_map(expand).collect();
     rates.sort_by(f64::total_cmp);
@@ -173,6 +169,6 @@ mod tests {
         assert_eq!((tream.len(), &tream[..5], tream[26]), (27, &[1e-7, 2.5e-7, 5e-7, 7.5e-7, 1e-6][..], 0.5));
         assert_eq!(network_rates(1000), [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1]);
         assert_eq!(network_rates(104_803_328)[0], 1e-10);
-        assert_eq!(given_rates(&[Rates::One(0.5), Rates::Tream, Rates::One(0.0)]).len(), 28);
+        assert_eq!(given_rates(&[RateList::One(0.5), RateList::Tream, RateList::One(0.0)]).len(), 28);
     }
 }

@@ -1,23 +1,42 @@
-//! A sweep's passes as work for the driver.
+//! Runs a sweep's passes.
 
-use super::plan::Plan;
-use crate::campaign::Subject;
-use crate::campaign::driver::Work;
-use crate::campaign::store::Block;
+use super::ledger::{PassRecord, SweepContext, SweepLedger};
+use super::plan::{self, SweepPlan};
 use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Corruption;
+use crate::lifecycle::{Block, Header, Sitting, Work};
+use crate::model::Model;
+use crate::monitor::Monitor;
+use crate::results::sweep::SweepSummary;
+use crate::settings::SweepSettings;
+use crate::subject::{InMemory, Subject};
 
-pub struct Passes<'a> {
-    pub subject: &'a Subject,
-    pub plan: &'a Plan,
+/// Runs, resumes or just reports the sweep.
+pub fn sweep(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSummary> {
+    let sitting = Sitting::start(&settings.output, monitor)?;
+    let subject = Subject::load(&settings.subject, memory, &|all| plan::aim(&settings.targets, all), monitor)?;
+    let plan = SweepPlan::new(settings, &subject.sites(), matches!(subject.model, Model::Forest(_)))?;
+    let header = Header::new(&plan.spell_out(settings), &subject, plan.design.units());
+    sitting.carry_out(&PassWork { subject: &subject, plan }, header, &subject)
 }
 
-impl Work for Passes<'_> {
+struct PassWork<'a> {
+    subject: &'a Subject,
+    plan: SweepPlan,
+}
+
+impl Work for PassWork<'_> {
+    type Ledger = SweepLedger;
     type Output = Vec<CopyTally>;
-    type Record = Vec<CopyTally>;
+
     const NOUN: &'static str = "passes";
     const MAX_BLOCK: u64 = 4096;
+
+    fn context(&self) -> SweepContext {
+        let labels = self.subject.dataset.labels.as_deref().filter(|_| self.subject.has_accuracy());
+        SweepContext { design: self.plan.design.clone(), commonest_class_accuracy: labels.map(commonest) }
+    }
 
     fn cost(&self, _curve: usize) -> f64 {
         crate::plan::inference_cost(&self.subject.model) * self.trials() as f64
@@ -32,10 +51,17 @@ impl Work for Passes<'_> {
         engine.run_copies(&block.units.clone().map(copy).collect::<Vec<_>>(), watch)
     }
 
-    fn record(&self, block: &Block, counts: Self::Output) -> Result<Self::Record> {
-        if counts.len() as u64 == block.size() && counts.iter().all(|pass| pass.tally.trials() == self.trials()) {
-            return Ok(counts);
+    fn record(&self, block: &Block, passes: Self::Output) -> Result<PassRecord> {
+        if passes.len() as u64 == block.size() && passes.iter().all(|pass| pass.tally.trials() == self.trials()) {
+            return Ok(PassRecord { passes });
         }
         Err(Error::Device("the counters of a pass do not add up to its inputs, so they cannot be trusted".into()))
     }
+}
+
+/// What always answering one class can score. No answer is right for a label that the model lacks.
+fn commonest(labels: &[u32]) -> f64 {
+    let mut known: Vec<u32> = labels.iter().copied().filter(|&label| label != u32::MAX).collect();
+    known.sort_unstable();
+    known.chunk_by(u32::eq).map(<[u32]>::len).max().unwrap_or(0) as f64 / labels.len() as f64
 }

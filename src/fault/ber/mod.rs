@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use super::Place;
 
 /// When a sweep's flips are drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray, strum::EnumMessage, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Redraw {
     /// Afresh at every read: for each input of a network, at each node visit of a forest

@@ -1,22 +1,27 @@
 //! Campaigns side by side, by Unsafe bits and accuracy lost.
 
-use super::fault_model;
-use super::summary::{Group, Summary};
+use super::single::{definitions, fault_model};
 use crate::error::Result;
-use crate::report::format::{count, list, number, or_dash, percent};
+use crate::report::basis::Basis;
+use crate::report::folder::Folder;
+use crate::report::format::{count, list, number, or_dash, percent, with_range};
 use crate::report::page::Page;
 use crate::report::plot::{self, Bar, Unit};
-use crate::report::results::Results;
+use crate::results::run::RunSummary;
+use crate::results::{Golden, Outcomes};
 
 /// Adds the comparison of campaigns to `page`, and gives its answer.
-pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
-    let summaries = named.iter().map(|(_, results)| results.parse()).collect::<Result<Vec<Summary>>>()?;
-    let each = || named.iter().zip(&summaries).map(|(&(name, results), summary)| (name, results, &summary.total));
+pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
+    let summaries = named.iter().map(|(_, folder)| folder.summary()).collect::<Result<Vec<RunSummary>>>()?;
+    let each = || named.iter().zip(&summaries).map(|(&(name, _), summary)| (name, &summary.golden, &summary.total));
+    for (_, folder) in named {
+        page.definitions.extend(definitions(&Basis::of(folder)?));
+    }
     let points = |lost: f64| format!("{:.2} points", 100.0 * lost + 0.0);
     let section = page.section("Single faults");
     section.text("A rate alone cannot rank number formats, since a narrow one has fewer bits to break. Unsafe bits, the rate times the population, can.");
 
-    let unsafe_bits = |(name, _, total): (&str, _, &Group)| {
+    let unsafe_bits = |(name, _, total): (&str, _, &Outcomes)| {
         let (value, rate) = (total.unsafe_bits?, total.rates.r#unsafe);
         let interval = rate.interval().map(|ends| ends.map(|end| end * total.population as f64));
         let range = interval
@@ -26,8 +31,8 @@ pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
     };
     let ranked: Vec<Bar> = each().filter_map(unsafe_bits).collect();
     section.figure("unsafe-bits", plot::bars("Unsafe bits, with intervals", Unit::Plain, &ranked));
-    let lost = |(name, results, _): (&str, &Results, _)| {
-        results.accuracy_lost.map(|lost| Bar {
+    let lost = |(name, golden, _): (&str, &Golden, _)| {
+        golden.accuracy_lost.map(|lost| Bar {
             name: name.into(),
             value: 100.0 * lost,
             interval: None,
@@ -41,15 +46,15 @@ pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
             plot::bars("Points of accuracy lost against f32, with no fault", Unit::Plain, &lost),
         );
     }
-    let rows = each().map(|(name, results, total)| {
+    let rows = each().map(|(name, golden, total)| {
         vec![
             name.into(),
             count(total.population),
             count(total.faults),
-            total.rates.r#unsafe.text(),
+            with_range(total.rates.r#unsafe),
             or_dash(total.unsafe_bits, number),
-            or_dash(results.golden_accuracy, percent),
-            or_dash(results.accuracy_lost, points),
+            or_dash(golden.golden_accuracy, percent),
+            or_dash(golden.accuracy_lost, points),
         ]
     });
     section.table(
@@ -64,7 +69,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Results)]) -> Result<String> {
     models.dedup();
     let (Some(best), Some(worst), 2..) = (ranked.iter().min_by(by_value), ranked.iter().max_by(by_value), ranked.len())
     else {
-        let rates = each().map(|(name, _, total)| format!("{} in {name}", total.rates.r#unsafe.text()));
+        let rates = each().map(|(name, _, total)| format!("{} in {name}", with_range(total.rates.r#unsafe)));
         return Ok(format!("Under single {}, the share of Unsafe trials is {}.", list(models), list(rates)));
     };
     let mut answer = format!("Under single {}, {} has the fewest Unsafe bits, {}", list(models), best.name, best.text);

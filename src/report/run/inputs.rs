@@ -1,9 +1,9 @@
 //! Unsafe per input.
 
-use super::summary::Input;
 use crate::report::format::{count, counted, percent, share};
 use crate::report::page::Section;
 use crate::report::plot::{self, Axis, Bar, Point, Series, Unit};
+use crate::results::run::InputCounts;
 
 /// With more inputs than this, a curve stands in for their bars.
 const MOST_BARS: usize = 20;
@@ -11,11 +11,21 @@ const MOST_POINTS: usize = 500;
 const WORST_SHOWN: usize = 8;
 const TITLE: &str = "Unsafe share of the input's trials";
 
-pub fn fill(section: &mut Section, inputs: &[Input]) {
+impl InputCounts {
+    fn rate(&self) -> f64 {
+        share(self.tally.r#unsafe, self.trials)
+    }
+
+    fn name(&self) -> String {
+        format!("input {}", self.input)
+    }
+}
+
+pub fn fill(section: &mut Section, inputs: &[InputCounts]) {
     const UNWEIGHTED: &str =
         "These are plain shares of the trials run, not weighted by population: they rank the inputs.";
     if inputs.len() <= MOST_BARS {
-        let bar = |input: &Input| Bar {
+        let bar = |input: &InputCounts| Bar {
             name: input.name(),
             value: input.rate(),
             interval: None,
@@ -26,7 +36,7 @@ pub fn fill(section: &mut Section, inputs: &[Input]) {
             .figure("inputs", plot::bars(TITLE, Unit::Percent, &inputs.iter().map(bar).collect::<Vec<_>>()));
         return;
     }
-    let mut sorted: Vec<&Input> = inputs.iter().collect();
+    let mut sorted: Vec<&InputCounts> = inputs.iter().collect();
     sorted.sort_by(|a, b| b.rate().total_cmp(&a.rate()));
     let last = sorted.len() - 1;
     section.text(format!(
@@ -45,9 +55,9 @@ pub fn fill(section: &mut Section, inputs: &[Input]) {
         "inputs",
         [plot::lines(&across, &Axis::linear(TITLE, Unit::Percent, [sorted[0].rate()]), &[series], &[])],
     );
-    let row = |input: &&Input| {
-        let changed = percent(share(input.top1_changed, input.trials));
-        vec![input.name(), count(input.trials), count(input.r#unsafe), percent(input.rate()), changed]
+    let row = |input: &&InputCounts| {
+        let changed = percent(share(input.tally.top1_changed, input.trials));
+        vec![input.name(), count(input.trials), count(input.tally.r#unsafe), percent(input.rate()), changed]
     };
     let header = ["The most fragile inputs", "Trials", "Unsafe trials", "Unsafe", "Top-1 changed"];
     section.table(&header, 1, sorted.iter().take(WORST_SHOWN).map(row));

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::summary::{Group, Summary};
 use crate::report::format::{percent, share};
 use crate::report::page::Section;
 use crate::report::plot::{self, Axis, Point, Series, Unit};
+use crate::results::Outcomes;
+use crate::results::run::RunSummary;
 
 const ROWS_SHOWN: usize = 8;
 
@@ -30,27 +31,28 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    pub fn new(summary: &Summary) -> Self {
+    pub fn new(summary: &RunSummary) -> Self {
         let is_estimate = summary.total.rates.r#unsafe.interval().is_some();
-        let weight = |group: &Group| if is_estimate { group.population } else { group.faults };
-        let size = |group: &Group| share(weight(group), summary.by_tensor.iter().map(weight).sum());
-        let unsafe_weight = |tensor: &Group| tensor.rates.r#unsafe.estimate.unwrap_or(0.0) * weight(tensor) as f64;
+        let weight = |group: &Outcomes| if is_estimate { group.population } else { group.faults };
+        let size = |group: &Outcomes| share(weight(group), summary.by_tensor.iter().map(weight).sum());
+        let unsafe_weight = |tensor: &Outcomes| tensor.rates.r#unsafe.estimate.unwrap_or(0.0) * weight(tensor) as f64;
         let all_unsafe: f64 = summary.by_tensor.iter().map(unsafe_weight).sum();
-        let harm = |tensor: &Group| if all_unsafe > 0.0 { unsafe_weight(tensor) / all_unsafe } else { 0.0 };
-        let tensors: HashMap<&str, &Group> = summary.by_tensor.iter().map(|tensor| (&*tensor.tensor, tensor)).collect();
+        let harm = |tensor: &Outcomes| if all_unsafe > 0.0 { unsafe_weight(tensor) / all_unsafe } else { 0.0 };
+        let tensors: HashMap<&str, &Outcomes> =
+            summary.by_tensor.iter().map(|tensor| (tensor.name(""), tensor)).collect();
 
         let (mut bits_of_tensors, mut bits) = (Vec::new(), BTreeMap::new());
         for group in &summary.by_bit {
             // A tensor's harm is divided as its Unsafe trials are, so that the parts add up to the total.
             let harm =
-                tensors.get(&*group.tensor).map_or(0.0, |tensor| harm(tensor) * share(group.r#unsafe, tensor.r#unsafe));
-            let part = Part { name: format!("bit {} of {}", group.bit, group.tensor), size: size(group), harm };
-            let bit =
-                bits.entry(group.bit).or_insert(Part { name: format!("bit {}", group.bit), size: 0.0, harm: 0.0 });
+                tensors.get(group.name("")).map_or(0.0, |tensor| harm(tensor) * share(group.r#unsafe, tensor.r#unsafe));
+            let number = group.bit.unwrap_or(0);
+            let part = Part { name: format!("bit {} of {}", number, group.name("")), size: size(group), harm };
+            let bit = bits.entry(number).or_insert(Part { name: format!("bit {number}"), size: 0.0, harm: 0.0 });
             (bit.size, bit.harm) = (bit.size + part.size, bit.harm + part.harm);
             bits_of_tensors.push(part);
         }
-        let whole = |tensor: &Group| Part { name: tensor.tensor.clone(), size: size(tensor), harm: harm(tensor) };
+        let whole = |tensor: &Outcomes| Part { name: tensor.name("").into(), size: size(tensor), harm: harm(tensor) };
         Self {
             bits_of_tensors: ranked(bits_of_tensors),
             bits: ranked(bits.into_values()),

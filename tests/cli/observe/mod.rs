@@ -248,10 +248,32 @@ fn results_are_replaced_only_on_request_and_then_wholly() {
     let tiny = Tiny::new(0.5);
     let observe = |flags: &str| tiny.command("observe", &format!("--count 2 --device cpu --out out {flags}"));
     observe("").exits(0);
-    observe("").is_refused(1, &["--overwrite"]);
+    assert!(observe("").exits(0).err.contains("finished"));
+    observe("--watch 1.output").is_refused(1, &["--watch", "--overwrite"]);
     assert!(tiny.path("out/last/input.golden.npy").exists());
     observe("--overwrite --watch 1.output").exits(0);
     assert_eq!(tiny.path("out/last").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn an_observation_resumes_and_merges_to_the_same_files() {
+    let tiny = Tiny::new(0.5);
+    let observe = |flags: &str| tiny.command("observe", &format!("--count 2500 --device cpu {flags}"));
+    let files = |folder: &str| {
+        let names = ["observers.csv", "faults.csv", "sample/1.output.faulty.npy", "last/1.weight.faulty.npy"];
+        names.map(|name| std::fs::read(tiny.path(&format!("{folder}/{name}"))).unwrap())
+    };
+    observe("--out whole").exits(0);
+    let journal = std::fs::read(tiny.path("whole/journal.bin")).unwrap();
+    std::fs::create_dir(tiny.path("cut")).unwrap();
+    std::fs::write(tiny.path("cut/journal.bin"), &journal[..journal.len() / 2]).unwrap();
+    assert!(observe("--out cut").exits(0).err.contains("resuming"));
+    assert!(files("cut") == files("whole"));
+
+    observe("--shard 0/2 --out first").exits(0);
+    observe("--shard 1/2 --out second").exits(0);
+    bitstorm(["merge"]).args(["second", "first"].map(|name| tiny.path(name))).out(tiny.path("merged")).exits(0);
+    assert!(files("merged") == files("whole"));
 }
 
 /// Sums the absolute errors, and notes which trials it saw.

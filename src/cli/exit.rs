@@ -1,0 +1,11 @@
+//! How the process ends.
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    WrongUsage = 2,
+    GateFailed = 3,
+    Interrupted = 130,
+}

@@ -1,0 +1,77 @@
+//! What a journal says of its campaign, and when two campaigns are the same one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::results::{Preamble, ShardState};
+use crate::settings::{JobSettings, Recorded, Shard, keys_of};
+use crate::subject::Subject;
+
+/// A journal's first entry. It is stored as JSON, so later releases can add to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// `run`, `sweep` or `observe`.
+    pub command: String,
+    pub settings: Recorded,
+    /// The hash of each input file, by the setting that names it.
+    pub sha256: BTreeMap<String, String>,
+    pub shard: Shard,
+    /// How many units (faults, passes or batches) each group has in the whole campaign.
+    pub units: Vec<u64>,
+    /// Whatever else the command needs to write its results without the model.
+    #[serde(default)]
+    pub context: Value,
+}
+
+impl Header {
+    /// The header of a whole campaign. Defaults that depend on the model must be spelt out in `settings`.
+    pub fn new<S: JobSettings>(settings: &S, subject: &Subject, units: Vec<u64>) -> Self {
+        let (command, settings, sha256) = (S::COMMAND.into(), Recorded::of(settings), subject.sha256.clone());
+        Self { command, settings, sha256, shard: Shard::WHOLE, units, context: Value::Null }
+    }
+
+    /// What the campaign was begun with.
+    pub fn context<C: DeserializeOwned>(&self) -> Result<C> {
+        C::deserialize(&self.context)
+            .map_err(|cause| Error::Invalid(format!("the journal's header cannot be read: {cause}")))
+    }
+
+    /// The start of the summary before anything has run.
+    pub fn preamble(&self) -> Preamble {
+        let shard = (self.shard != Shard::WHOLE).then_some(ShardState { shard: self.shard, finished: false });
+        Preamble { shard, ..Preamble::new(&self.command, self.settings.clone(), self.sha256.clone()) }
+    }
+
+    /// The units of each group that fall to this shard.
+    pub fn slices(&self) -> Vec<Range<u64>> {
+        self.shard.slices(&self.units)
+    }
+
+    /// What makes `other` another campaign, each as "what is X here, Y `there`". The shard is not compared.
+    pub fn differences(&self, other: &Self, there: &str) -> Vec<String> {
+        if self.command != other.command {
+            return vec![format!("it is of `{}`, not of `{}`", self.command, other.command)];
+        }
+        let mut found = Vec::new();
+        for key in self.sha256.keys().chain(other.sha256.keys()).collect::<BTreeSet<_>>() {
+            if self.sha256.get(key) != other.sha256.get(key) {
+                let show = |header: &Self| header.sha256.get(key).map_or("none".into(), |hash| format!("{hash:.12}"));
+                found.push(format!("the SHA-256 of its {key} file is {}, but {} {there}", show(self), show(other)));
+            }
+        }
+        let keys = keys_of(&self.command);
+        for (flag, values) in self.settings.identity(&keys).differences(&other.settings.identity(&keys)) {
+            let [own, others] = values.map(|value| value.unwrap_or("not given".into()));
+            found.push(format!("its --{flag} is {own}, but {others} {there}"));
+        }
+        if found.is_empty() && self.units != other.units {
+            found.push(format!("it selects {:?} from its tensors, but {:?} {there}", self.units, other.units));
+        }
+        found
+    }
+}

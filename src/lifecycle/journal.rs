@@ -1,0 +1,210 @@
+//! The journal as entries: a header, then finished blocks in any order.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::frames::{Damage, Frames};
+use super::header::Header;
+use crate::error::{Error, Result};
+use crate::results::Origin;
+
+/// A killed process loses nothing that it has written. This bounds what a power cut loses.
+const SYNC_EVERY: Duration = Duration::from_secs(2);
+/// Zeros that a record is read with, so that fields which its type has gained since then are zero or empty.
+const LATER_BYTES: usize = 64;
+
+/// A range of one group's units: one tensor's draws, or one curve's passes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub group: usize,
+    pub units: Range<u64>,
+}
+
+impl Block {
+    pub fn size(&self) -> u64 {
+        self.units.end - self.units.start
+    }
+}
+
+/// The start of a frame's payload, in postcard's encoding. Order and fields are the file format: only add variants.
+#[derive(Serialize, Deserialize)]
+enum Entry {
+    /// The [`Header`] as JSON.
+    Header(String),
+    /// The block's record follows in the same frame. `seconds` is the time since the entry before.
+    Block { block: Block, origin: Origin, seconds: f64 },
+    /// Some JSON under a name. The last of a name counts.
+    Note { name: String, json: String },
+    /// Time spent on something other than a block.
+    Lap { seconds: f64 },
+}
+
+/// An open journal, with an index of what it holds.
+pub struct Journal {
+    path: PathBuf,
+    frames: Frames,
+    pub header: Option<Header>,
+    /// The end of each block and the offset of its frame, by the block's group and start.
+    blocks: BTreeMap<(usize, u64), (u64, u64)>,
+    pub origins: Vec<Origin>,
+    pub notes: BTreeMap<String, String>,
+    pub seconds: f64,
+    synced: Instant,
+}
+
+impl Journal {
+    /// A journal that will replace whatever `file` holds. `path` is for messages.
+    pub fn empty(file: File, path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            frames: Frames::new(file),
+            header: None,
+            blocks: BTreeMap::new(),
+            origins: Vec::new(),
+            notes: BTreeMap::new(),
+            seconds: 0.0,
+            synced: Instant::now(),
+        }
+    }
+
+    /// Reads every sound entry of `file`.
+    pub fn read(file: File, path: &Path) -> Result<(Self, Damage)> {
+        let mut journal = Self::empty(file, path);
+        let mut entries = Vec::new();
+        let scanned = journal.frames.scan(|offset, payload| {
+            entries.push((offset, decode::<Entry>(payload)?.0));
+            Ok(())
+        });
+        let indexed = scanned.and_then(|damage| {
+            entries.into_iter().try_for_each(|(offset, entry)| journal.index(offset, entry))?;
+            Ok(damage)
+        });
+        Ok((journal, indexed.map_err(|cause| Error::file(path, cause))?))
+    }
+
+    fn index(&mut self, offset: u64, entry: Entry) -> io::Result<()> {
+        match entry {
+            Entry::Header(json) => {
+                let header: Header = serde_json::from_str(&json)?;
+                if self.header.is_some() || header.shard.index >= header.shard.count {
+                    return Err(io::Error::other("its header is doubled or makes no sense"));
+                }
+                self.header = Some(header);
+            }
+            _ if self.header.is_none() => {
+                return Err(io::Error::other(
+                    "its header is damaged, so its campaign is unknown; --overwrite starts afresh",
+                ));
+            }
+            Entry::Block { block: Block { group, units }, origin, seconds } => {
+                let limit = self.header.as_ref().and_then(|header| header.units.get(group));
+                let before = self.blocks.range((group, 0)..(group, units.end)).next_back();
+                let overlaps = before.is_some_and(|(_, &(end, _))| end > units.start);
+                if units.is_empty() || overlaps || limit.is_none_or(|&limit| units.end > limit) {
+                    return Err(io::Error::other("it holds a block twice, or one that is not of its campaign"));
+                }
+                self.blocks.insert((group, units.start), (units.end, offset));
+                if !self.origins.contains(&origin) {
+                    self.origins.push(origin);
+                }
+                self.seconds += seconds;
+            }
+            Entry::Note { name, json } => drop(self.notes.insert(name, json)),
+            Entry::Lap { seconds } => self.seconds += seconds,
+        }
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The parts of `slices`, one range for each group, that no block covers.
+    pub fn missing(&self, slices: &[Range<u64>]) -> Vec<Block> {
+        let mut missing = Vec::new();
+        for (group, slice) in slices.iter().enumerate() {
+            let mut next = slice.start;
+            for (&(_, start), &(end, _)) in self.blocks.range((group, slice.start)..(group, slice.end)) {
+                missing.push(Block { group, units: next..start });
+                next = end;
+            }
+            missing.push(Block { group, units: next..slice.end });
+        }
+        missing.retain(|block| !block.units.is_empty());
+        missing
+    }
+
+    /// Shows `visit` each block with its record, in the order of groups and units.
+    pub fn replay<R: DeserializeOwned>(&self, mut visit: impl FnMut(&Block, R) -> Result<()>) -> Result<()> {
+        for (&(group, start), &(end, offset)) in &self.blocks {
+            let record = self.frames.read(offset).and_then(|mut payload| {
+                payload.extend([0; LATER_BYTES]);
+                Ok(decode(decode::<Entry>(&payload)?.1)?.0)
+            });
+            visit(&Block { group, units: start..end }, record.map_err(|cause| Error::file(&self.path, cause))?)?;
+        }
+        Ok(())
+    }
+
+    /// Drops a torn tail, or everything if the journal was not read.
+    pub fn trim(&mut self) -> Result<()> {
+        self.frames.trim().map_err(|cause| Error::file(&self.path, cause))
+    }
+
+    pub fn add_header(&mut self, header: &Header) -> Result<()> {
+        let json = serde_json::to_string(header).map_err(|cause| Error::file(&self.path, cause))?;
+        self.add(Entry::Header(json), &())
+    }
+
+    pub fn add_block(&mut self, block: Block, origin: Origin, seconds: f64, record: &impl Serialize) -> Result<()> {
+        self.add(Entry::Block { block, origin, seconds }, record)
+    }
+
+    pub fn add_note(&mut self, name: String, json: String) -> Result<()> {
+        self.add(Entry::Note { name, json }, &())
+    }
+
+    pub fn add_lap(&mut self, seconds: f64) -> Result<()> {
+        self.add(Entry::Lap { seconds }, &())
+    }
+
+    /// Copies all of `other` but its header.
+    pub fn add_all(&mut self, other: &Self) -> Result<()> {
+        let seconds = self.seconds + other.seconds;
+        for &(_, offset) in other.blocks.values() {
+            let read = other.frames.read(offset).and_then(|payload| Ok((decode(&payload)?.0, payload)));
+            let (entry, payload) = read.map_err(|cause| Error::file(&other.path, cause))?;
+            self.append(entry, &payload)?;
+        }
+        other.notes.iter().try_for_each(|(name, json)| self.add_note(name.clone(), json.clone()))?;
+        self.add_lap((seconds - self.seconds).max(0.0))
+    }
+
+    fn add(&mut self, entry: Entry, record: &impl Serialize) -> Result<()> {
+        let payload = postcard::to_extend(&(&entry, record), Vec::new());
+        self.append(entry, &payload.map_err(|cause| Error::file(&self.path, cause))?)
+    }
+
+    fn append(&mut self, entry: Entry, payload: &[u8]) -> Result<()> {
+        let appended = self.frames.append(payload).and_then(|offset| self.index(offset, entry));
+        appended.map_err(|cause| Error::file(&self.path, format!("cannot be written: {cause}")))?;
+        if self.synced.elapsed() > SYNC_EVERY { self.sync() } else { Ok(()) }
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.synced = Instant::now();
+        self.frames.sync().map_err(|cause| Error::file(&self.path, format!("cannot be written: {cause}")))
+    }
+}
+
+/// A value from the start of `bytes`, and the bytes that follow it.
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes).map_err(|_| io::Error::other("it holds an entry that this release cannot read"))
+}

@@ -1,0 +1,145 @@
+//! One sitting of a job: from opening its folder, through the blocks that it lacks, to its result files.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::driver::drive;
+use super::header::Header;
+use super::job::{Ledger, Work};
+use super::stopwatch::Stopwatch;
+use super::store::Store;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::monitor::Monitor;
+use crate::results::{Golden, Preamble, files};
+use crate::settings::OutputSettings;
+use crate::subject::Subject;
+
+type SummaryOf<W> = <<W as Work>::Ledger as Ledger>::Summary;
+
+pub struct Sitting<'a> {
+    output: &'a OutputSettings,
+    pub monitor: &'a dyn Monitor,
+    started: Instant,
+}
+
+/// The `context` of a journal's header.
+#[derive(Serialize, Deserialize)]
+pub struct Context<C> {
+    pub golden: Golden,
+    #[serde(flatten)]
+    pub job: C,
+}
+
+impl<'a> Sitting<'a> {
+    /// Starts the clock, and refuses a wrong shard before any file is read.
+    pub fn start(output: &'a OutputSettings, monitor: &'a dyn Monitor) -> Result<Self> {
+        output.own_shard()?;
+        Ok(Self { output, monitor, started: Instant::now() })
+    }
+
+    /// Runs, resumes or just reports the job that `header` describes.
+    pub fn carry_out<W: Work>(&self, work: &W, header: Header, subject: &Subject) -> Result<SummaryOf<W>> {
+        self.carry_out_on(|| subject.engine(self.monitor), work, header, subject)
+    }
+
+    /// The same on an engine that is made only if there is work for it.
+    pub fn carry_out_on<W: Work>(
+        &self,
+        make_engine: impl FnOnce() -> Result<Box<dyn Engine>>,
+        work: &W,
+        header: Header,
+        subject: &Subject,
+    ) -> Result<SummaryOf<W>> {
+        let (monitor, mut stopwatch) = (self.monitor, Stopwatch::new(self.started));
+        let mut store = Store::open(self.output, header, self.started, monitor)?;
+        stopwatch.end("reading files and opening the device");
+        if let (true, Some(folder)) = (store.is_finished(), store.folder()) {
+            monitor.note(&format!("{}: this campaign is finished; these are its results", folder.display()));
+            if !work.has_conclusion() {
+                store.begin(&())?;
+                return Books::<W::Ledger>::read(store)?.finish(None, monitor);
+            }
+        }
+        let mut engine = make_engine()?;
+        store.begin(&Context { golden: subject.golden(engine.as_mut(), monitor)?, job: work.context() })?;
+        stopwatch.end("golden run");
+        let mut books = Books::<W::Ledger>::read(store)?;
+        books.write_unfinished()?;
+        let mut count = || {
+            let Books { store, ledger, .. } = &mut books;
+            let recording = drive(work, engine.as_mut(), &subject.hardware.info(), store, ledger, monitor)?;
+            stopwatch.end(W::NOUN);
+            stopwatch.detail("tallying and journalling", recording);
+            stopwatch.add_usage(engine.usage());
+            work.conclude(engine.as_mut(), store, &mut stopwatch, monitor)
+        };
+        match count() {
+            Ok(()) => books.finish(self.output.profile.then_some(stopwatch), monitor),
+            Err(error) => Err(books.abandon(error)),
+        }
+    }
+}
+
+/// A job's journal, and the sum of what it holds.
+pub struct Books<L> {
+    store: Store,
+    ledger: L,
+    golden: Golden,
+}
+
+impl<L: Ledger> Books<L> {
+    pub fn read(store: Store) -> Result<Self> {
+        let Context { golden, job } = store.header().context()?;
+        let mut ledger = L::new(store.header().settings.typed()?, job);
+        if ledger.units() != store.header().units {
+            return Err(Error::Invalid("the journal's header contradicts itself".into()));
+        }
+        store.replay(|block, record| ledger.add(block, record))?;
+        Ok(Self { store, ledger, golden })
+    }
+
+    fn write_summary(&self, preamble: Preamble) -> Result<L::Summary> {
+        let mut golden = self.golden.clone();
+        golden.warnings.extend(self.store.mixture_warning());
+        let summary = self.ledger.summary(preamble, golden, &self.store)?;
+        self.store.folder().map(|folder| files::write_summary(folder, &summary)).transpose()?;
+        Ok(summary)
+    }
+
+    /// Writes a summary that is marked incomplete, unless this sitting found the job finished.
+    fn write_unfinished(&self) -> Result<()> {
+        if self.store.folder().is_some() && (self.store.has_grown() || !self.store.is_finished()) {
+            let mut preamble = Preamble { complete: false, ..self.store.preamble() };
+            preamble.shard.iter_mut().for_each(|shard| shard.finished = false);
+            self.write_summary(preamble)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the folder in order after `error`, as far as that can be done: the disk may be full.
+    fn abandon(mut self, error: Error) -> Error {
+        let _ = self.write_unfinished();
+        let _ = self.store.settle();
+        error
+    }
+
+    /// Writes the files of a job, or a shard, that has run all its blocks.
+    pub fn finish(mut self, stopwatch: Option<Stopwatch>, monitor: &dyn Monitor) -> Result<L::Summary> {
+        if let Some(Err(error)) =
+            self.store.folder().map(|folder| self.ledger.write_tables(folder, &self.store, monitor))
+        {
+            return Err(self.abandon(error));
+        }
+        if self.store.has_grown() {
+            self.store.settle()?;
+        }
+        self.store.mixture_warning().inspect(|warning| monitor.warn(warning));
+        let profile = stopwatch.map(|mut stopwatch| {
+            stopwatch.end("writing results");
+            stopwatch.profile
+        });
+        self.write_summary(Preamble { profile, ..self.store.preamble() })
+    }
+}

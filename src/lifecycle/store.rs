@@ -1,0 +1,221 @@
+//! Where a campaign keeps its results: a folder with a journal, from which all its other files are made.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::header::Header;
+use super::journal::{Block, Journal};
+use crate::engine::choice::DeviceInfo;
+use crate::error::{Error, Result};
+use crate::monitor::Monitor;
+use crate::results::{Origin, Preamble, VERSION, files};
+use crate::settings::{OutputSettings, file};
+
+/// How a campaign file starts that we may replace.
+const OURS: &str = "# Written by bitstorm.";
+
+/// One campaign's journal, held against other writers. Without `--out` it is a nameless temporary file.
+pub struct Store {
+    folder: Option<PathBuf>,
+    header: Header,
+    pub(super) journal: Journal,
+    has_grown: bool,
+    /// Whether results in the folder give way once the campaign begins.
+    overwrite: bool,
+    /// Since when this process's time is not yet in the journal.
+    lap: Instant,
+}
+
+impl Store {
+    /// Opens the folder for `header`'s campaign: new, to be resumed, or finished. Nothing in it changes yet.
+    /// `started` is when the command began.
+    pub fn open(options: &OutputSettings, mut header: Header, started: Instant, monitor: &dyn Monitor) -> Result<Self> {
+        header.shard = options.own_shard()?;
+        let journal = match &options.out {
+            Some(folder) => open_journal(folder, options.overwrite, monitor)?,
+            None => {
+                let folder = std::env::temp_dir();
+                Journal::empty(tempfile::tempfile().map_err(|cause| files::unwritable(&folder, cause))?, &folder)
+            }
+        };
+        if let (Some(stored), Some(folder)) = (&journal.header, &options.out) {
+            let mut differences = stored.differences(&header, "now");
+            if stored.shard != header.shard {
+                differences.push(format!("its --shard is {}, but {} now", stored.shard, header.shard));
+            }
+            if !differences.is_empty() {
+                let cause = format!("holds a different campaign: {}", differences.join("; "));
+                return Err(Error::file(folder, cause + ". Choose another --out, or add --overwrite"));
+            }
+            header.context = stored.context.clone();
+        }
+        Ok(Self {
+            folder: options.out.clone(),
+            header,
+            journal,
+            has_grown: false,
+            overwrite: options.overwrite,
+            lap: started,
+        })
+    }
+
+    /// Makes the folder this campaign's, and keeps `context` for its results. A resumed campaign keeps its first.
+    pub fn begin(&mut self, context: &impl Serialize) -> Result<()> {
+        if let Some(folder) = &self.folder {
+            if self.overwrite {
+                files::remove_results(folder)?;
+            }
+            write_campaign_file(folder, &self.header)?;
+        }
+        self.journal.trim()?;
+        if self.journal.header.is_none() {
+            self.header.context = serde_json::to_value(context).map_err(|cause| self.unreadable(cause))?;
+            self.journal.add_header(&self.header)?;
+        }
+        Ok(())
+    }
+
+    fn unreadable(&self, cause: serde_json::Error) -> Error {
+        Error::file(self.journal.path(), cause)
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Whether this sitting has added a block.
+    pub fn has_grown(&self) -> bool {
+        self.has_grown
+    }
+
+    /// What this shard has yet to run.
+    pub fn missing(&self) -> Vec<Block> {
+        self.journal.missing(&self.header.slices())
+    }
+
+    /// Whether the campaign has begun and this shard has nothing left to run.
+    pub fn is_finished(&self) -> bool {
+        self.journal.header.is_some() && self.missing().is_empty()
+    }
+
+    /// Shows `visit` each finished block with its record, in the order of groups and units.
+    pub fn replay<R: DeserializeOwned>(&self, visit: impl FnMut(&Block, R) -> Result<()>) -> Result<()> {
+        self.journal.replay(visit)
+    }
+
+    pub fn add_block(&mut self, block: Block, device: &DeviceInfo, record: &impl Serialize) -> Result<()> {
+        self.has_grown = true;
+        let seconds = self.take_lap();
+        self.journal.add_block(block, Origin { device: device.clone(), version: VERSION.into() }, seconds, record)
+    }
+
+    /// Keeps a finding of this shard about `topic`, in place of an earlier one.
+    pub fn add_note(&mut self, topic: &str, note: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(note).map_err(|cause| self.unreadable(cause))?;
+        self.journal.add_note(format!("{topic} {}", self.header.shard), json)
+    }
+
+    /// Every shard's finding about `topic`.
+    pub fn notes<N: DeserializeOwned>(&self, topic: &str) -> Result<Vec<N>> {
+        let notes = self.journal.notes.iter().filter(|(name, _)| name.split(' ').next() == Some(topic));
+        notes.map(|(_, json)| serde_json::from_str(json).map_err(|cause| self.unreadable(cause))).collect()
+    }
+
+    fn take_lap(&mut self) -> f64 {
+        std::mem::replace(&mut self.lap, Instant::now()).elapsed().as_secs_f64()
+    }
+
+    /// Books the time since the last block, and waits for the journal to reach the disk.
+    pub fn settle(&mut self) -> Result<()> {
+        let seconds = self.take_lap();
+        self.journal.add_lap(seconds)?;
+        if self.folder.is_some() { self.journal.sync() } else { Ok(()) }
+    }
+
+    /// The start of the summary as things stand.
+    pub fn preamble(&self) -> Preamble {
+        let (finished, origins) = (self.is_finished(), &self.journal.origins);
+        let mut preamble = self.header.preamble();
+        match &mut preamble.shard {
+            Some(state) => state.finished = finished,
+            None => preamble.complete = finished,
+        }
+        preamble.seconds = (self.journal.seconds * 1e3).round() / 1e3;
+        if let Some(first) = origins.first() {
+            preamble.device = Some(first.device.clone());
+            preamble.campaign.version.clone_from(&first.version);
+        }
+        if origins.len() > 1 {
+            preamble.mixed.clone_from(origins);
+        }
+        preamble
+    }
+
+    /// The warning that is due if the counts come from more than one device, driver or release.
+    pub fn mixture_warning(&self) -> Option<String> {
+        let origins = &self.journal.origins;
+        let names: Vec<_> =
+            origins.iter().map(|from| format!("{} with bitstorm {}", from.device, from.version)).collect();
+        (names.len() > 1).then(|| {
+            format!("these counts mix {}; a rerun may differ in trials on the edge of a threshold", names.join(" and "))
+        })
+    }
+}
+
+impl Drop for Store {
+    /// A campaign that failed before it began leaves no empty journal.
+    fn drop(&mut self) {
+        if self.folder.is_some() && fs::metadata(self.journal.path()).is_ok_and(|journal| journal.len() == 0) {
+            let _ = fs::remove_file(self.journal.path());
+        }
+    }
+}
+
+/// Puts the file that repeats `header`'s campaign into `folder`. A campaign file of the user's own stays as it is.
+fn write_campaign_file(folder: &Path, header: &Header) -> Result<()> {
+    let is_taken = fs::read(folder.join("campaign.toml")).is_ok_and(|text| !text.starts_with(OURS.as_bytes()));
+    let name = if is_taken { "campaign-as-run.toml" } else { "campaign.toml" };
+    let settings = file::text(&header.settings, header.shard)?;
+    let text = format!("{OURS} To repeat: bitstorm {} {name} --out FOLDER\n{settings}", header.command);
+    files::write(&folder.join(name), text.as_bytes())
+}
+
+/// Locks and reads the journal in `folder`, which is made if need be.
+fn open_journal(folder: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<Journal> {
+    files::create_folder(folder)?;
+    let path = folder.join(files::JOURNAL);
+    if !overwrite && !path.exists() {
+        files::refuse_results(folder)?;
+    }
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+    let file = file.map_err(|cause| files::unwritable(folder, cause))?;
+    if !files::lock(file.try_lock(), folder)? {
+        monitor.warn(&format!("{}: this file system has no locks, so keep other writers away", folder.display()));
+    }
+    if overwrite {
+        return Ok(Journal::empty(file, &path));
+    }
+    let (journal, damage) = Journal::read(file, &path)?;
+    if journal.header.is_none() && holds_counts(folder) {
+        return Err(Error::file(path, "its header is damaged, so its campaign is unknown; --overwrite starts afresh"));
+    }
+    if damage.gaps > 0 || damage.torn {
+        let what = if damage.gaps > 0 { "is damaged in places" } else { "ends in a torn entry" };
+        monitor.warn(&format!("{}: {what}; whatever was lost there is run again", path.display()));
+    }
+    Ok(journal)
+}
+
+/// Whether the summary in `folder` is anything but that of a campaign that was stopped on its way.
+fn holds_counts(folder: &Path) -> bool {
+    files::read_summary(folder)
+        .is_some_and(|summary| summary["complete"] != false || summary["shard"]["finished"] == true)
+}

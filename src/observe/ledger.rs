@@ -1,0 +1,127 @@
+//! From the records of an observation to its result files.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::arrays::{self, KeptValues};
+use crate::engine::CopyTally;
+use crate::error::Result;
+use crate::lifecycle::{Block, Ledger, Store, verify};
+use crate::monitor::Monitor;
+use crate::outcome::Comparison;
+use crate::results::fault_table::{FaultRow, FaultTable};
+use crate::results::observe::{self, ObserveSummary, ObservedCounts, TensorFigures};
+use crate::results::{Golden, Preamble, files, stored};
+use crate::settings::{ObserveSettings, PerFault};
+use crate::subject::SampleDesign;
+
+/// The topic of the journal's note on a replayed fault.
+pub const REPLAY: &str = "replay";
+
+#[derive(Serialize, Deserialize)]
+pub struct ObserveContext {
+    /// `None` under a bit error rate.
+    pub design: Option<SampleDesign>,
+    pub copies: u64,
+    /// How many batches each group has.
+    pub batches: Vec<u64>,
+    /// The watched tensors, as yet without figures.
+    pub tensors: Vec<TensorFigures>,
+    pub has_arrays: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BatchRecord {
+    #[serde(with = "stored")]
+    pub total: CopyTally,
+    pub rows: Vec<FaultRow>,
+    /// One for each watched tensor.
+    pub comparisons: Vec<Comparison>,
+    /// The same, or none if no arrays are written.
+    pub arrays: Vec<KeptValues>,
+}
+
+pub struct ObserveLedger {
+    settings: ObserveSettings,
+    context: ObserveContext,
+    total: CopyTally,
+}
+
+impl Ledger for ObserveLedger {
+    type Settings = ObserveSettings;
+    type Context = ObserveContext;
+    type Record = Vec<BatchRecord>;
+    type Summary = ObserveSummary;
+
+    fn new(settings: ObserveSettings, context: ObserveContext) -> Self {
+        Self { settings, context, total: CopyTally::default() }
+    }
+
+    fn units(&self) -> Vec<u64> {
+        self.context.batches.clone()
+    }
+
+    fn add(&mut self, _: &Block, batches: Self::Record) -> Result<()> {
+        batches.iter().for_each(|batch| self.total += batch.total);
+        Ok(())
+    }
+
+    fn write_tables(&self, folder: &Path, store: &Store, monitor: &dyn Monitor) -> Result<()> {
+        let design = self.context.design.as_ref().filter(|_| self.settings.per_fault != Some(PerFault::None));
+        let table = design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), monitor));
+        let (mut table, mut kept) = (table.transpose()?, vec![KeptValues::default(); self.context.tensors.len()]);
+        each_batch(store, |group, batch| {
+            kept.iter_mut().zip(batch.arrays).for_each(|(kept, more)| kept.append(more));
+            table.as_mut().map_or(Ok(()), |table| table.add(group, &batch.rows))
+        })?;
+        table.map(FaultTable::commit).transpose()?;
+
+        let tensors = self.figures(store.preamble().complete, store)?;
+        arrays::remove(folder)?;
+        for (tensor, kept) in tensors.iter().zip(&kept) {
+            tensor.arrays.as_ref().map(|stem| kept.write(folder, stem, &tensor.shape)).transpose()?;
+        }
+        files::write(&folder.join(observe::TABLE), observe::csv(&tensors).as_bytes())
+    }
+
+    fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<ObserveSummary> {
+        Ok(ObserveSummary {
+            tensors: self.figures(preamble.complete, store)?,
+            verify: verify::found(store)?,
+            replay: store.notes(REPLAY)?.pop(),
+            ..self.counts(preamble, golden)
+        })
+    }
+}
+
+impl ObserveLedger {
+    /// The summary without its figures.
+    pub fn counts(&self, preamble: Preamble, golden: Golden) -> ObserveSummary {
+        let CopyTally { tally, flips, .. } = self.total;
+        let flips = (self.context.design.is_none() && !preamble.dry_run).then_some(flips);
+        let (total, tensors) = (ObservedCounts { flips, trials: tally.trials(), tally }, self.context.tensors.clone());
+        ObserveSummary { preamble, golden, copies: self.context.copies, total, verify: None, replay: None, tensors }
+    }
+
+    /// Adds up the batches in their own order, so that no digit depends on how the work was cut up.
+    fn figures(&self, is_complete: bool, store: &Store) -> Result<Vec<TensorFigures>> {
+        let mut sums = vec![Comparison::default(); self.context.tensors.len()];
+        each_batch(store, |_, batch| {
+            sums.iter_mut().zip(&batch.comparisons).for_each(|(sum, part)| sum.merge(part));
+            Ok(())
+        })?;
+        let mut tensors = self.context.tensors.clone();
+        let stems = arrays::stems(tensors.iter().map(|tensor| tensor.tensor.as_str()));
+        for ((tensor, sums), stem) in tensors.iter_mut().zip(&sums).zip(stems) {
+            tensor.measure(sums);
+            tensor.arrays = (is_complete && self.context.has_arrays).then_some(stem);
+        }
+        Ok(tensors)
+    }
+}
+
+/// Shows `visit` each batch in the journal, with its group.
+fn each_batch(store: &Store, mut visit: impl FnMut(usize, BatchRecord) -> Result<()>) -> Result<()> {
+    store.replay(|block, batches: Vec<BatchRecord>| batches.into_iter().try_for_each(|batch| visit(block.group, batch)))
+}

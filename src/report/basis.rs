@@ -1,0 +1,81 @@
+//! What every report on a model says of that model, its inputs and its rule.
+
+use super::folder::Folder;
+use super::format::{counted, file_name, percent};
+use super::page::Definitions;
+use crate::error::Result;
+use crate::model::Task;
+use crate::results::Golden;
+use crate::settings::{Boxes, SubjectSettings};
+
+pub struct Basis {
+    pub golden: Golden,
+    pub subject: SubjectSettings,
+}
+
+impl Basis {
+    pub fn of(folder: &Folder) -> Result<Self> {
+        Ok(Self { golden: folder.summary()?, subject: folder.settings()? })
+    }
+
+    pub fn model(&self) -> String {
+        file_name(&self.subject.model)
+    }
+
+    /// As in "37 inputs of digits.npy".
+    pub fn inputs(&self) -> String {
+        format!("{} of {}", counted(self.golden.inputs as u64, "input"), file_name(&self.subject.data))
+    }
+
+    pub fn golden_sentence(&self) -> String {
+        let formats = [
+            ("The model is", self.subject.format.0),
+            ("Its computed values are", self.subject.activation_format.narrowing()),
+        ];
+        let stored = formats.map(|(what, format)| format.map(|format| format!("{what} stored as {format}. ")));
+        let lost = self.golden.accuracy_lost.filter(|&lost| lost != 0.0).map_or(String::new(), |lost| {
+            format!(", {:.2} points {} than in f32", 100.0 * lost.abs(), if lost > 0.0 { "less" } else { "more" })
+        });
+        let accuracy = self
+            .golden
+            .golden_accuracy
+            .map(|accuracy| format!("With no fault, accuracy is {}{lost}. ", percent(accuracy)));
+        stored.into_iter().chain([accuracy]).flatten().collect()
+    }
+
+    pub fn outcome_definitions(&self) -> Definitions {
+        let within = self.subject.safe_within;
+        let boxes = if self.subject.boxes == Some(Boxes::All) { "any" } else { "the top" };
+        let (results, rule) = match self.golden.task {
+            Task::Detection => (
+                "The detections",
+                format!(
+                    "An output is not finite, or the number or labels of the detections change, or {boxes} detection's confidence, centre or size moves by more than {within}."
+                ),
+            ),
+            Task::Values => (
+                "All outputs",
+                format!("An output is not finite, or one moves by more than {within} of the largest golden magnitude."),
+            ),
+            _ => (
+                "All scores",
+                format!(
+                    "A score is not finite, or the top class changes, or the probability of the golden top class moves by more than {within} of its golden value."
+                ),
+            ),
+        };
+        vec![
+            ("Golden", "The run with no fault, in the chosen number format.".into()),
+            ("Unsafe", rule),
+            (
+                "Masked",
+                format!("{results} equal golden. The split between Masked and Safe depends on the order of summation."),
+            ),
+            ("Safe", "Neither Masked nor Unsafe.".into()),
+            (
+                "Top-1 changed",
+                "The top class is not the golden one (SDC-1). Like “not finite”, it is a part of Unsafe.".into(),
+            ),
+        ]
+    }
+}

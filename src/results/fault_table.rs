@@ -1,0 +1,105 @@
+//! `faults.csv`, which is the same however the campaign was cut up.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::files::AtomicFile;
+use super::stored;
+use super::words::kind_name;
+use crate::error::Result;
+use crate::fault::Fault;
+use crate::monitor::Monitor;
+use crate::outcome::Tally;
+use crate::text::csv_cell;
+
+pub const NAME: &str = "faults.csv";
+const HEADER: &str =
+    "tensor,index,bit,fault,trials,masked,safe,unsafe,top1_changed,non_finite,golden_value,faulty_value\n";
+/// The rows that one thread formats at a time, and how many such chunks are in memory.
+const CHUNK: usize = 2048;
+const CHUNKS: usize = 16;
+
+/// One fault over all inputs. Journals hold these fields in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultRow {
+    #[serde(with = "stored")]
+    pub fault: Fault,
+    #[serde(with = "stored")]
+    pub tally: Tally,
+    /// The golden and the faulty value. An activation has none, since each input gives it other ones.
+    pub values: Option<[f32; 2]>,
+    /// The fault's position in its list, or zero without a list.
+    pub list_position: u64,
+}
+
+/// The file while it is written.
+pub struct FaultTable<'a> {
+    file: AtomicFile,
+    /// Each tensor's name as a cell.
+    tensors: Vec<String>,
+    /// The rows of a fault list wait here, each with its tensor, since they are written in the list's order.
+    listed: Option<Vec<(usize, FaultRow)>>,
+    monitor: &'a dyn Monitor,
+}
+
+impl<'a> FaultTable<'a> {
+    pub fn create<'name>(
+        folder: &Path,
+        tensors: impl Iterator<Item = &'name str>,
+        is_list: bool,
+        monitor: &'a dyn Monitor,
+    ) -> Result<Self> {
+        let mut file = AtomicFile::create(&folder.join(NAME))?;
+        file.write(HEADER.as_bytes())?;
+        let tensors = tensors.map(|name| csv_cell(name).into_owned()).collect();
+        Ok(Self { file, tensors, listed: is_list.then(Vec::new), monitor })
+    }
+
+    pub fn add(&mut self, tensor: usize, rows: &[FaultRow]) -> Result<()> {
+        let Some(listed) = &mut self.listed else { return self.write(rows, |row| (tensor, row)) };
+        listed.extend(rows.iter().map(|&row| (tensor, row)));
+        Ok(())
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        let mut listed = self.listed.take().unwrap_or_default();
+        listed.sort_unstable_by_key(|(_, row)| row.list_position);
+        self.write(&listed, |(tensor, row)| (*tensor, row))?;
+        self.file.commit()
+    }
+
+    fn write<T: Sync>(&mut self, items: &[T], row_of: impl Fn(&T) -> (usize, &FaultRow) + Sync) -> Result<()> {
+        for items in items.chunks(CHUNK * CHUNKS) {
+            self.monitor.check()?;
+            let text = |items: &[T]| {
+                let mut text = String::with_capacity(items.len() * 80);
+                items.iter().map(&row_of).for_each(|(tensor, row)| add_line(&mut text, &self.tensors[tensor], row));
+                text
+            };
+            let texts: Vec<String> = items.par_chunks(CHUNK).map(text).collect();
+            texts.iter().try_for_each(|text| self.file.write(text.as_bytes()))?;
+        }
+        Ok(())
+    }
+}
+
+fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, .. }: &FaultRow) {
+    let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
+    text.push_str(tensor);
+    let mut cell = |cell: &str| {
+        text.push(',');
+        text.push_str(cell);
+    };
+    cell(integer.format(fault.index));
+    cell(integer.format(fault.bit));
+    cell(kind_name(fault.kind));
+    for count in [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite] {
+        cell(integer.format(count));
+    }
+    for side in 0..2 {
+        cell(values.map_or("", |values| float.format(values[side])));
+    }
+    text.push('\n');
+}

@@ -1,0 +1,161 @@
+//! `summary.json` of an observation, and `observers.csv`.
+
+use serde::{Deserialize, Serialize};
+
+use super::golden::Golden;
+use super::preamble::Preamble;
+use super::verification::Verification;
+use super::words::{FaultAddress, WordValue};
+use crate::fault::Place;
+use crate::fault::site::Site;
+use crate::outcome::{Comparison, Moments, Tally};
+use crate::text::csv_cell;
+
+pub const TABLE: &str = "observers.csv";
+const HEADER: &str = "tensor,run,shape,min,max,max_abs,mean_abs,rms,rmse,mae,equal_rate,non_finite\n";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObserveSummary {
+    #[serde(flatten)]
+    pub preamble: Preamble,
+    #[serde(flatten)]
+    pub golden: Golden,
+    /// The faulty copies of the model: one for each fault, or for each repeat at a rate.
+    pub copies: u64,
+    pub total: ObservedCounts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verification>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+    /// In the order in which an inference meets them.
+    pub tensors: Vec<TensorFigures>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ObservedCounts {
+    /// The bits that a rate flipped. Those that are redrawn at each read are summed over the reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flips: Option<u64>,
+    pub trials: u64,
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// A summary's `replay`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    #[serde(flatten)]
+    pub address: FaultAddress,
+    /// In a forest, the tree and the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    pub format: String,
+    /// An activation has another value for each input. The change shown is that of this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<usize>,
+    #[serde(flatten)]
+    pub change: WordChange,
+    /// The inputs on which the fault is Unsafe.
+    pub broken_inputs: Vec<BrokenInput>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WordChange {
+    pub golden_value: Option<WordValue>,
+    pub faulty_value: Option<WordValue>,
+    /// In binary, the most significant first.
+    pub golden_bits: String,
+    pub faulty_bits: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BrokenInput {
+    /// The position in the data.
+    pub input: usize,
+    pub top1_changed: bool,
+    pub non_finite: bool,
+    /// A classifier's top class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub golden_class: Option<usize>,
+    /// The same with the fault, in a network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub faulty_class: Option<usize>,
+}
+
+/// One of a summary's `tensors`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TensorFigures {
+    pub tensor: String,
+    /// Whether the model stores it, rather than computes it.
+    pub stored: bool,
+    pub shape: Vec<usize>,
+    /// What its `.npy` files are called, if they were written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrays: Option<String>,
+    pub golden: Figures,
+    pub faulty: Figures,
+}
+
+/// A figure is `None` where there is no finite value to take it from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub max_abs: Option<f64>,
+    pub mean_abs: Option<f64>,
+    pub rms: Option<f64>,
+    pub rmse: Option<f64>,
+    pub mae: Option<f64>,
+    pub equal_rate: Option<f64>,
+    pub non_finite: u64,
+}
+
+impl Figures {
+    fn new(values: &Moments, error: &Moments, equal: u64) -> Self {
+        let mean = |sum: f64, count: u64| (count > 0).then(|| sum / count as f64);
+        let extreme = |value| (values.finite > 0).then_some(value);
+        Self {
+            min: extreme(values.min),
+            max: extreme(values.max),
+            max_abs: extreme(values.min.abs().max(values.max.abs())),
+            mean_abs: mean(values.sum_abs, values.finite),
+            rms: mean(values.sum_squares, values.finite).map(f64::sqrt),
+            rmse: mean(error.sum_squares, error.finite).map(f64::sqrt),
+            mae: mean(error.sum_abs, error.finite),
+            equal_rate: mean(equal as f64, values.finite + values.non_finite),
+            non_finite: values.non_finite,
+        }
+    }
+}
+
+impl TensorFigures {
+    pub fn unmeasured(site: &Site) -> Self {
+        let (tensor, shape, stored) = (site.name.clone(), site.shape.clone(), matches!(site.place, Place::Stored(_)));
+        Self { tensor, stored, shape, arrays: None, golden: Figures::default(), faulty: Figures::default() }
+    }
+
+    pub fn measure(&mut self, Comparison { golden, faulty, error, equal }: &Comparison) {
+        let no_error = Moments { finite: golden.finite, ..Moments::default() };
+        self.golden = Figures::new(golden, &no_error, golden.finite + golden.non_finite);
+        self.faulty = Figures::new(faulty, error, *equal);
+    }
+
+    /// As in `1x32x28x28`.
+    pub fn shape_text(&self) -> String {
+        self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+    }
+}
+
+pub fn csv(tensors: &[TensorFigures]) -> String {
+    let mut text = String::from(HEADER);
+    for tensor in tensors {
+        for (run, figures) in [("golden", tensor.golden), ("faulty", tensor.faulty)] {
+            let Figures { min, max, max_abs, mean_abs, rms, rmse, mae, equal_rate, non_finite } = figures;
+            // `{:?}` writes every digit, with an exponent where that is shorter.
+            let cell = |figure: Option<f64>| figure.map(|figure| format!("{figure:?}")).unwrap_or_default();
+            let cells = [min, max, max_abs, mean_abs, rms, rmse, mae, equal_rate].map(cell).join(",");
+            text += &format!("{},{run},{},{cells},{non_finite}\n", csv_cell(&tensor.tensor), tensor.shape_text());
+        }
+    }
+    text
+}

@@ -1,0 +1,66 @@
+//! The counts and rates of a set of faults: a campaign, one tensor, or one bit of it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::stats::Rate;
+
+/// What some faults came to. A trial is one fault on one input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcomes {
+    /// The tensor that the faults lie in; `None` for a campaign's total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tensor: Option<String>,
+    /// The bit that they lie in, if it is just one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bit: Option<u8>,
+    /// The faults that could have been drawn.
+    pub population: u64,
+    /// The faults that were run.
+    pub faults: u64,
+    /// The faults that were Unsafe on any input.
+    pub unsafe_faults: u64,
+    /// Masked, Safe and Unsafe together.
+    pub trials: u64,
+    /// Trials whose result equals golden.
+    pub masked: u64,
+    /// Trials whose result differs, but within tolerance.
+    pub safe: u64,
+    /// All other trials.
+    pub r#unsafe: u64,
+    /// Trials whose top class changed (SDC-1).
+    pub top1_changed: u64,
+    /// Trials with an output that is infinite or NaN.
+    pub non_finite: u64,
+    /// The estimates for the whole population.
+    pub rates: Rates,
+    /// The Unsafe rate times the population, by which number formats can be ranked. It needs a complete sample.
+    pub unsafe_bits: Option<f64>,
+}
+
+/// Shares of the population's trials, but for `unsafe_faults`, which is a share of its faults.
+///
+/// Strata are weighted by their populations, so a total's rate is not its count over its trials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rates {
+    /// Of [`Outcomes::masked`].
+    pub masked: Rate,
+    /// Of [`Outcomes::safe`].
+    pub safe: Rate,
+    /// Of the Unsafe trials.
+    pub r#unsafe: Rate,
+    /// Of [`Outcomes::top1_changed`].
+    pub top1_changed: Rate,
+    /// Of [`Outcomes::non_finite`].
+    pub non_finite: Rate,
+    /// Of [`Outcomes::unsafe_faults`].
+    pub unsafe_faults: Rate,
+}
+
+impl Outcomes {
+    /// The name of its tensor, or `total` for all of them.
+    pub(crate) fn name<'a>(&'a self, total: &'a str) -> &'a str {
+        self.tensor.as_deref().unwrap_or(total)
+    }
+}

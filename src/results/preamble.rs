@@ -1,0 +1,100 @@
+//! The keys that every summary starts with.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::choice::DeviceInfo;
+use crate::settings::{Recorded, Shard};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Preamble {
+    pub format_version: u32,
+    pub command: String,
+    /// Whether the whole campaign is counted. One shard of several never is.
+    pub complete: bool,
+    /// If so, nothing was run, and the summary tells what would be.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardState>,
+    /// Summed over every sitting and shard.
+    pub seconds: f64,
+    pub device: Option<DeviceInfo>,
+    /// Every device and release that ran a part, where there was more than one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mixed: Vec<Origin>,
+    pub campaign: Description,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<TimeProfile>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ShardState {
+    #[serde(flatten)]
+    pub shard: Shard,
+    pub finished: bool,
+}
+
+/// What ran a block. Counts from different origins can differ in trials on the edge of a threshold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub device: DeviceInfo,
+    /// bitstorm's release.
+    pub version: String,
+}
+
+/// The `campaign` of a summary.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    #[serde(flatten)]
+    pub settings: Recorded,
+    pub version: String,
+    /// The hash of each input file, by the setting that names it.
+    pub sha256: BTreeMap<String, String>,
+}
+
+/// Where this sitting's time and trials went.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TimeProfile {
+    /// They follow one another, so they add up to the whole.
+    pub stages: Vec<Stage>,
+    /// Parts of those stages. Some overlap, since host and device work side by side.
+    pub details: Vec<Stage>,
+    pub shortcuts: Vec<Shortcut>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Stage {
+    pub stage: &'static str,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Shortcut {
+    pub shortcut: &'static str,
+    pub trials: u64,
+    pub share: f64,
+}
+
+impl Preamble {
+    pub const FORMAT_VERSION: u32 = 1;
+
+    /// The preamble of a job of which nothing has run.
+    pub fn new(command: &str, settings: Recorded, sha256: BTreeMap<String, String>) -> Self {
+        Self {
+            format_version: Self::FORMAT_VERSION,
+            command: command.into(),
+            complete: false,
+            dry_run: false,
+            shard: None,
+            seconds: 0.0,
+            device: None,
+            mixed: Vec::new(),
+            campaign: Description { settings, version: VERSION.into(), sha256 },
+            profile: None,
+        }
+    }
+}

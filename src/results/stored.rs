@@ -1,0 +1,152 @@
+//! How journals hold counts and faults, so that their types can gain fields. Use it as `#[serde(with = "stored")]`.
+//!
+//! Each is a row of whole numbers, to whose end a later release may add. While all that it adds are zero, the row is
+//! written bare, as release 0.1.0 wrote it. Otherwise it starts with [`LONGER`] and its length.
+
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::ser::SerializeTuple;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::engine::{CopyTally, Strays};
+use crate::fault::{Fault, FaultKind};
+use crate::outcome::Tally;
+
+/// No count is ever this large.
+const LONGER: u64 = u64::MAX;
+/// The most numbers in a row.
+const LONGEST: usize = 16;
+
+pub trait Stored: Sized {
+    type Form: Serialize + DeserializeOwned;
+
+    fn to_form(&self) -> Self::Form;
+    fn from_form(form: Self::Form) -> Option<Self>;
+}
+
+/// Stores a struct as the row of its `count`s. A new one goes at the end.
+macro_rules! counts {
+    ($type:ty: $released:literal released of $($count:ident),+) => {
+        impl Stored for $type {
+            type Form = Numbers<$released>;
+
+            fn to_form(&self) -> Self::Form {
+                [$(self.$count),+].into()
+            }
+
+            fn from_form(Numbers([$($count,)+ ..]): Self::Form) -> Option<Self> {
+                Some(Self { $($count),+ })
+            }
+        }
+    };
+}
+
+counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite);
+
+impl Stored for CopyTally {
+    type Form = (<Tally as Stored>::Form, Numbers<4>);
+
+    fn to_form(&self) -> Self::Form {
+        let Self { tally, correct, flips, strays: Strays { out_of_range, endless } } = *self;
+        (tally.to_form(), [correct, flips, out_of_range, endless].into())
+    }
+
+    fn from_form((tally, Numbers([correct, flips, out_of_range, endless, ..])): Self::Form) -> Option<Self> {
+        Some(Self { tally: Tally::from_form(tally)?, correct, flips, strays: Strays { out_of_range, endless } })
+    }
+}
+
+const KINDS: [FaultKind; 3] = [FaultKind::StuckAt0, FaultKind::StuckAt1, FaultKind::Flip];
+
+impl Stored for Fault {
+    type Form = Numbers<3>;
+
+    fn to_form(&self) -> Self::Form {
+        let Self { index, bit, kind } = *self;
+        [index.into(), bit.into(), KINDS.iter().take_while(|&&other| other != kind).count() as u64].into()
+    }
+
+    fn from_form(Numbers([index, bit, kind, ..]): Self::Form) -> Option<Self> {
+        Some(Self { index: index.try_into().ok()?, bit: bit.try_into().ok()?, kind: *KINDS.get(kind as usize)? })
+    }
+}
+
+impl<T: Stored> Stored for Vec<T> {
+    type Form = Vec<T::Form>;
+
+    fn to_form(&self) -> Self::Form {
+        self.iter().map(T::to_form).collect()
+    }
+
+    fn from_form(form: Self::Form) -> Option<Self> {
+        form.into_iter().map(T::from_form).collect()
+    }
+}
+
+pub fn serialize<T: Stored, S: Serializer>(value: &T, out: S) -> Result<S::Ok, S::Error> {
+    value.to_form().serialize(out)
+}
+
+pub fn deserialize<'de, T: Stored, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+    T::from_form(T::Form::deserialize(from)?).ok_or_else(|| de::Error::custom("a number is out of range"))
+}
+
+/// A row of numbers, filled up with zeros. Release 0.1.0 knew the first `RELEASED` of them.
+#[derive(Debug, Default, PartialEq)]
+pub struct Numbers<const RELEASED: usize>([u64; LONGEST]);
+
+impl<const RELEASED: usize, const N: usize> From<[u64; N]> for Numbers<RELEASED> {
+    fn from(numbers: [u64; N]) -> Self {
+        let mut row = Self::default();
+        row.0[..N].copy_from_slice(&numbers);
+        row
+    }
+}
+
+impl<const RELEASED: usize> Serialize for Numbers<RELEASED> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let length = self.0.iter().rposition(|&number| number != 0).map_or(0, |last| last + 1).max(RELEASED);
+        let start = if length > RELEASED { &[LONGER, length as u64][..] } else { &[] };
+        let mut row = out.serialize_tuple(start.len() + length)?;
+        start.iter().chain(&self.0[..length]).try_for_each(|number| row.serialize_element(number))?;
+        row.end()
+    }
+}
+
+impl<'de, const RELEASED: usize> Deserialize<'de> for Numbers<RELEASED> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_tuple(2 + LONGEST, Self::default())
+    }
+}
+
+impl<'de, const RELEASED: usize> Visitor<'de> for Numbers<RELEASED> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("a row of numbers")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut row: A) -> Result<Self, A::Error> {
+        let too_long = || de::Error::custom("a row of numbers is too long");
+        let mut next = || row.next_element::<u64>()?.ok_or_else(too_long);
+        self.0[0] = next()?;
+        let unread = if self.0[0] == LONGER { 0..next()? as usize } else { 1..RELEASED };
+        for number in self.0.get_mut(unread).ok_or_else(too_long)? {
+            *number = next()?;
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_grows_only_when_a_later_count_is_used() {
+        let bytes = |row: &Numbers<2>| postcard::to_extend(&(row, 9_u8), Vec::new()).unwrap();
+        assert_eq!(bytes(&[7, 0, 0, 0].into()), [7, 0, 9]);
+        for row in [[7, 0, 0, 0], [0, 300, 0, 1]].map(Numbers::<2>::from) {
+            assert_eq!(postcard::from_bytes(&bytes(&row)), Ok((row, 9_u8)));
+        }
+    }
+}

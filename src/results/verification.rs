@@ -1,0 +1,45 @@
+//! What `--verify` found.
+
+use serde::{Deserialize, Serialize};
+
+use super::words::FaultAddress;
+use crate::error::{Error, Result};
+use crate::outcome::Tally;
+
+/// A summary's `verify`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verification {
+    pub passed: bool,
+    pub faults: u64,
+    pub reference_unsafe: u64,
+    /// The absolute differences, summed over the faults.
+    pub differences: Tally,
+    pub disagreements: Vec<Disagreement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Disagreement {
+    #[serde(flatten)]
+    pub address: FaultAddress,
+    pub counted: Tally,
+    pub reference: Tally,
+}
+
+impl Verification {
+    /// Fails unless it has passed.
+    pub fn check(&self) -> Result<()> {
+        let cause =
+            "the counts disagree with the reference engine's, so they cannot be trusted; the summary lists the faults";
+        if self.passed { Ok(()) } else { Err(Error::Invalid(cause.into())) }
+    }
+
+    /// The verifications of two shards as one, which has passed if both have.
+    pub fn join(mut self, other: Self) -> Self {
+        self.passed &= other.passed;
+        self.faults += other.faults;
+        self.reference_unsafe += other.reference_unsafe;
+        self.differences += other.differences;
+        self.disagreements.extend(other.disagreements);
+        self
+    }
+}

@@ -1,0 +1,73 @@
+//! Which faults are chosen.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::field::{choice, list, optional, optional_path, switch, with_default};
+use super::share::Share;
+use super::values::at_least_one;
+use crate::fault::sampling::FaultModel;
+use crate::fault::site::{self, Site};
+use crate::fault::target::{Bits, Targets};
+
+/// The ways to choose faults other than by a margin.
+const OTHER_WAYS: &[&str] = &["count", "exhaustive", "fault-list"];
+
+settings! {
+    /// Where faults can be.
+    TargetSettings []
+    "Faults" {
+        /// In a network: weight (the default), bias, norm, parameters (those three), activation, input. In a forest:
+        /// threshold, feature-value, feature-index, child-index, leaf. Join kinds with +
+        target: Vec<Targets> = list("KIND", str::parse),
+        /// Only the tensors whose names match; `bitstorm inspect` lists them
+        tensors: Vec<String> = list("GLOB", str::parse),
+        /// Only these bits, such as 23-30,31. Bit 0 is the least significant
+        bits: Option<Bits> = optional("RANGES", str::parse),
+    }
+}
+
+settings! {
+    /// Which single faults are drawn.
+    FaultSettings [targets: TargetSettings]
+    "Faults" {
+        /// The fault model [default: stuck-at]
+        fault: Option<FaultModel> = choice("MODEL"),
+        /// Draw enough faults to know each rate within this margin [default: 1%]
+        margin: Option<Share> = optional("SHARE", Share::proper).conflicts(OTHER_WAYS),
+        /// The confidence of the margin and of the intervals
+        confidence: Share = with_default("SHARE", "95%", Share::proper).always_recorded(),
+        /// What the margin holds for [default: tensor]
+        per: Option<Per> = choice("PER").conflicts(OTHER_WAYS),
+        /// Draw exactly N faults, shared among the tensors in proportion to their populations
+        count: Option<u64> = optional("N", at_least_one).conflicts(&["exhaustive", "fault-list"]),
+        /// Run every fault
+        exhaustive: bool = switch().conflicts(&["fault-list"]),
+        /// Run the faults in a CSV file with columns tensor,index,bit,fault or Injection,Layer,TensorIndex,Bit
+        fault_list: Option<PathBuf> = optional_path("FILE"),
+    }
+}
+
+impl TargetSettings {
+    /// The sites of all the targets together.
+    pub fn select(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
+        site::narrow(self.select_with_all_bits(all)?, self.bits)
+    }
+
+    /// The same before `--bits` has narrowed them.
+    pub fn select_with_all_bits(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
+        site::select(all, Targets::union(&self.target).as_ref(), &self.tensors)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    /// Each tensor
+    Tensor,
+    /// Each bit of each tensor
+    Bit,
+    /// The model as a whole
+    Model,
+}

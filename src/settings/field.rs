@@ -1,0 +1,169 @@
+//! The kinds of setting: how each is read from text, and how it is recorded.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::Value;
+use strum::{EnumMessage, VariantArray};
+
+use super::given::Given;
+use super::key::{Form, Key, Role};
+use crate::error::{Error, Result};
+
+/// Reads the text that was given, if any was.
+type Reader<T> = Box<dyn Fn(Option<&OsStr>) -> Result<T, String>>;
+
+/// A setting of type `T`.
+pub struct Field<T> {
+    pub key: Key,
+    read: Reader<T>,
+    write: fn(&T) -> Value,
+    always_recorded: bool,
+}
+
+/// A setting that may be left out.
+pub fn optional<T: Serialize + 'static, E: Display + 'static>(
+    value_name: &'static str,
+    parse: impl Fn(&str) -> Result<T, E> + 'static,
+) -> Field<Option<T>> {
+    Field::new(value_name, Form::One, json, move |text| text.map(|text| parsed(text, &parse)).transpose())
+}
+
+/// A setting that reads as `default` if it is left out.
+pub fn with_default<T: Serialize + 'static, E: Display + 'static>(
+    value_name: &'static str,
+    default: &'static str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Field<T> {
+    let field = Field::new(value_name, Form::One, json, move |text| parsed(text.unwrap_or(default.as_ref()), parse));
+    field.with(|key| key.default = Some(default))
+}
+
+/// Any number of items.
+pub fn list<T: Serialize + 'static, E: Display + 'static>(
+    value_name: &'static str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Field<Vec<T>> {
+    let items = move |text: &str| text.split(',').map(parse).collect();
+    Field::new(value_name, Form::List, json, move |text| text.map_or(Ok(Vec::new()), |text| parsed(text, items)))
+}
+
+pub fn switch() -> Field<bool> {
+    let parse = |text: &str| text.parse().map_err(|_| "it must be true or false");
+    Field::new("", Form::Switch, json, move |text| text.map_or(Ok(false), |text| parsed(text, parse)))
+}
+
+/// One variant of an enum, by the name that it serialises as. Its comment is its help.
+pub fn choice<T: VariantArray + EnumMessage + Serialize + Clone>(value_name: &'static str) -> Field<Option<T>> {
+    one_of(value_name, T::VARIANTS.iter().map(|variant| (variant.clone(), variant.get_documentation())).collect())
+}
+
+/// One of `choices`, each of which comes with its help.
+pub fn one_of<T: Serialize + Clone + 'static>(
+    value_name: &'static str,
+    choices: Vec<(T, Option<&'static str>)>,
+) -> Field<Option<T>> {
+    let name = |value: &T| json(value).as_str().unwrap_or_default().to_owned();
+    let named = choices.iter().map(|(value, help)| (name(value), *help)).collect();
+    let parse = move |text: &str| {
+        let mut values = choices.iter().map(|(value, _)| value);
+        let names = values.clone().map(name).collect::<Vec<_>>().join(", ");
+        values.find(|value| name(value).eq_ignore_ascii_case(text)).cloned().ok_or(format!("expected one of {names}"))
+    };
+    optional(value_name, parse).with(|key| key.choices = named)
+}
+
+pub fn path(value_name: &'static str) -> Field<PathBuf> {
+    let field = Field::new(
+        value_name,
+        Form::Path,
+        |path: &PathBuf| absolute(path),
+        |text| named_path(text.unwrap_or_default()),
+    );
+    field.role(Role::Free).with(|key| key.is_required = true)
+}
+
+pub fn optional_path(value_name: &'static str) -> Field<Option<PathBuf>> {
+    let write = |path: &Option<PathBuf>| path.as_deref().map_or(Value::Null, absolute);
+    Field::new(value_name, Form::Path, write, |text| text.map(named_path).transpose()).role(Role::Free)
+}
+
+impl<T> Field<T> {
+    fn new(
+        value_name: &'static str,
+        form: Form,
+        write: fn(&T) -> Value,
+        read: impl Fn(Option<&OsStr>) -> Result<T, String> + 'static,
+    ) -> Self {
+        Self { key: Key { value_name, form, ..Key::default() }, read: Box::new(read), write, always_recorded: false }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Key)) -> Self {
+        change(&mut self.key);
+        self
+    }
+
+    pub fn role(self, role: Role) -> Self {
+        self.with(|key| key.role = role)
+    }
+
+    pub fn signed(self) -> Self {
+        self.with(|key| key.is_signed = true)
+    }
+
+    pub fn conflicts(self, names: &'static [&'static str]) -> Self {
+        self.with(|key| key.conflicts.extend(names))
+    }
+
+    pub fn requires(self, name: &'static str) -> Self {
+        self.with(|key| key.requires = Some(name))
+    }
+
+    /// Records even its default, as release 0.1.0 did. A later setting must not, or no older journal would match.
+    pub fn always_recorded(self) -> Self {
+        Self { always_recorded: true, ..self }
+    }
+
+    /// Adds what `settings!` knows of it.
+    pub fn declared(self, name: &str, heading: &'static str, help: &str) -> Self {
+        self.with(|key| (key.name, key.heading, key.help) = (Key::normalise(name), heading, help.trim().to_owned()))
+    }
+
+    /// Its value, of all that are `given`.
+    pub fn take(&self, given: &[Given]) -> Result<T> {
+        let key = &self.key;
+        match given.iter().rfind(|given| given.key.name == key.name) {
+            Some(given) => (self.read)(Some(&given.value)).map_err(|cause| {
+                given.refusal(format!("invalid value '{}' for '{key}': {cause}", given.value.display()))
+            }),
+            None => (self.read)(None).map_err(|_| Error::Usage(format!("the argument '{key}' is required"))),
+        }
+    }
+
+    /// `value` as journals and summaries hold it. A setting that is at its default is left out.
+    pub fn record(&self, value: &T) -> Option<Value> {
+        let (value, default) = ((self.write)(value), (self.read)(None).ok().map(|default| (self.write)(&default)));
+        let is_recorded = self.always_recorded || default.as_ref() != Some(&value);
+        (is_recorded && self.key.role != Role::Sitting).then_some(value)
+    }
+}
+
+fn parsed<T, E: Display>(text: &OsStr, parse: impl Fn(&str) -> Result<T, E>) -> Result<T, String> {
+    parse(text.to_str().ok_or("it is not UTF-8")?).map_err(|cause| cause.to_string())
+}
+
+/// This goes by way of text, so that an f32 of 0.1 stays 0.1.
+fn json<T: Serialize>(value: &T) -> Value {
+    serde_json::to_string(value).and_then(|text| serde_json::from_str(&text)).expect("every setting has a JSON form")
+}
+
+fn named_path(text: &OsStr) -> Result<PathBuf, String> {
+    if text.is_empty() { Err("it must name a file or folder".into()) } else { Ok(text.into()) }
+}
+
+/// A path that names the same file from anywhere.
+fn absolute(path: &Path) -> Value {
+    std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into()
+}

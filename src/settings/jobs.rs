@@ -1,0 +1,211 @@
+//! The settings of `run`, `sweep` and `observe`.
+
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::faults::{FaultSettings, TargetSettings};
+use super::field::{choice, list, optional, optional_path, switch};
+use super::group::Group;
+use super::key::{Key, Role};
+use super::shard::{Shard, ShardChoice};
+use super::share::Share;
+use super::subject::SubjectSettings;
+use super::values::{RateList, ReplayAddress, at_least_one, rate};
+use crate::fault::ber::Redraw;
+use crate::outcome::Tally;
+
+/// The flags that choose single faults, and so mean nothing beside a rate or one given fault.
+const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive", "fault-list", "verify"];
+
+/// The settings of a job that keeps a journal.
+pub trait JobSettings: Group + Serialize + DeserializeOwned {
+    const COMMAND: &'static str;
+    /// The keys that mean nothing to it in a campaign file, because the file may be another command's.
+    const PASSED_OVER: &'static [&'static str] = &[];
+
+    fn output(&self) -> &OutputSettings;
+}
+
+impl JobSettings for RunSettings {
+    const COMMAND: &'static str = "run";
+
+    fn output(&self) -> &OutputSettings {
+        &self.output
+    }
+}
+
+impl JobSettings for SweepSettings {
+    const COMMAND: &'static str = "sweep";
+
+    fn output(&self) -> &OutputSettings {
+        &self.output
+    }
+}
+
+impl JobSettings for ObserveSettings {
+    const COMMAND: &'static str = "observe";
+    const PASSED_OVER: &'static [&'static str] = &["max-unsafe", "min-accuracy", "shard", "profile"];
+
+    fn output(&self) -> &OutputSettings {
+        &self.output
+    }
+}
+
+/// The keys of the job that a journal or a summary names.
+pub fn keys_of(command: &str) -> Vec<Key> {
+    match command {
+        RunSettings::COMMAND => RunSettings::keys(),
+        SweepSettings::COMMAND => SweepSettings::keys(),
+        ObserveSettings::COMMAND => ObserveSettings::keys(),
+        _ => Vec::new(),
+    }
+}
+
+settings! {
+    /// Where a job's results go.
+    #[derive(Default)]
+    OutputSettings []
+    "Results" {
+        /// The folder for the results. If it holds the same campaign, that is resumed or, if finished, just reported
+        out: Option<PathBuf> = optional_path("DIR").role(Role::Sitting),
+        /// Run only part K of N, counting from 0; `auto` reads them from a Slurm job array. Join the parts with `merge`
+        shard: Option<ShardChoice> = optional("K/N", str::parse).role(Role::Sitting),
+        /// Discard whatever results the folder holds
+        overwrite: bool = switch().role(Role::Sitting),
+        /// Print the summary as JSON instead of a table
+        json: bool = switch().role(Role::Sitting),
+        /// Show the time by stage, and the share of trials that each shortcut settled
+        profile: bool = switch().role(Role::Sitting),
+    }
+}
+
+impl OutputSettings {
+    /// The shard that this sitting runs.
+    pub fn own_shard(&self) -> crate::Result<Shard> {
+        let shard = self.shard.map_or(Ok(Shard::WHOLE), ShardChoice::resolve)?;
+        if shard != Shard::WHOLE && self.out.is_none() {
+            return Err(crate::Error::Usage("--shard needs an --out of its own, for `bitstorm merge` to read".into()));
+        }
+        Ok(shard)
+    }
+}
+
+settings! {
+    /// Gates, which turn a campaign into a check for CI.
+    GateSettings []
+    "Gates (exit status 3)" {
+        /// Fail if the upper end of the total Unsafe rate's interval (a fault list's plain rate) is above this, as in
+        /// 0.5%
+        max_unsafe: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
+        /// Fail if golden accuracy is below this, as in 98%
+        min_accuracy: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
+    }
+}
+
+settings! {
+    /// The settings of `run`.
+    RunSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings, gate: GateSettings]
+    "Results" {
+        /// Which faults get a row in faults.csv [default: all, or unsafe above two million faults]
+        per_fault: Option<PerFault> = choice("ROWS"),
+        /// Rerun N of the faults on the reference engine, list every disagreement, and fail if the counts do not agree
+        verify: Option<u64> = optional("N", str::parse).role(Role::Free),
+        /// Show the populations and sample sizes, and run nothing
+        dry_run: bool = switch().role(Role::Sitting),
+    }
+}
+
+settings! {
+    /// The settings of `sweep`.
+    SweepSettings [subject: SubjectSettings, targets: TargetSettings, output: OutputSettings]
+    "Faults" {
+        /// Bit error rates from 0 to 1, or tream for 27 rates from 1e-7 to 0.5 [default: tream for a forest; for a
+        /// network two a decade, from a hundredth of a flip per copy up to 0.1]
+        ber: Vec<RateList> = list("A,B,...", str::parse).signed(),
+        /// The passes over the inputs at each rate [default: 5 for a forest, 30 for a network]
+        repeat: Option<u32> = optional("N", at_least_one),
+        /// When flips are drawn [default: repeat for a network's parameters, else read]
+        redraw: Option<Redraw> = choice("WHEN"),
+    }
+}
+
+settings! {
+    /// The settings of `observe`.
+    ObserveSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings]
+    "Faults" {
+        /// One fault alone, such as conv1.weight:17:30:sa1. Shows its old and new value, and the inputs that it breaks
+        replay: Option<ReplayAddress> =
+            optional("TENSOR:INDEX:BIT:FAULT", str::parse).conflicts(SINGLE_FAULTS).conflicts(&["ber"]),
+        /// Instead of single faults, flip each bit of the target at this rate, from 0 to 1
+        ber: Option<f64> = optional("RATE", rate).signed().conflicts(SINGLE_FAULTS).conflicts(&["per-fault"]),
+        /// How many faulty copies are drawn at that rate [default: 1]
+        repeat: Option<u32> = optional("N", at_least_one).requires("ber"),
+        /// When its flips are drawn [default: repeat, but read for activations and inputs]
+        redraw: Option<Redraw> = choice("WHEN").requires("ber"),
+    }
+    "Results" {
+        /// Observe only the tensors whose names match [default: all, stored and computed]
+        watch: Vec<String> = list("GLOB", str::parse),
+        /// Write no .npy files. It is faster, since whole tensors then stay on the device
+        no_arrays: bool = switch(),
+        /// Which single faults get a row in faults.csv [default: all]
+        per_fault: Option<PerFault> = choice("ROWS"),
+        /// Rerun N of the faults on the reference engine, list every disagreement, and fail if the counts do not agree
+        verify: Option<u64> = optional("N", str::parse).role(Role::Free),
+        /// Show how many faulty copies and which tensors would be observed, and run nothing
+        dry_run: bool = switch().role(Role::Sitting),
+    }
+}
+
+/// Which faults get a row in `faults.csv`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PerFault {
+    All,
+    Unsafe,
+    None,
+}
+
+impl PerFault {
+    pub fn keeps(self, tally: &Tally) -> bool {
+        self == Self::All || self == Self::Unsafe && tally.r#unsafe > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::{Recorded, Settings};
+
+    settings! {
+        /// `run` as a later release might have it.
+        LaterSettings [run: RunSettings]
+        "Faults" {
+            /// A share with a default
+            audit: Share = crate::settings::field::with_default("SHARE", "1%", str::parse),
+        }
+    }
+
+    fn identity<G: Group + Serialize>(settings: &Settings) -> Recorded {
+        Recorded::of(&settings.typed::<G>("run", &[]).unwrap()).identity(&G::keys())
+    }
+
+    #[test]
+    fn a_later_setting_at_its_default_changes_no_identity() {
+        let settings = Settings::new("net.onnx", "images.npy").set("count", "5");
+        let released = identity::<RunSettings>(&settings);
+        assert_eq!(identity::<LaterSettings>(&settings.clone().set("device", "cpu").set("model", "moved")), released);
+        assert_eq!(identity::<LaterSettings>(&settings.clone().set("audit", "0.01")), released);
+        assert_ne!(identity::<LaterSettings>(&settings.set("audit", "2%")), released);
+    }
+
+    #[test]
+    fn settings_name_only_keys_that_exist() {
+        let all = ["run", "sweep", "observe"].map(keys_of).concat();
+        for key in &all {
+            assert!(key.conflicts.iter().chain(&key.requires).all(|name| Key::find(&all, name).is_ok()), "{key}");
+        }
+    }
+}

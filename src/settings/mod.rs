@@ -1,0 +1,33 @@
+//! One typed struct of settings for each job, which flags, campaign files and the library all fill alike.
+//!
+//! A setting is declared once, as a field in `settings!`. That gives its flag and help, its key in a campaign file and
+//! in a summary, and its part in a campaign's identity.
+
+#[macro_use]
+mod group;
+
+mod faults;
+mod field;
+pub mod file;
+mod given;
+mod jobs;
+mod key;
+mod recorded;
+mod request;
+mod shard;
+mod share;
+mod subject;
+mod values;
+
+pub use faults::{FaultSettings, Per, TargetSettings};
+pub use group::Group;
+pub use jobs::{
+    GateSettings, JobSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings, keys_of,
+};
+pub use key::{Form, Key};
+pub use recorded::Recorded;
+pub use request::Settings;
+pub use shard::Shard;
+pub use share::Share;
+pub use subject::{Boxes, InspectSettings, SubjectSettings};
+pub use values::{RateList, Storage};

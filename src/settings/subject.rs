@@ -1,0 +1,117 @@
+//! Which model runs on which inputs, how it is stored and judged, and where it runs.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::field::{choice, list, one_of, optional, optional_path, path, with_default};
+use super::key::Role;
+use super::share::Share;
+use super::values::{Storage, at_least_one, finite, ratio};
+use crate::dataset::{ChannelLayout, ChannelOrder, DataOptions, Resize};
+use crate::engine::choice::DeviceChoice;
+use crate::engine::gpu::Profile;
+use crate::import::HeadKind;
+use crate::model::Task;
+use crate::model::forest::Vote;
+
+settings! {
+    /// The settings of every command that runs a model.
+    SubjectSettings []
+    "Model and data" {
+        /// An ONNX file, a Darknet cfg, an XGBoost JSON file or a LightGBM text file
+        model: PathBuf = path("FILE"),
+        /// A Darknet cfg's weights [default: the .weights file beside it]
+        weights: Option<PathBuf> = optional_path("FILE"),
+        /// How an ONNX detector's output stands for boxes
+        head: Option<HeadKind> = choice("HEAD"),
+        /// How the trees of a random forest decide [default: average]
+        vote: Option<Vote> = choice("VOTE"),
+        /// The inputs: IDX (plain or gzip), .npy, .npz, CSV, an image, or a folder of images
+        data: PathBuf = path("PATH"),
+        /// The array of an .npz file that holds the inputs
+        array: Option<String> = optional("NAME", str::parse),
+        /// The inputs' labels. They add accuracy; outcomes never need them
+        labels: Option<PathBuf> = optional_path("FILE"),
+        /// The column of the labels file, or else of the data, that holds the labels
+        label_column: Option<String> = optional("NAME", str::parse),
+        /// Leave out the first N inputs
+        skip: usize = with_default("N", "0", str::parse).always_recorded(),
+        /// Use at most N inputs
+        limit: Option<usize> = optional("N", at_least_one),
+        /// Use N inputs drawn at random
+        sample: Option<usize> = optional("N", at_least_one),
+        /// Decides every random choice, of inputs and of faults
+        seed: u64 = with_default("N", "0", str::parse).always_recorded(),
+        /// Inputs become (value * scale - mean) / std [default: 1/255 for a network's 8-bit data, else 1]
+        scale: Option<f64> = optional("X", ratio).signed(),
+        /// One mean, or one for each channel
+        mean: Vec<f32> = list("A,B,C", finite).signed(),
+        /// One standard deviation, or one for each channel
+        std: Vec<f32> = list("A,B,C", finite).signed(),
+        /// Where the data has its channels, if its shape cannot tell
+        layout: Option<ChannelLayout> = choice("LAYOUT"),
+        /// How images are brought to the model's size [default: image files are stretched]
+        resize: Option<Resize> = choice("RESIZE"),
+        /// The order in which the model takes colours [default: rgb]
+        channels: Option<ChannelOrder> = choice("ORDER"),
+        /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fixedW.F, int8, int8-channel,
+        /// or for a forest uintN
+        format: Storage = with_default("NAME", "stored", str::parse).always_recorded(),
+        /// The same for activations, inputs and feature values
+        activation_format: Storage = with_default("NAME", "f32", str::parse).always_recorded(),
+        /// What the outputs mean [default: guessed from the model]
+        task: Option<Task> = choice("TASK"),
+        /// How far a result may move from golden and stay Safe
+        safe_within: Share = with_default("SHARE", "5%", str::parse).always_recorded(),
+        /// Which detections are held to --safe-within [default: top]
+        boxes: Option<Boxes> = choice("BOXES"),
+        /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
+        device: DeviceChoice = with_default("NAME", "auto", str::parse).always_recorded().role(Role::Free),
+        /// The profile of the kernels; `bitstorm bench` times each [default: the one that suits the adapter]
+        kernels: Option<&'static str> = one_of("NAME", Profile::ALL.map(|it| (it.name, None)).into()).role(Role::Free),
+    }
+}
+
+settings! {
+    /// The settings of `inspect`, which reads a model and runs nothing.
+    InspectSettings []
+    "Model" {
+        /// A Darknet cfg's weights [default: the .weights file beside it]
+        weights: Option<PathBuf> = optional_path("FILE"),
+        /// How an ONNX detector's output stands for boxes
+        head: Option<HeadKind> = choice("HEAD"),
+        /// Show the weights or thresholds as this number format stores them
+        format: Storage = with_default("NAME", "stored", str::parse),
+    }
+}
+
+impl SubjectSettings {
+    pub fn data_options(&self) -> DataOptions {
+        DataOptions {
+            data: self.data.clone(),
+            array: self.array.clone(),
+            labels: self.labels.clone(),
+            label_column: self.label_column.clone(),
+            skip: self.skip,
+            limit: self.limit,
+            sample: self.sample,
+            seed: self.seed,
+            scale: self.scale,
+            mean: self.mean.clone(),
+            std: self.std.clone(),
+            layout: self.layout,
+            resize: self.resize,
+            channels: self.channels.unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Boxes {
+    /// The most confident one
+    Top,
+    /// Every one
+    All,
+}

@@ -1,0 +1,140 @@
+//! Values of settings that have no home in a lower layer, and how numbers are read.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::{Error, Result};
+use crate::fault::Fault;
+use crate::fault::list::{self, Addressable};
+use crate::fault::site::Site;
+use crate::number::Format;
+
+/// The value of `--format`: a number format, or `None` to leave the numbers as they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Storage(pub Option<Format>);
+
+impl Storage {
+    /// The format, unless it is f32, which changes nothing.
+    pub fn narrowing(self) -> Option<Format> {
+        self.0.filter(|&format| format != Format::F32)
+    }
+}
+
+impl FromStr for Storage {
+    type Err = <Format as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("stored") { Ok(Self(None)) } else { text.parse().map(Some).map(Self) }
+    }
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(format) => format.fmt(out),
+            None => out.write_str("stored"),
+        }
+    }
+}
+
+impl Serialize for Storage {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+/// One item of `--ber`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum RateList {
+    One(f64),
+    Tream,
+}
+
+impl FromStr for RateList {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match rate(text) {
+            Ok(rate) => Ok(Self::One(rate)),
+            _ if text.trim().eq_ignore_ascii_case("tream") => Ok(Self::Tream),
+            _ => Err("expected rates from 0 to 1, such as 1e-6,1e-5,0.001, or tream"),
+        }
+    }
+}
+
+/// The value of `--replay`: the four cells of a row of a fault list, with colons between them.
+#[derive(Clone, Debug)]
+pub struct ReplayAddress([String; 4]);
+
+impl ReplayAddress {
+    /// The site among `all`, and the fault in it.
+    pub fn find(&self, all: &[Site]) -> Result<(Site, Fault)> {
+        let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
+        let [name, index, bit, fault] = &self.0;
+        let wrong = |cause| Error::Usage(format!("--replay {self}: {cause}"));
+        let position = tensors.iter().position(|tensor| tensor.name.trim() == name);
+        let position = position.ok_or_else(|| wrong(list::no_such_tensor(&tensors, name)))?;
+        Ok((all[position].clone(), tensors[position].fault(index, bit, fault).map_err(wrong)?))
+    }
+}
+
+impl FromStr for ReplayAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Commas serve too, as in `faults.csv`. From the right, since a tensor's name may hold either.
+        let separator = text.chars().rfind(|letter| [':', ','].contains(letter)).unwrap_or(':');
+        match text.rsplitn(4, separator).map(str::trim).collect::<Vec<_>>()[..] {
+            [fault, bit, index, tensor] => Ok(Self([tensor, index, bit, fault].map(str::to_owned))),
+            _ => Err("expected TENSOR:INDEX:BIT:FAULT, where FAULT is sa0, sa1 or flip"),
+        }
+    }
+}
+
+impl fmt::Display for ReplayAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.join(":"))
+    }
+}
+
+impl Serialize for ReplayAddress {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+/// Reads a count that cannot be zero, which may be written `1_000_000` or `1e6`.
+pub fn at_least_one<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
+    let digits = text.trim().replace('_', "");
+    let scientific = || digits.contains(['e', 'E']).then(|| digits.parse::<f64>().ok()).flatten();
+    let whole = digits.parse().ok().or_else(|| scientific().filter(|it| it.fract() == 0.0).map(|it| it as u64));
+    whole
+        .filter(|&number| number > 0)
+        .and_then(|number| number.try_into().ok())
+        .ok_or("expected a whole number above 0")
+}
+
+/// Reads a number, or a ratio such as `1/255`.
+pub fn ratio(text: &str) -> Result<f64, &'static str> {
+    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
+    let number = |text: &str| text.trim().parse::<f64>().ok();
+    let quotient = number(above).zip(number(below)).map(|(above, below)| above / below);
+    quotient.filter(|quotient| quotient.is_finite()).ok_or("expected a finite number, or a ratio such as 1/255")
+}
+
+pub fn finite(text: &str) -> Result<f32, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f32| number.is_finite())
+        .ok_or("expected finite numbers with commas between")
+}
+
+pub fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
+    // A rate's bits key its flips, so -0 must not differ from 0.
+    rate.map(f64::abs).ok_or("expected one rate from 0 to 1, such as 1e-5")
+}

@@ -1,0 +1,87 @@
+//! What the fault-free run shows, and whether it is fit to measure against.
+
+use super::loading::Subject;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::monitor::Monitor;
+use crate::outcome::judge::argmax;
+use crate::outcome::{Prediction, Task};
+use crate::results::Golden;
+
+/// With fewer inputs, a poor accuracy or one answer throughout may be chance.
+const ENOUGH_INPUTS: usize = 10;
+/// Accuracy is near chance until it has come this far from guessing towards perfect.
+const NEAR_CHANCE: f64 = 0.2;
+
+impl Subject {
+    /// What is known of the fault-free run before it is made.
+    pub fn golden_unmeasured(&self) -> Golden {
+        Golden {
+            task: self.rule.task,
+            inputs: self.dataset.len(),
+            golden_accuracy: None,
+            f32_accuracy: None,
+            accuracy_lost: None,
+            saturated: self.saturated,
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    /// Measures `engine`'s fault-free run, and warns if it looks wrong.
+    pub fn golden(&self, engine: &mut dyn Engine, monitor: &dyn Monitor) -> Result<Golden> {
+        let mut golden = self.golden_unmeasured();
+        golden.golden_accuracy = self.accuracy(engine.golden());
+        golden.f32_accuracy = match self.original.as_ref().filter(|_| golden.golden_accuracy.is_some()) {
+            Some(original) => self.accuracy(self.engine_for(original, monitor)?.golden()),
+            None => golden.golden_accuracy,
+        };
+        golden.accuracy_lost = golden.f32_accuracy.zip(golden.golden_accuracy).map(|(before, now)| before - now);
+        golden.saturated.activations += self.saturated_activations(engine, monitor)?;
+        if let Some(doubt) = self.doubt(engine.golden(), golden.golden_accuracy) {
+            let suspects = "--scale, --mean, --std, --layout, --channels, the labels and the formats";
+            let warning = format!("{doubt}. If that is not expected, every figure is meaningless: check {suspects}");
+            monitor.warn(&warning);
+            golden.warnings.push(warning);
+        }
+        Ok(golden)
+    }
+
+    /// Each input's top class, if the task is classification.
+    fn top_classes(&self, predictions: &[Prediction]) -> Option<Vec<usize>> {
+        let top = |prediction: &Prediction| match prediction {
+            Prediction::Outputs(scores) if self.rule.task == Task::Classification => Some(argmax(scores)),
+            _ => None,
+        };
+        predictions.iter().map(top).collect()
+    }
+
+    fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {
+        let (labels, tops) = (self.dataset.labels.as_ref()?, self.top_classes(predictions)?);
+        Some(
+            labels.iter().zip(tops).filter(|(label, top)| **label as usize == *top).count() as f64
+                / labels.len() as f64,
+        )
+    }
+
+    fn doubt(&self, predictions: &[Prediction], accuracy: Option<f64>) -> Option<String> {
+        let (first, others) = predictions.split_first()?;
+        let constant = others.iter().all(|prediction| prediction == first);
+        let classes = match first {
+            Prediction::Detections(found) if constant && found.is_empty() => {
+                return Some("the golden run detects nothing in any input".into());
+            }
+            _ if constant && !others.is_empty() => {
+                return Some("the golden outputs are constant over the inputs".into());
+            }
+            Prediction::Outputs(scores) if predictions.len() >= ENOUGH_INPUTS => scores.len(),
+            _ => return None,
+        };
+        let chance = 1.0 / classes as f64;
+        if let Some(accuracy) = accuracy.filter(|&accuracy| accuracy < chance + NEAR_CHANCE * (1.0 - chance)) {
+            return Some(format!("golden accuracy is {:.1}%, near chance for {classes} classes", 100.0 * accuracy));
+        }
+        let tops = self.top_classes(predictions)?;
+        let one_answer = tops.iter().all(|&top| top == tops[0]) && accuracy != Some(1.0);
+        one_answer.then(|| format!("the golden answer is constant: class {} for every input", tops[0]))
+    }
+}

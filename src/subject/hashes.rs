@@ -1,0 +1,33 @@
+//! The hashes by which a campaign knows its files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+
+/// The hashes of a model's file and of those that hold its weights: `weights`, `weights_2` and so on.
+pub fn model_hashes(model: &[u8], companions: &[PathBuf]) -> Result<BTreeMap<String, String>> {
+    let key = |number: usize| if number == 1 { "weights".to_owned() } else { format!("weights_{number}") };
+    let others = companions.iter().zip(1..).map(|(path, number)| Ok((key(number), sha256(path)?)));
+    others.chain([Ok(("model".into(), hex(&Sha256::digest(model))))]).collect()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A file's hash in hex.
+pub fn sha256(path: &Path) -> Result<String> {
+    let mut file = File::open(path).map_err(|cause| Error::file(path, cause))?;
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut buffer).map_err(|cause| Error::file(path, cause))? {
+            0 => return Ok(hex(&hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What `inspect` tells of a model.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::models;
+use super::storage::store_weights;
+use crate::error::Result;
+use crate::fault::Place;
+use crate::fault::sampling::FaultModel;
+use crate::fault::site::Site;
+use crate::fault::target::Target;
+use crate::import::{self, LoadOptions};
+use crate::model::Model;
+use crate::model::network::Network;
+use crate::model::op::{Binary, Fold, Op, Unary, Window};
+use crate::number::Format;
+use crate::outcome::Task;
+use crate::settings::InspectSettings;
+
+#[derive(Debug, Serialize)]
+pub struct Inspection {
+    pub format_version: u32,
+    /// What `--task` defaults to.
+    pub task: Task,
+    pub input_shape: Vec<usize>,
+    /// A forest has none.
+    pub layers: Vec<Layer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forest: Option<ForestSize>,
+    /// Everything that some `--target` hits.
+    pub tensors: Vec<TensorFacts>,
+    pub populations: Vec<Population>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Layer {
+    /// The name by which `--tensors` selects its output.
+    pub output: String,
+    pub operation: &'static str,
+    pub shape: Vec<usize>,
+    pub multiply_adds: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ForestSize {
+    pub trees: usize,
+    pub nodes: usize,
+    pub depth: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TensorFacts {
+    pub tensor: String,
+    pub target: &'static str,
+    pub format: String,
+    pub shape: Vec<usize>,
+    pub elements: u64,
+    /// Only a stored tensor has these. An activation's range depends on the inputs.
+    pub min: Option<f32>,
+    pub max: Option<f32>,
+    /// The number of stuck-at faults, which is twice that of flips.
+    pub population: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Population {
+    pub target: &'static str,
+    pub stuck_at: u64,
+    pub flip: u64,
+}
+
+impl Inspection {
+    pub fn of_file(path: &Path, settings: &InspectSettings) -> Result<Self> {
+        let options = LoadOptions { weights: settings.weights.clone(), head: settings.head, ..LoadOptions::default() };
+        let mut model = import::load(path, &options)?;
+        store_weights(&mut model, settings.format)?;
+        let (task, sites) = (models::task(&model, None)?, models::sites(&model));
+        let (layers, forest) = match &model {
+            Model::Network(network) => (layers(network), None),
+            Model::Forest(forest) => {
+                let nodes = forest.trees.iter().map(|tree| tree.nodes.len()).sum();
+                let depth = forest.trees.iter().map(|tree| tree.depth).max().unwrap_or(0);
+                (Vec::new(), Some(ForestSize { trees: forest.trees.len(), nodes, depth }))
+            }
+        };
+        let population = |target: Target| {
+            let own = || sites.iter().filter(move |site| site.target == Some(target));
+            let [stuck_at, flip] =
+                [FaultModel::StuckAt, FaultModel::Flip].map(|model| own().map(|site| model.population(site)).sum());
+            (flip > 0).then_some(Population { target: target.name(), stuck_at, flip })
+        };
+        Ok(Self {
+            format_version: 1,
+            task,
+            input_shape: models::input_spec(&model, task).shape,
+            layers,
+            forest,
+            tensors: sites.iter().filter_map(|site| tensor_facts(&model, site)).collect(),
+            populations: Target::ALL.into_iter().filter_map(population).collect(),
+        })
+    }
+}
+
+fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
+    let (format, values) = match site.place {
+        Place::Stored(id) => (model.tensors()[id.0].codec.format, model.tensors()[id.0].values()),
+        Place::Value(_) => (Format::F32, Vec::new()),
+    };
+    Some(TensorFacts {
+        tensor: site.name.clone(),
+        target: site.target?.name(),
+        format: format.to_string(),
+        shape: site.shape.clone(),
+        elements: site.elements(),
+        min: values.iter().copied().reduce(f32::min),
+        max: values.iter().copied().reduce(f32::max),
+        population: FaultModel::StuckAt.population(site),
+    })
+}
+
+/// One layer for each named value. The unnamed steps before it count as part of it.
+fn layers(network: &Network) -> Vec<Layer> {
+    let (mut layers, mut multiply_adds, mut linear) = (Vec::new(), 0, None);
+    for node in &network.nodes {
+        if matches!(node.op, Op::Linear(_)) {
+            multiply_adds += network.work(node);
+            linear = Some(&node.op);
+        }
+        let value = network.value(node.output);
+        if !value.name.is_empty() {
+            layers.push(Layer {
+                output: value.name.clone(),
+                operation: operation(linear.take().unwrap_or(&node.op)),
+                shape: value.shape.clone(),
+                multiply_adds: std::mem::take(&mut multiply_adds),
+            });
+        }
+    }
+    layers
+}
+
+fn operation(op: &Op) -> &'static str {
+    match op {
+        Op::Linear(linear) if linear.window == Window::POINT => "dense",
+        Op::Linear(_) => "convolution",
+        Op::Norm(_) => "batch norm",
+        Op::Unary(function) if *function == Unary::RELU => "relu",
+        Op::Unary(_) => "function",
+        Op::Binary(Binary::Add) => "add",
+        Op::Binary(_) => "arithmetic",
+        Op::Pool(pool) if pool.fold == Fold::Max => "max pool",
+        Op::Pool(_) => "pool",
+        Op::Reshape => "reshape",
+        Op::Concat { .. } => "concatenate",
+        Op::Gather { .. } => "rearrange",
+        Op::Store(_) => "round",
+    }
+}

@@ -1,0 +1,135 @@
+//! From settings to a model, its inputs and its rule, ready for an engine. Every command that runs a model starts here.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::hardware::Hardware;
+use super::hashes::model_hashes;
+use super::models;
+use crate::dataset::{self, Dataset, Frame};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::fault::site::Site;
+use crate::import::Loaded;
+use crate::limits;
+use crate::model::Model;
+use crate::monitor::{Monitor, StopOnly};
+use crate::outcome::{Rule, Task};
+use crate::results::Saturated;
+use crate::settings::{Boxes, SubjectSettings};
+
+/// Contents that stand in for the files that the settings name. The names then serve in messages alone.
+#[derive(Clone, Copy, Default)]
+pub struct InMemory<'a> {
+    pub model: Option<&'a [u8]>,
+    pub inputs: dataset::InMemory<'a>,
+}
+
+/// Picks, from all of a model's sites, those that faults will hit. An activation format applies to them too.
+pub type Aim<'a> = &'a dyn Fn(&[Site]) -> Result<Vec<Site>>;
+
+/// What faults are injected into.
+pub struct Subject {
+    /// Stored in the chosen formats.
+    pub model: Model,
+    pub dataset: Arc<Dataset>,
+    /// Where each input's picture lies in it.
+    pub frames: Vec<Frame>,
+    pub rule: Rule,
+    /// The hash of each input file, by the setting that names it.
+    pub sha256: BTreeMap<String, String>,
+    pub hardware: Hardware,
+    /// The model as its file has it, if a format has changed it.
+    pub(super) original: Option<Model>,
+    pub(super) saturated: Saturated,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Subject {
+    /// Reads the files and stores the model in its formats. Hashing and opening the device go on meanwhile.
+    pub fn load(options: &SubjectSettings, memory: InMemory<'_>, aim: Aim<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let (subject, hardware) = alongside(|| Self::read(options, memory, monitor), || Hardware::open(options));
+        let mut subject = subject?;
+        subject.hardware = hardware?;
+        subject.hardware.warning().inspect(|warning| monitor.warn(warning));
+        subject.store(options, aim, Some(monitor))?;
+        Ok(subject)
+    }
+
+    /// The same without a device and without running the model, so only its sites and sizes are to be relied on.
+    pub fn load_for_dry_run(
+        options: &SubjectSettings,
+        memory: InMemory<'_>,
+        aim: Aim<'_>,
+        monitor: &dyn Monitor,
+    ) -> Result<Self> {
+        let mut subject = Self::read(options, memory, monitor)?;
+        subject.store(options, aim, None)?;
+        Ok(subject)
+    }
+
+    fn read(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let bytes = match memory.model {
+            Some(bytes) => Cow::Borrowed(bytes),
+            None => Cow::Owned(limits::read_file(&options.model)?),
+        };
+        let Loaded { model, companions } = models::read(&bytes, options)?;
+        let rule = Rule {
+            task: models::task(&model, options.task)?,
+            safe_within: options.safe_within.0 as f32,
+            all_boxes: options.boxes == Some(Boxes::All),
+        };
+        let (loaded, hashes) = alongside(
+            || dataset::load(&options.data_options(), memory.inputs, &models::input_spec(&model, rule.task)),
+            || model_hashes(&bytes, &companions),
+        );
+        let (loaded, mut sha256) = (loaded?, hashes?);
+        sha256.insert("data".into(), loaded.data_sha256);
+        sha256.extend(loaded.labels_sha256.map(|hash| ("labels".into(), hash)));
+        loaded.warnings.iter().for_each(|warning| monitor.warn(warning));
+        Ok(Self {
+            model,
+            dataset: Arc::new(loaded.dataset),
+            frames: loaded.frames,
+            rule,
+            sha256,
+            hardware: Hardware::Cpu { chosen: true },
+            original: None,
+            saturated: Saturated::default(),
+            warnings: loaded.warnings,
+        })
+    }
+
+    /// Every site that a fault can hit, in the model's order.
+    pub fn sites(&self) -> Vec<Site> {
+        models::sites(&self.model)
+    }
+
+    /// Whether answers can be right or wrong, which takes a classifier and labels.
+    pub fn has_accuracy(&self) -> bool {
+        self.dataset.labels.is_some() && self.rule.task == Task::Classification
+    }
+
+    /// An engine on the chosen device. Making it runs the golden pass.
+    pub fn engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        self.engine_for(&self.model, monitor)
+    }
+
+    /// The reference engine, whatever device was chosen.
+    pub fn reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        Hardware::Cpu { chosen: true }.engine(&self.model, &self.dataset, self.rule, &StopOnly(monitor))
+    }
+
+    pub(super) fn engine_for(&self, model: &Model, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        self.hardware.engine(model, &self.dataset, self.rule, &StopOnly(monitor))
+    }
+}
+
+/// Runs `here` on this thread and `there` on another.
+fn alongside<A, B: Send>(here: impl FnOnce() -> A, there: impl FnOnce() -> B + Send) -> (A, B) {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(there);
+        (here(), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}

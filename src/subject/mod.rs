@@ -1,0 +1,14 @@
+//! A model, its inputs and its rule, loaded and checked, and the faults that can be drawn from it.
+
+mod faults;
+mod golden;
+mod hardware;
+mod hashes;
+pub mod inspection;
+mod loading;
+pub mod models;
+mod storage;
+
+pub use faults::{FaultPlan, SampleDesign};
+pub use hashes::sha256;
+pub use loading::{InMemory, Subject};

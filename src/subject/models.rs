@@ -1,0 +1,110 @@
+//! What a campaign needs to know of a model, whichever kind it is.
+
+use crate::dataset::InputSpec;
+use crate::error::{Error, Result};
+use crate::fault::Place;
+use crate::fault::site::Site;
+use crate::fault::target::Target;
+use crate::import::{self, LoadOptions, Loaded};
+use crate::model::Model;
+use crate::model::forest::{Forest, Owner, Vote};
+use crate::model::network::{Network, ValueId};
+use crate::model::tensor::{Role, Tensor, TensorId};
+use crate::outcome::Task;
+use crate::settings::SubjectSettings;
+
+/// The model in `bytes`, which are those of `--model`.
+pub fn read(bytes: &[u8], options: &SubjectSettings) -> Result<Loaded> {
+    let keep_softmax = options.task == Some(Task::Values);
+    let how = LoadOptions { weights: options.weights.clone(), head: options.head, keep_softmax };
+    let mut loaded = import::from_bytes(&options.model, bytes, &how)?;
+    match (&mut loaded.model, options.vote) {
+        (Model::Forest(forest), Some(Vote::Majority)) => forest.count_votes()?,
+        (Model::Network(_), Some(_)) => return Err(Error::Usage("--vote is for random forests; leave it out".into())),
+        _ => {}
+    }
+    Ok(loaded)
+}
+
+/// The task that was `given`, if it fits, or else the likeliest.
+pub fn task(model: &Model, given: Option<Task>) -> Result<Task> {
+    match model {
+        Model::Network(network) => {
+            let task = given.unwrap_or_else(|| network.guess_task());
+            network.check_task(task).map(|()| task)
+        }
+        Model::Forest(forest) => forest.task(given),
+    }
+}
+
+pub fn input_spec(model: &Model, task: Task) -> InputSpec {
+    let classes = |outputs| if task == Task::Classification { outputs } else { 0 };
+    match model {
+        Model::Network(network) => InputSpec::of_network(network, classes(network.output_elements())),
+        Model::Forest(forest) => InputSpec {
+            shape: vec![forest.features],
+            channels_last: false,
+            is_forest: true,
+            classes: classes(forest.outputs()),
+            class_names: forest.classes.clone().unwrap_or_default(),
+            feature_names: forest.feature_names.clone(),
+        },
+    }
+}
+
+/// Every site that a fault can hit. A network's are in the order in which an inference meets them.
+pub fn sites(model: &Model) -> Vec<Site> {
+    match model {
+        Model::Network(network) => network_sites(network),
+        Model::Forest(forest) => {
+            let (place, width) = (Place::Value(Forest::FEATURE_VALUES), forest.feature_codec.format.bits());
+            let values =
+                Site::new(Forest::FEATURE_VALUES_NAME, place, Some(Target::FeatureValue), &[forest.features], width);
+            let stored = forest.tensors.iter().enumerate().filter_map(|(id, tensor)| stored_site(TensorId(id), tensor));
+            let mut sites: Vec<Site> = stored.chain([values]).collect();
+            sites.sort_by_key(|site| site.target);
+            sites
+        }
+    }
+}
+
+fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
+    let target = match tensor.role {
+        Role::Weight => Target::Weight,
+        Role::Bias => Target::Bias,
+        Role::Norm => Target::Norm,
+        Role::Threshold => Target::Threshold,
+        Role::FeatureIndex => Target::FeatureIndex,
+        Role::ChildIndex => Target::ChildIndex,
+        Role::Leaf => Target::Leaf,
+        Role::Constant => return None,
+    };
+    let site = Site::new(&tensor.name, Place::Stored(id), Some(target), &tensor.shape, tensor.codec.format.bits());
+    (site.elements() > 0).then_some(site)
+}
+
+fn network_sites(network: &Network) -> Vec<Site> {
+    let input = network.fed_input();
+    let value_site = |id: ValueId| {
+        let value = network.value(id);
+        let target = if id == input { Some(Target::Input) } else { value.layer_output.then_some(Target::Activation) };
+        let width = network.codec(id).format.bits();
+        (!value.name.is_empty()).then(|| Site::new(&value.name, Place::Value(id), target, &value.shape, width))
+    };
+    let mut seen = vec![false; network.tensors.len()];
+    let mut sites = Vec::from_iter(value_site(network.input));
+    for node in &network.nodes {
+        let unseen = node.views().filter(|view| !std::mem::replace(&mut seen[view.tensor.0], true));
+        sites.extend(unseen.filter_map(|view| stored_site(view.tensor, network.tensor(view.tensor))));
+        sites.extend(value_site(node.output));
+    }
+    sites
+}
+
+/// The node that each element of `place` belongs to. Empty unless it is one of a forest's tensors.
+pub fn owners(model: &Model, place: Place) -> Vec<Owner> {
+    match (model, place) {
+        (Model::Forest(forest), Place::Stored(tensor)) => forest.owners(tensor),
+        _ => Vec::new(),
+    }
+}
