@@ -6,7 +6,7 @@
 //
 // Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
 
-#include prelude.wgsl
+#include network/numbers.wgsl
 #include network/quad.wgsl
 
 struct Batch {
@@ -45,18 +45,6 @@ fn flag_where(flag: u32, condition: vec4<bool>) -> u32 {
     return dot(select(vec4(0u), vec4(flag), condition), vec4(1u, 0x100u, 0x10000u, 0x1000000u));
 }
 
-// The quotient and the remainder, for operands below 2^30. CPUs have no vector instruction for integer division, so
-// this estimates in floating point, twice, and corrects by one.
-fn divide(n: u32, d: u32) -> vec2u {
-    let divisor = i32(d);
-    let inverse = 1.0 / f32(divisor);
-    var quotient = i32(f32(i32(n)) * inverse);
-    quotient += i32(floor(f32(i32(n) - quotient * divisor) * inverse));
-    let rest = i32(n) - quotient * divisor;
-    quotient += i32(rest >= divisor) - i32(rest < 0);
-    return vec2(u32(quotient), n - u32(quotient) * d);
-}
-
 // A quad's position: (the quad in the batch, the quad of inputs, the copy, the fault's channel if NARROW).
 fn position(copy: u32, input_quad: u32, batch: Batch) -> vec4u {
     var channel = 0u;
@@ -82,10 +70,6 @@ fn share(index: u32, count: u32, batch: Batch) -> Share {
     return Share(position(copy.x, copy.y, batch), quad.y, step, copy.x < batch.copies);
 }
 
-fn clip(x: vec4f, low: f32, high: f32) -> vec4f {
-    return select(min(max(x, vec4(low)), vec4(high)), x, is_nan(x));
-}
-
 // Hides where `x` came from, so that fused operations round exactly as they do apart, in the golden pass.
 fn opaque(x: vec4f, batch: Batch) -> vec4f {
     return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4(batch.zero));
@@ -94,12 +78,6 @@ fn opaque(x: vec4f, batch: Batch) -> vec4f {
 // WGSL has no constant for it.
 fn minus_infinity(batch: Batch) -> vec4f {
     return bitcast<vec4f>(vec4(SIGN_BIT | INFINITY_BITS | batch.zero));
-}
-
-// Integers in the order of the floats, with both zeros equal and NaN above everything.
-fn rank(x: vec4f) -> vec4i {
-    let size = vec4i(magnitude(x));
-    return select(select(size, -size, bitcast<vec4i>(x) < vec4(0)), vec4(i32(NAN_BITS)), is_nan(x));
 }
 
 // The geometry of a sliding window. Each pair is (rows, columns).

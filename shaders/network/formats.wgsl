@@ -3,7 +3,7 @@
 //
 // For INT8, `steps` has a row for each step: the step, then the least magnitudes that round to 1, 2 ... 128 units.
 
-#include network/batch.wgsl
+#include network/numbers.wgsl
 
 const F32 = 0u;
 const F16 = 1u;

@@ -2,6 +2,7 @@
 //
 // A patch is (word, and, or, xor), and no two have the same word. `batch.copies` is the number of patches.
 
+#include network/batch.wgsl
 #include network/formats.wgsl
 
 struct Params {

@@ -3,6 +3,7 @@
 // If STRIKE, it also injects an activation fault. The hit is then (channel, element, the bits to clear, the bits to
 // invert after that).
 
+#include network/batch.wgsl
 #include network/formats.wgsl
 
 struct Params {

@@ -3,6 +3,8 @@
 pub mod choice;
 pub mod gpu;
 pub mod reference;
+#[cfg(test)]
+pub mod samples;
 
 use std::ops::AddAssign;
 use std::time::Duration;

@@ -6,8 +6,6 @@ mod batch;
 mod copies;
 mod faults;
 mod kernels;
-#[cfg(test)]
-mod random;
 mod readers;
 mod tables;
 #[cfg(test)]

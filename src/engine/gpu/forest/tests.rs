@@ -1,8 +1,8 @@
 //! The GPU engine against the reference, on seeded random forests.
 
-use super::random::{Ensemble, Random, Shape};
 use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
+use crate::engine::samples::forests::{Ensemble, Random, Shape};
 use crate::engine::{Strays, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};

@@ -1,9 +1,10 @@
 //! Seeded random networks, inputs and faults.
 
+use std::sync::Arc;
+
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
-use super::Case;
 use crate::dataset::Dataset;
 use crate::fault::{Fault, FaultKind, Place};
 use crate::model::Built;
@@ -12,10 +13,25 @@ use crate::model::layout::Padding;
 use crate::model::network::{Network, ValueId};
 use crate::model::op::{Binary, Fold, Norm, Unary};
 use crate::model::tensor::{Role, TensorId, View};
-use crate::outcome::Task;
+use crate::outcome::{Rule, Task};
 
 /// How many kinds of block [`Maker::block`] knows.
 pub const KINDS: usize = 30;
+
+/// A network with inputs and a rule.
+#[derive(Clone)]
+pub struct Case {
+    pub network: Arc<Network>,
+    pub dataset: Arc<Dataset>,
+    pub rule: Rule,
+}
+
+impl Case {
+    pub fn new(network: Network, dataset: Dataset, task: Task) -> Self {
+        let rule = Rule { task, safe_within: 0.05, all_boxes: false };
+        Self { network: Arc::new(network), dataset: Arc::new(dataset), rule }
+    }
+}
 
 pub struct Maker {
     random: ChaCha8Rng,

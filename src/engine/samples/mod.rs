@@ -1,0 +1,6 @@
+//! Seeded models, inputs and faults, on which engines are compared.
+
+pub mod agreement;
+pub mod detector;
+pub mod forests;
+pub mod networks;
