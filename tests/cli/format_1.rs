@@ -62,11 +62,78 @@ fn an_unfinished_journal_resumes_with_the_same_faults() {
 }
 
 #[test]
+fn an_old_shard_merges_with_a_new_one() {
+    for command in ["run", "sweep"] {
+        let (old, new, merged) = (journal_of(&format!("{command}-shard")), tempdir().unwrap(), tempdir().unwrap());
+        bitstorm([command, &format!("{FIXTURES}/{command}.toml"), "--shard", "1/2"]).out(&new).exits(0);
+        let total = &bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).json()["total"];
+        let expected = &summary(format!("{FIXTURES}/{command}-finished"))["total"];
+        assert!(["trials", "unsafe", "top1_changed"].iter().all(|key| total[key] == expected[key]), "{total}");
+    }
+}
+
+#[test]
+fn a_campaign_with_many_settings_keeps_its_identity_and_its_file() {
+    let folder = journal_of("every-setting");
+    let written = read(format!("{FIXTURES}/every-setting/campaign.toml"));
+    let moved =
+        written.replace("/tmp/format-1", &std::path::absolute(FIXTURES).unwrap().to_string_lossy().replace('\\', "/"));
+    fs::write(folder.path().join("old.toml"), moved).unwrap();
+    for file in [Path::new(FIXTURES).join("every-setting.toml"), folder.path().join("old.toml")] {
+        assert!(bitstorm(["run"]).arg(file).out(&folder).exits(0).err.contains("is finished"));
+    }
+}
+
+#[test]
+fn every_flag_is_still_there() {
+    for line in read(format!("{FIXTURES}/flags.txt")).lines() {
+        let (command, flags) = line.split_once(' ').unwrap();
+        let help = bitstorm([command, "--help"]).exits(0).out;
+        assert!(flags.split(' ').all(|flag| help.split_whitespace().any(|word| word == flag)), "{line}\n{help}");
+    }
+}
+
+#[test]
+fn the_other_commands_keep_their_keys_and_columns() {
+    let (folder, keys_in) = (tempdir().unwrap(), |new: Value, old: &str| {
+        let old = serde_json::from_str(&read(Path::new(FIXTURES).join(old))).unwrap();
+        assert_has_keys(&new, &old);
+    });
+    let command = |line: &str| {
+        let mut command = bitstorm(line.split(' '));
+        command.current_dir(FIXTURES);
+        command
+    };
+    keys_in(command("inspect tiny.cfg").json(), "inspect.json");
+    keys_in(command("predict --model tiny.cfg --data inputs.csv --device cpu").json(), "predict.json");
+    keys_in(command("observe run.toml --replay 0.weight:1:30:flip --no-arrays").json(), "replay-finished/summary.json");
+    keys_in(command("observe observe.toml").out(&folder).json(), "observe-finished/summary.json");
+    for table in ["observers.csv", "faults.csv"] {
+        let [new, old] =
+            [folder.path(), &Path::new(FIXTURES).join("observe-finished")].map(|it| rows(&read(it.join(table))));
+        assert_holds(&new.into(), &old.into());
+    }
+}
+
+#[track_caller]
+fn assert_has_keys(new: &Value, old: &Value) {
+    match old {
+        Value::Object(old) => old.iter().for_each(|(key, old)| assert_has_keys(new.get(key).expect(key), old)),
+        Value::Array(old) => old.iter().take(1).for_each(|old| assert_has_keys(&new[0], old)),
+        _ => {}
+    }
+}
+
+#[test]
 fn a_report_is_made_of_the_old_folders() {
-    for name in ["run-finished", "sweep-finished"] {
+    for name in ["run-finished", "sweep-finished", "observe-finished", "replay-finished", "code-finished"] {
         let folder = tempdir().unwrap();
         bitstorm(["report"]).arg(Path::new(FIXTURES).join(name)).out(&folder).exits(0);
-        assert!(read(folder.path().join("report.html")).contains("tiny.cfg"));
+        assert!(read(folder.path().join("report.html")).contains(if name == "code-finished" {
+            "f.so"
+        } else {
+            "tiny.cfg"
+        }));
     }
 }
 
