@@ -97,7 +97,10 @@ fn all_sources() -> BTreeMap<Name, String> {
 fn imports() -> BTreeMap<Name, BTreeSet<Name>> {
     let all = all_sources();
     let used = |module: &Name| {
-        let used = paths(&all[module]).into_iter().filter_map(|path| resolve(&all, module, &path));
+        // Passing a name on is no use of it: whoever takes it from here uses the module that defines it.
+        let code: String =
+            all[module].split_inclusive(';').filter(|item| !item.trim().starts_with("pub use ")).collect();
+        let used = paths(&code).into_iter().filter_map(|path| resolve(&all, module, &path));
         used.filter(|used| used != module).collect()
     };
     all.keys().map(|module| (module.clone(), used(module))).collect()

@@ -7,6 +7,7 @@ mod adapter;
 mod layout;
 mod paths;
 mod program;
+mod section;
 mod step;
 mod survey;
 mod symbols;

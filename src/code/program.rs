@@ -3,25 +3,12 @@
 use std::ops::Range;
 
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR};
-use object::{Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags};
+use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSegment, SectionFlags};
 
-use super::adapter::{self, Adapter, Instruction};
+use super::adapter::{Adapter, Instruction, sparc, x86};
+use super::section::{Section, offset_in};
 use super::symbols::Symbols;
 use crate::limits::CODE_BYTES;
-
-/// A stretch of code in the file. All of them are kept end to end, and a byte is known by its offset in the whole.
-#[derive(Clone, Debug)]
-pub struct Section {
-    pub name: String,
-    pub address: u64,
-    pub offsets: Range<usize>,
-}
-
-impl Section {
-    fn end_address(&self) -> u64 {
-        self.address + self.offsets.len() as u64
-    }
-}
 
 /// Whole pages that the program can read.
 struct Mapping {
@@ -60,7 +47,7 @@ impl Program {
             ));
         }
         let file = object::File::parse(bytes).map_err(damaged)?;
-        let adapter = adapter::for_machine(file.architecture()).ok_or_else(|| {
+        let adapter = adapter_for(file.architecture()).ok_or_else(|| {
             let machine = file.architecture();
             format!("the processor ({machine:?}) is not supported; the choices are IA-32, x86-64 and SPARC")
         })?;
@@ -119,9 +106,15 @@ impl Program {
     }
 }
 
-pub fn offset_in(sections: &[Section], address: u64) -> Option<usize> {
-    let section = sections.get(sections.partition_point(|section| section.end_address() <= address))?;
-    Some(section.offsets.start + address.checked_sub(section.address)? as usize)
+fn adapter_for(machine: Architecture) -> Option<Box<dyn Adapter>> {
+    Some(match machine {
+        Architecture::I386 => Box::new(x86::X86 { bitness: 32 }),
+        Architecture::X86_64 | Architecture::X86_64_X32 => Box::new(x86::X86 { bitness: 64 }),
+        Architecture::Sparc => Box::new(sparc::Sparc::V8),
+        Architecture::Sparc32Plus => Box::new(sparc::Sparc::V8Plus),
+        Architecture::Sparc64 => Box::new(sparc::Sparc::V9),
+        _ => return None,
+    })
 }
 
 fn damaged(cause: object::Error) -> String {

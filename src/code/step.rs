@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::adapter::{Access, Address, Flow, Instruction, Jump, LONGEST_INSTRUCTION, Target};
+use super::adapter::{Access, Flow, Instruction, Jump, LONGEST_INSTRUCTION, MemoryAddress, Target};
 use super::layout::Layout;
 use super::program::Program;
 use crate::results::code::{Chances, Event};
@@ -173,9 +173,9 @@ impl Code<'_> {
             accesses.filter(|earlier| earlier.address == access.address)
         };
         let address = match access.address {
-            Address::Stack => return if state.stack_intact { 1.0 } else { unknown },
-            Address::Relative(address) => address,
-            Address::Absolute(address) if !program.position_independent => address,
+            MemoryAddress::Stack => return if state.stack_intact { 1.0 } else { unknown },
+            MemoryAddress::Relative(address) => address,
+            MemoryAddress::Absolute(address) if !program.position_independent => address,
             _ => return if earlier().next().is_some() { 1.0 } else { unknown },
         };
         // The original may reach memory that the file does not list, such as a device's.

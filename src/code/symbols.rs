@@ -6,7 +6,7 @@ use std::ops::Range;
 use globset::Glob;
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use super::program::{Section, offset_in};
+use super::section::{Section, offset_in};
 
 /// A function, or all the bytes of one section that no function covers.
 #[derive(Clone, Debug, Default)]

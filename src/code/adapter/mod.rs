@@ -1,11 +1,9 @@
-//! All that the analysis knows of an instruction set. A new one needs an [`Adapter`], and a line in [`for_machine`].
+//! All that the analysis knows of an instruction set. A new one needs an [`Adapter`], and a line in `program::adapter_for`.
 
-mod sparc;
+pub mod sparc;
 #[cfg(test)]
 mod sparc_objdump;
-mod x86;
-
-use object::Architecture;
+pub mod x86;
 
 /// No instruction of any set is longer.
 pub const LONGEST_INSTRUCTION: usize = 15;
@@ -25,17 +23,6 @@ pub trait Adapter: Sync {
 
     /// The length of what starts `bytes`, if assemblers and linkers fill gaps with it.
     fn filler(&self, bytes: &[u8], address: u64) -> Option<usize>;
-}
-
-pub fn for_machine(machine: Architecture) -> Option<Box<dyn Adapter>> {
-    Some(match machine {
-        Architecture::I386 => Box::new(x86::X86 { bitness: 32 }),
-        Architecture::X86_64 | Architecture::X86_64_X32 => Box::new(x86::X86 { bitness: 64 }),
-        Architecture::Sparc => Box::new(sparc::Sparc::V8),
-        Architecture::Sparc32Plus => Box::new(sparc::Sparc::V8Plus),
-        Architecture::Sparc64 => Box::new(sparc::Sparc::V9),
-        _ => return None,
-    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,13 +83,13 @@ pub enum Target {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Access {
-    pub address: Address,
+    pub address: MemoryAddress,
     pub bytes: u64,
     pub writes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Address {
+pub enum MemoryAddress {
     /// A fixed distance from the instruction, and so known wherever the program is loaded.
     Relative(u64),
     Absolute(u64),

@@ -1,6 +1,6 @@
 //! SPARC V8, and V9 with VIS 1 and 2, decoded from the op, op2, op3 and opf fields.
 
-use super::{Access, Adapter, Address, Flow, Instruction, Jump, Target};
+use super::{Access, Adapter, Flow, Instruction, Jump, MemoryAddress, Target};
 
 /// `sethi 0, %g0`, and the meaning of every instruction that does nothing.
 pub const NOP: u32 = 0x0100_0000;
@@ -237,7 +237,7 @@ impl Sparc {
 
     fn jump_to_register(self, word: Word) -> Instruction {
         let target = match self.address(word) {
-            Address::Absolute(address) => Target::Direct(address),
+            MemoryAddress::Absolute(address) => Target::Direct(address),
             _ => Target::Indirect((word.0 & (RS1 | OPERAND)).into()),
         };
         let call = word.rd() == RETURN_ADDRESS;
@@ -309,11 +309,11 @@ impl Sparc {
     }
 
     /// What rs1 and the second operand of a tidy word add up to.
-    fn address(self, word: Word) -> Address {
+    fn address(self, word: Word) -> MemoryAddress {
         match word.rs1() {
-            0 if word.immediate() => Address::Absolute(self.wrap(signed(word.0, 13))),
-            STACK_POINTER | FRAME_POINTER if word.immediate() => Address::Stack,
-            _ => Address::Computed((word.0 & (RS1 | OPERAND)).into()),
+            0 if word.immediate() => MemoryAddress::Absolute(self.wrap(signed(word.0, 13))),
+            STACK_POINTER | FRAME_POINTER if word.immediate() => MemoryAddress::Stack,
+            _ => MemoryAddress::Computed((word.0 & (RS1 | OPERAND)).into()),
         }
     }
 }

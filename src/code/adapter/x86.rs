@@ -8,7 +8,7 @@ use iced_x86::{
     InstructionInfo, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register, UsedMemory,
 };
 
-use super::{Access, Adapter, Address, Flow, Instruction, Jump, STACK_REACH, Target};
+use super::{Access, Adapter, Flow, Instruction, Jump, MemoryAddress, STACK_REACH, Target};
 
 /// The meaning of every instruction that does nothing.
 const NOTHING: u64 = 0;
@@ -167,7 +167,7 @@ impl X86 {
         [accesses.next(), accesses.next()]
     }
 
-    fn address(&self, decoded: &Decoded, memory: &UsedMemory) -> Address {
+    fn address(&self, decoded: &Decoded, memory: &UsedMemory) -> MemoryAddress {
         let (segment, base, index) = (self.segment(memory.segment()), memory.base(), memory.index());
         let displacement = memory.displacement();
         let is_stack = match (base, memory.address_size()) {
@@ -179,12 +179,12 @@ impl X86 {
         };
         match (segment, base, index) {
             (Register::None, Register::None, Register::None) if decoded.is_ip_rel_memory_operand() => {
-                Address::Relative(displacement)
+                MemoryAddress::Relative(displacement)
             }
-            (Register::None, Register::None, Register::None) => Address::Absolute(displacement),
-            (Register::None, _, Register::None) if is_stack => Address::Stack,
-            (_, _, Register::None) => Address::Computed(hash((segment, base, displacement))),
-            _ => Address::Computed(hash((segment, base, index, memory.scale(), displacement))),
+            (Register::None, Register::None, Register::None) => MemoryAddress::Absolute(displacement),
+            (Register::None, _, Register::None) if is_stack => MemoryAddress::Stack,
+            (_, _, Register::None) => MemoryAddress::Computed(hash((segment, base, displacement))),
+            _ => MemoryAddress::Computed(hash((segment, base, index, memory.scale(), displacement))),
         }
     }
 }

@@ -18,10 +18,10 @@ const SHADES: [(f64, &str, &str); 6] = [
 const TOP: f64 = 56.0;
 
 /// A tensor's name, and the rate of each of its bits.
-type Row<'a> = (&'a str, BTreeMap<u8, f64>);
+type HeatRow<'a> = (&'a str, BTreeMap<u8, f64>);
 
 /// One plot for every [`ROWS`] tensors. A bit that has no rate was not tried.
-pub fn heat_map(tensors: &[Row]) -> Vec<String> {
+pub fn heat_map(tensors: &[HeatRow]) -> Vec<String> {
     let bits = || tensors.iter().flat_map(|(_, rates)| rates.keys().copied());
     let (Some(lowest), Some(highest)) = (bits().min(), bits().max()) else { return Vec::new() };
     let labels = svg::labels(tensors.iter().map(|(name, _)| *name));
@@ -29,7 +29,7 @@ pub fn heat_map(tensors: &[Row]) -> Vec<String> {
     let cell = f64::min((WIDTH - 4.0 - left) / (f64::from(highest - lowest) + 1.0), 40.0);
     let row = if tensors.len() > 20 { 16.0 } else { 22.0 };
     let x = |bit: u8| left + cell * f64::from(highest - bit);
-    let plot = |(tensors, labels): (&[Row], &[String])| {
+    let plot = |(tensors, labels): (&[HeatRow], &[String])| {
         let mut svg = Svg::new(TOP + row * tensors.len() as f64 + 6.0, "Unsafe trials by tensor and bit");
         let mut at = 4.0;
         for (fill, legend) in

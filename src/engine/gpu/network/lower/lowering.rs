@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::call::{Call, Extent, Size, Slot};
+use super::chain::Chain;
 use super::operand::{Held, Reach};
 use super::params::FillParams;
-use super::pointwise::Chain;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::{Kernel, Profile};
 use crate::model::network::{Network, ValueId};

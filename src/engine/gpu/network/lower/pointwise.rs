@@ -1,36 +1,13 @@
 //! Operations on single elements, fused into chains, and those that only move elements.
 
 use super::Slot;
+use super::chain::{Chain, Input, Norming};
 use super::lowering::{Lowered, Lowering};
 use super::operand::{Held, UNCLIPPED};
 use super::params::{PlaceParams, PointwiseParams};
 use crate::engine::gpu::network::arrays::Array;
 use crate::model::op::{Binary, Unary};
 use crate::plan::{Source, Step, TempId};
-
-/// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
-#[derive(Clone, Debug)]
-pub(super) struct Chain {
-    a: Input,
-    fill: f32,
-    norm: Option<Norming>,
-    /// With whether the other operand comes first.
-    binary: Option<(Binary, Input, bool)>,
-    unary: Option<Unary>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Input {
-    held: Held,
-    table: Option<Array>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Norming {
-    entries: Held,
-    channels: usize,
-    run: usize,
-}
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Link {

@@ -1,0 +1,22 @@
+//! The stretches of a file that hold code.
+
+use std::ops::Range;
+
+/// A stretch of code in the file. All of them are kept end to end, and a byte is known by its offset in the whole.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    pub address: u64,
+    pub offsets: Range<usize>,
+}
+
+impl Section {
+    pub fn end_address(&self) -> u64 {
+        self.address + self.offsets.len() as u64
+    }
+}
+
+pub fn offset_in(sections: &[Section], address: u64) -> Option<usize> {
+    let section = sections.get(sections.partition_point(|section| section.end_address() <= address))?;
+    Some(section.offsets.start + address.checked_sub(section.address)? as usize)
+}

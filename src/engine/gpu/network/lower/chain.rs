@@ -1,0 +1,29 @@
+//! Operations on single elements that wait to be fused into one dispatch.
+
+use super::operand::Held;
+use crate::engine::gpu::network::arrays::Array;
+use crate::model::op::{Binary, Unary};
+
+/// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    pub a: Input,
+    pub fill: f32,
+    pub norm: Option<Norming>,
+    /// With whether the other operand comes first.
+    pub binary: Option<(Binary, Input, bool)>,
+    pub unary: Option<Unary>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    pub held: Held,
+    pub table: Option<Array>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Norming {
+    pub entries: Held,
+    pub channels: usize,
+    pub run: usize,
+}
