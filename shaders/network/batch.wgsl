@@ -1,8 +1,11 @@
 // What the network kernels share: how a batch of trials is laid out, and how an invocation finds its data.
 //
-// A batch is some faulty copies of the network, each run on the same inputs. A *quad* is one copy on four consecutive
-// inputs, and every tensor is an array of vec4f that holds one element of a quad. Quads follow each other, a copy's
-// quads together. A *narrow* tensor holds only the channel that its copy's fault can have changed.
+// A *quad* is four trials, and every tensor is an array of vec4f that holds one element of a quad, quad after quad. A
+// *narrow* tensor holds only the channel that its quad's faults can have changed.
+//
+// A batch is first a *grid*: some faulty copies, each on the same inputs. A quad is then one copy on four consecutive
+// inputs. After a sift it is *packed*: a quad is any four survivors that read the same weights. The kernels see a packed
+// batch as one copy on no inputs, whose golden tensors frame.wgsl has gathered quad by quad.
 //
 // Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
 
@@ -27,7 +30,8 @@ struct Source {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-// One for each copy in a batch of single faults. `x` is the fault's channel.
+// One for each copy in a grid of single faults: `x` is the fault's channel. One for each quad in a packed batch: `x` is
+// the channel, or the copy whose masks it has.
 @group(0) @binding(1) var<storage, read> hits: array<vec4u>;
 
 // A quad's verdict is a byte of these flags for each trial. A trial without LIVE was found to equal golden on the way,
@@ -47,11 +51,14 @@ fn flag_where(flag: u32, condition: vec4<bool>) -> u32 {
 
 // A quad's position: (the quad in the batch, the quad of inputs, the copy, the fault's channel if NARROW).
 fn position(copy: u32, input_quad: u32, batch: Batch) -> vec4u {
-    var channel = 0u;
+    var at = vec4(copy * batch.quads + input_quad, input_quad, copy, 0u);
+    let is_packed = batch.inputs == 0u;
     if NARROW == 1u {
-        channel = hits[copy].x;
+        at.w = hits[select(copy, input_quad, is_packed)].x;
+    } else if is_packed {
+        at.z = hits[input_quad].x;
     }
-    return vec4(copy * batch.quads + input_quad, input_quad, copy, channel);
+    return at;
 }
 
 // One invocation's share of a tensor: elements `first`, `first + step` and so on, of one quad.

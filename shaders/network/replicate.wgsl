@@ -13,7 +13,7 @@ struct Params {
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
     let p = params;
-    let mine = share(invocation(group, local), p.count, Batch(p.batch.copies, 1u, 0u, 0u));
+    let mine = share(invocation(group, local), p.count, Batch(p.batch.copies, 1u, 1u, 0u));
     if !mine.present {
         return;
     }

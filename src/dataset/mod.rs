@@ -40,6 +40,15 @@ impl Dataset {
     pub fn input(&self, index: usize) -> &[f32] {
         &self.values[index * self.width..][..self.width]
     }
+
+    /// The values of `inputs`, each element of `N` inputs together. The last input also fills the last group.
+    pub fn side_by_side<const N: usize>(&self, inputs: &std::ops::Range<usize>) -> Vec<[f32; N]> {
+        let group = |first: usize| {
+            let group: [&[f32]; N] = std::array::from_fn(|lane| self.input((first + lane).min(inputs.end - 1)));
+            (0..self.width).map(move |element| group.map(|input| input[element]))
+        };
+        inputs.clone().step_by(N).flat_map(group).collect()
+    }
 }
 
 #[cfg(test)]

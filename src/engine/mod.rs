@@ -2,6 +2,7 @@
 
 pub mod choice;
 pub mod gpu;
+mod planned;
 pub mod reference;
 #[cfg(test)]
 pub mod samples;
@@ -24,6 +25,18 @@ pub trait Engine {
 
     /// Runs each of `faults`, all of them in `place`, on every input.
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies>;
+
+    /// The same, but a trial whose first change is far too small to be Unsafe counts as screened and is not run further.
+    #[allow(dead_code)]
+    fn screen_faults(
+        &mut self,
+        _place: Place,
+        _faults: &[Fault],
+        _screen: &Screen,
+        _watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        Err(Error::Usage("--screen is for networks on a fast engine; leave it out".into()))
+    }
 
     /// Runs each of `copies` on every input.
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>>;
@@ -66,6 +79,25 @@ impl Watch for () {
     fn advance(&self, _trials: u64) -> Result<(), Error> {
         Ok(())
     }
+}
+
+/// For work that is none of the campaign's trials, but can be interrupted.
+struct Uncounted<'a>(&'a dyn Watch);
+
+impl Watch for Uncounted<'_> {
+    fn advance(&self, _trials: u64) -> Result<()> {
+        self.0.advance(0)
+    }
+}
+
+/// How the faults of one place are screened.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Screen {
+    pub seed: u64,
+    /// The probability with which a trial that the screen would pass is run in full.
+    pub audit: f64,
+    /// How many faults the whole campaign has in the place, which decides how large a pilot pays.
+    pub faults: u64,
 }
 
 /// The same trials, counted two ways.

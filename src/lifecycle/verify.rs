@@ -85,6 +85,7 @@ fn compare(verification: &mut Verification, address: FaultAddress, counted: Tall
         r#unsafe: counted.r#unsafe.abs_diff(reference.r#unsafe),
         top1_changed: counted.top1_changed.abs_diff(reference.top1_changed),
         non_finite: counted.non_finite.abs_diff(reference.non_finite),
+        ..Tally::default()
     };
     if counted != reference {
         verification.disagreements.push(Disagreement { address, counted, reference });
@@ -120,7 +121,8 @@ mod tests {
 
     #[test]
     fn only_masked_against_safe_may_differ_freely() {
-        let reference = Tally { masked: 100, safe: 100, r#unsafe: 200, top1_changed: 100, non_finite: 100 };
+        let reference =
+            Tally { masked: 100, safe: 100, r#unsafe: 200, top1_changed: 100, non_finite: 100, ..Tally::default() };
         let agrees = |counted| {
             let mut verification = Verification::default();
             compare(

@@ -116,6 +116,16 @@ impl Network {
         }
     }
 
+    /// Where each output lies among all of them, joined in order.
+    pub fn output_ranges(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let lengths = self.outputs.iter().map(|&output| self.value(output).elements());
+        lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end))
+    }
+
+    pub fn split_outputs<'a>(&self, joined: &'a [f32]) -> Vec<&'a [f32]> {
+        self.output_ranges().map(|range| &joined[range]).collect()
+    }
+
     /// The multiply-adds that `node` takes for one input; one for each element read where it has none.
     pub fn work(&self, node: &Node) -> u64 {
         let outputs = self.value(node.output).elements();

@@ -1,14 +1,39 @@
 //! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
 
+use super::boxes;
+use super::rule::Prediction;
 use super::rule::{Detection, Rule};
 use super::tally::Tally;
 use crate::model::Task;
+use crate::model::network::Network;
 use crate::number::largest_magnitude;
 
 /// NumPy's argmax: the first NaN wins, then the first among the largest.
 pub fn argmax(scores: &[f32]) -> usize {
     let largest = || (0..scores.len()).fold(0, |top, class| if scores[class] > scores[top] { class } else { top });
     scores.iter().position(|score| score.is_nan()).unwrap_or_else(largest)
+}
+
+/// The outcome of a trial of `network` that has these outputs, `joined` in order, and whether its top class is `label`.
+pub fn network(
+    network: &Network,
+    rule: &Rule,
+    golden: &Prediction,
+    joined: &[f32],
+    label: Option<u32>,
+) -> (Tally, bool) {
+    match golden {
+        Prediction::Detections(golden) => {
+            let outputs = network.split_outputs(joined);
+            let finite = network.heads.iter().all(|head| all_finite(outputs[head.output]));
+            (detections(golden, &boxes::detect(&network.heads, &outputs, golden.len() + 1), finite, rule), false)
+        }
+        Prediction::Outputs(golden) if rule.task == Task::Classification => {
+            let tally = if golden == joined { Tally::all_masked(1) } else { scores(golden, joined, rule.safe_within) };
+            (tally, label.is_some_and(|label| label as usize == argmax(joined)))
+        }
+        Prediction::Outputs(golden) => (values(golden, joined, rule.safe_within), false),
+    }
 }
 
 /// A classifier whose confidence is the softmax of its scores.
@@ -84,5 +109,6 @@ fn trial(finite: bool, equal: bool, close: bool, top1_changed: bool) -> Tally {
         r#unsafe: (!masked && !safe).into(),
         top1_changed: top1_changed.into(),
         non_finite: (!finite).into(),
+        ..Tally::default()
     }
 }

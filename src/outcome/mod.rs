@@ -4,6 +4,7 @@ pub mod boxes;
 pub mod judge;
 mod moments;
 mod rule;
+pub mod slack;
 mod tally;
 
 pub use crate::model::Task;

@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-/// Trials by outcome. Each is exactly one of Masked, Safe and Unsafe; the other two counters cut across those.
+/// Trials by outcome. Each is exactly one of Masked, Safe, Unsafe and screened; the other counters cut across those.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub masked: u64,
@@ -11,16 +11,44 @@ pub struct Tally {
     pub r#unsafe: u64,
     pub top1_changed: u64,
     pub non_finite: u64,
+    /// Taken by `--screen` to be Masked or Safe, without knowing which. Without it, this and the rest are zero.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub screened: u64,
+    /// Those that the screen would have passed, but that were run as a check.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub audited: u64,
+    /// The audited ones that were Unsafe.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub missed: u64,
+    /// Those that ran to the end, the audited ones included.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub run_in_full: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Tally {
+    const NONE: Self = Self {
+        masked: 0,
+        safe: 0,
+        r#unsafe: 0,
+        top1_changed: 0,
+        non_finite: 0,
+        screened: 0,
+        audited: 0,
+        missed: 0,
+        run_in_full: 0,
+    };
+
     /// The tally of `trials` trials that are all Masked.
-    pub fn all_masked(trials: u64) -> Self {
-        Self { masked: trials, ..Self::default() }
+    pub const fn all_masked(trials: u64) -> Self {
+        Self { masked: trials, ..Self::NONE }
     }
 
     pub fn trials(&self) -> u64 {
-        self.masked + self.safe + self.r#unsafe
+        self.masked + self.safe + self.r#unsafe + self.screened
     }
 }
 
@@ -31,6 +59,10 @@ impl AddAssign for Tally {
         self.r#unsafe += other.r#unsafe;
         self.top1_changed += other.top1_changed;
         self.non_finite += other.non_finite;
+        self.screened += other.screened;
+        self.audited += other.audited;
+        self.missed += other.missed;
+        self.run_in_full += other.run_in_full;
     }
 }
 

@@ -1,7 +1,7 @@
 use super::*;
 use crate::model::head::{Anchor, Head};
 
-const MASKED: Tally = Tally { masked: 1, safe: 0, r#unsafe: 0, top1_changed: 0, non_finite: 0 };
+const MASKED: Tally = Tally::all_masked(1);
 const SAFE: Tally = Tally { masked: 0, safe: 1, ..MASKED };
 const UNSAFE: Tally = Tally { masked: 0, r#unsafe: 1, ..MASKED };
 const TOP_CHANGED: Tally = Tally { top1_changed: 1, ..UNSAFE };

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Graph;
-use super::injection::Injection;
-use super::step::Plan;
+use super::route::{Route, Shortcuts};
 use crate::fault::Place;
 use crate::model::Model;
 
@@ -26,7 +25,7 @@ pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f6
     match model {
         Model::Network(network) => {
             let graph = Graph::new(Arc::new(network.clone()));
-            let plan = |place| Plan::of_faults(&graph, place, Injection::find(&graph.network, place).as_ref());
+            let plan = |place| Route::new(&graph, place, &Shortcuts::all(0), false).plan;
             places.map(|place| TRIAL_OVERHEAD + plan(place).work(&graph) as f64).collect()
         }
         Model::Forest(forest) => {

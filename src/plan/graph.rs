@@ -1,7 +1,9 @@
 //! A network as plans want it: with one output, and with its reshapes seen through.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::fault::Place;
 use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
 
@@ -45,6 +47,16 @@ impl Graph {
     pub fn work_per_element(&self, node: usize) -> usize {
         let node = &self.network.nodes[node];
         self.network.work(node) as usize / self.elements(node.output).max(1)
+    }
+
+    /// For each place that is read, the position of the first node that reads it. The output is read after all nodes.
+    pub fn first_readers(&self) -> HashMap<Place, usize> {
+        let mut first = HashMap::from([(Place::Value(self.output), self.network.nodes.len())]);
+        for (position, node) in self.network.nodes.iter().enumerate().rev() {
+            let places = node.inputs().map(Place::Value).chain(node.views().map(|view| Place::Stored(view.tensor)));
+            first.extend(places.map(|place| (place, position)));
+        }
+        first
     }
 
     /// The multiply-adds of one golden inference.

@@ -1,6 +1,10 @@
 //! A plan as plain data: steps, each of which makes one temporary tensor.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
 use super::graph::Graph;
+use super::windows::Crop;
 use crate::model::network::{Network, ValueId};
 use crate::model::op::Op;
 
@@ -15,6 +19,29 @@ pub struct Plan {
     pub channels: usize,
     /// Whether a trial is Masked as soon as every [`Action::Change`] has found no difference.
     pub stops_early: bool,
+    /// The rows and columns of the value that an activation fault strikes, if any temporary is cropped.
+    pub struck_plane: Option<[usize; 2]>,
+    /// They cut the steps into *stages*. Each stage after the first runs only the trials that the last sift let through.
+    pub sifts: Vec<Sift>,
+}
+
+/// A point at which some trials are settled, and the *survivors* are packed together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sift {
+    /// The first step after it.
+    pub position: usize,
+    /// The temporaries that later stages read.
+    pub carried: Vec<TempId>,
+    pub gauge: Gauge,
+}
+
+/// The one number that a sift reads of each trial.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gauge {
+    /// The sum of the squared changes in all that is carried, which is narrow. It is zero only where nothing differs.
+    Change,
+    /// How many elements of `temp` are NaN. With `enough` of them, every output is sure to be NaN.
+    Nan { temp: TempId, enough: usize },
 }
 
 /// A position in [`Plan::temps`].
@@ -28,6 +55,8 @@ pub struct Temp {
     pub shape: Vec<usize>,
     /// Whether only the fault's channel of `shape` is held.
     pub narrow: bool,
+    /// The part of each plane that is held, if it is not all. `shape` then has its size.
+    pub crop: Option<Crop>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +64,8 @@ pub struct Step {
     pub action: Action,
     pub reads: Vec<Read>,
     pub output: TempId,
+    /// What takes the place of the node's operation, where the step works on a crop.
+    pub cropped: Option<Op>,
 }
 
 /// A `node` is a position in the network's nodes.
@@ -46,12 +77,12 @@ pub enum Action {
     Strike,
     /// A node's own operation on its operands. Narrow ones form a *chain*, which works on the fault's channel alone.
     Run { node: usize, stored: Stored },
-    /// A narrow tensor less its golden self. Reads golden first.
+    /// A narrow tensor less its golden self, and zero beyond the edges. Reads golden first.
     Change,
     /// A layer's golden output plus one channel's weights times a change. Reads the change and the golden output.
     Update { node: usize },
-    /// A narrow tensor among the other channels of its golden self. Reads golden first.
-    Widen,
+    /// A golden tensor, with the narrow or cropped one that it may read second laid over it, and `fill` beyond its edges.
+    Widen { fill: f32 },
     /// The value that it reads, with the copy's masks on its stored words.
     Mask,
 }
@@ -87,7 +118,7 @@ impl Action {
     pub fn node(self) -> Option<usize> {
         match self {
             Self::Inject { node } | Self::Run { node, .. } | Self::Update { node } => Some(node),
-            Self::Strike | Self::Change | Self::Widen | Self::Mask => None,
+            Self::Strike | Self::Change | Self::Widen { .. } | Self::Mask => None,
         }
     }
 }
@@ -95,7 +126,7 @@ impl Action {
 impl Step {
     /// The operation of its node, if it has one.
     pub fn op<'a>(&'a self, network: &'a Network) -> Option<&'a Op> {
-        self.action.node().map(|node| &network.nodes[node].op)
+        self.cropped.as_ref().or(self.action.node().map(|node| &network.nodes[node].op))
     }
 }
 
@@ -114,6 +145,26 @@ impl Plan {
     pub fn held(&self, id: TempId) -> usize {
         let temp = self.temp(id);
         temp.shape.iter().product::<usize>() / if temp.narrow { self.channels } else { 1 }
+    }
+
+    /// The positions of a stage's steps.
+    pub fn stage(&self, stage: usize) -> Range<usize> {
+        let start = stage.checked_sub(1).map_or(0, |before| self.sifts[before].position);
+        start..self.sifts.get(stage).map_or(self.steps.len(), |sift| sift.position)
+    }
+
+    /// The golden values that the steps read, or that gauges and results are compared with.
+    pub fn golden_values(&self, graph: &Graph) -> BTreeSet<ValueId> {
+        let reads = self.steps.iter().flat_map(|step| &step.reads).map(|read| read.source);
+        let gauged = self.sifts.iter().filter(|sift| sift.gauge == Gauge::Change).flat_map(|sift| &sift.carried);
+        let compared = gauged.map(|&temp| Source::Temp(temp)).chain(self.results.iter().copied());
+        let golden = reads.filter(|source| matches!(source, Source::Golden(_))).chain(compared);
+        golden.map(|source| graph.root(self.value_of(source))).collect()
+    }
+
+    /// Whether activations are rounded to a coarser format than f32 once the channels have mixed.
+    pub fn rounds_wide_tensors(&self, network: &Network) -> bool {
+        self.steps.iter().any(|step| !self.temp(step.output).narrow && matches!(step.op(network), Some(Op::Store(_))))
     }
 
     /// The value that a computed `source` stands for.

@@ -6,6 +6,7 @@ use super::channels::{can_update, stays_narrow};
 use super::graph::Graph;
 use super::injection::{Entry, Injection};
 use super::step::{Action, Plan, Read, Source, Step, Stored, Temp, TempId};
+use super::windows::{Crop, Reach, Sliding};
 use crate::fault::Place;
 use crate::model::network::{Node, Operand, ValueId};
 use crate::model::op::Op;
@@ -17,6 +18,8 @@ pub enum Origin<'a> {
     Golden { known: &'a BTreeSet<ValueId> },
     /// One fault for each copy.
     Single(&'a Injection),
+    /// The same, and a fault in an activation changes only a window of later tensors. Such a plan needs a sift.
+    Windowed(&'a Injection),
     /// Any number of masks for each copy, in these places, which are sorted. Whatever they reach is wide.
     Masks(&'a [Place]),
 }
@@ -24,22 +27,24 @@ pub enum Origin<'a> {
 impl Plan {
     /// The steps that give the values `wanted` in a trial.
     pub fn new(graph: &Graph, origin: Origin<'_>, wanted: &[ValueId]) -> Self {
-        let channels = if let Origin::Single(injection) = origin { injection.channels } else { 1 };
-        let plan = Self { channels, ..Self::default() };
-        let mut walk = Walk { graph, origin, plan, dirty: HashMap::new(), made: HashMap::new() };
-        let nodes = walk.nodes_for(wanted);
-        let rest = if let Origin::Single(injection) = origin { walk.narrow_part(injection, nodes) } else { nodes };
+        let injection = match origin {
+            Origin::Single(injection) | Origin::Windowed(injection) => Some(injection),
+            Origin::Golden { .. } | Origin::Masks(_) => None,
+        };
+        let plan = Self { channels: injection.map_or(1, |injection| injection.channels), ..Self::default() };
+        let (dirty, reaches, made) = Default::default();
+        let mut walk = Walk { graph, origin, plan, dirty, reaches, made };
+        let mut rest = walk.nodes_for(wanted);
+        if let Some(injection) = injection {
+            rest = walk.narrow_part(injection, rest);
+        }
         walk.changes(&rest);
         walk.wide_part(rest);
-        walk.plan.results = wanted.iter().map(|&value| walk.whole(value).source).collect();
+        walk.plan.results = wanted.iter().map(|&value| walk.cut(value, None, 0.0).source).collect();
         walk.plan.stops_early = walk.changes_tell_all();
+        walk.plan.struck_plane =
+            walk.plan.temps.iter().find_map(|temp| Some(temp.crop.as_ref()?.corners.each_ref().map(Vec::len)));
         walk.plan
-    }
-
-    /// The plan of single faults in `place`. Where one can change several channels at once there is no injection,
-    /// and each is a mask.
-    pub fn of_faults(graph: &Graph, place: Place, injection: Option<&Injection>) -> Self {
-        Self::new(graph, injection.map_or(Origin::Masks(&[place]), Origin::Single), &[graph.output])
     }
 }
 
@@ -49,8 +54,10 @@ struct Walk<'a> {
     plan: Plan,
     /// Values that are not in here are clean.
     dirty: HashMap<ValueId, TempId>,
-    /// What has been made of each narrow tensor already: its change (`true`) or its wide form.
-    made: HashMap<(TempId, bool), TempId>,
+    /// How far an activation fault reaches in the dirty values of which it can change only a part.
+    reaches: HashMap<ValueId, Reach>,
+    /// The changes and the wider forms that have been made of each tensor, so that each is made once.
+    made: HashMap<Source, Vec<(Action, TempId)>>,
 }
 
 impl<'a> Walk<'a> {
@@ -76,7 +83,11 @@ impl<'a> Walk<'a> {
     /// Plans the fault and every node that it reaches through narrow values alone. Returns the other nodes.
     fn narrow_part(&mut self, injection: &Injection, mut nodes: Vec<usize>) -> Vec<usize> {
         match injection.entry {
-            Entry::Value(value) => self.define(value, true, Action::Strike, vec![self.golden(value)]),
+            Entry::Value(value) => {
+                self.define(value, true, Action::Strike, vec![self.golden(value)]);
+                let reach = Reach::of_one_element(&self.graph.network.value(value).shape);
+                self.reaches.extend(reach.filter(|_| matches!(self.origin, Origin::Windowed(_))).map(|it| (value, it)));
+            }
             Entry::Operand { node, .. } if matches!(self.node(node).op, Op::Linear(_)) => {
                 let ends = self.node(node).inputs().chain([self.node(node).output]);
                 let reads = ends.map(|value| self.golden(value)).collect();
@@ -96,6 +107,7 @@ impl<'a> Walk<'a> {
             if widens {
                 wide.insert(node.output);
             } else if !narrow.is_empty() {
+                self.follow_reach(node);
                 self.run(index, true, Stored::Intact);
             }
             widens
@@ -109,34 +121,72 @@ impl<'a> Walk<'a> {
         for index in nodes {
             let node = self.node(index);
             let has_masks = node.views().any(|view| self.is_masked(Place::Stored(view.tensor)));
-            let changed = node.inputs().find(|value| self.dirty.contains_key(value));
-            match changed {
-                Some(value) if self.is_narrow(value) && can_update(&node.op, self.plan.channels) => {
-                    let reads = vec![self.of_narrow(value, Action::Change), self.golden(node.output)];
-                    self.define(node.output, false, Action::Update { node: index }, reads);
-                }
-                _ if has_masks => self.run(index, false, Stored::Masked),
-                Some(_) => self.run(index, false, Stored::Intact),
-                None if matches!(self.origin, Origin::Golden { .. }) => self.run(index, false, Stored::Intact),
-                None => {}
+            let is_reached = node.inputs().any(|value| self.dirty.contains_key(&value));
+            let cropping = self.cropping(node);
+            if let Some(value) = self.updated_from(node) {
+                let change = self.change(value, cropping.as_ref());
+                let golden = self.cut(node.output, cropping.as_ref().map(|(_, crop)| crop), 0.0);
+                self.define_cropped(node, Action::Update { node: index }, vec![change, golden], cropping);
+            } else if let Some((sliding, crop)) = &cropping {
+                let mut read = |operand: &Operand| match operand {
+                    Operand::Value(value) if sliding.slides_over(&self.graph.network.value(*value).shape) => {
+                        self.cut(*value, Some(&sliding.reads(crop)), sliding.fill)
+                    }
+                    _ => self.operand(operand, false),
+                };
+                let reads = node.operands.iter().map(&mut read).collect();
+                self.define_cropped(node, Action::Run { node: index, stored: Stored::Intact }, reads, cropping);
+            } else if is_reached || has_masks || matches!(self.origin, Origin::Golden { .. }) {
+                self.run(index, false, if has_masks { Stored::Masked } else { Stored::Intact });
             }
             self.mask(node.output);
         }
     }
 
+    /// Works out how far an activation fault reaches in a node's output, if that is known of all that it reads.
+    fn follow_reach(&mut self, node: &Node) -> Option<Sliding> {
+        let changed = node.inputs().filter(|value| self.dirty.contains_key(value));
+        let reaches: Vec<&Reach> = changed.map(|value| self.reaches.get(&value)).collect::<Option<_>>()?;
+        let (first, others) = reaches.split_first()?;
+        let sliding = Sliding::of(&self.graph.network, node)?;
+        let shapes = |value: ValueId| &self.graph.network.value(value).shape;
+        if node.inputs().any(|value| self.dirty.contains_key(&value) && !sliding.slides_over(shapes(value))) {
+            return None;
+        }
+        let reach = sliding.spreads(&others.iter().fold((*first).clone(), |hull, other| hull.with(other)));
+        self.reaches.insert(node.output, reach);
+        Some(sliding)
+    }
+
+    /// The crop of a node's output that is enough to work out, if it is small enough to pay.
+    fn cropping(&mut self, node: &Node) -> Option<(Sliding, Crop)> {
+        Some((self.follow_reach(node)?, self.reaches[&node.output].crop()?))
+    }
+
+    /// The narrow value whose change is all that a node needs.
+    fn updated_from(&self, node: &Node) -> Option<ValueId> {
+        node.inputs().find(|&value| self.is_narrow(value) && can_update(&node.op, self.plan.channels))
+    }
+
     fn run(&mut self, index: usize, narrow: bool, stored: Stored) {
         let node = self.node(index);
         if let (Op::Reshape, Some(from)) = (&node.op, node.inputs().next()) {
-            self.dirty.extend(self.dirty.get(&from).map(|&temp| (node.output, temp)));
+            let read = if self.is_narrow(from) { self.read(from) } else { self.cut(from, None, 0.0) };
+            if let Source::Temp(temp) = read.source {
+                self.dirty.insert(node.output, temp);
+            }
             return;
         }
-        let read = |operand: &Operand| match operand {
-            Operand::Value(value) if narrow => self.read(*value),
-            Operand::Value(value) => self.whole(*value),
-            Operand::Stored(view) => Read { source: Source::Stored, shape: view.shape.clone() },
-        };
-        let reads = node.operands.iter().map(read).collect();
+        let reads = node.operands.iter().map(|operand| self.operand(operand, narrow)).collect();
         self.define(node.output, narrow, Action::Run { node: index, stored }, reads);
+    }
+
+    fn operand(&mut self, operand: &Operand, narrow: bool) -> Read {
+        match operand {
+            Operand::Value(value) if narrow => self.read(*value),
+            Operand::Value(value) => self.cut(*value, None, 0.0),
+            Operand::Stored(view) => Read { source: Source::Stored, shape: view.shape.clone() },
+        }
     }
 
     fn mask(&mut self, value: ValueId) {
@@ -157,59 +207,82 @@ impl<'a> Walk<'a> {
         Read { source: Source::Golden(self.graph.root(value)), shape: self.graph.network.value(value).shape.clone() }
     }
 
-    /// `value` as it is: clean, narrow or wide.
+    /// `value` as it is: clean, narrow, cropped or wide.
     fn read(&self, value: ValueId) -> Read {
         let golden = self.golden(value);
         Read { source: self.dirty.get(&value).map_or(golden.source, |&temp| Source::Temp(temp)), ..golden }
     }
 
-    /// `value` with all of its channels.
-    fn whole(&mut self, value: ValueId) -> Read {
-        if self.is_narrow(value) { self.of_narrow(value, Action::Widen) } else { self.read(value) }
+    /// All channels of `value`, within `crop` if there is one.
+    fn cut(&mut self, value: ValueId, crop: Option<&Crop>, fill: f32) -> Read {
+        let held = self.dirty.get(&value).map(|&temp| self.plan.temp(temp));
+        if self.is_narrow(value) || held.and_then(|temp| temp.crop.as_ref()) != crop {
+            return self.once(value, Action::Widen { fill }, crop.cloned());
+        }
+        let read = self.read(value);
+        Read { shape: crop.map_or(read.shape.clone(), |crop| crop.of_shape(&read.shape)), ..read }
     }
 
-    /// The change in narrow `value`, or its wide form. Each is made once.
-    fn of_narrow(&mut self, value: ValueId, action: Action) -> Read {
-        let key = (self.dirty[&value], action == Action::Change);
-        if !self.made.contains_key(&key) {
-            let temp = self.push(value, key.1, action, vec![self.golden(value), self.read(value)]);
-            self.made.insert(key, temp);
-        }
-        Read { source: Source::Temp(self.made[&key]), ..self.golden(value) }
+    /// As much of the change in narrow `value` as an update needs.
+    fn change(&mut self, value: ValueId, cropping: Option<&(Sliding, Crop)>) -> Read {
+        self.once(value, Action::Change, cropping.map(|(sliding, crop)| sliding.reads(crop)))
+    }
+
+    fn once(&mut self, value: ValueId, action: Action, crop: Option<Crop>) -> Read {
+        let (golden, read) = (self.golden(value), self.read(value));
+        let shape = crop.as_ref().map_or(read.shape.clone(), |crop| crop.of_shape(&read.shape));
+        let made = self.made.entry(read.source).or_default();
+        let is_it = |&&(other, temp): &&(Action, TempId)| other == action && self.plan.temps[temp.0].crop == crop;
+        let temp = made.iter().find(is_it).map(|&(_, temp)| temp).unwrap_or_else(|| {
+            let output = TempId(self.plan.temps.len());
+            let reads = if read == golden { vec![golden] } else { vec![golden, read] };
+            self.plan.temps.push(Temp { value, shape: shape.clone(), narrow: action == Action::Change, crop });
+            self.plan.steps.push(Step { action, reads, output, cropped: None });
+            output
+        });
+        made.push((action, temp));
+        Read { source: Source::Temp(temp), shape }
     }
 
     fn define(&mut self, value: ValueId, narrow: bool, action: Action, reads: Vec<Read>) {
-        let temp = self.push(value, narrow, action, reads);
-        self.dirty.insert(value, temp);
+        let output = TempId(self.plan.temps.len());
+        self.plan.temps.push(Temp { value, shape: self.graph.network.value(value).shape.clone(), narrow, crop: None });
+        self.plan.steps.push(Step { action, reads, output, cropped: None });
+        self.dirty.insert(value, output);
     }
 
-    fn push(&mut self, value: ValueId, narrow: bool, action: Action, reads: Vec<Read>) -> TempId {
-        let output = TempId(self.plan.temps.len());
-        self.plan.temps.push(Temp { value, shape: self.graph.network.value(value).shape.clone(), narrow });
-        self.plan.steps.push(Step { action, reads, output });
-        output
+    fn define_cropped(&mut self, node: &Node, action: Action, reads: Vec<Read>, cropping: Option<(Sliding, Crop)>) {
+        self.define(node.output, false, action, reads);
+        if let (Some((sliding, crop)), [.., step], [.., temp]) =
+            (cropping, &mut *self.plan.steps, &mut *self.plan.temps)
+        {
+            step.cropped = sliding.on_crop(&node.op, &crop);
+            (temp.shape, temp.crop) = (crop.of_shape(&temp.shape), Some(crop));
+        }
     }
 
     /// Plans the changes that updates among `nodes` will read, so that they are known before any wide step.
     fn changes(&mut self, nodes: &[usize]) {
         for node in nodes.iter().map(|&index| &self.graph.network.nodes[index]) {
-            let narrow = node.inputs().find(|&value| self.is_narrow(value));
-            if let Some(value) = narrow.filter(|_| can_update(&node.op, self.plan.channels)) {
-                self.of_narrow(value, Action::Change);
+            if let Some(value) = self.updated_from(node) {
+                let cropping = self.cropping(node);
+                self.change(value, cropping.as_ref());
             }
         }
     }
 
     /// Whether the results follow from the tensors whose change is worked out, with no other way from the fault.
     fn changes_tell_all(&self) -> bool {
-        let mut told: HashSet<TempId> = self.made.keys().filter(|(_, change)| *change).map(|(temp, _)| *temp).collect();
-        let is_told = |told: &HashSet<TempId>, source| !matches!(source, Source::Temp(temp) if !told.contains(&temp));
+        let changes = self.plan.steps.iter().filter(|step| step.action == Action::Change);
+        let mut told: HashSet<Source> = changes.map(|step| step.reads[1].source).collect();
+        let is_told = |told: &HashSet<Source>, source| !matches!(source, Source::Temp(_)) || told.contains(&source);
+        let has_changes = !told.is_empty();
         // The first step is the fault itself.
         for step in self.plan.steps.iter().skip(1) {
             if step.reads.iter().all(|read| is_told(&told, read.source)) {
-                told.insert(step.output);
+                told.insert(Source::Temp(step.output));
             }
         }
-        !self.made.is_empty() && self.plan.results.iter().all(|&result| is_told(&told, result))
+        has_changes && self.plan.results.iter().all(|&result| is_told(&told, result))
     }
 }

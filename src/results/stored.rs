@@ -40,7 +40,7 @@ macro_rules! counts {
     };
 }
 
-counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite);
+counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite, screened, audited, missed, run_in_full);
 
 impl Stored for CopyTally {
     type Form = (<Tally as Stored>::Form, Numbers<4>);

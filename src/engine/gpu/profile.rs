@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::device::Device;
 use super::kernel::LOOP_BUDGET;
 use crate::error::Error;
+pub use crate::plan::Shortcuts;
 
 /// How the network kernels are cut, and how much work and memory they may take at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,19 +48,9 @@ pub struct Limits {
     pub loops: usize,
 }
 
-/// Tests turn these off to force a fault down the long way.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shortcuts {
-    /// A fault that leaves the stored value as it is needs no work.
-    pub skip_unchanged: bool,
-    /// Only the faulted channel is computed, for as long as it is the only one that can differ.
-    pub narrow: bool,
-    /// A trial whose tensors equal golden again stops.
-    pub stop_early: bool,
-}
-
+/// What `frame.wgsl` takes for an element, in multiply-adds of a layer on a software adapter.
+const PACKING_COST: u64 = 50;
 const MEBIBYTE: usize = 1 << 18;
-const ALL_SHORTCUTS: Shortcuts = Shortcuts { skip_unchanged: true, narrow: true, stop_early: true };
 
 impl Profile {
     /// For GPUs: 64 sums fit in a thread's registers, and batches are large enough to fill the card.
@@ -82,7 +73,7 @@ impl Profile {
             chunk_work: 1 << 35,
             loops: LOOP_BUDGET,
         },
-        shortcuts: ALL_SHORTCUTS,
+        shortcuts: Shortcuts::all(PACKING_COST),
     };
 
     /// For adapters that run on the CPU, where loads cost far more than arithmetic.
@@ -106,7 +97,7 @@ impl Profile {
             chunk_work: 1 << 33,
             loops: LOOP_BUDGET,
         },
-        shortcuts: ALL_SHORTCUTS,
+        shortcuts: Shortcuts::all(PACKING_COST),
     };
 
     /// For Mesa 22's software adapter, which reads textures far faster than buffers. Mesa 26 gains nothing by them.

@@ -237,6 +237,20 @@ pub fn case(seed: u64) -> Case {
     }
 }
 
+/// A network with planes so large that an activation fault reaches only a window of them, up to and beyond a block of
+/// this `kind`.
+pub fn roomy_case(kind: usize) -> Case {
+    let mut maker = Maker::new(kind as u64, &[1, 2, 17, 14]);
+    let mut x = maker.conv(maker.builder.input(), 3, 1, [2, 1], Slide::square(1, 1)).unwrap();
+    for kind in [5, 14, kind] {
+        x = maker.block(kind, x).unwrap();
+    }
+    x = maker.conv(x, 4, 1, [3, 2], Slide::square(2, 1)).unwrap();
+    let flat = maker.builder.flatten(x).unwrap();
+    let scores = maker.dense(flat, 4).unwrap();
+    maker.finish(&[scores], 7, Task::Classification)
+}
+
 /// Every place that a user can hit, with its elements and the bits in each.
 pub fn places(network: &Network) -> Vec<(Place, usize, u8)> {
     let tensors = network.tensors.iter().enumerate().filter(|(_, tensor)| tensor.role != Role::Constant);

@@ -171,6 +171,6 @@ fn tally(row: &[u32], lanes: usize) -> CopyTally {
     let totals: [u64; COUNTERS] =
         std::array::from_fn(|counter| row[counter * lanes..][..lanes].iter().map(|&count| u64::from(count)).sum());
     let [masked, safe, r#unsafe, top1_changed, non_finite, correct, flips, out_of_range, endless] = totals;
-    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite };
+    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };
     CopyTally { tally, correct, flips, strays: Strays { out_of_range, endless } }
 }

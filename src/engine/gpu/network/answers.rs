@@ -1,12 +1,11 @@
 //! The golden answers: fetched once, and laid out again as the judging kernels expect them.
 
-use std::ops::Range;
-
-use super::golden::trial_of;
+use super::cargo::{Cargo, Lane, lane_of};
 use super::lower::{DETECTION_WORDS, Finish, Program};
 use super::runner::{Job, Runner};
 use crate::dataset::Dataset;
-use crate::engine::{Watch, golden_not_finite};
+use crate::engine::planned::Answers;
+use crate::engine::{Uncounted, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::number::largest_magnitude;
 use crate::outcome::judge::{all_finite, argmax};
@@ -16,15 +15,42 @@ use crate::plan::{Origin, Plan};
 /// The most golden detections in one input. Each costs every trial a round of two dispatches.
 const MOST_DETECTIONS: usize = 4095;
 
-pub struct Answers {
-    pub rule: Rule,
-    pub predictions: Vec<Prediction>,
-    /// One more than the most detections in any input.
-    pub rounds: usize,
-    labels: Option<Vec<u32>>,
+/// Runs the golden pass, and refuses one whose outputs are not finite. Also gives one more than the most detections in
+/// any input: the rounds that a detector's judge needs.
+pub fn fetch(
+    runner: &mut Runner,
+    dataset: &Dataset,
+    rule: Rule,
+    watch: &dyn Watch,
+) -> Result<(Vec<Prediction>, usize)> {
+    let graph = runner.workspace.graph.clone();
+    let mut predictions = vec![Prediction::Detections(Vec::new()); dataset.len()];
+    of_golden(runner, Finish::Fetch, watch, |input, quads, lane| {
+        let outputs: Vec<f32> = lane_of(quads, graph.elements(graph.output), lane).collect();
+        if !all_finite(&outputs) {
+            return Err(golden_not_finite(dataset.positions[input]));
+        }
+        if rule.task != Task::Detection {
+            predictions[input] = Prediction::Outputs(outputs);
+        }
+        Ok(())
+    })?;
+    let rounds = if rule.task == Task::Detection { detect(runner, &mut predictions, watch)? + 1 } else { 0 };
+    Ok((predictions, rounds))
 }
 
-/// Fetches a program's one result, and hands each input's part of it to a function.
+/// Does `finish` to the golden outputs, and hands `read` each input, its batch's one result, and its lane there.
+fn of_golden(
+    runner: &mut Runner,
+    finish: Finish,
+    watch: &dyn Watch,
+    read: impl FnMut(usize, &[u32], usize) -> Result<()>,
+) -> Result<()> {
+    let (graph, profile) = (&runner.workspace.graph, &runner.workspace.profile);
+    let plan = Plan::new(graph, Origin::Masks(&[]), &[graph.output]);
+    runner.run(&plan, &Program::stages(graph, profile, &plan, finish), &mut Fetch(read), &Uncounted(watch))
+}
+
 struct Fetch<F>(F);
 
 impl<F: FnMut(usize, &[u32], usize) -> Result<()>> Job for Fetch<F> {
@@ -32,54 +58,43 @@ impl<F: FnMut(usize, &[u32], usize) -> Result<()>> Job for Fetch<F> {
         1
     }
 
-    fn take(&mut self, _: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()> {
-        inputs.clone().try_for_each(|input| (self.0)(input, &results[0], input - inputs.start))
+    fn inputs(&self) -> usize {
+        usize::MAX
+    }
+
+    fn take(&mut self, _stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+        cargo.trials().try_for_each(|(lane, trial)| (self.0)(trial.input as usize, &results[0], lane))?;
+        Ok(Vec::new())
     }
 }
 
-impl Answers {
-    /// Runs the golden pass, and refuses one whose outputs are not finite.
-    pub fn fetch(runner: &mut Runner, dataset: &Dataset, rule: Rule, watch: &dyn Watch) -> Result<Self> {
-        let (graph, watch) = (runner.workspace.graph.clone(), &Uncounted(watch));
-        let mut predictions = vec![Prediction::Detections(Vec::new()); dataset.len()];
-        let mut job = Fetch(|input: usize, quads: &[u32], trial| {
-            let outputs = trial_of(quads, graph.elements(graph.output), trial);
-            if !all_finite(&outputs) {
-                return Err(golden_not_finite(dataset.positions[input]));
-            }
-            if rule.task != Task::Detection {
-                predictions[input] = Prediction::Outputs(outputs);
-            }
-            Ok(())
-        });
-        runner.run(&of_golden(runner, Finish::Fetch), &mut job, watch)?;
-        let rounds = if rule.task == Task::Detection { detect(runner, &mut predictions, watch)? + 1 } else { 0 };
-        Ok(Self { rule, predictions, rounds, labels: dataset.labels.clone() })
-    }
+/// The golden answers as the judging kernels want them.
+pub struct Expected<'a> {
+    pub answers: &'a Answers,
+    pub rounds: usize,
+}
 
-    /// The contents of `expected` for the quads of `inputs`. The last input also fills the last quad.
-    pub fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
-        let mut words = Vec::new();
-        for first in inputs.clone().step_by(4) {
-            let four = [0, 1, 2, 3].map(|lane| (first + lane).min(inputs.end - 1));
-            let entries = four.map(|input| self.entry(input));
-            match self.rule.task {
-                Task::Detection => words.extend(entries.concat()),
-                _ => words.extend((0..entries[0].len()).flat_map(|field| entries.each_ref().map(|entry| entry[field]))),
-            }
+impl Expected<'_> {
+    /// The contents of `expected` for whole quads that have these `inputs`.
+    pub fn of(&self, inputs: impl Iterator<Item = usize>) -> Vec<u32> {
+        let entries: Vec<Vec<u32>> = inputs.map(|input| self.entry(input)).collect();
+        if self.answers.rule.task == Task::Detection {
+            return entries.concat();
         }
-        words
+        let fields =
+            |four: &[Vec<u32>; 4]| Vec::from_iter((0..four[0].len()).flat_map(|at| four.each_ref().map(|it| it[at])));
+        entries.as_chunks().0.iter().flat_map(fields).collect()
     }
 
     fn entry(&self, input: usize) -> Vec<u32> {
-        match &self.predictions[input] {
-            Prediction::Outputs(scores) if self.rule.task == Task::Classification => {
+        match &self.answers.predictions[input] {
+            Prediction::Outputs(scores) if self.answers.rule.task == Task::Classification => {
                 let top = argmax(scores);
                 let sum: f32 = scores.iter().map(|score| (score - scores[top]).exp()).sum();
-                vec![top as u32, self.labels.as_ref().map_or(u32::MAX, |labels| labels[input]), sum.to_bits()]
+                vec![top as u32, self.answers.label(input).unwrap_or(u32::MAX), sum.to_bits()]
             }
             Prediction::Outputs(values) => {
-                vec![(self.rule.safe_within * largest_magnitude(values)).to_bits()]
+                vec![(self.answers.rule.safe_within * largest_magnitude(values)).to_bits()]
             }
             Prediction::Detections(detections) => {
                 let mut words: Vec<u32> = detections.iter().flat_map(detection_words).collect();
@@ -90,26 +105,18 @@ impl Answers {
     }
 }
 
-/// A program that does `finish` to the golden outputs.
-fn of_golden(runner: &Runner, finish: Finish) -> Program {
-    let (graph, profile) = (&runner.workspace.graph, &runner.workspace.profile);
-    Program::new(graph, profile, &Plan::new(graph, Origin::Masks(&[]), &[graph.output]), finish)
-}
-
 /// Finds the golden detections with the kernels that find the faulty ones, and returns the most in any input.
 fn detect(runner: &mut Runner, predictions: &mut [Prediction], watch: &dyn Watch) -> Result<usize> {
     let mut rounds = 16;
     loop {
-        let program = of_golden(runner, Finish::Detect { rounds });
         let mut most = 0;
-        let mut job = Fetch(|input: usize, words: &[u32], trial: usize| {
+        of_golden(runner, Finish::Detect { rounds }, watch, |input, words, trial| {
             let listed = words.as_chunks().0[trial * rounds..][..rounds].iter().map(detection_of);
             let found: Vec<Detection> = listed.take_while(|detection| detection.confidence > 0.0).collect();
             most = most.max(found.len());
             predictions[input] = Prediction::Detections(found);
             Ok(())
-        });
-        runner.run(&program, &mut job, watch)?;
+        })?;
         if most < rounds {
             return Ok(most);
         }
@@ -131,13 +138,4 @@ fn detection_words(detection: &Detection) -> [u32; DETECTION_WORDS] {
 fn detection_of(words: &[u32; DETECTION_WORDS]) -> Detection {
     let [x, y, width, height, confidence, _] = words.map(f32::from_bits);
     Detection { centre: [x, y], size: [width, height], confidence, class: words[5] }
-}
-
-/// Golden inferences are no trials, but they can be interrupted.
-struct Uncounted<'a>(&'a dyn Watch);
-
-impl Watch for Uncounted<'_> {
-    fn advance(&self, _trials: u64) -> Result<()> {
-        self.0.advance(0)
-    }
 }

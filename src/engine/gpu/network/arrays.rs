@@ -61,7 +61,7 @@ impl Array {
     pub fn build_from(self, network: &Network, profile: &Profile, values: &dyn Fn(&View) -> Vec<f32>) -> Vec<u32> {
         let stored = |node: usize| network.nodes[node].views().map(values).collect::<Vec<_>>();
         let four_times = |values: Vec<f32>| values.into_iter().flat_map(|value| [value.to_bits(); 4]).collect();
-        match (self, self.op(network)) {
+        match (self, self.node().map(|node| &network.nodes[node].op)) {
             (Self::Weights { node, part }, Some(Op::Linear(linear))) => {
                 pack_weights(linear, &Tiling::new(linear, profile), part, &stored(node))
             }
@@ -85,10 +85,11 @@ impl Array {
         }
     }
 
-    fn op(self, network: &Network) -> Option<&Op> {
+    pub fn node(self) -> Option<usize> {
         match self {
-            Self::Weights { node, .. } | Self::Taps { node } | Self::Norms { node } => Some(&network.nodes[node].op),
-            _ => None,
+            Self::Weights { node, .. } | Self::Taps { node } | Self::Norms { node } => Some(node),
+            Self::Operand { node, .. } | Self::Table { node, .. } => Some(node),
+            Self::Steps(_) | Self::Anchors => None,
         }
     }
 }

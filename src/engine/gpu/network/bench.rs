@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::NetworkEngine;
-use super::counting::{Copies, Counting};
+use super::backend::NetworkEngine;
+use super::cargo::Cargo;
+use super::counting::Counting;
 use super::runner::Job;
 use super::workload;
 use crate::engine::Engine;
 use crate::engine::gpu::{Device, Probe, Profile};
+use crate::engine::planned::{Asked, Copies, Ledger};
 use crate::error::Result;
 use crate::fault::Place;
 use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::Site;
 use crate::model::tensor::TensorId;
 use crate::outcome::{Rule, Task};
+use crate::plan::{Route, Shortcuts};
 
 /// Stuck-at faults in the weights of a network shaped like the papers' LeNet, on 37 inputs.
 pub struct Bench {
@@ -29,7 +32,7 @@ impl Bench {
     }
 
     pub fn sites(&self) -> Vec<Site> {
-        let tensors = self.engine.graph.network.tensors.iter().enumerate();
+        let tensors = self.engine.answers.graph.network.tensors.iter().enumerate();
         tensors
             .map(|(id, tensor)| Site::new(&tensor.name, Place::Stored(TensorId(id)), None, &tensor.shape, 32))
             .collect()
@@ -55,19 +58,21 @@ impl Bench {
     /// The dispatches of one batch of faults in `site`, at the size that the engine has settled on. Each needs the ones
     /// before it to have run. No trial stops early, so that every kernel does all the work that it is credited with.
     pub fn probes(&mut self, site: &Site) -> Result<Vec<Probe>> {
-        let shortcuts = self.engine.profile.shortcuts;
-        self.engine.profile.shortcuts.stop_early = false;
-        let route = self.engine.route(site.place);
-        self.engine.profile.shortcuts = shortcuts;
-
-        let NetworkEngine { graph, runner, answers, .. } = &mut self.engine;
+        let NetworkEngine { backend, answers, shortcuts, .. } = &mut self.engine;
+        let Route { injection, plan, .. } =
+            Route::new(&answers.graph, site.place, &Shortcuts { stop_early: false, ..*shortcuts }, false);
         let (inputs, draws) = (0..answers.predictions.len(), draws(site));
-        let injection = route.injection.as_ref().expect("each weight has one reader");
-        let (_, mut hits) = injection.hits_by_channel(&graph.network, draws.range(0..draws.count()).iter().enumerate());
-        hits.truncate(runner.batch_copies(&route.plan, &inputs));
-        let mut job = Counting::new(Copies::Hits(&hits), answers);
-        let chunk = runner.chunk(&mut job, &inputs, &())?;
-        let bound = runner.workspace.bind(&route.plan, &chunk, &job.load(0..hits.len(), &inputs))?;
+        let injection = injection.expect("each weight has one reader");
+        let (_, mut hits) =
+            injection.hits_by_channel(&answers.graph.network, draws.range(0..draws.count()).iter().enumerate());
+        let mut ledger = Ledger::new(answers, hits.len(), inputs.len(), Asked::Counts);
+        let (programs, runner) = (backend.programs(&plan, &ledger), &mut backend.runner);
+        hits.truncate(runner.batch_copies(&programs[0], inputs.len()));
+        let mut job = Counting::new((&plan, &programs), &backend.profile, Copies::Hits(&hits), &mut ledger, 0);
+        let (chunk, mut cargo) =
+            (runner.chunk(&job, &inputs)?, Cargo::Grid { copies: 0..hits.len(), inputs: inputs.clone() });
+        let load = job.load(0, &mut cargo, &inputs);
+        let bound = runner.workspace.bind(&programs[0], cargo.batch(), &chunk, &load, &[])?;
 
         let trials = (hits.len() * inputs.len().next_multiple_of(4)) as u64;
         let probe = |(dispatch, step): (_, &super::lower::Call)| Probe {
@@ -76,7 +81,7 @@ impl Bench {
             products: trials * step.products,
             elements: trials * step.elements,
         };
-        Ok(bound.dispatches.into_iter().zip(&route.plan.calls).map(probe).collect())
+        Ok(bound.dispatches.into_iter().zip(&programs[0].calls).map(probe).collect())
     }
 }
 

@@ -1,126 +1,164 @@
-//! The jobs that count outcomes, and the check that the device's counters add up.
+//! The job that takes copies through a plan and enters them in a ledger, with the check that no trial was dropped.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use super::answers::Answers;
-use super::lower::COUNTER_ROW;
+use super::answers::Expected;
+use super::cargo::{Cargo, Lane, lane_of};
+use super::lower::{COUNTER_ROW, Program};
 use super::patches::Patcher;
 use super::runner::Job;
 use super::workspace::Load;
-use crate::engine::CopyTally;
-use crate::engine::gpu::miscount;
+use crate::engine::gpu::{Profile, miscount};
+use crate::engine::planned::{Copies, Ledger};
 use crate::error::Result;
-use crate::fault::ber::Redraw;
-use crate::fault::{Corruption, Place};
 use crate::outcome::Tally;
-use crate::plan::{Damage, Hit};
+use crate::plan::{Damage, Hit, Plan, Sift};
 
-/// Where a job's copies come from.
-pub enum Copies<'a> {
-    Hits(&'a [Hit]),
-    Masks(Masks<'a>),
-}
-
-/// Copies with any number of masks each.
-pub struct Masks<'a> {
-    pub corruptions: &'a [Corruption],
-    pub patcher: Patcher<'a>,
+pub struct Counting<'a, 'ledger> {
+    plan: &'a Plan,
+    copies: Copies<'a>,
+    ledger: &'a mut Ledger<'ledger>,
+    expected: Expected<'a>,
+    /// One for each stage.
+    patchers: Vec<Patcher<'a>>,
     /// The words of patches after which a batch takes no more copies.
-    pub room: usize,
-    /// The flips of each copy in the chunk that starts at each input. A batch that is loaded again overwrites its own.
-    pub flips: HashMap<(usize, usize), u64>,
+    room: usize,
 }
 
-impl Masks<'_> {
-    pub fn load(&mut self, copies: Range<usize>, inputs: &Range<usize>) -> Load {
+impl<'a, 'ledger> Counting<'a, 'ledger> {
+    pub fn new(
+        (plan, programs): (&'a Plan, &[Program]),
+        profile: &'a Profile,
+        copies: Copies<'a>,
+        ledger: &'a mut Ledger<'ledger>,
+        rounds: usize,
+    ) -> Self {
+        let answers = ledger.answers;
+        let patchers = programs.iter().map(|program| Patcher::new(&answers.graph, profile, program)).collect();
+        Self { plan, copies, ledger, expected: Expected { answers, rounds }, patchers, room: profile.limits.scratch }
+    }
+
+    fn load_grid(&self, copies: &mut Range<usize>, inputs: &Range<usize>) -> Load {
         let mut load = Load::default();
-        for copy in copies {
-            let flips = self.patcher.add(&self.corruptions[copy], load.copies, inputs, &mut load.patches);
-            self.flips.insert((copy, inputs.start), flips);
-            load.copies += 1;
-            if load.patches.values().map(|patches| 4 * patches.len()).sum::<usize>() >= self.room {
-                break;
+        match self.copies {
+            Copies::Hits(hits) => {
+                (load.hits, load.payloads) = hits[copies.clone()].iter().map(words_and_payload).unzip()
+            }
+            Copies::Masks(flips) => {
+                for (position, copy) in copies.clone().enumerate() {
+                    self.patchers[0].add(&flips[copy], position, inputs, &mut load.patches);
+                    if load.patches.values().map(|patches| 4 * patches.len()).sum::<usize>() >= self.room {
+                        copies.end = copy + 1;
+                        break;
+                    }
+                }
             }
         }
         load
     }
 
-    pub fn redraws_stored(&self) -> bool {
-        let mut places = self.corruptions.iter().flat_map(Corruption::places);
-        places.any(|place| matches!(place, (Place::Stored(_), Redraw::Read)))
-    }
-}
-
-pub struct Counting<'a> {
-    pub copies: Copies<'a>,
-    answers: &'a Answers,
-    pub by_copy: Vec<Tally>,
-    pub correct: Vec<u64>,
-    pub by_input: Vec<Tally>,
-    /// The trials that stopped early.
-    pub stopped: u64,
-}
-
-impl<'a> Counting<'a> {
-    pub fn new(copies: Copies<'a>, answers: &'a Answers) -> Self {
-        let count = match &copies {
-            Copies::Hits(hits) => hits.len(),
-            Copies::Masks(masks) => masks.corruptions.len(),
-        };
-        let by_input = vec![Tally::default(); answers.predictions.len()];
-        Self { copies, answers, by_copy: vec![Tally::default(); count], correct: vec![0; count], by_input, stopped: 0 }
-    }
-
-    pub fn copy_tallies(self) -> Vec<CopyTally> {
-        let tally = |(&tally, &correct)| CopyTally { tally, correct, ..CopyTally::default() };
-        let mut tallies: Vec<CopyTally> = self.by_copy.iter().zip(&self.correct).map(tally).collect();
-        if let Copies::Masks(masks) = self.copies {
-            masks.flips.into_iter().for_each(|((copy, _), flips)| tallies[copy].flips += flips);
+    fn load_packed(&self, stage: usize, lanes: &[Lane], inputs: &Range<usize>) -> Load {
+        let mut load = Load::default();
+        for (position, group) in lanes.chunk_by(|a, b| a.group == b.group).enumerate() {
+            let key = match self.copies {
+                Copies::Hits(_) => group[0].group,
+                Copies::Masks(flips) => {
+                    self.patchers[stage].add(&flips[group[0].group as usize], position, inputs, &mut load.patches);
+                    position as u32
+                }
+            };
+            load.hits.extend(std::iter::repeat_n([key, 0, 0, 0], group.len() / 4));
         }
-        tallies
-    }
-}
-
-impl Job for Counting<'_> {
-    fn copies(&self) -> usize {
-        self.by_copy.len()
-    }
-
-    fn one_input_at_a_time(&self) -> bool {
-        matches!(&self.copies, Copies::Masks(masks) if masks.redraws_stored())
+        let words = |lane: &Lane| {
+            let [row, column] = self.copies.pixel(self.plan, lane.trial.copy);
+            [lane.from, lane.trial.input - inputs.start as u32, row as u32, column as u32]
+        };
+        load.lanes = lanes.iter().map(words).collect();
+        if stage == self.plan.sifts.len() {
+            load.expected = Some(self.expected.of(lanes.iter().map(|lane| lane.trial.input as usize)));
+        }
+        load
     }
 
-    fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
-        self.answers.expected(inputs)
-    }
-
-    fn load(&mut self, copies: Range<usize>, inputs: &Range<usize>) -> Load {
-        match &mut self.copies {
-            Copies::Masks(masks) => masks.load(copies, inputs),
-            Copies::Hits(hits) => {
-                let (hits, payloads) = hits[copies.clone()].iter().map(words_and_payload).unzip();
-                Load { copies: copies.len(), hits, payloads, ..Load::default() }
+    fn sift(&mut self, sift: &Sift, cargo: &Cargo, sums: &[Vec<u32>]) -> Result<Vec<Lane>> {
+        if sums.iter().flatten().any(|bits| bits >> 31 == 0) {
+            return Err(miscount());
+        }
+        let (mut survivors, lanes) = (Vec::new(), 4 * cargo.batch().all_quads());
+        for (lane, trial) in cargo.trials() {
+            let reading: f32 = sums.iter().flat_map(|sums| lane_of(sums, sums.len() / lanes, lane)).map(f32::abs).sum();
+            let fate = self.ledger.fate(sift, trial, reading);
+            self.ledger.sifted(trial, reading, fate);
+            if fate.goes_on() {
+                let group =
+                    if let Copies::Hits(hits) = self.copies { hits[trial.copy as usize].channel } else { trial.copy };
+                survivors.push(Lane { trial, from: lane as u32, group, counts: true });
             }
         }
+        Ok(survivors)
     }
 
-    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()> {
+    /// Enters the counter rows of a grid, which must add up by copy and by input.
+    fn count(&mut self, copies: &Range<usize>, inputs: &Range<usize>, results: &[Vec<u32>]) -> Result<()> {
         let mut totals = [Tally::default(); 2];
         for (copy, packed) in copies.clone().zip(results[0].as_chunks::<4>().0) {
             let row: [u32; COUNTER_ROW] = std::array::from_fn(|index| packed[index % 4] >> (index / 4 * 16) & 0xffff);
             let tally = checked(&row, inputs.len())?;
-            self.by_copy[copy] += tally;
-            self.correct[copy] += u64::from(row[5]);
-            self.stopped += u64::from(row[6]);
+            self.ledger.counted_copy(copy, tally, row[5].into(), row[6].into());
             totals[0] += tally;
         }
         for (input, row) in inputs.clone().zip(results[1].as_chunks().0) {
             let tally = checked(row, copies.len())?;
-            self.by_input[input] += tally;
+            self.ledger.counted_input(input, tally, row[6].into());
             totals[1] += tally;
         }
         if totals[0] == totals[1] { Ok(()) } else { Err(miscount()) }
+    }
+}
+
+impl Job for Counting<'_, '_> {
+    fn copies(&self) -> usize {
+        self.copies.len()
+    }
+
+    fn inputs(&self) -> usize {
+        self.ledger.inputs
+    }
+
+    fn one_input_at_a_time(&self) -> bool {
+        self.copies.one_input_at_a_time()
+    }
+
+    fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
+        let lanes = if self.plan.sifts.is_empty() { inputs.len().next_multiple_of(4) } else { 0 };
+        // The last input also fills the last quad.
+        self.expected.of((inputs.start..inputs.start + lanes).map(|input| input.min(inputs.end - 1)))
+    }
+
+    fn load(&mut self, stage: usize, cargo: &mut Cargo, inputs: &Range<usize>) -> Load {
+        match cargo {
+            Cargo::Grid { copies, .. } => self.load_grid(copies, inputs),
+            Cargo::Packed(lanes) => self.load_packed(stage, lanes, inputs),
+        }
+    }
+
+    fn take(&mut self, stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+        match (self.plan.sifts.get(stage), cargo) {
+            (Some(sift), _) => return self.sift(sift, cargo, &results),
+            _ if self.ledger.wants_outputs() => {
+                let elements = results[0].len() / (4 * cargo.batch().all_quads());
+                for (lane, trial) in cargo.trials() {
+                    self.ledger.finished(trial, &Vec::from_iter(lane_of(&results[0], elements, lane)));
+                }
+            }
+            (_, Cargo::Grid { copies, inputs }) => self.count(copies, inputs, &results)?,
+            (_, Cargo::Packed(_)) => {
+                for (lane, trial) in cargo.trials() {
+                    self.ledger.judged(trial, verdict_of(results[0][lane / 4].to_le_bytes()[lane % 4])?);
+                }
+            }
+        }
+        Ok(Vec::new())
     }
 }
 
@@ -134,9 +172,18 @@ fn words_and_payload(&Hit { channel, damage }: &Hit) -> ([u32; 4], [f32; 4]) {
     }
 }
 
+/// The outcome in one trial's flags, which `batch.wgsl` lists, and whether the trial got its label.
+fn verdict_of(flags: u8) -> Result<(Tally, bool)> {
+    let [live, judged, differs, failed, top1_changed, non_finite, correct] =
+        std::array::from_fn(|bit| u64::from(flags >> bit & 1));
+    let (masked, safe, r#unsafe) = (1 - differs, differs & !failed, differs & failed);
+    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };
+    if live & judged == 1 { Ok((tally, correct == 1)) } else { Err(miscount()) }
+}
+
 /// A row of `count.wgsl`, if it accounts for `trials`.
 fn checked(row: &[u32; COUNTER_ROW], trials: usize) -> Result<Tally> {
     let [masked, safe, r#unsafe, top1_changed, non_finite, ..] = row.map(u64::from);
-    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite };
+    let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };
     if tally.trials() == trials as u64 { Ok(tally) } else { Err(miscount()) }
 }

@@ -2,30 +2,31 @@
 
 use std::ops::Range;
 
+use super::cargo::{Cargo, Lane, lane_of};
 use super::counting::Counting;
-use super::golden::trial_of;
 use super::lower::MOMENTS_WORDS;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::Sighting;
 use crate::engine::gpu::miscount;
+use crate::engine::planned::Observer;
 use crate::error::Result;
-use crate::model::network::ValueId;
 use crate::outcome::{Comparison, Moments};
 use crate::plan::Graph;
 
-pub struct Observing<'a, 'sink> {
+pub struct Observing<'a, 'ledger, 'observer, 'sink> {
     pub graph: &'a Graph,
-    pub counting: Counting<'a>,
-    pub values: &'a [ValueId],
-    pub sink: Option<&'sink mut dyn FnMut(Sighting<'_>)>,
-    /// One for each value.
-    pub comparisons: Vec<Comparison>,
+    pub counting: Counting<'a, 'ledger>,
+    pub observer: &'a mut Observer<'observer, 'sink>,
 }
 
-impl Job for Observing<'_, '_> {
+impl Job for Observing<'_, '_, '_, '_> {
     fn copies(&self) -> usize {
         self.counting.copies()
+    }
+
+    fn inputs(&self) -> usize {
+        self.counting.inputs()
     }
 
     fn one_input_at_a_time(&self) -> bool {
@@ -36,31 +37,30 @@ impl Job for Observing<'_, '_> {
         self.counting.expected(inputs)
     }
 
-    fn load(&mut self, copies: Range<usize>, inputs: &Range<usize>) -> Load {
-        self.counting.load(copies, inputs)
+    fn load(&mut self, stage: usize, cargo: &mut Cargo, inputs: &Range<usize>) -> Load {
+        self.counting.load(stage, cargo, inputs)
     }
 
-    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, mut results: Vec<Vec<u32>>) -> Result<()> {
-        self.counting.take(copies.clone(), inputs, results.drain(..2).collect())?;
-        let per_value = if self.sink.is_some() { 3 } else { 1 };
-        for ((&value, total), results) in self.values.iter().zip(&mut self.comparisons).zip(results.chunks(per_value)) {
+    fn take(&mut self, stage: usize, cargo: &Cargo, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+        self.counting.take(stage, cargo, results.drain(..2).collect())?;
+        let Observer { values, comparisons, sink } = &mut *self.observer;
+        let per_value = if sink.is_some() { 3 } else { 1 };
+        for ((&value, total), results) in values.iter().zip(&mut **comparisons).zip(results.chunks(per_value)) {
             let elements = self.graph.elements(value);
             let mut batch = Comparison::default();
             results[0].as_chunks().0.iter().for_each(|record| batch.merge(&comparison_of(record)));
-            if batch.faulty.finite + batch.faulty.non_finite != (copies.len() * inputs.len() * elements) as u64 {
+            if batch.faulty.finite + batch.faulty.non_finite != (cargo.len() * elements) as u64 {
                 return Err(miscount());
             }
             total.merge(&batch);
-            let Some(sink) = &mut self.sink else { continue };
-            for (offset, input) in inputs.clone().enumerate() {
-                let golden = trial_of(&results[2], elements, offset);
-                for (position, copy) in copies.clone().enumerate() {
-                    let faulty = trial_of(&results[1], elements, position * inputs.len().next_multiple_of(4) + offset);
-                    sink(Sighting { value, copy, input, golden: &golden, faulty: &faulty });
-                }
+            let Some(sink) = sink else { continue };
+            for (lane, trial) in cargo.trials() {
+                let faulty = &Vec::from_iter(lane_of(&results[1], elements, lane));
+                let golden = &Vec::from_iter(lane_of(&results[2], elements, lane % (4 * cargo.batch().quads)));
+                sink(Sighting { value, copy: trial.copy as usize, input: trial.input as usize, golden, faulty });
             }
         }
-        Ok(())
+        Ok(Vec::new())
     }
 }
 

@@ -1,124 +1,99 @@
 //! Turns each copy's masks into patches for `patch.wgsl`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::arrays::Array;
+use super::lower::{Program, Slot, Target};
 use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
-use crate::fault::ber::Redraw;
-use crate::fault::{Corruption, Mask, Place};
+use crate::engine::planned::Flips;
 use crate::model::network::{Network, ValueId};
 use crate::model::op::Op;
 use crate::model::tensor::{TensorId, View};
 use crate::plan::Graph;
 use crate::plan::invert;
 
-/// What a list of patches is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
-    Array(Array),
-    Value(ValueId),
-}
-
 /// Each is (word, and, or, xor).
 pub type Patches = BTreeMap<Target, Vec<[u32; 4]>>;
-
-/// The faulty values of some stored tensors, each with its stored index.
-type Changes = HashMap<TensorId, Vec<(u32, f32)>>;
 
 pub struct Patcher<'a> {
     network: &'a Network,
     profile: &'a Profile,
-    routes: Vec<Route>,
+    paths: Vec<Path>,
 }
 
-/// How changes reach the arrays of one node.
-enum Route {
+/// How a copy's masks reach one value, or the arrays of one node.
+enum Path {
+    Value(ValueId),
     /// Word by word, for a layer's weights, which are too many to lay out again for each copy. For the kernel and
     /// perhaps the bias, it has the tensor and, if that is reordered, each stored element's position in the view.
-    Weights { node: usize, arrays: Vec<(Array, usize)>, views: Vec<(TensorId, Option<Vec<u32>>)> },
+    Weights {
+        node: usize,
+        arrays: Vec<(Array, usize)>,
+        views: Vec<(TensorId, Option<Vec<u32>>)>,
+    },
     /// By making the array again and comparing it with the golden one.
-    Rebuild { node: usize, array: Array, golden: Vec<u32> },
+    Rebuild {
+        node: usize,
+        array: Array,
+        golden: Vec<u32>,
+    },
 }
 
 impl<'a> Patcher<'a> {
-    pub fn new(graph: &'a Graph, profile: &'a Profile, places: &[Place]) -> Self {
-        let network = &*graph.network;
-        let mut routes = Vec::new();
-        for (node, reader) in network.nodes.iter().enumerate() {
-            if !reader.views().any(|view| places.contains(&Place::Stored(view.tensor))) {
-                continue;
+    /// For the patches that `program` applies.
+    pub fn new(graph: &'a Graph, profile: &'a Profile, program: &Program) -> Self {
+        let (network, mut paths, mut nodes) = (&*graph.network, Vec::new(), BTreeSet::new());
+        for slot in program.calls.iter().flat_map(|call| &call.reads) {
+            match *slot {
+                Slot::Patches(Target::Value(value)) => paths.push(Path::Value(value)),
+                Slot::Patches(Target::Array(array)) => nodes.extend(array.node()),
+                _ => {}
             }
+        }
+        for (node, reader) in nodes.into_iter().map(|node| (node, &network.nodes[node])) {
             let arrays = Array::of_node(network, node, profile);
             let traced = |view: &View| match &view.order {
                 Some(order) => Some((view.tensor, Some(invert(order, network.tensor(view.tensor).words.len())?))),
                 None => Some((view.tensor, None)),
             };
             match (arrays[0].0, reader.views().map(traced).collect()) {
-                (Array::Weights { .. }, Some(views)) => routes.push(Route::Weights { node, arrays, views }),
-                _ => routes.extend(arrays.into_iter().map(|(array, _)| Route::Rebuild {
+                (Array::Weights { .. }, Some(views)) => paths.push(Path::Weights { node, arrays, views }),
+                _ => paths.extend(arrays.into_iter().map(|(array, _)| Path::Rebuild {
                     node,
                     array,
                     golden: array.build(graph, profile),
                 })),
             }
         }
-        Self { network, profile, routes }
+        Self { network, profile, paths }
     }
 
-    /// Adds the patches of the batch's `copy`, and returns the flips that count for these inputs. The inputs must all
-    /// meet the same masks in stored tensors.
-    pub fn add(&self, corruption: &Corruption, copy: usize, inputs: &Range<usize>, patches: &mut Patches) -> u64 {
-        let count = |masks: &[(u32, Mask)]| masks.iter().map(|(_, mask)| u64::from(mask.xor.count_ones())).sum::<u64>();
-        let mut flips = 0;
-        let mut changes = Changes::new();
-        for (place, redraw) in corruption.places() {
-            let mut masks = corruption.masks(place, inputs.start);
-            if redraw == Redraw::Read || inputs.start == 0 {
-                flips += count(&masks);
-            }
-            match place {
-                Place::Stored(id) => {
-                    let tensor = self.network.tensor(id);
-                    let change = |(index, mask): (u32, Mask)| {
-                        (index, tensor.codec.decode(index as usize, mask.apply(tensor.words[index as usize])))
-                    };
-                    changes.insert(id, masks.into_iter().map(change).collect());
-                }
-                Place::Value(value) => {
-                    let elements = self.network.value(value).elements();
-                    let list = patches.entry(Target::Value(value)).or_default();
-                    for (offset, input) in inputs.clone().enumerate() {
-                        if redraw == Redraw::Read && offset > 0 {
-                            masks = corruption.masks(place, input);
-                            flips += count(&masks);
-                        }
-                        let first = (4 * (copy * inputs.len().div_ceil(4) + offset / 4) * elements + offset % 4) as u32;
-                        list.extend(
-                            masks.iter().map(|(element, mask)| [first + 4 * element, mask.and, mask.or, mask.xor]),
-                        );
-                    }
-                }
-            }
-        }
-        changes.retain(|_, changed| !changed.is_empty());
-        for route in &self.routes {
-            self.follow(route, &changes, copy, patches);
-        }
-        flips
+    /// Adds the patches of the batch's `copy`. The inputs must all meet the same masks in stored tensors.
+    pub fn add(&self, flips: &Flips<'_>, copy: usize, inputs: &Range<usize>, patches: &mut Patches) {
+        self.paths.iter().for_each(|path| self.follow(path, flips, copy, inputs, patches));
     }
 
-    fn follow(&self, route: &Route, changes: &Changes, copy: usize, patches: &mut Patches) {
+    fn follow(&self, path: &Path, flips: &Flips<'_>, copy: usize, inputs: &Range<usize>, patches: &mut Patches) {
         let overwrite = |word: usize, bits: u32| [word as u32, 0, bits, 0];
-        match route {
-            Route::Weights { node, arrays, views } => {
+        match path {
+            Path::Value(value) => {
+                let (elements, list) =
+                    (self.network.value(*value).elements(), patches.entry(Target::Value(*value)).or_default());
+                for (offset, input) in inputs.clone().enumerate() {
+                    let first = (4 * (copy * inputs.len().div_ceil(4) + offset / 4) * elements + offset % 4) as u32;
+                    let masks = flips.masks(*value, input);
+                    list.extend(masks.iter().map(|(element, mask)| [first + 4 * element, mask.and, mask.or, mask.xor]));
+                }
+            }
+            Path::Weights { node, arrays, views } => {
                 let Op::Linear(linear) = &self.network.nodes[*node].op else {
                     unreachable!("only layers have weights")
                 };
                 let (tiling, depth) = (Tiling::new(linear, self.profile), linear.depth());
                 for (which, (tensor, positions)) in views.iter().enumerate() {
-                    for &(index, value) in changes.get(tensor).into_iter().flatten() {
+                    for &(index, value) in flips.changes(*tensor, inputs.start).iter() {
                         let position = positions.as_ref().map_or(index, |positions| positions[index as usize]);
                         if position == Op::FILL {
                             continue;
@@ -133,13 +108,13 @@ impl<'a> Patcher<'a> {
                     }
                 }
             }
-            Route::Rebuild { node, array, golden } => {
-                if !self.network.nodes[*node].views().any(|view| changes.contains_key(&view.tensor)) {
+            Path::Rebuild { node, array, golden } => {
+                if !self.network.nodes[*node].views().any(|view| !flips.changes(view.tensor, inputs.start).is_empty()) {
                     return;
                 }
                 let faulty = array.build_from(self.network, self.profile, &|view| {
                     let mut values = self.network.tensor(view.tensor).values();
-                    for &(index, value) in changes.get(&view.tensor).into_iter().flatten() {
+                    for &(index, value) in flips.changes(view.tensor, inputs.start).iter() {
                         values[index as usize] = value;
                     }
                     view.arrange(values)

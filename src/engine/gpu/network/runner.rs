@@ -1,46 +1,50 @@
-//! Cuts a job into chunks of inputs and batches of copies, and keeps the device busy with them.
+//! Cuts a job into chunks of inputs and batches of trials, and keeps the device busy with them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::golden::Golden;
-use super::lower::Program;
+use super::cargo::{Cargo, Lane, pack};
+use super::golden;
+use super::lower::{Batch, Program};
 use super::workspace::{Chunk, Load, Workspace};
 use crate::dataset::Dataset;
 use crate::engine::Watch;
 use crate::engine::gpu::device::Pending;
-use crate::engine::gpu::{Device, Profile};
+use crate::engine::gpu::{Buffer, Device, Profile};
+use crate::engine::planned::GoldenCache;
 use crate::error::{Error, Result};
-use crate::plan::Graph;
+use crate::plan::{Graph, Plan};
 
 /// The work of the first submission, in multiply-adds: little enough for the slowest adapter.
 const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
 const IN_FLIGHT: usize = 2;
 
-/// Some copies, each to be run on every input under one program.
+/// Some copies, each to be run on some first inputs under one plan.
 pub trait Job {
     fn copies(&self) -> usize;
+
+    fn inputs(&self) -> usize;
 
     /// Whether a chunk must be a single input, because each meets its own masks in the stored tensors.
     fn one_input_at_a_time(&self) -> bool {
         false
     }
 
-    /// The contents of [`Slot::Expected`](super::lower::Slot::Expected).
+    /// The contents of [`Slot::Expected`](super::lower::Slot::Expected) for a chunk.
     fn expected(&self, _inputs: &Range<usize>) -> Vec<u32> {
         Vec::new()
     }
 
-    /// The batch of `copies`, or of as many of the first of them as fit, on `inputs`.
-    fn load(&mut self, copies: Range<usize>, _inputs: &Range<usize>) -> Load {
-        Load { copies: copies.len(), ..Load::default() }
+    /// What a stage needs for `cargo` in the chunk of `inputs`. It may leave the last copies of a grid for later.
+    fn load(&mut self, _stage: usize, _cargo: &mut Cargo, _inputs: &Range<usize>) -> Load {
+        Load::default()
     }
 
-    /// Takes the program's results for a batch. Each copy and input is in exactly one.
-    fn take(&mut self, copies: Range<usize>, inputs: &Range<usize>, results: Vec<Vec<u32>>) -> Result<()>;
+    /// Takes a stage's results for a batch, and gives the trials that go on to the next.
+    fn take(&mut self, stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>>;
 }
 
 /// Where the runner's time has gone.
@@ -54,123 +58,163 @@ pub struct Times {
 
 pub struct Runner {
     pub workspace: Workspace,
-    pub golden: Golden,
+    golden: GoldenCache<Buffer>,
     pub times: Times,
-    inputs: usize,
-    /// The work that takes one submission's time on this device.
-    pace: f64,
+    dataset: Arc<Dataset>,
+    /// The work that takes one submission's time on this device, in a first stage and in a packed one.
+    pace: [f64; 2],
     flights: VecDeque<Flight>,
     last_landing: Instant,
 }
 
 struct Flight {
     pending: Pending,
-    copies: Range<usize>,
-    inputs: Range<usize>,
+    stage: usize,
+    cargo: Cargo,
     work: f64,
     started: Instant,
+}
+
+/// A job in hand.
+struct Trip<'a> {
+    programs: &'a [Program],
+    job: &'a mut dyn Job,
+    watch: &'a dyn Watch,
 }
 
 impl Runner {
     pub fn new(device: Arc<Device>, profile: Profile, graph: Arc<Graph>, dataset: Arc<Dataset>) -> Self {
         Self {
-            inputs: dataset.len(),
-            golden: Golden::new(&graph, &profile, dataset),
+            dataset,
+            golden: GoldenCache::new(graph.clone(), 4),
             workspace: Workspace::new(device, graph, profile),
             times: Times::default(),
-            pace: FIRST_PACE,
+            pace: [FIRST_PACE; 2],
             flights: VecDeque::new(),
             last_landing: Instant::now(),
         }
     }
 
-    /// Runs all of `job`. When the device runs out of memory, it carries on from there with smaller batches.
-    pub fn run(&mut self, program: &Program, job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
+    /// Runs all of `job` through the `programs` of a plan's stages. When the device runs out of memory, it carries on
+    /// from there with smaller batches.
+    pub fn run(&mut self, plan: &Plan, programs: &[Program], job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
         self.flights.clear();
+        let trip = &mut Trip { programs, job, watch };
         // Inputs, each with the first copy that they still lack. The last comes next.
-        let mut remaining = if job.copies() > 0 { vec![(0..self.inputs, 0)] } else { Vec::new() };
-        let mut chunk_inputs = self.cut(program, job);
-        while let Some((mut inputs, mut next_copy)) = remaining.pop() {
+        let mut remaining = if trip.job.copies() > 0 { vec![(0..self.dataset.len(), 0)] } else { Vec::new() };
+        let mut chunk_inputs = self.cut(plan, trip);
+        while let Some((mut inputs, mut next_copy)) = remaining.pop().filter(|(it, _)| it.start < trip.job.inputs()) {
             if inputs.len() > chunk_inputs {
                 remaining.push((inputs.start + chunk_inputs..inputs.end, next_copy));
                 inputs.end = inputs.start + chunk_inputs;
             }
-            match self.run_chunk(program, job, &inputs, &mut next_copy, watch) {
+            match self.run_chunk(trip, &inputs, &mut next_copy) {
                 Err(Error::OutOfDeviceMemory) => {
-                    self.land(0, job, watch)?;
-                    self.make_room()?;
-                    chunk_inputs = self.cut(program, job);
+                    self.make_room(trip)?;
+                    chunk_inputs = self.cut(plan, trip);
                     remaining.push((inputs, next_copy));
                 }
                 other => other?,
             }
         }
-        self.land(0, job, watch)
+        self.land(0, trip).map(drop)
     }
 
     /// Chooses how many inputs a chunk has.
-    fn cut(&mut self, program: &Program, job: &dyn Job) -> usize {
-        let Workspace { graph, profile, .. } = &self.workspace;
-        let fitting = program.scratch.iter().map(|size| profile.limits.binding / size.per_quad.max(1)).min();
-        let most = self.golden.chunk_inputs(graph, profile).min(4 * fitting.unwrap_or(usize::MAX / 4).max(1));
-        let chunk_inputs = if job.one_input_at_a_time() { 1 } else { most };
-        self.golden.prepare_for(program, chunk_inputs, profile);
+    fn cut(&mut self, plan: &Plan, trip: &Trip<'_>) -> usize {
+        let (Workspace { graph, profile, .. }, inputs) = (&self.workspace, self.dataset.len());
+        let fitting = trip.programs[0].scratch.iter().map(|size| profile.limits.binding / size.per_quad.max(1)).min();
+        let most = golden::chunk_inputs(graph, profile, inputs).min(4 * fitting.unwrap_or(usize::MAX / 4).max(1));
+        let chunk_inputs = if trip.job.one_input_at_a_time() { 1 } else { most };
+        self.golden.prepare(plan, inputs, chunk_inputs, profile.limits.golden);
         chunk_inputs
     }
 
-    /// The buffers that every batch on `inputs` reads.
-    pub fn chunk(&mut self, job: &mut dyn Job, inputs: &Range<usize>, watch: &dyn Watch) -> Result<Chunk> {
-        let golden = match self.golden.kept(inputs) {
-            Some(golden) => golden,
-            None => {
-                self.land(0, job, watch)?;
-                watch.advance(0)?;
-                let started = Instant::now();
-                let golden = self.golden.compute(&mut self.workspace, inputs)?;
-                self.times.golden += started.elapsed();
-                golden
-            }
-        };
-        Ok(Chunk { inputs: inputs.len(), golden, expected: self.workspace.device.upload(&job.expected(inputs))? })
+    /// The buffers that every batch on `inputs` reads, for the plan that was run last.
+    pub fn chunk(&mut self, job: &dyn Job, inputs: &Range<usize>) -> Result<Chunk> {
+        let (workspace, started) = (&mut self.workspace, Instant::now());
+        let compute = |plan: &Plan, set: &mut _| golden::compute(workspace, (&self.dataset, inputs), plan, set);
+        let golden = self.golden.kept(inputs).map_or_else(|| self.golden.make(inputs, compute), Ok)?;
+        self.times.golden += started.elapsed();
+        Ok(Chunk { inputs: inputs.clone(), golden, expected: self.workspace.device.upload(&job.expected(inputs))? })
     }
 
     /// How many copies of `program` on `inputs` make a batch.
-    pub fn batch_copies(&self, program: &Program, inputs: &Range<usize>) -> usize {
-        let quads = inputs.len().div_ceil(4);
-        ((self.pace / program.work(quads) as f64) as usize)
-            .clamp(1, program.most_copies(quads, &self.workspace.profile))
+    pub fn batch_copies(&self, program: &Program, inputs: usize) -> usize {
+        let by_pace = self.pace[0] / program.work(Batch::grid(1, inputs)) as f64;
+        (by_pace as usize).clamp(1, program.most_copies(inputs.div_ceil(4), &self.workspace.profile))
     }
 
-    fn run_chunk(
-        &mut self,
-        program: &Program,
-        job: &mut dyn Job,
-        inputs: &Range<usize>,
-        next_copy: &mut usize,
-        watch: &dyn Watch,
-    ) -> Result<()> {
-        let chunk = self.chunk(job, inputs, watch)?;
-        let copy_work = program.work(inputs.len().div_ceil(4)) as f64;
-        while *next_copy < job.copies() {
-            let started = Instant::now();
-            let wanted = self.batch_copies(program, inputs);
-            let load = job.load(*next_copy..job.copies().min(*next_copy + wanted), inputs);
-            let bound = self.workspace.bind(program, &chunk, &load)?;
-            let sent = Instant::now();
-            // Some drivers do the work, or wait for the last batch, before this returns.
-            let pending = bound.submit(&self.workspace.device)?;
-            let (copies, work) = (*next_copy..*next_copy + load.copies, load.copies as f64 * copy_work);
-            *next_copy = copies.end;
-            self.flights.push_back(Flight { pending, copies, inputs: inputs.clone(), work, started: sent });
-            self.times.preparing += sent - started;
-            self.times.waiting += sent.elapsed();
-            self.land(IN_FLIGHT - 1, job, watch)?;
+    fn run_chunk(&mut self, trip: &mut Trip<'_>, inputs: &Range<usize>, next_copy: &mut usize) -> Result<()> {
+        if self.golden.kept(inputs).is_none() {
+            self.land(0, trip)?;
+            trip.watch.advance(0)?;
+        }
+        let chunk = self.chunk(trip.job, inputs)?;
+        while *next_copy < trip.job.copies() {
+            let end = trip.job.copies().min(*next_copy + self.batch_copies(&trip.programs[0], inputs.len()));
+            let cargo = Cargo::Grid { copies: *next_copy..end, inputs: inputs.clone() };
+            let (batch, carried) = self.launch(trip, 0, cargo, &chunk, &[])?;
+            *next_copy += batch.copies;
+            self.follow(trip, 0, &chunk, &carried)?;
         }
         Ok(())
     }
 
-    /// Hands over the results of the oldest batches until at most `leave` are in flight.
-    fn land(&mut self, leave: usize, job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
+    /// Sends a batch to the device. Returns its size, and the buffers that the next stage reads.
+    fn launch(
+        &mut self,
+        trip: &mut Trip<'_>,
+        stage: usize,
+        mut cargo: Cargo,
+        chunk: &Chunk,
+        carried: &[Buffer],
+    ) -> Result<(Batch, Vec<Buffer>)> {
+        let (started, program) = (Instant::now(), &trip.programs[stage]);
+        let load = trip.job.load(stage, &mut cargo, &chunk.inputs);
+        let batch = cargo.batch();
+        let bound = self.workspace.bind(program, batch, chunk, &load, carried)?;
+        let sent = Instant::now();
+        // Some drivers do the work, or wait for the last batch, before this returns.
+        let pending = bound.submit(&self.workspace.device)?;
+        self.flights.push_back(Flight { pending, stage, cargo, work: program.work(batch) as f64, started: sent });
+        self.times.preparing += sent - started;
+        self.times.waiting += sent.elapsed();
+        Ok((batch, bound.carried))
+    }
+
+    /// Takes the survivors of the batch that was just sent through the stages after `stage`.
+    fn follow(&mut self, trip: &mut Trip<'_>, stage: usize, chunk: &Chunk, carried: &[Buffer]) -> Result<()> {
+        let Some(program) = trip.programs.get(stage + 1) else { return self.land(IN_FLIGHT - 1, trip).map(drop) };
+        let lanes = pack(&self.land(0, trip)?);
+        let mut rest = &lanes[..];
+        while !rest.is_empty() {
+            let quads = self.packed_quads(program, rest);
+            match self.launch(trip, stage + 1, Cargo::Packed(rest[..4 * quads].to_vec()), chunk, carried) {
+                Err(Error::OutOfDeviceMemory) => self.make_room(trip)?,
+                launched => {
+                    self.follow(trip, stage + 1, chunk, &launched?.1)?;
+                    rest = &rest[4 * quads..];
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How many of the first quads of `lanes` make a batch.
+    fn packed_quads(&self, program: &Program, lanes: &[Lane]) -> usize {
+        let counts = Vec::from_iter(1..=lanes.len() / 4);
+        let fits = |&quads: &usize| {
+            let batch = Batch::packed(lanes[..4 * quads].chunk_by(|a, b| a.group == b.group).count(), quads);
+            program.work(batch) as f64 <= self.pace[1] && program.fits(batch, &self.workspace.profile)
+        };
+        // Equal batches leave no small one at the end.
+        counts.len().div_ceil(counts.len().div_ceil(counts.partition_point(fits).max(1)))
+    }
+
+    /// Hands over the results of the oldest batches until at most `leave` are in flight. Returns the last's survivors.
+    fn land(&mut self, leave: usize, trip: &mut Trip<'_>) -> Result<Vec<Lane>> {
+        let mut survivors = Vec::new();
         while let Some(flight) = (self.flights.len() > leave).then(|| self.flights.pop_front()).flatten() {
             let asked = Instant::now();
             // A batch that was sent but cannot be fetched is lost, so this must not pass for a cue to carry on.
@@ -179,23 +223,22 @@ impl Runner {
             let landed = Instant::now();
             let busy = landed - flight.started.max(self.last_landing);
             self.last_landing = landed;
-            let aim = self.workspace.profile.submission;
+            let (aim, pace) = (self.workspace.profile.submission, &mut self.pace[flight.stage.min(1)]);
             // A small batch says little about the device's speed, unless even it was too slow.
-            if flight.work > self.pace / 2.0 || busy > aim {
-                let suited = flight.work * aim.as_secs_f64() / busy.as_secs_f64();
-                self.pace = suited.clamp(self.pace / 2.0, self.pace * 2.0);
+            if flight.work > *pace / 2.0 || busy > aim {
+                *pace = (flight.work * aim.as_secs_f64() / busy.as_secs_f64()).clamp(*pace / 2.0, *pace * 2.0);
             }
-            let trials = flight.copies.len() as u64 * flight.inputs.len() as u64;
-            job.take(flight.copies, &flight.inputs, results)?;
+            survivors = trip.job.take(flight.stage, &flight.cargo, results)?;
             self.times.waiting += landed - asked;
             self.times.counting += landed.elapsed();
-            watch.advance(trials)?;
+            trip.watch.advance((flight.cargo.len() - survivors.len()) as u64)?;
         }
-        Ok(())
+        Ok(survivors)
     }
 
     /// Frees what can be made again and lowers the limits, until there is nothing left to lower.
-    fn make_room(&mut self) -> Result<()> {
+    fn make_room(&mut self, trip: &mut Trip<'_>) -> Result<()> {
+        self.land(0, trip)?;
         let limits = &mut self.workspace.profile.limits;
         if limits.scratch == 0 && limits.golden == 0 {
             return Err(Error::OutOfDeviceMemory);

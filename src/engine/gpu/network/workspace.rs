@@ -1,6 +1,7 @@
 //! The buffers behind a program's slots, and the submission of one batch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::arrays::Array;
@@ -8,26 +9,25 @@ use super::lower::{Batch, Call, Program, Slot};
 use super::patches::Patches;
 use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Buffer, Device, Dispatch, Profile};
+use crate::engine::planned::GoldenSet;
 use crate::error::Result;
-use crate::model::network::ValueId;
 use crate::plan::Graph;
-
-/// The golden values of one chunk of inputs.
-pub type GoldenSet = BTreeMap<ValueId, Buffer>;
 
 /// What the host sends for one batch.
 #[derive(Default)]
 pub struct Load {
-    pub copies: usize,
     pub hits: Vec<[u32; 4]>,
     pub payloads: Vec<[f32; 4]>,
     pub patches: Patches,
+    pub lanes: Vec<[u32; 4]>,
+    /// What a packed batch has in place of the chunk's.
+    pub expected: Option<Vec<u32>>,
 }
 
 /// What a batch reads of its chunk of inputs.
 pub struct Chunk {
-    pub inputs: usize,
-    pub golden: GoldenSet,
+    pub inputs: Range<usize>,
+    pub golden: GoldenSet<Buffer>,
     pub expected: Buffer,
 }
 
@@ -36,26 +36,41 @@ pub struct Workspace {
     pub graph: Arc<Graph>,
     pub profile: Profile,
     arrays: HashMap<Array, Buffer>,
-    scratch: Vec<Buffer>,
+    /// For each stage.
+    scratch: HashMap<usize, Vec<Buffer>>,
 }
 
 impl Workspace {
     pub fn new(device: Arc<Device>, graph: Arc<Graph>, profile: Profile) -> Self {
-        Self { device, graph, profile, arrays: HashMap::new(), scratch: Vec::new() }
+        Self { device, graph, profile, arrays: HashMap::new(), scratch: HashMap::new() }
     }
 
     /// Gives the slots of `program` their buffers for a batch.
-    pub fn bind(&mut self, program: &Program, chunk: &Chunk, load: &Load) -> Result<Bound> {
-        let batch = Batch { copies: load.copies, inputs: chunk.inputs };
+    pub fn bind(
+        &mut self,
+        program: &Program,
+        batch: Batch,
+        chunk: &Chunk,
+        load: &Load,
+        carried: &[Buffer],
+    ) -> Result<Bound> {
         self.provide(program, batch)?;
-        let (hits, payloads) = (self.device.upload(&load.hits)?, self.device.upload(&load.payloads)?);
+        let (device, scratch) = (&self.device, &self.scratch[&program.stage]);
+        let (hits, payloads, lanes) =
+            (device.upload(&load.hits)?, device.upload(&load.payloads)?, device.upload(&load.lanes)?);
+        let expected = load.expected.as_ref().map_or(Ok(chunk.expected.clone()), |words| device.upload(words))?;
+        let tables = program.tables.iter().map(|table| device.upload(table)).collect::<Result<Vec<_>>>()?;
         let buffer = |slot| match slot {
-            Slot::Hits | Slot::Unused | Slot::Patches(_) => hits.clone(),
+            Slot::Hits | Slot::Patches(_) => hits.clone(),
+            Slot::Unused => hits.first(0),
             Slot::Payloads => payloads.clone(),
-            Slot::Expected => chunk.expected.clone(),
+            Slot::Lanes => lanes.clone(),
+            Slot::Carried(index) => carried[index].clone(),
+            Slot::Table(index) => tables[index].clone(),
+            Slot::Expected => expected.clone(),
             Slot::Golden(value) => chunk.golden[&value].clone(),
             Slot::Array(array) => self.arrays[&array].clone(),
-            Slot::Scratch(index) => self.scratch[index].first(program.scratch[index].words(batch)),
+            Slot::Scratch(index) => scratch[index].first(program.scratch[index].words(batch)),
         };
         let mut dispatches = Vec::new();
         for call in &program.calls {
@@ -73,7 +88,7 @@ impl Workspace {
             }
         }
         let results = program.results.iter().map(|(slot, size)| (buffer(*slot), size.words(batch))).collect();
-        Ok(Bound { dispatches, results })
+        Ok(Bound { dispatches, results, carried: program.carried.iter().copied().map(buffer).collect() })
     }
 
     pub fn free_scratch(&mut self) {
@@ -90,17 +105,18 @@ impl Workspace {
             }
         }
         let needed: Vec<usize> = program.scratch.iter().map(|size| size.words(batch)).collect();
+        let scratch = self.scratch.entry(program.stage).or_default();
         let kept =
-            self.scratch.iter().enumerate().map(|(index, buffer)| buffer.words().max(*needed.get(index).unwrap_or(&0)));
-        // Buffers only grow, so after many plans they can add up to far more than any one needs.
-        if kept.sum::<usize>() > 2 * self.profile.limits.scratch.max(needed.iter().sum()) {
-            self.free_scratch();
+            scratch.iter().enumerate().map(|(index, buffer)| buffer.words().max(*needed.get(index).unwrap_or(&0)));
+        // Buffers only grow, so after many programs they can add up to far more than any one needs.
+        if kept.sum::<usize>() > 2 * program.room(&self.profile).max(needed.iter().sum()) {
+            scratch.clear();
         }
         for (index, words) in needed.into_iter().enumerate() {
-            match self.scratch.get_mut(index) {
+            match scratch.get_mut(index) {
                 Some(buffer) if buffer.words() >= words => {}
                 Some(buffer) => *buffer = self.device.buffer(words)?,
-                None => self.scratch.push(self.device.buffer(words)?),
+                None => scratch.push(self.device.buffer(words)?),
             }
         }
         Ok(())
@@ -110,6 +126,8 @@ impl Workspace {
 /// A batch that is ready for the device.
 pub struct Bound {
     pub dispatches: Vec<Dispatch<Buffer>>,
+    /// What the next stage reads.
+    pub carried: Vec<Buffer>,
     /// The buffers to fetch afterwards, with the words in each.
     results: Vec<(Buffer, usize)>,
 }

@@ -101,19 +101,8 @@ impl NetworkEngine {
     }
 
     fn verdict(&self, input: usize, outputs: &[&[f32]]) -> Verdict {
-        let (heads, within) = (&self.network.heads, self.rule.safe_within);
-        match &self.predictions[input] {
-            Prediction::Detections(golden) => {
-                let finite = heads.iter().all(|head| judge::all_finite(outputs[head.output]));
-                (judge::detections(golden, &boxes::detect(heads, outputs, golden.len() + 1), finite, &self.rule), false)
-            }
-            Prediction::Outputs(golden) if self.rule.task == Task::Classification => {
-                let scores = outputs.concat();
-                let label = self.dataset.labels.as_ref().map(|labels| labels[input] as usize);
-                (judge::scores(golden, &scores, within), label == Some(judge::argmax(&scores)))
-            }
-            Prediction::Outputs(golden) => (judge::values(golden, &outputs.concat(), within), false),
-        }
+        let label = self.dataset.labels.as_ref().map(|labels| labels[input]);
+        judge::network(&self.network, &self.rule, &self.predictions[input], &outputs.concat(), label)
     }
 
     fn flips(&self, corruption: &Corruption) -> u64 {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::params::{BatchParams, SizesParams};
 use crate::engine::gpu::network::arrays::Array;
-use crate::engine::gpu::network::patches::Target;
 use crate::engine::gpu::params::{Layout, Params};
 use crate::engine::gpu::{Dispatch, Kernel};
 use crate::model::network::ValueId;
@@ -12,17 +11,27 @@ use crate::model::network::ValueId;
 /// What a pass over one element in memory costs, in multiply-adds. It only sizes the first batches.
 const ELEMENT_WORK: u64 = 16;
 
-/// Some faulty copies on the same inputs.
+/// The size of a batch. `shaders/network/batch.wgsl` explains its two kinds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Batch {
     pub copies: usize,
+    /// For each copy of a grid, and in all of a packed batch.
+    pub quads: usize,
+    /// Zero in a packed batch.
     pub inputs: usize,
 }
 
 impl Batch {
-    /// The quads of inputs.
-    pub fn quads(self) -> usize {
-        self.inputs.div_ceil(4)
+    pub fn grid(copies: usize, inputs: usize) -> Self {
+        Self { copies, quads: inputs.div_ceil(4), inputs }
+    }
+
+    pub fn packed(copies: usize, quads: usize) -> Self {
+        Self { copies, quads, inputs: 0 }
+    }
+
+    pub fn all_quads(self) -> usize {
+        if self.inputs == 0 { self.quads } else { self.copies * self.quads }
     }
 }
 
@@ -33,6 +42,12 @@ pub enum Slot {
     Hits,
     /// The entry that each copy's single fault puts in place of a stored one.
     Payloads,
+    /// Where each trial of a packed batch comes from; see `frame.wgsl`.
+    Lanes,
+    /// A buffer that the stage before has left.
+    Carried(usize),
+    /// One of the program's own small tables.
+    Table(usize),
     Patches(Target),
     /// What the judging kernel needs to know of the golden answers.
     Expected,
@@ -41,6 +56,13 @@ pub enum Slot {
     Scratch(usize),
     /// For a binding that this variant of the kernel does not read.
     Unused,
+}
+
+/// What a list of patches is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Array(Array),
+    Value(ValueId),
 }
 
 /// A number of words that grows with the batch.
@@ -57,7 +79,7 @@ impl Size {
     }
 
     pub fn words(self, batch: Batch) -> usize {
-        (self.per_quad * batch.quads() + self.per_copy) * batch.copies + self.per_input_quad * batch.quads()
+        self.per_quad * batch.all_quads() + self.per_copy * batch.copies + self.per_input_quad * batch.quads
     }
 
     /// Whether both grow with the same things, so that a buffer for either is no larger than the larger alone.
@@ -131,14 +153,15 @@ impl Call {
         Self { products: products as u64, elements: elements as u64, ..self }
     }
 
-    /// The work of one copy on `quads` quads of inputs.
-    pub fn work(&self, quads: usize) -> u64 {
-        let trials = if matches!(self.extent, Extent::PerCopy(_)) { 4 } else { 4 * quads as u64 };
+    pub fn work(&self, batch: Batch) -> u64 {
+        let trials =
+            4 * if matches!(self.extent, Extent::PerCopy(_)) { batch.copies } else { batch.all_quads() } as u64;
         trials * (self.products + ELEMENT_WORK * self.elements)
     }
 
     pub fn dispatch(&self, batch: Batch) -> Dispatch<Slot> {
-        let (copies, quads) = (batch.copies, batch.quads());
+        let is_one_run = batch.inputs == 0 && !matches!(self.extent, Extent::PerCopy(_));
+        let (copies, quads) = (if is_one_run { 1 } else { batch.copies }, batch.quads);
         let invocations = match self.extent {
             Extent::PerQuad(count) => copies * quads * count,
             Extent::PerCopy(count) => copies * count,

@@ -1,7 +1,7 @@
 //! Operations on single elements that wait to be fused into one dispatch.
 
+use super::call::Slot;
 use super::operand::Held;
-use crate::engine::gpu::network::arrays::Array;
 use crate::model::op::{Binary, Unary};
 
 /// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
@@ -18,7 +18,7 @@ pub struct Chain {
 #[derive(Clone, Copy, Debug)]
 pub struct Input {
     pub held: Held,
-    pub table: Option<Array>,
+    pub table: Option<Slot>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -28,7 +28,8 @@ pub enum Finish {
     Golden,
     /// The output is fetched.
     Fetch,
-    /// The counter rows of each copy are fetched, then those of each input. Only detectors have `rounds`.
+    /// The counter rows of each copy are fetched, then those of each input; of a packed batch, the verdicts.
+    /// Only detectors have `rounds`.
     Count { rule: Rule, rounds: usize },
     /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
@@ -50,7 +51,7 @@ impl Lowering<'_> {
                     Task::Values => self.judge_values(outputs, false),
                     Task::Detection => self.judge_boxes(outputs, rule, rounds),
                 }
-                self.count()
+                if self.stage == 0 { self.count() } else { vec![(self.verdicts, Size::per_quad(1))] }
             }
             Finish::Detect { rounds } => vec![self.detect(outputs, rounds)],
             Finish::Observe { rule, rounds, whole } => {
@@ -61,6 +62,7 @@ impl Lowering<'_> {
     }
 
     fn judge_scores(&mut self, scores: Held, rule: Rule) {
+        let golden = self.golden(self.graph.output);
         let (elements, loops) = (scores.elements, self.profile.limits.loops);
         let carried = self.scratch(Size::per_quad(if elements > loops { 16 } else { 0 }));
         for first in (0..elements).step_by(loops) {
@@ -75,17 +77,18 @@ impl Lowering<'_> {
                     end: end as u32,
                     safe_within: rule.safe_within,
                 })
-                .buffers([scores.slot, self.golden(self.graph.output).slot, Slot::Expected], [carried, self.verdicts])
+                .buffers([scores.slot, golden.slot, Slot::Expected], [carried, self.verdicts])
                 .costing(0, end - first);
             self.push(call);
         }
     }
 
     fn judge_values(&mut self, outputs: Held, finite_only: bool) {
+        let golden = if finite_only { Held::UNUSED } else { self.golden(self.graph.output) };
         let kernel = self.kernel("judge values", "network/judge_values.wgsl", false);
         let call = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
         let call = call.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
-        self.push(call.buffers([outputs.slot, self.golden(self.graph.output).slot, Slot::Expected], [self.verdicts]));
+        self.push(call.buffers([outputs.slot, golden.slot, Slot::Expected], [self.verdicts]));
     }
 
     fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::call::{Call, Extent, Size, Slot};
 use super::chain::Chain;
 use super::operand::{Held, Reach};
+use super::packing::Frame;
 use super::params::FillParams;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::{Kernel, Profile};
@@ -21,6 +22,8 @@ pub(super) enum Lowered {
     Held(Held),
     /// Not computed yet, in case its reader can join the chain.
     Pending(Box<Chain>),
+    /// Left by the stage before, in its order of trials.
+    Carried(Held),
     /// Never stored, since the call that made it went on to its only reader.
     PassedOver,
 }
@@ -30,34 +33,61 @@ pub(super) struct Lowering<'a> {
     pub network: &'a Network,
     pub profile: &'a Profile,
     pub plan: &'a Plan,
+    pub stage: usize,
     pub verdicts: Slot,
     pub temps: HashMap<TempId, Lowered>,
-    /// For each temporary, the steps that read it, once for each operand. A result has `None` among them.
+    /// For each temporary, the steps that read it, once for each operand. One that outlasts the stage has `None` too.
     readers: Vec<Vec<Option<&'a Step>>>,
     /// Whether the results are golden values, which go to their [`Slot::Golden`].
     makes_golden: bool,
+    /// In a packed stage, the golden values that have been gathered for its trials.
+    gathered: HashMap<ValueId, Held>,
+    pub tables: Vec<Vec<u32>>,
     pub calls: Vec<Call>,
     pub scratch: Vec<Size>,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(graph: &'a Graph, profile: &'a Profile, plan: &'a Plan, makes_golden: bool) -> Self {
+    pub fn new(graph: &'a Graph, profile: &'a Profile, plan: &'a Plan, stage: usize, makes_golden: bool) -> Self {
         let mut readers = vec![Vec::new(); plan.temps.len()];
-        let reads = plan.steps.iter().flat_map(|step| step.reads.iter().map(move |read| (read.source, Some(step))));
-        for (source, reader) in reads.chain(plan.results.iter().map(|&result| (result, None))) {
+        let reads = plan.steps[plan.stage(stage)]
+            .iter()
+            .flat_map(|step| step.reads.iter().map(move |read| (read.source, Some(step))));
+        let kept = plan
+            .sifts
+            .get(stage)
+            .map_or(plan.results.clone(), |sift| sift.carried.iter().copied().map(Source::Temp).collect());
+        for (source, reader) in reads.chain(kept.into_iter().map(|source| (source, None))) {
             if let Source::Temp(temp) = source {
                 readers[temp.0].push(reader);
             }
         }
-        let (network, temps, calls) = (&*graph.network, HashMap::new(), Vec::new());
+        let (network, (temps, gathered, tables, calls)) = (&*graph.network, Default::default());
         let (verdicts, scratch) = (Slot::Scratch(0), vec![Size::per_quad(1)]);
-        Self { graph, network, profile, plan, verdicts, temps, readers, makes_golden, calls, scratch }
+        Self {
+            graph,
+            network,
+            profile,
+            plan,
+            stage,
+            verdicts,
+            temps,
+            readers,
+            makes_golden,
+            gathered,
+            tables,
+            calls,
+            scratch,
+        }
     }
 
-    pub fn steps(&mut self) {
-        let stops_early = self.plan.stops_early && self.profile.shortcuts.stop_early;
-        self.fill(self.verdicts, if stops_early { 0 } else { ALL_LIVE });
-        for step in &self.plan.steps {
+    /// Lowers the stage's steps. The stage before has left the tensors that are `carried`.
+    pub fn steps(&mut self, carried: &[(TempId, Held)]) {
+        for (index, &(temp, held)) in carried.iter().enumerate() {
+            self.temps.insert(temp, Lowered::Carried(Held { slot: Slot::Carried(index), ..held }));
+        }
+        self.fill(self.verdicts, if self.plan.stops_early { 0 } else { ALL_LIVE });
+        for step in &self.plan.steps[self.plan.stage(self.stage)] {
             if !self.temps.contains_key(&step.output) {
                 self.step(step);
             }
@@ -68,8 +98,9 @@ impl<'a> Lowering<'a> {
         match (step.action, step.op(self.network)) {
             (Action::Inject { .. }, Some(Op::Linear(linear))) => self.inject(step, linear),
             (Action::Strike, _) | (_, Some(Op::Store(_))) => self.store(step),
+            (Action::Change | Action::Widen { .. }, _) if self.stage > 0 => self.frame_step(step),
             (Action::Change, _) => self.change(step),
-            (Action::Widen, _) => self.widen(step),
+            (Action::Widen { .. }, _) => self.widen(step),
             (Action::Mask, _) => self.mask(step),
             (_, Some(Op::Linear(linear))) if is_depthwise(linear) => self.depthwise(step, linear),
             (_, Some(Op::Linear(linear))) => self.linear(step, linear),
@@ -88,12 +119,35 @@ impl<'a> Lowering<'a> {
         if let [reader] = self.readers[temp.0][..] { reader } else { None }
     }
 
+    /// Whether `temp` must be in a buffer as it is. A carried one need not: its readers can clip it.
     pub fn is_result(&self, temp: TempId) -> bool {
-        self.readers[temp.0].iter().any(Option::is_none)
+        self.stage == self.plan.sifts.len() && self.readers[temp.0].iter().any(Option::is_none)
     }
 
-    pub fn golden(&self, value: ValueId) -> Held {
+    /// `value` for each input of the chunk.
+    pub fn golden_buffer(&self, value: ValueId) -> Held {
         Held::new(Slot::Golden(self.graph.root(value)), Reach::Golden, self.graph.elements(value))
+    }
+
+    /// `value` for each trial of the batch.
+    pub fn golden(&mut self, value: ValueId) -> Held {
+        let golden = self.golden_buffer(value);
+        if self.stage > 0 && !self.gathered.contains_key(&value) {
+            let output = self.temporary(golden.elements, false);
+            self.frame(
+                Frame { golden: Some(golden), dirty: None, is_change: false, fill: 0.0 },
+                output,
+                None,
+                &[golden.elements],
+            );
+            self.gathered.insert(value, output);
+        }
+        *self.gathered.get(&value).unwrap_or(&golden)
+    }
+
+    pub fn table(&mut self, words: Vec<u32>) -> Slot {
+        self.tables.push(words);
+        Slot::Table(self.tables.len() - 1)
     }
 
     /// A computed tensor in a buffer.
@@ -103,6 +157,17 @@ impl<'a> Lowering<'a> {
             Source::Temp(temp) => match self.temps[&temp].clone() {
                 Lowered::Held(held) => held,
                 Lowered::Pending(chain) => self.run_chain(temp, *chain),
+                Lowered::Carried(held) => {
+                    let output = self.temporary(held.elements, false);
+                    self.frame(
+                        Frame { golden: None, dirty: Some(temp), is_change: false, fill: 0.0 },
+                        output,
+                        None,
+                        &[held.elements],
+                    );
+                    self.temps.insert(temp, Lowered::Held(output));
+                    output
+                }
                 Lowered::PassedOver => unreachable!("{temp:?} has no other reader"),
             },
             Source::Stored => unreachable!("a stored operand needs its node"),
@@ -121,7 +186,7 @@ impl<'a> Lowering<'a> {
     pub fn output(&mut self, id: TempId) -> Held {
         let temp = self.plan.temp(id);
         let held = match self.makes_golden && self.is_result(id) {
-            true => self.golden(temp.value),
+            true => self.golden_buffer(temp.value),
             false => self.temporary(temp.shape.iter().product(), temp.narrow),
         };
         self.temps.insert(id, Lowered::Held(held));

@@ -1,4 +1,4 @@
-//! Lowers a logical plan to a program: what to dispatch for a batch, decided without a device.
+//! Lowers a logical plan to a program for each stage: what to dispatch for a batch, decided without a device.
 //!
 //! A program holds for every size of batch. `shaders/network/batch.wgsl` explains how a batch is laid out.
 
@@ -8,56 +8,84 @@ mod finish;
 mod linear;
 mod lowering;
 mod operand;
+mod packing;
 mod params;
 mod pointwise;
 mod pooled;
 mod storage;
 mod window;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 
-pub use call::{Batch, Call, Size, Slot};
+pub use call::{Batch, Call, Size, Slot, Target};
 pub use finish::{COUNTER_ROW, DETECTION_WORDS, Finish, MOMENTS_WORDS};
 
 use crate::engine::gpu::Profile;
-use crate::model::network::ValueId;
-use crate::plan::{Graph, Plan};
+use crate::plan::{Graph, Plan, Source};
 
 #[derive(Debug)]
 pub struct Program {
+    pub stage: usize,
     pub calls: Vec<Call>,
     /// The size of each [`Slot::Scratch`].
     pub scratch: Vec<Size>,
-    /// What is fetched after the calls; [`Finish`] says what it is.
+    /// The contents of each [`Slot::Table`].
+    pub tables: Vec<Vec<u32>>,
+    /// What is fetched after the calls: a sift's partial sums, or in the last stage what [`Finish`] says.
     pub results: Vec<(Slot, Size)>,
+    /// Each [`Slot::Carried`] of the next stage.
+    pub carried: Vec<Slot>,
+    /// How many programs hold scratch buffers at once.
+    stages: usize,
 }
 
 impl Program {
-    pub fn new(graph: &Graph, profile: &Profile, plan: &Plan, finish: Finish) -> Self {
-        let mut lowering = lowering::Lowering::new(graph, profile, plan, matches!(finish, Finish::Golden));
-        lowering.steps();
-        let results = lowering.finish(finish);
-        Self { calls: lowering.calls, scratch: lowering.scratch, results }.sharing_scratch()
+    pub fn stages(graph: &Graph, profile: &Profile, plan: &Plan, finish: Finish) -> Vec<Self> {
+        let (stages, mut carried) = (plan.sifts.len() + 1, Vec::new());
+        let program = |stage| {
+            let mut lowering = lowering::Lowering::new(graph, profile, plan, stage, matches!(finish, Finish::Golden));
+            lowering.steps(&carried);
+            let sift = plan.sifts.get(stage);
+            let results = match sift {
+                Some(sift) => lowering.gauge(sift),
+                None => lowering.finish(finish),
+            };
+            carried = sift
+                .iter()
+                .flat_map(|sift| &sift.carried)
+                .map(|&temp| (temp, lowering.held(Source::Temp(temp))))
+                .collect();
+            let lowering::Lowering { calls, scratch, tables, .. } = lowering;
+            let carried = carried.iter().map(|(_, held)| held.slot).collect();
+            Self { stage, calls, scratch, tables, results, carried, stages }.sharing_scratch()
+        };
+        (0..stages).map(program).collect()
     }
 
-    /// The golden values that it reads.
-    pub fn golden_values(&self) -> BTreeSet<ValueId> {
-        let slots = self.calls.iter().flat_map(|call| &call.reads).chain(self.results.iter().map(|(slot, _)| slot));
-        slots.filter_map(|slot| if let Slot::Golden(value) = slot { Some(*value) } else { None }).collect()
+    /// In multiply-adds, or the time that they take.
+    pub fn work(&self, batch: Batch) -> u64 {
+        self.calls.iter().map(|call| call.work(batch)).sum::<u64>().max(1)
     }
 
-    /// The work of one copy on `quads` quads of inputs, in multiply-adds or the time that they take.
-    pub fn work(&self, quads: usize) -> u64 {
-        self.calls.iter().map(|call| call.work(quads)).sum::<u64>().max(1)
-    }
-
-    /// The most copies in a batch of `quads` quads of inputs that the limits of `profile` allow, and at least one.
+    /// The most copies in a grid of `quads` quads of inputs that the limits of `profile` allow, and at least one.
     pub fn most_copies(&self, quads: usize, profile: &Profile) -> usize {
         // A hit and a payload are four words each.
         let per_copy = || self.scratch.iter().map(|size| size.per_quad * quads + size.per_copy).chain([4]);
         let in_one_buffer = profile.limits.binding / per_copy().max().unwrap_or(1);
-        in_one_buffer.min(profile.limits.scratch / per_copy().sum::<usize>()).max(1)
+        in_one_buffer.min(self.room(profile) / per_copy().sum::<usize>()).max(1)
+    }
+
+    /// Whether the limits of `profile` allow a packed batch.
+    pub fn fits(&self, batch: Batch, profile: &Profile) -> bool {
+        // A lane is four words.
+        let words = || self.scratch.iter().map(|size| size.words(batch)).chain([16 * batch.quads]);
+        words().all(|words| words <= profile.limits.binding) && words().sum::<usize>() <= self.room(profile)
+    }
+
+    /// The words of scratch that a batch may take. The stages of one plan take less than twice the limit together.
+    pub fn room(&self, profile: &Profile) -> usize {
+        profile.limits.scratch / (self.stages + 1) * 2
     }
 
     /// Lets temporaries whose lives do not overlap share a buffer.
@@ -66,7 +94,7 @@ impl Program {
         for (position, call) in self.calls.iter().enumerate() {
             last_use.extend(call.reads.iter().chain(&call.writes).map(|slot| (*slot, position)));
         }
-        last_use.extend(self.results.iter().map(|(slot, _)| (*slot, usize::MAX)));
+        last_use.extend(self.results.iter().map(|(slot, _)| slot).chain(&self.carried).map(|slot| (*slot, usize::MAX)));
 
         // Each buffer, with the call after which it is free.
         let mut buffers: Vec<(Size, usize)> = Vec::new();
@@ -88,7 +116,7 @@ impl Program {
                 });
             }
         }
-        for (slot, _) in &mut self.results {
+        for slot in self.results.iter_mut().map(|(slot, _)| slot).chain(&mut self.carried) {
             *slot = homes.get(slot).copied().unwrap_or(*slot);
         }
         self.scratch = buffers.into_iter().map(|(size, _)| size).collect();

@@ -21,6 +21,11 @@ params! {
     pub struct StoreParams { input: SourceParams, codec: CodecParams, count: u32 }
     pub struct InjectParams { window: WindowParams, input_elements: u32, output_elements: u32 }
     pub struct ChangeParams { faulty: SourceParams, count: u32, elements: u32 }
+    pub struct PartParams { size: [u32; 2], count: u32, narrow_planes: u32, corners: [u32; 2], _padding: [u32; 2] }
+    pub struct FrameParams {
+        output: PartParams, dirty: PartParams, plane: [u32; 2], elements: u32, fill: f32,
+        low: f32, high: f32, carried: u32,
+    }
     pub struct LinearParams {
         input: SourceParams, weight_strides: [u32; 4], window: WindowParams,
         pool: WindowParams, pool_low: f32, pool_high: f32,

@@ -6,7 +6,8 @@ use super::lowering::{Lowered, Lowering};
 use super::operand::{Held, UNCLIPPED};
 use super::params::{PlaceParams, PointwiseParams};
 use crate::engine::gpu::network::arrays::Array;
-use crate::model::op::{Binary, Unary};
+use crate::model::op::{Binary, Op, Unary};
+use crate::plan::channels::broadcast_table;
 use crate::plan::{Source, Step, TempId};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -54,7 +55,7 @@ impl Lowering<'_> {
     }
 
     pub fn gather(&mut self, step: &Step, fill: f32) {
-        let table = step.action.node().map(|node| Array::Table { node, operand: 0 });
+        let table = Some(self.sources(step, 0));
         let chain = Chain::new(Input { held: self.operand(step, 0), table });
         self.end_with(step, Chain { fill, ..chain });
     }
@@ -83,8 +84,18 @@ impl Lowering<'_> {
     }
 
     fn input(&mut self, step: &Step, operand: usize) -> Input {
-        let node = step.action.node().filter(|_| self.is_broadcast(step, operand));
-        Input { held: self.operand(step, operand), table: node.map(|node| Array::Table { node, operand }) }
+        let table = self.is_broadcast(step, operand).then(|| self.sources(step, operand));
+        Input { held: self.operand(step, operand), table }
+    }
+
+    /// The table of the operand's element for each element of the output.
+    fn sources(&mut self, step: &Step, operand: usize) -> Slot {
+        let output = self.plan.temp(step.output);
+        match (step.action.node(), &step.cropped) {
+            (Some(node), _) if output.crop.is_none() => Slot::Array(Array::Table { node, operand }),
+            (_, Some(Op::Gather { sources, .. })) => self.table(sources.clone()),
+            _ => self.table(broadcast_table(&step.reads[operand].shape, &output.shape)),
+        }
     }
 
     /// The chain that is still to give this operand, if nothing else reads it and it has room for `link`.
@@ -123,7 +134,7 @@ impl Lowering<'_> {
             .with("BINARY", binary)
             .with("SWAPPED", swapped.into())
             .with("UNARY", unary);
-        let table = |read: Input| read.table.map_or(Slot::Unused, Slot::Array);
+        let table = |read: Input| read.table.unwrap_or(Slot::Unused);
         let call = (self.over(kernel, output.count()))
             .params(PointwiseParams {
                 a: chain.a.held.source(),

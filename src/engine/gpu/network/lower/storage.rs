@@ -1,13 +1,13 @@
 //! Calls that meet stored words: number formats, faults in activations, and each copy's masks.
 
 use super::call::Extent;
+use super::call::Target;
 use super::lowering::Lowering;
 use super::operand::{Held, Reach};
 use super::params::{CodecParams, PatchParams, ReplicateParams, StoreParams};
 use super::{Call, Size, Slot};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
-use crate::engine::gpu::network::patches::Target;
 use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
 use crate::plan::{Action, Step, Stored};

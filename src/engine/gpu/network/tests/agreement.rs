@@ -88,7 +88,8 @@ fn counts_do_not_depend_on_limits_or_batch_size() {
 fn a_fault_that_changes_nothing_is_masked_down_every_path() {
     for (seed, profile) in seeds().zip(Profile::ALL.into_iter().cycle()) {
         let case = case(seed);
-        let shortcuts = Shortcuts { skip_unchanged: false, narrow: seed % 4 > 0, stop_early: false };
+        let shortcuts =
+            Shortcuts { skip_unchanged: false, narrow: seed % 4 > 0, stop_early: false, ..profile.shortcuts };
         let mut gpu = case.gpu(Profile { shortcuts, ..profile });
         for (place, elements, _) in places(&case.network) {
             // One of the two matches the stored bit.

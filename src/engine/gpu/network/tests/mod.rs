@@ -6,6 +6,7 @@ mod failures;
 mod formats;
 pub mod plans;
 mod pooled;
+mod shortcuts;
 
 use super::NetworkEngine;
 use crate::engine::gpu::profile::Limits;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::plan::{Graph, Injection, Origin, Plan};
+use crate::plan::{Graph, Origin, Plan, Route, Shortcuts};
 
 use super::super::lower::{Batch, Finish, Program};
 use super::super::workload::papers_lenet;
@@ -17,10 +17,12 @@ const COUNT: Finish =
     Finish::Count { rule: Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false }, rounds: 0 };
 
 pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Program {
-    let injection = Injection::find(network, place);
-    let graph = Graph::new(network.clone());
-    let plan = Plan::of_faults(&graph, place, injection.as_ref());
-    Program::new(&graph, profile, &plan, COUNT)
+    programs_for(network, place, profile, false).remove(0)
+}
+
+fn programs_for(network: &Arc<Network>, place: Place, profile: &Profile, packed: bool) -> Vec<Program> {
+    let (graph, shortcuts) = (Graph::new(network.clone()), Shortcuts { packing_cost: u64::MAX, ..profile.shortcuts });
+    Program::stages(&graph, profile, &Route::new(&graph, place, &shortcuts, packed).plan, COUNT)
 }
 
 pub fn kernel_names(plan: &Program) -> String {
@@ -52,8 +54,8 @@ fn the_hardware_profile_fills_a_gpu_without_spilling() {
         Profile { limits: super::Limits { binding: 1 << 28, ..Profile::HARDWARE.limits }, ..Profile::HARDWARE };
     assert!(4 * profile.channels <= 64);
     for plan in lenet_plans(&profile) {
-        let batch = Batch { copies: plan.most_copies(10, &profile), inputs: 37 };
-        let heaviest = plan.calls.iter().max_by_key(|step| step.work(10)).unwrap();
+        let batch = Batch::grid(plan.most_copies(10, &profile), 37);
+        let heaviest = plan.calls.iter().max_by_key(|step| step.work(batch)).unwrap();
         assert!(heaviest.dispatch(batch).invocations >= 100_000, "{plan}");
         assert!(plan.calls.iter().flat_map(|step| step.dispatch(batch).grid()).all(|groups| groups <= 65_535));
         let fetched: usize = plan.results.iter().map(|(_, size)| size.words(batch)).sum();
@@ -66,6 +68,7 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let mut plans = lenet_plans(profile);
     for network in (0..KINDS as u64).map(|seed| case(seed).network) {
         plans.extend(places(&network).into_iter().map(|(place, ..)| plan_for(&network, place, profile)));
+        plans.extend(programs_for(&network, Place::Value(network.input), profile, true));
     }
     let graph = Graph::new(Arc::new(papers_lenet()));
     let rule = |task| Rule { task, safe_within: 0.05, all_boxes: false };
@@ -77,8 +80,8 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let plan = Plan::new(&graph, Origin::Masks(&[Place::Stored(TensorId(0))]), &[graph.output; 2]);
     let count = |task| Finish::Count { rule: rule(task), rounds: 2 };
     for finish in [count(Task::Values), count(Task::Detection), observe] {
-        plans.push(Program::new(&graph, profile, &plan, finish));
+        plans.extend(Program::stages(&graph, profile, &plan, finish));
     }
     let steps = plans.iter().flat_map(|plan| &plan.calls);
-    steps.map(|step| step.dispatch(Batch { copies: 1, inputs: 1 }).bind(drop)).collect()
+    steps.map(|step| step.dispatch(Batch::grid(1, 1)).bind(drop)).collect()
 }

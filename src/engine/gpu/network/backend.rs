@@ -1,0 +1,116 @@
+//! Runs plans on an adapter.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::answers;
+use super::arrays::Array;
+use super::counting::Counting;
+use super::lower::{Finish, Program};
+use super::observing::Observing;
+use super::runner::Runner;
+use crate::dataset::Dataset;
+use crate::engine::Watch;
+use crate::engine::gpu::{Device, Profile};
+use crate::engine::planned::{Answers, Backend, Copies, Flips, Ledger, Observer, Planned};
+use crate::error::{Error, Result};
+use crate::model::network::Network;
+use crate::outcome::Rule;
+use crate::plan::{Graph, Plan};
+
+pub type NetworkEngine = Planned<OnAdapter>;
+
+pub struct OnAdapter {
+    pub(super) profile: Profile,
+    pub(super) runner: Runner,
+    /// The rounds of suppression that a detector's judge needs.
+    pub(super) rounds: usize,
+    /// The last plan that was counted, and its programs.
+    last: Option<(Arc<Plan>, Arc<[Program]>)>,
+}
+
+impl NetworkEngine {
+    /// Runs the golden pass, and refuses one whose outputs are not finite.
+    pub fn new(
+        device: Arc<Device>,
+        profile: Profile,
+        network: Arc<Network>,
+        dataset: Arc<Dataset>,
+        rule: Rule,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
+        network.check_task(rule.task)?;
+        let (graph, profile) = (Arc::new(Graph::new(network)), profile.fitted_to(&device));
+        check_fit(&graph, &profile, &device.info().name)?;
+        let mut runner = Runner::new(device, profile, graph.clone(), dataset.clone());
+        let (predictions, rounds) = answers::fetch(&mut runner, &dataset, rule, watch)?;
+        let backend = OnAdapter { profile, runner, rounds, last: None };
+        Ok(Self::on(backend, Answers::new(graph, dataset, rule, predictions), profile.shortcuts))
+    }
+}
+
+impl OnAdapter {
+    pub(super) fn programs(&mut self, plan: &Arc<Plan>, ledger: &Ledger<'_>) -> Arc<[Program]> {
+        let lower = |finish| Arc::from(Program::stages(&ledger.answers.graph, &self.profile, plan, finish));
+        if ledger.wants_outputs() {
+            return lower(Finish::Fetch);
+        }
+        let last = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, plan));
+        let count = Finish::Count { rule: ledger.answers.rule, rounds: self.rounds };
+        self.last.insert(last.unwrap_or_else(|| (plan.clone(), lower(count)))).1.clone()
+    }
+}
+
+impl Backend for OnAdapter {
+    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()> {
+        let programs = self.programs(plan, ledger);
+        let mut job = Counting::new((plan, &programs), &self.profile, copies, ledger, self.rounds);
+        self.runner.run(plan, &programs, &mut job, watch)
+    }
+
+    fn observe(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: &[Flips<'_>],
+        ledger: &mut Ledger<'_>,
+        observer: &mut Observer<'_, '_>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        let Answers { graph, rule, .. } = ledger.answers;
+        let finish = Finish::Observe { rule: *rule, rounds: self.rounds, whole: observer.sink.is_some() };
+        let programs = Program::stages(graph, &self.profile, plan, finish);
+        let counting = Counting::new((plan, &programs), &self.profile, Copies::Masks(copies), ledger, self.rounds);
+        self.runner.run(plan, &programs, &mut Observing { graph, counting, observer }, watch)
+    }
+
+    fn times(&self) -> Vec<(&'static str, Duration)> {
+        let times = self.runner.times;
+        vec![
+            ("golden pass", times.golden),
+            ("preparing batches", times.preparing),
+            ("waiting for the device", times.waiting),
+            ("adding up counters", times.counting),
+        ]
+    }
+}
+
+/// Refuses a network with something that cannot be cut small enough for the device.
+fn check_fit(graph: &Graph, profile: &Profile, device: &str) -> Result<()> {
+    let (network, limits) = (&graph.network, &profile.limits);
+    let refuse =
+        |what: String| Err(Error::Invalid(format!("{what} for {device}; use another device, or --device cpu")));
+    if 4 * graph.elements(network.input) > limits.binding {
+        return refuse("the input is too large".into());
+    }
+    for (index, node) in network.nodes.iter().enumerate() {
+        let arrays = Array::of_node(network, index, profile).into_iter().map(|(_, words)| words);
+        if arrays.chain([4 * graph.elements(node.output)]).any(|words| words > limits.binding) {
+            return refuse(format!("node {:?} is too large", node.name));
+        }
+    }
+    // A box loops over its classes twice.
+    match network.heads.iter().find(|head| 2 * (head.classes + 1) > limits.loops) {
+        Some(head) => refuse(format!("a head with {} classes is too large", head.classes)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,70 @@
+//! The trials of one batch, and how survivors are packed into quads.
+
+use std::ops::Range;
+
+use super::lower::Batch;
+use crate::engine::planned::Trial;
+
+#[derive(Clone, Debug)]
+pub enum Cargo {
+    /// Some copies, each on the same inputs.
+    Grid { copies: Range<usize>, inputs: Range<usize> },
+    /// Survivors of a sift, four lanes to a quad.
+    Packed(Vec<Lane>),
+}
+
+/// One trial of a packed batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Lane {
+    pub trial: Trial,
+    /// Its lane in the batch before the sift.
+    pub from: u32,
+    /// What the trials of a quad must share, since they read the same weights: the fault's channel, or else the copy.
+    pub group: u32,
+    /// False where a trial is repeated to fill a quad.
+    pub counts: bool,
+}
+
+impl Cargo {
+    pub fn batch(&self) -> Batch {
+        match self {
+            Self::Grid { copies, inputs } => Batch::grid(copies.len(), inputs.len()),
+            Self::Packed(lanes) => Batch::packed(lanes.chunk_by(|a, b| a.group == b.group).count(), lanes.len() / 4),
+        }
+    }
+
+    /// Each trial, with its lane.
+    pub fn trials(&self) -> Box<dyn Iterator<Item = (usize, Trial)> + '_> {
+        match self {
+            Self::Grid { copies, inputs } => Box::new(copies.clone().enumerate().flat_map(move |(position, copy)| {
+                let lanes = position * inputs.len().next_multiple_of(4)..;
+                lanes.zip(inputs.clone().map(move |input| Trial { copy: copy as u32, input: input as u32 }))
+            })),
+            Self::Packed(lanes) => {
+                Box::new(lanes.iter().enumerate().filter(|(_, lane)| lane.counts).map(|(at, lane)| (at, lane.trial)))
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Grid { copies, inputs } => copies.len() * inputs.len(),
+            Self::Packed(lanes) => lanes.iter().filter(|lane| lane.counts).count(),
+        }
+    }
+}
+
+/// Fills up the last quad of each group of `survivors`.
+pub fn pack(survivors: &[Lane]) -> Vec<Lane> {
+    let mut lanes = Vec::with_capacity(survivors.len());
+    for group in survivors.chunk_by(|a, b| a.group == b.group) {
+        lanes.extend(group);
+        lanes.resize(lanes.len().next_multiple_of(4), Lane { counts: false, ..group[group.len() - 1] });
+    }
+    lanes
+}
+
+/// One lane's tensor, out of quads of `elements` each.
+pub fn lane_of(quads: &[u32], elements: usize, lane: usize) -> impl Iterator<Item = f32> {
+    quads[lane / 4 * 4 * elements..][..4 * elements].chunks(4).map(move |four| f32::from_bits(four[lane % 4]))
+}

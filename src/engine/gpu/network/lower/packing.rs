@@ -1,0 +1,106 @@
+//! Sifts and packed stages: reading each trial's gauge, and gathering the survivors' tensors into new quads.
+
+use super::call::{Call, Extent, Size, Slot};
+use super::lowering::{Lowered, Lowering};
+use super::operand::Held;
+use super::params::{ChangeParams, FrameParams, PartParams};
+use crate::plan::{Action, Crop, Gauge, Sift, Source, Step, TempId};
+
+/// The elements in one partial sum of `gauge.wgsl`. It is the same in every profile, as it decides the sums' order.
+const GAUGE_SPAN: usize = 64;
+
+/// What one call of `frame.wgsl` makes a tensor from.
+pub(super) struct Frame {
+    pub golden: Option<Held>,
+    pub dirty: Option<TempId>,
+    pub is_change: bool,
+    pub fill: f32,
+}
+
+impl Lowering<'_> {
+    /// The partial sums to fetch. Each holds some of every trial's reading.
+    pub fn gauge(&mut self, sift: &Sift) -> Vec<(Slot, Size)> {
+        let (temps, change) = match &sift.gauge {
+            Gauge::Change => (&sift.carried[..], true),
+            Gauge::Nan { temp, .. } => (std::slice::from_ref(temp), false),
+        };
+        let mut gauge = |&temp: &TempId| {
+            let faulty = self.held(Source::Temp(temp));
+            let golden = if change { self.golden_buffer(self.plan.temp(temp).value).slot } else { Slot::Unused };
+            let (count, sums) = (faulty.count(), faulty.count().div_ceil(GAUGE_SPAN));
+            let (size, kernel) =
+                (Size::per_quad(4 * sums), self.kernel_spanning("gauge", "network/gauge.wgsl", change, GAUGE_SPAN));
+            let params =
+                ChangeParams { faulty: faulty.source(), count: count as u32, elements: faulty.elements as u32 };
+            let call = Call::new(kernel.with("CHANGE", change.into()), Extent::PerQuad(sums)).params(params);
+            let output = self.scratch(size);
+            self.push(call.buffers([faulty.slot, golden], [output]).costing(0, count));
+            (output, size)
+        };
+        temps.iter().map(&mut gauge).collect()
+    }
+
+    /// Lowers a change or a widening in a packed stage.
+    pub fn frame_step(&mut self, step: &Step) {
+        let temp = self.plan.temp(step.output);
+        let dirty =
+            step.reads.get(1).and_then(|read| if let Source::Temp(temp) = read.source { Some(temp) } else { None });
+        let fill = if let Action::Widen { fill } = step.action { fill } else { 0.0 };
+        let frame = Frame {
+            golden: Some(self.golden_buffer(temp.value)),
+            dirty,
+            is_change: step.action == Action::Change,
+            fill,
+        };
+        let output = self.output(step.output);
+        self.frame(frame, output, temp.crop.as_ref(), &step.reads[0].shape);
+    }
+
+    /// Makes `output`, which is `crop` of a tensor of `shape` if it is not all of it.
+    pub fn frame(&mut self, frame: Frame, output: Held, crop: Option<&Crop>, shape: &[usize]) {
+        let (dirty, is_carried) = match frame.dirty.map(|temp| (temp, self.temps[&temp].clone())) {
+            Some((_, Lowered::Carried(held))) => (held, true),
+            Some((temp, _)) => (self.held(Source::Temp(temp)), false),
+            None => (Held::UNUSED, false),
+        };
+        let dirty_crop = frame.dirty.and_then(|temp| self.plan.temp(temp).crop.as_ref());
+        let (elements, crops) = (shape.iter().product::<usize>(), crop.or(dirty_crop).is_some());
+        // Without crops, a plane is one row that holds a channel.
+        let plane = if crops { [shape[2], shape[3]] } else { [1, elements / self.plan.channels] };
+        let mut table = Vec::new();
+        let mut part = |held: Held, crop: Option<&Crop>| {
+            let size = crop.map_or(plane, |crop| crop.size);
+            let mut start = |corners: &[i32]| {
+                table.extend(corners.iter().map(|&corner| corner as u32));
+                (table.len() - corners.len()) as u32
+            };
+            PartParams {
+                size: size.map(|length| length as u32),
+                count: held.count() as u32,
+                narrow_planes: if held.is_narrow() { (held.count() / (size[0] * size[1])) as u32 } else { 0 },
+                corners: crop.map_or([u32::MAX; 2], |crop| crop.corners.each_ref().map(|corners| start(corners))),
+                _padding: [0; 2],
+            }
+        };
+        let params = FrameParams {
+            output: part(output, crop),
+            dirty: part(dirty, dirty_crop),
+            plane: plane.map(|length| length as u32),
+            elements: elements as u32,
+            fill: frame.fill,
+            low: dirty.clip[0],
+            high: dirty.clip[1],
+            carried: is_carried.into(),
+        };
+        let kernel = (self.kernel("frame", "network/frame.wgsl", true))
+            .with("GOLDEN", frame.golden.is_some().into())
+            .with("DIRTY", frame.dirty.is_some().into())
+            .with("CHANGE", frame.is_change.into())
+            .with("CROPS", crops.into());
+        let (golden, corners) =
+            (frame.golden.unwrap_or(Held::UNUSED).slot, if crops { self.table(table) } else { Slot::Unused });
+        // It reads each element trial by trial.
+        let call = self.over(kernel, output.count()).params(params).costing(0, 4 * output.count());
+        self.push(call.buffers([Slot::Lanes, corners, golden, dirty.slot], [output.slot]));
+    }
+}

@@ -1,0 +1,44 @@
+//! The golden answers, and the rule that holds faulty outputs against them.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::dataset::Dataset;
+use crate::outcome::{Prediction, Rule, Tally, judge};
+use crate::plan::Graph;
+
+pub struct Answers {
+    pub graph: Arc<Graph>,
+    pub dataset: Arc<Dataset>,
+    pub rule: Rule,
+    pub predictions: Vec<Prediction>,
+    /// Each input's outcome when every output is NaN.
+    of_nan: Vec<OnceLock<(Tally, bool)>>,
+}
+
+impl Answers {
+    pub fn new(graph: Arc<Graph>, dataset: Arc<Dataset>, rule: Rule, predictions: Vec<Prediction>) -> Self {
+        Self { of_nan: vec![OnceLock::new(); predictions.len()], graph, dataset, rule, predictions }
+    }
+
+    /// The outcome of a trial with these `joined` outputs, and whether its top class is the input's label.
+    pub fn judge(&self, input: usize, joined: &[f32]) -> (Tally, bool) {
+        judge::network(&self.graph.network, &self.rule, &self.predictions[input], joined, self.label(input))
+    }
+
+    pub fn label(&self, input: usize) -> Option<u32> {
+        self.dataset.labels.as_ref().map(|labels| labels[input])
+    }
+
+    pub fn of_nan(&self, input: usize) -> (Tally, bool) {
+        *self.of_nan[input].get_or_init(|| self.judge(input, &vec![f32::NAN; self.graph.elements(self.graph.output)]))
+    }
+
+    /// How many inputs get their label with no fault.
+    pub fn correct(&self) -> u64 {
+        let is_correct = |(input, prediction): (usize, &Prediction)| match prediction {
+            Prediction::Outputs(outputs) => self.judge(input, outputs).1,
+            Prediction::Detections(_) => false,
+        };
+        self.predictions.iter().enumerate().filter(|&answer| is_correct(answer)).count() as u64
+    }
+}

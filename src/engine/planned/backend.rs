@@ -1,0 +1,72 @@
+//! What a fast engine must supply: a way to run plans.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::flips::Flips;
+use super::ledger::Ledger;
+use crate::engine::{Sighting, Watch};
+use crate::error::Result;
+use crate::model::network::ValueId;
+use crate::outcome::Comparison;
+use crate::plan::{Damage, Hit, Plan};
+
+pub trait Backend {
+    /// Takes each of `copies` through `plan` on the inputs that `ledger` asks for, and enters every trial there.
+    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()>;
+
+    /// The same for a plan with no sift, whose results after the first are the values that `observer` asks for.
+    fn observe(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: &[Flips<'_>],
+        ledger: &mut Ledger<'_>,
+        observer: &mut Observer<'_, '_>,
+        watch: &dyn Watch,
+    ) -> Result<()>;
+
+    /// The time spent so far in each of its stages.
+    fn times(&self) -> Vec<(&'static str, Duration)>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Copies<'a> {
+    /// One fault each, in order of channel.
+    Hits(&'a [Hit]),
+    Masks(&'a [Flips<'a>]),
+}
+
+impl Copies<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::Hits(hits) => hits.len(),
+            Self::Masks(flips) => flips.len(),
+        }
+    }
+
+    /// The row and column of a copy's fault, which place the crops of `plan`.
+    pub fn pixel(self, plan: &Plan, copy: u32) -> [usize; 2] {
+        match (self, plan.struck_plane) {
+            (Self::Hits(hits), Some([rows, columns]))
+                if let Damage::Word { element, .. } = hits[copy as usize].damage =>
+            {
+                [element as usize / columns % rows, element as usize % columns]
+            }
+            _ => [0; 2],
+        }
+    }
+
+    /// Whether each input meets its own masks in the stored tensors, so that no two can share a copy's weights.
+    pub fn one_input_at_a_time(self) -> bool {
+        matches!(self, Self::Masks(copies) if copies.iter().any(Flips::redraws_stored))
+    }
+}
+
+/// Where observed values go.
+pub struct Observer<'a, 'sink> {
+    pub values: &'a [ValueId],
+    /// One for each value.
+    pub comparisons: &'a mut [Comparison],
+    /// If there is one, it sees each whole value of each trial.
+    pub sink: Option<&'sink mut dyn FnMut(Sighting<'_>)>,
+}

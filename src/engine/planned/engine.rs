@@ -1,0 +1,287 @@
+//! An [`Engine`] on top of a [`Backend`].
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+
+use super::answers::Answers;
+use super::backend::{Backend, Copies, Observer};
+use super::flips::Flips;
+use super::ledger::{Asked, Ledger, Settled};
+use super::pilot::Pilot;
+use super::screen::Mesh;
+use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Screen, Sighting, Usage, Watch};
+use crate::error::Result;
+use crate::fault::{Corruption, Fault, Place};
+use crate::model::network::{Network, ValueId};
+use crate::outcome::{Comparison, Prediction, Tally};
+use crate::plan::{Origin, Plan, Route, Shortcuts, changes_nothing};
+
+/// The most words of masks that are drawn at a time: 64 MiB.
+const MOST_DRAWN: usize = 1 << 24;
+
+pub struct Planned<B> {
+    pub backend: B,
+    pub answers: Answers,
+    pub shortcuts: Shortcuts,
+    /// That of the last faults, with whether it is for the screen. The next are most likely in the same place.
+    route: Option<(Route, bool)>,
+    pilot: Option<Pilot>,
+    /// What each pilot has found.
+    limits: HashMap<Place, (Screen, Option<Vec<f32>>)>,
+    /// Trials, by the shortcut that settled them or took them to the end.
+    shortcuts_taken: BTreeMap<Shortcut, u64>,
+    pilot_time: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Shortcut {
+    Unchanged,
+    Equal,
+    Screened,
+    Doomed,
+    Narrow,
+    Packed,
+    Windowed,
+    CleanStart,
+    None,
+}
+
+impl Shortcut {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Unchanged => "stored value unchanged",
+            Self::Equal => "equal to golden again",
+            Self::Screened => "screened",
+            Self::Doomed => "decided by NaN",
+            Self::Narrow => "narrow start, run to the end",
+            Self::Packed => "packed, run to the end",
+            Self::Windowed => "packed in windows, run to the end",
+            Self::CleanStart => "clean up to the first flip",
+            Self::None => "wide throughout",
+        }
+    }
+}
+
+impl<B: Backend> Planned<B> {
+    pub fn on(backend: B, answers: Answers, shortcuts: Shortcuts) -> Self {
+        let (limits, shortcuts_taken, pilot_time) = Default::default();
+        Self { backend, answers, shortcuts, route: None, pilot: None, limits, shortcuts_taken, pilot_time }
+    }
+
+    fn faults(
+        &mut self,
+        route: &Route,
+        faults: &[Fault],
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        let (network, inputs, place) = (&*self.answers.graph.network, self.answers.predictions.len(), route.place);
+        let skip = self.shortcuts.skip_unchanged;
+        let changing =
+            faults.iter().enumerate().filter(|(_, fault)| !(skip && changes_nothing(network, place, **fault)));
+        // The positions of the faults that need work, and either the hit or the corruption of each.
+        let (running, hits, corruptions): (Vec<usize>, _, Vec<Corruption>) = match &route.injection {
+            Some(injection) => {
+                let (running, hits) = injection.hits_by_channel(network, changing);
+                (running, hits, Vec::new())
+            }
+            None => {
+                let (running, corruptions) = changing.map(|(at, &fault)| (at, Corruption::Fault(place, fault))).unzip();
+                (running, Vec::new(), corruptions)
+            }
+        };
+        let unchanged = (faults.len() - running.len()) as u64;
+        watch.advance(unchanged * inputs as u64)?;
+
+        let flips: Vec<Flips<'_>> = corruptions.iter().map(|it| Flips::draw(network, it, inputs)).collect();
+        let copies = if route.injection.is_some() { Copies::Hits(&hits) } else { Copies::Masks(&flips) };
+        let faults_run: Vec<Fault> = screen.iter().flat_map(|_| &running).map(|&at| faults[at]).collect();
+        let asked = screen.map_or(Asked::Counts, |&screen| {
+            let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
+            Asked::Screened(limits.map(|limits| Mesh { screen, place, limits, faults: &faults_run }))
+        });
+        let mut ledger = Ledger::new(&self.answers, running.len(), inputs, asked);
+        self.backend.run(&route.plan, copies, &mut ledger, watch)?;
+
+        let Ledger { by_copy, mut by_input, settled, .. } = ledger;
+        let mut by_fault = vec![Tally::all_masked(inputs as u64); faults.len()];
+        running.into_iter().zip(by_copy).for_each(|(position, tally)| by_fault[position] = tally);
+        by_input.iter_mut().for_each(|tally| tally.masked += unchanged);
+        let finish = match (&route.injection, &route.plan.sifts[..]) {
+            (None, _) => Shortcut::None,
+            (_, []) => Shortcut::Narrow,
+            _ if route.plan.struck_plane.is_some() => Shortcut::Windowed,
+            _ => Shortcut::Packed,
+        };
+        note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
+        Ok(FaultTallies { by_fault, by_input })
+    }
+
+    fn take_route(&mut self, place: Place, screened: bool) -> Route {
+        let last = self.route.take().filter(|(route, was)| (route.place, *was) == (place, screened));
+        last.map_or_else(|| Route::new(&self.answers.graph, place, &self.shortcuts, screened), |(route, _)| route)
+    }
+
+    /// Runs the pilot of a route, unless it has been run.
+    fn fly_pilot(&mut self, route: &Route, screen: &Screen, watch: &dyn Watch) -> Result<()> {
+        let is_known = self.limits.get(&route.place).is_some_and(|(known, _)| known == screen);
+        let Some(injection) = route.injection.as_ref().filter(|_| !is_known) else { return Ok(()) };
+        let started = Instant::now();
+        let pilot = match &mut self.pilot {
+            Some(pilot) => pilot,
+            none => none.insert(Pilot::new(&mut self.backend, &self.answers, watch)?),
+        };
+        let limits =
+            pilot.limits(&mut self.backend, &self.answers, (route.place, injection, &route.plan), screen, watch)?;
+        self.limits.insert(route.place, (*screen, limits));
+        self.pilot_time += started.elapsed();
+        Ok(())
+    }
+}
+
+impl<B: Backend> Engine for Planned<B> {
+    fn golden(&self) -> &[Prediction] {
+        &self.answers.predictions
+    }
+
+    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
+        let route = self.take_route(place, false);
+        let tallies = self.faults(&route, faults, None, watch);
+        self.route = Some((route, false));
+        tallies
+    }
+
+    fn screen_faults(
+        &mut self,
+        place: Place,
+        faults: &[Fault],
+        screen: &Screen,
+        watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        let route = self.take_route(place, true);
+        self.fly_pilot(&route, screen, watch)?;
+        let tallies = self.faults(&route, faults, Some(screen), watch);
+        self.route = Some((route, true));
+        tallies
+    }
+
+    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
+        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
+        let golden = CopyTally {
+            tally: Tally::all_masked(inputs as u64),
+            correct: self.answers.correct(),
+            ..CopyTally::default()
+        };
+        let mut tallies = vec![golden; copies.len()];
+        let first_readers = graph.first_readers();
+        for round in rounds(copies, inputs) {
+            // A copy is clean up to its first flip, so those that have it in the same node share a plan.
+            let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
+            for (copy, flips) in round.clone().zip(draw(&graph.network, &copies[round], inputs)) {
+                let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
+                let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
+                group.0.push(copy);
+                group.1.push(flips);
+            }
+            for (first, (positions, flips)) in groups {
+                let trials = (positions.len() * inputs) as u64;
+                if first.is_none() {
+                    note(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
+                    watch.advance(trials)?;
+                } else {
+                    // The flips at each read are counted as they are drawn, so their trials must not stop.
+                    let stop_early = self.shortcuts.stop_early && !flips.iter().any(Flips::redraws_stored);
+                    let plan = Arc::new(Plan::of_masks(
+                        graph,
+                        &places_of(&flips),
+                        &Shortcuts { stop_early, ..self.shortcuts },
+                    ));
+                    let mut ledger = Ledger::new(&self.answers, flips.len(), inputs, Asked::Counts);
+                    self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
+                    let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
+                    note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
+                    positions.iter().zip(copy_tallies(&ledger)).for_each(|(&copy, tally)| tallies[copy] = tally);
+                }
+                positions.iter().zip(&flips).for_each(|(&copy, flips)| tallies[copy].flips = flips.count());
+            }
+        }
+        Ok(tallies)
+    }
+
+    fn observe(
+        &mut self,
+        copies: &[Corruption],
+        values: &[ValueId],
+        mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
+        watch: &dyn Watch,
+    ) -> Result<Observations> {
+        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
+        let mut seen = Observations { comparisons: vec![Comparison::default(); values.len()], copies: Vec::new() };
+        for round in rounds(copies, inputs) {
+            let flips = draw(&graph.network, &copies[round.clone()], inputs);
+            let plan =
+                Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
+            let mut renumbered =
+                sink.as_mut().map(|sink| |it: Sighting<'_>| sink(Sighting { copy: round.start + it.copy, ..it }));
+            let sink = renumbered.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
+            let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
+            let mut ledger = Ledger::new(&self.answers, flips.len(), inputs, Asked::Counts);
+            self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
+            seen.copies
+                .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));
+        }
+        Ok(seen)
+    }
+
+    fn usage(&self) -> Usage {
+        let pilots = self.pilot.is_some().then_some(("the screen's pilots, within the above", self.pilot_time));
+        Usage {
+            stages: self.backend.times().into_iter().chain(pilots).collect(),
+            shortcuts: self.shortcuts_taken.iter().map(|(shortcut, &trials)| (shortcut.name(), trials)).collect(),
+        }
+    }
+}
+
+fn note(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
+    let Settled { equal, screened, doomed, finished } = settled;
+    let counts = [(Shortcut::Screened, screened), (Shortcut::Doomed, doomed), (finish, finished)];
+    // These four have a line even when they settle nothing.
+    let always =
+        [(Shortcut::Unchanged, unchanged), (Shortcut::Equal, equal), (Shortcut::Narrow, 0), (Shortcut::None, 0)];
+    for (shortcut, trials) in counts.into_iter().filter(|(_, trials)| *trials > 0).chain(always) {
+        *taken.entry(shortcut).or_default() += trials;
+    }
+}
+
+/// Cuts `copies` into runs whose masks fit in memory together.
+fn rounds(copies: &[Corruption], inputs: usize) -> Vec<Range<usize>> {
+    let (mut rounds, mut words): (Vec<Range<usize>>, _) = (Vec::new(), 0);
+    for (position, copy) in copies.iter().enumerate() {
+        let own = Flips::words(copy, inputs);
+        match rounds.last_mut() {
+            Some(round) if words + own <= MOST_DRAWN => (round.end, words) = (position + 1, words + own),
+            _ => (words, ()) = (own, rounds.push(position..position + 1)),
+        }
+    }
+    rounds
+}
+
+fn draw<'a>(network: &'a Network, copies: &'a [Corruption], inputs: usize) -> Vec<Flips<'a>> {
+    copies.par_iter().map(|copy| Flips::draw(network, copy, inputs)).collect()
+}
+
+fn places_of(flips: &[Flips<'_>]) -> Vec<Place> {
+    flips.iter().flat_map(Flips::places).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn copy_tallies(ledger: &Ledger<'_>) -> impl Iterator<Item = CopyTally> {
+    ledger.by_copy.iter().zip(&ledger.correct).map(|(&tally, &correct)| CopyTally {
+        tally,
+        correct,
+        ..CopyTally::default()
+    })
+}

@@ -1,0 +1,105 @@
+//! A copy's masks, drawn once, and what they make of the stored values.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::fault::ber::Redraw;
+use crate::fault::{Corruption, Mask, Place};
+use crate::model::network::{Network, ValueId};
+use crate::model::tensor::TensorId;
+
+pub struct Flips<'a> {
+    network: &'a Network,
+    corruption: &'a Corruption,
+    /// The places that it can change.
+    places: BTreeMap<Place, Drawn>,
+    /// The flips that all inputs share.
+    shared: u64,
+}
+
+enum Drawn {
+    Changes(Vec<(u32, f32)>),
+    Masks(Vec<(u32, Mask)>),
+    /// Each input meets its own masks, which are drawn as it is run. These are the flips that each has met.
+    AtEachRead(Vec<AtomicU32>),
+}
+
+impl<'a> Flips<'a> {
+    pub fn draw(network: &'a Network, corruption: &'a Corruption, inputs: usize) -> Self {
+        let mut flips = Self { network, corruption, places: BTreeMap::new(), shared: 0 };
+        for (place, redraw) in corruption.places() {
+            if redraw == Redraw::Read {
+                flips.places.insert(place, Drawn::AtEachRead((0..inputs).map(|_| AtomicU32::new(0)).collect()));
+                continue;
+            }
+            let masks = corruption.masks(place, 0);
+            flips.shared += u64::from(bits_in(&masks));
+            match place {
+                _ if masks.is_empty() => None,
+                Place::Stored(tensor) => flips.places.insert(place, Drawn::Changes(flips.decode(tensor, &masks))),
+                Place::Value(_) => flips.places.insert(place, Drawn::Masks(masks)),
+            };
+        }
+        flips
+    }
+
+    /// About how many words [`Self::draw`] will hold.
+    pub fn words(corruption: &Corruption, inputs: usize) -> usize {
+        let Corruption::Pass(pass) = corruption else { return 4 };
+        let words = pass.exposures.iter().map(|exposure| match exposure.redraw {
+            Redraw::Read => inputs,
+            Redraw::Repeat => (4.0 * f64::from(exposure.elements) * (32.0 * pass.ber).min(1.0)) as usize + 4,
+        });
+        words.sum()
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.places.keys().copied()
+    }
+
+    pub fn redraws_stored(&self) -> bool {
+        self.places.iter().any(|drawn| matches!(drawn, (Place::Stored(_), Drawn::AtEachRead(_))))
+    }
+
+    /// The faulty values that `input` meets in a tensor, each with its stored index.
+    pub fn changes(&self, tensor: TensorId, input: usize) -> Cow<'_, [(u32, f32)]> {
+        match self.places.get(&Place::Stored(tensor)) {
+            Some(Drawn::Changes(changes)) => changes.into(),
+            _ => self.decode(tensor, &self.masks_in(Place::Stored(tensor), input)).into(),
+        }
+    }
+
+    /// The masks that `input` meets in a value, each with its element.
+    pub fn masks(&self, value: ValueId, input: usize) -> Cow<'_, [(u32, Mask)]> {
+        self.masks_in(Place::Value(value), input)
+    }
+
+    /// How many bits were flipped, once every input has been run.
+    pub fn count(&self) -> u64 {
+        let reads = self.places.values().flat_map(|it| if let Drawn::AtEachRead(met) = it { &met[..] } else { &[] });
+        self.shared + reads.map(|met| u64::from(met.load(Ordering::Relaxed))).sum::<u64>()
+    }
+
+    fn masks_in(&self, place: Place, input: usize) -> Cow<'_, [(u32, Mask)]> {
+        match self.places.get(&place) {
+            Some(Drawn::Masks(masks)) => masks.into(),
+            Some(Drawn::AtEachRead(met)) => {
+                let masks = self.corruption.masks(place, input);
+                met[input].store(bits_in(&masks), Ordering::Relaxed);
+                masks.into()
+            }
+            Some(Drawn::Changes(_)) | None => Cow::Borrowed(&[]),
+        }
+    }
+
+    fn decode(&self, tensor: TensorId, masks: &[(u32, Mask)]) -> Vec<(u32, f32)> {
+        let tensor = self.network.tensor(tensor);
+        let value = |index: usize, mask: Mask| tensor.codec.decode(index, mask.apply(tensor.words[index]));
+        masks.iter().map(|&(index, mask)| (index, value(index as usize, mask))).collect()
+    }
+}
+
+fn bits_in(masks: &[(u32, Mask)]) -> u32 {
+    masks.iter().fold(0, |bits, (_, mask)| bits.saturating_add(mask.xor.count_ones()))
+}

@@ -1,0 +1,104 @@
+//! The golden tensors of each chunk of inputs: which are kept when not all fit, and how the others are made again.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::model::network::ValueId;
+use crate::plan::{Graph, Origin, Plan};
+
+/// The share of the room that goes to the values that are dearest to make again. The rest serves the plan in hand.
+const DEAREST_SHARE: f64 = 0.6;
+
+/// Some golden values of one chunk. `T` is a tensor as the engine holds it, and clones share it.
+pub type GoldenSet<T> = BTreeMap<ValueId, T>;
+
+pub struct GoldenCache<T> {
+    graph: Arc<Graph>,
+    /// How many inputs a tensor holds side by side.
+    lanes: usize,
+    /// In elements of one input.
+    room: usize,
+    used: usize,
+    kept: HashMap<Range<usize>, GoldenSet<T>>,
+    /// The values that stay whatever the plan.
+    dearest: BTreeSet<ValueId>,
+    /// The values that the plan in hand reads.
+    needed: BTreeSet<ValueId>,
+}
+
+impl<T: Clone> GoldenCache<T> {
+    pub fn new(graph: Arc<Graph>, lanes: usize) -> Self {
+        Self { graph, lanes, room: 0, used: 0, kept: HashMap::new(), dearest: BTreeSet::new(), needed: BTreeSet::new() }
+    }
+
+    /// Gets ready for `plan` on `inputs` in chunks of `chunk`, with `room` for so many elements.
+    pub fn prepare(&mut self, plan: &Plan, inputs: usize, chunk: usize, room: usize) {
+        self.room = room;
+        self.needed = plan.golden_values(&self.graph);
+        self.dearest = dearest(&self.graph, room / (inputs.div_ceil(chunk.min(self.lanes)) * self.lanes).max(1));
+        self.kept.retain(|range, set| {
+            set.retain(|value, _| self.dearest.contains(value) || self.needed.contains(value));
+            range.start % chunk == 0 && range.end == inputs.min(range.start + chunk)
+        });
+        self.used = self.kept.iter().flat_map(|(range, set)| set.keys().map(|&value| self.size(value, range))).sum();
+    }
+
+    pub fn forget(&mut self) {
+        self.kept.clear();
+        self.used = 0;
+    }
+
+    /// The needed values of a chunk, if all are at hand.
+    pub fn kept(&self, inputs: &Range<usize>) -> Option<GoldenSet<T>> {
+        self.kept.get(inputs).filter(|set| self.needed.iter().all(|value| set.contains_key(value))).cloned()
+    }
+
+    /// The needed values of a chunk. `run` gets those that are at hand, and adds the input and a plan's results.
+    pub fn make(
+        &mut self,
+        inputs: &Range<usize>,
+        run: impl FnOnce(&Plan, &mut GoldenSet<T>) -> Result<()>,
+    ) -> Result<GoldenSet<T>> {
+        let mut set = self.kept.get(inputs).cloned().unwrap_or_default();
+        let lacking =
+            |values: &BTreeSet<ValueId>| Vec::from_iter(values.iter().copied().filter(|it| !set.contains_key(it)));
+        let (dearest, others) = (lacking(&self.dearest), lacking(&(&self.needed - &self.dearest)));
+        let known = set.keys().copied().chain([self.graph.network.input]).collect();
+        run(&Plan::new(&self.graph, Origin::Golden { known: &known }, &[&dearest[..], &others].concat()), &mut set)?;
+
+        let keep = |cache: &mut Self, values: &[ValueId]| {
+            cache.used += values.iter().map(|&value| cache.size(value, inputs)).sum::<usize>();
+            cache
+                .kept
+                .entry(inputs.clone())
+                .or_default()
+                .extend(values.iter().map(|&value| (value, set[&value].clone())));
+        };
+        keep(self, &dearest);
+        let extra: usize = others.iter().map(|&value| self.size(value, inputs)).sum();
+        if self.used + extra <= self.room {
+            keep(self, &others);
+        }
+        Ok(set)
+    }
+
+    fn size(&self, value: ValueId, inputs: &Range<usize>) -> usize {
+        self.graph.elements(value) * inputs.len().next_multiple_of(self.lanes)
+    }
+}
+
+/// All values if each input has `room` for them, and otherwise those that take the most work for their size.
+fn dearest(graph: &Graph, room: usize) -> BTreeSet<ValueId> {
+    if graph.roots().map(|value| graph.elements(value)).sum::<usize>() <= room {
+        return graph.roots().collect();
+    }
+    let nodes = &graph.network.nodes;
+    let mut order: Vec<usize> = (0..nodes.len()).filter(|&node| graph.work_per_element(node) > 1).collect();
+    order.sort_by_key(|&node| Reverse(graph.work_per_element(node)));
+    let mut left = (DEAREST_SHARE * room as f64) as usize;
+    let values = std::iter::once(graph.root(graph.output)).chain(order.into_iter().map(|node| nodes[node].output));
+    values.filter(|&value| left.checked_sub(graph.elements(value)).map(|rest| left = rest).is_some()).collect()
+}

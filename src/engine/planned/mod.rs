@@ -1,0 +1,21 @@
+//! What the fast engines for networks share: all that is decided between a campaign's faults and a plan's steps.
+//!
+//! A [`Backend`] only runs plans. Skipping faults, grouping copies, sifting, the screen and its pilot are here.
+
+mod answers;
+mod backend;
+mod engine;
+mod flips;
+mod golden;
+mod ledger;
+mod pilot;
+mod screen;
+#[cfg(test)]
+mod tests;
+
+pub use answers::Answers;
+pub use backend::{Backend, Copies, Observer};
+pub use engine::Planned;
+pub use flips::Flips;
+pub use golden::{GoldenCache, GoldenSet};
+pub use ledger::{Asked, Ledger, Trial};

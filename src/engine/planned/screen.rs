@@ -1,0 +1,47 @@
+//! The screen: which trials are taken to be harmless from the size of their first change, and which are audited.
+
+use crate::engine::Screen;
+use crate::fault::{Fault, Place};
+
+/// The screen as it meets the copies of one run.
+#[derive(Clone, Copy)]
+pub struct Mesh<'a> {
+    pub screen: Screen,
+    pub place: Place,
+    /// For each input, the sum of squared changes below which a trial passes.
+    pub limits: &'a [f32],
+    /// Each copy's fault.
+    pub faults: &'a [Fault],
+}
+
+impl Mesh<'_> {
+    /// A reading that is not finite never passes.
+    pub fn passes(&self, input: u32, reading: f32) -> bool {
+        reading < self.limits[input as usize]
+    }
+
+    /// It depends on the seed, the fault and the input alone, so batches, shards and resumes cannot change it.
+    pub fn audits(&self, copy: u32, input: u32) -> bool {
+        let Fault { index, bit, kind } = self.faults[copy as usize];
+        let fault = u64::from(index) << 32 | u64::from(bit) << 8 | kind as u64;
+        let hash = [fault, input.into()].into_iter().fold(key(self.screen.seed, self.place), mix);
+        ((hash >> 11) as f64) < self.screen.audit * (1_u64 << 53) as f64
+    }
+}
+
+/// A number for the random choices in one place.
+pub fn key(seed: u64, place: Place) -> u64 {
+    let place = match place {
+        Place::Stored(tensor) => 2 * tensor.0,
+        Place::Value(value) => 2 * value.0 + 1,
+    };
+    mix(mix(0, seed), place as u64)
+}
+
+/// One round of SplitMix64 (Steele, Lea and Flood, 2014).
+pub fn mix(state: u64, word: u64) -> u64 {
+    let x = (state ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}

@@ -1,0 +1,54 @@
+//! What can be checked of plans with no engine.
+
+use crate::engine::samples::networks::{Case, Maker, places, roomy_case};
+use crate::fault::Place;
+use crate::model::Task;
+use crate::model::builder::Slide;
+use crate::model::op::Fold;
+use crate::plan::{Gauge, Graph, Plan, Route, Shortcuts};
+
+fn graph_of(case: &Case) -> Graph {
+    Graph::new(case.network.clone())
+}
+
+#[test]
+fn a_window_grows_with_each_layer_and_saves_most_of_the_work() {
+    let graph = graph_of(&roomy_case(14));
+    let route = |windows| {
+        Route::new(&graph, Place::Value(graph.network.input), &Shortcuts { windows, ..Shortcuts::all(0) }, false)
+    };
+    let (plan, whole) = (route(true).plan, route(false).plan);
+    let layers = plan.steps.iter().filter(|step| step.cropped.is_some());
+    let sizes: Vec<[usize; 2]> = layers.map(|step| plan.temp(step.output).crop.as_ref().unwrap().size).collect();
+    assert_eq!(sizes, [[2, 1], [4, 3], [6, 5], [4, 3]]);
+    assert!(2 * plan.work(&graph) < whole.work(&graph));
+}
+
+/// The gauges of a sweep over the weights of three layers, of which the second has this stride.
+fn nan_gauges(stride: usize) -> Vec<usize> {
+    let mut maker = Maker::new(0, &[1, 2, 8, 8]);
+    let first = maker.conv(maker.builder.input(), 2, 1, [1, 1], Slide::default()).unwrap();
+    let second = maker.conv(first, 2, 1, [1, 1], Slide::square(stride, 0)).unwrap();
+    let pooled = maker.builder.global_pool(second, Fold::MEAN).unwrap();
+    let flat = maker.builder.flatten(pooled).unwrap();
+    let scores = maker.dense(flat, 3).unwrap();
+    let case = maker.finish(&[scores], 1, Task::Classification);
+    let stored: Vec<Place> =
+        places(&case.network).iter().map(|it| it.0).filter(|it| matches!(it, Place::Stored(_))).collect();
+    let plan = Plan::of_masks(&graph_of(&case), &stored, &Shortcuts::all(0));
+    plan.sifts.iter().map(|sift| if let Gauge::Nan { enough, .. } = sift.gauge { enough } else { 0 }).collect()
+}
+
+#[test]
+fn one_nan_settles_a_trial_only_where_no_layer_can_step_over_it() {
+    assert_eq!(nan_gauges(1)[0], 1);
+    assert_eq!(nan_gauges(2)[0], 2 * 8 * 8, "every element must be NaN");
+}
+
+#[test]
+fn a_mask_on_the_output_leaves_nothing_sure() {
+    let graph = graph_of(&roomy_case(14));
+    let mut all: Vec<Place> = places(&graph.network).iter().map(|it| it.0).collect();
+    all.sort();
+    assert!(Plan::of_masks(&graph, &all, &Shortcuts::all(0)).sifts.is_empty());
+}

@@ -1,0 +1,156 @@
+//! For the screen: how far a network's outputs have moved, and the least movement that could be Unsafe.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{Rng, SeedableRng};
+
+use super::boxes;
+use super::judge::{self, argmax};
+use super::rule::{Detection, Rule};
+use crate::model::Task;
+use crate::model::head::Head;
+use crate::model::network::Network;
+use crate::number::largest_magnitude;
+
+/// How far rounding in f32 alone can move an output, as a share of the largest.
+const ROUNDING: f32 = 2e-6;
+/// A box below this confidence is far from being a detection.
+const FAINT: f32 = 0.1;
+/// A faint box's movement counts for this much. It still counts, since a fault may strike far from any object.
+const FAINT_WEIGHT: f32 = 0.2;
+/// The patterns of signs that a detector's slack is tried with. Few fields take part in any one way of failing.
+const PATTERNS: u64 = 48;
+/// A detector's slack is at most this, so that no faint box can become a detection within it.
+const MOST_BOX_SLACK: f32 = 0.25;
+
+/// What the rule allows on one input.
+pub struct Slack {
+    /// The least movement that could be Unsafe.
+    pub amount: f32,
+    rounding: f32,
+    measure: Measure,
+}
+
+enum Measure {
+    /// The largest change of any score against this one, the top.
+    Against(usize),
+    /// The largest change of any output.
+    Largest,
+    /// The largest change of these outputs, each times its weight.
+    Weighted(Vec<(usize, f32)>),
+}
+
+impl Slack {
+    /// `golden` has all outputs, joined.
+    pub fn new(network: &Network, rule: &Rule, golden: &[f32]) -> Self {
+        let rounding = ROUNDING * largest_magnitude(golden);
+        let (amount, measure, rounding) = match rule.task {
+            Task::Classification => (of_scores(golden, rule.safe_within), Measure::Against(argmax(golden)), rounding),
+            Task::Values => (rule.safe_within * largest_magnitude(golden), Measure::Largest, rounding),
+            Task::Detection => {
+                let (amount, weights) = of_boxes(network, rule, golden);
+                (amount, Measure::Weighted(weights), 20.0 * ROUNDING)
+            }
+        };
+        Self { amount: (amount - rounding).max(0.0), rounding, measure }
+    }
+
+    /// Infinite if an output is not finite.
+    pub fn movement(&self, golden: &[f32], faulty: &[f32]) -> f32 {
+        let change = |at: usize| faulty[at] - golden[at];
+        let largest = |changes: &mut dyn Iterator<Item = f32>| changes.map(f32::abs).fold(0.0, f32::max);
+        match &self.measure {
+            _ if !judge::all_finite(faulty) => f32::INFINITY,
+            Measure::Against(top) => largest(&mut (0..golden.len()).map(|at| change(at) - change(*top))),
+            Measure::Largest => largest(&mut (0..golden.len()).map(change)),
+            Measure::Weighted(weights) => largest(&mut weights.iter().map(|&(at, weight)| weight * change(at))),
+        }
+    }
+
+    /// Whether rounding is only a small part of a movement.
+    pub fn is_clear(&self, movement: f32) -> bool {
+        movement > 20.0 * self.rounding
+    }
+}
+
+/// The top class changes once the margin is used up. Before that, a movement multiplies the odds against it by at most
+/// its exponential, and the confidence is 1 / (1 + odds).
+fn of_scores(scores: &[f32], within: f32) -> f32 {
+    let (top, within) = (argmax(scores), f64::from(within));
+    let gaps = || (0..scores.len()).filter(|&class| class != top).map(|class| f64::from(scores[top] - scores[class]));
+    let odds: f64 = gaps().map(|gap| (-gap).exp()).sum();
+    let to_reach = |factor: f64| {
+        let wanted = (1.0 + odds) / factor - 1.0;
+        if factor > 0.0 && wanted > 0.0 { (wanted / odds).ln().abs() } else { f64::INFINITY }
+    };
+    gaps().chain([to_reach(1.0 - within), to_reach(1.0 + within)]).fold(f64::MAX.min(f32::MAX.into()), f64::min) as f32
+}
+
+/// A detector's slack, and the outputs that its movement looks at. The rule itself is asked: the fields of every box
+/// that is not faint move by one amount, in seeded directions, and the amount shrinks until no pattern is Unsafe.
+fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize, f32)>) {
+    let starts: Vec<usize> = network.output_ranges().map(|range| range.start).collect();
+    let (mut heads, mut watched, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    for head in &network.heads {
+        let mut anchors = Vec::new();
+        for anchor in &head.anchors {
+            let at = |field: usize| starts[head.output] + anchor.at as usize + field * head.field_stride;
+            let (is_faint, fields) = fields_of(head, anchor, |field| golden[at(field)]);
+            let weight = if is_faint { FAINT_WEIGHT } else { 1.0 };
+            weights.extend(fields.iter().map(|&(field, unit)| (at(field), weight / unit)));
+            if !is_faint {
+                watched.extend(fields.iter().map(|&(field, unit)| (at(field), unit)));
+                anchors.push(*anchor);
+            }
+        }
+        heads.push(Head { anchors, ..*head });
+    }
+    let detect = |joined: &[f32], most| boxes::detect(&heads, &network.split_outputs(joined), most);
+    let (found, mut moved) = (detect(golden, usize::MAX), golden.to_vec());
+    let mut amount = MOST_BOX_SLACK;
+    for pattern in 0..PATTERNS {
+        let mut random = ChaCha8Rng::seed_from_u64(pattern / 2);
+        let sign = |_| if (random.next_u32() + pattern as u32 % 2).is_multiple_of(2) { 1.0 } else { -1.0 };
+        let signs: Vec<f32> = watched.iter().map(sign).collect();
+        while amount > 0.0 {
+            watched.iter().zip(&signs).for_each(|(&(at, unit), sign)| moved[at] = golden[at] + sign * amount * unit);
+            if judge::detections(&found, &detect(&moved, found.len() + 1), true, rule).r#unsafe == 0 {
+                break;
+            }
+            amount = if amount > ROUNDING { 0.9 * amount } else { 0.0 };
+        }
+    }
+    (amount, weights)
+}
+
+/// Whether a box is faint, and the fields that the rule can look at. Each has its *unit*: the change that is like one
+/// logit, or like the size of the box.
+fn fields_of(
+    head: &Head,
+    anchor: &crate::model::head::Anchor,
+    raw: impl Fn(usize) -> f32,
+) -> (bool, Vec<(usize, f32)>) {
+    let share = |field| if head.logits { 1.0 / (1.0 + (-raw(field)).exp()) } else { raw(field) };
+    let first_class = 4 + usize::from(head.has_objectness);
+    let objectness = if head.has_objectness { share(4) } else { 1.0 };
+    let classes = first_class..first_class + head.classes;
+    let likely: Vec<usize> = match objectness >= FAINT {
+        true => classes.clone().filter(|&class| objectness * share(class) >= FAINT).collect(),
+        false => Vec::new(),
+    };
+    // Of a faint box, only what stands between it and the threshold counts.
+    let best = || classes.clone().max_by(|&a, &b| raw(a).total_cmp(&raw(b))).unwrap_or(first_class);
+    let shares = match (likely.is_empty(), head.has_objectness && objectness < Detection::THRESHOLD) {
+        (true, true) => vec![4],
+        (true, false) => vec![best()],
+        (false, _) => (4..first_class).chain(likely.iter().copied()).collect(),
+    };
+    let slope = |field| if head.logits { 1.0 } else { (share(field) * (1.0 - share(field))).max(0.05) };
+    let mut fields: Vec<(usize, f32)> = shares.into_iter().map(|field| (field, slope(field))).collect();
+    for axis in (0..2).filter(|_| !likely.is_empty()) {
+        let extent = if head.log_sizes { raw(2 + axis).exp() } else { raw(2 + axis).abs() };
+        let across = if head.logits { 1.0 } else { extent * anchor.size[axis] / anchor.step[axis] };
+        let units = [(axis, across), (2 + axis, if head.log_sizes { 1.0 } else { extent })];
+        fields.extend(units.map(|(field, unit)| (field, unit.max(f32::MIN_POSITIVE))));
+    }
+    (likely.is_empty(), fields)
+}

@@ -1,0 +1,124 @@
+//! Which shortcuts a plan takes, and where its sifts stand.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::graph::Graph;
+use super::injection::Injection;
+use super::nan::{Spread, floods_outputs};
+use super::step::{Action, Gauge, Plan, Sift, Source, TempId};
+use super::walk::Origin;
+use crate::fault::Place;
+use crate::model::op::Op;
+
+/// A sift pays once the work that it can save is this many times its own.
+const WORTHWHILE: u64 = 6;
+
+/// None changes a count but `narrow`, which rounds differently. Tests turn them off to force a fault the long way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortcuts {
+    /// A fault that leaves the stored value as it is needs no work, and a copy is clean up to its first flip.
+    pub skip_unchanged: bool,
+    /// Only the faulted channel is computed, for as long as it is the only one that can differ.
+    pub narrow: bool,
+    /// A trial stops when its tensors equal golden again, or when NaN is sure to be every output.
+    pub stop_early: bool,
+    /// After a fault in an activation, only the window that it reaches is computed.
+    pub windows: bool,
+    /// What it costs the engine to move one element of a trial into a packed batch, in multiply-adds.
+    pub packing_cost: u64,
+}
+
+impl Shortcuts {
+    pub const fn all(packing_cost: u64) -> Self {
+        Self { skip_unchanged: true, narrow: true, stop_early: true, windows: true, packing_cost }
+    }
+}
+
+/// How single faults in one place are run.
+pub struct Route {
+    pub place: Place,
+    /// `None` where a fault can change several channels at once. Each fault is then a mask.
+    pub injection: Option<Injection>,
+    pub plan: Arc<Plan>,
+}
+
+impl Route {
+    /// Survivors are packed where that pays, and always if the trials are `screened`.
+    pub fn new(graph: &Graph, place: Place, shortcuts: &Shortcuts, screened: bool) -> Self {
+        let injection = Injection::find(&graph.network, place).filter(|_| shortcuts.narrow);
+        let plan_from = |origin| Plan::new(graph, origin, &[graph.output]);
+        let places = [place];
+        let mut plan = plan_from(injection.as_ref().map_or(Origin::Masks(&places), Origin::Single));
+        plan.stops_early &= shortcuts.stop_early;
+        if let Some(injection) = &injection
+            && (screened || (shortcuts.stop_early && plan.packing_pays(graph, shortcuts.packing_cost)))
+        {
+            if shortcuts.windows && matches!(place, Place::Value(_)) {
+                plan = plan_from(Origin::Windowed(injection));
+            }
+            let position = plan.narrow_steps();
+            plan.sifts = vec![Sift { position, carried: plan.live_before(position), gauge: Gauge::Change }];
+            plan.stops_early = false;
+        }
+        Self { place, injection, plan: Arc::new(plan) }
+    }
+}
+
+impl Plan {
+    /// The plan of copies with masks in `places`, which drops trials as soon as NaN has settled them.
+    pub fn of_masks(graph: &Graph, places: &[Place], shortcuts: &Shortcuts) -> Self {
+        let mut plan = Self::new(graph, Origin::Masks(places), &[graph.output]);
+        // A mask on an activation can turn NaN into a number.
+        let first = plan.steps.iter().rposition(|step| step.action == Action::Mask).map_or(0, |last| last + 1);
+        let (total, mut done, mut at_last_sift) = (plan.work(graph), 0, 0);
+        for position in 0..plan.steps.len() {
+            // Most copies that end in NaN have it early, so each stage is as long as all before it.
+            let is_layer = matches!(plan.steps[position].op(&graph.network), Some(Op::Linear(_)));
+            if shortcuts.stop_early && is_layer && position >= first && done > 2 * at_last_sift {
+                let carried = plan.live_before(position);
+                let moved: usize = carried.iter().map(|&temp| plan.held(temp)).sum();
+                let pays = done.min(total - done) >= (WORTHWHILE * moved as u64).saturating_mul(shortcuts.packing_cost);
+                if let Some(gauge) = pays.then(|| plan.nan_gauge(graph, position, &carried)).flatten() {
+                    plan.sifts.push(Sift { position, carried, gauge });
+                    at_last_sift = done;
+                }
+            }
+            done += plan.work_of(graph, &plan.steps[position]);
+        }
+        plan
+    }
+
+    fn nan_gauge(&self, graph: &Graph, position: usize, carried: &[TempId]) -> Option<Gauge> {
+        [Spread::Some, Spread::All].into_iter().find_map(|spread| {
+            let &temp = carried.iter().rev().find(|&&temp| floods_outputs(graph, self, position, temp, spread))?;
+            Some(Gauge::Nan { temp, enough: if spread == Spread::Some { 1 } else { self.held(temp) } })
+        })
+    }
+
+    /// How many steps come before the first that works out a change or reads other channels.
+    fn narrow_steps(&self) -> usize {
+        self.steps.iter().take_while(|step| self.temp(step.output).narrow && step.action != Action::Change).count()
+    }
+
+    fn packing_pays(&self, graph: &Graph, packing_cost: u64) -> bool {
+        let rest = &self.steps[self.narrow_steps()..];
+        let reads = rest.iter().flat_map(|step| step.reads.iter().map(move |read| (step, read)));
+        let golden =
+            reads.filter(|(step, read)| matches!(read.source, Source::Golden(_)) && step.action != Action::Change);
+        let moved: usize = golden.map(|(_, read)| read.elements()).sum();
+        let work: u64 = rest.iter().map(|step| self.work_of(graph, step)).sum();
+        work >= (WORTHWHILE * moved as u64).saturating_mul(packing_cost)
+    }
+
+    /// The temporaries that are made before the step at `position` and needed from there on.
+    fn live_before(&self, position: usize) -> Vec<TempId> {
+        let reads = self.steps[position..].iter().flat_map(|step| &step.reads).map(|read| read.source);
+        // Each step makes the next temporary.
+        let earlier = reads.chain(self.results.iter().copied()).filter_map(|source| match source {
+            Source::Temp(temp) if temp.0 < position => Some(temp),
+            _ => None,
+        });
+        BTreeSet::from_iter(earlier).into_iter().collect()
+    }
+}
