@@ -4,7 +4,7 @@ VENV := target/lint-venv
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test onnx lint build adapter
+.PHONY: demo test onnx lint card build adapter
 
 demo: adapter
 	$(BITSTORM) demo
@@ -27,6 +27,13 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .
+
+# On a machine with a graphics card: the check, the benchmarks and the peers on CUDA. CARD_FLAGS go to the script.
+card:
+	cargo build --locked --release
+	python3 -m venv target/peers-venv
+	target/peers-venv/bin/pip install --quiet --disable-pip-version-check -r benches/requirements.txt
+	target/peers-venv/bin/python -B benches/card.py --bitstorm $(or $(CARGO_TARGET_DIR),target)/release/bitstorm $(CARD_FLAGS)
 
 # With the examples, Cargo picks the same features of the dependencies as it does for the tests.
 build:

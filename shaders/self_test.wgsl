@@ -1,9 +1,10 @@
 // Does what the other kernels rely on and WGSL does not promise: IEEE results for NaN and infinity, long loops, and
-// exact small products. The operands come from a buffer so that the compiler cannot work the answers out.
+// exact small products. It also runs the kernels' own functions on the numbers that fast math takes liberties with. The
+// operands come from a buffer so that the compiler cannot work the answers out.
 //
-// Reads `operands`: zero, infinity, NaN, a huge number; two vectors; the first four again. Writes the words that self_test.rs lists.
+// self_test.rs lists the `operands` and the `results`.
 
-#include prelude.wgsl
+#include network/formats.wgsl
 
 struct Params {
     iterations: u32,
@@ -11,13 +12,27 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> operands: array<vec4f>;
-@group(0) @binding(2) var<storage, read_write> results: array<vec4u>;
+@group(0) @binding(3) var<storage, read_write> results: array<vec4u>;
+
+const FORMAT = F16;
+
+// The bits of a clipped `x`, with all NaNs alike.
+fn clipped(x: vec4f, low: f32, high: f32) -> vec4u {
+    let result = clip(x, low, high);
+    return select(bitcast<vec4u>(result), vec4(NAN_BITS), is_nan(result));
+}
+
+fn rounded(x: vec4f) -> vec4u {
+    let bits = bitcast<vec4u>(x);
+    var stored: vec4u;
+    for (var i = 0u; i < 4u; i++) {
+        stored[i] = through_storage(bits[i], vec3(NONE, 0u, 0u), 0u, Codec());
+    }
+    return stored;
+}
 
 @compute @workgroup_size(WORKGROUP)
-fn main(@builtin(local_invocation_index) local: u32) {
-    if local > 0u {
-        return;
-    }
+fn main() {
     let special = operands[0];
     let zero = special.x;
     let infinity = special.y;
@@ -25,7 +40,9 @@ fn main(@builtin(local_invocation_index) local: u32) {
     let huge = special.w;
     let a = operands[1];
     let b = operands[2];
-    results[0] = vec4u(is_nan(vec4(zero * infinity, fma(zero, nan, a.x), infinity - operands[3].y, nan + a.x)));
+    let not_finite = operands[3];
+    let tiny = operands[4];
+    results[0] = vec4u(is_nan(vec4(zero * infinity, fma(zero, nan, a.x), infinity - not_finite.x, nan + a.x)));
     results[1] = bitcast<vec4u>(vec4(huge * huge, infinity + a.x, fma(-huge, huge, a.x), a.x / infinity));
     results[2] = bitcast<vec4u>(fma(a, b, a));
 
@@ -34,6 +51,17 @@ fn main(@builtin(local_invocation_index) local: u32) {
         state = state * 1664525u + 1013904223u;
     }
     results[3] = vec4(state, 0u, 0u, 0u);
-    let lows = vec4(zero, -infinity, zero, -infinity);
-    results[4] = bitcast<vec4u>(min(max(vec4(infinity, -operands[3].y, -infinity, huge), lows), vec4(operands[3].y)));
+
+    results[4] = clipped(not_finite, zero, infinity);
+    results[5] = clipped(not_finite, not_finite.y, infinity);
+    results[6] = clipped(not_finite, a.y, a.x);
+    // An adapter may flush a subnormal to zero here, but must not make anything larger of it.
+    results[7] = clipped(tiny, zero, infinity) & vec4(INFINITY_BITS);
+    results[8] = bitcast<vec4u>(rank(not_finite));
+    results[9] = bitcast<vec4u>(rank(tiny));
+    results[10] = vec4u(same(tiny, vec4(zero))) + 2u * vec4u(is_finite(not_finite));
+    results[11] = rounded(not_finite);
+    results[12] = rounded(tiny);
+    results[13] = rounded(operands[5]);
+    results[14] = vec4(divide(state >> 2u, 3u + bitcast<u32>(zero)), divide(state >> 2u, params.iterations));
 }

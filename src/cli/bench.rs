@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::exit::Exit;
 use super::table::{count, table};
-use super::{console, signals};
+use super::{check, console, signals};
 use crate::engine::choice::{DeviceChoice, DeviceInfo};
 use crate::engine::gpu::{self, Adapter, Bench, Device, Probe, Profile};
 use crate::error::{Error, Result};
@@ -19,7 +19,7 @@ const SHOWN_SHARE: f64 = 0.02;
 
 /// Measure this machine's devices on a made-up campaign shaped like the papers' LeNet
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  bitstorm bench --device 0 --kernels hardware")]
+#[command(after_help = "Examples:\n  bitstorm bench --check\n  bitstorm bench --device 0 --kernels hardware")]
 pub struct Args {
     /// Only this device: gpu, software, or an index or PCI address from `bitstorm devices`
     #[arg(long, value_name = "NAME")]
@@ -27,6 +27,9 @@ pub struct Args {
     /// Only this kernel profile: hardware, software or textures
     #[arg(long, value_name = "NAME")]
     kernels: Option<Profile>,
+    /// Compare every engine and kernel profile with the reference engine on seeded models, and exit 1 if one disagrees
+    #[arg(long)]
+    check: bool,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
@@ -70,6 +73,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
         return Err(Error::Device("there is no adapter to measure; `bitstorm devices` lists them".into()));
     }
     let profiles = args.kernels.map_or(Profile::ALL.to_vec(), |profile| vec![profile]);
+    if args.check {
+        return check::execute(&adapters, &profiles, args.json);
+    }
     let mut devices = Vec::new();
     for adapter in &adapters {
         let rates = measure_device(adapter, &profiles)?;
@@ -86,10 +92,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
 
 fn measure_device(adapter: &Adapter, profiles: &[Profile]) -> Result<DeviceRates> {
     let device = Arc::new(Device::open(adapter)?);
-    let peak = Probe::peak(&device)?;
     Ok(DeviceRates {
         device: DeviceInfo::of(&adapter.info),
-        peak_multiply_adds_per_second: peak.products as f64 / peak.seconds()?,
+        peak_multiply_adds_per_second: Probe::peak(&device)?.rate()?,
         profiles: profiles.iter().map(|&profile| measure_profile(&device, profile)).collect::<Result<_>>()?,
     })
 }

@@ -174,6 +174,7 @@ mod tests {
             software: vendor == 0,
             vendor,
             pci: Some(format!("0000:{index}b:00.0")),
+            uuid: None,
             binding_bytes: 1 << 27,
             lanes: None,
         };

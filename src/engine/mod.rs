@@ -1,10 +1,10 @@
 //! Engines run faulty copies of one model on one set of inputs, and count the outcomes.
 
+pub mod check;
 pub mod choice;
 pub mod gpu;
 mod planned;
 pub mod reference;
-#[cfg(test)]
 pub mod samples;
 
 use std::ops::AddAssign;

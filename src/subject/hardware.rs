@@ -26,9 +26,9 @@ impl Hardware {
         let adapters = gpu::adapters();
         let infos: Vec<_> = adapters.iter().map(|adapter| adapter.info.clone()).collect();
         let Some(index) = options.device.pick(&infos)? else { return Ok(Self::Cpu { chosen: false }) };
-        let device = Device::open(&adapters[index])?;
-        let profile = options.kernels.map_or(Ok(Profile::suited_to(&device)), str::parse)?;
-        Ok(Self::Adapter(Arc::new(device), profile))
+        let device = Arc::new(Device::open(&adapters[index])?);
+        let profile = options.kernels.map_or_else(|| Ok(gpu::default_profile(&device)), str::parse)?;
+        Ok(Self::Adapter(device, profile))
     }
 
     pub fn warning(&self) -> Option<&'static str> {

@@ -10,5 +10,6 @@ pub mod models;
 mod storage;
 
 pub use faults::{FaultPlan, SampleDesign};
+pub use hardware::Hardware;
 pub use hashes::sha256;
 pub use loading::{InMemory, Subject};

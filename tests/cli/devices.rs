@@ -34,3 +34,10 @@ fn bench_rates_each_kernel_of_each_tensor() {
     }
     bitstorm(["bench", "--kernels", "fast"]).is_refused(2, &["hardware, software, textures"]);
 }
+
+#[test]
+fn bench_check_passes_with_no_files_and_names_the_driver() {
+    let checked = bitstorm(["bench", "--check", "--device", "0", "--kernels", "software"]).exits(0).out;
+    let driver = bitstorm(["devices"]).json()["devices"][0]["driver"].as_str().unwrap().to_owned();
+    assert!(checked.contains(&driver) && checked.contains("Every engine agrees"), "{checked}");
+}

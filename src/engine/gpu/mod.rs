@@ -12,6 +12,7 @@ mod self_test;
 mod shader;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 pub use adapter::{Adapter, AdapterInfo, adapters};
 pub use device::{Buffer, Device};
@@ -19,7 +20,8 @@ pub use forest::ForestEngine;
 pub use kernel::{Dispatch, Kernel};
 pub use network::{Bench, NetworkEngine};
 pub use probe::Probe;
-pub use profile::Profile;
+pub use profile::{Profile, TILES};
+pub use tuning::default_profile;
 
 use device::miscount;
 use kernel::TEAM;

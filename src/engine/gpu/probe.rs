@@ -44,6 +44,11 @@ impl Probe {
         Ok(started.elapsed())
     }
 
+    /// Its multiply-adds per second.
+    pub fn rate(&self) -> Result<f64> {
+        Ok(self.products as f64 / self.seconds()?)
+    }
+
     /// The seconds of one run, from the best of three submissions that are long enough to hide their own cost.
     pub fn seconds(&self) -> Result<f64> {
         const ENOUGH: Duration = Duration::from_millis(10);

@@ -27,11 +27,30 @@ pub struct Profile {
     pub pool_in_layers: bool,
     /// Whether kernels read tensors, weights and trees from copies in textures.
     pub textures: bool,
+    /// The tile of layers that run in full. Without one, each invocation loads its own operands.
+    pub tile: Option<Tile>,
     /// How long a submission should take.
     pub submission: Duration,
     pub limits: Limits,
     pub shortcuts: Shortcuts,
 }
+
+/// A share of a layer whose operands pass through workgroup memory. Both numbers are powers of two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tile {
+    /// The most output channels of one workgroup.
+    pub channels: usize,
+    /// The output channels that one invocation sums, each for eight trials: 8 or 16.
+    pub own_channels: usize,
+}
+
+/// The tiles that a card's timing chooses among, by name. The first is the `hardware` profile's own.
+pub const TILES: [(&str, Option<Tile>); 4] = [
+    ("64x8", Some(Tile { channels: 64, own_channels: 8 })),
+    ("32x8", Some(Tile { channels: 32, own_channels: 8 })),
+    ("64x16", Some(Tile { channels: 64, own_channels: 16 })),
+    ("none", None),
+];
 
 /// Sizes are in 32-bit words, and work in multiply-adds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +83,7 @@ impl Profile {
         pair_words: false,
         pool_in_layers: false,
         textures: false,
+        tile: TILES[0].1,
         // Windows resets a GPU that is busy for two seconds.
         submission: Duration::from_millis(100),
         limits: Limits {
@@ -88,6 +108,8 @@ impl Profile {
         pair_words: true,
         pool_in_layers: true,
         textures: false,
+        // Workgroup memory is many times slower than registers there.
+        tile: None,
         // The cores wait for each other after every dispatch, which short ones cannot hide.
         submission: Duration::from_millis(250),
         limits: Limits {

@@ -9,9 +9,15 @@ use super::params::{Params, params};
 use crate::error::{Error, Result};
 
 const SHUFFLERS: usize = 128;
+const RESULTS: usize = 15;
 const SPECIAL: [f32; 4] = [0.0, f32::INFINITY, f32::NAN, 1e30];
 const A: [f32; 4] = [3.0, -1.5, 4097.0, 0.001_953_125];
 const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
+const NOT_FINITE: [f32; 4] = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -f32::NAN];
+/// Subnormals, and the negative zero.
+const TINY: [f32; 4] = [1e-45, -1e-45, 1e-38, -0.0];
+/// Halfway between two values of f16: on either side of an even one, among its subnormals, and at its overflow.
+const TIES: [f32; 4] = [2049.0, 2051.0, 3.0 / (1 << 25) as f32, 65_520.0];
 
 params! { struct SelfTestParams { iterations: u32 } }
 
@@ -25,11 +31,11 @@ impl Device {
     }
 }
 
-/// The dispatch of `self_test.wgsl`.
-pub fn arithmetic<B>(operands: B, results: B) -> Dispatch<B> {
+/// The dispatch of `self_test.wgsl`. The operands also fill the binding for steps, which f16 does not read.
+pub fn arithmetic<B: Clone>(operands: B, results: B) -> Dispatch<B> {
     let kernel = Arc::new(Kernel::new("self test", "self_test.wgsl", 1));
     let params = Params::of(SelfTestParams { iterations: LOOP_BUDGET as u32 });
-    Dispatch { kernel, params, reads: vec![operands], writes: vec![results], invocations: 1 }
+    Dispatch { kernel, params, reads: vec![operands; 2], writes: vec![results], invocations: 1 }
 }
 
 /// The dispatch of `self_test_team.wgsl`.
@@ -39,8 +45,8 @@ pub fn shuffle<B>(results: B) -> Dispatch<B> {
 }
 
 fn check_arithmetic(device: &Device) -> Result<()> {
-    let (operands, results) = (device.upload(&[SPECIAL, A, B, SPECIAL])?, device.buffer(20)?);
-    match flaw(&device.run(&[arithmetic(&operands, &results)], &[(&results, 20)])?[0]) {
+    let (operands, results) = (device.upload(&[SPECIAL, A, B, NOT_FINITE, TINY, TIES])?, device.buffer(4 * RESULTS)?);
+    match flaw(&device.run(&[arithmetic(&operands, &results)], &[(&results, 4 * RESULTS)])?[0]) {
         None => Ok(()),
         Some(flaw) => Err(Error::Device(format!(
             "{} would give wrong counts: {flaw}. Update its driver, or choose another with --device",
@@ -60,15 +66,28 @@ fn teams_can_share(device: &Device) -> Result<bool> {
 }
 
 /// The words that a sound adapter writes, each four with what it means when they differ.
-fn expected() -> [([u32; 4], &'static str); 5] {
+fn expected() -> [([u32; 4], &'static str); RESULTS] {
     let state = (0..LOOP_BUDGET).fold(0_u32, |state, _| state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
-    let infinity = f32::INFINITY;
+    let (infinity, nan, dividend, divisor) = (f32::INFINITY, f32::NAN, state >> 2, LOOP_BUDGET as u32);
+    let rank =
+        |x: f32| if x.is_nan() { nan.to_bits() } else { x.abs().to_bits().wrapping_mul(x.signum() as i32 as u32) };
+    let rounded = |x: f32| half::f16::from_f32(x).to_f32().to_bits();
     [
         ([1; 4], "its arithmetic loses NaN"),
         ([infinity, infinity, -infinity, 0.0].map(f32::to_bits), "its arithmetic loses infinity"),
         (std::array::from_fn(|i| (A[i] * B[i] + A[i]).to_bits()), "it gets a known product wrong"),
         ([state, 0, 0, 0], "it ends long loops early"),
-        ([infinity, -infinity, 0.0, 1e30].map(f32::to_bits), "it does not compare infinity as IEEE does"),
+        ([infinity, 0.0, nan, nan].map(f32::to_bits), "its ReLU loses NaN or infinity"),
+        ([infinity, -infinity, nan, nan].map(f32::to_bits), "it loses NaN or infinity where nothing is clipped"),
+        ([A[0], A[1], nan, nan].map(f32::to_bits), "it clips NaN or infinity wrongly"),
+        ([0; 4], "it clips subnormals wrongly"),
+        (NOT_FINITE.map(rank), "it ranks NaN or infinity wrongly"),
+        (TINY.map(rank), "it ranks subnormals wrongly"),
+        ([0, 0, 0, 1], "it takes a subnormal for zero, or NaN or infinity for finite"),
+        (NOT_FINITE.map(rounded), "it rounds NaN or infinity wrongly"),
+        (TINY.map(rounded), "it rounds subnormals wrongly"),
+        (TIES.map(rounded), "it rounds ties wrongly"),
+        ([dividend / 3, dividend % 3, dividend / divisor, dividend % divisor], "it gets a known quotient wrong"),
     ]
 }
 
@@ -81,10 +100,29 @@ mod tests {
     use super::*;
 
     #[test]
+    fn what_fast_math_would_make_of_our_own_functions_is_refused() {
+        let flaws = [
+            ("x, is_nan(x));", "x, vec4(false));", "ReLU"),
+            (
+                "vec4i(magnitude(x));",
+                "vec4i(select(magnitude(x), vec4(0u), abs(x) < vec4(2e-38)));",
+                "ranks subnormals",
+            ),
+            (" - 1u + ((n >> shift) & 1u)", "", "rounds ties"),
+        ];
+        for (right, wrong, reason) in flaws {
+            let mut device = Device::untested(&crate::engine::gpu::adapters()[0]).unwrap();
+            device.flaw = Some((right, wrong));
+            let error = check_arithmetic(&device).unwrap_err().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+
+    #[test]
     fn each_wrong_answer_is_refused_with_its_reason() {
         let sound: Vec<u32> = expected().iter().flat_map(|(words, _)| *words).collect();
         assert_eq!(flaw(&sound), None);
-        for (word, reason) in [(1, "NaN"), (4, "infinity"), (10, "product"), (12, "loops"), (17, "compare")] {
+        for (word, reason) in [(1, "NaN"), (4, "infinity"), (10, "product"), (12, "loops"), (17, "ReLU")] {
             let mut results = sound.clone();
             results[word] ^= 1;
             assert!(flaw(&results).unwrap().contains(reason));

@@ -35,6 +35,12 @@ impl Shader {
         shader
     }
 
+    /// Replaces some text, so that a test can see a wrong kernel caught.
+    #[cfg(test)]
+    pub fn with_flaw(self, flaw: Option<(&str, &str)>) -> Self {
+        Self { text: flaw.iter().fold(self.text, |text, (right, wrong)| text.replace(right, wrong)), ..self }
+    }
+
     fn include(&mut self, file: &str, arguments: &[&str]) {
         if !self.included.insert(format!("{file} {arguments:?}")) {
             return;

@@ -1,11 +1,13 @@
-//! Seeded random forests and inputs for tests, rich in awkward cases.
+//! Seeded random forests and inputs, rich in awkward cases.
 
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::dataset::Dataset;
+use crate::fault::Place;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link, Missing, Test};
+use crate::model::tensor::TensorId;
 
 /// Thresholds and values both come from here, so that they often tie. Four are subnormal.
 const NUMBERS: [f32; 16] =
@@ -27,6 +29,8 @@ impl Ensemble {
     pub const BINARY_BOOSTED: Self = Self { classes: Some(2), sums: 1, leaf_width: 1, link: Link::Sigmoid };
     pub const REGRESSOR: Self = Self { classes: None, sums: 2, leaf_width: 2, link: Link::Identity };
     pub const COUNTS: Self = Self { classes: None, sums: 1, leaf_width: 1, link: Link::Exp };
+    pub const ALL: [Self; 6] =
+        [Self::RANDOM_FOREST, Self::BINARY_FOREST, Self::BOOSTED, Self::BINARY_BOOSTED, Self::REGRESSOR, Self::COUNTS];
 }
 
 /// The shapes of trees.
@@ -37,6 +41,14 @@ pub enum Shape {
     Bushy(usize),
     /// So many splits in a row, which most values follow to the end.
     Chain(usize),
+}
+
+/// Each place that faults can hit, with its number of elements and its bits.
+pub fn places(forest: &Forest) -> Vec<(Place, usize, u8)> {
+    let values = (Place::Value(Forest::FEATURE_VALUES), forest.features, forest.feature_codec.format.bits());
+    let stored = forest.tensors.iter().enumerate();
+    let stored = stored.map(|(id, of)| (Place::Stored(TensorId(id)), of.words.len(), of.codec.format.bits()));
+    stored.chain([values]).collect()
 }
 
 pub struct Random(ChaCha8Rng);

@@ -251,6 +251,24 @@ pub fn roomy_case(kind: usize) -> Case {
     maker.finish(&[scores], 7, Task::Classification)
 }
 
+/// Convolutions of 3 x 3, each with its output channels and stride, and then two dense layers.
+pub fn layers(shape: &[usize], convolutions: &[(usize, usize)], inputs: usize) -> Case {
+    let mut maker = Maker::new(0, shape);
+    let mut build = || -> Built<ValueId> {
+        let mut x = maker.builder.input();
+        for &(outputs, stride) in convolutions {
+            x = maker.conv(x, outputs, 1, [3, 3], Slide::square(stride, 1))?;
+            x = maker.builder.unary(Unary::LeakyRelu { slope: 0.1 }, x)?;
+        }
+        x = maker.builder.flatten(x)?;
+        x = maker.dense(x, 70)?;
+        x = maker.builder.unary(Unary::RELU, x)?;
+        maker.dense(x, 10)
+    };
+    let scores = build().expect("the shapes fit");
+    maker.finish(&[scores], inputs, Task::Classification)
+}
+
 /// Every place that a user can hit, with its elements and the bits in each.
 pub fn places(network: &Network) -> Vec<(Place, usize, u8)> {
     let tensors = network.tensors.iter().enumerate().filter(|(_, tensor)| tensor.role != Role::Constant);

@@ -3,7 +3,6 @@
 use super::Builder;
 use crate::error::Built;
 use crate::model::layout::Layout;
-#[cfg(test)]
 use crate::model::layout::Padding;
 use crate::model::network::{Operand, ValueId};
 use crate::model::op::{Binary, Op};
@@ -31,7 +30,6 @@ impl Builder {
     }
 
     /// Axis `i` of the result is axis `order[i]` of `x`.
-    #[cfg(test)]
     pub fn transpose(&mut self, x: ValueId, order: &[usize]) -> Built<ValueId> {
         self.rearrange(x, Layout::transpose(self.shape(x), order)?, 0.0)
     }
@@ -42,7 +40,6 @@ impl Builder {
     }
 
     /// Adds `pads[axis]` positions before and after each axis. A negative number crops.
-    #[cfg(test)]
     pub fn pad(&mut self, x: ValueId, pads: &[[i64; 2]], padding: Padding, fill: f32) -> Built<ValueId> {
         self.rearrange(x, Layout::pad(self.shape(x), pads, padding)?, fill)
     }

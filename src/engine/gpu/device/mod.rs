@@ -1,6 +1,7 @@
 //! An open device: buffers, pipelines and submissions. Only this folder and `adapter.rs` talk to wgpu.
 
 mod buffer;
+mod encoder;
 mod pipeline;
 mod textures;
 
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use wgpu::BufferUsages;
 
 pub use self::buffer::Buffer;
+use self::encoder::Encoder;
 use self::pipeline::Pipeline;
 use self::textures::Textures;
 use super::adapter::{Adapter, AdapterInfo};
@@ -20,6 +22,9 @@ use crate::error::{Error, Result};
 
 /// The room for one dispatch's parameters, in words. No adapter asks for a coarser alignment than these 256 bytes.
 const PARAMS_WORDS: usize = 64;
+/// The most dispatches that go to the queue at once. wgpu gives up a Metal device at 4,096 command buffers that are not
+/// yet submitted, and a dispatch takes a few of those if it needs a pass of its own.
+const MOST_DISPATCHES: u64 = 256;
 
 /// A device that has passed its self-test.
 pub struct Device {
@@ -34,6 +39,9 @@ pub struct Device {
     pub(super) teams_can_share: bool,
     /// The largest buffer that there is room for.
     room: usize,
+    /// Text of a shader, and what a test puts in its place.
+    #[cfg(test)]
+    pub flaw: Option<(&'static str, &'static str)>,
 }
 
 /// Submitted work.
@@ -59,7 +67,18 @@ impl Device {
         device.set_device_lost_callback(move |reason, text| *lock(&on_loss) = Some(format!("{reason:?} {text}")));
         device.on_uncaptured_error(Arc::new(move |error| *lock(&on_error) = Some(error.to_string())));
         let (info, pipelines, textures) = (adapter.info.clone(), Mutex::default(), Mutex::default());
-        Ok(Self { info, device, queue, pipelines, textures, lost, teams_can_share: false, room: usize::MAX })
+        Ok(Self {
+            info,
+            device,
+            queue,
+            pipelines,
+            textures,
+            lost,
+            teams_can_share: false,
+            room: usize::MAX,
+            #[cfg(test)]
+            flaw: None,
+        })
     }
 
     pub fn info(&self) -> &AdapterInfo {
@@ -113,9 +132,12 @@ impl Device {
         let pending = self.guarded(|| {
             let params = self.allocate(words.len(), BufferUsages::UNIFORM | BufferUsages::COPY_DST);
             self.queue.write_buffer(&params, 0, bytemuck::cast_slice(&words));
-            let mut encoder = self.device.create_command_encoder(&Default::default());
+            let mut encoder = Encoder::new(&self.device);
             let bytes = PARAMS_WORDS as u64 * 4;
             for (position, (dispatch, pipeline)) in (0..).zip(dispatches.iter().zip(&pipelines)) {
+                if position > 0 && position % MOST_DISPATCHES == 0 {
+                    self.queue.submit([std::mem::replace(&mut encoder, Encoder::new(&self.device)).finish()]);
+                }
                 let params =
                     wgpu::BufferBinding { buffer: &params, offset: position * bytes, size: NonZeroU64::new(bytes) };
                 pipeline.encode(dispatch, params, &mut textures, &self.device, &mut encoder);
@@ -124,6 +146,7 @@ impl Device {
             let mut staging = Vec::new();
             for &(buffer, words) in fetch {
                 let copy = self.allocate(words, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+                let encoder = encoder.between_passes();
                 encoder.copy_buffer_to_buffer(&buffer.raw, 0, &copy, 0, words as u64 * 4);
                 let sender = sender.clone();
                 encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
@@ -182,7 +205,10 @@ impl Device {
             return Ok(pipeline.clone());
         }
         let (reads, writes) = (dispatch.reads.len(), dispatch.writes.len());
-        let pipeline = self.guarded(|| Pipeline::compile(&self.device, &dispatch.kernel, reads, writes))?;
+        let shader = dispatch.kernel.shader();
+        #[cfg(test)]
+        let shader = shader.with_flaw(self.flaw);
+        let pipeline = self.guarded(|| Pipeline::compile(&self.device, dispatch.kernel.name, shader, reads, writes))?;
         lock(&self.pipelines).insert(dispatch.kernel.clone(), pipeline.clone());
         Ok(pipeline)
     }

@@ -1,8 +1,9 @@
 //! A compiled kernel, and the encoding of its dispatches.
 
 use super::buffer::Buffer;
+use super::encoder::Encoder;
 use super::textures::Textures;
-use crate::engine::gpu::kernel::{Dispatch, Kernel};
+use crate::engine::gpu::kernel::Dispatch;
 use crate::engine::gpu::shader::Shader;
 
 #[derive(Clone)]
@@ -15,8 +16,8 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// For dispatches that read and write so many buffers.
-    pub fn compile(device: &wgpu::Device, kernel: &Kernel, reads: usize, writes: usize) -> Self {
-        let (label, Shader { text, textures, .. }) = (Some(kernel.name), kernel.shader());
+    pub fn compile(device: &wgpu::Device, name: &str, shader: Shader, reads: usize, writes: usize) -> Self {
+        let (label, Shader { text, textures, .. }) = (Some(name), shader);
         let entry = |binding: usize| {
             let buffer = |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
             let ty = match binding {
@@ -44,7 +45,11 @@ impl Pipeline {
             layout: Some(&device.create_pipeline_layout(&layouts)),
             module: &module,
             entry_point: Some("main"),
-            compilation_options: Default::default(),
+            // Kernels write all the workgroup memory that they read, and some back ends clear it on one invocation.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
             cache: None,
         });
         Self { pipeline, layout, textures }
@@ -57,7 +62,7 @@ impl Pipeline {
         params: wgpu::BufferBinding<'_>,
         textures: &mut Textures,
         device: &wgpu::Device,
-        encoder: &mut wgpu::CommandEncoder,
+        encoder: &mut Encoder,
     ) {
         let [columns, rows] = dispatch.grid();
         if columns == 0 {
@@ -76,7 +81,7 @@ impl Pipeline {
         }
         let group = wgpu::BindGroupDescriptor { label: None, layout: &self.layout, entries: &entries };
 
-        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let pass = encoder.pass();
         pass.set_pipeline(&self.pipeline);
         pass.set_bind_group(0, &device.create_bind_group(&group), &[]);
         pass.dispatch_workgroups(columns, rows, 1);

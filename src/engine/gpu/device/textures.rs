@@ -4,6 +4,7 @@
 //! Buffers stay the only home of any data: each submission makes the copies that it needs afresh.
 
 use super::buffer::Buffer;
+use super::encoder::Encoder;
 use crate::engine::gpu::kernel::TEXTURE_WIDTH;
 
 const ROW_WORDS: usize = 4 * TEXTURE_WIDTH as usize;
@@ -31,7 +32,7 @@ impl Textures {
         buffer: &Buffer,
         position: usize,
         device: &wgpu::Device,
-        encoder: &mut wgpu::CommandEncoder,
+        encoder: &mut Encoder,
     ) -> wgpu::TextureView {
         let rows = buffer.words().div_ceil(ROW_WORDS) as u32;
         match self.0.get_mut(position) {
@@ -41,7 +42,7 @@ impl Textures {
         }
         let held = &mut self.0[position];
         if held.original.as_ref() != Some(buffer) {
-            held.fill(buffer, encoder);
+            held.fill(buffer, encoder.between_passes());
         }
         held.view.clone()
     }
@@ -123,5 +124,14 @@ mod tests {
             device.write(&a, &third).unwrap();
             assert_eq!(device.run(&[copy(&a, &after)], &[(&after, words)]).unwrap(), [third], "after the host's");
         }
+    }
+
+    #[test]
+    fn each_of_many_dispatches_sees_what_the_one_before_it_wrote() {
+        let (device, words): (_, Vec<u32>) = (test_device(), (0..16).collect());
+        let mut buffers = vec![device.upload(&words).unwrap()];
+        buffers.resize_with(700, || device.buffer(16).unwrap());
+        let hand_on = |at: usize| Dispatch { kernel: kernel(at % 100 == 50), ..copy(&buffers[at], &buffers[at + 1]) };
+        assert_eq!(device.run(&(0..699).map(hand_on).collect::<Vec<_>>(), &[(&buffers[699], 16)]).unwrap(), [words]);
     }
 }

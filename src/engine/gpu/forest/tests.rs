@@ -2,12 +2,11 @@
 
 use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
-use crate::engine::samples::forests::{Ensemble, Random, Shape};
+use crate::engine::samples::forests::{Ensemble, Random, Shape, places};
 use crate::engine::{Strays, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::model::forest::End;
-use crate::model::tensor::TensorId;
 
 const SHAPES: [Shape; 6] =
     [Shape::Bushy(12), Shape::Leaf, Shape::Bushy(1), Shape::Chain(300), Shape::Bushy(40), Shape::Bushy(5)];
@@ -29,12 +28,10 @@ impl Engines {
 
     /// Each place, with its number of elements and its bits.
     fn places(&self) -> Vec<(Place, u32, u8)> {
-        let forest = &self.gpu.resident.forest;
-        let values = (Place::Value(Forest::FEATURE_VALUES), forest.features as u32, forest.feature_codec.format.bits());
-        let stored = forest.tensors.iter().enumerate();
-        let stored =
-            stored.map(|(id, of)| (Place::Stored(TensorId(id)), of.words.len() as u32, of.codec.format.bits()));
-        stored.chain([values]).collect()
+        places(&self.gpu.resident.forest)
+            .into_iter()
+            .map(|(place, elements, bits)| (place, elements as u32, bits))
+            .collect()
     }
 
     /// Passes at rates on both sides of the generator's two methods, in the places that `hit` picks.

@@ -105,6 +105,13 @@ pub enum Extent {
     Words(Size),
     /// One for each quad of inputs and run of so many copies.
     Runs(usize),
+    /// So many `invocations` for each so many `columns` of `tiled.wgsl`, counted afresh in each copy if `by_copy`.
+    Columns {
+        area: usize,
+        columns: usize,
+        invocations: usize,
+        by_copy: bool,
+    },
     /// The tiles of `linear.wgsl`.
     Tiles {
         area: usize,
@@ -167,6 +174,10 @@ impl Call {
             Extent::PerCopy(count) => copies * count,
             Extent::Words(size) => size.words(batch).div_ceil(4),
             Extent::Runs(length) => copies.div_ceil(length) * quads,
+            Extent::Columns { area, columns, invocations, by_copy } => {
+                let runs = if by_copy { copies } else { 1 };
+                runs * (copies / runs * quads * area).div_ceil(columns) * invocations
+            }
             Extent::Tiles { area, blocks } => {
                 (copies * quads * area).next_multiple_of(self.kernel.workgroup as usize) * blocks
             }

@@ -30,7 +30,11 @@ impl Lowering<'_> {
     }
 
     pub fn linear(&mut self, step: &Step, linear: &Linear) {
-        let (input, update) = (self.operand(step, 0), matches!(step.action, Action::Update { .. }));
+        let update = matches!(step.action, Action::Update { .. });
+        if let Some(tile) = self.tile_for(linear).filter(|_| !update) {
+            return self.tiled(step, linear, tile);
+        }
+        let input = self.operand(step, 0);
         let golden = if update { self.operand(step, 1).slot } else { Slot::Unused };
 
         let tiling = Tiling::new(linear, self.profile);

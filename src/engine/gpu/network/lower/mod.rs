@@ -13,6 +13,7 @@ mod params;
 mod pointwise;
 mod pooled;
 mod storage;
+mod tiled;
 mod window;
 
 use std::collections::HashMap;

@@ -7,6 +7,7 @@ mod formats;
 pub mod plans;
 mod pooled;
 mod shortcuts;
+mod tiles;
 
 use super::NetworkEngine;
 use crate::engine::gpu::profile::Limits;

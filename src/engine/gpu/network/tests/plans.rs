@@ -40,7 +40,7 @@ fn a_fault_in_lenet_runs_only_what_it_can_reach() {
     let plans = lenet_plans(&Profile::HARDWARE);
     assert_eq!(
         kernel_names(&plans[0]),
-        "fill inject pool change update pool linear linear judge scores fill count count"
+        "fill inject pool change update pool tiled tiled judge scores fill count count"
     );
     assert_eq!(kernel_names(&plans[2]), "fill inject change update judge scores fill count count");
     assert_eq!(kernel_names(&plans[3]), "fill inject widen judge scores fill count count");
