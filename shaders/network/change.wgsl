@@ -1,6 +1,7 @@
 // A narrow tensor's difference from golden, for an update. Marks each trial with any difference as LIVE.
 
 #include network/batch.wgsl
+#include network/raise.wgsl
 
 struct Params {
     batch: Batch,
@@ -14,14 +15,9 @@ struct Params {
 @group(0) @binding(4) var<storage, read_write> output: array<Quad>;
 @group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
-    let p = params;
-    let mine = share(invocation(group, local), p.count, p.batch);
+// Writes one invocation's differences, and says which trials have any.
+fn subtract(mine: Share, p: Params) -> vec4<bool> {
     let at = mine.position;
-    if !mine.present {
-        return;
-    }
     var changed = vec4(false);
     var e = mine.first;
     loop {
@@ -35,7 +31,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             break if e >= p.count;
         }
     }
-    if any(changed) {
-        atomicOr(&verdicts[at.x], flag_where(LIVE, changed));
+    return changed;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), p.count, p.batch);
+    var flags = 0u;
+    if mine.present {
+        flags = flag_where(LIVE, subtract(mine, p));
     }
+    raise(flags, mine.position.x, share(invocation(group, 0u), p.count, p.batch).position.x, local);
 }

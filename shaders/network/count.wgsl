@@ -2,7 +2,8 @@
 // by subtraction, so trials that the device silently dropped are missed in the total.
 //
 // A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and one spare. A copy's row
-// is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN copies.
+// is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN copies, or
+// with REDUCE once for every workgroup of such runs.
 
 #include network/batch.wgsl
 
@@ -49,6 +50,10 @@ fn count_copy(copy: u32, batch: Batch) {
     }
 }
 
+#if REDUCE
+var<workgroup> joined: array<atomic<u32>, 32>;
+#end
+
 fn count_inputs(quad: u32, first_copy: u32, batch: Batch) {
     var sums: Row;
     for (var copy = first_copy; copy < min(first_copy + RUN, batch.copies); copy++) {
@@ -60,7 +65,11 @@ fn count_inputs(quad: u32, first_copy: u32, batch: Batch) {
         let word = select(sums.low, sums.high, (counter & 4u) != 0u)[counter % 4u];
         let count = extractBits(word, counter & 24u, 8u);
         if count != 0u {
+            #if REDUCE
+            atomicAdd(&joined[counter], count);
+            #else
             atomicAdd(&counters[32u * quad + counter], count);
+            #end
         }
     }
 }
@@ -70,8 +79,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let batch = params.batch;
     let index = invocation(group, local);
     if BY_INPUT == 1u {
+        #if REDUCE
+        let runs = divide(invocation(group, 0u) / WORKGROUP, batch.quads);
+        if local < 32u {
+            atomicStore(&joined[local], 0u);
+        }
+        workgroupBarrier();
+        count_inputs(runs.y, (runs.x * WORKGROUP + local) * RUN, batch);
+        workgroupBarrier();
+        if local < 32u && atomicLoad(&joined[local]) != 0u {
+            atomicAdd(&counters[32u * runs.y + local], atomicLoad(&joined[local]));
+        }
+        #else
         let run = divide(index, batch.quads);
         count_inputs(run.y, run.x * RUN, batch);
+        #end
     } else if index < batch.copies {
         count_copy(index, batch);
     }

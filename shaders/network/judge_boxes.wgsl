@@ -2,6 +2,7 @@
 // `expected` has `rounds` detections for each input, and `found` for each trial.
 
 #include network/boxes.wgsl
+#include network/raise.wgsl
 
 @group(0) @binding(4) var<storage, read> found: array<Detection>;
 @group(0) @binding(5) var<storage, read> expected: array<Detection>;
@@ -22,18 +23,12 @@ fn stays_within(before: Detection, after: Detection, allowed: f32) -> bool {
         && all((moved <= allowed * abs(before.size.xyxy)) & !is_nan(moved));
 }
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
-    let p = params;
-    let split = divide(invocation(group, local), p.rounds);
-    let trial = split.x;
-    let is_top = split.y == 0u;
-    if trial >= 4u * p.batch.copies * p.batch.quads {
-        return;
-    }
+// The flags that one golden detection earns its trial.
+fn judge(trial: u32, own_round: u32, p: Params) -> u32 {
+    let is_top = own_round == 0u;
     let first_expected = divide(trial, 4u * p.batch.quads).y * p.rounds;
-    let before = expected[first_expected + split.y];
-    let after = found[trial * p.rounds + split.y];
+    let before = expected[first_expected + own_round];
+    let after = found[trial * p.rounds + own_round];
 
     // The lack of a detection counts as a label too, so a changed number shows as a changed set of labels.
     var surplus = 0;
@@ -47,11 +42,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let equal = before.label == after.label && before.confidence == after.confidence
         && all(same(place_of(before), place_of(after)));
     let strays = (is_top && !stays_within(before, after, p.safe_within)) || (p.all_boxes == 1u && !matched);
-    let flags = select(0u, JUDGED, is_top)
+    return select(0u, JUDGED, is_top)
         | select(DIFFERS, 0u, equal)
         | select(0u, UNSAFE, surplus != 0 || strays)
         | select(0u, TOP1_CHANGED, is_top && label_of(before) != label_of(after));
-    if flags != 0u {
-        atomicOr(&verdicts[trial / 4u], flags << (8u * (trial % 4u)));
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let split = divide(invocation(group, local), p.rounds);
+    let trial = split.x;
+    var flags = 0u;
+    if trial < 4u * p.batch.copies * p.batch.quads {
+        flags = judge(trial, split.y, p) << (8u * (trial % 4u));
     }
+    raise(flags, trial / 4u, divide(invocation(group, 0u), p.rounds).x / 4u, local);
 }

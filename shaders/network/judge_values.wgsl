@@ -3,6 +3,7 @@
 // For a detector (FINITE_ONLY) it only looks for outputs that are not finite, and judge_boxes.wgsl does the rest.
 
 #include network/batch.wgsl
+#include network/raise.wgsl
 
 struct Params {
     batch: Batch,
@@ -15,15 +16,10 @@ struct Params {
 @group(0) @binding(4) var<storage, read> limits: array<vec4f>;
 @group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
-    let p = params;
-    let mine = share(invocation(group, local), p.elements, p.batch);
+// The flags that one invocation's share of the outputs earns.
+fn judge(mine: Share, p: Params) -> u32 {
     let at = mine.position;
     let first_output = dot(p.outputs.strides, at);
-    if !mine.present {
-        return;
-    }
     let limit = limits[at.y];
     var flags = select(0u, JUDGED * EACH_TRIAL, FINITE_ONLY == 0u && mine.first == 0u);
     for (var e = mine.first; e < p.elements; e += mine.step) {
@@ -35,7 +31,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
     }
     // Most invocations have no news, and reading is cheaper than contending.
-    if (flags & ~atomicLoad(&verdicts[at.x])) != 0u {
-        atomicOr(&verdicts[at.x], flags);
+    return flags & ~atomicLoad(&verdicts[at.x]);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
+    let p = params;
+    let mine = share(invocation(group, local), p.elements, p.batch);
+    var flags = 0u;
+    if mine.present {
+        flags = judge(mine, p);
     }
+    raise(flags, mine.position.x, share(invocation(group, 0u), p.elements, p.batch).position.x, local);
 }

@@ -48,15 +48,16 @@ struct Tile {
 
 // Neighbouring workgroups have the same columns, so the cache serves all but the first of them.
 fn locate(workgroup: u32, p: Params) -> Tile {
-    // A tile has one set of weights, so where each copy has its own, tiles stop at the end of a copy.
-    let copy_columns = p.batch.quads * p.window.output.x * p.window.output.y;
-    let run = select(p.batch.copies * copy_columns, copy_columns, OWN_WEIGHTS == 1u);
+    // A tile has one set of weights. Where copies have their own, tiles stop at the end of a copy, or of a packed quad.
+    let area = p.window.output.x * p.window.output.y;
+    let columns = p.batch.copies * p.batch.quads * area;
+    let run = select(columns, select(p.batch.quads, 1u, p.batch.inputs == 0u) * area, OWN_WEIGHTS == 1u);
     let vectors = divide(workgroup, (p.group_outputs + 4u * VECTORS - 1u) / (4u * VECTORS));
     let group = divide(vectors.x, p.groups);
     let tile = divide(group.x, (run + COLUMNS - 1u) / COLUMNS);
     let first = tile.x * run + tile.y * COLUMNS;
     let last = min(first + COLUMNS, (tile.x + 1u) * run) - 1u;
-    return Tile(first, last, group.y, vectors.y * VECTORS, first < p.batch.copies * copy_columns);
+    return Tile(first, last, group.y, vectors.y * VECTORS, first < columns);
 }
 
 struct Column {

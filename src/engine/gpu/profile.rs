@@ -27,6 +27,8 @@ pub struct Profile {
     pub pool_in_layers: bool,
     /// Whether kernels read tensors, weights and trees from copies in textures.
     pub textures: bool,
+    /// Whether a workgroup joins its flags and counts before it touches those in memory.
+    pub reduce_in_groups: bool,
     /// The tile of layers that run in full. Without one, each invocation loads its own operands.
     pub tile: Option<Tile>,
     /// How long a submission should take.
@@ -83,6 +85,7 @@ impl Profile {
         pair_words: false,
         pool_in_layers: false,
         textures: false,
+        reduce_in_groups: true,
         tile: TILES[0].1,
         // Windows resets a GPU that is busy for two seconds.
         submission: Duration::from_millis(100),
@@ -109,6 +112,7 @@ impl Profile {
         pool_in_layers: true,
         textures: false,
         // Workgroup memory is many times slower than registers there.
+        reduce_in_groups: false,
         tile: None,
         // The cores wait for each other after every dispatch, which short ones cannot hide.
         submission: Duration::from_millis(250),

@@ -103,9 +103,12 @@ pub enum Extent {
     PerCopy(usize),
     /// One for each four words.
     Words(Size),
-    /// One for each quad of inputs and run of so many copies.
-    Runs(usize),
-    /// So many `invocations` for each so many `columns` of `tiled.wgsl`, counted afresh in each copy if `by_copy`.
+    /// So many `invocations` for each quad of inputs and run of `length` copies.
+    Runs {
+        length: usize,
+        invocations: usize,
+    },
+    /// So many `invocations` for each so many `columns` of `tiled.wgsl`, counted afresh in each copy or packed quad if `by_copy`.
     Columns {
         area: usize,
         columns: usize,
@@ -173,10 +176,16 @@ impl Call {
             Extent::PerQuad(count) => copies * quads * count,
             Extent::PerCopy(count) => copies * count,
             Extent::Words(size) => size.words(batch).div_ceil(4),
-            Extent::Runs(length) => copies.div_ceil(length) * quads,
+            Extent::Runs { length, invocations } => copies.div_ceil(length) * quads * invocations,
             Extent::Columns { area, columns, invocations, by_copy } => {
-                let runs = if by_copy { copies } else { 1 };
-                runs * (copies / runs * quads * area).div_ceil(columns) * invocations
+                let runs = if !by_copy {
+                    1
+                } else if is_one_run {
+                    quads
+                } else {
+                    copies
+                };
+                runs * (copies * quads / runs * area).div_ceil(columns) * invocations
             }
             Extent::Tiles { area, blocks } => {
                 (copies * quads * area).next_multiple_of(self.kernel.workgroup as usize) * blocks

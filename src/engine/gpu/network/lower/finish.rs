@@ -18,6 +18,8 @@ pub const DETECTION_WORDS: usize = 6;
 pub const MOMENTS_WORDS: usize = 22;
 /// The copies whose verdicts one invocation adds up before it touches a shared counter. A byte must hold their count.
 const COUNT_RUN: usize = 255;
+/// The same where a workgroup joins its counts first, and short runs give a card more to do at once.
+const GROUP_COUNT_RUN: usize = 16;
 /// The elements in one record of `moments.wgsl`: few enough for sums in f32 to be good to six digits.
 const MOMENTS_SPAN: usize = 256;
 
@@ -142,9 +144,15 @@ impl Lowering<'_> {
         let by_input = Size { per_input_quad: 4 * COUNTER_ROW, ..Size::default() };
         let results = vec![(self.scratch(by_copy), by_copy), (self.scratch(by_input), by_input)];
         self.fill(results[1].0, 0);
-        for (by_input, extent) in [(0, Extent::PerCopy(1)), (1, Extent::Runs(COUNT_RUN))] {
+        let (run, invocations) = match self.profile.reduce_in_groups {
+            true => (GROUP_COUNT_RUN, self.profile.workgroup as usize),
+            false => (COUNT_RUN, 1),
+        };
+        for (by_input, extent) in
+            [(0, Extent::PerCopy(1)), (1, Extent::Runs { length: run * invocations, invocations })]
+        {
             let kernel = self.kernel("count", "network/count.wgsl", false);
-            let kernel = kernel.with("BY_INPUT", by_input as u32).with("RUN", COUNT_RUN as u32);
+            let kernel = kernel.with("BY_INPUT", by_input as u32).with("RUN", run as u32);
             self.push(Call::new(kernel, extent).buffers([self.verdicts], [results[by_input].0]));
         }
         results

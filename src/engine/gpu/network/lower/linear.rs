@@ -31,7 +31,7 @@ impl Lowering<'_> {
 
     pub fn linear(&mut self, step: &Step, linear: &Linear) {
         let update = matches!(step.action, Action::Update { .. });
-        if let Some(tile) = self.tile_for(linear).filter(|_| !update) {
+        if let Some(tile) = self.tile_for(step, linear) {
             return self.tiled(step, linear, tile);
         }
         let input = self.operand(step, 0);

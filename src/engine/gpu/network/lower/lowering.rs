@@ -221,6 +221,7 @@ impl<'a> Lowering<'a> {
         Kernel::new(name, file, self.profile.workgroup)
             .with("TEXTURES", self.profile.textures.into())
             .with("PAIR_WORDS", self.profile.pair_words.into())
+            .with("REDUCE", self.profile.reduce_in_groups.into())
             .with("NARROW", narrow.into())
             .with("SPAN", span as u32)
     }

@@ -9,7 +9,7 @@ use crate::engine::gpu::network::tiling::Tiling;
 use crate::engine::gpu::params::params;
 use crate::engine::gpu::profile::Tile;
 use crate::model::op::Linear;
-use crate::plan::Step;
+use crate::plan::{Action, Step, Stored};
 
 /// The pixels of quads in a tile, and those of them that one invocation sums: eight trials.
 const COLUMNS: usize = 64;
@@ -25,12 +25,13 @@ params! {
 }
 
 impl Lowering<'_> {
-    /// The profile's tile, if one dispatch can take the whole layer. `linear.wgsl` splits the others.
-    pub fn tile_for(&self, linear: &Linear) -> Option<Tile> {
-        let loops = linear.depth().div_ceil(DEPTH) + COLUMNS;
-        self.profile
-            .tile
-            .filter(|_| loops <= self.profile.limits.loops && Tiling::new(linear, self.profile).parts() == 1)
+    /// The profile's tile, for a layer that runs in full and fits one dispatch. `linear.wgsl` takes the others.
+    pub fn tile_for(&self, step: &Step, linear: &Linear) -> Option<Tile> {
+        let Action::Run { stored, .. } = step.action else { return None };
+        // Each packed quad may have weights of its own, and then a small plane would leave its tile nearly empty.
+        let is_sparse = self.stage > 0 && stored != Stored::Intact && linear.window.output_area() < COLUMNS / 4;
+        let fits = linear.depth().div_ceil(DEPTH) + COLUMNS <= self.profile.limits.loops;
+        self.profile.tile.filter(|_| fits && !is_sparse && Tiling::new(linear, self.profile).parts() == 1)
     }
 
     pub fn tiled(&mut self, step: &Step, linear: &Linear, tile: Tile) {
