@@ -13,6 +13,7 @@ use crate::engine::check::{Sample, Transcript};
 use crate::engine::choice::DeviceInfo;
 use crate::engine::gpu::{Adapter, Device, Probe, Profile, TILES};
 use crate::error::{Error, Result};
+use crate::plan::Shortcuts;
 use crate::subject::Hardware;
 
 /// One engine's results on the samples.
@@ -40,7 +41,7 @@ impl Watch for Interruptible {
 }
 
 pub fn execute(adapters: &[Adapter], profiles: &[Profile], json: bool) -> Result<Exit> {
-    let (all, layers) = (expect(Sample::all())?, expect(vec![Sample::layers()])?);
+    let (all, roomy) = (expect(Sample::all())?, expect(Sample::roomy())?);
     let mut checks = Vec::new();
     for adapter in adapters {
         let opened = Device::open(adapter).map(Arc::new);
@@ -60,8 +61,11 @@ pub fn execute(adapters: &[Adapter], profiles: &[Profile], json: bool) -> Result
         };
         for &profile in profiles {
             check(profile, profile.name.into(), &all)?;
+            // Packing would not pay in models this small, so it is forced.
+            let packing = Profile { shortcuts: Shortcuts::all(0), ..profile };
+            check(packing, format!("{}, packed", profile.name), &roomy)?;
             for (name, tile) in TILES.into_iter().filter(|(_, tile)| profile.tile.is_some() && *tile != profile.tile) {
-                check(Profile { tile, ..profile }, format!("{}, tile {name}", profile.name), &layers)?;
+                check(Profile { tile, ..profile }, format!("{}, tile {name}", profile.name), &roomy)?;
             }
         }
     }

@@ -41,9 +41,15 @@ impl Sample {
         Self::network("wide layers".into(), networks::layers(&[1, 2, 5, 4], &[(5, 1), (16, 1), (24, 2), (70, 1)], 6))
     }
 
+    /// That network, and one whose planes are large enough for windows.
+    pub fn roomy() -> Vec<Self> {
+        vec![Self::layers(), Self::network("wide planes".into(), networks::roomy_case(11))]
+    }
+
     /// Networks with every operation and kind of number format, a detector, and every kind of forest.
     pub fn all() -> Vec<Self> {
-        let mut all = vec![Self::layers(), Self::network("detector".into(), detector(1, -0.5))];
+        let mut all = Self::roomy();
+        all.push(Self::network("detector".into(), detector(1, -0.5)));
         all.extend((0..KINDS as u64).map(|seed| Self::network(format!("network {seed}"), networks::case(seed))));
         for (seed, name) in [(5, "f16"), (14, "bf16"), (11, "fixed18.12"), (2, "int8-channel")] {
             let (mut case, format) = (networks::case(seed), name.parse().expect("a format"));

@@ -1,4 +1,4 @@
-//! Layers that pass through workgroup memory.
+//! Kernels that use workgroup memory.
 
 use super::Case;
 use super::random::{Maker, faults, layers, places};
@@ -7,7 +7,7 @@ use crate::engine::{Engine, Sighting};
 use crate::fault::Corruption;
 use crate::model::builder::Slide;
 use crate::model::op::Unary;
-use crate::outcome::Task;
+use crate::outcome::{Rule, Task};
 
 /// Groups, strides, dilation, uneven padding, and a clip that does not hold the padding's zero.
 fn ragged() -> Case {
@@ -42,4 +42,16 @@ fn no_tile_changes_a_count_or_a_bit_of_any_output() {
             assert!(run(tile) == untiled, "tile {name}");
         }
     }
+}
+
+#[test]
+fn flags_and_counts_are_the_same_when_workgroups_join_them_first() {
+    let case = Case { rule: Rule { task: Task::Values, ..ragged().rule }, ..layers(&[1, 1, 2, 1], &[], 9) };
+    let (place, elements, bits) = places(&case.network)[0];
+    // More copies than one workgroup counts.
+    let faults: Vec<_> = (0..60).flat_map(|seed| faults(seed, elements, bits)).collect();
+    let [joined, apart] = [true, false].map(|reduce_in_groups| {
+        case.gpu(Profile { reduce_in_groups, ..Profile::HARDWARE }).run_faults(place, &faults, &()).unwrap()
+    });
+    assert!(joined == apart && joined.by_input.iter().all(|tally| tally.masked > 0 && tally.r#unsafe > 0));
 }
