@@ -4,7 +4,7 @@ VENV := target/lint-venv
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test onnx lint card build adapter
+.PHONY: demo test onnx trees lint card build adapter
 
 demo: adapter
 	$(BITSTORM) demo
@@ -20,6 +20,13 @@ test: adapter
 onnx: build $(VENV)/installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/onnx/requirements.txt
 	$(VENV)/bin/python -B tests/onnx/compare.py --bitstorm $(BITSTORM)
+
+# Compares tree models with XGBoost, LightGBM and scikit-learn.
+trees: build $(VENV)/installed
+	@$(VENV)/bin/python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null || [ "$$(uname)" != Linux ] || \
+		scripts/install.sh "LightGBM needs OpenMP" libgomp1
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/trees/requirements.txt
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -B tests/trees/differential.py --bitstorm $(BITSTORM)
 
 lint: $(VENV)/installed
 	cargo fmt --check

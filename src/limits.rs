@@ -39,6 +39,10 @@ pub const TREE_DEPTH: usize = 1024;
 /// A forest's features, and its classes or outputs.
 pub const FOREST_FEATURES: usize = 1 << 20;
 pub const FOREST_OUTPUTS: usize = 4096;
+/// The quantiles that a forest sorts. A kernel compares every pair, within an adapter's loops.
+pub const SORTED_OUTPUTS: usize = 200;
+/// The work in a pipeline before a forest: its stages, counted for each feature after each operator.
+pub const PIPELINE_STAGES: usize = 1 << 24;
 /// A forest's nodes, the values in its leaves, and the 32-bit words in its sets of categories.
 pub const FOREST_NODES: usize = 1 << 24;
 pub const LEAF_VALUES: usize = 1 << 26;

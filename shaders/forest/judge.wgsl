@@ -10,6 +10,7 @@ const IDENTITY = 0u;
 const SIGMOID = 1u;
 const SOFTMAX = 2u;
 const EXP = 3u;
+const SORTED = 4u;
 
 // WGSL leaves `exp` undefined where it overflows.
 const LARGEST_EXPONENT = 88.72283;
@@ -32,6 +33,20 @@ fn bounded_exp(x: f32) -> f32 {
     return exp(clamp(x, -200.0, LARGEST_EXPONENT));
 }
 
+// Where an output's value stands in the answer.
+fn place(trial: Trial, output: u32) -> u32 {
+    if LINK != SORTED {
+        return output;
+    }
+    let own = rank(bitcast<u32>(score(trial, output)));
+    var before = 0u;
+    for (var other = 0u; other < OUTPUTS; other++) {
+        let order = rank(bitcast<u32>(score(trial, other)));
+        before += u32((order < own) | ((order == own) & (other < output)));
+    }
+    return before;
+}
+
 // Whether an answer lies beyond the input's bound. `top` and `total` are softmax's largest score and its divisor.
 fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
     var answer = score(trial, output);
@@ -43,7 +58,8 @@ fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
         answer = bounded_exp(answer);
     }
     let record = trial.input * GOLDEN_WORDS;
-    let change = bitcast<u32>(answer - bitcast<f32>(golden_at(record + GOLDEN_ANSWERS + output))) & MAGNITUDE_BITS;
+    let golden = bitcast<f32>(golden_at(record + GOLDEN_ANSWERS + place(trial, output)));
+    let change = bitcast<u32>(answer - golden) & MAGNITUDE_BITS;
     return change > golden_at(record + GOLDEN_BOUND);
 }
 

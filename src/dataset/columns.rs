@@ -1,83 +1,13 @@
-//! Finds the header of a table of inputs, and which columns are features and labels.
+//! Finds which of a table's columns are features, and which holds the labels.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 
 use super::InputSpec;
-use crate::text::{self, TableRow, excerpt};
-
-/// Whether a column or array of this name is commonly the labels.
-pub fn is_label_name(name: &str) -> bool {
-    let key = ["train", "test", "val"].iter().fold(text::key(name), |key, split| key.replace(split, ""));
-    ["y", "label", "labels", "class", "classes", "target", "targets"].contains(&key.as_str())
-}
-
-/// How a table starts.
-#[derive(Debug)]
-pub struct TableTop {
-    pub header: Option<TableRow>,
-    /// How many rows stand above the data, the header among them.
-    pub rows: usize,
-    /// The cells in a row of data.
-    pub cells: usize,
-    /// The same without the columns at the end that are nameless and empty.
-    pub filled: usize,
-}
-
-impl TableTop {
-    /// Judges from a table's first rows. A row that could be an input is never skipped in silence.
-    pub fn find(rows: &[TableRow], label_column: Option<&str>, warnings: &mut Vec<String>) -> Result<Self, String> {
-        let numbers = |row: &TableRow| row.cells().filter(|cell| text::is_number(cell)).count();
-        let words = |row: &TableRow| row.cells().filter(|cell| !text::is_missing(cell)).count() - numbers(row);
-        let mut rows_by_length = BTreeMap::new();
-        for row in rows.iter().filter(|row| numbers(row) > 0) {
-            *rows_by_length.entry(row.len()).or_insert(0) += 1;
-        }
-        let commonest = rows_by_length.into_iter().max_by_key(|&(_, rows)| rows);
-        let cells = commonest.ok_or("the table has no rows of numbers")?.0;
-        let filled =
-            rows.iter().filter(|row| row.len() == cells && numbers(row) > 0).map(TableRow::filled).max().unwrap_or(0);
-
-        let is_wide = |row: &TableRow| row.len() >= filled && row.filled() <= cells;
-        let names_labels = |row: &TableRow| {
-            label_column.is_some_and(|name| {
-                !text::is_number(name) && row.cells().any(|cell| text::key(cell) == text::key(name))
-            })
-        };
-        let is_header =
-            |row: &TableRow| is_wide(row) && (names_labels(row) || numbers(row) == 0 && words(row) * 2 >= filled);
-        // A title is a row such as "Exported by, someone". If a header follows, it may hold a few numbers.
-        let is_title = |row: &TableRow| !text::is_number(row.cell(0)) && words(row) > 0 && numbers(row) * 2 < filled;
-        let titles = rows.iter().take_while(|row| is_title(row) && !is_header(row)).count();
-        let header_at = if rows.get(titles).is_some_and(is_header) { Some(titles) } else { None };
-
-        let (header, above) = match header_at {
-            Some(first) => {
-                // More rows of words may follow the header, with units or the names of groups of columns.
-                let is_heading = |row: &&TableRow| numbers(row) == 0 && (words(row) > 1 || is_header(row));
-                let block = &rows[first..][..1 + rows[first + 1..].iter().take_while(is_heading).count()];
-                let has_labels = |row: &&TableRow| names_labels(row) || row.cells().any(is_label_name);
-                (block.iter().find(has_labels).or(block.first()), first + block.len())
-            }
-            None if counts_columns(&rows[0]) => {
-                warnings.push(format!("line {} counts up from 0, so it is taken for a header", rows[0].line));
-                (rows.first(), 1)
-            }
-            None => (None, rows[..titles].iter().take_while(|row| row.len() != cells || row.filled() == 1).count()),
-        };
-        let first = rows.get(above).ok_or("the table has no rows of numbers")?;
-        if above > usize::from(header.is_some()) {
-            warnings.push(format!("the lines above line {} are taken for a title, not for inputs", first.line));
-        }
-        let filled = filled.max(header.map_or(0, TableRow::filled)).min(cells);
-        Ok(Self { header: header.cloned(), rows: above, cells, filled })
-    }
-}
-
-/// Whether `row` is the header that pandas writes for columns without names: 0, 1, 2 and so on.
-fn counts_columns(row: &TableRow) -> bool {
-    let numbers: Vec<&str> = row.cells().filter(|cell| text::is_number(cell)).collect();
-    numbers.len() >= 3 && numbers.iter().enumerate().all(|(column, cell)| *cell == column.to_string())
-}
+use super::header::TableTop;
+use super::names::{self, is_label_name};
+use super::notes::Notes;
+use super::options::ColumnMatching;
+use crate::text::{self, TableRow, excerpt, listing};
 
 /// The column that `name` stands for: a name in the header, `first`, `last`, or a position from 0 (from -1 backwards).
 pub fn find_column(name: &str, header: Option<&TableRow>, width: usize) -> Result<usize, String> {
@@ -107,18 +37,16 @@ pub fn find_column(name: &str, header: Option<&TableRow>, width: usize) -> Resul
     })
 }
 
-fn listing(names: &[&str]) -> String {
-    let quoted = |names: &[&str]| names.iter().map(|name| excerpt(name)).collect::<Vec<_>>().join(", ");
-    match names.len() {
-        0..=16 => quoted(names),
-        count => format!("{}, ..., {}", quoted(&names[..4]), quoted(&names[count - 4..])),
-    }
+/// Whether a first column of this name holds the row numbers that pandas and R write.
+pub fn numbers_rows(name: &str) -> bool {
+    ["", "Unnamed: 0"].contains(&name)
 }
 
 /// What a table's columns are for.
 #[derive(Debug)]
 pub struct Columns {
-    pub features: Vec<usize>,
+    /// The table's column for each of the model's. `None` for one that the model's pipeline drops.
+    pub features: Vec<Option<usize>>,
     pub label: Option<usize>,
 }
 
@@ -126,62 +54,142 @@ impl Columns {
     pub fn find(
         top: &TableTop,
         label_column: Option<&str>,
+        matching: Option<ColumnMatching>,
         spec: &InputSpec,
-        warnings: &mut Vec<String>,
+        notes: &mut Notes,
     ) -> Result<Self, String> {
         let header = top.header.as_ref();
-        let name = |column: usize| header.map_or("", |header| header.cell(column));
-        let fits = |count: usize| {
-            count == spec.width()
-                || spec.image().is_some_and(|[channels, ..]| channels == 3 && 3 * count == spec.width())
-        };
         // An empty last column is a stray delimiter, unless the model needs it.
         let needed = spec.width() + usize::from(label_column.is_some());
         let width = if (top.filled..=top.cells).contains(&needed) && header.is_none() { needed } else { top.filled };
-        let mut label = label_column.map(|name| find_column(name, header, width)).transpose()?;
-        let mut features: Vec<usize> = (0..width).filter(|&column| Some(column) != label).collect();
+        let label = label_column.map(|name| find_column(name, header, width)).transpose()?;
+        let name = |column: usize| (column, header.map_or("", |header| header.cell(column)));
+        let columns: Vec<_> = (0..width).filter(|&column| Some(column) != label).map(name).collect();
+        let used: Option<HashSet<usize>> = spec
+            .intake
+            .pipeline
+            .as_ref()
+            .map(|pipeline| pipeline.features.iter().map(|recipe| recipe.column).collect());
+        let is_used = |feature: usize| used.as_ref().is_none_or(|used| used.contains(&feature));
 
-        let by_name = spec.feature_names.iter().map(|wanted| {
-            let mut matching = features.iter().copied().filter(|&column| text::key(name(column)) == text::key(wanted));
-            matching.next().filter(|_| header.is_some() && matching.next().is_none())
-        });
-        if let Some(features) = by_name.collect::<Option<Vec<_>>>().filter(|named| named.len() == spec.width()) {
-            return Ok(Self { features, label });
-        }
-        if header.is_some()
-            && !fits(features.len())
-            && features.first() == Some(&0)
-            && ["", "Unnamed: 0"].contains(&name(0))
-        {
-            // This column holds the row numbers that pandas and R write.
-            features.remove(0);
-        }
-        if label.is_none()
-            && !fits(features.len())
-            && let [column] =
-                features.iter().copied().filter(|&column| is_label_name(name(column))).collect::<Vec<_>>()[..]
-        {
-            warnings.push(format!(
-                "column {} is taken for the labels; --label-column makes that explicit",
-                excerpt(name(column))
-            ));
-            features.retain(|&other| other != column);
-            label = Some(column);
-        }
-        if fits(features.len()) {
-            return Ok(Self { features, label });
-        }
-        let names: Vec<&str> = features.iter().map(|&column| name(column)).collect();
-        Err(format!(
-            "the table has {} columns of features{}, but the model takes {}{}",
-            features.len(),
-            header.map_or(String::new(), |_| format!(" ({})", listing(&names))),
-            spec.width(),
-            if label.is_none() && features.len() > spec.width() {
-                "; if one holds labels, name it with --label-column"
-            } else {
-                ""
+        let wanted = &spec.intake.names;
+        let named = if wanted.is_empty() || matching == Some(ColumnMatching::Position) {
+            None
+        } else {
+            by_name(wanted, &columns, &is_used, notes)?
+        };
+        let (mut features, label) = match named {
+            Some(features) => {
+                if !features.iter().copied().eq(columns.iter().map(|&(column, _)| Some(column)))
+                    && !paired_in_release(spec, &columns, &features)
+                {
+                    notes.differs("its columns are now matched by name");
+                }
+                (features, label)
             }
-        ))
+            None => by_position(columns, header.is_some(), label, spec, notes)?,
+        };
+        features.iter_mut().enumerate().for_each(|(feature, column)| *column = column.filter(|_| is_used(feature)));
+        Ok(Self { features, label })
     }
+}
+
+/// The column of each feature, or `None` if the model or the table has no real names.
+fn by_name(
+    wanted: &[String],
+    columns: &[(usize, &str)],
+    is_used: &dyn Fn(usize) -> bool,
+    notes: &mut Notes,
+) -> Result<Option<Vec<Option<usize>>>, String> {
+    let paired = names::pair(wanted, columns)?;
+    let missing = (0..wanted.len()).filter(|&feature| paired[feature].is_none() && is_used(feature));
+    let missing: Vec<&str> = missing.map(|feature| wanted[feature].as_str()).collect();
+    if missing.is_empty() {
+        return Ok(Some(paired));
+    }
+    if names::are_generated(wanted.iter().map(String::as_str)) {
+        return Ok(None);
+    }
+    if names::are_generated(
+        columns.iter().map(|&(_, name)| name).filter(|name| !numbers_rows(name) && !is_label_name(name)),
+    ) {
+        notes.warn(format!(
+            "the table does not name its columns, so they are taken in the model's order: {}; --columns position says so",
+            listing(&wanted.iter().map(String::as_str).collect::<Vec<_>>())
+        ));
+        return Ok(None);
+    }
+    let taken: HashSet<_> = paired.iter().flatten().collect();
+    let spare: Vec<&str> = columns
+        .iter()
+        .filter(|(column, name)| !taken.contains(column) && !name.is_empty())
+        .map(|&(_, name)| name)
+        .collect();
+    Err(names::not_found(&missing, &spare))
+}
+
+/// Whether release 0.1.0 took the same `features`. It went by position unless every name had one column with its key,
+/// and it cut LightGBM's names at every kind of space.
+fn paired_in_release(spec: &InputSpec, columns: &[(usize, &str)], features: &[Option<usize>]) -> bool {
+    let (names, is_lightgbm) = (&spec.intake.names, !spec.intake.exact_thresholds.is_empty());
+    let mut by_key = HashMap::new();
+    for &(column, name) in columns {
+        by_key.entry(text::key(name)).and_modify(|only| *only = None).or_insert(Some(column));
+    }
+    let lost_names =
+        is_lightgbm && (names[0] == "Column_0" || names.iter().any(|name| name.contains(char::is_whitespace)));
+    let by_position = columns
+        .iter()
+        .filter(|&&(column, name)| column > 0 || !numbers_rows(name))
+        .filter(|(_, name)| !is_label_name(name));
+    if lost_names || !names.iter().all(|name| by_key.get(&text::key(name)).is_some_and(Option::is_some)) {
+        return features.iter().copied().eq(by_position.map(|&(column, _)| Some(column)));
+    }
+    true
+}
+
+/// The columns in their order, and that of the labels. Row numbers and labels are left out if there are too many.
+fn by_position(
+    mut columns: Vec<(usize, &str)>,
+    has_header: bool,
+    mut label: Option<usize>,
+    spec: &InputSpec,
+    notes: &mut Notes,
+) -> Result<(Vec<Option<usize>>, Option<usize>), String> {
+    let fits = |count: usize| {
+        count == spec.width() || spec.image().is_some_and(|[channels, ..]| channels == 3 && 3 * count == spec.width())
+    };
+    if has_header && matches!(columns[..], [(0, name), ..] if numbers_rows(name)) {
+        if fits(columns.len()) {
+            notes.warn("the first column has no name, as one of row numbers, but is taken for a feature to fill the model's input");
+        } else {
+            columns.remove(0);
+        }
+    }
+    if let (None, &[(column, name)]) =
+        (label, &columns.iter().copied().filter(|(_, name)| is_label_name(name)).collect::<Vec<_>>()[..])
+    {
+        if !fits(columns.len()) {
+            notes.warn(format!("column {} is taken for the labels; --label-column makes that explicit", excerpt(name)));
+            columns.retain(|&(other, _)| other != column);
+            label = Some(column);
+        } else if name.len() > 1 {
+            notes.warn(format!("column {} is taken for a feature, to fill the model's input", excerpt(name)));
+        }
+    }
+    if fits(columns.len()) {
+        return Ok((columns.iter().map(|&(column, _)| Some(column)).collect(), label));
+    }
+    let names: Vec<&str> = columns.iter().map(|&(_, name)| name).collect();
+    Err(format!(
+        "the table has {} columns of features{}, but the model takes {}{}",
+        columns.len(),
+        if has_header { format!(" ({})", listing(&names)) } else { String::new() },
+        spec.width(),
+        if label.is_none() && columns.len() > spec.width() {
+            "; if one holds labels, name it with --label-column"
+        } else {
+            ""
+        }
+    ))
 }

@@ -96,7 +96,7 @@ impl Arrangement {
     }
 }
 
-fn squeezed(shape: &[usize]) -> Vec<usize> {
+pub fn squeezed(shape: &[usize]) -> Vec<usize> {
     shape.iter().copied().filter(|&size| size != 1).collect()
 }
 
@@ -104,6 +104,7 @@ fn squeezed(shape: &[usize]) -> Vec<usize> {
 pub struct Fit {
     sources: Vec<usize>,
     scale: f64,
+    rescales: bool,
     /// The mean and the deviation for each of the model's values.
     mean: Vec<f32>,
     std: Vec<f32>,
@@ -136,10 +137,29 @@ impl Fit {
         };
         Ok(Self {
             sources,
-            scale: options.scale.unwrap_or(if is_8_bit && !spec.is_forest { 1.0 / 255.0 } else { 1.0 }),
+            scale: options.scale.unwrap_or(if is_8_bit && !spec.is_forest && !spec.takes_whole_numbers() {
+                1.0 / 255.0
+            } else {
+                1.0
+            }),
+            rescales: options.rescales(),
             mean: spread("--mean", &options.mean, 0.0)?,
             std: spread("--std", &options.std, 1.0)?,
         })
+    }
+
+    pub fn width(&self) -> usize {
+        self.sources.len()
+    }
+
+    /// The same as [`Self::apply`] for a forest, where a value that is not rescaled keeps all its digits.
+    pub fn apply_exactly(&self, input: &[f64]) -> Vec<f64> {
+        if !self.rescales {
+            return self.sources.iter().map(|&source| input[source]).collect();
+        }
+        let mut output = vec![0.0; self.width()];
+        self.apply(input, &mut output);
+        output.into_iter().map(f64::from).collect()
     }
 
     /// Scaling in f64 and rounding once gives the same bits as a division by 255 in f32, as frameworks do it.

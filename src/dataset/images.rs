@@ -6,13 +6,19 @@ use std::path::{Path, PathBuf};
 use image::RgbImage;
 
 use super::fit::{Arrangement, Fit};
-use super::picture::{self, Frame};
+use super::resize::{self, Frame};
 use super::{ChannelLayout, DataOptions, InputSpec, Resize};
 use crate::error::{Error, Result};
 use crate::limits;
 
 const READ: [&str; 4] = ["png", "jpg", "jpeg", "jfif"];
 const NOT_READ: [&str; 10] = ["bmp", "gif", "tif", "tiff", "webp", "heic", "avif", "ppm", "pgm", "jp2"];
+
+/// Whether `name` ends as an image file's does, of a kind that is read or not.
+pub fn has_image_ending(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, ending)| READ.iter().chain(&NOT_READ).any(|known| known.eq_ignore_ascii_case(ending)))
+}
 
 /// The images in `folder` and its subfolders, relative to it, in name order. Hidden files are left out.
 pub fn list(folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
@@ -109,7 +115,7 @@ impl PictureFit {
         if self.exact && (width as usize, height as usize) != (columns, rows) {
             return Err(format!("the image has {width} x {height} pixels, but the first has {columns} x {rows}"));
         }
-        let (bytes, frame) = picture::resized(picture, self.image, self.resize);
+        let (bytes, frame) = resize::resized(picture, self.image, self.resize)?;
         self.fit.apply(&bytes, output);
         Ok(frame)
     }

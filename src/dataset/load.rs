@@ -1,23 +1,23 @@
 //! From files to a [`Dataset`].
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use image::RgbImage;
-use npyz::TypeChar;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::array::DataArray;
-use super::choose::choose;
-use super::fit::{Arrangement, Fit};
-use super::images::{self, PictureFit};
-use super::labels::{self, Labels};
-use super::picture::{self, Frame};
+use super::classes::Labels;
+use super::label_table::pair_files;
+use super::labels::{self, LabelKind, RawLabels};
+use super::loader::Loader;
+use super::notes::Notes;
+use super::resize::Frame;
 use super::source::Source;
-use super::table::InputTable;
-use super::{ChannelLayout, DataOptions, Dataset, InputSpec};
+use super::table::{InputTable, TableFile};
+use super::{DataOptions, Dataset, InputSpec, images, masks, picture};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::text::listing;
 
 /// A dataset, and what else was learnt in reading it.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,12 @@ pub struct LoadedData {
     pub dataset: Dataset,
     /// Each names the data file.
     pub warnings: Vec<String>,
-    /// Where each input's picture lies in it: all of it, unless it was letterboxed.
+    /// The reasons why release 0.1.0 got other inputs or labels from the same files.
+    pub read_differently: Vec<String>,
+    pub label_kind: Option<LabelKind>,
+    /// Each input's class for each pixel, if the model segments and the labels are masks. 255 is to be ignored.
+    pub masks: Option<Vec<u32>>,
+    /// Where each input's picture lies in it: all of it, unless it was padded or cropped.
     pub frames: Vec<Frame>,
     /// Each input's file within a folder of images; else empty.
     pub files: Vec<PathBuf>,
@@ -44,251 +49,193 @@ pub struct InMemory<'a> {
 
 /// Reads the inputs that `options` choose, and fits them to a model.
 pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Result<LoadedData> {
-    let file = options.labels.as_deref().filter(|_| memory.labels.is_none()).map(limits::read_file).transpose()?;
-    let loader = Loader::new(options, spec, memory.labels.or(file.as_deref()))?;
-    match memory.data {
-        Some(data) => load_file(data, loader),
-        None if options.data.is_dir() => loader.folder(),
-        None => load_file(&limits::read_file(&options.data)?, loader),
-    }
+    let labels_path = options.labels.as_deref().or(memory.labels.map(|_| Path::new("labels")));
+    let labels_file = labels_path.map(|path| contents(path, memory.labels)).transpose()?;
+    let mut loader = Loader::new(options, spec, labels_path.is_some())?;
+    let data_sha256 = match contents(&options.data, memory.data)? {
+        Some(file) => read_file(&mut loader, &file).map(|()| sha256(&file))?,
+        None => read_folder(&mut loader)?,
+    };
+    let mut notes = std::mem::take(&mut loader.notes);
+    let (labels, labels_sha256) = match labels_path.zip(labels_file) {
+        Some((path, Some(file))) => {
+            let labels = labels::read(path, &file, options.label_column.as_deref(), loader.labelled(), &mut notes);
+            (Some(labels.map_err(|error| with_dropped_lines(error, options, &notes))?), Some(sha256(&file)))
+        }
+        Some((folder, None)) => {
+            read_masks(folder, &loader, &mut notes).map(|(masks, hash)| (Some(masks), Some(hash)))?
+        }
+        None => (loader.own_labels.take(), None),
+    };
+
+    let Loader { values, positions, frames, files, resize, .. } = loader;
+    let values = values.finish(&positions, &mut notes).map_err(|cause| Error::file(&options.data, cause))?;
+    let (path, label_kind) = (labels_path.unwrap_or(&options.data), labels.as_ref().map(RawLabels::kind));
+    let asked_for = labels_path.is_some() || options.label_column.is_some();
+    let (labels, masks) = match (labels, spec.mask) {
+        (Some(RawLabels::Texts(texts)), None) if spec.classes > 0 => {
+            (Labels { path: path.to_owned(), texts, asked_for }.classes(&positions, spec, &mut notes.warnings)?, None)
+        }
+        (Some(RawLabels::Masks(masks)), Some(size)) => {
+            (None, Some(masks::fit(&masks, size, resize, spec, &mut notes).map_err(|cause| Error::file(path, cause))?))
+        }
+        (Some(RawLabels::Masks(_)), None) if spec.classes > 0 && asked_for => {
+            return Err(Error::file(path, "these labels are masks, and a classifier needs one class for each input"));
+        }
+        (Some(_), _) if asked_for => {
+            notes.warn("the labels are not used: only a classifier takes classes, and only segmentation masks; --task sets the task");
+            (None, None)
+        }
+        _ => (None, None),
+    };
+    Ok(LoadedData {
+        warnings: notes.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
+        read_differently: notes.read_differently,
+        files: positions.iter().filter_map(|&position| files.get(position).cloned()).collect(),
+        dataset: Dataset { width: spec.features(), values, positions, labels },
+        label_kind,
+        masks,
+        frames,
+        data_sha256,
+        labels_sha256,
+    })
 }
 
-fn load_file(data: &[u8], mut loader: Loader<'_>) -> Result<LoadedData> {
-    let (options, labels) = (loader.options, loader.labels_file);
+/// The name and the shape of one input of each array in the data, for a model with open axes. The name is empty for the
+/// array or table that a model with one input would read. Image files have none.
+#[cfg_attr(not(test), allow(dead_code))]
+pub fn shapes(options: &DataOptions, memory: InMemory<'_>) -> Result<Vec<(String, Vec<usize>)>> {
+    let Some(file) = contents(&options.data, memory.data)? else { return Ok(Vec::new()) };
+    Ok(match Source::new(&file).map_err(|cause| Error::file(&options.data, cause))? {
+        Source::Array(array) => vec![(String::new(), array.shape[1..].to_vec())],
+        Source::Archive(mut archive) => {
+            let (names, lone) = (archive.names.clone(), options.array.clone().or_else(|| archive.inputs().ok()));
+            let shape = |name: String| Some((name.clone(), archive.array(&name).ok()?.shape[1..].to_vec()));
+            let mut shapes: Vec<_> = names.into_iter().filter_map(shape).collect();
+            shapes.extend(
+                shapes
+                    .iter()
+                    .find(|(name, _)| Some(name) == lone.as_ref())
+                    .map(|(_, shape)| (String::new(), shape.clone())),
+            );
+            shapes
+        }
+        Source::Text(text) => {
+            let label = options.label_column.as_deref().filter(|_| options.labels.is_none() && memory.labels.is_none());
+            let table = TableFile::new(&options.data, &text, label, &InputSpec::default(), &mut Notes::default())?;
+            vec![(String::new(), vec![table.width().saturating_sub(label.iter().len())])]
+        }
+        Source::Image(_) => Vec::new(),
+    })
+}
+
+/// The bytes that are `given`, or else those of the file. `None` for a folder.
+fn contents<'a>(path: &Path, given: Option<&'a [u8]>) -> Result<Option<Cow<'a, [u8]>>> {
+    Ok(match given {
+        Some(bytes) => Some(bytes.into()),
+        None if path.is_dir() => None,
+        None => Some(limits::read_file(path)?.into()),
+    })
+}
+
+/// Labels that do not fit may be due to lines of the data that were no inputs, so the error names those.
+fn with_dropped_lines(mut error: Error, options: &DataOptions, notes: &Notes) -> Error {
+    if let Error::File { cause, .. } = &mut error {
+        let about_lines = notes.warnings.iter().filter(|warning| warning.starts_with("line"));
+        cause.extend(about_lines.map(|warning| format!("; in {}, {warning}", options.data.display())));
+    }
+    error
+}
+
+fn read_file(loader: &mut Loader<'_>, file: &[u8]) -> Result<()> {
+    let (options, spec) = (loader.options, loader.spec);
     let fail = |cause| Error::file(&options.data, cause);
-    let source = Source::new(data).map_err(fail)?;
+    let source = Source::new(file).map_err(fail)?;
     if !matches!(source, Source::Text(_) | Source::Archive(_)) {
         loader.refuse_label_column()?;
     }
-    if options.array.is_some() && !matches!(source, Source::Archive(_)) {
-        return Err(fail("--array needs an .npz file".into()));
-    }
     match source {
-        Source::Array(array) => loader.array(&array)?,
-        Source::Archive(mut archive) => {
-            let name = options.array.clone().map_or_else(|| archive.inputs(), Ok).map_err(fail)?;
-            loader.array(&archive.array(&name).map_err(fail)?)?;
-            if let Some(name) =
-                options.label_column.clone().or_else(|| archive.labels_of(&name)).filter(|_| labels.is_none())
-            {
-                match archive.array(&name).and_then(|array| labels::of_array(&array, loader.count)) {
-                    Ok(texts) => loader.own_labels = Some(texts),
-                    Err(cause) if options.label_column.is_some() => return Err(fail(cause)),
-                    Err(cause) => loader.warnings.push(format!("array {name:?} is not used for labels: {cause}")),
-                }
-            }
-        }
+        Source::Archive(mut archive) => loader.archive(&mut archive),
+        _ if spec.parts.len() > 1 => Err(needs_archive(loader)),
+        _ if options.array.is_some() => Err(fail("--array needs an .npz file".into())),
+        Source::Array(array) => loader.array(&array),
         Source::Image(file) => {
             loader.choose(1)?;
-            loader.pictures(|_| Ok((options.data.clone(), picture::decode(&file).map_err(fail)?)))?;
+            loader.pictures(|_| Ok((options.data.clone(), picture::decode(&file).map_err(fail)?)))
         }
-        Source::Text(file) => loader.table(&file)?,
+        Source::Text(text) => {
+            let label_column = options.label_column.as_deref().filter(|_| !loader.has_labels_file);
+            let file = TableFile::new(&options.data, &text, label_column, spec, &mut loader.notes)?;
+            let mut table = InputTable::new(file, label_column, options.columns, spec, &mut loader.notes)?;
+            let fit = loader.fit(&[table.width()], false)?.ok_or_else(|| loader.misfit(&[table.width()], ""))?;
+            loader.choose(table.count)?;
+            loader.own_labels = table.labels.take().map(RawLabels::Texts);
+            table.read(&loader.positions, spec, &mut loader.notes, |input| loader.values.push(&fit, input))
+        }
     }
-    loader.finish(sha256(data))
+}
+
+fn needs_archive(loader: &Loader<'_>) -> Error {
+    let names: Vec<&str> = loader.spec.parts.iter().map(|part| part.name.as_str()).collect();
+    loader.fail(format!("the model has several inputs, so give an .npz file with the arrays {}", listing(&names)))
+}
+
+/// Reads a folder of images, and returns its hash.
+fn read_folder(loader: &mut Loader<'_>) -> Result<String> {
+    if loader.spec.parts.len() > 1 {
+        return Err(needs_archive(loader));
+    }
+    loader.refuse_label_column()?;
+    let folder = &loader.options.data;
+    let files = images::list(folder, &mut loader.notes.warnings)?;
+    loader.choose(files.len())?;
+    loader.pictures(|position| {
+        let path = folder.join(&files[position]);
+        let picture = picture::decode(&limits::read_file(&path)?).map_err(|cause| Error::file(&path, cause))?;
+        Ok((path, picture))
+    })?;
+    loader.own_labels = images::class_folders(&files).map(RawLabels::Texts);
+    loader.files = files;
+    folder_sha256(folder, loader.positions.iter().map(|&position| &loader.files[position]).collect())
+}
+
+/// The masks in `folder`, and their hash. They are paired with images by name, and with other inputs in name order.
+fn read_masks(folder: &Path, loader: &Loader<'_>, notes: &mut Notes) -> Result<(RawLabels, String)> {
+    let (files, inputs) = (images::list(folder, &mut notes.warnings)?, loader.labelled());
+    let chosen: Vec<&PathBuf> = if !inputs.images.is_empty() {
+        let images: Vec<PathBuf> = inputs.positions.iter().map(|&position| inputs.images[position].clone()).collect();
+        let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        let paired = pair_files(&images, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        let lacking =
+            |(image, _): (usize, _)| Error::file(folder, format!("no mask is named as {} is", images[image].display()));
+        paired.map_err(lacking)?.0.into_iter().map(|position| &files[position]).collect()
+    } else if files.len() == inputs.count {
+        notes.warn("the masks are paired with the inputs in name order, in which 10.png comes before 2.png");
+        inputs.positions.iter().map(|&position| &files[position]).collect()
+    } else {
+        return Err(Error::file(
+            folder,
+            format!("it holds {} masks, but the data holds {} inputs", files.len(), inputs.count),
+        ));
+    };
+    let read = |file: &&PathBuf| {
+        let path = folder.join(file);
+        masks::decode(&limits::read_file(&path)?).map_err(|cause| Error::file(&path, cause))
+    };
+    Ok((RawLabels::Masks(chosen.iter().map(read).collect::<Result<_>>()?), folder_sha256(folder, chosen)?))
+}
+
+fn folder_sha256(folder: &Path, files: Vec<&PathBuf>) -> Result<String> {
+    let line = |file: &PathBuf| {
+        Ok(format!(
+            "{}  {}\n",
+            sha256(&limits::read_file(&folder.join(file))?),
+            file.to_string_lossy().replace('\\', "/")
+        ))
+    };
+    Ok(sha256(files.into_par_iter().map(line).collect::<Result<String>>()?.as_bytes()))
 }
 
 fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// A dataset in the making.
-struct Loader<'a> {
-    options: &'a DataOptions,
-    spec: &'a InputSpec,
-    labels_file: Option<&'a [u8]>,
-    /// The number of inputs in the data, chosen or not.
-    count: usize,
-    /// Their files and their labels, if the data has those.
-    files: Vec<PathBuf>,
-    own_labels: Option<Vec<String>>,
-    positions: Vec<usize>,
-    values: Vec<f32>,
-    frames: Vec<Frame>,
-    warnings: Vec<String>,
-}
-
-impl<'a> Loader<'a> {
-    fn new(options: &'a DataOptions, spec: &'a InputSpec, labels_file: Option<&'a [u8]>) -> Result<Self> {
-        let usage = |cause: &str| Err(Error::Usage(cause.into()));
-        if options.limit == Some(0) || options.sample == Some(0) {
-            return usage("--limit and --sample must be at least 1");
-        }
-        if !options.mean.iter().chain(&options.std).all(|value| value.is_finite()) || options.std.contains(&0.0) {
-            return usage("--mean and --std must be finite, and --std must not be 0");
-        }
-        if options.scale.is_some_and(|scale| !scale.is_normal()) {
-            return usage("--scale must be finite and not 0");
-        }
-        if spec.width() == 0 {
-            return Err(Error::Invalid("the model takes no input values".into()));
-        }
-        let (files, positions, values, frames, warnings) = Default::default();
-        Ok(Self { options, spec, labels_file, count: 0, files, own_labels: None, positions, values, frames, warnings })
-    }
-
-    fn fail(&self, cause: impl std::fmt::Display) -> Error {
-        Error::file(&self.options.data, cause)
-    }
-
-    fn refuse_label_column(&self) -> Result<()> {
-        match (&self.options.label_column, self.labels_file) {
-            (Some(_), None) => Err(self.fail("--label-column needs a table; give this data's labels with --labels")),
-            _ => Ok(()),
-        }
-    }
-
-    /// Chooses among `count` inputs, and makes room for their values.
-    fn choose(&mut self, count: usize) -> Result<()> {
-        self.count = count;
-        self.positions = choose(count, self.options, &mut self.warnings).map_err(|cause| self.fail(cause))?;
-        let (inputs, width) = (self.positions.len(), self.spec.width());
-        if inputs as u128 * width as u128 > limits::DATASET_VALUES.into()
-            || self.values.try_reserve_exact(inputs * width).is_err()
-        {
-            return Err(
-                self.fail(format!("{inputs} inputs of {width} values are too many to hold; choose some with --sample"))
-            );
-        }
-        self.values.resize(inputs * width, 0.0);
-        self.frames = vec![Frame::WHOLE; inputs];
-        Ok(())
-    }
-
-    /// How inputs of `shape` are fitted to the model, if they can be.
-    fn fit(&mut self, shape: &[usize], is_8_bit: bool) -> Result<Option<Fit>> {
-        let found = Arrangement::find(shape, is_8_bit, self.spec, self.options, &mut self.warnings);
-        let fit =
-            found.and_then(|found| found.map(|found| Fit::new(&found, is_8_bit, self.spec, self.options)).transpose());
-        fit.map_err(|cause| self.fail(cause))
-    }
-
-    fn misfit(&self, shape: &[usize], hint: &str) -> Error {
-        let layout = if self.options.layout.is_some() { " under this --layout" } else { "" };
-        self.fail(format!("inputs of shape {shape:?} do not fit the model's {:?}{layout}{hint}", self.spec.shape))
-    }
-
-    fn array(&mut self, array: &DataArray) -> Result<()> {
-        if array.element.is_text() {
-            return Err(self.fail("the array holds text, and inputs must be numbers"));
-        }
-        let (count, shape) = (array.shape[0], &array.shape[1..]);
-        let (count, fit) = match self.fit(shape, array.element.is_8_bit())? {
-            Some(fit) => (count, fit),
-            // The array may be one input that was saved without a batch axis.
-            None => match self.fit(&array.shape, array.element.is_8_bit())? {
-                Some(fit) if shape.len() + 1 == self.spec.shape.len() || shape.len() == 1 => (1, fit),
-                _ => return self.resized_array(array),
-            },
-        };
-        self.choose(count)?;
-        let (width, mut input) = (array.shape.iter().product::<usize>() / count, Vec::new());
-        for (&position, output) in self.positions.iter().zip(self.values.chunks_mut(self.spec.width())) {
-            input.clear();
-            array.append_input(position, width, &mut input);
-            fit.apply(&input, output);
-        }
-        Ok(())
-    }
-
-    fn resized_array(&mut self, array: &DataArray) -> Result<()> {
-        let (shape, layout) = (&array.shape[1..], self.options.layout);
-        let is_pictures =
-            (array.element.kind, array.element.bytes) == (TypeChar::Uint, 1) && self.spec.image().is_some();
-        // `steps` are the distances from one row, column and channel to the next.
-        let (rows, columns, steps) = match *shape {
-            [rows, columns] if is_pictures => (rows, columns, [columns, 1, 0]),
-            [rows, columns, channels @ (1 | 3)] if is_pictures && layout != Some(ChannelLayout::Nchw) => {
-                (rows, columns, [columns * channels, channels, channels / 3])
-            }
-            [channels @ (1 | 3), rows, columns] if is_pictures && layout != Some(ChannelLayout::Nhwc) => {
-                (rows, columns, [columns, 1, channels / 3 * rows * columns])
-            }
-            _ => return Err(self.misfit(shape, "")),
-        };
-        if self.options.resize.is_none() {
-            return Err(self.misfit(shape, "; --resize stretch would make them"));
-        }
-        self.choose(array.shape[0])?;
-        let (path, width) = (&self.options.data, shape.iter().product::<usize>());
-        self.pictures(|position| {
-            let pixel = |x: u32, y: u32| {
-                let first = position * width + y as usize * steps[0] + x as usize * steps[1];
-                [0, 1, 2].map(|channel| array.number(first + channel * steps[2]) as u8).into()
-            };
-            Ok((path.clone(), RgbImage::from_fn(columns as u32, rows as u32, pixel)))
-        })
-    }
-
-    fn table(&mut self, file: &[u8]) -> Result<()> {
-        let label_column = self.options.label_column.as_deref().filter(|_| self.labels_file.is_none());
-        let mut table = InputTable::new(&self.options.data, file, label_column, self.spec, &mut self.warnings)?;
-        let fit = self.fit(&[table.width()], false)?.ok_or_else(|| self.misfit(&[table.width()], ""))?;
-        self.choose(table.count)?;
-        self.own_labels = table.labels.take();
-        let mut outputs = self.values.chunks_mut(self.spec.width());
-        table.read(&self.positions, self.spec, |input| fit.apply(input, outputs.next().unwrap_or_default()))
-    }
-
-    fn folder(mut self) -> Result<LoadedData> {
-        self.refuse_label_column()?;
-        let folder = &self.options.data;
-        let files = images::list(folder, &mut self.warnings)?;
-        self.choose(files.len())?;
-        self.pictures(|position| {
-            let path = folder.join(&files[position]);
-            let picture = picture::decode(&limits::read_file(&path)?).map_err(|cause| Error::file(&path, cause))?;
-            Ok((path, picture))
-        })?;
-        let line = |&position: &usize| {
-            let (file, name) = (folder.join(&files[position]), files[position].to_string_lossy().replace('\\', "/"));
-            Ok(format!("{}  {name}\n", sha256(&limits::read_file(&file)?)))
-        };
-        let listing = self.positions.par_iter().map(line).collect::<Result<String>>()?;
-        self.own_labels = images::class_folders(&files);
-        self.files = files;
-        self.finish(sha256(listing.as_bytes()))
-    }
-
-    /// Fills in the chosen inputs from `picture_at`, which gives the picture at a position and the file that it is from.
-    fn pictures(&mut self, picture_at: impl Fn(usize) -> Result<(PathBuf, RgbImage)> + Sync) -> Result<()> {
-        let fit = PictureFit::new(|| Ok(picture_at(self.positions[0])?.1.dimensions()), self.spec, self.options)?;
-        let outputs = self.values.par_chunks_mut(self.spec.width()).zip(&mut self.frames);
-        let failure = outputs.zip(&self.positions).find_map_first(|((output, frame), &position)| {
-            let fitted = picture_at(position)
-                .and_then(|(path, picture)| fit.apply(picture, output).map_err(|cause| Error::file(path, cause)));
-            fitted.map(|fitted| *frame = fitted).err()
-        });
-        failure.map_or(Ok(()), Err)
-    }
-
-    fn finish(mut self, data_sha256: String) -> Result<LoadedData> {
-        let (options, spec) = (self.options, self.spec);
-        if let Some(index) = self.values.iter().position(|value| !value.is_finite()).filter(|_| !spec.is_forest) {
-            let input = self.positions[index / spec.width()];
-            return Err(
-                self.fail(format!("input {input} has a value that is not finite, and a network needs every value"))
-            );
-        }
-        let labels = match self.labels_file {
-            Some(file) => {
-                let path = options.labels.as_deref().unwrap_or(Path::new("labels"));
-                let texts = labels::read(path, file, options.label_column.as_deref(), self.count, &self.files)?;
-                Some(Labels { path: path.to_owned(), texts, asked_for: true })
-            }
-            None => {
-                let asked_for = options.label_column.is_some();
-                self.own_labels.map(|texts| Labels { path: options.data.clone(), texts, asked_for })
-            }
-        };
-        let labels =
-            labels.map(|labels| labels.classes(&self.positions, spec, &mut self.warnings)).transpose()?.flatten();
-        Ok(LoadedData {
-            warnings: self.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
-            frames: self.frames,
-            files: self.positions.iter().filter_map(|&position| self.files.get(position).cloned()).collect(),
-            dataset: Dataset { width: spec.width(), values: self.values, positions: self.positions, labels },
-            data_sha256,
-            labels_sha256: self.labels_file.map(sha256),
-        })
-    }
 }

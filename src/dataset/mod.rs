@@ -1,23 +1,36 @@
 //! Inputs and labels: their readers, and the preprocessing that fits them to a model.
 
 mod array;
+mod categories;
 mod choose;
+mod classes;
 mod columns;
 mod fit;
+mod from_arrays;
+mod header;
 mod idx;
 mod images;
+mod label_table;
 mod labels;
 mod load;
+mod loader;
+mod masks;
+mod names;
+mod notes;
 mod npy;
 mod npz;
 mod options;
 mod picture;
+mod resize;
 mod source;
+mod spec;
 mod table;
+mod values;
 
 pub use load::{InMemory, load};
-pub use options::{ChannelLayout, ChannelOrder, DataOptions, InputSpec, Resize};
-pub use picture::Frame;
+pub use options::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
+pub use resize::Frame;
+pub use spec::InputSpec;
 
 /// The chosen inputs, preprocessed and laid out as the model takes them.
 #[derive(Clone, Debug, PartialEq)]

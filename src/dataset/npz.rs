@@ -6,14 +6,14 @@ use std::io::{Cursor, Read};
 use zip::ZipArchive;
 
 use super::array::DataArray;
-use super::columns::is_label_name;
+use super::names::is_label_name;
 use super::npy;
 use crate::limits;
 use crate::text::excerpt;
 
 pub struct Archive<'a> {
     zip: ZipArchive<Cursor<Cow<'a, [u8]>>>,
-    names: Vec<String>,
+    pub names: Vec<String>,
 }
 
 impl<'a> Archive<'a> {
@@ -39,18 +39,22 @@ impl<'a> Archive<'a> {
     /// The name of the one array that can be the inputs.
     pub fn inputs(&self) -> Result<String, String> {
         self.only(|name| !is_label_name(name), "--array")
+            .or_else(|error| self.only(|name| !is_label_name(name) && !is_mask_name(name), "").or(Err(error)))
     }
 
     /// The name of the one array that can be the labels.
     pub fn labels(&self) -> Result<String, String> {
-        self.only(is_label_name, "--label-column")
+        self.only(is_label_name, "--label-column").or_else(|error| self.only(is_mask_name, "").or(Err(error)))
     }
 
-    /// The array whose name says that it labels `inputs`, as `y_test` does for `x_test`.
-    pub fn labels_of(&self, inputs: &str) -> Option<String> {
+    /// The array whose name says that it labels the arrays `inputs`, as `y_test` does for `x_test`.
+    pub fn labels_of(&self, inputs: &[String]) -> Option<String> {
         let split = |name: &str| ["train", "test", "val"].map(|split| name.to_lowercase().contains(split));
-        let fits = |name: &str| name != inputs && is_label_name(name) && split(name) == split(inputs);
-        self.only(fits, "").ok().filter(|name| fits(name))
+        [is_label_name, is_mask_name].into_iter().find_map(|labels| {
+            let fits =
+                |name: &str| labels(name) && inputs.iter().all(|input| name != input && split(name) == split(input));
+            self.only(fits, "").ok().filter(|name| fits(name))
+        })
     }
 
     fn only(&self, fits: impl Fn(&str) -> bool, flag: &str) -> Result<String, String> {
@@ -59,6 +63,10 @@ impl<'a> Archive<'a> {
             _ => Err(format!("the file holds the arrays {}; name one with {flag}", self.names.join(", "))),
         }
     }
+}
+
+fn is_mask_name(name: &str) -> bool {
+    ["mask", "masks"].contains(&name.to_lowercase().as_str())
 }
 
 fn damaged(error: zip::result::ZipError) -> String {

@@ -4,7 +4,11 @@ use std::io::Cursor;
 use std::path::Path;
 
 use super::InputSpec;
-use super::columns::{Columns, TableTop};
+use super::categories::CategoryCoder;
+use super::columns::{Columns, numbers_rows};
+use super::header::TableTop;
+use super::notes::{Notes, lines_named};
+use super::options::ColumnMatching;
 use crate::error::{Error, Result};
 use crate::text::{self, DecimalMarks, TableReader, TableRow, excerpt};
 
@@ -13,86 +17,138 @@ const FIRST_ROWS: usize = 100;
 
 /// A table that has been counted and checked. Its numbers are read later, and only in the chosen rows.
 pub struct InputTable<'a> {
-    path: &'a Path,
-    file: &'a [u8],
-    top: TableTop,
+    file: TableFile<'a>,
     columns: Columns,
+    /// One for each of the model's columns, if that holds categories.
+    coders: Vec<Option<CategoryCoder<'a>>>,
     pub count: usize,
     /// Every row's label.
     pub labels: Option<Vec<String>>,
 }
 
-impl<'a> InputTable<'a> {
+pub struct TableFile<'a> {
+    path: &'a Path,
+    bytes: &'a [u8],
+    top: TableTop,
+}
+
+impl<'a> TableFile<'a> {
     pub fn new(
         path: &'a Path,
-        file: &'a [u8],
+        bytes: &'a [u8],
         label_column: Option<&str>,
         spec: &InputSpec,
-        warnings: &mut Vec<String>,
+        notes: &mut Notes,
     ) -> Result<Self> {
-        let first_rows: Vec<_> = TableReader::new(path, Cursor::new(file))?.take(FIRST_ROWS).collect::<Result<_>>()?;
-        let top = TableTop::find(&first_rows, label_column, warnings).map_err(|cause| Error::file(path, cause))?;
-        let columns = Columns::find(&top, label_column, spec, warnings).map_err(|cause| Error::file(path, cause))?;
-        let used = columns.features.iter().chain(&columns.label).map(|last| last + 1).fold(top.filled, usize::max);
+        let first_rows: Vec<_> = TableReader::new(path, Cursor::new(bytes))?.take(FIRST_ROWS).collect::<Result<_>>()?;
+        let top = TableTop::find(&first_rows, label_column, spec, notes).map_err(|cause| Error::file(path, cause))?;
+        Ok(Self { path, bytes, top })
+    }
 
-        let mut this = Self { path, file, top, columns, count: 0, labels: None };
-        let (mut count, mut labels) = (0, Vec::new());
-        this.each_row(|_, row| {
+    /// The number of columns without that of the row numbers.
+    pub fn width(&self) -> usize {
+        self.top.filled - usize::from(self.top.header.as_ref().is_some_and(|header| numbers_rows(header.cell(0))))
+    }
+
+    fn column_name(&self, column: usize) -> String {
+        self.top.header.as_ref().map_or(column.to_string(), |header| excerpt(header.cell(column)))
+    }
+
+    /// Visits each row of data with its position, and returns the reader at its end.
+    fn each_row(&self, mut visit: impl FnMut(usize, &TableRow) -> Result<(), String>) -> Result<TableReader<'a>> {
+        let mut table = TableReader::new(self.path, Cursor::new(self.bytes))?;
+        for (position, row) in table.by_ref().skip(self.top.rows).enumerate() {
+            let row = row?;
+            visit(position, &row).map_err(|cause| Error::file(self.path, format!("line {}: {cause}", row.line)))?;
+        }
+        Ok(table)
+    }
+}
+
+impl<'a> InputTable<'a> {
+    pub fn new(
+        file: TableFile<'a>,
+        label_column: Option<&str>,
+        matching: Option<ColumnMatching>,
+        spec: &'a InputSpec,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let top = &file.top;
+        let columns =
+            Columns::find(top, label_column, matching, spec, notes).map_err(|cause| Error::file(file.path, cause))?;
+        let used =
+            columns.features.iter().flatten().chain(&columns.label).map(|last| last + 1).fold(top.filled, usize::max);
+        let coder = |feature| spec.intake.categories.get(&feature).map(CategoryCoder::new);
+        let mut coders: Vec<_> = (0..columns.features.len()).map(coder).collect();
+
+        let (mut count, mut labels, mut gaps, mut last_line) = (0, Vec::new(), Vec::new(), None);
+        let reader = file.each_row(|_, row| {
             if row.len() < used || row.filled() > used {
                 return Err(format!("the row has {} cells, but the table has {used} columns", row.len()));
             }
-            labels.extend(this.columns.label.map(|column| text::name_in_cell(row.cell(column)).to_owned()));
+            for (coder, column) in
+                coders.iter_mut().zip(&columns.features).filter_map(|(coder, column)| coder.as_mut().zip(*column))
+            {
+                coder.survey(row.cell(column));
+            }
+            labels.extend(columns.label.map(|column| text::name_in_cell(row.cell(column)).to_owned()));
+            // In a table of one column, a blank line may be a missing value.
+            gaps.extend(
+                last_line.replace(row.line).filter(|_| used == 1).into_iter().flat_map(|last| last + 1..row.line),
+            );
             count += 1;
             Ok(())
         })?;
-        (this.count, this.labels) = (count, this.columns.label.map(|_| labels));
-        Ok(this)
+        gaps.extend(
+            reader.empty_rows.iter().filter(|&&line| top.header.as_ref().is_none_or(|header| line > header.line)),
+        );
+        gaps.sort_unstable();
+        gaps.dedup();
+        if !gaps.is_empty() {
+            notes.warn(format!("{}: left out, since all cells are empty; write NaN in the cells of an input whose values are all missing", lines_named(&gaps)));
+        }
+        Ok(Self { labels: columns.label.map(|_| labels), file, columns, coders, count })
     }
 
     pub fn width(&self) -> usize {
         self.columns.features.len()
     }
 
-    /// Hands over the features of the rows at `positions`, which rise.
-    pub fn read(&self, positions: &[usize], spec: &InputSpec, mut take: impl FnMut(&[f64])) -> Result<()> {
-        let (mut marks, mut values, mut wanted) = (DecimalMarks::default(), Vec::new(), positions.iter().peekable());
-        let delimiter = self.each_row(|position, row| {
+    /// Hands the columns of the rows at `positions`, which rise, to `take`. Its error is a column that the model refuses.
+    pub fn read(
+        mut self,
+        positions: &[usize],
+        spec: &InputSpec,
+        notes: &mut Notes,
+        mut take: impl FnMut(&[f64]) -> Result<(), usize>,
+    ) -> Result<()> {
+        let (mut marks, mut wanted) = (DecimalMarks::default(), positions.iter().peekable());
+        let (features, mut values) = (&self.columns.features, vec![f64::NAN; self.columns.features.len()]);
+        let reader = self.file.each_row(|position, row| {
             let is_chosen = wanted.next_if_eq(&&position).is_some();
             if !is_chosen && position >= FIRST_ROWS {
                 return Ok(());
             }
-            values.clear();
-            for &column in &self.columns.features {
-                let cell = row.cell(column);
-                let problem = match marks.read(cell, row.line) {
+            let fail = |column, problem: &str| format!("{} in column {} {problem}", excerpt(row.cell(column)), self.file.column_name(column));
+            for ((value, coder), column) in values.iter_mut().zip(&mut self.coders).zip(features) {
+                let Some(column) = *column else { continue };
+                let number = if coder.is_none() { marks.read(row.cell(column), row.line) } else { None };
+                *value = match (coder, number) {
                     _ if !is_chosen => continue,
-                    Some(value) if value.is_finite() || spec.is_forest => {
-                        values.push(value);
-                        continue;
-                    }
-                    Some(_) => "is missing or not finite, and a network needs every value",
-                    None => {
-                        "is not a number; write plain numbers, and encode categories as the model was trained on them"
-                    }
+                    (Some(coder), _) => coder.code(row.cell(column), row.line).map_err(|problem| fail(column, &problem))?,
+                    (_, Some(number)) if number.is_finite() || spec.is_forest => number,
+                    (_, Some(_)) => return Err(fail(column, "is missing or not finite, and a network needs every value")),
+                    (_, None) => return Err(fail(column, "is not a number; write plain numbers, and encode categories as the model was trained on them")),
                 };
-                let name = self.top.header.as_ref().map_or(column.to_string(), |header| excerpt(header.cell(column)));
-                return Err(format!("{} in column {name} {problem}", excerpt(cell)));
             }
-            if is_chosen {
-                take(&values);
-            }
-            Ok(())
+            let unknown = |feature: usize| fail(features[feature].unwrap_or_default(), "is none of the categories that the model was trained on");
+            if is_chosen { take(&values).map_err(unknown) } else { Ok(()) }
         })?;
-        marks.check(delimiter).map_err(|cause| Error::file(self.path, cause))
-    }
-
-    /// Visits each row of data with its position, and returns the delimiter.
-    fn each_row(&self, mut visit: impl FnMut(usize, &TableRow) -> Result<(), String>) -> Result<u8> {
-        let mut table = TableReader::new(self.path, Cursor::new(self.file))?;
-        for (position, row) in table.by_ref().skip(self.top.rows).enumerate() {
-            let row = row?;
-            visit(position, &row).map_err(|cause| Error::file(self.path, format!("line {}: {cause}", row.line)))?;
+        for (coder, column) in
+            self.coders.iter().zip(features).filter_map(|(coder, column)| coder.as_ref().zip(*column))
+        {
+            coder.report(&self.file.column_name(column), notes);
         }
-        Ok(table.delimiter)
+        marks.check(reader.delimiter).map_err(|cause| Error::file(self.file.path, cause))
     }
 }

@@ -22,6 +22,16 @@ pub struct LoadOptions {
 pub struct Loaded {
     pub model: Model,
     pub companions: Vec<PathBuf>,
+    /// What the user should know about the model. The caller puts the file's name in front.
+    pub warnings: Vec<String>,
+    /// The reasons why release 0.1.0 got other values from the same file.
+    pub read_differently: Vec<String>,
+}
+
+impl Loaded {
+    pub fn new(model: Model, companions: Vec<PathBuf>) -> Self {
+        Self { model, companions, warnings: Vec::new(), read_differently: Vec::new() }
+    }
 }
 
 /// Joins the causes for which a model is refused, each with the places where it holds, into one message.

@@ -24,7 +24,12 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
 /// Reads a model from `bytes`. `path` names it in messages, and says where its companions are.
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
     let fail = |cause| Error::file(path, cause);
-    let alone = |forest| Loaded { model: Model::Forest(forest), companions: Vec::new() };
+    let alone = |forest::ReadForest { forest, warnings, read_differently }| Loaded {
+        model: Model::Forest(forest),
+        companions: Vec::new(),
+        warnings,
+        read_differently,
+    };
     let text = if ModelProto::starts(bytes) { None } else { text::decode(path, bytes).ok() };
     let mut loaded = match text.as_deref() {
         Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,
@@ -40,7 +45,7 @@ pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Lo
                 onnx::read(&file, path, options).map_err(fail)?
             }
         }
-        _ if forest::xgboost::is_binary(bytes) => return Err(fail(forest::xgboost::binary_refusal())),
+        _ if forest::xgboost::is_binary(bytes) => alone(forest::xgboost::read_binary(bytes).map_err(fail)?),
         Some(text) if forest::xgboost::recognises(text) => alone(forest::xgboost::read(text).map_err(fail)?),
         Some(text) if forest::lightgbm::recognises(text) => alone(forest::lightgbm::read(text).map_err(fail)?),
         _ => return Err(fail(unrecognised(path, bytes))),
@@ -65,7 +70,7 @@ fn unrecognised(path: &Path, bytes: &[u8]) -> String {
         "cfg" => "a cfg starts with a [net] section",
         _ => "export other models to ONNX (see docs/models.md)",
     };
-    format!("this is no ONNX model, Darknet cfg, XGBoost JSON or LightGBM text; {advice}")
+    format!("this is no ONNX model, Darknet cfg, XGBoost JSON or UBJSON, or LightGBM text; {advice}")
 }
 
 #[cfg(test)]

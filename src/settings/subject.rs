@@ -8,7 +8,7 @@ use super::field::{choice, list, one_of, optional, optional_path, path, with_def
 use super::key::Role;
 use super::share::Share;
 use super::values::{Storage, at_least_one, finite, ratio};
-use crate::dataset::{ChannelLayout, ChannelOrder, DataOptions, Resize};
+use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
 use crate::import::HeadKind;
@@ -19,7 +19,7 @@ settings! {
     /// The settings of every command that runs a model.
     SubjectSettings []
     "Model and data" {
-        /// An ONNX file, a Darknet cfg, an XGBoost JSON file or a LightGBM text file
+        /// An ONNX file, a Darknet cfg, an XGBoost JSON or UBJSON file, or a LightGBM text file
         model: PathBuf = path("FILE"),
         /// A Darknet cfg's weights [default: the .weights file beside it]
         weights: Option<PathBuf> = optional_path("FILE"),
@@ -35,6 +35,8 @@ settings! {
         labels: Option<PathBuf> = optional_path("FILE"),
         /// The column of the labels file, or else of the data, that holds the labels
         label_column: Option<String> = optional("NAME", str::parse),
+        /// How a table's columns are paired with the features of a model that names them [default: name]
+        columns: Option<ColumnMatching> = choice("HOW"),
         /// Leave out the first N inputs
         skip: usize = with_default("N", "0", str::parse).always_recorded(),
         /// Use at most N inputs
@@ -93,6 +95,7 @@ impl SubjectSettings {
             array: self.array.clone(),
             labels: self.labels.clone(),
             label_column: self.label_column.clone(),
+            columns: self.columns,
             skip: self.skip,
             limit: self.limit,
             sample: self.sample,

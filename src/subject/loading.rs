@@ -40,6 +40,9 @@ pub struct Subject {
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
     pub hardware: Hardware,
+    /// The reasons why release 0.1.0 read the same model or data differently.
+    #[allow(dead_code)]
+    pub read_differently: Vec<String>,
     /// The model as its file has it, if a format has changed it.
     pub(super) original: Option<Model>,
     pub(super) saturated: Saturated,
@@ -74,7 +77,7 @@ impl Subject {
             Some(bytes) => Cow::Borrowed(bytes),
             None => Cow::Owned(limits::read_file(&options.model)?),
         };
-        let Loaded { model, companions } = models::read(&bytes, options)?;
+        let Loaded { model, companions, warnings, read_differently } = models::read(&bytes, options)?;
         let rule = Rule {
             task: models::task(&model, options.task)?,
             safe_within: options.safe_within.0 as f32,
@@ -87,7 +90,9 @@ impl Subject {
         let (loaded, mut sha256) = (loaded?, hashes?);
         sha256.insert("data".into(), loaded.data_sha256);
         sha256.extend(loaded.labels_sha256.map(|hash| ("labels".into(), hash)));
-        loaded.warnings.iter().for_each(|warning| monitor.warn(warning));
+        let of_model = warnings.iter().map(|warning| format!("{}: {warning}", options.model.display()));
+        let warnings: Vec<String> = of_model.chain(loaded.warnings).collect();
+        warnings.iter().for_each(|warning| monitor.warn(warning));
         Ok(Self {
             model,
             dataset: Arc::new(loaded.dataset),
@@ -97,7 +102,8 @@ impl Subject {
             hardware: Hardware::Cpu { chosen: true },
             original: None,
             saturated: Saturated::default(),
-            warnings: loaded.warnings,
+            warnings,
+            read_differently: [read_differently, loaded.read_differently].concat(),
         })
     }
 

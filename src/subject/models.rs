@@ -41,14 +41,7 @@ pub fn input_spec(model: &Model, task: Task) -> InputSpec {
     let classes = |outputs| if task == Task::Classification { outputs } else { 0 };
     match model {
         Model::Network(network) => InputSpec::of_network(network, classes(network.output_elements())),
-        Model::Forest(forest) => InputSpec {
-            shape: vec![forest.features],
-            channels_last: false,
-            is_forest: true,
-            classes: classes(forest.outputs()),
-            class_names: forest.classes.clone().unwrap_or_default(),
-            feature_names: forest.feature_names.clone(),
-        },
+        Model::Forest(forest) => InputSpec::of_forest(forest, classes(forest.outputs())),
     }
 }
 

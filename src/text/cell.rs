@@ -16,7 +16,8 @@ pub fn is_number(cell: &str) -> bool {
     !is_missing(cell) && number(cell).is_some()
 }
 
-fn number(cell: &str) -> Option<f64> {
+/// The number in `cell`, with either decimal mark.
+pub fn number(cell: &str) -> Option<f64> {
     cell.parse().ok().or_else(|| match cell {
         // pandas writes one-hot columns as True and False.
         "True" | "TRUE" | "true" => Some(1.0),
@@ -104,6 +105,15 @@ pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
+    }
+}
+
+/// The names in quotes, without the middle of a long list.
+pub fn listing(names: &[&str]) -> String {
+    let quoted = |names: &[&str]| names.iter().map(|name| excerpt(name)).collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0..=16 => quoted(names),
+        count => format!("{}, ..., {}", quoted(&names[..4]), quoted(&names[count - 4..])),
     }
 }
 

@@ -7,7 +7,9 @@ mod table;
 use std::io::Cursor;
 use std::path::Path;
 
-pub use cell::{DecimalMarks, csv_cell, excerpt, is_missing, is_number, key, name_in_cell, whole_number};
+pub use cell::{
+    DecimalMarks, csv_cell, excerpt, is_missing, is_number, key, listing, name_in_cell, number, whole_number,
+};
 pub use table::{TableReader, TableRow};
 
 use crate::error::{Error, Result};

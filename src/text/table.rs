@@ -58,6 +58,8 @@ pub struct TableReader<'a> {
     lines: Box<dyn Iterator<Item = io::Result<(u64, String)>> + 'a>,
     parser: csv_core::Reader,
     pub delimiter: u8,
+    /// The lines so far that were left out for having only empty cells, which may stand for missing values.
+    pub empty_rows: Vec<u64>,
 }
 
 impl<'a> TableReader<'a> {
@@ -77,7 +79,7 @@ impl<'a> TableReader<'a> {
         };
         let (lines, parser) =
             (sample.into_iter().map(Ok).chain(lines), ReaderBuilder::new().delimiter(delimiter).build());
-        Ok(Self { path: path.to_owned(), lines: Box::new(lines), parser, delimiter })
+        Ok(Self { path: path.to_owned(), lines: Box::new(lines), parser, delimiter, empty_rows: Vec::new() })
     }
 
     /// An error at `line` of this table.
@@ -103,6 +105,7 @@ impl<'a> TableReader<'a> {
             if row.filled() > 0 {
                 return Ok(Some(row));
             }
+            self.empty_rows.push(line);
         }
         Ok(None)
     }

@@ -9,19 +9,22 @@ use crate::support::{Run, bitstorm, read, test_data};
 
 const FIXTURES: &str = "tests/fixtures/forests";
 
-fn on_files(name: &str, model: impl AsRef<Path>, data: impl AsRef<Path>, flags: &str) -> Command {
+pub fn on_files(name: &str, model: impl AsRef<Path>, data: impl AsRef<Path>, flags: &str) -> Command {
     let mut command = bitstorm([name]);
     command.arg("--model").arg(model.as_ref()).arg("--data").arg(data.as_ref()).args(flags.split_whitespace());
     command
 }
 
 fn on_fixture(name: &str, model: &str, flags: &str) -> Command {
-    let data = if model.starts_with("whole") { "whole-rows.csv" } else { "rows.csv" };
+    let data = ["whole", "frame"]
+        .iter()
+        .find(|kind| model.starts_with(**kind))
+        .map_or("rows.csv".into(), |kind| format!("{kind}-rows.csv"));
     on_files(name, Path::new(FIXTURES).join(model), Path::new(FIXTURES).join(data), flags)
 }
 
 /// The numbers in each line, after so many lines and columns.
-fn numbers(text: &str, lines: usize, columns: usize) -> Vec<Vec<f64>> {
+pub fn numbers(text: &str, lines: usize, columns: usize) -> Vec<Vec<f64>> {
     let row = |line: &str| line.split(',').skip(columns).map(|cell| cell.parse().unwrap()).collect();
     text.lines().skip(lines).map(row).collect()
 }
@@ -38,9 +41,10 @@ fn assert_predicts(command: &mut Command, expected: &[Vec<f64>]) {
 #[test]
 fn every_kind_of_model_answers_as_its_library_does() {
     let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(FIXTURES)).unwrap();
-    let is_model = |path: &PathBuf| ["onnx", "json", "txt"].iter().any(|kind| path.extension() == Some(kind.as_ref()));
+    let is_model =
+        |path: &PathBuf| ["onnx", "json", "ubj", "txt"].iter().any(|kind| path.extension() == Some(kind.as_ref()));
     let models: Vec<PathBuf> = files.map(|file| file.unwrap().path()).filter(is_model).collect();
-    assert_eq!(models.len(), 14);
+    assert_eq!(models.len(), 17);
     for model in models {
         let expected = numbers(&read(model.with_added_extension("csv")), 0, 0);
         for device in ["--device cpu", "--device 0"] {

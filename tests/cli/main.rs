@@ -9,6 +9,7 @@ mod forests;
 mod format_1;
 mod gates;
 mod manual;
+mod misread;
 mod networks;
 mod observe;
 mod report;

@@ -1,5 +1,9 @@
 mod arrays;
+mod categories;
+mod columns;
 mod damaged;
+mod labels;
+mod networks;
 mod pictures;
 mod tables;
 
@@ -10,6 +14,7 @@ use image::{DynamicImage, ImageFormat};
 use super::load::LoadedData;
 use super::*;
 use crate::error::Result;
+use crate::model::forest::Intake;
 
 fn network(shape: &[usize]) -> InputSpec {
     InputSpec { shape: shape.to_vec(), classes: 3, ..InputSpec::default() }
@@ -17,6 +22,12 @@ fn network(shape: &[usize]) -> InputSpec {
 
 fn forest(features: usize) -> InputSpec {
     InputSpec { is_forest: true, ..network(&[features]) }
+}
+
+/// A forest whose features have these names.
+fn named(names: &[&str]) -> InputSpec {
+    let intake = Intake { names: names.iter().map(|&name| name.into()).collect(), ..Intake::default() };
+    InputSpec { intake, ..forest(names.len()) }
 }
 
 fn options() -> DataOptions {
@@ -35,6 +46,15 @@ fn values(file: &[u8], options: &DataOptions, spec: &InputSpec) -> Vec<f32> {
 fn assert_refused(result: Result<LoadedData>, cause: &str) {
     let message = result.expect_err(cause).to_string();
     assert!(message.contains(cause), "{message}");
+}
+
+#[track_caller]
+fn assert_warns(loaded: &LoadedData, words: &str) {
+    assert!(loaded.warnings.iter().any(|warning| warning.contains(words)), "{:?}", loaded.warnings);
+}
+
+fn read(text: &str, spec: &InputSpec) -> Result<LoadedData> {
+    load_bytes(text.as_bytes(), None, &options(), spec)
 }
 
 fn npy(descr: &str, fortran_order: bool, shape: &[usize], bytes: &[u8]) -> Vec<u8> {

@@ -79,3 +79,35 @@ fn a_folder_is_read_in_name_order_and_labelled_by_subfolder_or_file_name() {
     assert_refused(load(&options, InMemory::default(), &spec), "a.png: this is not a PNG or JPEG image");
     assert_eq!(load(&DataOptions { limit: Some(2), ..options }, InMemory::default(), &spec).unwrap().dataset.len(), 2);
 }
+
+#[test]
+fn each_way_of_resizing_is_within_a_level_of_the_project_that_it_is_named_for() {
+    let file =
+        |name: &str| fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/resize").join(name)).unwrap();
+    let modes = [
+        ("crop", Resize::Crop),
+        ("opencv", Resize::Opencv),
+        ("yolox", Resize::Yolox),
+        ("ultralytics", Resize::Ultralytics),
+    ];
+    for (source, size) in [("wide", 14), ("tall", 28)] {
+        for (name, resize) in modes {
+            let (options, spec) = (DataOptions { resize: Some(resize), ..options() }, network(&[3, size, size]));
+            let ours = values(&file(&format!("{source}.png")), &options, &spec);
+            let theirs = values(&file(&format!("{source}-{name}.png")), &self::options(), &spec);
+            assert!(ours.iter().zip(&theirs).all(|(ours, theirs)| (ours - theirs).abs() <= 1.0), "{source}, {name}");
+        }
+    }
+}
+
+#[test]
+fn a_box_in_a_padded_or_cropped_image_is_given_in_fractions_of_the_original() {
+    let original = |resize, place| {
+        let options = DataOptions { resize: Some(resize), ..options() };
+        load_bytes(&png(GrayImage::new(32, 16)), None, &options, &network(&[1, 14, 14])).unwrap().frames[0]
+            .to_original(place)
+    };
+    assert_eq!(original(Resize::Yolox, [0.5, 0.25, 1.0, 0.5]), [0.5, 0.5, 1.0, 1.0]);
+    let cropped = original(Resize::Crop, [0.5, 0.5, 1.0, 1.0]);
+    assert!(cropped.iter().zip([0.5, 0.5, 14.0 / 32.0, 14.0 / 16.0]).all(|(ours, right)| (ours - right).abs() < 1e-6));
+}

@@ -60,7 +60,7 @@ fn what_could_be_misread_is_refused_with_its_place() {
 
 #[test]
 fn features_are_matched_by_name_when_the_model_has_names() {
-    let spec = InputSpec { feature_names: vec!["fixed_acidity".into(), "pH".into()], ..forest(2) };
+    let spec = named(&["fixed_acidity", "pH"]);
     assert_eq!(values(b"note,ph,Fixed Acidity\nsour,3,7\n", &options(), &spec), [7.0, 3.0]);
 }
 

@@ -28,6 +28,8 @@ impl Ensemble {
     pub const BOOSTED: Self = Self { classes: Some(3), sums: 3, leaf_width: 1, link: Link::Softmax };
     pub const BINARY_BOOSTED: Self = Self { classes: Some(2), sums: 1, leaf_width: 1, link: Link::Sigmoid };
     pub const REGRESSOR: Self = Self { classes: None, sums: 2, leaf_width: 2, link: Link::Identity };
+    #[cfg(test)]
+    pub const QUANTILES: Self = Self { classes: None, sums: 3, leaf_width: 1, link: Link::Sorted };
     pub const COUNTS: Self = Self { classes: None, sums: 1, leaf_width: 1, link: Link::Exp };
     pub const ALL: [Self; 6] =
         [Self::RANDOM_FOREST, Self::BINARY_FOREST, Self::BOOSTED, Self::BINARY_BOOSTED, Self::REGRESSOR, Self::COUNTS];
@@ -75,7 +77,7 @@ impl Random {
         let draft = Draft {
             trees: trees.collect(),
             features: Self::FEATURES,
-            feature_names: Vec::new(),
+            intake: Default::default(),
             classes: kind.classes.map(|count| (0..count).map(|class| class.to_string()).collect()),
             leaf_width: kind.leaf_width,
             start: vec![if averages { 0.0 } else { 0.25 }; kind.sums],

@@ -45,7 +45,7 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
         return Err(mismatch(format!("{left} bytes are left after the last layer")));
     }
     let network = assembly.finish(options.keep_softmax).map_err(in_cfg)?;
-    Ok(Loaded { model: Model::Network(network), companions: vec![weights_path] })
+    Ok(Loaded::new(Model::Network(network), vec![weights_path]))
 }
 
 /// Reads every section before any weight, so that one message can list all that is not supported.

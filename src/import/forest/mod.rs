@@ -6,7 +6,29 @@ pub mod onnx;
 mod tests;
 pub mod xgboost;
 
-use crate::model::Built;
+use crate::error::Built;
+use crate::model::forest::Forest;
+
+/// A forest, and what its reader has to say. The lists are those of [`super::Loaded`].
+#[derive(Debug)]
+pub struct ReadForest {
+    pub forest: Forest,
+    pub warnings: Vec<String>,
+    pub read_differently: Vec<String>,
+}
+
+/// Refuses the fields of `place` that no reader has looked at, since any of them could change a prediction.
+fn refuse_unknown<'a>(place: &str, keys: impl IntoIterator<Item = &'a str>, harmless: &str) -> Built<()> {
+    let mut unknown: Vec<_> = keys.into_iter().filter(|key| !harmless.split(' ').any(|known| known == *key)).collect();
+    unknown.sort_unstable();
+    match unknown.first() {
+        None => Ok(()),
+        Some(_) => Err(format!(
+            "{place} has fields that bitstorm does not know, and that could change its predictions: {}",
+            crate::text::listing(&unknown)
+        )),
+    }
+}
 
 /// The labels of a library that keeps none: the classes' own numbers.
 fn numbered_classes(count: usize) -> Vec<String> {

@@ -10,10 +10,11 @@ use proptest::test_runner::RngSeed;
 use super::onnx;
 use crate::dataset::Dataset;
 use crate::engine::reference::ForestEngine;
+use crate::error::Built;
 use crate::import::onnx::proto::{AttributeProto, GraphProto, ModelProto, NodeProto};
 use crate::import::{LoadOptions, from_bytes};
+use crate::model::Model;
 use crate::model::forest::Forest;
-use crate::model::{Built, Model};
 use crate::outcome::Rule;
 
 fn fixture(name: &str) -> Vec<u8> {
@@ -42,7 +43,7 @@ fn edited_text(name: &str, old: &str, new: &str) -> Built<Forest> {
 fn edited_graph(edit: impl FnOnce(&mut GraphProto)) -> Built<Forest> {
     let mut graph = ModelProto::parse(&fixture("whole-forest.onnx")).unwrap().graph.unwrap();
     edit(&mut graph);
-    onnx::read(&graph)
+    onnx::read(&graph).map(|read| read.forest)
 }
 
 fn attribute<'a>(graph: &'a mut GraphProto, name: &str) -> &'a mut AttributeProto {
@@ -71,8 +72,8 @@ fn a_cycle_a_dangling_child_and_a_feature_beyond_the_data_are_refused_in_every_f
 #[test]
 fn what_is_not_modelled_is_refused_by_name() {
     let around = |operator: &str| NodeProto { op_type: operator.into(), ..NodeProto::default() };
-    let both = edited_graph(|graph| graph.node.extend([around("Scaler"), around("Div")]));
-    assert_refused(both, "Scaler (node \"\"), Div");
+    let both = edited_graph(|graph| graph.node.extend([around("Normalizer"), around("MatMul"), around("MatMul")]));
+    assert_refused(both, "MatMul (2 before the trees), Normalizer (1 before");
     assert_refused(edited_graph(|graph| graph.node.push(around("Cast"))), "Cast");
     assert_refused(edited_graph(|graph| attribute(graph, "post_transform").s = "PROBIT".into()), "PROBIT");
     assert_refused(edited_graph(|graph| attribute(graph, "nodes_hitrates").name = "novel".into()), "novel");
@@ -81,10 +82,77 @@ fn what_is_not_modelled_is_refused_by_name() {
     assert_refused(edited_text("counts.json", "\"gbtree\"", "\"dart\""), "dart");
     assert_refused(edited_text("counts.json", "count:poisson", "binary:hinge"), "binary:hinge");
     assert_refused(edited_text("counts.json", "vector\":\"1", "vector\":\"3"), "multi_output_tree");
-    assert_refused(read("model.ubj", b"{L\0\0\0\0\0\0\0\x07learner{"), "UBJSON");
+    assert_refused(read("model.ubj", b"{L\0\0\0\0\0\0\0\x07learner{"), "UBJSON file is cut short");
     assert_refused(edited_text("zeros.txt", "is_linear=0", "is_linear=1"), "linear_tree");
     assert_refused(edited_text("bagged.txt", "=regression", "=regression sqrt"), "regression sqrt");
     assert_refused(edited_text("zeros.txt", "end of trees", ""), "cut short");
+}
+
+#[test]
+fn a_field_that_no_reader_knows_stops_the_load() {
+    for field in ["\"tree_info\"", "\"left_children\"", "\"base_score\"", "\"model\"", "\"num_trees\""] {
+        assert_refused(
+            edited_text("counts.json", field, &format!("\"novel\":\"1\",{field}")),
+            "predictions: \"novel\"",
+        );
+    }
+    for key in ["max_feature_idx=", "shrinkage="] {
+        assert_refused(edited_text("zeros.txt", key, &format!("novel=1\n{key}")), "predictions: \"novel\"");
+    }
+}
+
+/// A model of one leaf for each of `leaves`, with more fields in its booster and in the booster's model.
+fn stumps(leaves: &[f32], booster: &str, model: &str, attributes: &str) -> String {
+    let arrays = r#""left_children":[-1],"right_children":[-1],"split_indices":[0],"default_left":[0]"#;
+    let trees: Vec<_> = leaves.iter().map(|leaf| format!(r#"{{{arrays},"split_conditions":[{leaf}]}}"#)).collect();
+    let model = format!(r#""model":{{{model}"tree_info":{:?},"trees":[{}]}}"#, vec![0; leaves.len()], trees.join(","));
+    format!(
+        r#"{{"learner":{{"attributes":{{{attributes}}},"feature_names":["is NaN"],"gradient_booster":{{{}}},
+        "learner_model_param":{{"base_score":"0","num_class":"0","num_feature":"1"}},"objective":{{"name":"reg:linear"}}}}}}"#,
+        booster.replace("MODEL", &model)
+    )
+}
+
+#[test]
+fn dart_weights_are_found_in_the_place_of_each_version() {
+    let weights = r#""weight_drop":[0.5,0.25],"#;
+    for (booster, model) in [
+        (format!(r#"{weights}"name":"dart","gbtree":{{"name":"gbtree",MODEL}}"#), ""),
+        (format!(r#"{weights}"name":"gbtree",MODEL"#), ""),
+        (r#""name":"gbtree",MODEL"#.to_owned(), weights),
+    ] {
+        let read = super::xgboost::read(&stumps(&[2.0, 8.0], &booster, model, "")).unwrap();
+        assert_eq!(read.forest.tensor(Forest::LEAVES).values(), [1.0, 2.0]);
+        assert_eq!((read.read_differently.len(), &read.forest.intake.names[0][..]), (1, "is NaN"));
+    }
+}
+
+#[test]
+fn an_estimator_of_version_1_7_stops_at_its_best_round_and_keeps_its_mark_for_missing_values() {
+    let read = |attributes| {
+        let model = r#""gbtree_model_param":{"num_parallel_tree":"2"},"#;
+        super::xgboost::read(&stumps(&[1.0; 6], r#""name":"gbtree",MODEL"#, model, attributes)).unwrap()
+    };
+    let estimator = read(r#""best_iteration":"1","scikit_learn":"{\"missing\": -999, \"gamma\": NaN}""#).forest;
+    assert_eq!(estimator.trees.len(), 4);
+    assert!(estimator.intake.pipeline.unwrap().features[0].apply(&[-999.0]).unwrap().is_nan());
+    let booster = read(r#""best_iteration":"1""#);
+    assert!(booster.forest.trees.len() == 6 && booster.warnings[0].contains("best_iteration 1"));
+}
+
+#[test]
+fn lightgbm_lists_of_categories_find_their_columns_or_get_a_warning() {
+    let columns = |ranges: &str, lists: &str| {
+        let text = String::from_utf8(fixture("zeros.txt")).unwrap();
+        let old = text.lines().find(|line| line.starts_with("feature_infos=")).unwrap();
+        let text = text.replace(old, &format!("feature_infos={ranges}")) + "pandas_categorical:" + lists;
+        let read = super::lightgbm::read(&text).unwrap();
+        (read.forest.intake.categories.into_keys().collect::<Vec<_>>(), read.warnings.len())
+    };
+    assert_eq!(columns("[0:1] -1:1:0 [0:0.5] -1:0:2:1", "[[5, 6], [7, 8, 9]]"), (vec![1, 3], 0));
+    assert_eq!(columns("[0:1] [0:2] -1:1:0 none", "[[7, 8, 9], [5, 6]]"), (vec![1, 2], 0));
+    assert_eq!(columns("-1:40:3 [0:1] -1:1:0 none", "[[5, 6]]"), (vec![2], 0));
+    assert_eq!(columns("[0:1] [0:1] -1:1:0 none", "[[5, 6], [7, 8]]"), (vec![2], 1));
 }
 
 #[test]
@@ -107,7 +175,7 @@ proptest! {
 
     #[test]
     fn a_damaged_file_is_refused_or_can_be_walked(
-        name in prop::sample::select(&["whole-forest.onnx", "whole-boosted.onnx", "multiclass.json", "categories.txt"][..]),
+        name in prop::sample::select(&["whole-forest.onnx", "whole-boosted.onnx", "multiclass.json", "categories.txt", "frame.ubj", "frame-pipeline.onnx", "frame.txt"][..]),
         edits in prop::collection::vec((any::<Index>(), any::<u8>(), 0..4), 1..3),
     ) {
         let mut bytes = fixture(name);

@@ -147,6 +147,6 @@ impl<'a> Importer<'a> {
         };
         let outputs: Vec<_> = graph.output.iter().map(|output| value(&output.name)).collect::<Built<_>>()?;
         let finish = if options.keep_softmax { Builder::finish } else { Builder::finish_at_scores };
-        Ok(Loaded { model: Model::Network(finish(self.builder, &outputs)?), companions: self.tensors.companions })
+        Ok(Loaded::new(Model::Network(finish(self.builder, &outputs)?), self.tensors.companions))
     }
 }

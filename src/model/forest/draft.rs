@@ -1,8 +1,8 @@
 //! A forest as an importer reads it, and the checks that make it safe to walk.
 
-use super::{Forest, Link, Missing, Node, Split, Test, Tree, Vote, bit_length};
+use super::{Forest, Intake, Link, Missing, Node, Split, Test, Tree, Vote, bit_length};
+use crate::error::Built;
 use crate::limits;
-use crate::model::Built;
 use crate::model::tensor::{Role, Tensor, TensorId};
 use crate::number::{Codec, Format};
 
@@ -11,7 +11,7 @@ use crate::number::{Codec, Format};
 pub struct Draft {
     pub trees: Vec<DraftTree>,
     pub features: usize,
-    pub feature_names: Vec<String>,
+    pub intake: Intake,
     pub classes: Option<Vec<String>>,
     pub leaf_width: usize,
     pub start: Vec<f32>,
@@ -55,7 +55,7 @@ impl Draft {
             ],
             trees: Vec::new(),
             features: self.features,
-            feature_names: self.feature_names,
+            intake: self.intake,
             feature_codec: Codec::plain(Format::F32),
             classes: self.classes,
             leaf_width: self.leaf_width,
@@ -85,6 +85,10 @@ impl Draft {
         Self::within(self.features, limits::FOREST_FEATURES, "features")?;
         Self::within(self.start.len(), limits::FOREST_OUTPUTS, "classes or outputs")?;
         Self::within(self.trees.iter().map(|tree| tree.nodes.len()).sum(), limits::FOREST_NODES, "nodes")?;
+        let columns = self.intake.pipeline.as_ref().map_or(self.features, |pipeline| pipeline.columns);
+        if ![0, columns].contains(&self.intake.names.len()) {
+            return Err(format!("the model has {} feature names for {columns} features", self.intake.names.len()));
+        }
         if !self.start.iter().chain([&self.scale]).all(|number| number.is_finite()) {
             return Err("the model's base score or scale is not finite".into());
         }

@@ -1,11 +1,13 @@
 //! A tree ensemble as plain data. Everything that a fault can hit lies in its tensors.
 
 mod draft;
+mod intake;
 mod scores;
 mod split;
 mod store;
 
 pub use draft::{Draft, DraftNode, DraftTree};
+pub use intake::{Categories, Intake, Pipeline, Recipe, RecipeStage, Unseen};
 pub use split::{Missing, Test};
 
 use super::network::ValueId;
@@ -23,8 +25,7 @@ pub struct Forest {
     pub tensors: Vec<Tensor>,
     pub trees: Vec<Tree>,
     pub features: usize,
-    /// Empty unless the file names the features.
-    pub feature_names: Vec<String>,
+    pub intake: Intake,
     /// How an input's features are stored.
     pub feature_codec: Codec,
     /// A classifier's labels.
@@ -47,6 +48,8 @@ pub enum Link {
     Sigmoid,
     Softmax,
     Exp,
+    /// The values are put in rising order, so that quantiles do not cross.
+    Sorted,
 }
 
 /// How the trees of a random forest decide together.

@@ -53,6 +53,11 @@ impl Forest {
             Link::Identity => scores.to_vec(),
             Link::Sigmoid => each(&|score| 1.0 / (1.0 + (-score).exp())),
             Link::Exp => each(&f32::exp),
+            Link::Sorted => {
+                let mut sorted = scores.to_vec();
+                sorted.sort_by(f32::total_cmp);
+                sorted
+            }
             Link::Softmax => {
                 let top = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
                 let total: f32 = scores.iter().map(|score| (score - top).exp()).sum();

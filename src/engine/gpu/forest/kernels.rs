@@ -68,6 +68,7 @@ impl ForestKernels {
             Link::Sigmoid => 1,
             Link::Softmax => 2,
             Link::Exp => 3,
+            Link::Sorted => 4,
         };
         let judge = kernel("forest judge", "forest/judge.wgsl")
             .with("LINK", link)

@@ -142,7 +142,8 @@ fn each_target_can_be_hit_alone() {
 #[test]
 fn every_kind_of_forest_counts_alike_however_the_work_is_cut() {
     let kinds = [Ensemble::RANDOM_FOREST, Ensemble::BINARY_FOREST];
-    let others = [Ensemble::BOOSTED, Ensemble::BINARY_BOOSTED, Ensemble::REGRESSOR, Ensemble::COUNTS];
+    let others =
+        [Ensemble::BOOSTED, Ensemble::BINARY_BOOSTED, Ensemble::REGRESSOR, Ensemble::COUNTS, Ensemble::QUANTILES];
     let cases = kinds.into_iter().chain(others).map(|kind| (kind, false)).chain(kinds.map(|kind| (kind, true)));
     for (seed, (kind, majority)) in (0..).zip(cases) {
         let mut random = Random::new(seed);

@@ -31,7 +31,7 @@ fn forest(link: Link) -> Forest {
     let draft = Draft {
         trees: [first, vec![leaf([0.125, 0.125, 0.25])]].map(|nodes| DraftTree { nodes, root: 0, sum: 0 }).to_vec(),
         features: 3,
-        feature_names: Vec::new(),
+        intake: Default::default(),
         classes: Some(vec![String::new(); 3]),
         leaf_width: 3,
         start: vec![0.0; 3],

@@ -1,8 +1,8 @@
 //! What an ensemble's attributes need beyond those of other nodes.
 
+use crate::error::Built;
 use crate::import::onnx::Attributes;
-use crate::import::onnx::proto::DataType;
-use crate::model::Built;
+use crate::import::onnx::proto::{DataType, TensorProto};
 
 /// All that ml opsets 1 and 3 define, without the ending `_as_tensor`. Hit rates are only hints for speed.
 const KNOWN: &str = "aggregate_function base_values class_ids class_nodeids class_treeids class_weights \
@@ -26,15 +26,28 @@ pub fn ints<'a>(attributes: Attributes<'a>, name: &str) -> Built<&'a [i64]> {
 
 /// A list of floats, or the tensor `NAME_as_tensor` that opset 3 allows in its place.
 pub fn numbers(attributes: Attributes<'_>, name: &str) -> Built<Vec<f64>> {
-    let widen = |floats: &[f32]| floats.iter().map(|&float| f64::from(float)).collect();
-    let Some(tensor) = attributes.tensor(&format!("{name}_as_tensor"))? else {
-        return Ok(widen(attributes.floats(name)?.unwrap_or_default()));
-    };
-    Ok(match (tensor.data_type(), &tensor.raw_data[..]) {
-        (DataType::Float, []) => widen(&tensor.float_data),
-        (DataType::Double, []) => tensor.double_data.clone(),
-        (DataType::Float, raw) => raw.as_chunks().0.iter().map(|&b| f32::from_le_bytes(b).into()).collect(),
-        (DataType::Double, raw) => raw.as_chunks().0.iter().map(|&b| f64::from_le_bytes(b)).collect(),
-        _ => return Err(format!("{name}_as_tensor holds neither floats nor doubles")),
+    match attributes.tensor(&format!("{name}_as_tensor"))? {
+        Some(tensor) => tensor_numbers(tensor),
+        None => Ok(attributes.floats(name)?.unwrap_or_default().iter().map(|&float| float.into()).collect()),
+    }
+}
+
+pub fn tensor_numbers(tensor: &TensorProto) -> Built<Vec<f64>> {
+    fn read<T: Copy, const N: usize>(
+        raw: &[u8],
+        typed: &[T],
+        parse: fn([u8; N]) -> T,
+        widen: fn(T) -> f64,
+    ) -> Vec<f64> {
+        raw.as_chunks().0.iter().map(|&bytes| parse(bytes)).chain(typed.iter().copied()).map(widen).collect()
+    }
+    let raw = &tensor.raw_data;
+    Ok(match tensor.data_type() {
+        _ if tensor.is_external => return Err(format!("the tensor {:?} is stored outside the file", tensor.name)),
+        DataType::Float => read(raw, &tensor.float_data, f32::from_le_bytes, f64::from),
+        DataType::Double => read(raw, &tensor.double_data, f64::from_le_bytes, f64::from),
+        DataType::Int32 => read(raw, &tensor.int32_data, i32::from_le_bytes, f64::from),
+        DataType::Int64 => read(raw, &tensor.int64_data, i64::from_le_bytes, |number| number as f64),
+        other => return Err(format!("the tensor {:?} has the type {other:?}, which is not supported", tensor.name)),
     })
 }

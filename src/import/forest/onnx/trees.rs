@@ -3,21 +3,21 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::attributes::{ints, numbers};
+use crate::error::Built;
 use crate::import::forest::same_lengths;
 use crate::import::onnx::Attributes;
 use crate::limits;
-use crate::model::Built;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Missing, Test};
 
 /// What the leaves add: entry `i` is for one node of one tree, and one class or target.
-pub struct Weights<'a> {
+pub struct LeafWeights<'a> {
     trees: &'a [i64],
     nodes: &'a [i64],
     outputs: &'a [i64],
     values: Vec<f64>,
 }
 
-impl<'a> Weights<'a> {
+impl<'a> LeafWeights<'a> {
     /// `prefix` is `class` or `target`.
     pub fn read(attributes: Attributes<'a>, prefix: &str) -> Built<Self> {
         let names = ["treeids", "nodeids", "ids"].map(|name| format!("{prefix}_{name}"));
@@ -48,7 +48,7 @@ impl<'a> Weights<'a> {
 /// With `whole_leaves`, a leaf holds a value for every sum even where the file leaves out its zeros.
 pub fn read(
     attributes: Attributes<'_>,
-    weights: &Weights<'_>,
+    weights: &LeafWeights<'_>,
     sums: usize,
     binary: bool,
     whole_leaves: bool,

@@ -2,24 +2,37 @@
 //!
 //! LightGBM numbers splits and leaves apart. We keep the splits' numbers, and number the leaves after them.
 
-use std::collections::HashMap;
+mod pandas;
+
+use std::collections::{BTreeMap, HashMap};
 use std::str::FromStr;
 
-use super::{numbered_classes, same_lengths};
+use super::{ReadForest, numbered_classes, refuse_unknown, same_lengths};
+use crate::error::Built;
 use crate::limits;
-use crate::model::Built;
-use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link, Missing, Test};
+use crate::model::forest::{Draft, DraftNode, DraftTree, Intake, Link, Missing, Test};
+
+/// The keys that are read, and those that only describe the training.
+const HEADER_KEYS: &str = "tree version num_class num_tree_per_iteration label_index max_feature_idx objective \
+    average_output feature_names monotone_constraints feature_infos tree_sizes";
+const TREE_KEYS: &str = "num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child \
+    leaf_value leaf_weight leaf_count internal_value internal_weight internal_count cat_boundaries cat_threshold \
+    is_linear shrinkage";
 
 /// The header or one tree: each key's line number and value.
 #[derive(Default)]
-struct Section<'a>(HashMap<&'a str, (usize, &'a str)>);
+struct ModelSection<'a>(HashMap<&'a str, (usize, &'a str)>);
 
 pub fn recognises(text: &str) -> bool {
     text.lines().map(str::trim).find(|line| !line.is_empty()) == Some("tree")
 }
 
-pub fn read(text: &str) -> Built<Forest> {
+pub fn read(text: &str) -> Built<ReadForest> {
     let (header, trees) = sections(text)?;
+    refuse_unknown("the model", header.keys(), HEADER_KEYS)?;
+    if header.text("tree_sizes").is_some() {
+        same_lengths(trees.len(), &[("tree_sizes", header.list::<String>("tree_sizes")?.len())])?;
+    }
     let sums = Draft::within(header.one("num_tree_per_iteration")?, limits::FOREST_OUTPUTS, "classes or outputs")?;
     if trees.len() % sums != 0 {
         return Err(format!("{} trees are not a whole number of iterations of {sums}", trees.len()));
@@ -27,32 +40,35 @@ pub fn read(text: &str) -> Built<Forest> {
     let objective = header.text("objective").ok_or("the model has a custom objective, so its link is not known")?;
     let (link, classes, steepness) = meaning(objective, sums)?;
     let scale = steepness / if header.text("average_output").is_some() { (trees.len() / sums) as f32 } else { 1.0 };
-    let mut set_words = 0;
+    let (mut set_words, mut exact_thresholds) = (0, BTreeMap::new());
     let trees = (trees.iter().enumerate())
         .map(|(number, tree)| {
-            let nodes = nodes(tree, &mut set_words).map_err(|cause| format!("tree {number}: {cause}"))?;
+            let nodes = nodes(tree, &mut set_words, &mut exact_thresholds)
+                .map_err(|cause| format!("tree {number}: {cause}"))?;
             Ok(DraftTree { nodes, root: 0, sum: number % sums })
         })
         .collect::<Result<_, String>>()?;
     let features = header.one::<usize>("max_feature_idx")?.saturating_add(1);
-    let mut feature_names: Vec<String> = header.list("feature_names")?;
-    if feature_names.first().is_some_and(|name| name == "Column_0") {
-        feature_names.clear();
-    }
-    let classes = classes.map(numbered_classes);
-    Draft { trees, features, feature_names, classes, leaf_width: 1, start: vec![0.0; sums], scale, link }.finish()
+    exact_thresholds.values_mut().for_each(|thresholds| thresholds.sort_by(f64::total_cmp));
+    let (mut ranges, mut warnings) = (header.list::<String>("feature_infos")?, Vec::new());
+    ranges.truncate(features);
+    let categories = pandas::categories(text, &ranges, &mut warnings)?;
+    let intake = Intake { names: header.list("feature_names")?, categories, exact_thresholds, ..Intake::default() };
+    let (classes, start) = (classes.map(numbered_classes), vec![0.0; sums]);
+    let forest = Draft { trees, features, intake, classes, leaf_width: 1, start, scale, link }.finish()?;
+    Ok(ReadForest { forest, warnings, read_differently: Vec::new() })
 }
 
-fn sections(text: &str) -> Built<(Section<'_>, Vec<Section<'_>>)> {
-    let (mut header, mut trees) = (Section::default(), Vec::new());
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+fn sections(text: &str) -> Built<(ModelSection<'_>, Vec<ModelSection<'_>>)> {
+    let (mut header, mut trees) = (ModelSection::default(), Vec::new());
+    for (number, line) in (1..).zip(text.lines().map(str::trim_ascii)) {
         let (key, value) = line.split_once('=').unwrap_or((line, ""));
         match key.trim_end() {
             "" => {}
             "end of trees" => return Ok((header, trees)),
-            "Tree" => trees.push(Section::default()),
+            "Tree" => trees.push(ModelSection::default()),
             key => {
-                if trees.last_mut().unwrap_or(&mut header).0.insert(key, (number, value.trim_start())).is_some() {
+                if trees.last_mut().unwrap_or(&mut header).0.insert(key, (number, value.trim_ascii_start())).is_some() {
                     return Err(format!("line {number}: {key} is given twice"));
                 }
             }
@@ -87,11 +103,16 @@ fn meaning(objective: &str, sums: usize) -> Built<(Link, Option<usize>, f32)> {
     Ok((link, classes, steepness))
 }
 
-/// `set_words` counts the words of all category sets so far.
-fn nodes(tree: &Section<'_>, set_words: &mut usize) -> Built<Vec<DraftNode>> {
+/// `set_words` counts the words of all category sets so far, and `exact` gathers each feature's thresholds.
+fn nodes(
+    tree: &ModelSection<'_>,
+    set_words: &mut usize,
+    exact: &mut BTreeMap<usize, Vec<f64>>,
+) -> Built<Vec<DraftNode>> {
     if tree.text("is_linear").is_some_and(|linear| linear != "0") {
         return Err("linear models in the leaves (linear_tree) are not supported".into());
     }
+    refuse_unknown("it", tree.keys(), TREE_KEYS)?;
     let leaves: Vec<f64> = tree.list("leaf_value")?;
     same_lengths(tree.one("num_leaves")?, &[("leaf_value", leaves.len())])?;
     let splits = leaves.len().saturating_sub(1);
@@ -123,6 +144,9 @@ fn nodes(tree: &Section<'_>, set_words: &mut usize) -> Built<Vec<DraftNode>> {
             }
             _ => return Err(format!("node {node} has the unknown decision_type {decision}")),
         };
+        if test == Test::AtMost {
+            exact.entry(features[node] as usize).or_default().push(threshold);
+        }
         let child = |child: i32| match child {
             ..0 => Ok(splits as i64 + i64::from(!child)),
             _ if (child as usize) < splits => Ok(i64::from(child)),
@@ -134,7 +158,12 @@ fn nodes(tree: &Section<'_>, set_words: &mut usize) -> Built<Vec<DraftNode>> {
     (0..splits).map(split).chain(leaves.iter().map(|&value| Ok(DraftNode::Leaf(vec![value as f32])))).collect()
 }
 
-impl Section<'_> {
+impl ModelSection<'_> {
+    /// The keys that have a value. LightGBM passes over other lines, as we do.
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, (_, value))| !value.is_empty()).map(|(key, _)| *key)
+    }
+
     fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(|(_, value)| *value)
     }
@@ -143,7 +172,8 @@ impl Section<'_> {
     fn list<T: FromStr>(&self, key: &str) -> Built<Vec<T>> {
         let (line, value) = self.0.get(key).copied().unwrap_or_default();
         let parse = |word: &str| word.parse().map_err(|_| format!("line {line}: {key} cannot be \"{word}\""));
-        value.split_whitespace().map(parse).collect()
+        // Only plain spaces part the entries, since a feature's name may hold any other kind.
+        value.split(' ').filter(|word| !word.is_empty()).map(parse).collect()
     }
 
     fn one<T: FromStr>(&self, key: &str) -> Built<T> {

@@ -1,0 +1,28 @@
+//! What a reader has to say beside the values that it read.
+
+#[derive(Debug, Default)]
+pub struct Notes {
+    pub warnings: Vec<String>,
+    /// The reasons why release 0.1.0 got other values from the same data.
+    pub read_differently: Vec<String>,
+}
+
+impl Notes {
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.push(warning.into());
+    }
+
+    pub fn differs(&mut self, reason: &str) {
+        self.read_differently.push(reason.into());
+    }
+}
+
+/// "line 7", or "lines 7, 9, 12" with only the first few of many.
+pub fn lines_named(lines: &[u64]) -> String {
+    let first: Vec<String> = lines.iter().take(5).map(u64::to_string).collect();
+    match lines.len() {
+        1 => format!("line {}", first[0]),
+        0..=5 => format!("lines {}", first.join(", ")),
+        count => format!("lines {} and {} more", first.join(", "), count - first.len()),
+    }
+}

@@ -1,0 +1,93 @@
+//! What a model needs of the data.
+
+use crate::model::forest::{Forest, Intake};
+use crate::model::network::Network;
+use crate::model::op::Op;
+
+/// What a model takes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InputSpec {
+    /// One input, without the batch axis. A forest's is its number of columns.
+    pub shape: Vec<usize>,
+    /// Whether the model takes channels last.
+    pub channels_last: bool,
+    /// A forest takes missing values, and its 8-bit data is not scaled by default.
+    pub is_forest: bool,
+    /// Zero unless the task is classification.
+    pub classes: usize,
+    /// Each class's label, if the model stores them.
+    pub class_names: Vec<String>,
+    /// How a forest's columns become its features.
+    pub intake: Intake,
+    /// A network's inputs, which lie end to end in `shape`. Empty stands for one input of floats.
+    pub parts: Vec<InputPart>,
+    /// The rows and columns of a label, if the task is segmentation.
+    pub mask: Option<[usize; 2]>,
+}
+
+/// One of a network's inputs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InputPart {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// The lowest and the highest value, if it takes only whole numbers.
+    pub whole: Option<[i64; 2]>,
+    /// The rows of the embedding table that it indexes.
+    pub tokens: Option<usize>,
+}
+
+impl InputSpec {
+    /// What `network` takes. `classes` is zero unless it is run as a classifier.
+    pub fn of_network(network: &Network, classes: usize) -> Self {
+        let shape = match &network.value(network.input).shape[..] {
+            [1, rest @ ..] if !rest.is_empty() => rest.to_vec(),
+            whole => whole.to_vec(),
+        };
+        let could_be_channels = |size: usize| size <= 4;
+        let channels_last = match shape[..] {
+            [first, _, last] if could_be_channels(first) != could_be_channels(last) => could_be_channels(last),
+            // Such a model starts by moving its channels to the front.
+            [_, _, last] => {
+                let elementwise = |op: &&Op| matches!(op, Op::Store(_) | Op::Binary(_) | Op::Unary(_));
+                match network.nodes.iter().map(|node| &node.op).find(|op| !elementwise(op)) {
+                    Some(Op::Gather { sources, .. }) => sources.starts_with(&[0, last as u32]),
+                    _ => false,
+                }
+            }
+            _ => false,
+        };
+        Self { shape, channels_last, classes, ..Self::default() }
+    }
+
+    /// What `forest` takes. `classes` is zero unless it is run as a classifier.
+    pub fn of_forest(forest: &Forest, classes: usize) -> Self {
+        let (intake, class_names) = (forest.intake.clone(), forest.classes.clone().unwrap_or_default());
+        let shape = vec![intake.pipeline.as_ref().map_or(forest.features, |pipeline| pipeline.columns)];
+        Self { shape, is_forest: true, classes, class_names, intake, ..Self::default() }
+    }
+
+    /// Whether the model's one input is of integers or booleans, which are never scaled by default.
+    pub(super) fn takes_whole_numbers(&self) -> bool {
+        matches!(self.parts[..], [InputPart { whole: Some(_), .. }])
+    }
+
+    /// The values in one input of the finished dataset.
+    pub(super) fn features(&self) -> usize {
+        self.intake.pipeline.as_ref().map_or(self.width(), |pipeline| pipeline.features.len())
+    }
+
+    /// The values in one input of the data.
+    pub(super) fn width(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The channels, rows and columns of a model that could take images.
+    pub(super) fn image(&self) -> Option<[usize; 3]> {
+        match self.shape[..] {
+            [rows, columns, channels] if self.channels_last => Some([channels, rows, columns]),
+            [channels, rows, columns] => Some([channels, rows, columns]),
+            [rows, columns] => Some([1, rows, columns]),
+            _ => None,
+        }
+    }
+}

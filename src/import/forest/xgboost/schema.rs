@@ -1,0 +1,116 @@
+//! The parts of XGBoost's file above its trees.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::tree::SavedTree;
+use crate::error::Built;
+use crate::import::forest::refuse_unknown;
+
+type Others = HashMap<String, IgnoredAny>;
+
+#[derive(Deserialize)]
+pub struct SavedModel {
+    pub learner: Learner,
+    #[serde(default)]
+    pub version: Vec<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct Learner {
+    #[serde(default)]
+    pub attributes: HashMap<String, String>,
+    #[serde(default)]
+    pub feature_names: Vec<String>,
+    #[serde(default)]
+    pub feature_types: Vec<String>,
+    pub gradient_booster: Booster,
+    pub learner_model_param: LearnerParameters,
+    pub objective: Objective,
+    #[serde(flatten)]
+    others: Others,
+}
+
+/// DART wraps a `gbtree` up to version 3.2. In 3.3 its weights stand beside the model, and from 3.4 inside it.
+#[derive(Deserialize)]
+pub struct Booster {
+    pub name: String,
+    pub gbtree: Option<Box<Booster>>,
+    #[serde(default)]
+    pub model: SavedTrees,
+    #[serde(default)]
+    pub weight_drop: Vec<f32>,
+    #[serde(flatten)]
+    others: Others,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SavedTrees {
+    pub trees: Vec<SavedTree>,
+    /// The output that each tree adds to.
+    pub tree_info: Vec<usize>,
+    /// Where each round of boosting starts. Versions before 2.0 lack it.
+    pub iteration_indptr: Vec<usize>,
+    pub gbtree_model_param: HashMap<String, String>,
+    pub weight_drop: Vec<f32>,
+    pub cats: SavedCategories,
+    #[serde(flatten)]
+    others: Others,
+}
+
+/// The categories of the frame that the model was trained on, from version 3.1. Its other fields index these.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SavedCategories {
+    pub enc: Vec<CategoryColumn>,
+}
+
+/// Whole numbers, or with `offsets` the bytes of all names end to end.
+#[derive(Deserialize)]
+pub struct CategoryColumn {
+    pub offsets: Option<Vec<usize>>,
+    pub values: Vec<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct LearnerParameters {
+    pub base_score: String,
+    pub num_class: String,
+    pub num_feature: String,
+    pub num_target: Option<String>,
+    #[serde(flatten)]
+    others: Others,
+}
+
+/// An objective's parameters shape the training alone, for all the objectives that we take.
+#[derive(Deserialize)]
+pub struct Objective {
+    pub name: String,
+}
+
+/// What the scikit-learn estimators note in the attribute `scikit_learn`. From version 2.0 they leave these out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Estimator {
+    pub missing: Option<f64>,
+    pub classes_: Vec<serde_json::Value>,
+}
+
+impl Learner {
+    /// The trees, whichever booster holds them.
+    pub fn model(&self) -> &SavedTrees {
+        &self.gradient_booster.gbtree.as_deref().unwrap_or(&self.gradient_booster).model
+    }
+
+    pub fn refuse_unknown_fields(&self) -> Built<()> {
+        let inner = self.gradient_booster.gbtree.as_deref().unwrap_or(&self.gradient_booster);
+        let others =
+            [&self.others, &self.learner_model_param.others, &self.gradient_booster.others, &inner.model.others];
+        let keys = others.into_iter().flat_map(HashMap::keys).chain(self.model().gbtree_model_param.keys());
+        let harmless = "boost_from_average num_parallel_tree num_trees size_leaf_vector";
+        refuse_unknown("the model", keys.map(String::as_str), harmless)
+    }
+}
