@@ -3,11 +3,13 @@
 pub mod check;
 pub mod choice;
 pub mod gpu;
+#[allow(dead_code, unused_imports)]
+pub mod native;
 mod planned;
 pub mod reference;
 pub mod samples;
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -36,6 +38,19 @@ pub trait Engine {
         _watch: &dyn Watch,
     ) -> Result<FaultTallies> {
         Err(Error::Usage("--screen is for networks on a fast engine; leave it out".into()))
+    }
+
+    /// Either of those on some of the inputs alone, which are then all that `by_input` has.
+    #[allow(dead_code)]
+    fn run_faults_on(
+        &mut self,
+        _place: Place,
+        _faults: &[Fault],
+        _inputs: Range<usize>,
+        _screen: Option<&Screen>,
+        _watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        Err(Error::Usage("this engine runs each fault on all inputs".into()))
     }
 
     /// Runs each of `copies` on every input.

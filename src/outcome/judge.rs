@@ -14,6 +14,16 @@ pub fn argmax(scores: &[f32]) -> usize {
     scores.iter().position(|score| score.is_nan()).unwrap_or_else(largest)
 }
 
+/// The answer that `network` gives with these outputs, `joined` in order.
+pub fn prediction(network: &Network, rule: &Rule, joined: Vec<f32>) -> Prediction {
+    match rule.task {
+        Task::Detection => {
+            Prediction::Detections(boxes::detect(&network.heads, &network.split_outputs(&joined), usize::MAX))
+        }
+        _ => Prediction::Outputs(joined),
+    }
+}
+
 /// The outcome of a trial of `network` that has these outputs, `joined` in order, and whether its top class is `label`.
 pub fn network(
     network: &Network,

@@ -25,6 +25,11 @@ pub trait Backend {
         watch: &dyn Watch,
     ) -> Result<()>;
 
+    /// The threads that the host's own work must keep to, if not all.
+    fn threads(&self) -> Option<&rayon::ThreadPool> {
+        None
+    }
+
     /// The time spent so far in each of its stages.
     fn times(&self) -> Vec<(&'static str, Duration)>;
 }

@@ -76,10 +76,11 @@ impl<B: Backend> Planned<B> {
         &mut self,
         route: &Route,
         faults: &[Fault],
+        chosen: Range<usize>,
         screen: Option<&Screen>,
         watch: &dyn Watch,
     ) -> Result<FaultTallies> {
-        let (network, inputs, place) = (&*self.answers.graph.network, self.answers.predictions.len(), route.place);
+        let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
         let changing =
             faults.iter().enumerate().filter(|(_, fault)| !(skip && changes_nothing(network, place, **fault)));
@@ -97,14 +98,14 @@ impl<B: Backend> Planned<B> {
         let unchanged = (faults.len() - running.len()) as u64;
         watch.advance(unchanged * inputs as u64)?;
 
-        let flips: Vec<Flips<'_>> = corruptions.iter().map(|it| Flips::draw(network, it, inputs)).collect();
+        let flips: Vec<Flips<'_>> = corruptions.iter().map(|it| Flips::draw(network, it, 0)).collect();
         let copies = if route.injection.is_some() { Copies::Hits(&hits) } else { Copies::Masks(&flips) };
         let faults_run: Vec<Fault> = screen.iter().flat_map(|_| &running).map(|&at| faults[at]).collect();
         let asked = screen.map_or(Asked::Counts, |&screen| {
             let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
             Asked::Screened(limits.map(|limits| Mesh { screen, place, limits, faults: &faults_run }))
         });
-        let mut ledger = Ledger::new(&self.answers, running.len(), inputs, asked);
+        let mut ledger = Ledger::new(&self.answers, running.len(), chosen, asked);
         self.backend.run(&route.plan, copies, &mut ledger, watch)?;
 
         let Ledger { by_copy, mut by_input, settled, .. } = ledger;
@@ -149,10 +150,7 @@ impl<B: Backend> Engine for Planned<B> {
     }
 
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        let route = self.take_route(place, false);
-        let tallies = self.faults(&route, faults, None, watch);
-        self.route = Some((route, false));
-        tallies
+        self.run_faults_on(place, faults, 0..self.golden().len(), None, watch)
     }
 
     fn screen_faults(
@@ -162,10 +160,21 @@ impl<B: Backend> Engine for Planned<B> {
         screen: &Screen,
         watch: &dyn Watch,
     ) -> Result<FaultTallies> {
-        let route = self.take_route(place, true);
-        self.fly_pilot(&route, screen, watch)?;
-        let tallies = self.faults(&route, faults, Some(screen), watch);
-        self.route = Some((route, true));
+        self.run_faults_on(place, faults, 0..self.golden().len(), Some(screen), watch)
+    }
+
+    fn run_faults_on(
+        &mut self,
+        place: Place,
+        faults: &[Fault],
+        inputs: Range<usize>,
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        let route = self.take_route(place, screen.is_some());
+        screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
+        let tallies = self.faults(&route, faults, inputs, screen, watch);
+        self.route = Some((route, screen.is_some()));
         tallies
     }
 
@@ -181,7 +190,7 @@ impl<B: Backend> Engine for Planned<B> {
         for round in rounds(copies, inputs) {
             // A copy is clean up to its first flip, so those that have it in the same node share a plan.
             let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
-            for (copy, flips) in round.clone().zip(draw(&graph.network, &copies[round], inputs)) {
+            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], inputs)) {
                 let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
                 let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
                 group.0.push(copy);
@@ -200,7 +209,7 @@ impl<B: Backend> Engine for Planned<B> {
                         &places_of(&flips),
                         &Shortcuts { stop_early, ..self.shortcuts },
                     ));
-                    let mut ledger = Ledger::new(&self.answers, flips.len(), inputs, Asked::Counts);
+                    let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
                     self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
                     let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
                     note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
@@ -222,14 +231,14 @@ impl<B: Backend> Engine for Planned<B> {
         let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
         let mut seen = Observations { comparisons: vec![Comparison::default(); values.len()], copies: Vec::new() };
         for round in rounds(copies, inputs) {
-            let flips = draw(&graph.network, &copies[round.clone()], inputs);
+            let flips = draw(&self.backend, &graph.network, &copies[round.clone()], inputs);
             let plan =
                 Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
             let mut renumbered =
                 sink.as_mut().map(|sink| |it: Sighting<'_>| sink(Sighting { copy: round.start + it.copy, ..it }));
             let sink = renumbered.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
             let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
-            let mut ledger = Ledger::new(&self.answers, flips.len(), inputs, Asked::Counts);
+            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
             self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
             seen.copies
                 .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));
@@ -270,8 +279,9 @@ fn rounds(copies: &[Corruption], inputs: usize) -> Vec<Range<usize>> {
     rounds
 }
 
-fn draw<'a>(network: &'a Network, copies: &'a [Corruption], inputs: usize) -> Vec<Flips<'a>> {
-    copies.par_iter().map(|copy| Flips::draw(network, copy, inputs)).collect()
+fn draw<'a>(backend: &impl Backend, network: &'a Network, copies: &'a [Corruption], inputs: usize) -> Vec<Flips<'a>> {
+    let draw = || copies.par_iter().map(|copy| Flips::draw(network, copy, inputs)).collect();
+    backend.threads().map_or_else(draw, |threads| threads.install(draw))
 }
 
 fn places_of(flips: &[Flips<'_>]) -> Vec<Place> {

@@ -34,14 +34,18 @@ impl<T: Clone> GoldenCache<T> {
         Self { graph, lanes, room: 0, used: 0, kept: HashMap::new(), dearest: BTreeSet::new(), needed: BTreeSet::new() }
     }
 
-    /// Gets ready for `plan` on `inputs` in chunks of `chunk`, with `room` for so many elements.
-    pub fn prepare(&mut self, plan: &Plan, inputs: usize, chunk: usize, room: usize) {
+    /// Gets ready for `plan` on a `span` of all `inputs`, in chunks of `chunk`, with `room` for so many elements.
+    pub fn prepare(&mut self, plan: &Plan, inputs: usize, span: &Range<usize>, chunk: usize, room: usize) {
         self.room = room;
         self.needed = plan.golden_values(&self.graph);
         self.dearest = dearest(&self.graph, room / (inputs.div_ceil(chunk.min(self.lanes)) * self.lanes).max(1));
         self.kept.retain(|range, set| {
             set.retain(|value, _| self.dearest.contains(value) || self.needed.contains(value));
-            range.start % chunk == 0 && range.end == inputs.min(range.start + chunk)
+            let is_chunk =
+                |offset: usize| offset.is_multiple_of(chunk) && range.end == span.end.min(range.start + chunk);
+            range.end <= span.start
+                || range.start >= span.end
+                || range.start.checked_sub(span.start).is_some_and(is_chunk)
         });
         self.used = self.kept.iter().flat_map(|(range, set)| set.keys().map(|&value| self.size(value, range))).sum();
     }

@@ -1,6 +1,7 @@
 //! Decides each trial's fate at a sift, and keeps the counts. Engines report to it and decide nothing.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::answers::Answers;
 use super::screen::Mesh;
@@ -59,8 +60,8 @@ pub struct Settled {
 
 pub struct Ledger<'a> {
     pub answers: &'a Answers,
-    /// How many of the first inputs are asked for. An engine may run more.
-    pub inputs: usize,
+    /// Those that are asked for. For outputs they start at the first, and an engine may run more.
+    pub inputs: Range<usize>,
     asked: Asked<'a>,
     pub by_copy: Vec<Tally>,
     /// For each copy, the inputs that got their label as the top class.
@@ -71,10 +72,15 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(answers: &'a Answers, copies: usize, inputs: usize, asked: Asked<'a>) -> Self {
+    pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
         let (by_copy, correct) = (vec![Tally::default(); copies], vec![0; copies]);
-        let (by_input, settled, audited) = (vec![Tally::default(); inputs], Settled::default(), HashSet::new());
+        let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
         Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited }
+    }
+
+    /// The inputs to cut into chunks. A pilot shares the chunks of the campaign, and so its golden tensors.
+    pub fn span(&self) -> Range<usize> {
+        if self.wants_outputs() { 0..self.answers.predictions.len() } else { self.inputs.clone() }
     }
 
     /// Whether finished trials go to [`Self::finished`] with their outputs, and not to [`Self::judged`].
@@ -98,8 +104,8 @@ impl<'a> Ledger<'a> {
     /// Enters a trial's [`Self::fate`].
     pub fn sifted(&mut self, trial: Trial, reading: f32, fate: Fate) {
         if let Asked::Outputs { readings, .. } = &mut self.asked {
-            if (trial.input as usize) < self.inputs {
-                readings[trial.copy as usize * self.inputs + trial.input as usize] = reading;
+            if (trial.input as usize) < self.inputs.end {
+                readings[trial.copy as usize * self.inputs.end + trial.input as usize] = reading;
             }
             return;
         }
@@ -150,7 +156,7 @@ impl<'a> Ledger<'a> {
 
     pub fn counted_input(&mut self, input: usize, tally: Tally, stopped: u64) {
         let tally = self.with_run_in_full(tally, stopped);
-        self.by_input[input] += tally;
+        self.by_input[input - self.inputs.start] += tally;
     }
 
     fn with_run_in_full(&self, tally: Tally, stopped: u64) -> Tally {
@@ -164,6 +170,6 @@ impl<'a> Ledger<'a> {
     fn add(&mut self, trial: Trial, tally: Tally, correct: bool) {
         self.by_copy[trial.copy as usize] += tally;
         self.correct[trial.copy as usize] += u64::from(correct);
-        self.by_input[trial.input as usize] += tally;
+        self.by_input[trial.input as usize - self.inputs.start] += tally;
     }
 }

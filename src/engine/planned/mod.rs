@@ -18,4 +18,4 @@ pub use backend::{Backend, Copies, Observer};
 pub use engine::Planned;
 pub use flips::Flips;
 pub use golden::{GoldenCache, GoldenSet};
-pub use ledger::{Asked, Ledger, Trial};
+pub use ledger::{Asked, Fate, Ledger, Trial};

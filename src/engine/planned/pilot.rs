@@ -60,7 +60,12 @@ impl Pilot {
         let asked = Asked::Outputs { readings: &mut [], chosen: &HashSet::new(), outputs: &mut outputs };
         let plan = Arc::new(Plan::new(graph, Origin::Masks(&[]), &[graph.output]));
         let intact = [Flips::draw(&graph.network, &Corruption::None, inputs)];
-        backend.run(&plan, Copies::Masks(&intact), &mut Ledger::new(answers, 1, inputs, asked), &Uncounted(watch))?;
+        backend.run(
+            &plan,
+            Copies::Masks(&intact),
+            &mut Ledger::new(answers, 1, 0..inputs, asked),
+            &Uncounted(watch),
+        )?;
         met.sort_by_key(|(input, _)| *input);
         let mut sorted = slacks.clone();
         sorted.sort_by(f32::total_cmp);
@@ -180,7 +185,7 @@ impl Flight<'_> {
         let inputs = self.pilot.met.len();
         let mut readings = vec![0.0; hits.len() * inputs];
         let asked = Asked::Outputs { readings: &mut readings, chosen, outputs };
-        let mut ledger = Ledger::new(self.answers, hits.len(), inputs, asked);
+        let mut ledger = Ledger::new(self.answers, hits.len(), 0..inputs, asked);
         self.backend.run(self.plan, Copies::Hits(hits), &mut ledger, &Uncounted(self.watch))?;
         Ok(readings)
     }

@@ -1,5 +1,7 @@
 //! The golden answers: fetched once, and laid out again as the judging kernels expect them.
 
+use std::ops::Range;
+
 use super::cargo::{Cargo, Lane, lane_of};
 use super::lower::{DETECTION_WORDS, Finish, Program};
 use super::runner::{Job, Runner};
@@ -48,22 +50,26 @@ fn of_golden(
 ) -> Result<()> {
     let (graph, profile) = (&runner.workspace.graph, &runner.workspace.profile);
     let plan = Plan::new(graph, Origin::Masks(&[]), &[graph.output]);
-    runner.run(&plan, &Program::stages(graph, profile, &plan, finish), &mut Fetch(read), &Uncounted(watch))
+    let mut job = Fetch { inputs: runner.dataset.len(), read };
+    runner.run(&plan, &Program::stages(graph, profile, &plan, finish), &mut job, &Uncounted(watch))
 }
 
-struct Fetch<F>(F);
+struct Fetch<F> {
+    inputs: usize,
+    read: F,
+}
 
 impl<F: FnMut(usize, &[u32], usize) -> Result<()>> Job for Fetch<F> {
     fn copies(&self) -> usize {
         1
     }
 
-    fn inputs(&self) -> usize {
-        usize::MAX
+    fn inputs(&self) -> (Range<usize>, usize) {
+        (0..self.inputs, self.inputs)
     }
 
     fn take(&mut self, _stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
-        cargo.trials().try_for_each(|(lane, trial)| (self.0)(trial.input as usize, &results[0], lane))?;
+        cargo.trials().try_for_each(|(lane, trial)| (self.read)(trial.input as usize, &results[0], lane))?;
         Ok(Vec::new())
     }
 }

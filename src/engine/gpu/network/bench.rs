@@ -65,7 +65,7 @@ impl Bench {
         let injection = injection.expect("each weight has one reader");
         let (_, mut hits) =
             injection.hits_by_channel(&answers.graph.network, draws.range(0..draws.count()).iter().enumerate());
-        let mut ledger = Ledger::new(answers, hits.len(), inputs.len(), Asked::Counts);
+        let mut ledger = Ledger::new(answers, hits.len(), inputs.clone(), Asked::Counts);
         let (programs, runner) = (backend.programs(&plan, &ledger), &mut backend.runner);
         hits.truncate(runner.batch_copies(&programs[0], inputs.len()));
         let mut job = Counting::new((&plan, &programs), &backend.profile, Copies::Hits(&hits), &mut ledger, 0);

@@ -121,8 +121,8 @@ impl Job for Counting<'_, '_> {
         self.copies.len()
     }
 
-    fn inputs(&self) -> usize {
-        self.ledger.inputs
+    fn inputs(&self) -> (Range<usize>, usize) {
+        (self.ledger.span(), self.ledger.inputs.end)
     }
 
     fn one_input_at_a_time(&self) -> bool {

@@ -25,7 +25,7 @@ impl Job for Observing<'_, '_, '_, '_> {
         self.counting.copies()
     }
 
-    fn inputs(&self) -> usize {
+    fn inputs(&self) -> (Range<usize>, usize) {
         self.counting.inputs()
     }
 

@@ -22,11 +22,12 @@ const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
 const IN_FLIGHT: usize = 2;
 
-/// Some copies, each to be run on some first inputs under one plan.
+/// Some copies, each to be run on some inputs under one plan.
 pub trait Job {
     fn copies(&self) -> usize;
 
-    fn inputs(&self) -> usize;
+    /// The inputs to cut into chunks, and the one from which on no chunk is needed.
+    fn inputs(&self) -> (Range<usize>, usize);
 
     /// Whether a chunk must be a single input, because each meets its own masks in the stored tensors.
     fn one_input_at_a_time(&self) -> bool {
@@ -60,7 +61,7 @@ pub struct Runner {
     pub workspace: Workspace,
     golden: GoldenCache<Buffer>,
     pub times: Times,
-    dataset: Arc<Dataset>,
+    pub dataset: Arc<Dataset>,
     /// The work that takes one submission's time on this device, in a first stage and in a packed one.
     pace: [f64; 2],
     flights: VecDeque<Flight>,
@@ -100,10 +101,11 @@ impl Runner {
     pub fn run(&mut self, plan: &Plan, programs: &[Program], job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
         self.flights.clear();
         let trip = &mut Trip { programs, job, watch };
+        let (span, end) = trip.job.inputs();
         // Inputs, each with the first copy that they still lack. The last comes next.
-        let mut remaining = if trip.job.copies() > 0 { vec![(0..self.dataset.len(), 0)] } else { Vec::new() };
+        let mut remaining = if trip.job.copies() > 0 { vec![(span, 0)] } else { Vec::new() };
         let mut chunk_inputs = self.cut(plan, trip);
-        while let Some((mut inputs, mut next_copy)) = remaining.pop().filter(|(it, _)| it.start < trip.job.inputs()) {
+        while let Some((mut inputs, mut next_copy)) = remaining.pop().filter(|(it, _)| it.start < end) {
             if inputs.len() > chunk_inputs {
                 remaining.push((inputs.start + chunk_inputs..inputs.end, next_copy));
                 inputs.end = inputs.start + chunk_inputs;
@@ -122,11 +124,11 @@ impl Runner {
 
     /// Chooses how many inputs a chunk has.
     fn cut(&mut self, plan: &Plan, trip: &Trip<'_>) -> usize {
-        let (Workspace { graph, profile, .. }, inputs) = (&self.workspace, self.dataset.len());
+        let (Workspace { graph, profile, .. }, inputs) = (&self.workspace, trip.job.inputs().0);
         let fitting = trip.programs[0].scratch.iter().map(|size| profile.limits.binding / size.per_quad.max(1)).min();
-        let most = golden::chunk_inputs(graph, profile, inputs).min(4 * fitting.unwrap_or(usize::MAX / 4).max(1));
+        let most = golden::chunk_inputs(graph, profile, inputs.len()).min(4 * fitting.unwrap_or(usize::MAX / 4).max(1));
         let chunk_inputs = if trip.job.one_input_at_a_time() { 1 } else { most };
-        self.golden.prepare(plan, inputs, chunk_inputs, profile.limits.golden);
+        self.golden.prepare(plan, self.dataset.len(), &inputs, chunk_inputs, profile.limits.golden);
         chunk_inputs
     }
 

@@ -17,7 +17,7 @@ use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
 use crate::outcome::Comparison;
-use crate::outcome::{Prediction, Rule, Tally, Task, boxes, judge};
+use crate::outcome::{Prediction, Rule, Tally, judge};
 
 /// The most activations in one batch, 16 MiB of them. A batch lets a dense layer read its kernel once for many inputs.
 const BATCH_ELEMENTS: usize = 1 << 22;
@@ -90,10 +90,7 @@ impl NetworkEngine {
         if !outputs.iter().all(|output| judge::all_finite(output)) {
             return Err(golden_not_finite(self.dataset.positions[input]));
         }
-        Ok(match self.rule.task {
-            Task::Detection => Prediction::Detections(boxes::detect(&self.network.heads, outputs, usize::MAX)),
-            Task::Classification | Task::Values => Prediction::Outputs(outputs.concat()),
-        })
+        Ok(judge::prediction(&self.network, &self.rule, outputs.concat()))
     }
 
     fn verdicts(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<Vec<Verdict>> {

@@ -4,6 +4,7 @@ use crate::fault::ber::{Exposure, Pass};
 use crate::model::builder::{Builder, Slide};
 use crate::model::op::{Fold, Unary};
 use crate::model::tensor::TensorId;
+use crate::outcome::Task;
 
 const KERNEL: Place = Place::Stored(TensorId(0));
 

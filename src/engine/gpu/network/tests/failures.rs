@@ -61,7 +61,7 @@ fn counters_that_do_not_add_up_are_refused() {
     let engine = small().gpu(Profile::HARDWARE);
     let hits = [Hit { channel: 0, damage: Damage::Bias { by: 0.0 } }];
     let take = |by_copy: [u32; 4], by_input: [u32; 8]| {
-        let (mut ledger, plan) = (Ledger::new(&engine.answers, 1, 1, Asked::Counts), Plan::default());
+        let (mut ledger, plan) = (Ledger::new(&engine.answers, 1, 0..1, Asked::Counts), Plan::default());
         let mut job = Counting::new((&plan, &[]), &Profile::HARDWARE, Copies::Hits(&hits), &mut ledger, 0);
         job.take(0, &Cargo::Grid { copies: 0..1, inputs: 0..1 }, vec![by_copy.into(), by_input.into()])
     };

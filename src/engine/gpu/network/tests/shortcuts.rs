@@ -82,6 +82,17 @@ fn a_copy_starts_at_its_first_flip_and_ends_at_a_sure_nan_with_the_same_counts()
 }
 
 #[test]
+fn some_inputs_alone_give_their_own_counts() {
+    let case = roomy_case(14);
+    let (mut engine, (place, elements, bits)) = (case.gpu(packing(Profile::SOFTWARE, 0)), places(&case.network)[0]);
+    let all = engine.run_faults(place, &faults(1, elements, bits), &()).unwrap().by_input;
+    for inputs in [1..6, 6..7, 0..7] {
+        let some = engine.run_faults_on(place, &faults(1, elements, bits), inputs.clone(), None, &()).unwrap();
+        assert_eq!(some.by_input, all[inputs]);
+    }
+}
+
+#[test]
 fn golden_tensors_that_are_made_again_change_no_count() {
     let case = roomy_case(14);
     let words = 8 * case.network.values.iter().map(|value| value.elements()).sum::<usize>();

@@ -1,0 +1,189 @@
+//! Runs plans on the processor's own cores, a chunk of inputs at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fearless_simd::Level;
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use super::batch::{Batch, Golden, Setting};
+use super::rounds::{Rounds, batch_blocks, grid_block};
+use super::stored::StoredOperands;
+use super::tensor::{LANES, Octet, lane_of};
+use crate::dataset::Dataset;
+use crate::engine::planned::{Answers, Backend, Copies, Flips, GoldenCache, GoldenSet, Ledger, Observer, Planned};
+use crate::engine::{Watch, golden_not_finite};
+use crate::error::Result;
+use crate::model::network::Network;
+use crate::outcome::{Rule, judge};
+use crate::plan::{Graph, Origin, Plan, Shortcuts, Source};
+
+/// What it takes to gather one element of a trial, in multiply-adds of the matrix kernel.
+const PACKING_COST: u64 = 12;
+/// The floats of golden tensors that are kept: 512 MiB.
+const GOLDEN_FLOATS: usize = 1 << 27;
+
+pub type NetworkEngine = Planned<OnCores>;
+
+pub struct OnCores {
+    graph: Arc<Graph>,
+    dataset: Arc<Dataset>,
+    stored: StoredOperands,
+    pool: Arc<ThreadPool>,
+    golden: GoldenCache<Golden>,
+    /// The floats of golden tensors that there is room for.
+    pub(super) room: usize,
+    golden_time: Duration,
+    trial_time: Duration,
+}
+
+/// The vector instructions that the kernels use on this processor.
+pub fn instructions() -> String {
+    format!("{:?}", Level::new()).split('(').next().unwrap_or_default().to_lowercase()
+}
+
+impl NetworkEngine {
+    /// Runs the golden pass, and refuses one whose outputs are not finite.
+    pub fn new(
+        pool: Arc<ThreadPool>,
+        network: Arc<Network>,
+        dataset: Arc<Dataset>,
+        rule: Rule,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
+        network.check_task(rule.task)?;
+        let graph = Arc::new(Graph::new(network));
+        let mut backend = OnCores {
+            stored: pool.install(|| StoredOperands::new(&graph.network)),
+            golden: GoldenCache::new(graph.clone(), LANES),
+            graph: graph.clone(),
+            dataset: dataset.clone(),
+            pool,
+            room: GOLDEN_FLOATS,
+            golden_time: Duration::ZERO,
+            trial_time: Duration::ZERO,
+        };
+        let (plan, mut predictions) = (Plan::new(&graph, Origin::Masks(&[]), &[graph.output]), Vec::new());
+        for inputs in backend.chunks(&plan, 0..dataset.len(), false) {
+            let outputs = &backend.golden(&inputs, watch)?[&graph.root(graph.output)];
+            for (offset, input) in inputs.enumerate() {
+                let outputs = Vec::from_iter(lane_of(&outputs[offset / LANES], offset % LANES));
+                if !judge::all_finite(&outputs) {
+                    return Err(golden_not_finite(dataset.positions[input]));
+                }
+                predictions.push(judge::prediction(&graph.network, &rule, outputs));
+            }
+        }
+        Ok(Self::on(backend, Answers::new(graph, dataset, rule, predictions), Shortcuts::all(PACKING_COST)))
+    }
+}
+
+impl OnCores {
+    /// Cuts a span of inputs into nearly equal chunks whose golden values fit, and gets ready for `plan` on them.
+    fn chunks(&mut self, plan: &Plan, span: Range<usize>, one_at_a_time: bool) -> Vec<Range<usize>> {
+        let (inputs, floats) = (span.len(), self.graph.roots().map(|value| self.graph.elements(value)).sum::<usize>());
+        let (blocks, most) =
+            (inputs.div_ceil(LANES).max(1), (self.room / 3 / floats / LANES).max(self.pool.current_num_threads()));
+        let size = if one_at_a_time { 1 } else { LANES * blocks.div_ceil(blocks.div_ceil(most)) };
+        self.golden.prepare(plan, self.dataset.len(), &span, size, self.room);
+        span.clone().step_by(size).map(|first| first..span.end.min(first + size)).collect()
+    }
+
+    fn golden(&mut self, inputs: &Range<usize>, watch: &dyn Watch) -> Result<GoldenSet<Golden>> {
+        let (Self { graph, dataset, stored, pool, golden, .. }, started) = (&mut *self, Instant::now());
+        let compute = |plan: &Plan, set: &mut GoldenSet<Golden>| {
+            let blocks = Vec::from_iter((0..inputs.len().div_ceil(LANES)).map(|block| grid_block(0, inputs, block)));
+            set.entry(graph.network.input).or_insert_with(|| {
+                let values = dataset.side_by_side::<LANES>(inputs);
+                Arc::new(values.chunks(dataset.width).map(|block| block.iter().copied().map(Octet).collect()).collect())
+            });
+            let setting = setting(graph, stored, plan, Copies::Masks(&[]), set, inputs);
+            let run = |blocks| {
+                let mut batch = Batch::new(&setting, blocks, 0);
+                batch.run();
+                let results = |block| Vec::from_iter(plan.results.iter().map(|&it| batch.computed(it, block).to_vec()));
+                watch.advance(0).map(|()| Vec::from_iter((0..blocks.len()).map(results)))
+            };
+            let size = batch_blocks(&setting, 0).min(blocks.len().div_ceil(pool.current_num_threads()));
+            let mut made: Vec<_> = pool.install(|| blocks.par_chunks(size).map(run).collect::<Result<_>>())?;
+            for (position, &result) in plan.results.iter().enumerate() {
+                let blocks = made.iter_mut().flatten().map(|results| std::mem::take(&mut results[position]));
+                set.insert(plan.value_of(result), Arc::new(blocks.collect()));
+            }
+            Ok(())
+        };
+        let set = golden.kept(inputs).map_or_else(|| golden.make(inputs, compute), Ok);
+        self.golden_time += started.elapsed();
+        set
+    }
+
+    fn run_observed(
+        &mut self,
+        plan: &Plan,
+        copies: Copies<'_>,
+        ledger: &mut Ledger<'_>,
+        mut observer: Option<&mut Observer<'_, '_>>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        let asked = if copies.len() > 0 { ledger.inputs.end } else { 0 };
+        for inputs in self
+            .chunks(plan, ledger.span(), copies.one_input_at_a_time())
+            .into_iter()
+            .take_while(|chunk| chunk.start < asked)
+        {
+            let golden = self.golden(&inputs, watch)?;
+            let (setting, started) =
+                (&setting(&self.graph, &self.stored, plan, copies, &golden, &inputs), Instant::now());
+            let mut rounds = Rounds { setting, pool: &self.pool, ledger, observer: observer.as_deref_mut(), watch };
+            rounds.run(&(inputs.start..inputs.end.min(asked)))?;
+            self.trial_time += started.elapsed();
+        }
+        Ok(())
+    }
+}
+
+fn setting<'a>(
+    graph: &'a Graph,
+    stored: &'a StoredOperands,
+    plan: &'a Plan,
+    copies: Copies<'a>,
+    golden: &'a GoldenSet<Golden>,
+    inputs: &Range<usize>,
+) -> Setting<'a> {
+    let mut last_reads = vec![0; plan.temps.len()];
+    let reads =
+        plan.steps.iter().enumerate().flat_map(|(at, step)| step.reads.iter().map(move |read| (at, read.source)));
+    for (position, source) in reads.chain(plan.results.iter().map(|&result| (usize::MAX, result))) {
+        if let Source::Temp(temp) = source {
+            last_reads[temp.0] = position;
+        }
+    }
+    Setting { graph, stored, plan, last_reads, copies, golden, first_input: inputs.start }
+}
+
+impl Backend for OnCores {
+    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()> {
+        self.run_observed(plan, copies, ledger, None, watch)
+    }
+
+    fn observe(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: &[Flips<'_>],
+        ledger: &mut Ledger<'_>,
+        observer: &mut Observer<'_, '_>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        self.run_observed(plan, Copies::Masks(copies), ledger, Some(observer), watch)
+    }
+
+    fn threads(&self) -> Option<&ThreadPool> {
+        Some(&self.pool)
+    }
+
+    fn times(&self) -> Vec<(&'static str, Duration)> {
+        vec![("golden pass", self.golden_time), ("running the trials", self.trial_time)]
+    }
+}

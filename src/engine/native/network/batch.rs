@@ -1,0 +1,149 @@
+//! A few blocks of trials on their way through one stage, and where their operands are.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::elementwise::{Broadcast, Elements, Part};
+use super::stored::StoredOperands;
+use super::tensor::{LANES, Octet, Tensor};
+use crate::engine::planned::{Copies, GoldenSet, Trial};
+use crate::model::network::ValueId;
+use crate::plan::{Action, Damage, Graph, Plan, Source, Step, Stored, TempId};
+
+/// A golden value, block by block.
+pub type Golden = Arc<Vec<Vec<Octet>>>;
+
+/// What all batches of one plan on one chunk of inputs read.
+pub struct Setting<'a> {
+    pub graph: &'a Graph,
+    pub stored: &'a StoredOperands,
+    pub plan: &'a Plan,
+    /// For each temporary, the position of the last step that needs it.
+    pub last_reads: Vec<usize>,
+    pub copies: Copies<'a>,
+    pub golden: &'a GoldenSet<Golden>,
+    pub first_input: usize,
+}
+
+/// Eight trials. The last that counts is repeated to fill it.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub trials: [Trial; LANES],
+    pub count: usize,
+}
+
+/// In the first stage, each block is one copy on a block of golden inputs. Copies with masks never share a batch.
+pub struct Batch<'a> {
+    pub setting: &'a Setting<'a>,
+    pub blocks: &'a [Block],
+    pub stage: usize,
+    pub temps: HashMap<TempId, Tensor>,
+    /// After a sift, the golden values that have been gathered for the trials.
+    pub gathered: HashMap<ValueId, Tensor>,
+    /// For each block, a sum of its changes that is zero only where there is none, if the plan stops early by them.
+    pub changes: Vec<Octet>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(setting: &'a Setting<'a>, blocks: &'a [Block], stage: usize) -> Self {
+        let changes = vec![Octet::default(); if setting.plan.stops_early { blocks.len() } else { 0 }];
+        Self { setting, blocks, stage, temps: HashMap::new(), gathered: HashMap::new(), changes }
+    }
+
+    /// One block of a computed tensor. A golden one after a sift must have been gathered.
+    pub fn computed(&self, source: Source, block: usize) -> &[Octet] {
+        match source {
+            Source::Temp(temp) => self.temps[&temp].block(block),
+            Source::Golden(value) if self.stage == 0 => self.golden(value, block, 0).0,
+            Source::Golden(value) => self.gathered[&value].block(block),
+            Source::Stored => unreachable!("a stored operand is not computed"),
+        }
+    }
+
+    /// The block and the lane that hold a golden value for one trial.
+    pub fn golden(&self, value: ValueId, block: usize, lane: usize) -> (&'a [Octet], usize) {
+        let input = self.blocks[block].trials[lane].input as usize - self.setting.first_input;
+        (&self.setting.golden[&self.setting.graph.root(value)][input / LANES], input % LANES)
+    }
+
+    pub fn channel(&self, block: usize, lane: usize) -> usize {
+        let Copies::Hits(hits) = self.setting.copies else { return 0 };
+        hits[self.blocks[block].trials[lane].copy as usize].channel as usize
+    }
+
+    pub fn damage(&self, block: usize) -> Damage {
+        let Copies::Hits(hits) = self.setting.copies else { unreachable!("only single faults are hits") };
+        hits[self.blocks[block].trials[0].copy as usize].damage
+    }
+
+    /// Where a temporary starts in its whole tensor. Only the first stage has chains, and there a block has one fault.
+    pub fn first(&self, temp: TempId, block: usize) -> usize {
+        let plan = self.setting.plan;
+        if plan.temp(temp).narrow { self.channel(block, 0) * plan.held(temp) } else { 0 }
+    }
+
+    pub fn stored(&self, step: &Step, operand: usize) -> Cow<'a, [f32]> {
+        let (Setting { stored, graph, copies, .. }, trial) = (self.setting, self.blocks[0].trials[0]);
+        let flips = match (step.action, copies) {
+            (Action::Run { stored: Stored::Masked, .. }, Copies::Masks(flips)) => {
+                Some((&flips[trial.copy as usize], trial.input as usize))
+            }
+            _ => None,
+        };
+        let node =
+            step.action.node().filter(|_| operand < step.reads.len() || matches!(step.action, Action::Update { .. }));
+        node.map_or(Cow::Borrowed(&[]), |node| stored.get(&graph.network, (node, operand), flips))
+    }
+
+    /// Hands `visit` each block's number, and what it holds of an operand.
+    pub fn each_part(&self, step: &Step, operand: usize, mut visit: impl FnMut(usize, Part<'_>)) {
+        let source = step.reads[operand].source;
+        let stored = if source == Source::Stored { self.stored(step, operand) } else { Cow::default() };
+        let is_hit = matches!(step.action, Action::Run { stored: Stored::Hit, .. });
+        for block in 0..self.blocks.len() {
+            let (elements, first) = match source {
+                Source::Stored if is_hit && let Damage::Entry(entry) = &self.damage(block) => {
+                    visit(block, Part { elements: Elements::Stored(entry), first: self.channel(block, 0) });
+                    continue;
+                }
+                Source::Stored => (Elements::Stored(&stored), 0),
+                Source::Temp(temp) => (Elements::Computed(self.computed(source, block)), self.first(temp, block)),
+                Source::Golden(_) => (Elements::Computed(self.computed(source, block)), 0),
+            };
+            visit(block, Part { elements, first });
+        }
+    }
+
+    pub fn new_output(&self, step: &Step) -> Tensor {
+        Tensor::new(self.blocks.len(), self.setting.plan.held(step.output))
+    }
+
+    /// The temporary of an operand, if the step may overwrite it with its output.
+    pub fn spent(&self, step: &Step, operand: usize, position: usize) -> Option<TempId> {
+        let Source::Temp(temp) = step.reads[operand].source else { return None };
+        let read_once = step.reads.iter().filter(|read| read.source == Source::Temp(temp)).count() == 1;
+        let Setting { plan, last_reads, .. } = self.setting;
+        (last_reads[temp.0] == position && read_once && plan.held(temp) == plan.held(step.output)).then_some(temp)
+    }
+
+    /// The step's output, holding one of its operands so far.
+    pub fn start_from(&mut self, step: &Step, operand: usize, position: usize) -> Tensor {
+        let spent = self.spent(step, operand, position).and_then(|temp| self.temps.remove(&temp));
+        let golden = if let Source::Golden(value) = step.reads[operand].source { Some(value) } else { None };
+        let gathered =
+            golden.filter(|_| step.reads.iter().filter(|it| it.source == step.reads[operand].source).count() == 1);
+        let fits = |tensor: &Tensor| tensor.elements == self.setting.plan.held(step.output);
+        let gathered = gathered
+            .filter(|value| self.gathered.get(value).is_some_and(fits))
+            .and_then(|value| self.gathered.remove(&value));
+        spent.or(gathered).unwrap_or_else(|| {
+            let (mut output, shape) = (self.new_output(step), &self.setting.plan.temp(step.output).shape);
+            let (broadcast, elements) = (Broadcast::new(&step.reads[operand].shape, shape), output.elements);
+            self.each_part(step, operand, |block, part| {
+                broadcast.expand(part, self.first(step.output, block), &mut output[block * elements..][..elements]);
+            });
+            output
+        })
+    }
+}

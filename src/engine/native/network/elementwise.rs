@@ -1,0 +1,89 @@
+//! Operations on single elements of one block, in place.
+
+use fearless_simd::{Level, dispatch};
+
+use super::tensor::Octet;
+use crate::model::shape;
+use crate::number::Codec;
+
+/// A run of a tensor's elements: all, or one channel.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub elements: Elements<'a>,
+    /// The position of the first in the whole tensor.
+    pub first: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Elements<'a> {
+    Computed(&'a [Octet]),
+    /// The same for every trial.
+    Stored(&'a [f32]),
+}
+
+impl Part<'_> {
+    /// Fills `to` from element `start` of the whole tensor on, or if `repeats` with that one element.
+    #[inline(always)]
+    pub fn copy(self, start: usize, repeats: bool, to: &mut [Octet]) {
+        match (self.elements, start - self.first) {
+            (Elements::Computed(from), start) if repeats => to.fill(from[start]),
+            (Elements::Computed(from), start) => to.copy_from_slice(&from[start..][..to.len()]),
+            (Elements::Stored(from), start) if repeats => to.fill(Octet::splat(from[start])),
+            (Elements::Stored(from), start) => {
+                to.iter_mut().zip(&from[start..]).for_each(|(to, &value)| *to = Octet::splat(value))
+            }
+        }
+    }
+}
+
+/// How an operand is repeated to meet the output's shape.
+pub struct Broadcast {
+    /// Each axis's length and the operand's stride along it, the last axis first. Neighbours that run on are joined.
+    axes: Vec<(usize, usize)>,
+}
+
+impl Broadcast {
+    pub fn new(from: &[usize], to: &[usize]) -> Self {
+        let (from, mut axes) = (shape::with_rank(from, to.len()), Vec::new());
+        for ((&length, own), stride) in to.iter().zip(&from).zip(shape::strides(&from)).rev().filter(|it| *it.0.0 > 1) {
+            let stride = if *own == 1 { 0 } else { stride };
+            match axes.last_mut() {
+                Some((inner, step)) if stride == *inner * *step => *inner *= length,
+                _ => axes.push((length, stride)),
+            }
+        }
+        Self { axes }
+    }
+
+    /// Fills `to` with the operand's elements for those of the output from `first` on.
+    pub fn expand(&self, operand: Part<'_>, mut first: usize, mut to: &mut [Octet]) {
+        let (run, step) = self.axes.first().copied().unwrap_or((1, 0));
+        while !to.is_empty() {
+            let source = self
+                .axes
+                .iter()
+                .fold((first, 0), |(rest, source), (length, stride)| (rest / length, source + rest % length * stride));
+            let (now, later) = to.split_at_mut(to.len().min(run - first % run));
+            operand.copy(source.1, step == 0, now);
+            (first, to) = (first + now.len(), later);
+        }
+    }
+}
+
+/// A batch norm on the elements from `first` on. Each `run` of them has the `entry` of its number.
+pub fn normalise(block: &mut [Octet], first: usize, run: usize, entry: impl Fn(usize) -> [f32; 4]) {
+    let (partial, whole) = block.split_at_mut(block.len().min(run - first % run));
+    dispatch!(Level::new(), _ => for (number, run) in (first / run..).zip([partial].into_iter().chain(whole.chunks_mut(run))) {
+        let [mean, factor, shift, _] = entry(number);
+        for value in bytemuck::cast_slice_mut::<_, f32>(run) {
+            *value = (*value - mean) * factor + shift;
+        }
+    });
+}
+
+/// Rounds the elements from `first` on to their stored format.
+pub fn store(codec: &Codec, block: &mut [Octet], first: usize) {
+    for (index, octet) in (first..).zip(block) {
+        octet.0 = octet.0.map(|value| codec.decode(index, codec.encode(index, value)));
+    }
+}

@@ -1,0 +1,157 @@
+//! Gives each trial of a block its own part of a tensor, and reads the gauges of a sift.
+
+use std::array::from_fn;
+
+use fearless_simd::{Level, dispatch};
+
+use super::batch::Batch;
+use super::tensor::{LANES, Octet, Tensor, flushed};
+use crate::plan::{Action, Gauge, Sift, Source, Step, TempId};
+
+impl Batch<'_> {
+    /// What a sift reads of one block.
+    pub fn gauge(&self, sift: &Sift, block: usize) -> Octet {
+        if let Gauge::Nan { temp, .. } = sift.gauge {
+            return count_nan(self.temps[&temp].block(block));
+        }
+        let mut sums = Octet::default();
+        for temp in &sift.carried {
+            let (faulty, golden) =
+                (self.temps[temp].block(block), self.golden(self.setting.plan.temp(*temp).value, block, 0).0);
+            add_changes(faulty, &golden[self.channel(block, 0) * faulty.len()..], &mut sums);
+        }
+        sums
+    }
+
+    /// A change or a widening: golden for each trial's own input, with its dirty part laid over it.
+    pub fn frame(&mut self, step: &Step) -> Tensor {
+        let (mut output, plan) = (self.new_output(step), self.setting.plan);
+        let (temp, shape) = (plan.temp(step.output), &step.reads[0].shape);
+        let dirty =
+            step.reads.get(1).and_then(|read| if let Source::Temp(temp) = read.source { Some(temp) } else { None });
+        let is_cropped = temp.crop.is_some() || dirty.is_some_and(|dirty| plan.temp(dirty).crop.is_some());
+        // Without crops, a plane is one row that holds a channel.
+        let size =
+            if is_cropped { [shape[2], shape[3]] } else { [1, (step.reads[0].elements() / plan.channels).max(1)] };
+        let whole =
+            Region { first_plane: 0, planes: step.reads[0].elements() / (size[0] * size[1]), corner: [0; 2], size };
+        let mut golden = Tensor::new(usize::from(step.action == Action::Change), output.elements);
+        for (block, to) in output.blocks_mut().enumerate() {
+            let region = |id: TempId, lane: usize| {
+                let (temp, pixel) =
+                    (plan.temp(id), self.setting.copies.pixel(plan, self.blocks[block].trials[lane].copy));
+                let (corner, size) = temp
+                    .crop
+                    .as_ref()
+                    .map_or(([0; 2], size), |crop| ([0, 1].map(|axis| crop.corners[axis][pixel[axis]]), crop.size));
+                let planes = if temp.narrow { whole.planes / plan.channels } else { whole.planes };
+                Region {
+                    first_plane: if temp.narrow { self.channel(block, lane) * planes } else { 0 },
+                    planes,
+                    corner,
+                    size,
+                }
+            };
+            if temp.crop.is_some() {
+                to.fill(Octet::splat(if let Action::Widen { fill } = step.action { fill } else { 0.0 }));
+                for lane in 0..LANES {
+                    let (from, from_lane) = self.golden(temp.value, block, lane);
+                    overlay((from, from_lane, whole), (to, lane, region(step.output, lane)));
+                }
+            } else {
+                let part = |lane| {
+                    let (from, from_lane) = self.golden(temp.value, block, lane);
+                    (&from[if temp.narrow { self.channel(block, lane) * to.len() } else { 0 }..][..to.len()], from_lane)
+                };
+                interleave(from_fn(part), to);
+            }
+            let Some(dirty) = dirty else { continue };
+            let (from, is_change) = (self.temps[&dirty].block(block), step.action == Action::Change);
+            if is_change {
+                golden.copy_from_slice(to);
+            }
+            if is_change && !is_cropped {
+                to.copy_from_slice(from);
+            } else {
+                (0..LANES)
+                    .for_each(|lane| overlay((from, lane, region(dirty, lane)), (to, lane, region(step.output, lane))));
+            }
+            if is_change {
+                if let Some(sums) = self.changes.get_mut(block) {
+                    add_changes(to, &golden, sums);
+                }
+                for (x, was) in to.iter_mut().zip(golden.iter()) {
+                    *x = x.zip(*was, |x, was| if x == was { 0.0 } else { flushed(x - was) });
+                }
+            }
+        }
+        output
+    }
+}
+
+/// The part of a tensor that one trial holds: some planes, and a rectangle of each.
+#[derive(Clone, Copy)]
+struct Region {
+    first_plane: usize,
+    planes: usize,
+    corner: [i32; 2],
+    size: [usize; 2],
+}
+
+/// Copies what lane `from_lane` of `from` holds of `region` into lane `lane` of `to`, where both hold it.
+fn overlay((from, from_lane, held): (&[Octet], usize, Region), (to, lane, region): (&mut [Octet], usize, Region)) {
+    let [rows, columns] = [0, 1].map(|axis| {
+        let end = |it: Region| it.corner[axis] + it.size[axis] as i32;
+        held.corner[axis].max(region.corner[axis])..end(held).min(end(region))
+    });
+    let planes = held.first_plane.max(region.first_plane)
+        ..(held.first_plane + held.planes).min(region.first_plane + region.planes);
+    for plane in planes.filter(|_| !columns.is_empty()) {
+        for row in rows.clone() {
+            let first = |it: Region| {
+                ((plane - it.first_plane) * it.size[0] + (row - it.corner[0]) as usize) * it.size[1]
+                    + (columns.start - it.corner[1]) as usize
+            };
+            for (to, from) in to[first(region)..][..columns.len()].iter_mut().zip(&from[first(held)..]) {
+                to.0[lane % LANES] = from.0[from_lane % LANES];
+            }
+        }
+    }
+}
+
+/// Fills each lane of `to` from a lane of another block.
+pub fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet]) {
+    let (first, length) = (sources[0].0, to.len());
+    if sources.iter().enumerate().all(|(lane, source)| std::ptr::eq(source.0, first) && source.1 == lane) {
+        return to.copy_from_slice(first);
+    }
+    let sources = sources.map(|(block, lane)| &bytemuck::cast_slice::<_, f32>(&block[..length])[lane..]);
+    for (element, to) in to.iter_mut().enumerate() {
+        for (to, source) in to.0.iter_mut().zip(sources) {
+            *to = source[element * LANES];
+        }
+    }
+}
+
+/// Adds the squared differences from golden to `sums`, which stay zero only where there is none.
+fn add_changes(faulty: &[Octet], golden: &[Octet], sums: &mut Octet) {
+    dispatch!(Level::new(), _ => {
+        let mut total = *sums;
+        for (faulty, golden) in faulty.iter().zip(golden) {
+            // The least change that counts has a square that is not subnormal.
+            let change = faulty.zip(*golden, |x, was| if x == was { 0.0 } else if (x - was).abs() < 2e-19 { 2e-19 } else { x - was });
+            total = total.zip(change, |sum, change| sum + change * change);
+        }
+        *sums = total;
+    });
+}
+
+fn count_nan(block: &[Octet]) -> Octet {
+    let mut counts = [0_u32; LANES];
+    dispatch!(Level::new(), _ => for octet in block {
+        for (count, value) in counts.iter_mut().zip(octet.0) {
+            *count += u32::from(value.is_nan());
+        }
+    });
+    Octet(counts.map(|count| count as f32))
+}

@@ -1,0 +1,105 @@
+//! The functions of one and of two elements, in place, written so that their loops become vector instructions.
+
+use fearless_simd::{Level, dispatch};
+
+use super::tensor::Octet;
+use crate::model::op::{Binary, Unary};
+
+pub fn unary(function: Unary, block: &mut [Octet]) {
+    let values = bytemuck::cast_slice_mut(block);
+    match function {
+        Unary::Clip { low, high } => map(values, |x| clip(x, low, high)),
+        Unary::LeakyRelu { slope } => map(values, |x| if x < 0.0 { x * slope } else { x }),
+        Unary::Sigmoid => map(values, |x| 1.0 / (1.0 + exp(-x))),
+        Unary::Tanh => map(values, tanh),
+        Unary::HardSigmoid { alpha, beta } => map(values, |x| clip(alpha * x + beta, 0.0, 1.0)),
+        Unary::HardSwish => map(values, |x| x * clip(x / 6.0 + 0.5, 0.0, 1.0)),
+        Unary::Exp => map(values, exp),
+        Unary::Log => map(values, f32::ln),
+        Unary::Sqrt => map(values, f32::sqrt),
+    }
+}
+
+/// `block` is the first operand, or the second if `swapped`.
+pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: bool) {
+    let pairs = (bytemuck::cast_slice_mut(block), bytemuck::cast_slice(other), swapped);
+    match function {
+        Binary::Add => zip(pairs, |a, b| a + b),
+        Binary::Sub => zip(pairs, |a, b| a - b),
+        Binary::Mul => zip(pairs, |a, b| a * b),
+        Binary::Div => zip(pairs, |a, b| a / b),
+        Binary::PRelu => zip(pairs, |a, b| if a < 0.0 { a * b } else { a }),
+    }
+}
+
+fn map(values: &mut [f32], function: impl Fn(f32) -> f32) {
+    dispatch!(Level::new(), _ => for value in values {
+        *value = function(*value);
+    });
+}
+
+fn zip((values, others, swapped): (&mut [f32], &[f32], bool), function: impl Fn(f32, f32) -> f32) {
+    dispatch!(Level::new(), _ => for (value, &other) in values.iter_mut().zip(others) {
+        let (a, b) = if swapped { (other, *value) } else { (*value, other) };
+        *value = function(a, b);
+    });
+}
+
+/// Comparisons let NaN through.
+#[inline(always)]
+fn clip(x: f32, low: f32, high: f32) -> f32 {
+    let x = if x < low { low } else { x };
+    if x > high { high } else { x }
+}
+
+/// The value at `x` of a polynomial whose coefficients start with the highest power.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut sum = coefficients[0];
+    for coefficient in &coefficients[1..] {
+        sum = sum * x + coefficient;
+    }
+    sum
+}
+
+/// A power of two times Taylor's series for the rest. Below -87 it is zero, where it would be subnormal or nearly so.
+#[inline(always)]
+fn exp(x: f32) -> f32 {
+    // Adding this rounds to a whole number, which then stands in the lowest bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    // The logarithm of two, in a part whose multiples are exact and the rest.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    let within = clip(x, -87.0, 89.0);
+    let rounded = within * std::f32::consts::LOG2_E + ROUNDER;
+    let (power, whole) = (rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, rounded - ROUNDER);
+    let rest = within - whole * LN_2[0] - whole * LN_2[1];
+    let series = polynomial(rest, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]);
+    // The whole power may be too large for one f32.
+    let two_to = |power: i32| f32::from_bits((power.wrapping_add(127) as u32) << 23);
+    if x < -87.0 { 0.0 } else { series * two_to(power >> 1) * two_to(power.wrapping_sub(power >> 1)) }
+}
+
+/// Near zero the exponential would cancel, so Taylor's series serves there.
+#[inline(always)]
+fn tanh(x: f32) -> f32 {
+    let series = x * polynomial(x * x, [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]);
+    if x.abs() < 0.3 { series } else { (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_series_is_good_to_a_few_units_in_the_last_place_and_keeps_nan_and_infinity() {
+        let pairs = [(exp as fn(f32) -> f32, f64::exp as fn(f64) -> f64), (tanh, f64::tanh)];
+        let special = [0.0, 1e-20, 88.72, 88.73, 1e30, -1e30, f32::INFINITY, f32::NEG_INFINITY];
+        for (ours, exact) in pairs {
+            for x in (-87_000..89_000).step_by(7).map(|step| step as f32 / 1000.0).chain(special) {
+                let wanted = exact(x.into()) as f32;
+                assert!(ours(x) == wanted || (ours(x) - wanted).abs() <= 6e-7 * wanted.abs(), "{x}: {}", ours(x));
+            }
+            assert!(ours(f32::NAN).is_nan());
+        }
+    }
+}

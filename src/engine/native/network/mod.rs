@@ -1,0 +1,20 @@
+//! The native engine for networks, which lowers the same plans as the GPU engine.
+//!
+//! Its tensors hold eight trials side by side, so that every operation is a loop over whole vectors. Each thread takes a
+//! few such *blocks* from layer to layer in its own cache.
+
+mod backend;
+mod batch;
+mod elementwise;
+mod frames;
+mod functions;
+mod matrix;
+mod rounds;
+mod sliding;
+mod steps;
+mod stored;
+mod tensor;
+#[cfg(test)]
+mod tests;
+
+pub use backend::{NetworkEngine, instructions};

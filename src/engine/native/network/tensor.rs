@@ -1,0 +1,94 @@
+//! Tensors of eight trials side by side, and the memory that each thread reuses for them.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+
+/// The trials in a block.
+pub const LANES: usize = 8;
+
+/// One element of each trial of a block.
+#[repr(C, align(32))]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Octet(pub [f32; LANES]);
+
+impl Octet {
+    #[inline(always)]
+    pub fn splat(value: f32) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    pub fn zip(mut self, other: Self, function: impl Fn(f32, f32) -> f32) -> Self {
+        for lane in 0..LANES {
+            self.0[lane] = function(self.0[lane], other.0[lane]);
+        }
+        self
+    }
+}
+
+/// One trial's elements.
+pub fn lane_of(block: &[Octet], lane: usize) -> impl Iterator<Item = f32> {
+    block.iter().map(move |octet| octet.0[lane])
+}
+
+/// Many processors take a hundred times as long over a subnormal number, and a flip in a zero makes one.
+#[inline(always)]
+pub fn flushed(value: f32) -> f32 {
+    if value.abs() < f32::MIN_POSITIVE { 0.0_f32.copysign(value) } else { value }
+}
+
+thread_local! {
+    /// The last one is the likeliest to be in the cache.
+    static SPARE: RefCell<Vec<Vec<Octet>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Blocks of one size, one after another.
+pub struct Tensor {
+    memory: Vec<Octet>,
+    length: usize,
+    /// In one block.
+    pub elements: usize,
+}
+
+impl Tensor {
+    /// Its contents are whatever the memory held last.
+    pub fn new(blocks: usize, elements: usize) -> Self {
+        let length = blocks * elements;
+        let memory = SPARE.with_borrow_mut(|spare| {
+            let fitting = spare.iter().rposition(|memory| (length..=4 * length.max(256)).contains(&memory.len()));
+            // Giving one up for each that is made keeps a thread's memory to what one batch needs.
+            let taken = fitting.or((spare.len() > 8).then_some(0)).map(|position| spare.remove(position));
+            taken.filter(|_| fitting.is_some())
+        });
+        Self { memory: memory.unwrap_or_else(|| bytemuck::zeroed_vec(length)), length, elements }
+    }
+
+    pub fn block(&self, block: usize) -> &[Octet] {
+        &self[block * self.elements..][..self.elements]
+    }
+
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut [Octet]> {
+        let elements = self.elements.max(1);
+        self.chunks_mut(elements)
+    }
+}
+
+impl Deref for Tensor {
+    type Target = [Octet];
+
+    fn deref(&self) -> &[Octet] {
+        &self.memory[..self.length]
+    }
+}
+
+impl DerefMut for Tensor {
+    fn deref_mut(&mut self) -> &mut [Octet] {
+        &mut self.memory[..self.length]
+    }
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.memory)));
+    }
+}

@@ -1,0 +1,186 @@
+//! Holds the native engine against the reference engine, on seeded random networks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fearless_simd::{Level, dispatch, f32x8, f32x16};
+
+use super::NetworkEngine;
+use super::matrix::{Layer, tiled_length};
+use super::tensor::Octet;
+use crate::engine::samples::agreement::disagreement;
+use crate::engine::samples::detector::detector;
+use crate::engine::samples::networks::{Case, KINDS, Maker, case, faults, places, roomy_case};
+use crate::engine::{Engine, Screen, Sighting, reference};
+use crate::fault::ber::{Exposure, Pass, Redraw};
+use crate::fault::{Corruption, Fault, FaultKind, Place};
+use crate::model::builder::Slide;
+use crate::model::network::ValueId;
+use crate::model::op::{Linear, Window};
+use crate::outcome::{Prediction, Tally, Task};
+use crate::plan::Shortcuts;
+
+fn native(case: &Case, threads: usize) -> NetworkEngine {
+    let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    NetworkEngine::new(pool, case.network.clone(), case.dataset.clone(), case.rule, &()).unwrap()
+}
+
+fn with_shortcuts(case: &Case, shortcuts: Shortcuts) -> NetworkEngine {
+    let mut engine = native(case, 2);
+    engine.shortcuts = shortcuts;
+    engine
+}
+
+fn reference(case: &Case) -> reference::NetworkEngine {
+    reference::NetworkEngine::new(case.network.clone(), case.dataset.clone(), case.rule, &()).unwrap()
+}
+
+/// The tallies by fault and then by input, of faults in every place.
+fn everywhere(engine: &mut dyn Engine, case: &Case, step: usize) -> [Vec<Tally>; 2] {
+    let mut all = [Vec::new(), Vec::new()];
+    for (place, elements, bits) in places(&case.network) {
+        let faults = Vec::from_iter(faults(7, elements, bits).into_iter().step_by(step));
+        let tallies = engine.run_faults(place, &faults, &()).unwrap();
+        all[0].extend(tallies.by_fault);
+        all[1].extend(tallies.by_input);
+    }
+    all
+}
+
+/// Two layers that are wide and deep enough for the matrix kernel to copy its inputs, in several parts.
+fn broad_case() -> Case {
+    let mut maker = Maker::new(3, &[1, 23, 3, 4]);
+    let planes = maker.conv(maker.builder.input(), 98, 1, [3, 3], Slide::square(1, 1)).unwrap();
+    let flat = maker.builder.flatten(planes).unwrap();
+    let scores = maker.dense(flat, 101).unwrap();
+    maker.finish(&[scores], 9, Task::Classification)
+}
+
+#[test]
+fn single_faults_agree_with_the_reference_with_and_without_packing() {
+    let cases = (0..KINDS as u64).map(case).chain([broad_case(), detector(1, 0.0)]);
+    for (number, case) in cases.enumerate() {
+        let (mut reference, mut packed) = (reference(&case), with_shortcuts(&case, Shortcuts::all(0)));
+        for pair in packed.golden().iter().zip(reference.golden()) {
+            let (Prediction::Outputs(ours), Prediction::Outputs(theirs)) = pair else { continue };
+            let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
+            assert!(ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= 1e-4 * largest), "case {number}");
+        }
+        let (got, expected) = (everywhere(&mut packed, &case, 2), everywhere(&mut reference, &case, 2));
+        for (got, expected) in got.iter().zip(&expected) {
+            assert_eq!(disagreement(got, expected), None, "case {number}");
+        }
+        assert_eq!(got, everywhere(&mut with_shortcuts(&case, Shortcuts::all(u64::MAX)), &case, 2), "case {number}");
+    }
+}
+
+#[test]
+fn windows_change_no_count() {
+    for (kind, case) in (0..KINDS).map(roomy_case).enumerate() {
+        let whole = Shortcuts { windows: false, ..Shortcuts::all(0) };
+        let [got, expected] = [Shortcuts::all(0), whole].map(|it| everywhere(&mut with_shortcuts(&case, it), &case, 9));
+        assert_eq!(got, expected, "kind {kind}");
+    }
+}
+
+#[test]
+fn a_fault_that_changes_nothing_is_masked_down_every_path() {
+    for (seed, case) in (0..KINDS as u64).map(case).enumerate() {
+        let shortcuts =
+            Shortcuts { skip_unchanged: false, narrow: seed % 3 > 0, stop_early: false, ..Shortcuts::all(0) };
+        let mut engine = with_shortcuts(&case, shortcuts);
+        for (place, elements, bits) in places(&case.network) {
+            // One of the two matches the stored bit.
+            let fault = |kind| Fault { index: elements as u32 / 2, bit: bits - 3, kind };
+            let by_input =
+                engine.run_faults(place, &[FaultKind::StuckAt0, FaultKind::StuckAt1].map(fault), &()).unwrap().by_input;
+            assert!(by_input.iter().all(|tally| tally.masked >= 1), "seed {seed}, {place:?}");
+        }
+    }
+}
+
+#[test]
+fn counts_do_not_depend_on_threads_batches_or_the_room_for_golden_tensors() {
+    let mut case = roomy_case(14);
+    let dataset = Arc::make_mut(&mut case.dataset);
+    (dataset.values, dataset.positions, dataset.labels) = (dataset.values.repeat(3), (0..21).collect(), None);
+    let (mut roomy, mut cramped) = (native(&case, 3), native(&case, 1));
+    cramped.backend.room = 0;
+    assert_eq!(everywhere(&mut roomy, &case, 5), everywhere(&mut cramped, &case, 5));
+
+    let (screen, (place, elements, bits)) = (Screen { seed: 1, audit: 0.1, faults: 100 }, places(&case.network)[0]);
+    let faults = faults(1, elements, bits);
+    let all = roomy.run_faults(place, &faults, &()).unwrap().by_input;
+    assert_eq!(roomy.run_faults_on(place, &faults, 3..14, None, &()).unwrap().by_input, all[3..14]);
+    let together = roomy.screen_faults(place, &faults, &screen, &()).unwrap().by_fault;
+    let apart = faults.chunks(7).flat_map(|some| cramped.screen_faults(place, some, &screen, &()).unwrap().by_fault);
+    assert_eq!(together, Vec::from_iter(apart));
+    assert!(together.iter().any(|tally| tally.screened > 0) && together.iter().any(|tally| tally.audited > 0));
+}
+
+#[test]
+fn copies_with_many_flips_agree_with_the_reference() {
+    let redraws = [(Redraw::Repeat, None), (Redraw::Repeat, Some(Redraw::Read)), (Redraw::Read, Some(Redraw::Repeat))];
+    for (seed, (stored, values)) in [14, 2, 3, 22, 27, 28].into_iter().zip(redraws.into_iter().cycle()) {
+        let case = case(seed);
+        let expose = |(place, elements, bits): (Place, usize, u8)| {
+            let redraw = if matches!(place, Place::Stored(_)) { stored } else { values? };
+            Some(Exposure { place, elements: elements as u32, bits: u32::MAX >> (32 - bits), redraw })
+        };
+        let exposures = Vec::from_iter(places(&case.network).into_iter().filter_map(expose));
+        let pass = |repeat: u32| Pass {
+            exposures: exposures.clone(),
+            ber: [0.0, 1e-5, 1e-4, 1e-2][repeat as usize % 4],
+            seed,
+            repeat,
+        };
+        let copies = Vec::from_iter((0..24).map(pass).map(Corruption::Pass));
+        let mut engine = with_shortcuts(&case, Shortcuts::all(0));
+        let [got, expected] =
+            [engine.run_copies(&copies, &()), reference(&case).run_copies(&copies, &())].map(Result::unwrap);
+        let [ours, theirs] = [&got, &expected].map(|all| Vec::from_iter(all.iter().map(|copy| copy.tally)));
+        assert_eq!(disagreement(&ours, &theirs), None, "seed {seed}");
+        assert!(got.iter().zip(&expected).all(|(ours, theirs)| ours.flips == theirs.flips), "seed {seed}");
+        assert!(got.iter().zip(&expected).map(|(a, b)| a.correct.abs_diff(b.correct)).sum::<u64>() <= 2, "seed {seed}");
+        assert!(seed != 14 || engine.usage().shortcuts.iter().any(|(name, _)| name.contains("NaN")));
+    }
+}
+
+#[test]
+fn observers_see_what_the_reference_shows_them() {
+    let case = case(14);
+    let values = Vec::from_iter((0..case.network.values.len()).map(ValueId));
+    let flip =
+        |(index, bit)| Corruption::Fault(places(&case.network)[0].0, Fault { index, bit, kind: FaultKind::Flip });
+    let observe = |engine: &mut dyn Engine| {
+        let mut seen = BTreeMap::new();
+        let mut sink =
+            |it: Sighting<'_>| drop(seen.insert((it.value, it.copy, it.input), [it.golden, it.faulty].concat()));
+        (engine.observe(&[(1, 31), (2, 24), (0, 30)].map(flip), &values, Some(&mut sink), &()).unwrap(), seen)
+    };
+    let ((got, seen), (expected, shown)) = (observe(&mut native(&case, 2)), observe(&mut reference(&case)));
+    assert_eq!(got.copies, expected.copies);
+    assert!(got.comparisons.iter().zip(&expected.comparisons).all(|(a, b)| a.faulty.finite == b.faulty.finite));
+    assert!(seen.keys().eq(shown.keys()));
+    let mut pairs = seen.values().flatten().zip(shown.values().flatten());
+    assert!(pairs.all(|(a, b)| (a - b).abs() <= 1e-4 * b.abs().max(1.0) || (a.is_nan() && b.is_nan())));
+}
+
+#[test]
+fn the_tiles_for_avx_512_give_the_same_sums() {
+    let window = Window { input: [4, 5], output: [3, 3], size: [2, 3], ..Window::POINT };
+    for linear in [(4, 6, 2), (40, 97, 1)].map(|(inputs, outputs, groups)| Linear { inputs, outputs, groups, window }) {
+        let mut maker = Maker::new(0, &[1]);
+        let (weights, bias) =
+            (maker.numbers(tiled_length(&linear), -1.0, 1.0), maker.numbers(linear.outputs, 0.0, 1.0));
+        let input =
+            Vec::from_iter(maker.numbers(8 * 20 * linear.inputs, -1.0, 1.0).as_chunks().0.iter().copied().map(Octet));
+        let layer = Layer { linear: &linear, weights: &weights, bias: Some(&bias), update: None };
+        let [mut narrow, mut wide] = [0, 1].map(|fill| vec![Octet::splat(fill as f32); 9 * linear.outputs]);
+        dispatch!(Level::new(), simd => {
+            layer.tiles::<_, f32x8<_>, 3>(simd, window.input, &[&input], &mut narrow);
+            layer.tiles::<_, f32x16<_>, 6>(simd, window.input, &[&input], &mut wide);
+        });
+        assert!(narrow.iter().zip(&wide).all(|(a, b)| a.0 == b.0));
+    }
+}
