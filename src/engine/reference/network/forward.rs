@@ -66,8 +66,6 @@ impl Prepared {
         let mut values = vec![Vec::new(); network.values.len()];
         let fed = dataset.values[inputs.start * dataset.width..inputs.end * dataset.width].to_vec();
         values[network.input.0] = corrupted(network.input, fed);
-        let mut is_kept = vec![false; values.len()];
-        keep.iter().chain(&network.outputs).for_each(|value| is_kept[value.0] = true);
         for (position, node) in network.nodes.iter().enumerate() {
             let mut golden_views = self.views[position].iter();
             let operands = node.operands.iter().map(|operand| match operand {
