@@ -1,0 +1,145 @@
+//! Where the next round's draws go: where they narrow the interval most for their cost.
+//!
+//! No interval's validity rests on anything here, only its width.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{Rng, SeedableRng};
+
+use super::bets::{Allotment, Cell, CellState, Evidence, MOST_AT_RISK, goal};
+
+/// A rate whose interval ends below this is known well enough, whatever the precision.
+pub const NEGLIGIBLE: f64 = 1e-5;
+/// The first round has this many draws for each bit. It places no bet, and only shows where to look.
+pub const FIRST_DRAWS: f64 = 8.0;
+/// A round costs at most this many times all those before it, since it is planned by what they showed.
+const GROWTH: f64 = 3.0;
+/// Against a clock it costs this share of them, so that at most a fifth of the time is left over.
+const TIMED_GROWTH: f64 = 0.25;
+/// Such a campaign has about 1 / this many rounds that matter, and each sets out to win this share of the goal.
+const TIMED_STAKE: f64 = 0.06;
+
+/// What a campaign that draws in rounds is after.
+pub struct Quest<'a> {
+    pub cells: &'a [Cell],
+    /// The cost of one draw in each cell.
+    pub costs: &'a [f64],
+    /// How far an interval may reach from its estimate, as a share of that. Without it, only a clock ends the rounds.
+    pub precision: Option<f64>,
+    pub is_timed: bool,
+    pub confidence: f64,
+    pub is_exact: bool,
+    pub seed: u64,
+}
+
+impl Quest<'_> {
+    /// The round to follow the `earlier` ones, which gave `evidence`. `None` if every aim is met or known exactly.
+    pub fn next_round(&self, earlier: &[&[Allotment]], evidence: &Evidence<'_>) -> Option<Vec<Allotment>> {
+        let mut round = vec![Allotment::default(); self.cells.len()];
+        let all: Vec<usize> = (0..self.cells.len()).collect();
+        for aim in all.chunk_by(|&a, &b| self.cells[a].aim == self.cells[b].aim) {
+            let (expected, stake) = match earlier {
+                [] => (self.first_draws(aim), 0.0),
+                _ => self.later_draws(aim, earlier, evidence).unwrap_or_default(),
+            };
+            for (&cell, expected) in aim.iter().zip(expected) {
+                let open = evidence.now()[cell].open;
+                // A cell that is wholly run adds no doubt, which is worth twice the draws. With noise none ever is.
+                let is_rest = self.is_exact && expected > open / 2.0;
+                round[cell] = Allotment { expected: if is_rest { open } else { expected }, drawn: 0, is_rest, stake };
+            }
+        }
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        random.set_stream(earlier.len() as u64);
+        for allotment in &mut round {
+            let chance = (random.next_u64() >> 11) as f64 / (1_u64 << 53) as f64;
+            allotment.drawn = allotment.expected as u64 + u64::from(chance < allotment.expected.fract());
+        }
+        round.iter().any(|allotment| allotment.expected > 0.0).then_some(round)
+    }
+
+    fn population(&self, aim: &[usize]) -> f64 {
+        aim.iter().map(|&cell| self.cells[cell].population as f64).sum()
+    }
+
+    fn first_draws(&self, aim: &[usize]) -> Vec<f64> {
+        let bits = aim.iter().fold(0_u64, |bits, &cell| bits | 1 << self.cells[cell].bit).count_ones();
+        let share = FIRST_DRAWS * f64::from(bits) / self.population(aim);
+        aim.iter().map(|&cell| share * self.cells[cell].population as f64).collect()
+    }
+
+    /// The draws for each cell of `aim`, and their stake.
+    fn later_draws(&self, aim: &[usize], earlier: &[&[Allotment]], evidence: &Evidence<'_>) -> Option<(Vec<f64>, f64)> {
+        let (rate, population) = (evidence.rate(aim, self.confidence), self.population(aim));
+        let (estimate, [low, high]) = (rate.estimate?, rate.interval()?);
+        let width = f64::max(high - estimate, estimate - low);
+        if self.precision.is_some_and(|precision| width <= precision * estimate || high < NEGLIGIBLE) {
+            return None;
+        }
+        let cells: Vec<(CellState, f64)> = aim.iter().map(|&cell| (evidence.now()[cell], self.costs[cell])).collect();
+        let guess = cells.iter().map(|(state, _)| state.known + state.open * state.guess).sum::<f64>() / population;
+        let (goal, likely) = (goal(self.confidence), if estimate > 0.0 { estimate } else { guess });
+        let (reach, stake) = match self.precision {
+            Some(precision) => {
+                let reach = population * f64::max(precision * likely, NEGLIGIBLE - estimate);
+                let sides = evidence.sides(aim).into_iter().zip([-1.0, 1.0]);
+                let lacking =
+                    sides.map(|(side, sign)| side.shortfall(self.confidence, sign, estimate * population, reach));
+                // Aiming a little past the goal saves a string of ever smaller rounds.
+                (reach, lacking.fold(0.0, f64::max).min(2.0 * goal) + 0.1 * goal)
+            }
+            None => (population * f64::min(width / 1.2, likely), goal),
+        };
+        let (draws, cost) = cheapest(&cells, reach, stake, self.is_exact);
+        let spent: f64 =
+            earlier.iter().flat_map(|round| aim.iter().map(|&cell| round[cell].expected * self.costs[cell])).sum();
+        let growth = if !self.is_timed {
+            GROWTH
+        } else if earlier.len() == 1 {
+            1.0
+        } else {
+            TIMED_GROWTH
+        };
+        let scale = f64::min(growth * spent / cost, if self.precision.is_some() { 1.0 } else { f64::MAX });
+        let stake = match (self.is_timed, self.precision) {
+            (false, _) => scale * stake,
+            (true, Some(_)) => f64::max(scale * stake, TIMED_STAKE * goal),
+            (true, None) => TIMED_STAKE * goal,
+        };
+        (cost > 0.0).then(|| (draws.into_iter().map(|draws| scale * draws).collect(), stake))
+    }
+}
+
+/// The cheapest draws that win `stake` against a sum that is `reach` too high, and their cost.
+///
+/// Every cell needs enough draws for the bet not to risk too much on one. Beyond that they go as the spread over the
+/// root of the cost, which is Neyman's allocation.
+fn cheapest(cells: &[(CellState, f64)], reach: f64, stake: f64, is_exact: bool) -> (Vec<f64>, f64) {
+    let variance = |state: &CellState| state.guess * (1.0 - state.guess);
+    let merits: Vec<f64> = cells.iter().map(|(state, cost)| (variance(state) / cost).sqrt()).collect();
+    let best_merit = merits.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let plan = |boldness: f64| {
+        let slope = boldness * stake / reach;
+        let allowed = 2.0 * (boldness - 1.0) * stake / slope.powi(2);
+        let share = |scale: f64, merit: f64| match slope / MOST_AT_RISK * f64::max(1.0, scale * merit / best_merit) {
+            share if is_exact && share > 0.5 => 1.0,
+            share => share,
+        };
+        let doubt = |scale: f64| {
+            let parts = cells.iter().zip(&merits).map(|((state, _), &merit)| (state, share(scale, merit)));
+            parts
+                .filter(|(_, share)| !is_exact || *share < 1.0)
+                .map(|(state, share)| state.open * variance(state) / share)
+                .sum::<f64>()
+        };
+        let (mut too_few, mut enough) = (1.0, 1e9);
+        for _ in 0..12 {
+            let scale = f64::sqrt(too_few * enough);
+            *(if doubt(scale) <= allowed { &mut enough } else { &mut too_few }) = scale;
+        }
+        let draws: Vec<f64> =
+            cells.iter().zip(&merits).map(|((state, _), &merit)| state.open * share(enough, merit)).collect();
+        let cost = draws.iter().zip(cells).map(|(draws, (_, cost))| draws * cost).sum::<f64>();
+        (draws, cost)
+    };
+    [1.1, 1.2, 1.35, 1.5, 1.75, 2.0].map(plan).into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+}

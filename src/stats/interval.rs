@@ -1,0 +1,161 @@
+//! Rates from samples whose sizes were fixed beforehand, with bounds that hold however rare the outcome is.
+
+use serde::{Deserialize, Serialize};
+
+use super::beta::upper_quantile;
+
+/// A share of a population. All three figures are fractions from 0 to 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rate {
+    /// `None` where no fault was run, or where the rate does not apply.
+    pub estimate: Option<f64>,
+    /// The lower end of the confidence interval. A fault list or an incomplete campaign has none.
+    pub low: Option<f64>,
+    /// The upper end.
+    pub high: Option<f64>,
+}
+
+impl Rate {
+    /// An interval is widened, if need be, to hold its estimate.
+    pub(crate) fn new(estimate: f64, interval: Option<[f64; 2]>) -> Self {
+        let (low, high) = interval.map(|[low, high]| (low.min(estimate), high.max(estimate))).unzip();
+        Self { estimate: Some(estimate), low, high }
+    }
+
+    pub(crate) fn interval(self) -> Option<[f64; 2]> {
+        Some([self.low?, self.high?])
+    }
+
+    pub(crate) fn times(self, factor: f64) -> Self {
+        let [estimate, low, high] = [self.estimate, self.low, self.high].map(|figure| figure.map(|it| it * factor));
+        Self { estimate, low, high }
+    }
+}
+
+/// A part of a population that was sampled uniformly.
+#[derive(Clone, Copy, Debug)]
+pub struct Stratum {
+    pub population: u64,
+    pub drawn: u64,
+    /// The mean over the drawn units of some figure from 0 to 1. It is not read if none was drawn.
+    pub mean: f64,
+}
+
+/// The rate over `strata`, each weighted by its population, with an interval if a `confidence` is given.
+///
+/// Units were drawn without replacement, so only the others are in doubt. Nothing is known of a stratum without
+/// draws, so it widens the interval by its whole weight.
+pub fn rate(strata: &[Stratum], confidence: Option<f64>) -> Rate {
+    estimate(strata, confidence, true)
+}
+
+/// The same where a draw gives only a noisy reading of its unit, so that even a census leaves doubt.
+pub fn noisy_rate(strata: &[Stratum], confidence: Option<f64>) -> Rate {
+    estimate(strata, confidence, false)
+}
+
+fn estimate(strata: &[Stratum], confidence: Option<f64>, is_exact: bool) -> Rate {
+    let mut sampled: Vec<Stratum> = strata.iter().copied().filter(|stratum| stratum.drawn > 0).collect();
+    let [covered, all] = [&sampled, strata].map(|strata| strata.iter().map(|it| it.population as f64).sum::<f64>());
+    if covered == 0.0 {
+        return Rate::default();
+    }
+    let estimate = (sampled.iter().map(|it| it.population as f64 * it.mean).sum::<f64>() / covered).min(1.0);
+    if is_exact && strata.iter().all(|stratum| stratum.drawn == stratum.population) {
+        return Rate::new(estimate, confidence.map(|_| [estimate; 2]));
+    }
+    let interval = confidence.map(|confidence| {
+        let tail = (1.0 - confidence) / 2.0;
+        let most = upper_sum(&sampled, tail, is_exact) + (all - covered);
+        // The least that the figure can be follows from the most that its opposite can.
+        sampled.iter_mut().for_each(|stratum| stratum.mean = 1.0 - stratum.mean);
+        [(covered - upper_sum(&sampled, tail, is_exact)) / all, most / all].map(|end| end.clamp(0.0, 1.0))
+    });
+    Rate::new(estimate, interval)
+}
+
+/// An upper bound on the figure's sum over all units of `strata`.
+///
+/// For one stratum, the exact bound is a quantile of what the undrawn units hold had one more draw failed. With several,
+/// that one failure goes where it weighs most, and a beta distribution with the same two moments gives the quantile.
+fn upper_sum(strata: &[Stratum], tail: f64, is_exact: bool) -> f64 {
+    let known = |stratum: &Stratum| if is_exact { stratum.drawn as f64 } else { 0.0 };
+    let open = |stratum: &Stratum| stratum.population as f64 - known(stratum);
+    let seen: f64 = strata.iter().map(|stratum| known(stratum) * stratum.mean).sum();
+    let all_open: f64 = strata.iter().map(open).sum();
+    let gain = |at: &usize| open(&strata[*at]) * (1.0 - strata[*at].mean) / (strata[*at].drawn + 1) as f64;
+    let heaviest = (0..strata.len()).max_by(|a, b| gain(a).total_cmp(&gain(b)));
+    let Some(heaviest) = heaviest.filter(|_| all_open > 0.0) else { return seen };
+    let mean = (strata.iter().map(|stratum| open(stratum) * stratum.mean).sum::<f64>() + gain(&heaviest)) / all_open;
+    let variance = strata.iter().enumerate().map(|(at, stratum)| {
+        let extra = f64::from(at == heaviest);
+        let drawn = stratum.drawn as f64 + extra;
+        let own = (stratum.drawn as f64 * stratum.mean + extra) / drawn;
+        // The spread is taken about the common mean, since a stratum with a draw or two shows none of its own.
+        let spread = own * (1.0 - mean).powi(2) + (1.0 - own) * mean.powi(2);
+        open(stratum) * (open(stratum) + if is_exact { drawn } else { 0.0 }) * spread / (drawn + extra)
+    });
+    let most = all_open * upper_quantile(mean, variance.sum::<f64>() / all_open.powi(2), tail);
+    // Units fail whole, and a continuous quantile would cut the last one short.
+    seen + if is_exact { most.ceil().min(all_open) } else { most }
+}
+
+/// An upper bound on a weighted count of events, of which each was seen with `probability`. Each of `strata` is the
+/// weight of one event, and the number that were seen. The weights must be shares of a whole.
+pub fn audit_bound(strata: &[(f64, u64)], probability: f64, confidence: f64) -> f64 {
+    let moment = |power| strata.iter().map(|(weight, seen)| weight.powi(power) * *seen as f64).sum::<f64>();
+    let (heaviest, odds) = (strata.iter().map(|(weight, _)| *weight).fold(0.0, f64::max), 1.0 / probability - 1.0);
+    let (mean, variance) = ((moment(1) + heaviest) * odds, (moment(2) + heaviest.powi(2)) * odds / probability);
+    moment(1) + upper_quantile(mean, variance, (1.0 - confidence) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn interval(strata: &[(u64, u64, f64)]) -> [f64; 3] {
+        let strata: Vec<_> =
+            strata.iter().map(|&(population, drawn, mean)| Stratum { population, drawn, mean }).collect();
+        let rate = rate(&strata, Some(0.95));
+        [rate.low, rate.estimate, rate.high].map(Option::unwrap)
+    }
+
+    #[track_caller]
+    fn assert_near(found: [f64; 3], expected: [f64; 3], within: f64) {
+        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < within), "{found:?} is not {expected:?}");
+    }
+
+    #[test]
+    fn a_large_population_gets_the_interval_of_clopper_and_pearson() {
+        assert_near(interval(&[(1 << 40, 100, 0.1)]), [0.049_005, 0.1, 0.176_223], 1e-6);
+        assert_near(interval(&[(1 << 40, 100, 0.0)]), [0.0, 0.0, 0.036_217], 1e-6);
+    }
+
+    #[test]
+    fn the_interval_narrows_to_nothing_as_the_population_is_used_up() {
+        assert_eq!(interval(&[(64, 64, 0.25), (1, 1, 0.25)]), [0.25; 3]);
+        assert_near(interval(&[(100, 99, 1.0 / 9.0)]), [0.11, 1.0 / 9.0, 0.12], 1e-9);
+    }
+
+    #[test]
+    fn a_total_weights_strata_by_population() {
+        let large = 1 << 40;
+        assert_near(interval(&[(3 * large, 750, 0.1), (large, 250, 0.1)]), interval(&[(large, 1000, 0.1)]), 5e-5);
+        assert_eq!(interval(&[(9 * large, 100, 0.0), (large, 100, 0.5)])[1], 0.05);
+        let (thin, thick) = ([(large, 10, 0.5), (large, 1000, 0.0)], [(large, 10, 0.0), (large, 1000, 0.5)]);
+        assert!(interval(&thin)[2] > interval(&thick)[2]);
+    }
+
+    #[test]
+    fn a_stratum_without_draws_could_hold_anything() {
+        assert_near(interval(&[(90, 90, 0.5), (10, 0, f64::NAN)]), [0.45, 0.5, 0.55], 1e-9);
+    }
+
+    #[test]
+    fn an_audit_that_sees_nothing_allows_what_it_could_have_overlooked() {
+        // 0.99^367 is 2.5%.
+        assert!((audit_bound(&[(1e-6, 0)], 0.01, 0.95) / 367e-6 - 1.0).abs() < 0.01);
+        assert_eq!(audit_bound(&[(0.25, 2)], 1.0, 0.95), 0.5);
+    }
+}
