@@ -103,7 +103,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         wrong |= (top != golden_top) | moved(trial, golden_top, top_score, total);
         tell(trial, TOP1_CHANGED, top != golden_top);
         if LISTED == 0u {
-            count(trial, CORRECT, u32(top == golden_at(record + GOLDEN_LABEL)));
+            let correct = top == golden_at(record + GOLDEN_LABEL);
+            count(trial, CORRECT, u32(correct));
+            count(trial, CORRECT_NOT_FINITE, u32(correct & !finite));
         }
     } else {
         for (var output = 0u; output < OUTPUTS; output++) {

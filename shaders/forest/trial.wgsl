@@ -34,7 +34,8 @@ const CORRECT = 5u;
 const FLIPS = 6u;
 const OUT_OF_RANGE = 7u;
 const ENDLESS = 8u;
-const COUNTERS = 9u;
+const CORRECT_NOT_FINITE = 9u;
+const COUNTERS = 10u;
 
 // An input's golden record: these three, then its sums, then its answers.
 const GOLDEN_LABEL = 0u;

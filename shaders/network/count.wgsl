@@ -1,7 +1,7 @@
 // Counts a batch's verdicts: if BY_INPUT for each input, else for each copy. Masked is counted like the others and never
 // by subtraction, so trials that the device silently dropped are missed in the total.
 //
-// A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and one spare. A copy's row
+// A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and correct non-finite. A copy's row
 // is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN copies, or
 // with REDUCE once for every workgroup of such runs.
 
@@ -30,9 +30,11 @@ fn row_of(verdict: u32, input_quad: u32, inputs: u32) -> Row {
     let live = has(verdict, LIVE) & judged;
     let differs = has(verdict, DIFFERS) & live;
     let failed = has(verdict, UNSAFE) & differs;
+    let non_finite = has(verdict, NON_FINITE) & live;
+    let correct = has(verdict, CORRECT) & live;
     return Row(
         vec4(judged & ~differs, differs & ~failed, failed, has(verdict, TOP1_CHANGED) & live),
-        vec4(has(verdict, NON_FINITE) & live, has(verdict, CORRECT) & live, judged & ~live, 0u),
+        vec4(non_finite, correct, judged & ~live, correct & non_finite),
     );
 }
 

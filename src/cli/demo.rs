@@ -62,7 +62,7 @@ fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
     console::say("\nBit errors at rates from 1e-7 to 0.5 in a random forest, on MNIST digits");
     let summary = sweep::sweep(&settings.for_job()?, InMemory::default(), &Console::default())?;
     if !args.json {
-        console::print(super::sweep::conclusion(&summary))?;
+        console::print(super::sweep::conclusion(&summary)?)?;
     }
     super::report::leave_in(args.out.as_ref().map(|out| out.join("forest")).as_deref())
 }

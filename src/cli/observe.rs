@@ -3,8 +3,10 @@
 use super::console::{Console, printable};
 use super::exit::Exit;
 use super::job::{self, JobArgs};
-use super::table::{count, counted, percent, table};
+use super::table::{count, counted, percent, table, wrapped};
 use crate::error::Result;
+use crate::report::labels::Labels;
+use crate::report::wording;
 use crate::results::observe::{BrokenInput, ObserveSummary, Replay, TensorFigures};
 use crate::results::{Verification, WordValue};
 use crate::settings::{ObserveSettings, OutputSettings};
@@ -52,14 +54,19 @@ fn describe(summary: &ObserveSummary, options: &ObserveSettings) -> String {
     text.extend(summary.preamble.shard.map(|state| format!("Shard {} of ", state.shard)));
     let tally = summary.total.tally;
     let [masked, safe, not_safe] = [tally.masked, tally.safe, tally.r#unsafe].map(count);
-    text += &format!("{scope}: {masked} Masked, {safe} Safe, {not_safe} Unsafe.\n\n");
+    text += &format!(
+        "{scope}: {masked} Masked, {safe} Safe, {not_safe} Unsafe. {}\n\n",
+        wording::task(&summary.golden, &options.subject)
+    );
     let untouched = |tensor: &&TensorFigures| tensor.stored && tensor.faulty.equal_rate == Some(1.0);
     let (hidden, shown): (Vec<_>, Vec<_>) =
         summary.tensors.iter().partition(|tensor| options.watch.is_empty() && untouched(tensor));
     if !shown.is_empty() {
         let header =
             ["tensor", "shape", "golden max_abs", "max_abs", "golden rms", "rms", "rmse", "mae", "equal", "non_finite"];
-        text += &table(&header, 2, shown.into_iter().map(row));
+        let Labels { short, note } = Labels::new(shown.iter().map(|tensor| tensor.tensor.as_str()));
+        text += &table(&header, 2, shown.into_iter().zip(short).map(row));
+        text.extend(note.map(|note| wrapped(&note)));
     }
     if !hidden.is_empty() {
         text += &format!("Not shown: {} that no fault changed.\n", counted(hidden.len() as u64, "stored tensor"));
@@ -67,11 +74,11 @@ fn describe(summary: &ObserveSummary, options: &ObserveSettings) -> String {
     text + &summary.replay.as_ref().map(|replay| broken_inputs(&replay.broken_inputs)).unwrap_or_default()
 }
 
-fn row(tensor: &TensorFigures) -> Vec<String> {
+fn row((tensor, label): (&TensorFigures, String)) -> Vec<String> {
     let (golden, faulty) = (tensor.golden, tensor.faulty);
     let figures = [golden.max_abs, faulty.max_abs, golden.rms, faulty.rms, faulty.rmse, faulty.mae].map(number);
     let ends = [faulty.equal_rate.map(percent).unwrap_or_default(), count(faulty.non_finite)];
-    [tensor.tensor.clone(), tensor.shape_text()].into_iter().chain(figures).chain(ends).collect()
+    [label, tensor.shape_text()].into_iter().chain(figures).chain(ends).collect()
 }
 
 /// To about four digits, at any magnitude.
@@ -113,7 +120,7 @@ fn broken_inputs(broken: &[BrokenInput]) -> String {
             (_, false, Some(_)) => "the confidence moves too far".into(),
             _ => "the result moves too far".into(),
         };
-        vec![broken.input.to_string(), what]
+        vec![broken.file.clone().unwrap_or_else(|| broken.input.to_string()), what]
     };
     let rest = match broken.len().saturating_sub(INPUTS_SHOWN) {
         0 => String::new(),

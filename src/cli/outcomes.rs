@@ -1,65 +1,78 @@
 //! A campaign's summary as text.
 
-use super::table::{count, percent, table};
+use super::table::{count, counted, percent, table, wrapped};
+use crate::error::Result;
 use crate::outcome::Tally;
-use crate::results::run::{GateCheck, RunSummary};
+use crate::report::format::{estimate, range};
+use crate::report::labels::Labels;
+use crate::report::wording::{self, RunWording};
+use crate::results::run::RunSummary;
 use crate::results::{Golden, Outcomes, Saturated, Verification};
 use crate::stats::Rate;
 
 const WORST_BITS: usize = 3;
-const WORST_NODES: usize = 5;
+const WORST_FAULTS: usize = 5;
 
-pub fn text(summary: &RunSummary) -> String {
-    let mut parts = vec![headline(summary)];
+pub fn text(summary: &RunSummary) -> Result<String> {
+    let words = RunWording::new(summary)?;
+    let Labels { short, note } = Labels::new(summary.by_tensor.iter().map(|row| row.name("")));
+    let rows = short.into_iter().zip(&summary.by_tensor).chain([("total".into(), &summary.total)]);
+    let note = note.map(|note| wrapped(&note)).unwrap_or_default();
     if summary.preamble.dry_run {
-        let row = |row: &Outcomes| vec![name(row), count(row.population), count(row.faults)];
-        parts.push(table(&["tensor", "population", "faults"], 1, rows(summary).map(row)));
-    } else {
-        parts.extend([rates(summary), legend(summary)]);
-        parts.extend(worst_nodes(summary));
-        parts.extend(summary.verify.as_ref().map(verification));
-        parts.extend(gates(summary));
+        let faults = |row: &Outcomes| if summary.rounds.is_some() { "-".into() } else { count(row.faults) };
+        let rows = rows.map(|(name, row)| vec![name, count(row.population), faults(row)]);
+        return Ok(format!("{}\n{}{note}", plan(&words), table(&["tensor", "population", "faults"], 1, rows)));
     }
-    parts.join("\n")
+    let verdicts: String = words.verdicts().iter().map(|verdict| wrapped(&verdict.text)).collect();
+    let parts = [verdicts, headline(&words), rates(summary, rows) + &note, legend(summary)];
+    let more = [worst_nodes(summary), regressions(summary), summary.verify.as_ref().map(verification)];
+    Ok(parts
+        .into_iter()
+        .chain(more.into_iter().flatten())
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n"))
 }
 
-fn rows(summary: &RunSummary) -> impl Iterator<Item = &Outcomes> {
-    summary.by_tensor.iter().chain([&summary.total])
-}
-
-fn name(row: &Outcomes) -> String {
-    row.name("total").into()
-}
-
-fn headline(summary: &RunSummary) -> String {
-    let RunSummary { preamble, total, golden, fault_model, .. } = summary;
-    let inputs = if golden.inputs == 1 { "1 input".into() } else { count(golden.inputs as u64) + " inputs" };
-    let work = format!("{} {fault_model} faults on {inputs}", count(total.faults));
-    let scope = match summary.stored_bits_covered {
-        0.0 => "none of the model's stored bits".into(),
-        share => format!("{} of the model's stored bits", percent(share)),
+fn population(words: &RunWording<'_>) -> String {
+    let scope = match words.summary.stored_bits_covered {
+        0.0 => "none".into(),
+        share => percent(share),
     };
-    let population = format!("The population of {} faults covers {scope}.", count(total.population));
-    if summary.preamble.dry_run {
-        return format!(
-            "Dry run: {work} would be {} trials.\n{population}\n",
-            count(total.faults * golden.inputs as u64)
-        );
-    }
-    let rate = total.rates.r#unsafe;
-    let standing = match (preamble.shard, summary.confidence) {
-        (Some(state), _) => format!("shard {} alone; `bitstorm merge` gives the campaign's figures", state.shard),
-        (None, None) => "a fault list, so this is no estimate".into(),
-        (None, Some(_)) if total.faults == total.population => "exhaustive, so this is exact".into(),
-        (None, Some(confidence)) => format!("{} at {}% confidence", interval(rate), (confidence * 1e4).round() / 1e2),
+    let (faults, task) =
+        (count(words.summary.total.population), wording::task(&words.summary.golden, &words.settings.subject));
+    wrapped(&format!("The population of {faults} faults covers {scope} of the model's stored bits. {task}"))
+}
+
+fn plan(words: &RunWording<'_>) -> String {
+    let RunSummary { total, golden, fault_model, .. } = words.summary;
+    let work = format!("{fault_model} faults on {}", counted(golden.inputs as u64, "input"));
+    let trials = total.faults * words.inputs_per_fault().unwrap_or(golden.inputs as u64);
+    let size = match words.summary.rounds {
+        Some(_) => format!("{work} would be drawn in rounds, so their number is not known"),
+        None => format!("{} {work} would be {} trials", count(total.faults), count(trials)),
     };
+    let time = words.summary.estimated_seconds.map(|seconds| {
+        let rounded = format!("{:.1e}", seconds.max(1.0)).parse().unwrap_or(seconds) as u64;
+        format!(
+            "They would take about {} on this device.\n",
+            humantime::format_duration(std::time::Duration::from_secs(rounded))
+        )
+    });
+    format!("Dry run: {size}.\n{}{}", time.unwrap_or_default(), population(words))
+}
+
+fn headline(words: &RunWording<'_>) -> String {
+    let (RunSummary { preamble, total, golden, fault_model, .. }, (rate, certainty)) = (words.summary, words.rate());
     let device = preamble.device.as_ref().map(|device| format!(", on {device}")).unwrap_or_default();
-    format!(
-        "Unsafe: {} of trials under {fault_model} faults ({standing}).\n{population}\n{}Ran {work} in {:.1} s{device}.\n",
-        estimate(rate),
-        golden_line(golden),
-        preamble.seconds
-    )
+    let advice = words.narrowing().map(|flag| format!("The interval is too wide to act on; {flag} would narrow it."));
+    let ran = format!("Ran {} {fault_model} faults in {:.1} s{device}.", count(total.faults), preamble.seconds);
+    let answer = [format!("Unsafe: {rate} of trials ({certainty})"), format!("under {}.", words.coverage())];
+    let lines = |lines: Vec<String>| lines.iter().map(|line| wrapped(line)).collect::<String>();
+    lines(answer.into_iter().chain(advice).chain(words.method()).collect())
+        + &population(words)
+        + &golden_line(golden)
+        + &wrapped(&ran)
 }
 
 /// Accuracy, what the formats cost of it, and saturation: a line, or nothing if there is none of those.
@@ -76,30 +89,30 @@ pub fn golden_line(golden: &Golden) -> String {
     if facts.is_empty() { String::new() } else { facts.join(" ") + "\n" }
 }
 
-fn estimate(rate: Rate) -> String {
-    rate.estimate.map_or("-".into(), percent)
-}
-
-fn interval(rate: Rate) -> String {
-    rate.low.zip(rate.high).map_or("-".into(), |(low, high)| format!("{} to {}", percent(low), percent(high)))
-}
-
-fn rates(summary: &RunSummary) -> String {
-    let sfad = |rate: Rate| rate.estimate.map_or("-".into(), |share| percent(1.0 - share));
-    let row = |row: &Outcomes| {
-        let rates = &row.rates;
-        let shares = [rates.masked, rates.safe, rates.r#unsafe].map(estimate);
-        let rest =
-            [interval(rates.r#unsafe), estimate(rates.top1_changed), sfad(rates.r#unsafe), sfad(rates.unsafe_faults)];
-        [&[name(row), count(row.faults)][..], &shares, &rest, &[worst_bits(summary, row)]].concat()
+fn rates<'a>(summary: &RunSummary, rows: impl Iterator<Item = (String, &'a Outcomes)>) -> String {
+    let row = |(name, row): (String, &Outcomes)| {
+        let (rates, other) =
+            (&row.rates, |rate: Rate| Rate { estimate: rate.estimate.map(|share| 1.0 - share), ..rate });
+        let shares = [rates.masked, rates.safe, rates.top1_changed, other(rates.r#unsafe), other(rates.unsafe_faults)];
+        let start = [
+            name,
+            count(row.faults),
+            estimate(rates.r#unsafe, row.trials),
+            range(rates.r#unsafe).unwrap_or("-".into()),
+        ];
+        [&start[..], &shares.map(|rate| estimate(rate, row.trials)), &[worst_bits(summary, row)]].concat()
     };
     let header =
-        ["tensor", "faults", "Masked", "Safe", "Unsafe", "interval", "SDC-1", "SFAD/trial", "SFAD/fault", "worst bits"];
-    table(&header, 1, rows(summary).map(row))
+        ["tensor", "faults", "Unsafe", "interval", "Masked", "Safe", "SDC-1", "SFAD/trial", "SFAD/fault", "worst bits"];
+    table(&header, 1, rows.map(row))
 }
 
 /// The bits of one tensor, or of all, that bring the most Unsafe trials.
 fn worst_bits(summary: &RunSummary, row: &Outcomes) -> String {
+    // A position means nothing across words of unlike widths.
+    if row.tensor.is_none() && summary.by_tensor.windows(2).any(|pair| pair[0].width != pair[1].width) {
+        return "-".into();
+    }
     let mut harm: [(u8, f64); 32] = std::array::from_fn(|bit| (bit as u8, 0.0));
     for cell in summary.by_bit.iter().filter(|cell| row.tensor.is_none() || cell.tensor == row.tensor) {
         harm[usize::from(cell.bit.unwrap_or(0))].1 += cell.unsafe_bits.unwrap_or(cell.r#unsafe as f64);
@@ -116,8 +129,9 @@ fn legend(summary: &RunSummary) -> String {
         None => "",
     };
     format!(
-        "Rates are shares of trials, and hold for these inputs only. SDC-1 is a changed top class.\n\
-         SFAD is Masked plus Safe; per fault, it is the share of faults that are Unsafe on no input.\n{total}"
+        "Rates are shares of trials, and hold for these inputs only. n/a does not apply to this task or method.\n\
+         SDC-1 (silent data corruption of the first answer) is a changed top class. SFAD (safe faults, application\n\
+         dependent) is all that is not Unsafe; per fault, it is the share of faults that are Unsafe on no input.\n{total}"
     )
 }
 
@@ -133,20 +147,20 @@ fn worst_nodes(summary: &RunSummary) -> Option<String> {
             share,
         ])
     });
-    let rows: Vec<_> = rows.take(WORST_NODES).collect();
+    let rows: Vec<_> = rows.take(WORST_FAULTS).collect();
     (!rows.is_empty()).then(|| table(&["worst nodes", "tensor", "fault", "index", "bit", "Unsafe"], 3, rows))
 }
 
 fn verification(verification: &Verification) -> String {
-    let Verification { passed, faults, differences, disagreements, .. } = verification;
+    let Verification { passed, differences, disagreements, .. } = verification;
     let verdict = if *passed { "passed" } else { "FAILED" };
-    let line = format!(
-        "Verification {verdict}: on {} faults, the reference engine differs in {} Unsafe, {} SDC-1 and {} non-finite trials.\n",
-        count(*faults),
+    let line = wrapped(&format!(
+        "Verification {verdict} on {}: the reference engine differs in {} Unsafe, {} SDC-1 and {} non-finite trials.",
+        wording::verified(verification),
         differences.r#unsafe,
         differences.top1_changed,
         differences.non_finite
-    );
+    ));
     if disagreements.is_empty() {
         return line;
     }
@@ -162,20 +176,16 @@ fn verification(verification: &Verification) -> String {
         + &table(&header, 2, rows)
 }
 
-fn gates(summary: &RunSummary) -> Option<String> {
-    let verdict = summary.gate.as_ref()?;
-    let line = |flag: &str, what: &str, check: Option<GateCheck>| {
-        let GateCheck { limit, value, passed } = check?;
-        Some(match value {
-            None => format!("Gate --{flag} {}: left to `bitstorm merge`.\n", percent(limit)),
-            Some(value) => {
-                let verdict = if passed == Some(true) { "passed" } else { "FAILED" };
-                format!("Gate --{flag} {} {verdict}: {what} is {}.\n", percent(limit), percent(value))
-            }
-        })
-    };
-    let figure = if summary.confidence.is_some() { "the upper end of the Unsafe interval" } else { "the Unsafe rate" };
-    let lines =
-        [line("max-unsafe", figure, verdict.max_unsafe), line("min-accuracy", "golden accuracy", verdict.min_accuracy)];
-    Some(lines.into_iter().flatten().collect())
+fn regressions(summary: &RunSummary) -> Option<String> {
+    let worse = &summary.baseline.as_ref()?.found.regressions;
+    let rows = worse.iter().take(WORST_FAULTS).map(|it| {
+        let at = &it.address;
+        vec![
+            format!("{}:{}:{}:{}", at.tensor, at.index, at.bit, at.fault),
+            count(it.baseline_unsafe),
+            count(it.r#unsafe),
+        ]
+    });
+    let more = if worse.len() > WORST_FAULTS { "With --out, regressions.csv lists them all.\n" } else { "" };
+    (!worse.is_empty()).then(|| table(&["faults that got worse", "Unsafe in the baseline", "now"], 1, rows) + more)
 }

@@ -12,8 +12,8 @@ use crate::model::Model;
 use crate::outcome::judge::argmax;
 use crate::outcome::{Detection, Prediction, Task};
 use crate::results::Golden;
-use crate::results::files::AtomicFile;
-use crate::settings::SubjectSettings;
+use crate::results::files::{self, AtomicFile};
+use crate::settings::{Group, Recorded, SubjectSettings};
 use crate::subject::{InMemory, Subject};
 use crate::text::csv_cell;
 
@@ -49,6 +49,15 @@ pub fn execute(args: &Args) -> Result<Exit> {
     let file = file.transpose()?;
     let console = Console::default();
     let subject = Subject::load(&settings, InMemory::default(), &|_| Ok(Vec::new()), &console)?;
+    let images = subject.files.iter().map(|file| settings.data.join(file));
+    let named = Recorded::of(&settings).paths(&SubjectSettings::keys()).into_iter().map(|(_, path)| path);
+    if let Some(path) = named
+        .chain(subject.companions.clone())
+        .chain(images)
+        .find(|path| args.out.iter().any(|out| files::is_same(out, path)))
+    {
+        return Err(Error::file(path, "is read by this command, so --out cannot name it"));
+    }
     let mut engine = subject.engine(&console)?;
     let golden = subject.golden(engine.as_mut(), &console)?;
     let (csv, facts) = (csv(&subject, engine.golden()), outcomes::golden_line(&golden));

@@ -27,7 +27,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
 
 /// Shows a campaign's results, and gives the exit status that they call for.
 pub fn conclude(summary: &RunSummary, output: &OutputSettings) -> Result<Exit> {
-    job::show(summary, &summary.preamble, output, outcomes::text(summary))?;
+    job::show(summary, &summary.preamble, output, outcomes::text(summary)?)?;
     summary.verify.iter().try_for_each(Verification::check)?;
     if summary.gate.as_ref().is_some_and(|verdict| verdict.passed == Some(false)) {
         console::say("a gate failed");

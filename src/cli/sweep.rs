@@ -4,8 +4,11 @@ use super::console::Console;
 use super::exit::Exit;
 use super::job::{self, JobArgs};
 use super::outcomes::golden_line;
-use super::table::{count, percent, table};
+use super::table::{count, percent, table, wrapped};
 use crate::error::Result;
+use crate::report::format::{estimate, range};
+use crate::report::sweep_words::{coverage, onset, threshold};
+use crate::report::wording;
 use crate::results::sweep::{Curve, SweepSummary};
 use crate::settings::{OutputSettings, SweepSettings};
 use crate::subject::InMemory;
@@ -29,23 +32,32 @@ pub fn execute(args: &Args) -> Result<Exit> {
 }
 
 pub fn conclude(summary: &SweepSummary, output: &OutputSettings) -> Result<Exit> {
-    let parts: Vec<String> = summary.curves.iter().map(curve).chain([conclusion(summary)]).collect();
+    let parts: Vec<String> = summary
+        .curves
+        .iter()
+        .map(|it| curve(it, summary.golden.task.has_top_class()))
+        .chain([conclusion(summary)?])
+        .collect();
     job::show(summary, &summary.preamble, output, parts.join("\n"))?;
     Ok(Exit::Done)
 }
 
 /// What follows the curves.
-pub fn conclusion(summary: &SweepSummary) -> String {
-    resilience(summary).unwrap_or_default() + &footer(summary)
+pub fn conclusion(summary: &SweepSummary) -> Result<String> {
+    let task = wording::task(&summary.golden, &summary.preamble.campaign.settings.typed()?);
+    let answer = wrapped(&format!("{}, {} {task}", coverage(summary)?, onset(&summary.curves)));
+    let cautions = summary.golden.warnings.iter().filter(|warning| warning.contains("passes"));
+    let cautions: String = cautions.map(|caution| wrapped(&format!("Caution: {caution}."))).collect();
+    Ok(resilience(summary).unwrap_or_default() + &answer + &cautions + &footer(summary))
 }
 
-fn curve(curve: &Curve) -> String {
+fn curve(curve: &Curve, has_top_class: bool) -> String {
     let points = curve.by_ber.iter().filter(|point| point.counts.passes > 0);
     let mut header = vec!["BER", "flips/pass"];
     if points.clone().any(|point| point.accuracy.is_some()) {
-        header.extend(["accuracy", "std", "lowest", "highest"]);
+        header.extend(["accuracy", "95% interval"]);
     }
-    header.extend(["Masked", "Safe", "Unsafe", "SDC-1", "non-finite"]);
+    header.extend(["Unsafe", "95% interval", "Masked", "Safe", "SDC-1", "non-finite"]);
     let has_strays = points.clone().any(|point| point.counts.strays.is_some_and(|strays| strays != Default::default()));
     if has_strays {
         header.extend(["out of range/pass", "endless/pass"]);
@@ -57,12 +69,14 @@ fn curve(curve: &Curve) -> String {
             many => count(many.round() as u64),
         };
         let mut row = vec![format!("{:e}", point.ber), per_pass(counts.flips)];
-        if let Some(spread) = point.accuracy {
-            let shares = [Some(spread.mean), spread.std, Some(spread.min), Some(spread.max)];
-            row.extend(shares.map(|share| share.map_or("-".into(), |share| format!("{:.2}%", 100.0 * share))));
+        for rate in point.finite_accuracy.into_iter().chain([point.unsafe_rate]) {
+            row.extend([estimate(rate, counts.trials), range(rate).unwrap_or("-".into())]);
         }
-        let outcomes = [tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite];
-        row.extend(outcomes.map(|trials| percent(trials as f64 / counts.trials as f64)));
+        let outcomes =
+            [Some(tally.masked), Some(tally.safe), has_top_class.then_some(tally.top1_changed), Some(tally.non_finite)];
+        row.extend(
+            outcomes.map(|trials| trials.map_or("n/a".into(), |trials| percent(trials as f64 / counts.trials as f64))),
+        );
         let strays = counts.strays.filter(|_| has_strays);
         row.extend(strays.iter().flat_map(|strays| [strays.out_of_range, strays.endless].map(per_pass)));
         row
@@ -83,12 +97,15 @@ fn curve(curve: &Curve) -> String {
 
 fn resilience(summary: &SweepSummary) -> Option<String> {
     let row = |curve: &Curve| {
-        let lost = curve.ber_one_point_lost.map_or("none swept".into(), |ber| format!("{ber:e}"));
-        Some(vec![curve.design.target.clone(), format!("{:.2}", curve.resilience?), lost])
+        Some(vec![
+            curve.design.target.clone(),
+            format!("{:.2}", curve.finite_resilience?),
+            threshold(curve.point_lost?),
+        ])
     };
     let rows = summary.curves.iter().map(row).collect::<Option<Vec<_>>>()?;
     Some(format!(
-        "{}Resilience is 100 x the mean accuracy over these rates / golden accuracy.\n\
+        "{}Resilience is 100 x the mean accuracy over these rates / golden accuracy. An output that is not finite is wrong.\n\
          Always answering the commonest class would score {:.2}.\n",
         table(&["target", "resilience", "first BER to lose a point"], 1, rows),
         summary.resilience_floor?

@@ -20,3 +20,15 @@ pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item 
     }
     table.trim_fmt() + "\n"
 }
+
+/// `sentence` in lines that fit a terminal, ending in a newline.
+pub fn wrapped(sentence: &str) -> String {
+    let lines = printable(sentence).split(' ').fold(Vec::<String>::new(), |mut lines, word| {
+        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < 118) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(word.into()),
+        }
+        lines
+    });
+    lines.join("\n") + "\n"
+}

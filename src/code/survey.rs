@@ -88,6 +88,7 @@ pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<CodeSumma
 
     let mut listings = Vec::new();
     if let Some(folder) = request.out {
+        files::spare(folder, "`code`", request.file)?;
         files::claim(folder, request.overwrite)?;
         listings.push(Listing::create(&folder.join("critical.csv"), true)?);
         if request.per_bit {

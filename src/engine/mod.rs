@@ -29,7 +29,6 @@ pub trait Engine {
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies>;
 
     /// The same, but a trial whose first change is far too small to be Unsafe counts as screened and is not run further.
-    #[allow(dead_code)]
     fn screen_faults(
         &mut self,
         _place: Place,
@@ -40,17 +39,27 @@ pub trait Engine {
         Err(Error::Usage("--screen is for networks on a fast engine; leave it out".into()))
     }
 
-    /// Either of those on some of the inputs alone, which are then all that `by_input` has.
-    #[allow(dead_code)]
+    /// Either of those on some `inputs` alone, which are then all that `by_input` holds. This form saves no work.
     fn run_faults_on(
         &mut self,
-        _place: Place,
-        _faults: &[Fault],
-        _inputs: Range<usize>,
-        _screen: Option<&Screen>,
-        _watch: &dyn Watch,
+        place: Place,
+        faults: &[Fault],
+        inputs: Range<usize>,
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
     ) -> Result<FaultTallies> {
-        Err(Error::Usage("this engine runs each fault on all inputs".into()))
+        let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); inputs.len()] };
+        for fault in faults.chunks(1) {
+            let all = match screen {
+                Some(screen) => self.screen_faults(place, fault, screen, &Uncounted(watch))?,
+                None => self.run_faults(place, fault, &Uncounted(watch))?,
+            };
+            let own = &all.by_input[inputs.clone()];
+            tallies.by_fault.push(own.iter().copied().sum());
+            tallies.by_input.iter_mut().zip(own).for_each(|(total, &tally)| *total += tally);
+            watch.advance(own.len() as u64)?;
+        }
+        Ok(tallies)
     }
 
     /// Runs each of `copies` on every input.
@@ -128,15 +137,30 @@ pub struct CopyTally {
     pub tally: Tally,
     /// How many inputs got their label as the top class. Zero without labels.
     pub correct: u64,
+    /// Those of them that had an output which is not finite, and so were right by accident.
+    pub correct_not_finite: u64,
     /// How many bits were flipped: once for flips that all inputs share, else summed over the reads.
     pub flips: u64,
     pub strays: Strays,
+}
+
+impl CopyTally {
+    /// One trial, and whether its top class is the input's label.
+    pub fn of_trial(tally: Tally, correct: bool) -> Self {
+        Self {
+            tally,
+            correct: correct.into(),
+            correct_not_finite: u64::from(correct) * tally.non_finite,
+            ..Self::default()
+        }
+    }
 }
 
 impl AddAssign for CopyTally {
     fn add_assign(&mut self, other: Self) {
         self.tally += other.tally;
         self.correct += other.correct;
+        self.correct_not_finite += other.correct_not_finite;
         self.flips += other.flips;
         self.strays += other.strays;
     }

@@ -45,6 +45,20 @@ impl Permutation {
     }
 }
 
+/// Seeded numbers that are independent of each other, of which any can be had at once.
+pub struct Dice(Permutation);
+
+impl Dice {
+    pub fn new(seed: u64, label: &str) -> Self {
+        Self(Permutation::new(1 << 62, seed, &format!("dice\0{label}")))
+    }
+
+    /// Roll number `roll`, of a die with so many `sides`. It is from 0.
+    pub fn roll(&self, roll: u64, sides: u64) -> u64 {
+        ((u128::from(self.0.get(roll)) * u128::from(sides)) >> 62) as u64
+    }
+}
+
 /// A hash whose high bits depend on every bit of `half` and `key`. The constants are SplitMix64's.
 fn mix(half: u64, key: u32) -> u64 {
     let product = (half | u64::from(key) << 32).wrapping_mul(0xbf58_476d_1ce4_e5b9);

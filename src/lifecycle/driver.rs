@@ -33,7 +33,7 @@ pub fn drive<W: Work>(
 ) -> Result<Duration> {
     let (missing, can_resume) = (store.missing(), store.folder().is_some());
     let mut meter = Meter::new(work, store, &missing, monitor);
-    if meter.done > 0 && meter.done < meter.total {
+    if meter.done > 0 && meter.done < meter.total && !store.has_grown() {
         monitor.note(&format!("resuming: {} of {} {} are done", meter.done, meter.total, W::NOUN));
     }
     // With no room in the channel, at most two blocks are in memory: one in the engine and one being recorded.
@@ -119,7 +119,7 @@ struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     fn new<W: Work>(work: &W, store: &Store, missing: &[Block], monitor: &'a dyn Monitor) -> Self {
-        let total: u64 = store.header().slices().iter().map(|slice| slice.end - slice.start).sum();
+        let total: u64 = store.slices().iter().map(|slice| slice.end - slice.start).sum();
         let done = total - missing.iter().map(Block::size).sum::<u64>();
         Self {
             monitor,

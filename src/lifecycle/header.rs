@@ -1,7 +1,6 @@
 //! What a journal says of its campaign, and when two campaigns are the same one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,6 +22,14 @@ pub struct Header {
     pub shard: Shard,
     /// How many units (faults, passes or batches) each group has in the whole campaign.
     pub units: Vec<u64>,
+    /// If so, `units` are only the most that there can be, and the journal's rounds say how many are wanted.
+    #[serde(default)]
+    pub in_rounds: bool,
+    /// Why release 0.1.0 took the same files for other values or another task.
+    #[serde(default)]
+    pub read_differently: Vec<String>,
+    /// When the first sitting began.
+    pub started: Option<String>,
     /// Whatever else the command needs to write its results without the model.
     #[serde(default)]
     pub context: Value,
@@ -32,7 +39,18 @@ impl Header {
     /// The header of a whole campaign. Defaults that depend on the model must be spelt out in `settings`.
     pub fn new<S: JobSettings>(settings: &S, subject: &Subject, units: Vec<u64>) -> Self {
         let (command, settings, sha256) = (S::COMMAND.into(), Recorded::of(settings), subject.sha256.clone());
-        Self { command, settings, sha256, shard: Shard::WHOLE, units, context: Value::Null }
+        let read_differently = subject.read_differently.clone();
+        Self {
+            command,
+            settings,
+            sha256,
+            shard: Shard::WHOLE,
+            units,
+            in_rounds: false,
+            read_differently,
+            started: None,
+            context: Value::Null,
+        }
     }
 
     /// What the campaign was begun with.
@@ -44,12 +62,11 @@ impl Header {
     /// The start of the summary before anything has run.
     pub fn preamble(&self) -> Preamble {
         let shard = (self.shard != Shard::WHOLE).then_some(ShardState { shard: self.shard, finished: false });
-        Preamble { shard, ..Preamble::new(&self.command, self.settings.clone(), self.sha256.clone()) }
-    }
-
-    /// The units of each group that fall to this shard.
-    pub fn slices(&self) -> Vec<Range<u64>> {
-        self.shard.slices(&self.units)
+        Preamble {
+            shard,
+            started: self.started.clone(),
+            ..Preamble::new(&self.command, self.settings.clone(), self.sha256.clone())
+        }
     }
 
     /// What makes `other` another campaign, each as "what is X here, Y `there`". The shard is not compared.
@@ -68,6 +85,13 @@ impl Header {
         for (flag, values) in self.settings.identity(&keys).differences(&other.settings.identity(&keys)) {
             let [own, others] = values.map(|value| value.unwrap_or("not given".into()));
             found.push(format!("its --{flag} is {own}, but {others} {there}"));
+        }
+        if found.is_empty() && self.read_differently.is_empty() != other.read_differently.is_empty() {
+            let reasons = [&self.read_differently[..], &other.read_differently].concat().join("; ");
+            found.push(format!(
+                "bitstorm 0.1.0 read the same files differently ({reasons}), so its counts cannot be added to new ones, \
+                 though `bitstorm report` still shows them"
+            ));
         }
         if found.is_empty() && self.units != other.units {
             found.push(format!("it selects {:?} from its tensors, but {:?} {there}", self.units, other.units));

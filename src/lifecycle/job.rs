@@ -29,6 +29,11 @@ pub trait Ledger: Send {
     /// How many units each group has in the whole job.
     fn units(&self) -> Vec<u64>;
 
+    /// Takes in what the journal holds beside its blocks, before any of those.
+    fn read_plans(&mut self, _store: &Store) -> Result<()> {
+        Ok(())
+    }
+
     /// Blocks come in any order.
     fn add(&mut self, block: &Block, record: Self::Record) -> Result<()>;
 
@@ -36,6 +41,11 @@ pub trait Ledger: Send {
     fn write_tables(&self, folder: &Path, store: &Store, monitor: &dyn Monitor) -> Result<()>;
 
     fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<Self::Summary>;
+
+    /// Writes the tables that are parts of a finished job's summary.
+    fn write_extracts(_summary: &mut Self::Summary, _folder: Option<&Path>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A job as groups of numbered units, whose results do not depend on how they are cut into blocks.
@@ -61,6 +71,16 @@ pub trait Work: Sync {
 
     /// Checks and condenses a block's output. This runs on another thread, while the engine has the next block.
     fn record(&self, block: &Block, output: Self::Output) -> Result<<Self::Ledger as Ledger>::Record>;
+
+    /// Refuses, before a new campaign has changed its folder, what only an engine can show to be hopeless.
+    fn check(&self, _: &mut dyn Engine, _seconds_so_far: f64, _: &dyn Monitor) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a job in rounds: plans another in the store if none is open. Gives whether to ask again once that is run.
+    fn next_round(&self, _: &mut Self::Ledger, _: &mut Store) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Whether [`conclude`](Self::conclude) has work to do even if every block was run in an earlier sitting.
     fn has_conclusion(&self) -> bool {

@@ -44,6 +44,10 @@ enum Entry {
     Note { name: String, json: String },
     /// Time spent on something other than a block.
     Lap { seconds: f64 },
+    /// The plan of a round as JSON, and how many units each group has with it. Rounds are numbered from 0.
+    Round { number: usize, ends: Vec<u64>, json: String },
+    /// No round follows.
+    LastRound,
 }
 
 /// An open journal, with an index of what it holds.
@@ -55,6 +59,9 @@ pub struct Journal {
     blocks: BTreeMap<(usize, u64), (u64, u64)>,
     pub origins: Vec<Origin>,
     pub notes: BTreeMap<String, String>,
+    /// The `ends` and the `json` of each round.
+    pub rounds: Vec<(Vec<u64>, String)>,
+    has_last_round: bool,
     pub seconds: f64,
     synced: Instant,
 }
@@ -69,6 +76,8 @@ impl Journal {
             blocks: BTreeMap::new(),
             origins: Vec::new(),
             notes: BTreeMap::new(),
+            rounds: Vec::new(),
+            has_last_round: false,
             seconds: 0.0,
             synced: Instant::now(),
         }
@@ -118,6 +127,17 @@ impl Journal {
             }
             Entry::Note { name, json } => drop(self.notes.insert(name, json)),
             Entry::Lap { seconds } => self.seconds += seconds,
+            Entry::Round { number, ends, json } => {
+                if number != self.rounds.len()
+                    || self.header.as_ref().is_none_or(|header| header.units.len() != ends.len())
+                {
+                    return Err(io::Error::other(
+                        "it has lost the plan of one of its rounds; --overwrite starts afresh",
+                    ));
+                }
+                self.rounds.push((ends, json));
+            }
+            Entry::LastRound => self.has_last_round = true,
         }
         Ok(())
     }
@@ -126,10 +146,28 @@ impl Journal {
         &self.path
     }
 
-    /// The parts of `slices`, one range for each group, that no block covers.
-    pub fn missing(&self, slices: &[Range<u64>]) -> Vec<Block> {
+    /// The units that `header`'s shard is to run, as far as they are planned: for each round, a range for each group.
+    pub fn wanted(&self, header: &Header) -> Vec<Vec<Range<u64>>> {
+        if !header.in_rounds {
+            return vec![header.shard.slices(&header.units)];
+        }
+        let none = vec![0; header.units.len()];
+        let ends = self.rounds.iter().map(|(ends, _)| ends);
+        let round = |(starts, ends): (&Vec<u64>, &Vec<u64>)| {
+            starts.iter().zip(ends).map(|(&start, &end)| start..end.max(start)).collect()
+        };
+        [&none].into_iter().chain(ends.clone()).zip(ends).map(round).collect()
+    }
+
+    /// Whether the campaign has begun and `header`'s shard has nothing left to plan or to run.
+    pub fn is_finished(&self, header: &Header) -> bool {
+        self.header.is_some() && self.has_last_round == header.in_rounds && self.missing(header).is_empty()
+    }
+
+    /// The wanted units that no block covers. None of these blocks lies in two rounds.
+    pub fn missing(&self, header: &Header) -> Vec<Block> {
         let mut missing = Vec::new();
-        for (group, slice) in slices.iter().enumerate() {
+        for (group, slice) in self.wanted(header).iter().flat_map(|slices| slices.iter().enumerate()) {
             let mut next = slice.start;
             for (&(_, start), &(end, _)) in self.blocks.range((group, slice.start)..(group, slice.end)) {
                 missing.push(Block { group, units: next..start });
@@ -171,6 +209,14 @@ impl Journal {
         self.add(Entry::Note { name, json }, &())
     }
 
+    pub fn add_round(&mut self, ends: Vec<u64>, json: String) -> Result<()> {
+        self.add(Entry::Round { number: self.rounds.len(), ends, json }, &())
+    }
+
+    pub fn end_rounds(&mut self) -> Result<()> {
+        self.add(Entry::LastRound, &())
+    }
+
     pub fn add_lap(&mut self, seconds: f64) -> Result<()> {
         self.add(Entry::Lap { seconds }, &())
     }
@@ -178,12 +224,14 @@ impl Journal {
     /// Copies all of `other` but its header.
     pub fn add_all(&mut self, other: &Self) -> Result<()> {
         let seconds = self.seconds + other.seconds;
+        other.rounds.iter().try_for_each(|(ends, json)| self.add_round(ends.clone(), json.clone()))?;
         for &(_, offset) in other.blocks.values() {
             let read = other.frames.read(offset).and_then(|payload| Ok((decode(&payload)?.0, payload)));
             let (entry, payload) = read.map_err(|cause| Error::file(&other.path, cause))?;
             self.append(entry, &payload)?;
         }
         other.notes.iter().try_for_each(|(name, json)| self.add_note(name.clone(), json.clone()))?;
+        other.has_last_round.then(|| self.end_rounds()).transpose()?;
         self.add_lap((seconds - self.seconds).max(0.0))
     }
 

@@ -41,7 +41,7 @@ impl Shards {
                 let (other, differences) = (first_folder.display(), differences.join("; "));
                 return Err(Error::file(folder, format!("holds a different campaign than {other}: {differences}")));
             }
-            if !journal.missing(&header.slices()).is_empty() {
+            if !journal.is_finished(&header) {
                 unfinished.push(format!("{} (shard {})", folder.display(), header.shard));
             }
             if let Some((twin, _)) = shards.insert(header.shard.index, (folder, journal)) {

@@ -1,6 +1,6 @@
 //! One sitting of a job: from opening its folder, through the blocks that it lacks, to its result files.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,10 @@ impl<'a> Sitting<'a> {
         Ok(Self { output, monitor, started: Instant::now() })
     }
 
+    pub fn seconds(&self) -> f64 {
+        self.started.elapsed().as_secs_f64()
+    }
+
     /// Runs, resumes or just reports the job that `header` describes.
     pub fn carry_out<W: Work>(&self, work: &W, header: Header, subject: &Subject) -> Result<SummaryOf<W>> {
         self.carry_out_on(|| subject.engine(self.monitor), work, header, subject)
@@ -63,13 +67,21 @@ impl<'a> Sitting<'a> {
             }
         }
         let mut engine = make_engine()?;
-        store.begin(&Context { golden: subject.golden(engine.as_mut(), monitor)?, job: work.context() })?;
+        let golden = subject.golden(engine.as_mut(), monitor)?;
+        if store.journal.header.is_none() {
+            work.check(engine.as_mut(), store.seconds(), monitor)?;
+        }
+        store.begin(&Context { golden, job: work.context() })?;
         stopwatch.end("golden run");
         let mut books = Books::<W::Ledger>::read(store)?;
         books.write_unfinished()?;
         let mut count = || {
             let Books { store, ledger, .. } = &mut books;
-            let recording = drive(work, engine.as_mut(), &subject.hardware.info(), store, ledger, monitor)?;
+            let (mut recording, mut goes_on) = (Duration::ZERO, true);
+            while goes_on {
+                goes_on = work.next_round(ledger, store)?;
+                recording += drive(work, engine.as_mut(), &subject.hardware.info(), store, ledger, monitor)?;
+            }
             stopwatch.end(W::NOUN);
             stopwatch.detail("tallying and journalling", recording);
             stopwatch.add_usage(engine.usage());
@@ -96,6 +108,7 @@ impl<L: Ledger> Books<L> {
         if ledger.units() != store.header().units {
             return Err(Error::Invalid("the journal's header contradicts itself".into()));
         }
+        ledger.read_plans(&store)?;
         store.replay(|block, record| ledger.add(block, record))?;
         Ok(Self { store, ledger, golden })
     }
@@ -103,7 +116,11 @@ impl<L: Ledger> Books<L> {
     fn write_summary(&self, preamble: Preamble) -> Result<L::Summary> {
         let mut golden = self.golden.clone();
         golden.warnings.extend(self.store.mixture_warning());
-        let summary = self.ledger.summary(preamble, golden, &self.store)?;
+        let is_finished = preamble.complete || preamble.shard.is_some_and(|shard| shard.finished);
+        let mut summary = self.ledger.summary(preamble, golden, &self.store)?;
+        if is_finished {
+            L::write_extracts(&mut summary, self.store.folder())?;
+        }
         self.store.folder().map(|folder| files::write_summary(folder, &summary)).transpose()?;
         Ok(summary)
     }

@@ -1,8 +1,9 @@
 //! Where a campaign keeps its results: a folder with a journal, from which all its other files are made.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +14,7 @@ use crate::engine::choice::DeviceInfo;
 use crate::error::{Error, Result};
 use crate::monitor::Monitor;
 use crate::results::{Origin, Preamble, VERSION, files};
-use crate::settings::{OutputSettings, file};
+use crate::settings::{OutputSettings, file, keys_of};
 
 /// How a campaign file starts that we may replace.
 const OURS: &str = "# Written by bitstorm.";
@@ -35,6 +36,10 @@ impl Store {
     /// `started` is when the command began.
     pub fn open(options: &OutputSettings, mut header: Header, started: Instant, monitor: &dyn Monitor) -> Result<Self> {
         header.shard = options.own_shard()?;
+        header.started.get_or_insert_with(|| humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        for (flag, path) in header.settings.paths(&keys_of(&header.command)) {
+            options.out.iter().try_for_each(|folder| files::spare(folder, &format!("--{flag}"), &path))?;
+        }
         let journal = match &options.out {
             Some(folder) => open_journal(folder, options.overwrite, monitor)?,
             None => {
@@ -51,7 +56,7 @@ impl Store {
                 let cause = format!("holds a different campaign: {}", differences.join("; "));
                 return Err(Error::file(folder, cause + ". Choose another --out, or add --overwrite"));
             }
-            header.context = stored.context.clone();
+            (header.context, header.started) = (stored.context.clone(), stored.started.clone());
         }
         Ok(Self {
             folder: options.out.clone(),
@@ -96,14 +101,47 @@ impl Store {
         self.has_grown
     }
 
+    /// The units of each group that fall to this shard, as far as they are planned.
+    pub fn slices(&self) -> Vec<Range<u64>> {
+        let join = |all: Vec<Range<u64>>, next: Vec<Range<u64>>| {
+            all.iter().zip(next).map(|(all, next)| all.start..next.end).collect()
+        };
+        self.journal.wanted(&self.header).into_iter().reduce(join).unwrap_or_default()
+    }
+
+    /// Plans another round, with which the groups have `ends` units.
+    pub fn add_round(&mut self, ends: Vec<u64>, plan: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(plan).map_err(|cause| self.unreadable(cause))?;
+        self.journal.add_round(ends, json)
+    }
+
+    pub fn end_rounds(&mut self) -> Result<()> {
+        self.has_grown = true;
+        self.journal.end_rounds()
+    }
+
+    /// The plan of each round.
+    pub fn rounds<R: DeserializeOwned>(&self) -> Result<Vec<R>> {
+        self.journal
+            .rounds
+            .iter()
+            .map(|(_, json)| serde_json::from_str(json).map_err(|cause| self.unreadable(cause)))
+            .collect()
+    }
+
+    /// The time that all sittings have taken so far.
+    pub fn seconds(&self) -> f64 {
+        self.journal.seconds + self.lap.elapsed().as_secs_f64()
+    }
+
     /// What this shard has yet to run.
     pub fn missing(&self) -> Vec<Block> {
-        self.journal.missing(&self.header.slices())
+        self.journal.missing(&self.header)
     }
 
     /// Whether the campaign has begun and this shard has nothing left to run.
     pub fn is_finished(&self) -> bool {
-        self.journal.header.is_some() && self.missing().is_empty()
+        self.journal.is_finished(&self.header)
     }
 
     /// Shows `visit` each finished block with its record, in the order of groups and units.

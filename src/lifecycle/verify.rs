@@ -1,6 +1,7 @@
 //! `--verify`: some of a campaign's faults again, on the reference engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use super::store::Store;
@@ -10,6 +11,7 @@ use crate::fault::Fault;
 use crate::fault::permutation::Permutation;
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Tally;
+use crate::results::fault_table::FaultRow;
 use crate::results::{Disagreement, FaultAddress, Verification};
 use crate::subject::{FaultPlan, Subject};
 
@@ -22,27 +24,74 @@ const UNSAFE_SHARE: f64 = 0.01;
 /// And `top1_changed` and `non_finite` in this share, since where a sum overflows depends on its order.
 const OVERFLOW_SHARE: f64 = 0.05;
 
-/// The draws that will be rerun, by group and number, each with what it was counted as, once that is known.
-pub type Picks = BTreeMap<(usize, u64), Option<Tally>>;
-
-/// Picks `count` of the draws in `slices`, at random and about as many from each group.
-///
-/// In proportion to the draws, nearly all would lie in the largest tensor and the others would go unchecked.
-pub fn pick(count: u64, slices: &[Range<u64>], seed: u64) -> Picks {
-    let size = |group: usize| slices[group].end - slices[group].start;
-    let mut groups: Vec<usize> = (0..slices.len()).collect();
-    groups.sort_by_key(|&group| size(group));
-    let mut picks = Picks::new();
-    for (done, &group) in groups.iter().enumerate() {
-        let share = (count - picks.len() as u64).div_ceil((groups.len() - done) as u64).min(size(group));
-        let order = Permutation::new(size(group), seed, &format!("verify {group}"));
-        picks.extend((0..share).map(|position| ((group, slices[group].start + order.get(position)), None)));
-    }
-    picks
+/// The faults that will be rerun, each with its group, and with what it was counted as if the journal has kept that.
+pub struct Picks {
+    wanted: usize,
+    seed: u64,
+    /// The faults picked by chance alone, the groups taking turns.
+    any: Vec<(usize, Fault)>,
+    counted: HashMap<(usize, Fault), Option<Tally>>,
+    /// For each group, as many of its Unsafe faults as could be needed, by their seeded ranks.
+    not_safe: BTreeMap<usize, BTreeMap<u64, (Fault, Tally)>>,
 }
 
-/// Compares `picks` with the reference engine, and notes the result in `store`. Those whose counts are not known are
-/// run on `engine` again.
+impl Picks {
+    /// Picks `count` of the draws in `slices`, at random and about as many from each group.
+    ///
+    /// In proportion to the draws, nearly all would lie in the largest tensor and the others would go unchecked.
+    pub fn new(count: u64, slices: &[Range<u64>], seed: u64, fault_of: impl Fn(usize, u64) -> Fault) -> Self {
+        let draws = slices.iter().enumerate().map(|(group, slice)| {
+            let (order, fault_of) =
+                (Permutation::new(slice.end - slice.start, seed, &format!("verify {group}")), &fault_of);
+            (0..slice.end - slice.start)
+                .map(move |position| (group, fault_of(group, slice.start + order.get(position))))
+        });
+        let any = in_turns(draws.collect(), count as usize);
+        let counted = any.iter().map(|&pick| (pick, None)).collect();
+        Self { wanted: any.len(), seed, any, counted, not_safe: BTreeMap::new() }
+    }
+
+    /// Hears what a fault was counted as.
+    pub fn see(&mut self, group: usize, &FaultRow { fault, tally, .. }: &FaultRow) {
+        self.counted.entry((group, fault)).and_modify(|counted| *counted = Some(tally));
+        if tally.r#unsafe > 0 {
+            let kept = self.not_safe.entry(group).or_default();
+            kept.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one((self.seed, fault)), (fault, tally));
+            if kept.len() > self.wanted / 2 {
+                kept.pop_last();
+            }
+        }
+    }
+
+    /// Up to half are Unsafe faults. By chance alone there would often be none, and agreement would say little.
+    fn chosen(&self) -> BTreeMap<usize, Vec<(Fault, Option<Tally>)>> {
+        let not_safe = self
+            .not_safe
+            .iter()
+            .map(|(&group, kept)| kept.values().map(move |&(fault, tally)| ((group, fault), Some(tally))));
+        let not_safe = in_turns(not_safe.collect(), self.wanted / 2);
+        let taken: HashSet<_> = not_safe.iter().map(|(pick, _)| *pick).collect();
+        let others = self.any.iter().filter(|pick| !taken.contains(pick)).map(|pick| (*pick, self.counted[pick]));
+        let mut chosen: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        for ((group, fault), counted) in not_safe.into_iter().chain(others).take(self.wanted) {
+            chosen.entry(group).or_default().push((fault, counted));
+        }
+        chosen
+    }
+}
+
+/// Up to `count` items, one from each of the `sources` in turn.
+fn in_turns<I: Iterator>(mut sources: Vec<I>, count: usize) -> Vec<I::Item> {
+    let mut items = Vec::new();
+    while items.len() < count && !sources.is_empty() {
+        sources.retain_mut(|source| source.next().map(|item| items.push(item)).is_some());
+    }
+    items.truncate(count);
+    items
+}
+
+/// Compares `picks` with the reference engine, and notes the result in `store`. Those whose counts on all inputs are
+/// not known are run on `engine` again.
 pub fn run(
     plan: &FaultPlan,
     picks: &Picks,
@@ -51,25 +100,22 @@ pub fn run(
     store: &mut Store,
     monitor: &dyn Monitor,
 ) -> Result<()> {
-    if picks.is_empty() {
+    if picks.wanted == 0 {
         return Ok(());
     }
     let (mut reference, watch) = (subject.reference_engine(monitor)?, &StopOnly(monitor));
     let mut verification = Verification::default();
-    for (number, group) in plan.groups.iter().enumerate() {
-        let own = picks.range((number, 0)..(number + 1, 0));
-        let (faults, counted): (Vec<Fault>, Vec<Option<Tally>>) =
-            own.map(|(&(_, draw), counted)| (group.draws.get(draw), *counted)).unzip();
-        if faults.is_empty() {
-            continue;
-        }
-        let counted = match counted.into_iter().collect() {
+    for (group, picks) in picks.chosen() {
+        let (site, (faults, counted)): (_, (Vec<Fault>, Vec<_>)) =
+            (&plan.groups[group].site, picks.into_iter().unzip());
+        let whole = |counted: Option<Tally>| counted.filter(|tally| tally.trials() == subject.dataset.len() as u64);
+        let counted = match counted.into_iter().map(whole).collect() {
             Some(counted) => counted,
-            None => engine.run_faults(group.site.place, &faults, watch)?.by_fault,
+            None => engine.run_faults(site.place, &faults, watch)?.by_fault,
         };
-        let expected = reference.run_faults(group.site.place, &faults, watch)?.by_fault;
+        let expected = reference.run_faults(site.place, &faults, watch)?.by_fault;
         for ((fault, counted), expected) in faults.into_iter().zip(counted).zip(expected) {
-            compare(&mut verification, FaultAddress::new(&group.site.name, fault), counted, expected);
+            compare(&mut verification, FaultAddress::new(&site.name, fault), counted, expected);
         }
     }
     verification.passed = is_close_enough(&verification);
@@ -77,7 +123,11 @@ pub fn run(
 }
 
 fn compare(verification: &mut Verification, address: FaultAddress, counted: Tally, reference: Tally) {
+    // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
+    let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
+    let counted = Tally { masked, safe, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted };
     verification.faults += 1;
+    *verification.unsafe_faults.get_or_insert(0) += u64::from(reference.r#unsafe > 0);
     verification.reference_unsafe += reference.r#unsafe;
     verification.differences += Tally {
         masked: counted.masked.abs_diff(reference.masked),
@@ -110,13 +160,31 @@ mod tests {
     use super::*;
     use crate::fault::FaultKind;
 
+    fn flip(index: u32) -> Fault {
+        Fault { index, bit: 0, kind: FaultKind::Flip }
+    }
+
     #[test]
     fn picks_are_spread_over_the_groups() {
         let slices = [5..1_000_000, 0..2, 0..0, 10..500];
-        let picks = pick(20, &slices, 0);
-        assert_eq!([0, 1, 2, 3].map(|group| picks.keys().filter(|key| key.0 == group).count()), [9, 2, 0, 9]);
-        assert!(picks.keys().all(|(group, draw)| slices[*group].contains(draw)));
-        assert_eq!(pick(u64::MAX, &slices[1..], 0).len(), 492);
+        let pick = |count, slices| Picks::new(count, slices, 0, |_, draw| flip(draw as u32)).any;
+        let picks = pick(20, &slices);
+        assert_eq!([0, 1, 2, 3].map(|group| picks.iter().filter(|key| key.0 == group).count()), [9, 2, 0, 9]);
+        assert!(picks.iter().all(|(group, fault)| slices[*group].contains(&fault.index.into())));
+        assert_eq!(pick(u64::MAX, &slices[1..]).len(), 492);
+    }
+
+    #[test]
+    fn up_to_half_of_the_picks_are_unsafe_faults() {
+        for (failing, expected) in [(3, 3), (100, 5)] {
+            let mut picks = Picks::new(10, &[0..1_000_000, 0..0], 0, |_, draw| flip(draw as u32));
+            let tally = Tally { r#unsafe: 1, ..Tally::default() };
+            (0..failing).for_each(|index| {
+                picks.see(0, &FaultRow { fault: flip(index), tally, values: None, list_position: 0 })
+            });
+            let chosen = &picks.chosen()[&0];
+            assert_eq!((chosen.len(), chosen.iter().filter(|(_, counted)| counted.is_some()).count()), (10, expected));
+        }
     }
 
     #[test]

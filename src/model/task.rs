@@ -24,6 +24,13 @@ pub enum Task {
     Values,
 }
 
+impl Task {
+    /// Whether a changed top class (SDC-1) means anything in it.
+    pub fn has_top_class(self) -> bool {
+        !matches!(self, Self::Detection | Self::Values)
+    }
+}
+
 impl Network {
     /// The likeliest task. One vector of outputs is taken for scores, unless it is as long as the input, as an
     /// autoencoder's is, or comes from a tanh, as a controller's does.

@@ -69,7 +69,7 @@ impl Ledger for ObserveLedger {
 
     fn write_tables(&self, folder: &Path, store: &Store, monitor: &dyn Monitor) -> Result<()> {
         let design = self.context.design.as_ref().filter(|_| self.settings.per_fault != Some(PerFault::None));
-        let table = design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), monitor));
+        let table = design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), false, monitor));
         let (mut table, mut kept) = (table.transpose()?, vec![KeptValues::default(); self.context.tensors.len()]);
         each_batch(store, |group, batch| {
             kept.iter_mut().zip(batch.arrays).for_each(|(kept, more)| kept.append(more));
@@ -122,6 +122,6 @@ impl ObserveLedger {
 }
 
 /// Shows `visit` each batch in the journal, with its group.
-fn each_batch(store: &Store, mut visit: impl FnMut(usize, BatchRecord) -> Result<()>) -> Result<()> {
+pub fn each_batch(store: &Store, mut visit: impl FnMut(usize, BatchRecord) -> Result<()>) -> Result<()> {
     store.replay(|block, batches: Vec<BatchRecord>| batches.into_iter().try_for_each(|batch| visit(block.group, batch)))
 }

@@ -2,7 +2,7 @@
 
 use super::arrays::{KeptValues, Sampler};
 use super::copies::Faults;
-use super::ledger::{BatchRecord, ObserveContext, ObserveLedger, REPLAY};
+use super::ledger::{BatchRecord, ObserveContext, ObserveLedger, REPLAY, each_batch};
 use super::replay;
 use super::scene::{Scene, Values, Version};
 use crate::engine::{CopyTally, Engine, Watch};
@@ -120,8 +120,15 @@ impl Work for BatchWork<'_> {
             return store
                 .add_note(REPLAY, &replay::run(subject, engine, &group.site, group.draws.get(0), &StopOnly(monitor))?);
         }
-        let slices = store.header().slices().into_iter().enumerate().map(|(group, own)| copies.draws(group, own));
-        let picks = verify::pick(settings.verify.unwrap_or(0), &slices.collect::<Vec<_>>(), settings.subject.seed);
+        let Some(count) = settings.verify else { return Ok(()) };
+        let slices: Vec<_> =
+            store.slices().into_iter().enumerate().map(|(group, own)| copies.draws(group, own)).collect();
+        let mut picks =
+            verify::Picks::new(count, &slices, settings.subject.seed, |group, draw| plan.groups[group].draws.get(draw));
+        each_batch(store, |group, batch| {
+            batch.rows.iter().for_each(|row| picks.see(group, row));
+            Ok(())
+        })?;
         verify::run(plan, &picks, subject, engine, store, monitor)
     }
 }

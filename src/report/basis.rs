@@ -3,19 +3,25 @@
 use super::folder::Folder;
 use super::format::{counted, file_name, percent};
 use super::page::Definitions;
+use super::wording;
 use crate::error::Result;
+use crate::fault::target::{Target, Targets};
 use crate::model::Task;
 use crate::results::Golden;
-use crate::settings::{Boxes, SubjectSettings};
+use crate::settings::{Boxes, SubjectSettings, TargetSettings};
 
 pub struct Basis {
     pub golden: Golden,
     pub subject: SubjectSettings,
+    pub is_forest: bool,
 }
 
 impl Basis {
     pub fn of(folder: &Folder) -> Result<Self> {
-        Ok(Self { golden: folder.summary()?, subject: folder.settings()? })
+        let (golden, targets): (Golden, TargetSettings) = (folder.summary()?, folder.settings()?);
+        // Summaries of release 0.1.0 tell a forest only by their targets.
+        let is_forest = golden.forest || targets.target.iter().flat_map(Targets::iter).any(Target::is_for_forests);
+        Ok(Self { golden, subject: folder.settings()?, is_forest })
     }
 
     pub fn model(&self) -> String {
@@ -40,7 +46,7 @@ impl Basis {
             .golden
             .golden_accuracy
             .map(|accuracy| format!("With no fault, accuracy is {}{lost}. ", percent(accuracy)));
-        stored.into_iter().chain([accuracy]).flatten().collect()
+        stored.into_iter().chain([accuracy, Some(wording::task(&self.golden, &self.subject) + " ")]).flatten().collect()
     }
 
     pub fn outcome_definitions(&self) -> Definitions {
@@ -73,8 +79,11 @@ impl Basis {
             ),
             ("Safe", "Neither Masked nor Unsafe.".into()),
             (
-                "Top-1 changed",
-                "The top class is not the golden one (SDC-1). Like “not finite”, it is a part of Unsafe.".into(),
+                "SDC-1",
+                format!(
+                    "Silent data corruption of the first answer: the top class is not the golden one. Like “not finite”, it is a part of Unsafe.{}",
+                    if self.golden.task.has_top_class() { "" } else { " It does not apply to this task (n/a)." }
+                ),
             ),
         ]
     }

@@ -53,7 +53,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         Bar { name: event.name().into(), value, interval: None, text: chance(value) }
     };
     let section = page.section("How a flip ends");
-    section.figure("events", plot::bars("Probability", Unit::Percent, &Event::ALL.map(bar)));
+    section.plot("events", plot::bars("Probability", Unit::Percent, &Event::ALL.map(bar)));
 
     let shown = &functions[..functions.len().min(FUNCTIONS_SHOWN)];
     let section = page.section("What to protect first");
@@ -69,7 +69,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
             interval: None,
             text: chance(part(function)),
         };
-        section.figure(
+        section.plot(
             "functions",
             plot::bars("Share of all flow errors", Unit::Percent, &shown.iter().map(bar).collect::<Vec<_>>()),
         );
@@ -103,7 +103,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     };
     let bars: Vec<Bar> = totals.iter().map(bar).collect();
     let section = page.section("Machine code");
-    section.figure("flow-errors", plot::bars("Probability of a flow error", Unit::Percent, &bars));
+    section.plot("flow-errors", plot::bars("Probability of a flow error", Unit::Percent, &bars));
     section.table(&header("Program"), 1, totals.iter().map(|(name, total)| row((*name).into(), total)));
     let chances = bars.iter().map(|bar| format!("{} in {}", bar.text, bar.name));
     Ok(format!("The chance that a flipped bit of code ends in a flow error is {}.", list(chances)))

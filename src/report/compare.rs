@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::folder::Folder;
-use super::format::{counted, list};
+use super::format::{counted, file_name, list, or_dash};
 use super::page::Page;
-use crate::settings::{Form, Key, keys_of};
+use crate::settings::{Form, Key, Role, keys_of};
 
 /// The start of the comparison: its title, its cautions, and what the folders differ in.
 pub fn page(named: &[(&str, &Folder)]) -> Page {
@@ -22,6 +22,25 @@ pub fn page(named: &[(&str, &Folder)]) -> Page {
     // A path says only where a file is. Its hash says whether it is the same.
     let keys = keys_of("run");
     flags.retain(|flag| flag != "file" && !Key::find(&keys, flag).is_ok_and(|key| key.form == Form::Path));
+    let file_row = |file: &&String| {
+        let cell = |(_, folder): &(&str, &Folder)| {
+            let (campaign, flag) = (&folder.preamble.campaign, Key::normalise(file));
+            let name = campaign.settings.texts().find(|(name, _)| *name == flag).map(|(_, path)| file_name(path) + " ");
+            or_dash(campaign.sha256.get(*file), |hash| format!("{}({hash:.8})", name.unwrap_or_default()))
+        };
+        [file.replace('_', " ")].into_iter().chain(named.iter().map(cell)).collect()
+    };
+    let flag_row = |flag: &String| {
+        let value = |folder: &Folder| folder.preamble.campaign.settings.texts().find(|(name, _)| name == flag);
+        let values = named.iter().map(|(_, folder)| value(folder).map_or("not given".into(), |(_, value)| value));
+        [format!("--{flag}")].into_iter().chain(values).collect()
+    };
+    let matters = |flag: &&String| !Key::find(&keys, flag).is_ok_and(|key| key.role != Role::Identity);
+    let rows: Vec<Vec<String>> = files.iter().map(file_row).chain(flags.iter().filter(matters).map(flag_row)).collect();
+    if !rows.is_empty() {
+        let header: Vec<&str> = ["Setting or file"].into_iter().chain(named.iter().map(|(name, _)| *name)).collect();
+        page.section("What differs").table(&header, header.len(), rows);
+    }
     let files = files.into_iter().map(|file| format!("the contents of “{file}”"));
     page.scope = match list(files.chain(flags.into_iter().map(|flag| format!("--{flag}")))) {
         none if none.is_empty() => "Their settings and input files are the same.".into(),

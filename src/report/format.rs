@@ -57,15 +57,31 @@ pub fn chance(share: f64) -> String {
     if share > 0.0 && share < 0.000_05 { "<0.01%".into() } else { format!("{:.2}%", 100.0 * share) }
 }
 
+/// A share as a percentage, with no more digits than the interval of `rate` can bear.
+pub fn to_precision(share: f64, rate: Rate) -> String {
+    let Some([low, high]) = rate.interval().filter(|[low, high]| low < high && 0.0 < share && share < 1.0) else {
+        return percent(share);
+    };
+    let first_digit = |share: f64| -(100.0 * share).log10().floor();
+    let decimals = f64::max(first_digit(high - low) + 1.0, first_digit(share.min(1.0 - share)));
+    format!("{:.*}%", decimals.clamp(0.0, 9.0) as usize, 100.0 * share)
+}
+
+/// A rate's estimate alone. Where there were `trials` and yet it has none, it does not apply.
+pub fn estimate(rate: Rate, trials: u64) -> String {
+    rate.estimate.map_or(if trials > 0 { "n/a" } else { "-" }.into(), |estimate| to_precision(estimate, rate))
+}
+
 /// The interval of a rate, unless it is missing or has no width.
 pub fn range(rate: Rate) -> Option<String> {
-    rate.interval().filter(|[low, high]| low < high).map(|[low, high]| format!("{} to {}", percent(low), percent(high)))
+    let [low, high] = rate.interval().filter(|[low, high]| low < high)?.map(|end| to_precision(end, rate));
+    Some(format!("{low} to {high}"))
 }
 
 /// The estimate, and its interval in brackets.
 pub fn with_range(rate: Rate) -> String {
     let range = range(rate).map_or(String::new(), |range| format!(" ({range})"));
-    rate.estimate.map_or("not tried".into(), |estimate| percent(estimate) + &range)
+    rate.estimate.map_or("not tried".into(), |estimate| to_precision(estimate, rate) + &range)
 }
 
 /// The last part of a path, from whichever system.

@@ -7,12 +7,15 @@ mod code;
 mod compare;
 mod folder;
 pub mod format;
+pub mod labels;
 mod observe;
 mod page;
 mod plot;
 mod run;
 mod settings;
 mod sweep;
+pub mod sweep_words;
+pub mod wording;
 
 use std::collections::HashSet;
 use std::fs;
@@ -100,7 +103,7 @@ fn write_plots(page: &Page, folder: &Path) -> Result<()> {
         let path = folder.join(format!("{}.svg", figure.name));
         // What is still there is the user's.
         if !path.exists() {
-            fs::write(&path, &figure.svg).map_err(|cause| Error::file(&path, cause))?;
+            fs::write(&path, plot::scalable(&figure.svg)).map_err(|cause| Error::file(&path, cause))?;
         }
     }
     Ok(())

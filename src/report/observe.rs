@@ -3,6 +3,7 @@
 use super::basis::Basis;
 use super::folder::Folder;
 use super::format::{count, counted, list, number, or_dash, percent, share, stored_value};
+use super::labels::Labels;
 use super::page::{Definitions, Page, Section};
 use super::plot::{self, Bar, Unit};
 use crate::error::Result;
@@ -24,15 +25,22 @@ impl TensorFigures {
         1.0 - self.faulty.equal_rate.unwrap_or(1.0)
     }
 
-    fn error_bar(&self, name: String) -> Bar {
-        let text =
-            or_dash(self.relative_error(), number) + if self.faulty.non_finite > 0 { ", some not finite" } else { "" };
-        Bar { name, value: self.relative_error().unwrap_or(0.0), interval: None, text }
+    /// A tensor with values that are not finite has an error beyond any axis.
+    fn error_bar(&self, name: &str) -> Bar {
+        match (self.faulty.non_finite, self.faulty.rms) {
+            (0, _) => Bar::new(name, self.relative_error().unwrap_or(0.0), or_dash(self.relative_error(), number)),
+            (_, None) => Bar::new(name, f64::INFINITY, "all NaN or infinite".into()),
+            _ => Bar::new(
+                name,
+                f64::INFINITY,
+                format!("some NaN or infinite; {}", or_dash(self.relative_error(), number)),
+            ),
+        }
     }
 }
 
 impl ObserveSummary {
-    /// What is plotted: every computed tensor, and the stored ones that were hit.
+    /// Every computed tensor, and the stored ones that were hit.
     fn layers(&self) -> Vec<&TensorFigures> {
         self.tensors.iter().filter(|tensor| !tensor.stored || tensor.differing() > 0.0).collect()
     }
@@ -93,28 +101,33 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         the_fault(page.section("The fault"), replay);
     }
 
-    let layers = summary.layers();
-    if layers.iter().any(|layer| layer.differing() > 0.0) {
-        let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(layer.tensor.clone())).collect();
-        let spread = |layer: &&TensorFigures| Bar {
-            name: layer.tensor.clone(),
-            value: layer.differing(),
-            interval: None,
-            text: percent(layer.differing()),
-        };
+    // What equals golden throughout, as all before a fault does, is only counted.
+    let (layers, equal): (Vec<_>, Vec<_>) = summary.tensors.iter().partition(|tensor| tensor.differing() > 0.0);
+    let left_out = (!layers.is_empty() && !equal.is_empty()).then(|| {
+        format!(
+            "{} equal golden throughout, and are left out; observers.csv has them.",
+            counted(equal.len() as u64, "other tensor")
+        )
+    });
+    if !layers.is_empty() {
+        let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(&layer.tensor)).collect();
+        // Once the error has spread, it is much the same in every layer. The plot ends where it has reached its most.
+        let most = layers.iter().map(|layer| layer.differing()).fold(0.0, f64::max);
+        let spreading = layers.iter().position(|layer| layer.differing() >= 0.99 * most).unwrap_or(0);
+        let spread = layers[..=spreading]
+            .iter()
+            .map(|layer| Bar::new(&layer.tensor, layer.differing(), percent(layer.differing())));
         let section = page.section("Error per layer");
-        section.text(
-            "How large the error is, on a log axis, and how far it has spread, in the order of an inference. Stored \
-             tensors that no fault changed are left out.",
-        );
-        section.figure("error", plot::log_bars(ERROR_TITLE, &errors));
-        section.figure(
-            "spread",
-            plot::bars("Values that differ from golden", Unit::Percent, &layers.iter().map(spread).collect::<Vec<_>>()),
-        );
+        section.text("How large the error is, on a log axis, in the order of an inference. A dark bar has values that are NaN or infinite.");
+        section.plot("error", plot::log_bars(ERROR_TITLE, &errors));
+        section.text("How far it has spread, up to the tensor in which the most values differ.");
+        section
+            .plot("spread", plot::bars("Values that differ from golden", Unit::Percent, &spread.collect::<Vec<_>>()));
     }
-    let row = |TensorFigures { tensor: name, shape, golden, faulty, .. }: &TensorFigures| {
-        let start = [name.clone(), shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×")];
+    let shown = if layers.is_empty() { equal } else { layers };
+    let labels = Labels::new(shown.iter().map(|tensor| tensor.tensor.as_str()));
+    let row = |(TensorFigures { shape, golden, faulty, .. }, name): (&TensorFigures, String)| {
+        let start = [name, shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×")];
         let figures =
             [golden.max_abs, golden.rms, faulty.max_abs, faulty.rmse, faulty.mae].map(|value| or_dash(value, number));
         start
@@ -125,7 +138,10 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
     };
     let header =
         ["Tensor", "Shape", "Golden largest", "Golden RMS", "Faulty largest", "RMSE", "MAE", "Equal", "Not finite"];
-    page.section("Each tensor").table(&header, 1, summary.tensors.iter().map(row));
+    page.section("Each tensor")
+        .notes(left_out)
+        .table(&header, 1, shown.into_iter().zip(labels.short).map(row))
+        .notes(labels.note);
     page.definitions.extend(definitions(&basis));
     Ok(())
 }
@@ -140,7 +156,12 @@ fn the_fault(section: &mut Section, replay: &Replay) {
     let row = |input: &BrokenInput| {
         let [golden, faulty] =
             [input.golden_class, input.faulty_class].map(|class| or_dash(class, |class| class.to_string()));
-        vec![input.input.to_string(), golden, faulty, if input.non_finite { "no" } else { "yes" }.into()]
+        vec![
+            input.file.clone().unwrap_or_else(|| input.input.to_string()),
+            golden,
+            faulty,
+            if input.non_finite { "no" } else { "yes" }.into(),
+        ]
     };
     if broken_inputs.len() > INPUTS_SHOWN {
         section.text(format!("The first {INPUTS_SHOWN} inputs that it breaks follow; summary.json has them all."));
@@ -177,12 +198,12 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let mut bars = Vec::new();
     for (name, summary) in &all {
         let computed = summary.tensors.iter().filter(|tensor| !tensor.stored).enumerate();
-        bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(format!("{} ({name})", tensor.tensor)))));
+        bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(&format!("{} ({name})", tensor.tensor)))));
     }
     // Each layer's bars stand together.
     bars.sort_by_key(|(depth, _)| *depth);
     let bars: Vec<Bar> = bars.into_iter().map(|(_, bar)| bar).collect();
-    page.section("Error per layer").figure("error", plot::log_bars(ERROR_TITLE, &bars));
+    page.section("Error per layer").plot("error", plot::log_bars(ERROR_TITLE, &bars));
     let largest = all.iter().map(|(name, summary)| match summary.largest_error() {
         Some((tensor, error)) => format!("{} in {name} (in {tensor})", number(error)),
         None => format!("zero or not finite in {name}"),

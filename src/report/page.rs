@@ -2,14 +2,21 @@
 
 use askama::Template;
 
+use super::plot::Plot;
+use super::wording::Verdict;
+
 #[derive(Default, Template)]
 #[template(path = "report.html")]
 pub struct Page {
     pub title: String,
+    /// What the gates have decided, the failed ones first.
+    pub verdicts: Vec<Verdict>,
     /// What a reader must know before believing the answer.
     pub notices: Vec<String>,
     /// The answer, in a sentence or two.
     pub answer: String,
+    /// The command that would narrow the interval, if that is too wide to act on.
+    pub advice: Option<String>,
     /// What the answer covers.
     pub scope: String,
     pub sections: Vec<Section>,
@@ -59,19 +66,7 @@ pub struct Table {
     pub header: Vec<String>,
     /// How many columns at the left hold text. The others hold numbers.
     pub text_columns: usize,
-    pub rows: Vec<TableRow>,
-}
-
-pub struct TableRow {
-    pub cells: Vec<String>,
-    /// Set under the cells.
-    pub command: Option<String>,
-}
-
-impl From<Vec<String>> for TableRow {
-    fn from(cells: Vec<String>) -> Self {
-        Self { cells, command: None }
-    }
+    pub rows: Vec<Vec<String>>,
 }
 
 impl Section {
@@ -81,6 +76,15 @@ impl Section {
 
     pub fn command(&mut self, command: String) -> &mut Self {
         self.push(Element::Command(command))
+    }
+
+    pub fn notes(&mut self, texts: impl IntoIterator<Item = String>) -> &mut Self {
+        self.blocks.extend(texts.into_iter().map(Element::Text));
+        self
+    }
+
+    pub fn plot(&mut self, name: &str, plot: Plot) -> &mut Self {
+        self.figure(name, plot.parts).notes(plot.note)
     }
 
     /// Adds a plot, which may come in several parts.
@@ -96,10 +100,10 @@ impl Section {
         &mut self,
         header: &[&str],
         text_columns: usize,
-        rows: impl IntoIterator<Item = impl Into<TableRow>>,
+        rows: impl IntoIterator<Item = Vec<String>>,
     ) -> &mut Self {
         let header = header.iter().map(|&name| name.to_owned()).collect();
-        self.push(Element::Table(Table { header, text_columns, rows: rows.into_iter().map(Into::into).collect() }))
+        self.push(Element::Table(Table { header, text_columns, rows: rows.into_iter().collect() }))
     }
 
     pub fn terms(&mut self, terms: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> &mut Self {

@@ -7,6 +7,17 @@ use crate::error::Result;
 use crate::results::code::CodeSettings;
 use crate::settings::{Form, Group, Key, SubjectSettings, keys_of};
 
+/// So many letters of a command fit a phone's screen.
+const LINE: usize = 48;
+
+/// A command in continued lines. A browser, left to itself, would break them at the dashes of a flag.
+pub fn lines(start: String, arguments: impl IntoIterator<Item = String>) -> String {
+    arguments.into_iter().fold(start, |command, argument| {
+        let line = command.rsplit('\n').next().unwrap_or_default().chars().count();
+        format!("{command}{}{argument}", if line + argument.chars().count() < LINE { " " } else { " \\\n  " })
+    })
+}
+
 /// A flag with its value, as they are typed into a shell.
 fn flag(name: &str, value: &str) -> String {
     format!(
@@ -18,21 +29,21 @@ fn flag(name: &str, value: &str) -> String {
 }
 
 /// The flags of those of the folder's settings whose name and value are `wanted`.
-pub fn flags(folder: &Folder, wanted: impl Fn(&str, &str) -> bool) -> String {
+pub fn flags(folder: &Folder, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
     let keys = keys_of(&folder.preamble.command);
     let typed = |(name, value): (String, String)| match Key::find(&keys, &name) {
         Ok(key) if key.form == Form::Switch => key.to_string(),
         _ => flag(&name, &value),
     };
     let settings = folder.preamble.campaign.settings.texts();
-    settings.filter(|(name, value)| wanted(name, value)).map(typed).collect::<Vec<_>>().join(" ")
+    settings.filter(|(name, value)| wanted(name, value)).map(typed).collect()
 }
 
 /// The command that replays the fault at `address` on the same model and inputs.
 pub fn replay(folder: &Folder, address: &str) -> String {
     let keys = SubjectSettings::keys();
-    let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| key.default != Some(value));
-    format!("bitstorm observe {} {}", flags(folder, is_needed), flag("replay", address))
+    let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
+    lines("bitstorm observe".into(), flags(folder, is_needed).into_iter().chain([flag("replay", address)]))
 }
 
 pub fn fill(section: &mut Section, folder: &Folder) -> Result<()> {
@@ -40,14 +51,16 @@ pub fn fill(section: &mut Section, folder: &Folder) -> Result<()> {
     let arguments = if preamble.command == "code" {
         // A C++ name may hold commas, so each gets a flag of its own.
         let CodeSettings { file, function } = folder.settings()?;
-        function.iter().fold(shell_word(&file), |line, name| format!("{line} {}", flag("function", name)))
+        [shell_word(&file)].into_iter().chain(function.iter().map(|name| flag("function", name))).collect()
     } else {
         flags(folder, |_, _| true)
     };
-    section.command(format!("bitstorm {} {arguments} --out FOLDER", preamble.command));
+    section
+        .command(lines(format!("bitstorm {}", preamble.command), arguments.into_iter().chain(["--out FOLDER".into()])));
 
     let mut terms = vec![("Release".to_owned(), format!("bitstorm {}", preamble.campaign.version))];
     terms.extend(preamble.device.iter().map(|device| ("Device".into(), device.to_string())));
+    terms.extend(preamble.started.iter().map(|time| ("Started".into(), time.replace('T', " ").replace('Z', " UTC"))));
     terms.push(("Time".into(), format!("{} s", number(preamble.seconds))));
     let hashes = preamble.campaign.sha256.iter();
     section.terms(

@@ -16,7 +16,7 @@ use crate::text::csv_cell;
 
 pub const NAME: &str = "faults.csv";
 const HEADER: &str =
-    "tensor,index,bit,fault,trials,masked,safe,unsafe,top1_changed,non_finite,golden_value,faulty_value\n";
+    "tensor,index,bit,fault,trials,masked,safe,unsafe,top1_changed,non_finite,golden_value,faulty_value";
 /// The rows that one thread formats at a time, and how many such chunks are in memory.
 const CHUNK: usize = 2048;
 const CHUNKS: usize = 16;
@@ -41,6 +41,7 @@ pub struct FaultTable<'a> {
     tensors: Vec<String>,
     /// The rows of a fault list wait here, each with its tensor, since they are written in the list's order.
     listed: Option<Vec<(usize, FaultRow)>>,
+    is_screened: bool,
     monitor: &'a dyn Monitor,
 }
 
@@ -49,12 +50,13 @@ impl<'a> FaultTable<'a> {
         folder: &Path,
         tensors: impl Iterator<Item = &'name str>,
         is_list: bool,
+        is_screened: bool,
         monitor: &'a dyn Monitor,
     ) -> Result<Self> {
         let mut file = AtomicFile::create(&folder.join(NAME))?;
-        file.write(HEADER.as_bytes())?;
+        file.write(format!("{HEADER}{}\n", if is_screened { ",screened" } else { "" }).as_bytes())?;
         let tensors = tensors.map(|name| csv_cell(name).into_owned()).collect();
-        Ok(Self { file, tensors, listed: is_list.then(Vec::new), monitor })
+        Ok(Self { file, tensors, listed: is_list.then(Vec::new), is_screened, monitor })
     }
 
     pub fn add(&mut self, tensor: usize, rows: &[FaultRow]) -> Result<()> {
@@ -75,7 +77,10 @@ impl<'a> FaultTable<'a> {
             self.monitor.check()?;
             let text = |items: &[T]| {
                 let mut text = String::with_capacity(items.len() * 80);
-                items.iter().map(&row_of).for_each(|(tensor, row)| add_line(&mut text, &self.tensors[tensor], row));
+                items
+                    .iter()
+                    .map(&row_of)
+                    .for_each(|(tensor, row)| add_line(&mut text, &self.tensors[tensor], row, self.is_screened));
                 text
             };
             let texts: Vec<String> = items.par_chunks(CHUNK).map(text).collect();
@@ -85,7 +90,7 @@ impl<'a> FaultTable<'a> {
     }
 }
 
-fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, .. }: &FaultRow) {
+fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, .. }: &FaultRow, is_screened: bool) {
     let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
     text.push_str(tensor);
     let mut cell = |cell: &str| {
@@ -100,6 +105,9 @@ fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, ..
     }
     for side in 0..2 {
         cell(values.map_or("", |values| float.format(values[side])));
+    }
+    if is_screened {
+        cell(integer.format(tally.screened));
     }
     text.push('\n');
 }

@@ -12,8 +12,17 @@ pub const SUMMARY: &str = "summary.json";
 pub const JOURNAL: &str = "journal.bin";
 
 /// The files that make a folder one that holds results.
-const RESULTS: [&str; 7] =
-    [SUMMARY, "faults.csv", "sweep.csv", "observers.csv", "critical.csv", "bits.csv", "report.html"];
+const RESULTS: [&str; 9] = [
+    SUMMARY,
+    "faults.csv",
+    "tensors.csv",
+    "regressions.csv",
+    "sweep.csv",
+    "observers.csv",
+    "critical.csv",
+    "bits.csv",
+    "report.html",
+];
 
 /// Makes `folder` ready for a command that keeps no journal. Results in it are refused, or removed if `overwrite`.
 pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
@@ -30,6 +39,29 @@ pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
     }
     tempfile::tempfile_in(folder).map_err(|cause| unwritable(folder, cause))?;
     remove_results(folder)
+}
+
+/// Refuses to put results into `folder` if that would replace or remove the file at `path`, which `flag` reads.
+pub fn spare(folder: &Path, flag: &str, path: &Path) -> Result<()> {
+    let is_array = [".golden.npy", ".faulty.npy"].iter().any(|ending| path.to_string_lossy().ends_with(ending));
+    let arrays = ["last", "sample"].map(|name| folder.join(name).join(path.file_name().unwrap_or_default()));
+    let mut written = RESULTS
+        .into_iter()
+        .chain([JOURNAL])
+        .map(|name| folder.join(name))
+        .chain(arrays.into_iter().filter(|_| is_array));
+    if written.any(|written| is_same(&written, path)) {
+        let cause = format!(
+            "{flag} reads this file, and the results would replace it; copy it elsewhere, or choose another --out"
+        );
+        return Err(Error::file(path, cause));
+    }
+    Ok(())
+}
+
+/// Whether both paths lead to one file or folder that exists.
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 pub fn create_folder(folder: &Path) -> Result<()> {

@@ -4,18 +4,42 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Task;
 
+/// A loss of accuracy from which a number format has damaged the model. Without labels, a share of changed answers.
+const LARGE_LOSS: f64 = 0.05;
+const MANY_CHANGED: f64 = 0.2;
+
 /// The keys of a summary that tell of the fault-free run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Golden {
     pub task: Task,
+    /// Whether the model is a tree ensemble.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forest: bool,
     pub inputs: usize,
     /// These three are `None` without labels.
     pub golden_accuracy: Option<f64>,
     /// The accuracy of the model as its file has it.
     pub f32_accuracy: Option<f64>,
     pub accuracy_lost: Option<f64>,
+    /// The share of the inputs to which the chosen number formats give quite another answer than f32 does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers_changed: Option<f64>,
     pub saturated: Saturated,
     pub warnings: Vec<String>,
+}
+
+impl Golden {
+    /// What the number formats have cost with no fault, if it is so much that few Unsafe trials are no merit.
+    pub fn large_loss(&self) -> Option<String> {
+        match (self.f32_accuracy.zip(self.golden_accuracy), self.answers_changed) {
+            (Some((before, now)), _) => (before - now >= LARGE_LOSS - 1e-12)
+                .then(|| format!("accuracy falls from {:.1}% in f32 to {:.1}%", 100.0 * before, 100.0 * now)),
+            (None, Some(share @ MANY_CHANGED..)) => {
+                Some(format!("{:.0}% of the answers are not those of f32", 100.0 * share))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// How many golden values lay beyond their format's range.

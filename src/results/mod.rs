@@ -1,8 +1,10 @@
 //! The result files: each summary as a type, the tables, and how they reach the disk.
 
 pub mod code;
+pub mod comparison;
 pub mod fault_table;
 pub mod files;
+pub mod flat;
 mod golden;
 pub mod observe;
 mod outcomes;

@@ -72,6 +72,9 @@ pub struct WordChange {
 pub struct BrokenInput {
     /// The position in the data.
     pub input: usize,
+    /// Its file within a folder of images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub top1_changed: bool,
     pub non_finite: bool,
     /// A classifier's top class.

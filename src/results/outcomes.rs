@@ -8,26 +8,32 @@ use crate::stats::Rate;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcomes {
-    /// The tensor that the faults lie in; `None` for a campaign's total.
+    /// The tensor that the faults lie in; `None` if they lie in all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tensor: Option<String>,
     /// The bit that they lie in, if it is just one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bit: Option<u8>,
+    /// For a whole tensor, the number of bits in its words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<u8>,
     /// The faults that could have been drawn.
     pub population: u64,
     /// The faults that were run.
     pub faults: u64,
     /// The faults that were Unsafe on any input.
     pub unsafe_faults: u64,
-    /// Masked, Safe and Unsafe together.
+    /// Masked, Safe, Unsafe and screened together.
     pub trials: u64,
     /// Trials whose result equals golden.
     pub masked: u64,
     /// Trials whose result differs, but within tolerance.
     pub safe: u64,
-    /// All other trials.
+    /// Trials whose result is beyond tolerance.
     pub r#unsafe: u64,
+    /// Trials that the setting `screen` took to be Masked or Safe, without knowing which.
+    #[serde(default)]
+    pub screened: u64,
     /// Trials whose top class changed (SDC-1).
     pub top1_changed: u64,
     /// Trials with an output that is infinite or NaN.

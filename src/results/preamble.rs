@@ -20,6 +20,9 @@ pub struct Preamble {
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardState>,
+    /// When its first sitting began, in UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<String>,
     /// Summed over every sitting and shard.
     pub seconds: f64,
     pub device: Option<DeviceInfo>,
@@ -90,6 +93,7 @@ impl Preamble {
             complete: false,
             dry_run: false,
             shard: None,
+            started: None,
             seconds: 0.0,
             device: None,
             mixed: Vec::new(),

@@ -8,6 +8,7 @@ use super::preamble::Preamble;
 use super::verification::Verification;
 use super::words::{FaultAddress, WordValue};
 use crate::outcome::Tally;
+use crate::stats::Rate;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunSummary {
@@ -26,9 +27,21 @@ pub struct RunSummary {
     pub gate: Option<GateVerdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verification>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<BaselineVerdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screen: Option<ScreenAudit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<RoundsDrawn>,
+    /// How long the campaign of a dry run would take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_seconds: Option<f64>,
     pub total: Outcomes,
     pub by_tensor: Vec<Outcomes>,
     pub by_bit: Vec<Outcomes>,
+    /// Each bit, over all tensors that have it.
+    #[serde(default)]
+    pub by_position: Vec<Outcomes>,
     pub by_input: Vec<InputCounts>,
     pub worst_faults: Vec<WorstFault>,
 }
@@ -37,6 +50,9 @@ pub struct RunSummary {
 pub struct InputCounts {
     /// The position in the data.
     pub input: usize,
+    /// Its file within a folder of images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub trials: u64,
     #[serde(flatten)]
     pub tally: Tally,
@@ -71,4 +87,66 @@ pub struct GateCheck {
     pub limit: f64,
     pub value: Option<f64>,
     pub passed: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BaselineVerdict {
+    pub passed: bool,
+    pub max_regression: f64,
+    #[serde(flatten)]
+    pub found: Difference,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ScreenAudit {
+    /// The probability with which a trial that the screen would pass was run in full.
+    pub audit: f64,
+    pub audited: u64,
+    /// The audited trials that were Unsafe.
+    pub missed: u64,
+    /// The upper bound on the Unsafe trials that the screen passes, as a weighted share of all trials.
+    pub missed_at_most: f64,
+    /// The share of the trials that ran to the end.
+    pub run_in_full: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RoundsDrawn {
+    pub count: usize,
+    /// `None` while more may follow.
+    pub stopped_by: Option<Stop>,
+}
+
+/// What ended a campaign's rounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stop {
+    Precision,
+    Time,
+    /// Every fault has been run.
+    Population,
+}
+
+/// A second campaign against a first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Difference {
+    pub paired: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unpaired_because: Option<String>,
+    /// The second's Unsafe rate over the first's, and less the first's.
+    pub ratio: Rate,
+    pub difference: Rate,
+    /// How many faults are Unsafe on more inputs in the second, and how many on fewer. `None` unless paired.
+    pub worse: Option<u64>,
+    pub better: Option<u64>,
+    /// The faults that got worse, the worst first.
+    pub regressions: Vec<Regression>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Regression {
+    #[serde(flatten)]
+    pub address: FaultAddress,
+    pub baseline_unsafe: u64,
+    pub r#unsafe: u64,
 }

@@ -46,12 +46,20 @@ impl Stored for CopyTally {
     type Form = (<Tally as Stored>::Form, Numbers<4>);
 
     fn to_form(&self) -> Self::Form {
-        let Self { tally, correct, flips, strays: Strays { out_of_range, endless } } = *self;
-        (tally.to_form(), [correct, flips, out_of_range, endless].into())
+        let Self { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless } } = *self;
+        (tally.to_form(), [correct, flips, out_of_range, endless, correct_not_finite].into())
     }
 
-    fn from_form((tally, Numbers([correct, flips, out_of_range, endless, ..])): Self::Form) -> Option<Self> {
-        Some(Self { tally: Tally::from_form(tally)?, correct, flips, strays: Strays { out_of_range, endless } })
+    fn from_form(
+        (tally, Numbers([correct, flips, out_of_range, endless, correct_not_finite, ..])): Self::Form,
+    ) -> Option<Self> {
+        Some(Self {
+            tally: Tally::from_form(tally)?,
+            correct,
+            correct_not_finite,
+            flips,
+            strays: Strays { out_of_range, endless },
+        })
     }
 }
 

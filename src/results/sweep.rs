@@ -7,6 +7,7 @@ use super::golden::Golden;
 use super::preamble::Preamble;
 use crate::engine::{CopyTally, Strays};
 use crate::outcome::Tally;
+use crate::stats::{Rate, Stratum, noisy_rate};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SweepSummary {
@@ -34,7 +35,20 @@ pub struct Curve {
     pub resilience: Option<f64>,
     /// The lowest of the rates whose mean accuracy is a point or more below golden.
     pub ber_one_point_lost: Option<f64>,
+    /// The same two where an answer with an output that is not finite counts as wrong.
+    pub finite_resilience: Option<f64>,
+    pub point_lost: Option<Threshold>,
+    /// Where one trial in a hundred is first Unsafe.
+    pub one_percent_unsafe: Option<Threshold>,
     pub by_ber: Vec<RatePoint>,
+}
+
+/// The lowest of the swept rates at which some harm was seen, is not ruled out (`low`), and is certain (`high`).
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Threshold {
+    pub estimate: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +60,8 @@ pub struct CurveDesign {
     pub exposed_bits: u64,
     /// The share of the model's stored bits that can flip.
     pub stored_bits_covered: f64,
+    /// The number of bits in the widest of its words.
+    pub width: Option<u8>,
 }
 
 /// All repeats at one rate.
@@ -53,6 +69,10 @@ pub struct CurveDesign {
 pub struct RatePoint {
     pub ber: f64,
     pub accuracy: Option<Spread>,
+    /// The accuracy where an answer with an output that is not finite counts as wrong.
+    pub finite_accuracy: Option<Rate>,
+    #[serde(default)]
+    pub unsafe_rate: Rate,
     #[serde(flatten)]
     pub counts: PassCounts,
 }
@@ -80,7 +100,73 @@ pub struct Spread {
     pub max: f64,
 }
 
+impl SweepSummary {
+    /// Works out the figures that have intervals from the counts.
+    pub fn add_intervals(&mut self) {
+        self.curves
+            .iter_mut()
+            .for_each(|curve| curve.add_intervals(self.golden.golden_accuracy, self.preamble.complete));
+    }
+}
+
 impl Curve {
+    /// The rates that have any pass.
+    pub fn points(&self) -> impl Iterator<Item = &RatePoint> {
+        self.by_ber.iter().filter(|point| point.counts.trials > 0)
+    }
+
+    /// How many of the trials at a point are independent of each other.
+    pub fn independent(&self, counts: &PassCounts) -> u64 {
+        if self.design.redraw == "read" { counts.trials } else { counts.passes }
+    }
+
+    fn add_intervals(&mut self, golden: Option<f64>, is_complete: bool) {
+        for at in 0..self.by_ber.len() {
+            let point @ RatePoint { counts, .. } = &self.by_ber[at];
+            let draws = self.independent(counts);
+            // A network's trial without a flip is golden. A forest may read a bit many times, and has no such bound.
+            let struck = if counts.strays.is_none() || point.ber == 0.0 {
+                point.ber * self.design.exposed_bits as f64
+            } else {
+                1.0
+            };
+            let rate = |mean: f64, without_flips: f64| {
+                let rate = noisy_rate(&[Stratum::new(1, draws, mean * draws as f64)], is_complete.then_some(0.95));
+                let within =
+                    |[low, high]: [f64; 2]| [low.max(without_flips * (1.0 - struck)), high.min(without_flips + struck)];
+                rate.estimate.map_or(rate, |_| Rate::new(mean, rate.interval().map(within)))
+            };
+            let accuracy =
+                point.finite_accuracy.and_then(|known| known.estimate).or(point.accuracy.map(|spread| spread.mean));
+            let accuracy = accuracy.zip(golden).map(|(accuracy, golden)| rate(accuracy, golden));
+            let not_safe = rate(counts.tally.r#unsafe as f64 / counts.trials as f64, 0.0);
+            (self.by_ber[at].finite_accuracy, self.by_ber[at].unsafe_rate) = (accuracy, not_safe);
+        }
+        let faulty: Vec<&RatePoint> = self.points().filter(|point| point.ber > 0.0).collect();
+        // A loss of exactly one point counts, however its subtraction rounds.
+        let first = |harm: &dyn Fn(&RatePoint) -> Option<f64>| {
+            faulty.iter().find(|point| harm(point) > Some(0.01 - 1e-12)).map(|point| point.ber)
+        };
+        let onset = |harm: &dyn Fn(&RatePoint) -> Rate| Threshold {
+            estimate: first(&|point| harm(point).estimate),
+            low: first(&|point| harm(point).high),
+            high: first(&|point| harm(point).low),
+        };
+        let golden = golden.filter(|&golden| is_complete && golden > 0.0 && !faulty.is_empty());
+        let accuracy = |point: &RatePoint| point.finite_accuracy.unwrap_or_default();
+        let mean = faulty.iter().filter_map(|point| accuracy(point).estimate).sum::<f64>() / faulty.len() as f64;
+        let lost = golden.map(|golden| {
+            onset(&|point| {
+                let Rate { estimate, low, high } = accuracy(point);
+                let [estimate, low, high] = [estimate, high, low].map(|figure| figure.map(|figure| golden - figure));
+                Rate { estimate, low, high }
+            })
+        });
+        let not_safe = Some(onset(&|point| point.unsafe_rate));
+        (self.point_lost, self.one_percent_unsafe, self.finite_resilience) =
+            (lost, not_safe, golden.map(|golden| 100.0 * mean / golden));
+    }
+
     /// Without a `golden` accuracy the curve gets no figures.
     pub fn new(design: &CurveDesign, by_ber: Vec<RatePoint>, golden: Option<f64>) -> Self {
         let faulty = by_ber.iter().filter(|point| point.ber > 0.0);
@@ -93,6 +179,9 @@ impl Curve {
             design: design.clone(),
             resilience: golden.map(|golden| 100.0 * mean / golden),
             ber_one_point_lost: golden.and_then(lost),
+            finite_resilience: None,
+            point_lost: None,
+            one_percent_unsafe: None,
             by_ber,
         }
     }

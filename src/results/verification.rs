@@ -11,6 +11,8 @@ use crate::outcome::Tally;
 pub struct Verification {
     pub passed: bool,
     pub faults: u64,
+    /// How many of them are Unsafe on the reference engine.
+    pub unsafe_faults: Option<u64>,
     pub reference_unsafe: u64,
     /// The absolute differences, summed over the faults.
     pub differences: Tally,
@@ -37,6 +39,7 @@ impl Verification {
     pub fn join(mut self, other: Self) -> Self {
         self.passed &= other.passed;
         self.faults += other.faults;
+        self.unsafe_faults = self.unsafe_faults.zip(other.unsafe_faults).map(|(own, others)| own + others);
         self.reference_unsafe += other.reference_unsafe;
         self.differences += other.differences;
         self.disagreements.extend(other.disagreements);

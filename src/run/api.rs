@@ -18,7 +18,7 @@ pub struct Summary {
     pub inputs: usize,
     /// The share of the inputs that the fault-free model labels rightly, if there are labels.
     pub golden_accuracy: Option<f64>,
-    /// Whether `max-unsafe` and `min-accuracy` were met, if either was set and the campaign is complete.
+    /// Whether `max-unsafe`, `min-accuracy` and `baseline` were met, if any was set and the campaign is complete.
     pub gate_passed: Option<bool>,
     /// All faults together.
     pub total: Outcomes,

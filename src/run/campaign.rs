@@ -3,26 +3,49 @@
 use std::path::Path;
 
 use super::gate;
-use super::ledger::{RunContext, RunLedger};
+use super::ledger::{MISSED, MOST_ROWS, RunContext, RunLedger};
 use super::work::FaultWork;
-use crate::error::Result;
+use crate::engine::choice::DeviceChoice;
+use crate::error::{Error, Result};
 use crate::lifecycle::{Context, Header, Ledger, Shards, Sitting, Work};
+use crate::model::Model;
 use crate::monitor::Monitor;
 use crate::results::run::RunSummary;
 use crate::results::{Preamble, files};
-use crate::settings::{GateSettings, PerFault, RunSettings};
+use crate::settings::{GateSettings, PerFault, RunSettings, Shard};
 use crate::subject::{FaultPlan, InMemory, Subject};
 
-/// Above this many faults, `faults.csv` holds only the Unsafe ones unless more is asked for.
-const MOST_ROWS: u64 = 2_000_000;
+/// An exact campaign of more multiply-adds takes minutes on two cores. The screen helps if its trials are dear ones.
+const LONG_CAMPAIGN: f64 = 3e12;
+const DEAR_TRIAL: f64 = 1e6;
 
 /// Runs, resumes or just reports the campaign. A failed gate or verification is in the summary, and is no error.
 pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
     let sitting = Sitting::start(&settings.output, monitor)?;
-    let load = if settings.dry_run { Subject::load_for_dry_run } else { Subject::load };
+    gate::check_baseline(&settings.gate, settings.output.out.as_deref())?;
+    if settings.draws_in_rounds() && settings.output.own_shard()? != Shard::WHOLE {
+        let cause = "--shard cannot be used with --precision or --time: each round is planned from all the counts before \
+                     it, which no shard has. Use --count or --margin for shards";
+        return Err(Error::Usage(cause.into()));
+    }
+    let load = if settings.dry_run && !settings.estimate { Subject::load_for_dry_run } else { Subject::load };
     let mut subject = load(&settings.subject, memory, &|all| FaultPlan::aim(&settings.faults, all), monitor)?;
     let (work, header) = prepare(settings, &mut subject, monitor)?;
-    if settings.dry_run { dry_run(&work, &header, monitor) } else { sitting.carry_out(&work, header, work.subject) }
+    if settings.dry_run {
+        return dry_run(&work, &header, &sitting);
+    }
+    let summary = sitting.carry_out(&work, header, work.subject)?;
+    Ok(warn_of_misses(summary, monitor))
+}
+
+fn warn_of_misses(summary: RunSummary, monitor: &dyn Monitor) -> RunSummary {
+    summary
+        .golden
+        .warnings
+        .iter()
+        .filter(|warning| warning.starts_with(MISSED))
+        .for_each(|warning| monitor.warn(warning));
+    summary
 }
 
 /// The work that `settings` ask for, and the header of its journal.
@@ -31,24 +54,62 @@ pub fn prepare<'a>(
     subject: &'a mut Subject,
     monitor: &dyn Monitor,
 ) -> Result<(FaultWork<'a>, Header)> {
-    let mut settings = settings.clone();
-    let plan = FaultPlan::new(&mut settings.faults, settings.subject.seed, subject)?;
-    gate::check_passable(&settings.gate, &plan.design, subject.has_accuracy())?;
-    let is_large = plan.design.faults() > MOST_ROWS;
-    if is_large && settings.per_fault.is_none() && settings.output.out.is_some() && !settings.dry_run {
-        monitor.note("above two million faults, faults.csv holds only the Unsafe ones; --per-fault all keeps all");
+    let (mut settings, in_rounds) = (settings.clone(), settings.draws_in_rounds());
+    let no_screen = why_no_screen(&settings, subject);
+    if let Some(cause) = no_screen.filter(|_| settings.screen) {
+        return Err(Error::Usage(format!("--screen {cause}")));
     }
-    settings.per_fault.get_or_insert(if is_large { PerFault::Unsafe } else { PerFault::All });
-    let header = Header::new(&settings, subject, plan.design.units());
-    Ok((FaultWork::new(subject, plan, settings)?, header))
+    let new_plan = if in_rounds { FaultPlan::for_rounds } else { FaultPlan::new };
+    let mut plan = new_plan(&mut settings.faults, settings.subject.seed, subject)?;
+    plan.design.inputs_per_fault = settings.inputs_per_fault.filter(|&size| size < subject.dataset.len() as u64);
+    gate::check_passable(&settings.gate, &plan.design, subject.has_accuracy())?;
+    if !in_rounds {
+        let is_large = plan.design.faults() > MOST_ROWS;
+        if is_large && settings.per_fault.is_none() && settings.output.out.is_some() && !settings.dry_run {
+            monitor.note("above two million faults, faults.csv holds only the Unsafe ones; --per-fault all keeps all");
+        }
+        settings.per_fault.get_or_insert(if is_large { PerFault::Unsafe } else { PerFault::All });
+    } else if plan.design.inputs_per_fault.is_some() {
+        // These faults are drawn with replacement, so the population sets no limit.
+        plan.design.tensors.iter_mut().for_each(|tensor| tensor.faults = 1 << 48);
+    }
+    let header = Header { in_rounds, ..Header::new(&settings, subject, plan.design.units()) };
+    let work = FaultWork::new(subject, plan, settings);
+
+    let cost: f64 =
+        (header.units.iter().enumerate()).map(|(group, &faults)| faults as f64 * work.planned_cost(group)).sum();
+    let is_long =
+        !in_rounds && cost > LONG_CAMPAIGN && cost / (work.plan.design.faults() * work.trials()) as f64 > DEAR_TRIAL;
+    if is_long && !work.settings.screen && no_screen.is_none() {
+        monitor.note(
+            "this campaign is long; --screen skips the trials that are far too mild to be Unsafe, and audits that",
+        );
+    }
+    Ok((work, header))
 }
 
-fn dry_run(work: &FaultWork<'_>, header: &Header, monitor: &dyn Monitor) -> Result<RunSummary> {
-    let mut ledger = RunLedger::new(work.settings.clone(), work.context());
-    for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit) {
+fn why_no_screen(settings: &RunSettings, subject: &Subject) -> Option<&'static str> {
+    // A dry run opens no device, so it goes by the flag.
+    let is_reference =
+        settings.subject.device == DeviceChoice::Cpu || !settings.dry_run && !subject.hardware.takes_shortcuts();
+    match subject.model {
+        Model::Forest(_) => Some("is for networks: a forest's trials are short already. Leave it out"),
+        _ => is_reference.then_some("is a shortcut, and the reference engine takes none. Choose another --device"),
+    }
+}
+
+fn dry_run(work: &FaultWork<'_>, header: &Header, sitting: &Sitting<'_>) -> Result<RunSummary> {
+    let (monitor, mut ledger) = (sitting.monitor, RunLedger::new(work.settings.clone(), work.context()));
+    for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit).filter(|_| !header.in_rounds) {
         by_bit.iter_mut().zip(group.draws.count_by_bit()).for_each(|(sums, faults)| sums.faults = faults);
     }
-    let summary = ledger.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured());
+    let (mut summary, _) =
+        ledger.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured());
+    if work.settings.estimate {
+        let mut engine = work.subject.engine(monitor)?;
+        work.subject.golden(engine.as_mut(), monitor)?;
+        summary.estimated_seconds = Some(sitting.seconds() + work.estimate(engine.as_mut(), monitor)?);
+    }
     match &work.settings.output.out {
         Some(folder) if files::claim(folder, false).is_ok() => files::write_summary(folder, &summary)?,
         Some(folder) => monitor.note(&format!("{}: not empty or not writable, so left as it is", folder.display())),
@@ -67,6 +128,8 @@ pub fn merge(
 ) -> Result<RunSummary> {
     shards.header.settings = shards.header.settings.with(gates);
     let Context::<RunContext> { golden, job } = shards.header.context()?;
-    gate::check_passable(&shards.header.settings.typed()?, &job.design, golden.golden_accuracy.is_some())?;
-    shards.merge::<RunLedger>(out, overwrite, monitor)
+    let gates = shards.header.settings.typed()?;
+    gate::check_baseline(&gates, Some(out))?;
+    gate::check_passable(&gates, &job.design, golden.golden_accuracy.is_some())?;
+    Ok(warn_of_misses(shards.merge::<RunLedger>(out, overwrite, monitor)?, monitor))
 }

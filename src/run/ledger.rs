@@ -4,25 +4,36 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::estimates::{Reading, outcomes};
+use super::estimates::Estimator;
 use super::gate;
 use super::record::{FaultRecord, FaultSums, Totals};
+use super::rounds::{Round, Rounds, STOP};
 use crate::error::Result;
 use crate::fault::sampling::FaultModel;
-use crate::fault::target::Bits;
 use crate::lifecycle::{Block, Ledger, Store, verify};
 use crate::monitor::Monitor;
+use crate::results::comparison::Findings;
 use crate::results::fault_table::{self, FaultTable};
-use crate::results::run::{InputCounts, RunSummary, WorstFault};
-use crate::results::{FaultAddress, Golden, Outcomes, Preamble, WordValue};
+use crate::results::run::{InputCounts, RoundsDrawn, RunSummary, WorstFault};
+use crate::results::{FaultAddress, Golden, Preamble, WordValue, flat};
 use crate::settings::{PerFault, RunSettings};
 use crate::subject::SampleDesign;
+
+/// Above this many faults, `faults.csv` holds only the Unsafe ones unless more is asked for.
+pub const MOST_ROWS: u64 = 2_000_000;
+/// How the warning starts that the audit of the screen has found something.
+pub const MISSED: &str = "the screen passed Unsafe trials";
+/// How many of the faults that got worse a summary names.
+const REGRESSIONS: usize = 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunContext {
     pub design: SampleDesign,
     /// Each input's position in the data.
     pub positions: Vec<usize>,
+    /// Each input's file within a folder of images; else empty.
+    #[serde(default)]
+    pub files: Vec<String>,
     pub per_fault: PerFault,
 }
 
@@ -30,6 +41,7 @@ pub struct RunLedger {
     settings: RunSettings,
     context: RunContext,
     pub totals: Totals,
+    pub rounds: Option<Rounds>,
 }
 
 impl Ledger for RunLedger {
@@ -39,14 +51,21 @@ impl Ledger for RunLedger {
     type Summary = RunSummary;
 
     fn new(settings: RunSettings, context: RunContext) -> Self {
-        Self { totals: Totals::new(context.design.tensors.len(), context.positions.len()), settings, context }
+        let rounds = settings.draws_in_rounds().then(|| Rounds::new(&context.design, settings.faults.per));
+        Self { rounds, totals: Totals::new(context.design.tensors.len(), context.positions.len()), settings, context }
     }
 
     fn units(&self) -> Vec<u64> {
         self.context.design.units()
     }
 
+    fn read_plans(&mut self, store: &Store) -> Result<()> {
+        let Some(rounds) = &mut self.rounds else { return Ok(()) };
+        store.rounds()?.into_iter().try_for_each(|round: Round| rounds.push(round.allotments).map(drop))
+    }
+
     fn add(&mut self, block: &Block, record: FaultRecord) -> Result<()> {
+        self.rounds.iter_mut().try_for_each(|rounds| rounds.add(block, &record.by_bit))?;
         self.totals.add(block.group, record);
         Ok(())
     }
@@ -56,44 +75,80 @@ impl Ledger for RunLedger {
         if *per_fault == PerFault::None || !store.has_grown() && folder.join(fault_table::NAME).exists() {
             return Ok(());
         }
-        let mut table = FaultTable::create(folder, design.names(), design.is_list(), monitor)?;
-        store.replay(|block, record: FaultRecord| table.add(block.group, &record.rows))?;
+        let mut table = FaultTable::create(folder, design.names(), design.is_list(), self.settings.screen, monitor)?;
+        // Only now is it known how many faults the rounds have come to.
+        let is_large =
+            self.settings.per_fault.is_none() && store.slices().iter().map(|slice| slice.end).sum::<u64>() > MOST_ROWS;
+        store.replay(|block, mut record: FaultRecord| {
+            record.rows.retain(|row| !is_large || row.tally.r#unsafe > 0);
+            table.add(block.group, &record.rows)
+        })?;
         table.commit()
     }
 
     fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<RunSummary> {
-        let summary = self.counts(preamble, golden);
-        Ok(RunSummary { gate: gate::verdict(&self.settings.gate, &summary), verify: verify::found(store)?, ..summary })
+        let (mut summary, unsafe_at_most) = self.counts(preamble, golden);
+        summary.verify = verify::found(store)?;
+        if let Some(rounds) = &mut summary.rounds {
+            rounds.stopped_by = store.notes(STOP)?.pop();
+            summary.planned_faults = store.slices().iter().map(|slice| slice.end).sum();
+        }
+        if let Some(folder) = self.settings.gate.baseline.as_ref().filter(|_| summary.preamble.complete) {
+            let mut own = Findings { summary, unsafe_faults: Vec::new() };
+            store.replay(|block, record: FaultRecord| {
+                let (name, rows) = (
+                    &self.context.design.tensors[block.group].name,
+                    record.rows.iter().filter(|row| row.tally.r#unsafe > 0),
+                );
+                own.unsafe_faults
+                    .extend(rows.map(|row| (FaultAddress::new(name.trim(), row.fault), row.tally.r#unsafe)));
+                Ok(())
+            })?;
+            let baseline = gate::against_baseline(&self.settings.gate, folder, &own)?;
+            summary = RunSummary { baseline, ..own.summary };
+        }
+        Ok(RunSummary { gate: gate::verdict(&self.settings.gate, &summary, unsafe_at_most), ..summary })
+    }
+
+    fn write_extracts(summary: &mut RunSummary, folder: Option<&Path>) -> Result<()> {
+        let regressions = summary.baseline.as_mut().map(|baseline| &mut baseline.found).filter(|found| found.paired);
+        if let Some(folder) = folder {
+            flat::write(&folder.join("tensors.csv"), &summary.by_tensor, "")?;
+            flat::write(&folder.join("bits.csv"), &summary.by_bit, "")?;
+            let path = folder.join("regressions.csv");
+            match &regressions {
+                Some(found) => flat::write(&path, &found.regressions, "tensor,index,bit,fault,baseline_unsafe,unsafe")?,
+                // One from an earlier baseline would pass for this sitting's.
+                None => drop(std::fs::remove_file(path)),
+            }
+        }
+        regressions.into_iter().for_each(|found| found.regressions.truncate(REGRESSIONS));
+        Ok(())
     }
 }
 
 impl RunLedger {
-    /// The summary without its verdicts.
-    pub fn counts(&self, preamble: Preamble, golden: Golden) -> RunSummary {
+    /// The summary without its verdicts, and the figure that a gate on the Unsafe rate goes by.
+    pub fn counts(&self, preamble: Preamble, mut golden: Golden) -> (RunSummary, Option<f64>) {
         let (design, totals) = (&self.context.design, &self.totals);
-        let reading = match design.confidence {
-            _ if preamble.dry_run => Reading::DryRun,
-            None => Reading::List,
-            Some(confidence) if preamble.complete => Reading::Sample(confidence),
-            Some(_) => Reading::Partial,
-        };
-        let (mut all_strata, mut by_tensor, mut by_bit) = (Vec::new(), Vec::new(), Vec::new());
-        for (tensor, sums) in design.tensors.iter().zip(&totals.by_bit) {
-            let of_tensor = |strata: &[(u64, FaultSums)], bit| Outcomes {
-                tensor: Some(tensor.name.clone()),
-                bit,
-                ..outcomes(strata, reading)
-            };
-            let of_bit = |bit: u8| (tensor.bit_population, sums[usize::from(bit)]);
-            by_bit.extend(Bits(tensor.bits).iter().map(|bit| of_tensor(&[of_bit(bit)], Some(bit))));
-            let strata = match design.per_bit {
-                true => Bits(tensor.bits).iter().map(of_bit).collect(),
-                false => vec![(tensor.population(), FaultSums::total(*sums))],
-            };
-            by_tensor.push(of_tensor(&strata, None));
-            all_strata.extend(strata);
-        }
-        let by_input = self.context.positions.iter().zip(&totals.by_input);
+        let mut estimator = Estimator::new(design, totals, self.rounds.as_ref(), preamble.complete);
+        estimator.audit = self.settings.screen.then_some(self.settings.audit.0);
+        estimator.audit_confidence = self.settings.faults.confidence.0;
+        estimator.has_top_class = golden.task.has_top_class();
+        let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());
+        let (screen, screened_at_most) = estimator.screen().filter(|_| !preamble.dry_run).unzip();
+        let unsafe_at_most = screened_at_most.unwrap_or(total.rates.r#unsafe.high.or(total.rates.r#unsafe.estimate));
+        let has_miss = |(_, sums): &(&str, &[FaultSums; 32])| sums.iter().any(|sums| sums.tally.missed > 0);
+        let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();
+        golden.warnings.extend((!missed.is_empty()).then(|| {
+            format!(
+                "{MISSED} in {}. The rate is corrected for that; for a sure one, leave out --screen",
+                missed.join(", ")
+            )
+        }));
+        let by_input = self.context.positions.iter().zip(&totals.by_input).enumerate().map(|(at, (&input, &tally))| {
+            InputCounts { input, file: self.context.files.get(at).cloned(), trials: tally.trials(), tally }
+        });
         let worst_faults = totals.worst.iter().map(|(group, row, node)| WorstFault {
             address: FaultAddress::new(&design.tensors[*group].name, row.fault),
             node: node.clone(),
@@ -102,20 +157,26 @@ impl RunLedger {
             golden_value: row.values.map(|[golden, _]| WordValue(golden)),
             faulty_value: row.values.map(|[_, faulty]| WordValue(faulty)),
         });
-        RunSummary {
+        let summary = RunSummary {
             preamble,
             golden,
             fault_model: design.fault_models.iter().copied().map(FaultModel::name).collect::<Vec<_>>().join("+"),
             confidence: design.confidence,
             stored_bits_covered: design.stored_bits_covered,
-            planned_faults: design.faults(),
+            planned_faults: if self.rounds.is_some() { 0 } else { design.faults() },
             gate: None,
             verify: None,
-            total: outcomes(&all_strata, reading),
+            baseline: None,
+            screen,
+            rounds: self.rounds.as_ref().map(|rounds| RoundsDrawn { count: rounds.all.len(), stopped_by: None }),
+            estimated_seconds: None,
+            total,
             by_tensor,
             by_bit,
-            by_input: by_input.map(|(&input, &tally)| InputCounts { input, trials: tally.trials(), tally }).collect(),
+            by_position,
+            by_input: by_input.collect(),
             worst_faults: worst_faults.collect(),
-        }
+        };
+        (summary, unsafe_at_most)
     }
 }

@@ -4,10 +4,14 @@ pub mod api;
 mod campaign;
 mod estimates;
 mod gate;
+mod groups;
 mod ledger;
 mod record;
+mod rounds;
+mod steering;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod work;
 
 pub use campaign::{merge, run};

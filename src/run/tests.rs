@@ -199,6 +199,6 @@ fn intervals_hold_the_exhaustive_rate_in_95_of_100_samples() {
             }
         }
     }
-    // Two standard deviations either side of 95%, for 600 intervals.
-    assert!((0.932..=0.968).contains(&(f64::from(held) / f64::from(intervals))), "{held} of {intervals}");
+    // Exact bounds err on the wide side, but not so far that they never miss.
+    assert!((0.95..0.995).contains(&(f64::from(held) / f64::from(intervals))), "{held} of {intervals}");
 }

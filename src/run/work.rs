@@ -1,13 +1,17 @@
 //! A campaign of single faults as work for the driver.
 
-use std::sync::{Mutex, PoisonError};
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use super::ledger::{RunContext, RunLedger};
+use super::groups::InputGroups;
+use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::record::{FaultRecord, FaultSums, WORST, severity};
-use crate::engine::{Engine, FaultTallies, Watch};
+use super::rounds::Rounds;
+use crate::engine::{Engine, FaultTallies, Screen, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
+use crate::fault::permutation::Dice;
 use crate::lifecycle::verify::{self, Picks};
 use crate::lifecycle::{Block, Stopwatch, Store, Work};
 use crate::model::forest::Owner;
@@ -21,20 +25,68 @@ pub struct FaultWork<'a> {
     pub subject: &'a Subject,
     pub plan: FaultPlan,
     pub settings: RunSettings,
+    /// The rounds that are planned so far, if faults are drawn in rounds.
+    pub(super) rounds: RwLock<Rounds>,
     trial_costs: Vec<f64>,
-    picks: Mutex<Picks>,
     drawing_time: Mutex<Duration>,
 }
 
 impl<'a> FaultWork<'a> {
-    pub fn new(subject: &'a Subject, plan: FaultPlan, settings: RunSettings) -> Result<Self> {
-        let slices = settings.output.own_shard()?.slices(&plan.design.units());
-        let picks = Mutex::new(verify::pick(settings.verify.unwrap_or(0), &slices, settings.subject.seed));
-        let trial_costs = match subject.hardware.takes_shortcuts() {
-            true => crate::plan::trial_costs(&subject.model, plan.groups.iter().map(|group| group.site.place)),
-            false => vec![crate::plan::inference_cost(&subject.model); plan.groups.len()],
+    pub fn new(subject: &'a Subject, plan: FaultPlan, settings: RunSettings) -> Self {
+        // Rounds go by the plan's costs on every device, so that a seed decides their faults.
+        let trial_costs = crate::plan::trial_costs(&subject.model, plan.groups.iter().map(|group| group.site.place));
+        Self { subject, plan, settings, rounds: RwLock::default(), trial_costs, drawing_time: Mutex::default() }
+    }
+
+    /// About how many multiply-adds a fault of `group` takes on an engine with shortcuts.
+    pub(super) fn planned_cost(&self, group: usize) -> f64 {
+        self.trial_costs[group] * self.trials() as f64
+    }
+
+    fn faults(&self, group: usize, units: Range<u64>) -> Vec<Fault> {
+        let (own, design) = (&self.plan.groups[group], &self.plan.design);
+        if !self.settings.draws_in_rounds() {
+            return own.draws.range(units);
+        }
+        let (bits, dice) = (u64::from(own.site.bits.count()), Dice::new(self.settings.subject.seed, &own.site.name));
+        let fault = |(bit, draw): (u64, u64)| {
+            let with_replacement =
+                design.inputs_per_fault.map(|_| dice.roll(draw * bits + bit, design.tensors[group].bit_population));
+            own.draws.get(with_replacement.unwrap_or(draw) * bits + bit)
         };
-        Ok(Self { subject, plan, settings, trial_costs, picks, drawing_time: Mutex::default() })
+        self.rounds.read().unwrap_or_else(PoisonError::into_inner).draws(group, units).into_iter().map(fault).collect()
+    }
+
+    /// Runs `faults`, which are the units of `group` from `first` on.
+    pub(super) fn strike(
+        &self,
+        engine: &mut dyn Engine,
+        group: usize,
+        first: u64,
+        faults: &[Fault],
+        watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        let (site, seed) = (&self.plan.groups[group].site, self.settings.subject.seed);
+        let planned = if self.settings.draws_in_rounds() { u64::MAX } else { self.plan.design.tensors[group].faults };
+        let screen = self.settings.screen.then_some(Screen { seed, audit: self.settings.audit.0, faults: planned });
+        match (self.plan.design.inputs_per_fault, &screen) {
+            (Some(size), _) => InputGroups::new(self.subject.dataset.len(), size as usize, seed, &site.name).run(
+                first,
+                faults,
+                |faults, inputs| engine.run_faults_on(site.place, faults, inputs, screen.as_ref(), watch),
+            ),
+            (None, Some(screen)) => engine.screen_faults(site.place, faults, screen, watch),
+            (None, None) => engine.run_faults(site.place, faults, watch),
+        }
+    }
+
+    /// The rows that the journal keeps: those for `faults.csv`, and without a folder those that a check needs.
+    fn rows_kept(&self) -> PerFault {
+        let RunSettings { per_fault, output, verify, gate, .. } = &self.settings;
+        let rounds = self.rounds.read().unwrap_or_else(PoisonError::into_inner);
+        let is_large = rounds.all.last().is_some_and(|round| round.ends.iter().sum::<u64>() > MOST_ROWS);
+        let wanted = per_fault.unwrap_or(if is_large { PerFault::Unsafe } else { PerFault::All });
+        if output.out.is_some() || verify.is_some() || gate.baseline.is_some() { wanted } else { PerFault::None }
     }
 }
 
@@ -47,22 +99,30 @@ impl Work for FaultWork<'_> {
 
     fn context(&self) -> RunContext {
         let (design, positions) = (self.plan.design.clone(), self.subject.dataset.positions.clone());
-        RunContext { design, positions, per_fault: self.settings.per_fault.unwrap_or(PerFault::All) }
+        RunContext {
+            design,
+            positions,
+            files: self.subject.files.clone(),
+            per_fault: self.settings.per_fault.unwrap_or(PerFault::All),
+        }
     }
 
     fn cost(&self, group: usize) -> f64 {
-        self.trial_costs[group] * self.trials() as f64
+        match self.subject.hardware.takes_shortcuts() {
+            true => self.planned_cost(group),
+            false => crate::plan::inference_cost(&self.subject.model) * self.trials() as f64,
+        }
     }
 
     fn trials(&self) -> u64 {
-        self.subject.dataset.len() as u64
+        self.plan.design.inputs_per_fault.unwrap_or(self.subject.dataset.len() as u64)
     }
 
     fn run(&self, engine: &mut dyn Engine, block: &Block, watch: &dyn Watch) -> Result<Self::Output> {
-        let (group, started) = (&self.plan.groups[block.group], Instant::now());
-        let faults = group.draws.range(block.units.clone());
+        let started = Instant::now();
+        let faults = self.faults(block.group, block.units.clone());
         *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner) += started.elapsed();
-        let tallies = engine.run_faults(group.site.place, &faults, watch)?;
+        let tallies = self.strike(engine, block.group, block.units.start, &faults, watch)?;
         Ok((faults, tallies))
     }
 
@@ -70,7 +130,7 @@ impl Work for FaultWork<'_> {
         let (group, first) = (&self.plan.groups[block.group], block.units.start);
         let FaultTallies { by_fault, by_input } = tallies;
         let mut record = FaultRecord { by_input, ..FaultRecord::default() };
-        let mut sound = by_fault.len() == faults.len() && record.by_input.len() as u64 == self.trials();
+        let mut sound = by_fault.len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
         let mut unsafe_offsets = Vec::new();
         for (offset, (fault, tally)) in faults.iter().zip(&by_fault).enumerate() {
             sound &= adds_up(tally, self.trials());
@@ -79,7 +139,8 @@ impl Work for FaultWork<'_> {
                 unsafe_offsets.push(offset);
             }
         }
-        sound &= record.by_input.iter().all(|tally| adds_up(tally, block.size()));
+        sound &= self.plan.design.inputs_per_fault.is_some()
+            || record.by_input.iter().all(|tally| adds_up(tally, block.size()));
         if !sound || FaultSums::total(record.by_bit).tally != record.by_input.iter().copied().sum() {
             return Err(Error::Device(format!(
                 "the counters of {} faults in {} do not add up to the trials that were sent, so they were not kept; \
@@ -91,10 +152,10 @@ impl Work for FaultWork<'_> {
 
         let row =
             |offset: usize| group.row(&self.subject.model, first + offset as u64, faults[offset], by_fault[offset]);
-        record.rows = match self.settings.per_fault.filter(|_| self.settings.output.out.is_some()) {
-            Some(PerFault::All) => (0..faults.len()).map(row).collect(),
-            Some(PerFault::Unsafe) => unsafe_offsets.iter().copied().map(row).collect(),
-            _ => Vec::new(),
+        record.rows = match self.rows_kept() {
+            PerFault::All => (0..faults.len()).map(row).collect(),
+            PerFault::Unsafe => unsafe_offsets.iter().copied().map(row).collect(),
+            PerFault::None => Vec::new(),
         };
         if unsafe_offsets.len() > WORST {
             unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &by_fault[at]));
@@ -103,11 +164,15 @@ impl Work for FaultWork<'_> {
         let located = |row: FaultRow| (row, owners.get(row.fault.index as usize).map(Owner::to_string));
         record.worst = unsafe_offsets.into_iter().take(WORST).map(row).map(located).collect();
 
-        let mut picks = self.picks.lock().unwrap_or_else(PoisonError::into_inner);
-        for (&(_, draw), counted) in picks.range_mut((block.group, first)..(block.group, block.units.end)) {
-            *counted = Some(by_fault[(draw - first) as usize]);
-        }
         Ok(record)
+    }
+
+    fn check(&self, engine: &mut dyn Engine, seconds_so_far: f64, monitor: &dyn Monitor) -> Result<()> {
+        self.check_time(engine, seconds_so_far, monitor)
+    }
+
+    fn next_round(&self, ledger: &mut RunLedger, store: &mut Store) -> Result<bool> {
+        ledger.rounds.as_mut().map_or(Ok(false), |rounds| self.steer(rounds, store))
     }
 
     fn has_conclusion(&self) -> bool {
@@ -122,9 +187,19 @@ impl Work for FaultWork<'_> {
         monitor: &dyn Monitor,
     ) -> Result<()> {
         stopwatch.detail("drawing faults", *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner));
-        let picks = self.picks.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(count) = self.settings.verify else { return Ok(()) };
+        let fault_of = |group, unit| self.faults(group, unit..unit + 1)[0];
+        let mut picks = Picks::new(count, &store.slices(), self.settings.subject.seed, fault_of);
+        store.replay(|block, record: FaultRecord| {
+            record
+                .rows
+                .iter()
+                .chain(record.worst.iter().map(|(row, _)| row))
+                .for_each(|row| picks.see(block.group, row));
+            Ok(())
+        })?;
         verify::run(&self.plan, &picks, self.subject, engine, store, monitor)?;
-        self.settings.verify.inspect(|_| stopwatch.end("verifying"));
+        stopwatch.end("verifying");
         Ok(())
     }
 }

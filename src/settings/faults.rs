@@ -38,7 +38,7 @@ settings! {
         margin: Option<Share> = optional("SHARE", Share::proper).conflicts(OTHER_WAYS),
         /// The confidence of the margin and of the intervals
         confidence: Share = with_default("SHARE", "95%", Share::proper).always_recorded(),
-        /// What the margin holds for [default: tensor]
+        /// What the margin or the precision holds for [default: tensor for a margin, model for a precision]
         per: Option<Per> = choice("PER").conflicts(OTHER_WAYS),
         /// Draw exactly N faults, shared among the tensors in proportion to their populations
         count: Option<u64> = optional("N", at_least_one).conflicts(&["exhaustive", "fault-list"]),

@@ -6,18 +6,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::faults::{FaultSettings, TargetSettings};
-use super::field::{choice, list, optional, optional_path, switch};
+use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::group::Group;
 use super::key::{Key, Role};
 use super::shard::{Shard, ShardChoice};
 use super::share::Share;
 use super::subject::SubjectSettings;
-use super::values::{RateList, ReplayAddress, at_least_one, rate};
+use super::values::{RateList, ReplayAddress, TimeLimit, at_least_one, rate};
 use crate::fault::ber::Redraw;
 use crate::outcome::Tally;
 
 /// The flags that choose single faults, and so mean nothing beside a rate or one given fault.
 const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive", "fault-list", "verify"];
+
+/// The flags that fix the faults beforehand.
+const FIXED_SAMPLES: &[&str] = &["margin", "count", "exhaustive", "fault-list"];
 
 /// The settings of a job that keeps a journal.
 pub trait JobSettings: Group + Serialize + DeserializeOwned {
@@ -46,7 +49,19 @@ impl JobSettings for SweepSettings {
 
 impl JobSettings for ObserveSettings {
     const COMMAND: &'static str = "observe";
-    const PASSED_OVER: &'static [&'static str] = &["max-unsafe", "min-accuracy", "shard", "profile"];
+    const PASSED_OVER: &'static [&'static str] = &[
+        "max-unsafe",
+        "min-accuracy",
+        "baseline",
+        "max-regression",
+        "shard",
+        "profile",
+        "precision",
+        "time",
+        "screen",
+        "audit",
+        "inputs-per-fault",
+    ];
 
     fn output(&self) -> &OutputSettings {
         &self.output
@@ -101,12 +116,28 @@ settings! {
         max_unsafe: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
         /// Fail if golden accuracy is below this, as in 98%
         min_accuracy: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
+        /// Fail if the Unsafe rate is surely above that of the campaign in this folder, by more than --max-regression
+        baseline: Option<PathBuf> = optional_path("DIR"),
+        /// How far the Unsafe rate may rise over the baseline's, as a share of that [default: 10%]
+        max_regression: Option<Share> = optional("SHARE", str::parse).role(Role::Free).requires("baseline"),
     }
 }
 
 settings! {
     /// The settings of `run`.
     RunSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings, gate: GateSettings]
+    "Faults" {
+        /// Draw in rounds until the Unsafe rate's interval reaches no further than this share of it, as in 10%
+        precision: Option<Share> = optional("SHARE", Share::proper).conflicts(FIXED_SAMPLES),
+        /// Draw in rounds until this time is nearly used, as in 90s, 10m or 2h
+        time: Option<TimeLimit> = optional("TIME", str::parse).conflicts(FIXED_SAMPLES),
+        /// Run each fault on a seeded group of K of the inputs. The rates of trials then hold for all of them
+        inputs_per_fault: Option<u64> = optional("K", at_least_one),
+        /// Run no further the trials whose first change is far too small to be Unsafe. Much faster on deep networks
+        screen: bool = switch(),
+        /// The share of the trials that the screen would pass which are run in full all the same, as a check
+        audit: Share = with_default("SHARE", "1%", Share::above_nothing).requires("screen"),
+    }
     "Results" {
         /// Which faults get a row in faults.csv [default: all, or unsafe above two million faults]
         per_fault: Option<PerFault> = choice("ROWS"),
@@ -114,6 +145,8 @@ settings! {
         verify: Option<u64> = optional("N", str::parse).role(Role::Free),
         /// Show the populations and sample sizes, and run nothing
         dry_run: bool = switch().role(Role::Sitting),
+        /// In a dry run, time a few faults of each tensor and tell how long the campaign would take
+        estimate: bool = switch().role(Role::Sitting).requires("dry-run").conflicts(&["precision", "time"]),
     }
 }
 
@@ -159,6 +192,12 @@ settings! {
     }
 }
 
+impl RunSettings {
+    pub fn draws_in_rounds(&self) -> bool {
+        self.precision.is_some() || self.time.is_some()
+    }
+}
+
 /// Which faults get a row in `faults.csv`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -184,7 +223,7 @@ mod tests {
         LaterSettings [run: RunSettings]
         "Faults" {
             /// A share with a default
-            audit: Share = crate::settings::field::with_default("SHARE", "1%", str::parse),
+            margin_of_safety: Share = with_default("SHARE", "1%", str::parse),
         }
     }
 
@@ -197,8 +236,8 @@ mod tests {
         let settings = Settings::new("net.onnx", "images.npy").set("count", "5");
         let released = identity::<RunSettings>(&settings);
         assert_eq!(identity::<LaterSettings>(&settings.clone().set("device", "cpu").set("model", "moved")), released);
-        assert_eq!(identity::<LaterSettings>(&settings.clone().set("audit", "0.01")), released);
-        assert_ne!(identity::<LaterSettings>(&settings.set("audit", "2%")), released);
+        assert_eq!(identity::<LaterSettings>(&settings.clone().set("margin-of-safety", "0.01")), released);
+        assert_ne!(identity::<LaterSettings>(&settings.set("margin-of-safety", "2%")), released);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::share::Share;
+
 /// One setting.
 #[derive(Clone, Debug, Default)]
 pub struct Key {
@@ -51,6 +53,12 @@ pub enum Role {
 }
 
 impl Key {
+    /// Whether `value`, as it is recorded, is what the setting has if it is not given.
+    pub fn is_default(&self, value: &str) -> bool {
+        let share = |text: &str| text.parse::<Share>().ok();
+        self.default.is_some_and(|default| default == value || default.ends_with('%') && share(default) == share(value))
+    }
+
     pub fn conflicts_with(&self, other: &Self) -> bool {
         self.conflicts.contains(&other.name.as_str()) || other.conflicts.contains(&self.name.as_str())
     }

@@ -24,7 +24,7 @@ pub use group::Group;
 pub use jobs::{
     GateSettings, JobSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings, keys_of,
 };
-pub use key::{Form, Key};
+pub use key::{Form, Key, Role};
 pub use recorded::Recorded;
 pub use request::Settings;
 pub use shard::Shard;

@@ -1,13 +1,14 @@
 //! Settings as journals and summaries hold them. Keys that a later release has added are kept, though not understood.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::given::Given;
-use super::key::{Key, Role};
+use super::key::{Form, Key, Role};
 use crate::error::{Error, Result};
 
 /// Each setting that has a value, by the name of its flag with underscores.
@@ -40,6 +41,12 @@ impl Recorded {
     /// The same, with each value as it would be typed.
     pub fn texts(&self) -> impl Iterator<Item = (String, String)> {
         self.values().map(|(name, value)| (name, text(value)))
+    }
+
+    /// The files and folders that it names, each with its flag.
+    pub fn paths(&self, keys: &[Key]) -> Vec<(String, PathBuf)> {
+        let paths = self.given(keys).into_iter().filter(|given| given.key.form == Form::Path);
+        paths.map(|given| (given.key.name, given.value.into())).collect()
     }
 
     pub(super) fn given(&self, keys: &[Key]) -> Vec<Given> {

@@ -16,6 +16,11 @@ impl Share {
         if share.0 <= 1.0 { Ok(share) } else { Err("it must be at most 100%".into()) }
     }
 
+    /// Reads a share that is more than nothing, and at most the whole.
+    pub fn above_nothing(text: &str) -> Result<Self, String> {
+        Some(Self::at_most_all(text)?).filter(|share| share.0 > 0.0).ok_or("it must be above 0".into())
+    }
+
     /// Reads a share that is neither nothing nor the whole.
     pub fn proper(text: &str) -> Result<Self, String> {
         let share: Self = text.parse()?;

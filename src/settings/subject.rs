@@ -45,6 +45,8 @@ settings! {
         sample: Option<usize> = optional("N", at_least_one),
         /// Decides every random choice, of inputs and of faults
         seed: u64 = with_default("N", "0", str::parse).always_recorded(),
+        /// Decides --sample alone, so that other seeds meet the same inputs [default: --seed]
+        input_seed: Option<u64> = optional("N", str::parse),
         /// Inputs become (value * scale - mean) / std [default: 1/255 for a network's 8-bit data, else 1]
         scale: Option<f64> = optional("X", ratio).signed(),
         /// One mean, or one for each channel
@@ -99,7 +101,7 @@ impl SubjectSettings {
             skip: self.skip,
             limit: self.limit,
             sample: self.sample,
-            seed: self.seed,
+            seed: self.input_seed.unwrap_or(self.seed),
             scale: self.scale,
             mean: self.mean.clone(),
             std: self.std.clone(),

@@ -106,6 +106,38 @@ impl Serialize for ReplayAddress {
     }
 }
 
+/// The value of `--time`.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeLimit(humantime::Duration);
+
+impl TimeLimit {
+    pub fn seconds(self) -> f64 {
+        self.0.as_secs_f64()
+    }
+}
+
+impl FromStr for TimeLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // In capitals, the parser would take 10M for ten months.
+        let time = text.to_lowercase().parse().ok().map(Self).filter(|time| time.seconds() > 0.0);
+        time.ok_or("expected a time above 0 with its unit, such as 90s, 10m or 2h")
+    }
+}
+
+impl fmt::Display for TimeLimit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl Serialize for TimeLimit {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
 /// Reads a count that cannot be zero, which may be written `1_000_000` or `1e6`.
 pub fn at_least_one<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
     let digits = text.trim().replace('_', "");

@@ -40,6 +40,19 @@ pub struct Stratum {
     pub drawn: u64,
     /// The mean over the drawn units of some figure from 0 to 1. It is not read if none was drawn.
     pub mean: f64,
+    /// What one of its units counts for in the whole.
+    pub weight: f64,
+}
+
+impl Stratum {
+    /// One whose units count as any others do. `sum` is over the drawn ones.
+    pub fn new(population: u64, drawn: u64, sum: f64) -> Self {
+        Self { population, drawn, mean: sum / drawn as f64, weight: 1.0 }
+    }
+
+    fn mass(&self) -> f64 {
+        self.weight * self.population as f64
+    }
 }
 
 /// The rate over `strata`, each weighted by its population, with an interval if a `confidence` is given.
@@ -57,11 +70,11 @@ pub fn noisy_rate(strata: &[Stratum], confidence: Option<f64>) -> Rate {
 
 fn estimate(strata: &[Stratum], confidence: Option<f64>, is_exact: bool) -> Rate {
     let mut sampled: Vec<Stratum> = strata.iter().copied().filter(|stratum| stratum.drawn > 0).collect();
-    let [covered, all] = [&sampled, strata].map(|strata| strata.iter().map(|it| it.population as f64).sum::<f64>());
+    let [covered, all] = [&sampled, strata].map(|strata| strata.iter().map(Stratum::mass).sum::<f64>());
     if covered == 0.0 {
         return Rate::default();
     }
-    let estimate = (sampled.iter().map(|it| it.population as f64 * it.mean).sum::<f64>() / covered).min(1.0);
+    let estimate = (sampled.iter().map(|it| it.mass() * it.mean).sum::<f64>() / covered).min(1.0);
     if is_exact && strata.iter().all(|stratum| stratum.drawn == stratum.population) {
         return Rate::new(estimate, confidence.map(|_| [estimate; 2]));
     }
@@ -80,8 +93,8 @@ fn estimate(strata: &[Stratum], confidence: Option<f64>, is_exact: bool) -> Rate
 /// For one stratum, the exact bound is a quantile of what the undrawn units hold had one more draw failed. With several,
 /// that one failure goes where it weighs most, and a beta distribution with the same two moments gives the quantile.
 fn upper_sum(strata: &[Stratum], tail: f64, is_exact: bool) -> f64 {
-    let known = |stratum: &Stratum| if is_exact { stratum.drawn as f64 } else { 0.0 };
-    let open = |stratum: &Stratum| stratum.population as f64 - known(stratum);
+    let known = |stratum: &Stratum| if is_exact { stratum.weight * stratum.drawn as f64 } else { 0.0 };
+    let open = |stratum: &Stratum| stratum.mass() - known(stratum);
     let seen: f64 = strata.iter().map(|stratum| known(stratum) * stratum.mean).sum();
     let all_open: f64 = strata.iter().map(open).sum();
     let gain = |at: &usize| open(&strata[*at]) * (1.0 - strata[*at].mean) / (strata[*at].drawn + 1) as f64;
@@ -94,11 +107,12 @@ fn upper_sum(strata: &[Stratum], tail: f64, is_exact: bool) -> f64 {
         let own = (stratum.drawn as f64 * stratum.mean + extra) / drawn;
         // The spread is taken about the common mean, since a stratum with a draw or two shows none of its own.
         let spread = own * (1.0 - mean).powi(2) + (1.0 - own) * mean.powi(2);
-        open(stratum) * (open(stratum) + if is_exact { drawn } else { 0.0 }) * spread / (drawn + extra)
+        open(stratum) * (open(stratum) + if is_exact { stratum.weight * drawn } else { 0.0 }) * spread / (drawn + extra)
     });
     let most = all_open * upper_quantile(mean, variance.sum::<f64>() / all_open.powi(2), tail);
     // Units fail whole, and a continuous quantile would cut the last one short.
-    seen + if is_exact { most.ceil().min(all_open) } else { most }
+    let unit = strata[heaviest].weight;
+    seen + if is_exact { ((most / unit).ceil() * unit).min(all_open) } else { most }
 }
 
 /// An upper bound on a weighted count of events, of which each was seen with `probability`. Each of `strata` is the
@@ -116,7 +130,7 @@ mod tests {
 
     fn interval(strata: &[(u64, u64, f64)]) -> [f64; 3] {
         let strata: Vec<_> =
-            strata.iter().map(|&(population, drawn, mean)| Stratum { population, drawn, mean }).collect();
+            strata.iter().map(|&(population, drawn, mean)| Stratum { population, drawn, mean, weight: 1.0 }).collect();
         let rate = rate(&strata, Some(0.95));
         [rate.low, rate.estimate, rate.high].map(Option::unwrap)
     }

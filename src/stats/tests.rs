@@ -48,17 +48,18 @@ fn a_fixed_sample_holds_rare_and_common_rates() {
         let [population, failing] = design.iter().fold([0, 0], |sum, stratum| [sum[0] + stratum.0, sum[1] + stratum.1]);
         assert_covers(&format!("{:?}", design[0]), failing as f64 / population as f64, |seed| {
             let random = &mut ChaCha8Rng::seed_from_u64(seed);
-            let stratum = |&(population, failing, drawn): &(u64, u64, u64)| Stratum {
-                population,
-                drawn,
-                mean: failures(random, population, failing, drawn) as f64 / drawn as f64,
+            let stratum = |&(population, failing, drawn): &(u64, u64, u64)| {
+                Stratum::new(population, drawn, failures(random, population, failing, drawn) as f64)
             };
             rate(&design.iter().map(stratum).collect::<Vec<_>>(), Some(0.95))
         });
     }
 }
 
-/// Four tensors of eight bits, whose costs differ a hundredfold. `rate_of` is given a tensor and a bit.
+/// The rate of a bit of a tensor.
+type RateOf = fn(usize, u8) -> f64;
+
+/// Four tensors of eight bits, whose costs differ a hundredfold.
 struct Model {
     cells: Vec<Cell>,
     costs: Vec<f64>,
@@ -66,7 +67,7 @@ struct Model {
 }
 
 impl Model {
-    fn new(size: u64, per_tensor: bool, rate_of: fn(usize, u8) -> f64) -> Self {
+    fn new(size: u64, per_tensor: bool, rate_of: RateOf) -> Self {
         let all = || (0..4).flat_map(|tensor| (0..8).map(move |bit| (tensor, bit, size << (2 * tensor))));
         let cell = |(tensor, bit, population)| Cell { population, bit, aim: if per_tensor { tensor } else { 0 } };
         Self {
@@ -110,7 +111,7 @@ impl Model {
 
 #[test]
 fn a_precision_is_reached_and_holds_the_truth() {
-    let cases: [(&str, u64, bool, fn(usize, u8) -> f64); 6] = [
+    let cases: [(&str, u64, bool, RateOf); 6] = [
         ("one bit fails", 10_000, true, |_, bit| if bit == 6 { 0.5 } else { 0.0 }),
         ("every bit fails a little", 10_000, true, |_, _| 0.03),
         ("failures hide in a dear tensor", 10_000, true, |tensor, bit| {
@@ -152,8 +153,8 @@ fn timed_rounds_hold_the_truth_even_if_they_stop_as_soon_as_they_are_wrong() {
 fn a_noisy_census_still_leaves_doubt() {
     assert_covers("noisy", 0.02, |seed| {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        let mean = (0..200).filter(|_| uniform(random) < 0.02).count() as f64 / 200.0;
-        noisy_rate(&[Stratum { population: 200, drawn: 200, mean }], Some(0.95))
+        let sum = (0..200).filter(|_| uniform(random) < 0.02).count() as f64;
+        noisy_rate(&[Stratum::new(200, 200, sum)], Some(0.95))
     });
 }
 
@@ -167,7 +168,7 @@ fn a_ratio_holds_the_truth_paired_or_not() {
             let units: Vec<u64> = (0..1000).map(|draw| order.get(draw)).collect();
             move |ranges: &[std::ops::Range<u64>]| {
                 let found = units.iter().filter(|unit| ranges.iter().any(|range| range.contains(unit))).count();
-                rate(&[Stratum { population: POPULATION, drawn: 1000, mean: found as f64 / 1000.0 }], Some(0.95))
+                rate(&[Stratum::new(POPULATION, 1000, found as f64)], Some(0.95))
             }
         };
         let parts = [0..both, both..both + first, both + first..both + first + second];

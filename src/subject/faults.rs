@@ -43,6 +43,9 @@ pub struct SampleDesign {
     pub per_bit: bool,
     /// The share of the bits of the model's stored tensors that is open to faults.
     pub stored_bits_covered: f64,
+    /// How many inputs a fault meets, unless it meets all.
+    #[serde(default)]
+    pub inputs_per_fault: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +55,11 @@ pub struct TensorDesign {
     pub bits: u32,
     /// The population of each of them.
     pub bit_population: u64,
+    /// In rounds, the most that can be drawn.
     pub faults: u64,
+    /// The bits in a word, or zero in a journal of release 0.1.0.
+    #[serde(default)]
+    pub width: u8,
 }
 
 impl FaultGroup {
@@ -127,6 +134,19 @@ impl FaultPlan {
         Ok(plan)
     }
 
+    /// Every fault that `options` select, in a shuffled order for each bit, from which rounds can take what they need.
+    pub fn for_rounds(options: &mut FaultSettings, seed: u64, subject: &mut Subject) -> Result<Self> {
+        let mut whole = FaultSettings { exhaustive: true, per: None, ..options.clone() };
+        let mut plan = Self::new(&mut whole, seed, subject)?;
+        for (group, tensor) in plan.groups.iter_mut().zip(&plan.design.tensors) {
+            group.draws =
+                Draws::sample_per_bit(&group.site, whole.fault.unwrap_or_default(), seed, tensor.bit_population);
+        }
+        plan.design.per_bit = true;
+        *options = FaultSettings { exhaustive: false, per: options.per.or(Some(Per::Model)), ..whole };
+        Ok(plan)
+    }
+
     /// A list of one fault.
     pub fn of_one((site, fault): (Site, Fault)) -> Self {
         let model = if fault.kind == FaultKind::Flip { FaultModel::Flip } else { FaultModel::StuckAt };
@@ -143,9 +163,17 @@ impl FaultPlan {
             bits: site.bits.0,
             bit_population: site.elements() * kinds as u64,
             faults: draws.count(),
+            width: site.width,
         };
         let tensors = groups.iter().map(tensor).collect();
-        let design = SampleDesign { tensors, fault_models, confidence: None, per_bit: false, stored_bits_covered: 0.0 };
+        let design = SampleDesign {
+            tensors,
+            fault_models,
+            confidence: None,
+            per_bit: false,
+            stored_bits_covered: 0.0,
+            inputs_per_fault: None,
+        };
         Self { groups, design }
     }
 

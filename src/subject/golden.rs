@@ -3,6 +3,7 @@
 use super::loading::Subject;
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::model::Model;
 use crate::monitor::Monitor;
 use crate::outcome::judge::argmax;
 use crate::outcome::{Prediction, Task};
@@ -18,10 +19,12 @@ impl Subject {
     pub fn golden_unmeasured(&self) -> Golden {
         Golden {
             task: self.rule.task,
+            forest: matches!(self.model, Model::Forest(_)),
             inputs: self.dataset.len(),
             golden_accuracy: None,
             f32_accuracy: None,
             accuracy_lost: None,
+            answers_changed: None,
             saturated: self.saturated,
             warnings: self.warnings.clone(),
         }
@@ -31,12 +34,24 @@ impl Subject {
     pub fn golden(&self, engine: &mut dyn Engine, monitor: &dyn Monitor) -> Result<Golden> {
         let mut golden = self.golden_unmeasured();
         golden.golden_accuracy = self.accuracy(engine.golden());
-        golden.f32_accuracy = match self.original.as_ref().filter(|_| golden.golden_accuracy.is_some()) {
-            Some(original) => self.accuracy(self.engine_for(original, monitor)?.golden()),
-            None => golden.golden_accuracy,
-        };
+        golden.f32_accuracy = golden.golden_accuracy;
+        if let Some(original) = &self.original {
+            let original = self.engine_for(original, monitor)?;
+            let changed =
+                original.golden().iter().zip(engine.golden()).filter(|(was, is)| self.is_another_answer(was, is));
+            golden.answers_changed = Some(changed.count() as f64 / self.dataset.len() as f64);
+            golden.f32_accuracy = self.accuracy(original.golden());
+        }
         golden.accuracy_lost = golden.f32_accuracy.zip(golden.golden_accuracy).map(|(before, now)| before - now);
         golden.saturated.activations += self.saturated_activations(engine, monitor)?;
+        if let Some(loss) = golden.large_loss() {
+            let warning = format!(
+                "with no fault, {loss} in these number formats. Outcomes are measured against that damaged model, so a \
+                 low Unsafe rate is no merit; choose a wider format"
+            );
+            monitor.warn(&warning);
+            golden.warnings.push(warning);
+        }
         if let Some(doubt) = self.doubt(engine.golden(), golden.golden_accuracy) {
             let suspects = "--scale, --mean, --std, --layout, --channels, the labels and the formats";
             let warning = format!("{doubt}. If that is not expected, every figure is meaningless: check {suspects}");
@@ -44,6 +59,23 @@ impl Subject {
             golden.warnings.push(warning);
         }
         Ok(golden)
+    }
+
+    /// Whether an answer has changed in kind, which is far more than it takes to be Unsafe.
+    fn is_another_answer(&self, was: &Prediction, is: &Prediction) -> bool {
+        match (was, is) {
+            (Prediction::Outputs(was), Prediction::Outputs(is)) if self.rule.task == Task::Classification => {
+                argmax(was) != argmax(is)
+            }
+            (Prediction::Outputs(was), Prediction::Outputs(is)) => {
+                let largest = was.iter().fold(0.0, |largest, value| value.abs().max(largest));
+                was.iter().zip(is).any(|(was, is)| (was - is).abs() > largest / 2.0)
+            }
+            (Prediction::Detections(was), Prediction::Detections(is)) => {
+                was.len().abs_diff(is.len()) * 2 > was.len().max(is.len())
+            }
+            _ => true,
+        }
     }
 
     /// Each input's top class, if the task is classification.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::hardware::Hardware;
@@ -36,13 +37,16 @@ pub struct Subject {
     pub dataset: Arc<Dataset>,
     /// Where each input's picture lies in it.
     pub frames: Vec<Frame>,
+    /// Each input's file within a folder of images; else empty.
+    pub files: Vec<String>,
+    /// The files that hold the model's weights, beside its own.
+    pub companions: Vec<PathBuf>,
+    /// Why release 0.1.0 took these files for other values or another task. Its counts cannot be added to ours then.
+    pub read_differently: Vec<String>,
     pub rule: Rule,
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
     pub hardware: Hardware,
-    /// The reasons why release 0.1.0 read the same model or data differently.
-    #[allow(dead_code)]
-    pub read_differently: Vec<String>,
     /// The model as its file has it, if a format has changed it.
     pub(super) original: Option<Model>,
     pub(super) saturated: Saturated,
@@ -97,6 +101,8 @@ impl Subject {
             model,
             dataset: Arc::new(loaded.dataset),
             frames: loaded.frames,
+            files: loaded.files.iter().map(|file| file.to_string_lossy().into()).collect(),
+            companions,
             rule,
             sha256,
             hardware: Hardware::Cpu { chosen: true },

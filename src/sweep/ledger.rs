@@ -14,7 +14,10 @@ use crate::monitor::Monitor;
 use crate::results::sweep::{Curve, PassCounts, RatePoint, Spread, SweepSummary};
 use crate::results::{Golden, Preamble, files, stored};
 use crate::settings::SweepSettings;
+use crate::stats::Rate;
 
+/// With fewer independent draws at a rate, even a ruin of one in ten could well go unseen.
+const ENOUGH_PASSES: u64 = 30;
 const TABLE: &str = "sweep.csv";
 const COLUMNS: &str = "target,redraw,ber,repeat,flips,accuracy,trials,masked,safe,unsafe,top1_changed,non_finite";
 
@@ -29,12 +32,16 @@ pub struct SweepContext {
 pub struct PassRecord {
     #[serde(with = "stored")]
     pub passes: Vec<CopyTally>,
+    /// Whether the passes have counted the right answers that were not finite, as release 0.1.0 did not.
+    pub counts_not_finite: bool,
 }
 
 pub struct SweepLedger {
     context: SweepContext,
     /// By curve, rate and repeat.
     passes: BTreeMap<(usize, usize, u32), CopyTally>,
+    /// Whether an older block has left that count in doubt.
+    has_doubt: bool,
 }
 
 impl Ledger for SweepLedger {
@@ -44,7 +51,7 @@ impl Ledger for SweepLedger {
     type Summary = SweepSummary;
 
     fn new(_: SweepSettings, context: SweepContext) -> Self {
-        Self { context, passes: BTreeMap::new() }
+        Self { context, passes: BTreeMap::new(), has_doubt: false }
     }
 
     fn units(&self) -> Vec<u64> {
@@ -55,7 +62,11 @@ impl Ledger for SweepLedger {
         if record.passes.len() as u64 != block.size() {
             return Err(Error::Invalid("a block of the journal has the wrong number of passes".into()));
         }
-        for (unit, pass) in block.units.clone().zip(record.passes) {
+        for (unit, mut pass) in block.units.clone().zip(record.passes) {
+            if !record.counts_not_finite {
+                pass.correct_not_finite = pass.correct.min(pass.tally.non_finite);
+                self.has_doubt |= pass.correct_not_finite > 0 && pass.tally.non_finite < pass.tally.trials();
+            }
             let (rate, repeat) = self.context.design.rate_and_repeat(unit);
             self.passes.insert((block.group, rate, repeat), pass);
         }
@@ -65,34 +76,47 @@ impl Ledger for SweepLedger {
     fn write_tables(&self, folder: &Path, _: &Store, _: &dyn Monitor) -> Result<()> {
         let SweepDesign { curves, rates, of_forest, .. } = &self.context.design;
         let has_accuracy = self.context.commonest_class_accuracy.is_some();
-        let mut text = format!("{COLUMNS}{}\n", if *of_forest { ",out_of_range,endless" } else { "" });
-        for (&(curve, rate, repeat), CopyTally { tally, correct, flips, strays }) in &self.passes {
-            let accuracy = has_accuracy.then(|| (*correct as f64 / tally.trials() as f64).to_string());
-            let (curve, ber, accuracy) = (&curves[curve], rates[rate], accuracy.unwrap_or_default());
+        let mut text = format!("{COLUMNS}{},finite_accuracy\n", if *of_forest { ",out_of_range,endless" } else { "" });
+        for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, strays }) in &self.passes {
+            let share = |right: u64| {
+                if has_accuracy { (right as f64 / tally.trials() as f64).to_string() } else { String::new() }
+            };
+            let (curve, ber, accuracy) = (&curves[curve], rates[rate], share(*correct));
             let _ = write!(text, "{},{},{ber:?},{repeat},{flips},{accuracy}", curve.target, curve.redraw);
             let outcomes =
                 [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite];
             let strays = [strays.out_of_range, strays.endless].into_iter().filter(|_| *of_forest);
             text.extend(outcomes.into_iter().chain(strays).map(|count| format!(",{count}")));
-            text.push('\n');
+            let _ = writeln!(text, ",{}", share(correct - correct_not_finite));
         }
         files::write(&folder.join(TABLE), text.as_bytes())
     }
 
-    fn summary(&self, preamble: Preamble, golden: Golden, _: &Store) -> Result<SweepSummary> {
+    fn summary(&self, preamble: Preamble, mut golden: Golden, _: &Store) -> Result<SweepSummary> {
+        let doubt = "some passes are from release 0.1.0, which did not count how many right answers were not finite; finite_accuracy takes the worst case for them";
+        golden.warnings.extend(self.has_doubt.then(|| doubt.into()));
         let (design, commonest_class_accuracy) = (&self.context.design, self.context.commonest_class_accuracy);
         let point = |curve: usize, (rate, &ber): (usize, &f64)| {
             let passes = self.passes.range((curve, rate, 0)..=(curve, rate, u32::MAX)).map(|(_, pass)| pass);
             let correct: Vec<u64> = passes.clone().map(|pass| pass.correct).collect();
             let accuracy = golden.golden_accuracy.and(Spread::of(&correct, golden.inputs));
-            RatePoint { ber, accuracy, counts: PassCounts::of(passes, design.of_forest) }
+            let finite: Vec<u64> = passes.clone().map(|pass| pass.correct - pass.correct_not_finite).collect();
+            let finite_accuracy =
+                accuracy.and(Spread::of(&finite, golden.inputs)).map(|spread| Rate::new(spread.mean, None));
+            RatePoint {
+                ber,
+                accuracy,
+                finite_accuracy,
+                unsafe_rate: Rate::default(),
+                counts: PassCounts::of(passes, design.of_forest),
+            }
         };
         let whole_golden = golden.golden_accuracy.filter(|&accuracy| preamble.complete && accuracy > 0.0);
         let points = |curve| design.rates.iter().enumerate().map(|rate| point(curve, rate)).collect();
         let curves = design.curves.iter().enumerate().map(|(curve, of)| Curve::new(of, points(curve), whole_golden));
         let curves: Vec<Curve> = curves.collect();
         let figure = |curve: &Curve| Some((curve.design.target.clone(), curve.resilience?.into()));
-        Ok(SweepSummary {
+        let mut summary = SweepSummary {
             resilience: curves.iter().filter_map(figure).collect(),
             resilience_floor: commonest_class_accuracy.zip(whole_golden).map(|(floor, golden)| 100.0 * floor / golden),
             total: PassCounts::of(self.passes.values(), design.of_forest),
@@ -100,6 +124,18 @@ impl Ledger for SweepLedger {
             golden,
             commonest_class_accuracy,
             curves,
-        })
+        };
+        summary.add_intervals();
+        let is_thin = |curve: &Curve| {
+            curve.points().any(|point| point.ber > 0.0 && curve.independent(&point.counts) < ENOUGH_PASSES)
+        };
+        if summary.preamble.complete && summary.curves.iter().any(is_thin) {
+            summary.golden.warnings.push(format!(
+                "the passes are too few ({} at each rate): one flip can ruin a pass, so harm may begin at far lower rates than they show. \
+                 Use --repeat {ENOUGH_PASSES} or more",
+                design.repeats
+            ));
+        }
+        Ok(summary)
     }
 }

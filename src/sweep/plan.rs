@@ -71,6 +71,7 @@ impl SweepPlan {
                 target: target.to_string(),
                 redraw: redraw_name(&exposures[position]),
                 exposed_bits: own.iter().map(|site| site.open_bits()).sum(),
+                width: own.iter().map(|site| site.width).max(),
                 stored_bits_covered: site::share_of_stored_bits(own, all),
             });
         }

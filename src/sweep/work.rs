@@ -53,7 +53,7 @@ impl Work for PassWork<'_> {
 
     fn record(&self, block: &Block, passes: Self::Output) -> Result<PassRecord> {
         if passes.len() as u64 == block.size() && passes.iter().all(|pass| pass.tally.trials() == self.trials()) {
-            return Ok(PassRecord { passes });
+            return Ok(PassRecord { passes, counts_not_finite: true });
         }
         Err(Error::Device("the counters of a pass do not add up to its inputs, so they cannot be trusted".into()))
     }

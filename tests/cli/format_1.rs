@@ -17,11 +17,15 @@ fn journal_of(name: &str) -> TempDir {
     folder
 }
 
-/// Later releases may add keys, but change none.
+/// Later releases may add keys and warnings, but change none, except that the ends of an interval may be mended.
 #[track_caller]
 fn assert_holds(new: &Value, old: &Value) {
     match (new, old) {
-        (_, Value::Object(old)) => old.iter().for_each(|(key, old)| assert_holds(&new[key], old)),
+        (_, Value::Object(old)) => old.iter().for_each(|(key, old)| match key.as_str() {
+            "low" | "high" => assert_eq!(new[key].is_number(), old.is_number()),
+            "warnings" => assert!(old.as_array().unwrap().iter().all(|old| new[key].as_array().unwrap().contains(old))),
+            _ => assert_holds(&new[key], old),
+        }),
         (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
             new.iter().zip(old).for_each(|(new, old)| assert_holds(new, old));
         }
@@ -82,6 +86,16 @@ fn a_campaign_with_many_settings_keeps_its_identity_and_its_file() {
     for file in [Path::new(FIXTURES).join("every-setting.toml"), folder.path().join("old.toml")] {
         assert!(bitstorm(["run"]).arg(file).out(&folder).exits(0).err.contains("is finished"));
     }
+}
+
+#[test]
+fn counts_of_files_that_are_now_read_differently_are_reported_but_not_added_to() {
+    let (old, new, merged) = (journal_of("reordered-shard"), tempdir().unwrap(), tempdir().unwrap());
+    let run = |shard: &str| bitstorm(["run", &format!("{FIXTURES}/reordered.toml"), "--shard", shard]);
+    run("0/2").out(&old).is_refused(1, &["read the same files differently", "name"]);
+    run("1/2").out(&new).exits(0);
+    bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).is_refused(1, &["read the same files differently"]);
+    bitstorm(["report", &format!("{FIXTURES}/reordered-shard")]).out(&merged).exits(0);
 }
 
 #[test]

@@ -46,9 +46,9 @@ fn golden_accuracy_is_gated_too() {
 
 #[test]
 fn a_gate_that_the_sample_could_never_pass_is_refused_with_the_size_it_needs() {
-    // Wilson's interval around no failures ends at t^2 / (n + t^2): 764.5 faults, or 754 of these 53,760.
-    run("--count 100 --max-unsafe 0.5%").is_refused(2, &["never pass", "--count 754"]);
-    run("--count 753 --max-unsafe 0.5% --dry-run").exits(2);
-    run("--count 754 --max-unsafe 0.5% --dry-run").exits(0);
+    // With no failure the interval ends at 1 - 0.025^(1 / n): 736 faults, or a few less of these 53,760.
+    run("--count 100 --max-unsafe 0.5%").is_refused(2, &["never pass", "--count 733"]);
+    run("--count 732 --max-unsafe 0.5% --dry-run").exits(2);
+    run("--count 733 --max-unsafe 0.5% --dry-run").exits(0);
     run("--max-unsafe 0").is_refused(2, &["--count 53760"]);
 }

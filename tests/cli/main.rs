@@ -1,6 +1,7 @@
 //! Tests of the command line. They run the real binary, and are one crate so that it is linked once.
 
 mod bad_input;
+mod baseline;
 mod campaign_file;
 mod code;
 mod commands;
@@ -8,14 +9,17 @@ mod devices;
 mod forests;
 mod format_1;
 mod gates;
+mod headlines;
 mod manual;
 mod misread;
 mod networks;
 mod observe;
+mod precision;
 mod report;
 #[cfg(unix)]
 mod resume;
 mod run;
+mod screen;
 mod shards;
 mod support;
 mod sweep;

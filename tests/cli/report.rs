@@ -40,6 +40,7 @@ fn table<'a>(page: &'a str, heading: &str) -> Vec<Vec<&'a str>> {
 /// `shown` must be `value`, rounded at its last digit.
 #[track_caller]
 fn assert_shows(shown: &str, value: f64) {
+    let shown = shown.split(' ').next().unwrap();
     let (digits, value) = shown.strip_suffix('%').map_or((shown, value), |digits| (digits, 100.0 * value));
     let decimals = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     let error = digits.replace(',', "").parse::<f64>().unwrap() - value;
@@ -78,8 +79,8 @@ fn a_campaigns_report_shows_the_figures_of_its_summary() {
     for (row, group) in rows.iter().zip(tensors.iter().chain([total])) {
         assert_eq!(row[0], group["tensor"].as_str().unwrap_or("Total"));
         let rate = |key: &str| float(&group["rates"][key]["estimate"]);
-        let rates = ["masked", "safe", "unsafe", "top1_changed", "non_finite"].map(rate);
-        let figures = [float(&group["population"]), float(&group["faults"])].into_iter().chain(rates);
+        let rates = ["masked", "safe", "top1_changed", "non_finite"].map(rate);
+        let figures = [rate("unsafe"), float(&group["faults"]), float(&group["population"])].into_iter().chain(rates);
         let figures = figures.chain([1.0 - rate("unsafe"), 1.0 - rate("unsafe_faults"), float(&group["unsafe_bits"])]);
         row[1..].iter().zip(figures).for_each(|(shown, value)| assert_shows(shown, value));
     }
@@ -90,11 +91,11 @@ fn a_campaigns_report_shows_the_figures_of_its_summary() {
         float(&bit["unsafe"]) / float(&tensor["trials"]) * float(&tensor["population"]) / float(&total["population"])
     });
     let first = &table(&page, "One bit of every tensor")[0];
-    assert_eq!([first[0], first[3]], ["bit 30", "14.29%"]);
-    assert_shows(first[4], remains.sum());
+    assert_eq!([first[0], first[4]], ["bit 30", "14.29%"]);
+    assert_shows(first[5], remains.sum());
 
     for plot in ["tensors", "bits", "protection", "inputs"] {
-        assert!(page.contains(&read(out.path().join(format!("plots/{plot}.svg")))));
+        assert!(page.contains(read(out.path().join(format!("plots/{plot}.svg"))).split_once('\n').unwrap().1));
     }
     assert!(page.contains(summary["campaign"]["sha256"]["model"].as_str().unwrap()));
     assert!(!["<script", "<link", "src=", "href=", "url("].iter().any(|outside| page.contains(outside)));
@@ -116,7 +117,9 @@ fn a_reports_commands_replay_its_worst_fault_and_repeat_its_campaign() {
     assert_eq!(replay["replay"]["faulty_value"], first["worst_faults"][0]["faulty_value"]);
     let observed = self::page(&folder.path().join("replay"));
     assert!(answer(&observed).contains(&format!("Unsafe on {} of 3 inputs", replay["total"]["unsafe"])));
-    for (row, tensor) in table(&observed, "Tensor").iter().zip(replay["tensors"].as_array().unwrap()) {
+    let changed = replay["tensors"].as_array().unwrap().iter().filter(|tensor| tensor["faulty"]["equal_rate"] != 1.0);
+    assert_eq!(table(&observed, "Tensor").len(), changed.clone().count());
+    for (row, tensor) in table(&observed, "Tensor").iter().zip(changed) {
         assert_shows(row[3], float(&tensor["golden"]["rms"]));
         assert_shows(row[7], float(&tensor["faulty"]["equal_rate"]));
     }
@@ -132,13 +135,13 @@ fn a_sweeps_report_shows_the_figures_of_its_summary() {
         .out(out.path())
         .json();
     let page = page(out.path());
-    assert_shows(percentages(answer(&page))[0], float(&summary["resilience"]["weight"]) / 100.0);
+    assert_shows(percentages(answer(&page))[0], float(&summary["curves"][0]["finite_resilience"]) / 100.0);
     let (rows, rates) = (table(&page, "BER"), summary["curves"][0]["by_ber"].as_array().unwrap());
     assert_eq!(rows.len(), 3);
     for (row, rate) in rows.iter().zip(rates) {
         assert_eq!(row[0].parse(), Ok(float(&rate["ber"])));
-        assert_shows(row[3], float(&rate["accuracy"]["mean"]));
-        assert_shows(row[5], float(&rate["unsafe"]) / float(&rate["trials"]));
+        assert_shows(row[2], float(&rate["finite_accuracy"]["estimate"]));
+        assert_shows(row[1], float(&rate["unsafe"]) / float(&rate["trials"]));
     }
     assert!(out.path().join("plots/accuracy.svg").exists());
 }
@@ -168,7 +171,7 @@ fn a_shards_report_says_that_it_is_not_the_whole_and_gives_no_interval() {
 }
 
 #[test]
-fn a_large_report_stays_in_parts_that_fit_a_page_and_its_names_stay_text() {
+fn a_large_report_goes_by_block_and_its_names_stay_text() {
     const NAME: &str = "</svg><script>alert('\u{1}')</script>";
     let out = tempdir().unwrap();
     let mut summary = campaign(out.path(), "--count 30 --bits 30 --fault flip --tensors fc3.weight");
@@ -188,7 +191,7 @@ fn a_large_report_stays_in_parts_that_fit_a_page_and_its_names_stay_text() {
     fs::write(out.path().join("summary.json"), summary.to_string()).unwrap();
     report(&[out.path()]).exits(0);
 
-    let (page, plot) = (page(out.path()), read(out.path().join("plots/bits-2.svg")));
+    let (page, plot) = (page(out.path()), read(out.path().join("plots/blocks.svg")));
     assert!(page.len() < 400_000 && !page.contains("<script") && page.contains("&#60;script&#62;"));
     assert!(!plot.contains("<script") && !plot.contains('\u{1}'));
 }

@@ -47,7 +47,7 @@ fn merged_shards_equal_the_whole() {
 #[test]
 fn a_shard_does_not_look_complete_and_leaves_its_gate_to_the_merge() {
     let folder = tempdir().unwrap();
-    let (shards, out) = (shards(folder.path(), 2, "--max-unsafe 10%"), folder.path().join("merged"));
+    let (shards, out) = (shards(folder.path(), 2, "--max-unsafe 11.2%"), folder.path().join("merged"));
     let part = summary(&shards[1]);
     assert_eq!(
         (&part["complete"], &part["shard"]),

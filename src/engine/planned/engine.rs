@@ -289,9 +289,10 @@ fn places_of(flips: &[Flips<'_>]) -> Vec<Place> {
 }
 
 fn copy_tallies(ledger: &Ledger<'_>) -> impl Iterator<Item = CopyTally> {
-    ledger.by_copy.iter().zip(&ledger.correct).map(|(&tally, &correct)| CopyTally {
+    ledger.by_copy.iter().zip(&ledger.correct).map(|(&tally, &[correct, correct_not_finite])| CopyTally {
         tally,
         correct,
+        correct_not_finite,
         ..CopyTally::default()
     })
 }

@@ -64,8 +64,8 @@ pub struct Ledger<'a> {
     pub inputs: Range<usize>,
     asked: Asked<'a>,
     pub by_copy: Vec<Tally>,
-    /// For each copy, the inputs that got their label as the top class.
-    pub correct: Vec<u64>,
+    /// For each copy, the inputs that got their label as the top class, and those of them that were not finite.
+    pub correct: Vec<[u64; 2]>,
     pub by_input: Vec<Tally>,
     pub settled: Settled,
     audited: HashSet<Trial>,
@@ -73,7 +73,7 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
-        let (by_copy, correct) = (vec![Tally::default(); copies], vec![0; copies]);
+        let (by_copy, correct) = (vec![Tally::default(); copies], vec![[0; 2]; copies]);
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
         Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited }
     }
@@ -146,12 +146,12 @@ impl<'a> Ledger<'a> {
 
     /// Enters trials of one copy that met no sift, of which some `stopped` early. [`Self::counted_input`] must hear of
     /// the same trials.
-    pub fn counted_copy(&mut self, copy: usize, tally: Tally, correct: u64, stopped: u64) {
+    pub fn counted_copy(&mut self, copy: usize, tally: Tally, correct: [u64; 2], stopped: u64) {
         self.settled.equal += stopped;
         self.settled.finished += tally.trials() - stopped;
         let tally = self.with_run_in_full(tally, stopped);
         self.by_copy[copy] += tally;
-        self.correct[copy] += correct;
+        self.correct[copy] = [0, 1].map(|at| self.correct[copy][at] + correct[at]);
     }
 
     pub fn counted_input(&mut self, input: usize, tally: Tally, stopped: u64) {
@@ -169,7 +169,8 @@ impl<'a> Ledger<'a> {
 
     fn add(&mut self, trial: Trial, tally: Tally, correct: bool) {
         self.by_copy[trial.copy as usize] += tally;
-        self.correct[trial.copy as usize] += u64::from(correct);
+        let [all, not_finite] = &mut self.correct[trial.copy as usize];
+        (*all, *not_finite) = (*all + u64::from(correct), *not_finite + u64::from(correct) * tally.non_finite);
         self.by_input[trial.input as usize - self.inputs.start] += tally;
     }
 }

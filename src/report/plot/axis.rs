@@ -3,7 +3,7 @@
 use crate::report::format;
 
 /// The most labelled ticks on a log axis.
-const MOST_DECADES: f64 = 9.0;
+const MOST_DECADES: f64 = 6.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
@@ -30,7 +30,7 @@ impl Axis {
     pub fn linear(title: &str, unit: Unit, values: impl IntoIterator<Item = f64>) -> Self {
         let (low, high) = extent(values.into_iter().chain([0.0]));
         let high = if high - low > 1e-300 { high } else { low + 1.0 };
-        let rough = if unit == Unit::Rank { f64::max((high - low) / 8.0, 1.0) } else { (high - low) / 6.0 };
+        let rough = if unit == Unit::Rank { f64::max((high - low) / 5.0, 1.0) } else { (high - low) / 5.0 };
         let decade = 10_f64.powf(rough.log10().floor());
         let step = decade * [1.0, 2.0, 5.0].into_iter().find(|step| step * decade >= rough).unwrap_or(10.0);
         let (low, high) = ((low / step).floor() * step, (high / step - 1e-9).ceil() * step);

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::ROWS;
-use super::svg::{self, Anchor, LETTER, Svg, WIDTH};
+use super::svg::{Anchor, Plot, ROWS, Svg, WIDTH};
 use crate::report::format::percent;
+use crate::report::labels::Labels;
 
 /// Each shade's upper end, fill and legend. Rates span decades, so the shades do.
 const SHADES: [(f64, &str, &str); 6] = [
@@ -15,47 +15,50 @@ const SHADES: [(f64, &str, &str); 6] = [
     (0.4, "#a32e17", "to 40%"),
     (f64::INFINITY, "#400a12", "above 40%"),
 ];
-const TOP: f64 = 56.0;
+const TOP: f64 = 58.0;
+const ROW: f64 = 27.0;
+const CELL_HEIGHT: f64 = 12.0;
 
-/// A tensor's name, and the rate of each of its bits.
-type HeatRow<'a> = (&'a str, BTreeMap<u8, f64>);
+pub struct HeatRow<'a> {
+    pub name: &'a str,
+    /// The number of bits in its words, if that is known.
+    pub width: Option<u8>,
+    /// A bit that has no rate was not tried.
+    pub rates: BTreeMap<u8, Option<f64>>,
+}
 
-/// One plot for every [`ROWS`] tensors. A bit that has no rate was not tried.
-pub fn heat_map(tensors: &[HeatRow]) -> Vec<String> {
-    let bits = || tensors.iter().flat_map(|(_, rates)| rates.keys().copied());
-    let (Some(lowest), Some(highest)) = (bits().min(), bits().max()) else { return Vec::new() };
-    let labels = svg::labels(tensors.iter().map(|(name, _)| *name));
-    let left = svg::margin(&labels);
-    let cell = f64::min((WIDTH - 4.0 - left) / (f64::from(highest - lowest) + 1.0), 40.0);
-    let row = if tensors.len() > 20 { 16.0 } else { 22.0 };
-    let x = |bit: u8| left + cell * f64::from(highest - bit);
-    let plot = |(tensors, labels): (&[HeatRow], &[String])| {
-        let mut svg = Svg::new(TOP + row * tensors.len() as f64 + 6.0, "Unsafe trials by tensor and bit");
-        let mut at = 4.0;
-        for (fill, legend) in
-            SHADES.map(|(_, fill, legend)| (Some(fill), legend)).into_iter().chain([(None, "not tried")])
-        {
-            square(&mut svg, [at, 6.0], [14.0; 2], fill, legend);
-            svg.text([at + 19.0, 13.0], Anchor::Start, legend);
-            at += 34.0 + LETTER * legend.len() as f64;
+/// One part for every [`ROWS`] rows.
+pub fn heat_map(rows: &[HeatRow<'_>]) -> Plot {
+    let bits = || rows.iter().flat_map(|row| row.rates.keys().copied());
+    let (lowest, highest) = (bits().min().unwrap_or(0), bits().max().unwrap_or(0));
+    let Labels { short, note } = Labels::new(rows.iter().map(|row| row.name));
+    let cell = f64::min((WIDTH - 2.0) / (f64::from(highest - lowest) + 1.0), 60.0);
+    let x = |bit: u8| 1.0 + cell * f64::from(highest - bit);
+    let part = |(rows, labels): (&[HeatRow<'_>], &[String])| {
+        let mut svg = Svg::new(TOP + ROW * rows.len() as f64 + 4.0, "Unsafe trials by tensor and bit");
+        let legends = SHADES.map(|(_, fill, legend)| (Some(fill), legend)).into_iter().chain([(None, "not tried")]);
+        for ((fill, legend), at) in legends.zip(0..) {
+            let [x, y] = [1.0 + 190.0 * f64::from(at % 4), 2.0 + 18.0 * f64::from(at / 4)];
+            square(&mut svg, [x, y], [22.0, CELL_HEIGHT], fill, legend);
+            svg.text([x + 30.0, y + 6.0], Anchor::Start, legend);
         }
-        svg.text([left - 8.0, TOP - 10.0], Anchor::End, "bit");
-        for bit in (lowest..=highest).filter(|bit| cell >= 17.0 || bit % 2 == 0) {
-            svg.text([x(bit) + cell / 2.0, TOP - 10.0], Anchor::Middle, &bit.to_string());
+        for bit in (lowest..=highest).filter(|bit| cell >= 40.0 || bit % 2 == 0) {
+            svg.text([x(bit) + cell / 2.0, TOP - 8.0], Anchor::Middle, &bit.to_string());
         }
-        for (at, (_, rates)) in tensors.iter().enumerate() {
-            let y = TOP + row * at as f64;
-            svg.text([left - 8.0, y + row / 2.0], Anchor::End, &labels[at]);
-            for bit in lowest..=highest {
-                let rate = rates.get(&bit).copied();
+        for (at, row) in rows.iter().enumerate() {
+            let y = TOP + ROW * at as f64;
+            svg.text([1.0, y + 7.0], Anchor::Start, &labels[at]);
+            let is_in_word = |bit: &u8| row.width.map_or(row.rates.contains_key(bit), |width| *bit < width);
+            for bit in (lowest..=highest).filter(is_in_word) {
+                let rate = row.rates.get(&bit).copied().flatten();
                 let fill = rate.and_then(|rate| SHADES.iter().find(|shade| rate <= shade.0)).map(|shade| shade.1);
                 let tip = format!("bit {bit}: {}", rate.map_or("not tried".into(), percent));
-                square(&mut svg, [x(bit), y], [cell, row], fill, &tip);
+                square(&mut svg, [x(bit), y + ROW - CELL_HEIGHT - 1.0], [cell, CELL_HEIGHT], fill, &tip);
             }
         }
         svg.finish()
     };
-    tensors.chunks(ROWS).zip(labels.chunks(ROWS)).map(plot).collect()
+    Plot { parts: rows.chunks(ROWS).zip(short.chunks(ROWS)).map(part).collect(), note }
 }
 
 /// Without a fill it is struck through.

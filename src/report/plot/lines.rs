@@ -2,12 +2,13 @@
 
 use std::f64::consts::TAU;
 
-use super::Axis;
-use super::svg::{self, Anchor, GRID, INK, LETTER, Svg, WIDTH};
+use super::axis::Axis;
+use super::svg::{Anchor, GRID, INK, Svg, WIDTH};
+use crate::report::labels::Labels;
 
-const LEFT: f64 = 76.0;
+const LEFT: f64 = 92.0;
 const RIGHT: f64 = WIDTH - 28.0;
-const PLOT_HEIGHT: f64 = 270.0;
+const PLOT_HEIGHT: f64 = 240.0;
 /// A curve with more points than this gets no markers.
 const MOST_MARKERS: usize = 60;
 /// From Okabe and Ito's palette for colour-blind readers.
@@ -45,18 +46,12 @@ impl Series {
 
 /// `levels` are named horizontal lines to compare with.
 pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]) -> String {
-    let (mut legend, mut at) = (Vec::new(), [LEFT, 12.0]);
-    for (style, name) in
-        series.iter().map(|series| svg::label(&series.name)).enumerate().filter(|(_, name)| !name.is_empty())
-    {
-        let width = 56.0 + LETTER * name.chars().count() as f64;
-        if at[0] + width > WIDTH {
-            at = [LEFT, at[1] + 20.0];
-        }
-        legend.push((style, name, at));
-        at[0] += width;
-    }
-    let top = if legend.is_empty() { 14.0 } else { at[1] + 22.0 };
+    let named = series.iter().enumerate().filter(|(_, series)| !series.name.is_empty());
+    let labels = Labels::new(named.clone().map(|(_, series)| series.name.as_str())).short;
+    let legend =
+        named.zip(labels).zip(0..).map(|(((style, _), name), row)| (style, name, [LEFT, 10.0 + 17.0 * f64::from(row)]));
+    let legend: Vec<_> = legend.collect();
+    let top = 30.0 + 17.0 * legend.len() as f64;
     let bottom = top + PLOT_HEIGHT;
     let (x, y) = (|place: f64| LEFT + place * (RIGHT - LEFT), |place: f64| bottom - place * PLOT_HEIGHT);
 
@@ -71,7 +66,7 @@ pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]
     }
     svg.line(&[[LEFT, top], [LEFT, bottom], [RIGHT, bottom]], INK, 1.0, "none");
     svg.text([x(0.5), bottom + 36.0], Anchor::Middle, &across.title);
-    svg.upright_text([10.0, y(0.5)], &up.title);
+    svg.text([0.0, top - 17.0], Anchor::Start, &up.title);
     for (at, (name, level)) in levels.iter().filter_map(|(name, level)| Some((name, y(up.place(*level)?)))).enumerate()
     {
         svg.line(&[[LEFT, level], [RIGHT, level]], "#666666", 1.0, "4 4");
@@ -94,8 +89,8 @@ pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]
         curve(&mut svg, style, &path, if points.len() <= MOST_MARKERS { &points } else { &[] });
     }
     for (style, name, [x, y]) in legend {
-        curve(&mut svg, style, &[[x, y], [x + 34.0, y]], &[[x + 17.0, y]]);
-        svg.text([x + 40.0, y], Anchor::Start, &name);
+        curve(&mut svg, style, &[[x, y], [x + 56.0, y]], &[[x + 28.0, y]]);
+        svg.text([x + 66.0, y], Anchor::Start, &name);
     }
     svg.finish()
 }
@@ -109,9 +104,9 @@ fn curve(svg: &mut Svg, style: usize, points: &[[f64; 2]], marked: &[[f64; 2]]) 
     let (colour, (corners, turn)) = (COLOURS[style % COLOURS.len()], MARKERS[style % MARKERS.len()]);
     svg.line(points, colour, 1.8, DASHES[style % DASHES.len()]);
     let radius = if corners > 4 { 3.0 } else { 4.2 };
-    for [x, y] in marked {
+    for &point in marked {
         let angles = (0..corners).map(|corner| TAU * (turn + f64::from(corner) / f64::from(corners)));
-        let outline: Vec<_> = angles.map(|angle| [x + radius * angle.sin(), y - radius * angle.cos()]).collect();
-        svg.polygon(&outline, if style.is_multiple_of(2) { colour } else { "white" }, colour);
+        let outline: Vec<_> = angles.map(|angle| [radius * angle.sin(), -radius * angle.cos()]).collect();
+        svg.marker(point, &outline, if style.is_multiple_of(2) { colour } else { "white" }, colour);
     }
 }

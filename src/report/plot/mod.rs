@@ -8,9 +8,6 @@ mod svg;
 
 pub use axis::{Axis, Unit};
 pub use bars::{Bar, bars, log_bars};
-pub use heat_map::heat_map;
+pub use heat_map::{HeatRow, heat_map};
 pub use lines::{Point, Series, lines};
-pub use svg::MARK;
-
-/// The most rows in one plot. That many fit a printed page.
-pub const ROWS: usize = 50;
+pub use svg::{MARK, Plot, scalable};

@@ -1,4 +1,6 @@
 //! The few shapes that the plots are drawn with.
+//!
+//! Horizontal positions are written as shares of the width, so a narrow screen squeezes a plot but not its letters.
 
 use askama::filters::{Html, escape};
 
@@ -7,9 +9,14 @@ pub const MARK: &str = "<!-- bitstorm --></svg>\n";
 pub const WIDTH: f64 = 760.0;
 pub const INK: &str = "#1a1a1a";
 pub const GRID: &str = "#dddddd";
-/// The mean width of a letter, rounded up.
-pub const LETTER: f64 = 6.8;
-const LONGEST_LABEL: usize = 38;
+/// The most rows in one part of a plot. That many fit half a printed page, so that no page is left mostly blank.
+pub const ROWS: usize = 16;
+
+/// A plot in parts, and what must be said of its labels.
+pub struct Plot {
+    pub parts: Vec<String>,
+    pub note: Option<String>,
+}
 
 #[derive(Clone, Copy)]
 pub enum Anchor {
@@ -18,58 +25,66 @@ pub enum Anchor {
     End,
 }
 
-pub struct Svg(String);
+pub struct Svg {
+    text: String,
+    height: f64,
+}
 
 impl Svg {
     pub fn new(height: f64, title: &str) -> Self {
-        Self(format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height:.0}\" width=\"{WIDTH}\" \
-             height=\"{height:.0}\" role=\"img\" font-family=\"Helvetica, Arial, sans-serif\" font-size=\"12\" \
-             fill=\"{INK}\"><title>{}</title><rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
+        let text = format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height:.0}\" role=\"img\" \
+             font-family=\"Helvetica, Arial, sans-serif\" font-size=\"11.5\" fill=\"{INK}\"><title>{}</title>\
+             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
             escaped(title)
-        ))
+        );
+        Self { text, height }
     }
 
     /// `y` is the middle of the letters.
     pub fn text(&mut self, [x, y]: [f64; 2], anchor: Anchor, text: &str) {
         let (anchor, text) = (["start", "middle", "end"][anchor as usize], escaped(text));
-        self.0 += &format!("<text x=\"{x:.1}\" y=\"{:.1}\" text-anchor=\"{anchor}\">{text}</text>\n", y + 4.0);
-    }
-
-    /// Reads upwards, centred on the point.
-    pub fn upright_text(&mut self, [x, y]: [f64; 2], text: &str) {
-        self.0 += &format!("<g transform=\"translate({x:.1} {y:.1}) rotate(-90)\">");
-        self.text([0.0; 2], Anchor::Middle, text);
-        self.0 += "</g>\n";
+        self.text += &format!("<text x=\"{}\" y=\"{:.1}\" text-anchor=\"{anchor}\">{text}</text>\n", share(x), y + 4.0);
     }
 
     /// `dashes` is an SVG dash array, or `none`.
     pub fn line(&mut self, points: &[[f64; 2]], colour: &str, width: f64, dashes: &str) {
-        self.0 += &format!(
-            "<polyline points=\"{}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"{width}\" stroke-dasharray=\"{dashes}\"/>\n",
+        self.text += &format!(
+            "<svg viewBox=\"0 0 {WIDTH} {:.0}\" preserveAspectRatio=\"none\"><polyline points=\"{}\" fill=\"none\" \
+             stroke=\"{colour}\" stroke-width=\"{width}\" stroke-dasharray=\"{dashes}\" \
+             vector-effect=\"non-scaling-stroke\"/></svg>\n",
+            self.height,
             coordinates(points)
         );
     }
 
-    pub fn rule(&mut self, from: [f64; 2], to: [f64; 2], colour: &str) {
-        self.line(&[from, to], colour, 1.0, "none");
+    pub fn rule(&mut self, [x1, y1]: [f64; 2], [x2, y2]: [f64; 2], colour: &str) {
+        let [x1, x2] = [x1, x2].map(share);
+        self.text += &format!("<line x1=\"{x1}\" y1=\"{y1:.1}\" x2=\"{x2}\" y2=\"{y2:.1}\" stroke=\"{colour}\"/>\n");
     }
 
-    pub fn polygon(&mut self, points: &[[f64; 2]], fill: &str, stroke: &str) {
-        self.0 += &format!("<polygon points=\"{}\" fill=\"{fill}\" stroke=\"{stroke}\"/>\n", coordinates(points));
+    /// A shape that keeps its size. Its `outline` is relative to the point.
+    pub fn marker(&mut self, [x, y]: [f64; 2], outline: &[[f64; 2]], fill: &str, stroke: &str) {
+        self.text += &format!(
+            "<svg x=\"{}\" y=\"{y:.1}\" overflow=\"visible\"><polygon points=\"{}\" fill=\"{fill}\" stroke=\"{stroke}\"/></svg>\n",
+            share(x),
+            coordinates(outline)
+        );
     }
 
     /// `tip` is shown under the pointer.
     pub fn rectangle(&mut self, [x, y]: [f64; 2], [width, height]: [f64; 2], fill: &str, tip: &str) {
-        self.0 += &format!(
-            "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height:.1}\" fill=\"{fill}\" \
-             stroke=\"{GRID}\" stroke-width=\"0.5\"><title>{}</title></rect>\n",
+        self.text += &format!(
+            "<rect x=\"{}\" y=\"{y:.1}\" width=\"{}\" height=\"{height:.1}\" fill=\"{fill}\" stroke=\"{GRID}\" \
+             stroke-width=\"0.5\"><title>{}</title></rect>\n",
+            share(x),
+            share(width),
             escaped(tip)
         );
     }
 
     pub fn finish(self) -> String {
-        self.0 + MARK
+        self.text + MARK
     }
 }
 
@@ -86,45 +101,13 @@ fn escaped(text: &str) -> String {
     safe.to_string()
 }
 
-/// A name that fits beside a plot. Long names differ most at their ends.
-pub fn label(name: &str) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    if letters.len() <= LONGEST_LABEL {
-        return name.to_owned();
-    }
-    let (start, end) = (&letters[..LONGEST_LABEL / 3], &letters[letters.len() - 2 * LONGEST_LABEL / 3..]);
-    start.iter().chain(&['…']).chain(end).collect()
+/// `svg` as a file that a document can scale.
+pub fn scalable(svg: &str) -> String {
+    let height = svg.split("height=\"").nth(1).and_then(|rest| rest.split('"').next()).unwrap_or_default();
+    svg.replacen(" width=", &format!(" viewBox=\"0 0 {WIDTH} {height}\" width="), 1)
 }
 
-/// Labels for the rows of a plot. The long names first lose the start and the end that they all share.
-pub fn labels<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
-    let is_long = |name: &&str| name.chars().count() > LONGEST_LABEL;
-    let mut long = names.clone().filter(is_long);
-    let first = long.next().unwrap_or_default();
-    let others: Vec<&str> = long.filter(|name| *name != first).collect();
-    let cuts = || first.match_indices(['/', '.']).map(|(at, _)| at).filter(|_| !others.is_empty());
-    let start = cuts().map(|at| &first[..=at]).rfind(|start| others.iter().all(|name| name.starts_with(start)));
-    let end = cuts().map(|at| &first[at..]).find(|end| others.iter().all(|name| name.ends_with(end)));
-    let shorten = |name: &str| {
-        let name = start.and_then(|start| name.strip_prefix(start)).map_or(name.to_owned(), |rest| format!("…{rest}"));
-        label(&end.and_then(|end| name.strip_suffix(end)).map_or(name.clone(), |rest| format!("{rest}…")))
-    };
-    names.map(|name| if is_long(&name) { shorten(name) } else { name.to_owned() }).collect()
-}
-
-/// The room that `labels` need to the left of a plot.
-pub fn margin(labels: &[String]) -> f64 {
-    labels.iter().map(|label| label.chars().count()).max().unwrap_or(0).max(4) as f64 * LETTER + 14.0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn long_names_keep_what_tells_them_apart() {
-        let names =
-            ["model/backbone/block_1/depthwise/Conv2D/kernel", "model/backbone/block_12/depthwise/Conv2D/kernel", "fc"];
-        assert_eq!(labels(names.into_iter()), ["…block_1…", "…block_12…", "fc"]);
-    }
+/// A horizontal position or length.
+fn share(x: f64) -> String {
+    format!("{:.2}%", 100.0 * x / WIDTH)
 }

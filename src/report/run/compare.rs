@@ -1,88 +1,186 @@
-//! Campaigns side by side, by Unsafe bits and accuracy lost.
+//! Campaigns side by side, by Unsafe bits and accuracy lost. They are ranked only if they cover the same things.
 
-use super::single::{definitions, fault_model};
+use super::single::definitions;
 use crate::error::Result;
 use crate::report::basis::Basis;
 use crate::report::folder::Folder;
 use crate::report::format::{count, list, number, or_dash, percent, with_range};
 use crate::report::page::Page;
 use crate::report::plot::{self, Bar, Unit};
-use crate::results::run::RunSummary;
-use crate::results::{Golden, Outcomes};
+use crate::report::wording::{self, RunWording, Verdict};
+use crate::results::comparison::Findings;
+use crate::results::run::{Difference, RunSummary};
 
-/// Adds the comparison of campaigns to `page`, and gives its answer.
-pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
-    let summaries = named.iter().map(|(_, folder)| folder.summary()).collect::<Result<Vec<RunSummary>>>()?;
-    let each = || named.iter().zip(&summaries).map(|(&(name, _), summary)| (name, &summary.golden, &summary.total));
-    for (_, folder) in named {
-        page.definitions.extend(definitions(&Basis::of(folder)?));
+/// The flags that decide what a rate is about. Campaigns that differ in one answer different questions.
+const COVERAGE: [&str; 6] = ["target", "tensors", "bits", "fault", "safe-within", "boxes"];
+
+struct Entrant<'a> {
+    name: &'a str,
+    basis: Basis,
+    findings: Findings,
+}
+
+impl Entrant<'_> {
+    fn summary(&self) -> &RunSummary {
+        &self.findings.summary
     }
-    let points = |lost: f64| format!("{:.2} points", 100.0 * lost + 0.0);
-    let section = page.section("Single faults");
-    section.text("A rate alone cannot rank number formats, since a narrow one has fewer bits to break. Unsafe bits, the rate times the population, can.");
 
-    let unsafe_bits = |(name, _, total): (&str, _, &Outcomes)| {
-        let (value, rate) = (total.unsafe_bits?, total.rates.r#unsafe);
-        let interval = rate.interval().map(|ends| ends.map(|end| end * total.population as f64));
+    fn unsafe_bits(&self) -> Option<Bar> {
+        let total = &self.summary().total;
+        let (value, interval) = (total.unsafe_bits?, total.rates.r#unsafe.times(total.population as f64).interval());
         let range = interval
             .filter(|[low, high]| low < high)
             .map(|[low, high]| format!(" ({} to {})", number(low), number(high)));
-        Some(Bar { name: name.into(), value, interval, text: number(value) + &range.unwrap_or_default() })
+        Some(Bar { interval, ..Bar::new(self.name, value, number(value) + &range.unwrap_or_default()) })
+    }
+
+    /// What it covers that `other` does not, or the other way round.
+    fn differs_from(&self, other: &Self) -> Vec<String> {
+        let [a, b] = [self, other].map(Entrant::summary);
+        let hashes_differ = |file: &str| a.preamble.campaign.sha256.get(file) != b.preamble.campaign.sha256.get(file);
+        let inputs_differ =
+            hashes_differ("data") || !a.by_input.iter().map(|it| it.input).eq(b.by_input.iter().map(|it| it.input));
+        let others = [
+            ("the kind of model", self.basis.is_forest != other.basis.is_forest),
+            ("the task", a.golden.task != b.golden.task),
+            ("the inputs", inputs_differ),
+            ("the fault list", hashes_differ("fault_list")),
+        ];
+        let flags = a.preamble.campaign.settings.differences(&b.preamble.campaign.settings).into_iter();
+        let flags = flags.filter(|(flag, _)| COVERAGE.contains(&flag.as_str())).map(|(flag, _)| format!("--{flag}"));
+        others.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.into()).chain(flags).collect()
+    }
+
+    /// How it compares with `other`: by the rate if they have as many faults, and else by Unsafe bits.
+    fn against(&self, other: &Self) -> Result<Option<(Difference, f64)>> {
+        let sizes = self.summary().total.population as f64 / other.summary().total.population as f64;
+        let factor = if self.summary().confidence.is_some() { sizes } else { 1.0 };
+        Ok(Difference::between(&other.findings, &self.findings)?.map(|found| (found, factor)))
+    }
+}
+
+/// Adds the comparison of campaigns to `page`, and gives its answer.
+pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
+    let mut all = Vec::new();
+    for &(name, folder) in named {
+        let own =
+            Entrant { name, basis: Basis::of(folder)?, findings: Findings::with_rows(folder.summary()?, &folder.path) };
+        let words = RunWording::new(own.summary())?;
+        page.definitions.extend(definitions(&own.basis, &words));
+        page.verdicts
+            .extend(words.verdicts().into_iter().map(|it| Verdict { text: format!("{name}: {}", it.text), ..it }));
+        all.push(own);
+    }
+    let mut unlike: Vec<String> = all.iter().flat_map(|own| own.differs_from(&all[0])).collect();
+    unlike.sort();
+    unlike.dedup();
+    figures(page, &all, unlike.is_empty());
+
+    let rate = |own: &Entrant<'_>| with_range(own.summary().total.rates.r#unsafe);
+    if !unlike.is_empty() {
+        page.notices.push(format!(
+            "These campaigns cover different things, so they are not ranked: they differ in {}.",
+            list(unlike)
+        ));
+        let each = all.iter().map(|own| {
+            Ok(format!(
+                "In {}, {} of trials are Unsafe under {}.",
+                own.name,
+                rate(own),
+                RunWording::new(own.summary())?.coverage()
+            ))
+        });
+        return Ok(each.collect::<Result<Vec<_>>>()?.join(" "));
+    }
+    let mut models: Vec<String> = all.iter().map(|own| own.basis.model()).collect();
+    models.dedup();
+    let rates = list(all.iter().map(|own| format!("{} in {}", rate(own), own.name)));
+    let coverage = RunWording::new(all[0].summary())?.coverage();
+    let mut sentences = vec![format!("For {}, under single {coverage}, the Unsafe rate is {rates}.", list(models))];
+    let (sound, damaged): (Vec<_>, Vec<_>) = all.iter().partition(|own| own.basis.golden.large_loss().is_none());
+    sentences.extend(first_place(&sound)?);
+    for own in
+        sound.iter().skip(1).filter(|own| own.summary().preamble.complete && sound[0].summary().preamble.complete)
+    {
+        if let Some((found, factor)) = own.against(sound[0])? {
+            let what =
+                format!("The {} of {}", if factor == 1.0 { "Unsafe rate" } else { "number of Unsafe bits" }, own.name);
+            sentences.push(format!(
+                "{}. {}",
+                wording::ratio(&what, sound[0].name, &found, factor),
+                wording::pairing(&found)
+            ));
+        }
+    }
+    let excuse = |own: &&Entrant<'_>| {
+        Some(format!("{} is not ranked, since with no fault {}.", own.name, own.basis.golden.large_loss()?))
     };
-    let ranked: Vec<Bar> = each().filter_map(unsafe_bits).collect();
-    section.figure("unsafe-bits", plot::bars("Unsafe bits, with intervals", Unit::Plain, &ranked));
-    let lost = |(name, golden, _): (&str, &Golden, _)| {
-        golden.accuracy_lost.map(|lost| Bar {
-            name: name.into(),
-            value: 100.0 * lost,
-            interval: None,
-            text: points(lost),
-        })
+    sentences.extend(damaged.iter().filter_map(excuse));
+    Ok(sentences.join(" "))
+}
+
+/// Names the campaign with the fewest Unsafe bits, and any that the samples cannot tell it from.
+fn first_place(all: &[&Entrant<'_>]) -> Result<Option<String>> {
+    let ranked: Vec<_> = all.iter().filter_map(|own| Some((own, own.unsafe_bits()?))).collect();
+    let Some((best, bar)) = ranked.iter().min_by(|a, b| a.1.value.total_cmp(&b.1.value)).filter(|_| ranked.len() > 1)
+    else {
+        return Ok(None);
     };
-    let lost: Vec<Bar> = each().filter_map(lost).collect();
+    let mut close = Vec::new();
+    for (other, _) in ranked.iter().filter(|(other, _)| other.name != best.name) {
+        let is_better = |(found, factor): (Difference, f64)| found.ratio.high.is_some_and(|high| high * factor < 1.0);
+        close.extend((!best.against(other)?.is_some_and(is_better)).then(|| other.name.to_owned()));
+    }
+    let lost = best.basis.golden.accuracy_lost.map(|lost| match lost {
+        ..=0.0 => format!(", and loses no accuracy on these {}", best.basis.inputs()),
+        _ => format!(", and loses {} of accuracy on these {}", points(lost), best.basis.inputs()),
+    });
+    Ok(Some(match close[..] {
+        [] => format!("{} has the fewest Unsafe bits, {}{}.", best.name, bar.text, lost.unwrap_or_default()),
+        _ => format!(
+            "{} has the fewest Unsafe bits in these samples, but they cannot tell it from {}.",
+            best.name,
+            list(close)
+        ),
+    }))
+}
+
+fn points(lost: f64) -> String {
+    format!("{:.2} points", 100.0 * lost + 0.0)
+}
+
+fn figures(page: &mut Page, all: &[Entrant<'_>], are_alike: bool) {
+    let section = page.section("Single faults");
+    if are_alike {
+        section.text("A rate alone cannot rank number formats, since a narrow one has fewer bits to break. Unsafe bits, the rate times the population, can.");
+        let bars: Vec<Bar> = all.iter().filter_map(Entrant::unsafe_bits).collect();
+        section.plot("unsafe-bits", plot::bars("Unsafe bits, with intervals", Unit::Plain, &bars));
+    }
+    let lost =
+        |own: &Entrant<'_>| own.basis.golden.accuracy_lost.map(|lost| Bar::new(own.name, 100.0 * lost, points(lost)));
+    let lost: Vec<Bar> = all.iter().filter_map(lost).collect();
     if lost.iter().any(|bar| bar.value != 0.0) {
-        section.figure(
+        section.plot(
             "accuracy-lost",
             plot::bars("Points of accuracy lost against f32, with no fault", Unit::Plain, &lost),
         );
     }
-    let rows = each().map(|(name, golden, total)| {
+    let rows = all.iter().map(|own| {
+        let (total, golden) = (&own.summary().total, &own.basis.golden);
         vec![
-            name.into(),
-            count(total.population),
-            count(total.faults),
+            own.name.into(),
             with_range(total.rates.r#unsafe),
+            count(total.faults),
+            count(total.population),
             or_dash(total.unsafe_bits, number),
+            count(golden.inputs as u64),
             or_dash(golden.golden_accuracy, percent),
             or_dash(golden.accuracy_lost, points),
         ]
     });
     section.table(
-        &["Campaign", "Population", "Faults", "Unsafe", "Unsafe bits", "Golden accuracy", "Accuracy lost"],
+        &["Campaign", "Unsafe", "Faults", "Population", "Unsafe bits", "Inputs", "Golden accuracy", "Accuracy lost"],
         1,
         rows,
     );
-
-    let by_value = |a: &&Bar, b: &&Bar| a.value.total_cmp(&b.value);
-    let mut models: Vec<String> = summaries.iter().map(|summary| fault_model(summary).to_owned()).collect();
-    models.sort();
-    models.dedup();
-    let (Some(best), Some(worst), 2..) = (ranked.iter().min_by(by_value), ranked.iter().max_by(by_value), ranked.len())
-    else {
-        let rates = each().map(|(name, _, total)| format!("{} in {name}", with_range(total.rates.r#unsafe)));
-        return Ok(format!("Under single {}, the share of Unsafe trials is {}.", list(models), list(rates)));
-    };
-    let mut answer = format!("Under single {}, {} has the fewest Unsafe bits, {}", list(models), best.name, best.text);
-    if let Some(lost) = lost.iter().find(|bar| bar.name == best.name) {
-        answer += &format!(", and loses {} of accuracy", lost.text);
-    }
-    answer += &format!("; {} has the most, {}.", worst.name, worst.text);
-    let overlaps = |bar: &&Bar| {
-        bar.name != best.name && bar.interval.zip(best.interval).is_some_and(|(own, best)| own[0] <= best[1])
-    };
-    let close = list(ranked.iter().filter(overlaps).map(|bar| bar.name.clone()));
-    if !close.is_empty() {
-        answer += &format!(" The interval of {} overlaps that of {close}.", best.name);
-    }
-    Ok(answer)
 }

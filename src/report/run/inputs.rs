@@ -3,10 +3,10 @@
 use crate::report::format::{count, counted, percent, share};
 use crate::report::page::Section;
 use crate::report::plot::{self, Axis, Bar, Point, Series, Unit};
-use crate::results::run::InputCounts;
+use crate::results::run::{InputCounts, RunSummary};
 
 /// With more inputs than this, a curve stands in for their bars.
-const MOST_BARS: usize = 20;
+const MOST_BARS: usize = 16;
 const MOST_POINTS: usize = 500;
 const WORST_SHOWN: usize = 8;
 const TITLE: &str = "Unsafe share of the input's trials";
@@ -17,26 +17,22 @@ impl InputCounts {
     }
 
     fn name(&self) -> String {
-        format!("input {}", self.input)
+        self.file.clone().unwrap_or_else(|| format!("input {}", self.input))
     }
 }
 
-pub fn fill(section: &mut Section, inputs: &[InputCounts]) {
+pub fn fill(section: &mut Section, summary: &RunSummary) {
+    let inputs: Vec<&InputCounts> = summary.by_input.iter().filter(|input| input.trials > 0).collect();
     const UNWEIGHTED: &str =
         "These are plain shares of the trials run, not weighted by population: they rank the inputs.";
     if inputs.len() <= MOST_BARS {
-        let bar = |input: &InputCounts| Bar {
-            name: input.name(),
-            value: input.rate(),
-            interval: None,
-            text: percent(input.rate()),
-        };
+        let bar = |input: &InputCounts| Bar::new(&input.name(), input.rate(), percent(input.rate()));
         section
             .text(UNWEIGHTED)
-            .figure("inputs", plot::bars(TITLE, Unit::Percent, &inputs.iter().map(bar).collect::<Vec<_>>()));
+            .plot("inputs", plot::bars(TITLE, Unit::Percent, &inputs.iter().copied().map(bar).collect::<Vec<_>>()));
         return;
     }
-    let mut sorted: Vec<&InputCounts> = inputs.iter().collect();
+    let mut sorted: Vec<&InputCounts> = inputs.clone();
     sorted.sort_by(|a, b| b.rate().total_cmp(&a.rate()));
     let last = sorted.len() - 1;
     section.text(format!(
@@ -56,9 +52,10 @@ pub fn fill(section: &mut Section, inputs: &[InputCounts]) {
         [plot::lines(&across, &Axis::linear(TITLE, Unit::Percent, [sorted[0].rate()]), &[series], &[])],
     );
     let row = |input: &&InputCounts| {
-        let changed = percent(share(input.tally.top1_changed, input.trials));
-        vec![input.name(), count(input.trials), count(input.tally.r#unsafe), percent(input.rate()), changed]
+        let changed =
+            summary.golden.task.has_top_class().then(|| percent(share(input.tally.top1_changed, input.trials)));
+        vec![input.name(), percent(input.rate()), count(input.trials), changed.unwrap_or("n/a".into())]
     };
-    let header = ["The most fragile inputs", "Trials", "Unsafe trials", "Unsafe", "Top-1 changed"];
+    let header = ["The most fragile inputs", "Unsafe", "Trials", "SDC-1"];
     section.table(&header, 1, sorted.iter().take(WORST_SHOWN).map(row));
 }

@@ -4,6 +4,7 @@ mod compare;
 mod inputs;
 mod protect;
 mod single;
+mod tensors;
 
 pub use compare::compare;
 pub use single::fill;

@@ -15,7 +15,7 @@ use crate::model::forest::Forest;
 use crate::outcome::Tally;
 
 /// The counters of one job, as `shaders/forest/trial.wgsl` numbers them.
-const COUNTERS: usize = 9;
+const COUNTERS: usize = 10;
 
 params! {
     struct TrialParams {
@@ -170,7 +170,8 @@ impl JobBatch<'_> {
 fn tally(row: &[u32], lanes: usize) -> CopyTally {
     let totals: [u64; COUNTERS] =
         std::array::from_fn(|counter| row[counter * lanes..][..lanes].iter().map(|&count| u64::from(count)).sum());
-    let [masked, safe, r#unsafe, top1_changed, non_finite, correct, flips, out_of_range, endless] = totals;
+    let [masked, safe, r#unsafe, top1_changed, non_finite, correct, flips, out_of_range, endless, correct_not_finite] =
+        totals;
     let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };
-    CopyTally { tally, correct, flips, strays: Strays { out_of_range, endless } }
+    CopyTally { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless } }
 }

@@ -104,7 +104,7 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         for (copy, packed) in copies.clone().zip(results[0].as_chunks::<4>().0) {
             let row: [u32; COUNTER_ROW] = std::array::from_fn(|index| packed[index % 4] >> (index / 4 * 16) & 0xffff);
             let tally = checked(&row, inputs.len())?;
-            self.ledger.counted_copy(copy, tally, row[5].into(), row[6].into());
+            self.ledger.counted_copy(copy, tally, [row[5].into(), row[7].into()], row[6].into());
             totals[0] += tally;
         }
         for (input, row) in inputs.clone().zip(results[1].as_chunks().0) {

@@ -51,7 +51,7 @@ impl ForestEngine {
                 judge::linked(&self.golden_scores[input], &scores, |scores| self.forest.answer(scores), &self.rule);
             let labels = self.data.labels.as_ref().filter(|_| self.rule.task == Task::Classification);
             let correct = labels.is_some_and(|labels| labels[input] as usize == judge::argmax(&scores));
-            CopyTally { tally, correct: correct.into(), flips: inference.flips, strays: inference.strays }
+            CopyTally { flips: inference.flips, strays: inference.strays, ..CopyTally::of_trial(tally, correct) }
         };
         let mut trials = Vec::with_capacity(self.data.len());
         while trials.len() < self.data.len() {

@@ -132,13 +132,11 @@ impl Engine for NetworkEngine {
 
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
         let tally = |copy: &Corruption| {
-            let verdicts = self.verdicts(copy, watch)?;
-            Ok(CopyTally {
-                tally: verdicts.iter().map(|(tally, _)| *tally).sum(),
-                correct: verdicts.iter().filter(|(_, correct)| *correct).count() as u64,
-                flips: self.flips(copy),
-                ..CopyTally::default()
-            })
+            let mut total = CopyTally { flips: self.flips(copy), ..CopyTally::default() };
+            self.verdicts(copy, watch)?
+                .into_iter()
+                .for_each(|(tally, correct)| total += CopyTally::of_trial(tally, correct));
+            Ok(total)
         };
         copies.par_iter().map(tally).collect()
     }
@@ -178,7 +176,7 @@ impl Engine for NetworkEngine {
                 for (position, input) in inputs.clone().enumerate() {
                     let outputs = self.network.outputs.iter().map(|&output| faulty.of(output, position));
                     let (tally, correct) = self.verdict(input, &Vec::from_iter(outputs));
-                    tallies[*copy] += CopyTally { tally, correct: correct.into(), ..CopyTally::default() };
+                    tallies[*copy] += CopyTally::of_trial(tally, correct);
                 }
                 watch.advance(inputs.len() as u64)?;
             }

@@ -1,0 +1,164 @@
+//! Outcomes by tensor and by bit. Many tensors are shown by block, and the worst first.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::report::basis::Basis;
+use crate::report::format::{count, counted, estimate, number, or_dash, with_range};
+use crate::report::labels::{self, Labels};
+use crate::report::page::{Page, Section};
+use crate::report::plot::{self, Bar, HeatRow, Unit};
+use crate::results::Outcomes;
+use crate::results::run::RunSummary;
+use crate::settings::Share;
+use crate::stats::{self, Rate, Stratum};
+
+/// With more tensors than this, plots go by block and show only the worst tensors.
+const MOST_ROWS: usize = 30;
+const WORST_SHOWN: usize = 15;
+
+/// The Unsafe rate of some `parts` together.
+pub fn pooled<'a>(summary: &RunSummary, parts: impl Iterator<Item = &'a Outcomes>) -> Rate {
+    let stratum = |part: &Outcomes| {
+        let population = if summary.confidence.is_some() { part.population } else { part.faults };
+        Stratum::new(population, part.faults, part.rates.r#unsafe.estimate.unwrap_or(0.0) * part.faults as f64)
+    };
+    // This interval is for a sample whose size was fixed beforehand, and for faults that met every input.
+    let is_plain =
+        summary.rounds.is_none() && summary.total.trials == summary.total.faults * summary.golden.inputs as u64;
+    stats::rate(
+        &parts.map(stratum).collect::<Vec<_>>(),
+        summary.confidence.filter(|_| is_plain && summary.preamble.complete),
+    )
+}
+
+pub fn fill(page: &mut Page, summary: &RunSummary, confidence: Share, basis: &Basis) {
+    let worst_first = |a: Rate, b: Rate| b.estimate.unwrap_or(-1.0).total_cmp(&a.estimate.unwrap_or(-1.0));
+    let (mut tensors, is_large): (Vec<&Outcomes>, _) =
+        (summary.by_tensor.iter().collect(), summary.by_tensor.len() > MOST_ROWS);
+    let names: Vec<&str> = tensors.iter().map(|tensor| tensor.name("")).collect();
+    let groups = match is_large {
+        true => labels::blocks(&names),
+        false => names.iter().enumerate().map(|(at, &name)| (name.into(), vec![at])).collect(),
+    };
+    let group = |(name, members): (String, Vec<usize>)| {
+        let members: Vec<&Outcomes> = members.into_iter().map(|at| tensors[at]).collect();
+        let rate =
+            if let [only] = members[..] { only.rates.r#unsafe } else { pooled(summary, members.iter().copied()) };
+        (name, rate, members)
+    };
+    let mut groups: Vec<(String, Rate, Vec<&Outcomes>)> = groups.into_iter().map(group).collect();
+    if is_large {
+        groups.sort_by(|a, b| worst_first(a.1, b.1));
+        tensors.sort_by(|a, b| worst_first(a.rates.r#unsafe, b.rates.r#unsafe));
+    }
+
+    let noun = if basis.is_forest { "part of the trees" } else { "tensor" };
+    let section = page.section(&format!("Outcomes per {noun}"));
+    let total = summary.total.rates.r#unsafe;
+    let title = if total.low < total.high {
+        format!("Unsafe trials, with {confidence} intervals")
+    } else {
+        "Unsafe trials".into()
+    };
+    let mut bars = |name: &str, text: Option<String>, rates: Vec<(&str, Rate)>| {
+        let bars: Vec<Bar> =
+            rates.into_iter().chain([("Total", total)]).map(|(name, rate)| Bar::of_rate(name, rate)).collect();
+        section.notes(text).plot(name, plot::bars(&title, Unit::Percent, &bars));
+    };
+    let of_groups = groups.iter().map(|(name, rate, _)| (&**name, *rate)).collect();
+    if is_large {
+        bars(
+            "blocks",
+            Some(format!("The {} by block, the highest rate first.", counted(tensors.len() as u64, "tensor"))),
+            of_groups,
+        );
+        let worst = tensors.iter().take(WORST_SHOWN).map(|tensor| (tensor.name(""), tensor.rates.r#unsafe)).collect();
+        bars(
+            "tensors",
+            Some(format!(
+                "The {WORST_SHOWN} tensors with the highest rates. One with few faults may be here by chance."
+            )),
+            worst,
+        );
+    } else {
+        bars("tensors", None, of_groups);
+    }
+    table(section, summary, &tensors, if basis.is_forest { "Part" } else { "Tensor" });
+
+    let mut cells: HashMap<&str, Vec<&Outcomes>> = HashMap::new();
+    summary.by_bit.iter().for_each(|cell| cells.entry(cell.name("")).or_default().push(cell));
+    let rows = groups.iter().map(|(name, _, members)| {
+        let mut by_bit: BTreeMap<u8, Vec<&Outcomes>> = BTreeMap::new();
+        for cell in members.iter().filter_map(|tensor| cells.get(tensor.name(""))).flatten() {
+            by_bit.entry(cell.bit.unwrap_or(0)).or_default().push(cell);
+        }
+        let rates = by_bit.into_iter().map(|(bit, cells)| (bit, pooled(summary, cells.into_iter()).estimate)).collect();
+        HeatRow { name, width: members.iter().filter_map(|tensor| tensor.width).max(), rates }
+    });
+    let has_f32 = summary.by_tensor.iter().any(|tensor| tensor.width.is_none_or(|width| width == 32));
+    let words = match (basis.is_forest, has_f32) {
+        (true, _) => {
+            " An index is a whole number and has fewer bits than a threshold or a leaf, so a column mixes unlike bits."
+        }
+        (_, true) => " In f32, bit 31 is the sign and bits 30 to 23 are the exponent.",
+        _ => "",
+    };
+    let section = page.section(&format!("Unsafe per {} and bit", if is_large { "block" } else { noun }));
+    section.text(format!(
+        "The share of each cell's trials that are Unsafe, with the most significant bit at the left.{words} Bits that \
+         a word does not have are blank. A cell with few faults can miss a rare outcome."
+    ));
+    section.plot("bits", plot::heat_map(&rows.collect::<Vec<_>>()));
+}
+
+fn table(section: &mut Section, summary: &RunSummary, tensors: &[&Outcomes], heading: &str) {
+    let (total, labels) = (&summary.total, Labels::new(tensors.iter().map(|tensor| tensor.name(""))));
+    let row = |(name, group): (String, &Outcomes)| {
+        let (rates, other) =
+            (&group.rates, |rate: Rate| Rate { estimate: rate.estimate.map(|share| 1.0 - share), ..rate });
+        let shares = [
+            rates.masked,
+            rates.safe,
+            rates.top1_changed,
+            rates.non_finite,
+            other(rates.r#unsafe),
+            other(rates.unsafe_faults),
+        ];
+        let start = [name, with_range(rates.r#unsafe), count(group.faults), count(group.population)];
+        start
+            .into_iter()
+            .chain(shares.map(|rate| estimate(rate, group.trials)))
+            .chain([or_dash(group.unsafe_bits, number)])
+            .collect::<Vec<_>>()
+    };
+    let header = [
+        heading,
+        "Unsafe",
+        "Faults",
+        "Population",
+        "Masked",
+        "Safe",
+        "SDC-1",
+        "Not finite",
+        "SFAD per trial",
+        "SFAD per fault",
+        "Unsafe bits",
+    ];
+    section.table(
+        &header,
+        1,
+        labels.short.into_iter().zip(tensors.iter().copied()).chain([("Total".into(), total)]).map(row),
+    );
+    let weighted = "The total weights each tensor by its population, so it need not be Unsafe trials over trials. ";
+    section.notes(labels.note).text(format!(
+        "{}The raw counts are {} Masked, {} Safe{} and {} Unsafe of {}, and {} Unsafe of {}.",
+        if summary.confidence.is_some() { weighted } else { "" },
+        count(total.masked),
+        count(total.safe),
+        summary.screen.map(|_| format!(", {} screened", count(total.screened))).unwrap_or_default(),
+        count(total.r#unsafe),
+        counted(total.trials, "trial"),
+        count(total.unsafe_faults),
+        counted(total.faults, "fault"),
+    ));
+}

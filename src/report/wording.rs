@@ -1,0 +1,242 @@
+//! The sentences that the terminal and the report share, so that neither can say more than the other.
+
+use super::format::{count, counted, file_name, list, percent, range, to_precision};
+use crate::fault::target::{Bits, Targets};
+use crate::results::run::{Difference, GateCheck, RunSummary, Stop};
+use crate::results::{Golden, Verification};
+use crate::settings::{RunSettings, Share, SubjectSettings, TargetSettings};
+use crate::stats::Rate;
+
+/// An interval that reaches further than this share of its estimate is too wide to act on.
+const TOO_WIDE: f64 = 0.25;
+/// So is one around zero that ends above this.
+const TOO_HIGH: f64 = 1e-3;
+
+/// What a gate has decided.
+pub struct Verdict {
+    /// `None` until the whole campaign is counted.
+    pub passed: Option<bool>,
+    pub text: String,
+}
+
+pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
+    let name = format!("{:?}", golden.task).to_lowercase();
+    format!("Task: {name}{}.", if subject.task.is_none() { " (guessed; --task sets it)" } else { "" })
+}
+
+/// What narrows a job within its targets and loosens its rule, as in ", with bit 30 left out". `width` is that of the
+/// widest word, if it is known.
+pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: Option<u8>) -> String {
+    let named = |bits: Bits| format!("bit{} {bits}", if bits.count() > 1 { "s" } else { "" });
+    let bits = targets.bits.and_then(|bits| match width.map(|width| Bits(Bits::lowest(width).0 & !bits.0)) {
+        Some(Bits(0)) => None,
+        Some(others) if others.count() < bits.count() => {
+            Some(format!("with {} left out (--bits {bits})", named(others)))
+        }
+        _ => Some(format!("in {} alone", named(bits))),
+    });
+    let tensors = (!targets.tensors.is_empty()).then(|| format!("in {} alone", list(targets.tensors.clone())));
+    let rule =
+        (subject.safe_within != Share(0.05)).then(|| format!("with Safe meaning within {}", subject.safe_within));
+    [tensors, bits, rule].into_iter().flatten().map(|clause| format!(", {clause}")).collect()
+}
+
+/// A campaign of single faults.
+pub struct RunWording<'a> {
+    pub summary: &'a RunSummary,
+    pub settings: RunSettings,
+}
+
+impl<'a> RunWording<'a> {
+    pub fn new(summary: &'a RunSummary) -> crate::Result<Self> {
+        Ok(Self { summary, settings: summary.preamble.campaign.settings.typed()? })
+    }
+
+    /// As in "stuck-at faults".
+    pub fn fault_model(&self) -> &'static str {
+        match &*self.summary.fault_model {
+            "flip" => "bit flips",
+            "stuck-at" => "stuck-at faults",
+            _ => "stuck-at faults and bit flips",
+        }
+    }
+
+    /// All that the rate is about, as in "stuck-at faults in weight bits, with bit 30 left out, on 8 inputs".
+    pub fn coverage(&self) -> String {
+        let (faults, summary) = (&self.settings.faults, self.summary);
+        let place = match (&faults.fault_list, Targets::union(&faults.targets.target)) {
+            (Some(list), _) => format!(" from {}", file_name(list)),
+            (None, Some(targets)) => format!(" in {} bits", targets.to_string().replace('+', " and ")),
+            (None, None) => String::new(),
+        };
+        let width = summary.by_tensor.iter().filter_map(|tensor| tensor.width).max();
+        let restrictions = restrictions(&faults.targets, &self.settings.subject, width);
+        let groups = self.inputs_per_fault().map(|size| format!(" ({size} for each fault)")).unwrap_or_default();
+        format!(
+            "{}{place}{restrictions}, on {}{groups}",
+            self.fault_model(),
+            counted(summary.golden.inputs as u64, "input")
+        )
+    }
+
+    pub fn inputs_per_fault(&self) -> Option<u64> {
+        self.settings.inputs_per_fault.filter(|&size| size < self.summary.golden.inputs as u64)
+    }
+
+    /// The total Unsafe rate, and how sure it is.
+    pub fn rate(&self) -> (String, String) {
+        let (summary, rate) = (self.summary, self.summary.total.rates.r#unsafe);
+        let certainty = match (range(rate), rate.interval(), summary.preamble.shard) {
+            (Some(range), ..) => format!("{} interval: {range}", self.settings.faults.confidence),
+            (_, Some(_), _) if summary.screen.is_some() => "every fault was run".into(),
+            (_, Some(_), _) => "exact for these inputs: every fault was run".into(),
+            (.., Some(state)) => {
+                format!("shard {} alone, with no interval; `bitstorm merge` gives the campaign's figures", state.shard)
+            }
+            _ if summary.confidence.is_none() => "a fault list, so a plain share with no interval".into(),
+            _ => "unfinished, and so with no interval".into(),
+        };
+        let screened = summary
+            .screen
+            .map(|screen| format!("; screened, and at most {} more were missed", percent(screen.missed_at_most)));
+        (
+            rate.estimate.map_or("none".into(), |estimate| to_precision(estimate, rate)),
+            certainty + &screened.unwrap_or_default(),
+        )
+    }
+
+    pub fn verdicts(&self) -> Vec<Verdict> {
+        let (summary, Some(gate)) = (self.summary, &self.summary.gate) else { return Vec::new() };
+        let word = |passed: Option<bool>| {
+            passed.map_or("is left to the whole campaign", |passed| if passed { "passed" } else { "FAILED" })
+        };
+        let verdict = |flag: &str, what: &str, scope: String, check: Option<GateCheck>| {
+            let GateCheck { limit, value, passed } = check?;
+            let found = value.map(|value| format!(": {what} is {}, {scope}", percent(value))).unwrap_or_default();
+            Some(Verdict { passed, text: format!("Gate --{flag} {} {}{found}.", percent(limit), word(passed)) })
+        };
+        let figure =
+            if summary.confidence.is_some() { "the upper end of the Unsafe interval" } else { "the Unsafe rate" };
+        let figure =
+            format!("{figure}{}", if summary.screen.is_some() { " plus what the screen may have missed" } else { "" });
+        let (faults, inputs) =
+            (format!("for {}", self.coverage()), format!("on {}", counted(summary.golden.inputs as u64, "input")));
+        let baseline = self.settings.gate.baseline.as_ref().map(|folder| {
+            let (passed, name) = (summary.baseline.as_ref().map(|baseline| baseline.passed), file_name(folder));
+            let found = summary.baseline.as_ref().map(|baseline| {
+                let (limit, found) = (Share(1.0 + baseline.max_regression), &baseline.found);
+                let ratio = ratio("the Unsafe rate", &name, found, 1.0);
+                format!(
+                    ": {ratio}, {faults}. It fails when the rate is surely above {limit} of the baseline's. {}",
+                    pairing(found)
+                )
+            });
+            Verdict { passed, text: format!("Gate --baseline {name} {}{}", word(passed), found.unwrap_or(".".into())) }
+        });
+        let limits = [
+            verdict("max-unsafe", &figure, faults, gate.max_unsafe),
+            verdict("min-accuracy", "golden accuracy", inputs, gate.min_accuracy),
+        ];
+        let mut verdicts: Vec<Verdict> = limits.into_iter().chain([baseline]).flatten().collect();
+        verdicts.sort_by_key(|verdict| verdict.passed);
+        verdicts
+    }
+
+    /// How the faults were chosen and run, where that is not the plain way.
+    pub fn method(&self) -> Vec<String> {
+        let rounds = self.summary.rounds.and_then(|rounds| {
+            let end = match rounds.stopped_by? {
+                Stop::Precision => "the precision was reached",
+                Stop::Time if self.settings.precision.is_some() => {
+                    "the time was used, before the precision was reached"
+                }
+                Stop::Time => "the time was used",
+                Stop::Population => "every fault had been run",
+            };
+            Some(format!("Faults were drawn in {}, until {end}.", counted(rounds.count as u64, "round")))
+        });
+        let screen = self.summary.screen.map(|screen| {
+            format!(
+                "Screened: {} of the trials ran in full. The audit ran {} that the screen would have passed, and {} Unsafe.",
+                percent(screen.run_in_full),
+                count(screen.audited),
+                match screen.missed {
+                    0 => "none was".into(),
+                    1 => "one was".into(),
+                    many => format!("{} were", count(many)),
+                }
+            )
+        });
+        rounds.into_iter().chain(screen).collect()
+    }
+
+    /// The flag that would narrow the interval, if that is too wide to act on.
+    pub fn narrowing(&self) -> Option<String> {
+        let (total, settings) = (&self.summary.total, &self.settings);
+        let (estimate, [low, high]) = (total.rates.r#unsafe.estimate?, total.rates.r#unsafe.interval()?);
+        if estimate == 0.0 {
+            let faults = (10 * total.faults).max(10_000);
+            let flag = if faults < total.population { format!("--count {faults}") } else { "--exhaustive".into() };
+            return (high > TOO_HIGH && total.faults < total.population).then_some(flag);
+        }
+        let was_asked_for = self.summary.rounds.is_some_and(|rounds| rounds.stopped_by == Some(Stop::Precision));
+        let is_wide = f64::max(high - estimate, estimate - low) > TOO_WIDE * estimate;
+        (is_wide && !was_asked_for && !(settings.screen && total.faults == total.population))
+            .then(|| "--precision 10%".into())
+    }
+}
+
+/// As in "the Unsafe rate is 1.3 times that of a (1.1 to 1.6), which is worse". The ratio is multiplied by `factor`.
+pub fn ratio(what: &str, other: &str, found: &Difference, factor: f64) -> String {
+    let Rate { estimate, low, high } = found.ratio.times(factor);
+    let Some(estimate) = estimate else {
+        let is_worse = found.difference.low.or(found.difference.estimate) > Some(0.0);
+        return format!(
+            "{other} has no Unsafe trial, and this is {}",
+            if is_worse { "worse" } else { "not distinguishable from it" }
+        );
+    };
+    let show = |ratio: f64| {
+        format!(
+            "{ratio:.*}",
+            if ratio >= 10.0 {
+                0
+            } else if ratio >= 0.1 || ratio == 0.0 {
+                2
+            } else {
+                4
+            }
+        )
+    };
+    let (interval, [least, most]) = match (low, high) {
+        (Some(low), Some(high)) if low == high => (" (exact)".into(), [low, high]),
+        (Some(low), Some(high)) => (format!(" ({} to {})", show(low), show(high)), [low, high]),
+        (Some(low), None) => (format!(" (at least {})", show(low)), [low, f64::INFINITY]),
+        _ => (" (with no interval)".into(), [estimate; 2]),
+    };
+    let judgement = match () {
+        () if least > 1.0 => "worse",
+        () if most < 1.0 => "better",
+        () => "not distinguishable",
+    };
+    format!("{what} is {} times that of {other}{interval}, which is {judgement}", show(estimate))
+}
+
+pub fn pairing(found: &Difference) -> String {
+    match (&found.unpaired_because, found.worse.zip(found.better)) {
+        (_, Some((worse, better))) => {
+            format!("Paired fault by fault: {} got worse and {} better.", count(worse), count(better))
+        }
+        (cause, None) => format!("They are compared unpaired, since {}.", cause.as_deref().unwrap_or_default()),
+    }
+}
+
+/// What `--verify` was tried on, as in "10 faults, 5 of them Unsafe".
+pub fn verified(verification: &Verification) -> String {
+    let faults = counted(verification.faults, "fault");
+    match (verification.unsafe_faults, verification.reference_unsafe) {
+        (_, 0) => format!("{faults}, none of them Unsafe, which checks no Unsafe count"),
+        (Some(not_safe), _) => format!("{faults}, {} of them Unsafe", count(not_safe)),
+        (None, trials) => format!("{faults} with {}", counted(trials, "Unsafe trial")),
+    }
+}

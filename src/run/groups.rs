@@ -1,0 +1,79 @@
+//! `--inputs-per-fault`: the group of inputs that each fault meets.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::engine::FaultTallies;
+use crate::error::Result;
+use crate::fault::Fault;
+use crate::fault::permutation::Dice;
+use crate::outcome::Tally;
+
+/// Each fault draws its group independently, and every input is as likely as any other to be in it.
+///
+/// Groups are runs of neighbouring inputs, so that an engine can run all the faults of a group together.
+pub struct InputGroups {
+    inputs: usize,
+    size: usize,
+    dice: Dice,
+}
+
+impl InputGroups {
+    /// For the faults of the tensor `name`. `size` must be below the number of `inputs`.
+    pub fn new(inputs: usize, size: usize, seed: u64, name: &str) -> Self {
+        Self { inputs, size, dice: Dice::new(seed, &format!("inputs of {name}")) }
+    }
+
+    /// The group that is drawn with `input`, as one or two runs.
+    ///
+    /// What does not divide forms a ring with the last whole group. In it, a group starts at the input that was drawn.
+    fn runs(&self, input: usize) -> [Range<usize>; 2] {
+        let ring = (self.inputs / self.size - 1) * self.size;
+        let start =
+            if input < ring || self.inputs.is_multiple_of(self.size) { input - input % self.size } else { input };
+        [start..self.inputs.min(start + self.size), ring..ring + (start + self.size).saturating_sub(self.inputs)]
+    }
+
+    /// Has `run` take `faults`, which are the units from `first` on, through their groups.
+    pub fn run(
+        &self,
+        first: u64,
+        faults: &[Fault],
+        mut run: impl FnMut(&[Fault], Range<usize>) -> Result<FaultTallies>,
+    ) -> Result<FaultTallies> {
+        let mut by_run: BTreeMap<[usize; 2], Vec<usize>> = BTreeMap::new();
+        for offset in 0..faults.len() {
+            let runs = self.runs(self.dice.roll(first + offset as u64, self.inputs as u64) as usize);
+            runs.into_iter()
+                .filter(|run| !run.is_empty())
+                .for_each(|run| by_run.entry([run.start, run.end]).or_default().push(offset));
+        }
+        let mut all = FaultTallies {
+            by_fault: vec![Tally::default(); faults.len()],
+            by_input: vec![Tally::default(); self.inputs],
+        };
+        for ([start, end], offsets) in by_run {
+            let part = run(&offsets.iter().map(|&offset| faults[offset]).collect::<Vec<_>>(), start..end)?;
+            offsets.iter().zip(part.by_fault).for_each(|(&offset, tally)| all.by_fault[offset] += tally);
+            all.by_input[start..end].iter_mut().zip(part.by_input).for_each(|(total, tally)| *total += tally);
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_input_is_in_as_many_groups_as_any_other() {
+        for (inputs, size) in [(12, 4), (37, 4), (5, 4), (7, 1), (11, 6)] {
+            let (groups, mut met) = (InputGroups::new(inputs, size, 0, ""), vec![0; inputs]);
+            for runs in (0..inputs).map(|input| groups.runs(input)) {
+                assert_eq!(runs.iter().map(ExactSizeIterator::len).sum::<usize>(), size);
+                runs.into_iter().flatten().for_each(|input| met[input] += 1);
+            }
+            assert_eq!(met, vec![size; inputs]);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Decides whether a campaign that draws in rounds goes on, and with which draws.
+
+use std::sync::PoisonError;
+
+use super::estimates::Figure;
+use super::rounds::{Rounds, STOP};
+use super::work::FaultWork;
+use crate::error::Result;
+use crate::lifecycle::Store;
+use crate::results::run::Stop;
+use crate::stats::allocation::Quest;
+use crate::stats::bets::Allotment;
+
+/// The share of `--time` that the rounds may take. The rest is for writing the results.
+const USABLE_TIME: f64 = 0.97;
+
+impl FaultWork<'_> {
+    /// Plans the next round if the last is done. Gives whether there is one to run.
+    pub(super) fn steer(&self, rounds: &mut Rounds, store: &mut Store) -> Result<bool> {
+        if !store.is_finished() && store.missing().is_empty() {
+            match self.next_draws(rounds, store.seconds()) {
+                Ok(allotments) => {
+                    let round = rounds.push(allotments)?;
+                    store.add_round(round.ends.clone(), round)?;
+                }
+                Err(stop) => {
+                    store.add_note(STOP, &stop)?;
+                    store.end_rounds()?;
+                }
+            }
+        }
+        self.rounds.write().unwrap_or_else(PoisonError::into_inner).clone_from(rounds);
+        Ok(!store.is_finished())
+    }
+
+    /// The clock decides only whether there is another round, never what is in it.
+    fn next_draws(&self, rounds: &Rounds, seconds: f64) -> Result<Vec<Allotment>, Stop> {
+        let settings = &self.settings;
+        let costs =
+            rounds.spans.iter().enumerate().flat_map(|(group, span)| vec![self.planned_cost(group); span.len()]);
+        let costs: Vec<f64> = costs.collect();
+        let quest = Quest {
+            cells: &rounds.cells,
+            costs: &costs,
+            precision: settings.precision.map(|share| share.0),
+            is_timed: settings.time.is_some(),
+            confidence: settings.faults.confidence.0,
+            is_exact: rounds.is_exact,
+            seed: settings.subject.seed,
+        };
+        let earlier: Vec<&[Allotment]> = rounds.all.iter().map(|round| &round.allotments[..]).collect();
+        let evidence = rounds.evidence(|sums| Figure::Unsafe.sum(sums));
+        let Some(next) = quest.next_round(&earlier, &evidence) else {
+            return Err(if evidence.now().iter().all(|cell| cell.open == 0.0) {
+                Stop::Population
+            } else {
+                Stop::Precision
+            });
+        };
+        let cost = |round: &[Allotment]| round.iter().zip(&costs).map(|(it, cost)| it.drawn as f64 * cost).sum::<f64>();
+        let spent: f64 = earlier.iter().map(|round| cost(round)).sum();
+        // The first round places no bet, so there is no interval without a second.
+        let is_late = |limit: f64| earlier.len() > 1 && seconds * (1.0 + cost(&next) / spent) > USABLE_TIME * limit;
+        if settings.time.is_some_and(|time| is_late(time.seconds())) { Err(Stop::Time) } else { Ok(next) }
+    }
+}
