@@ -16,10 +16,11 @@ test: adapter
 		scripts/install.sh "The tests of machine code need x86's assembler" binutils-x86-64-linux-gnu
 	cargo test --locked --no-fail-fast -- $(TEST_FLAGS)
 
-# Compares every ONNX operator with onnxruntime.
+# Compares every ONNX operator with onnxruntime, and runs ONNX's own node tests.
 onnx: build $(VENV)/installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/onnx/requirements.txt
 	$(VENV)/bin/python -B tests/onnx/compare.py --bitstorm $(BITSTORM)
+	$(VENV)/bin/python -B tests/onnx/node_tests.py --bitstorm $(BITSTORM)
 
 # Compares tree models with XGBoost, LightGBM and scikit-learn.
 trees: build $(VENV)/installed

@@ -26,7 +26,7 @@ fn rounded(x: vec4f) -> vec4u {
     let bits = bitcast<vec4u>(x);
     var stored: vec4u;
     for (var i = 0u; i < 4u; i++) {
-        stored[i] = through_storage(bits[i], vec3(NONE, 0u, 0u), 0u, Codec());
+        stored[i] = through_storage(bits[i], vec3(NONE, 0u, 0u), Codec());
     }
     return stored;
 }

@@ -18,6 +18,8 @@ pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
 pub const NETWORK_ELEMENTS: usize = 1 << 30;
 /// The elements in all the constants that an ONNX graph works out from others.
 pub const FOLDED_ELEMENTS: usize = 1 << 28;
+/// The bytes that an ONNX file's local functions take once they are written out wherever they are called.
+pub const INLINED_BYTES: usize = 1 << 28;
 /// The parts that one ONNX node may split a tensor into.
 pub const SPLIT_PARTS: usize = 1 << 12;
 /// The axes of one tensor or array.
@@ -30,7 +32,7 @@ pub const IMAGE_PIXELS: u64 = 1 << 28;
 pub const ROW_BYTES: usize = 64 << 20;
 /// The bytes of machine code in an executable. Its analysis takes about 30 times as much memory.
 pub const CODE_BYTES: usize = 1 << 30;
-/// How deep folders may lie in each other.
+/// How deep folders, or the functions of an ONNX file, may lie in each other.
 pub const NESTING: usize = 32;
 /// The trees in a forest, and the splits from a root to a leaf. The kernels pack each into 16 bits, and walking the
 /// deepest tree must stay within an adapter's loops.

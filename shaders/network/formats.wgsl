@@ -1,7 +1,9 @@
-// Encodes and decodes the number format FORMAT exactly as number.rs does. It works on integers, since adapters differ in
+// Encodes and decodes the number format FORMAT exactly as src/number does. It works on integers, since adapters differ in
 // how they round and whether they keep subnormals.
 //
-// For INT8, `steps` has a row for each step: the step, then the least magnitudes that round to 1, 2 ... 128 units.
+// For TABLE, the host has worked the format out. `table` holds the value of each word, then as many pairs of the least
+// key that is stored as some word and that word, in rising order, and last the word for NaN. A key is a float's bits,
+// changed so that keys rise as the floats do.
 
 #include network/numbers.wgsl
 
@@ -9,23 +11,16 @@ const F32 = 0u;
 const F16 = 1u;
 const BF16 = 2u;
 const FIXED = 3u;
-const INT8 = 4u;
+const TABLE = 4u;
 const UINT = 5u;
-const STEP_ROW = 129u;
 
 struct Codec {
     width: u32,
-    fraction: u32,
-    // Element `e` uses step `e / run % step_count`.
-    run: u32,
-    step_count: u32,
+    // In a uniform, a struct takes at least 16 bytes.
+    @size(12) fraction: u32,
 }
 
-@group(0) @binding(2) var<storage, read> steps: array<u32>;
-
-fn step_row(element: u32, codec: Codec) -> u32 {
-    return divide(divide(element, codec.run).x, codec.step_count).y * STEP_ROW;
-}
+@group(0) @binding(2) var<storage, read> table: array<u32>;
 
 // `n / 2^shift`, with halves rounded to even, for a shift from 1 to 31.
 fn shift_to_even(n: u32, shift: u32) -> u32 {
@@ -49,13 +44,14 @@ fn units(size: u32, fraction: u32, nearest: bool) -> u32 {
     return select(select(small, large, shift >= 0), 0u, size > INFINITY_BITS);
 }
 
-fn int8_units(size: u32, row: u32) -> u32 {
-    var count = 0u;
-    for (var stride = 128u; stride > 0u; stride >>= 1u) {
-        let next = min(count + stride, 128u);
-        count = select(count, next, size >= steps[row + next]);
+fn look_up_word(bits: u32, width: u32) -> u32 {
+    let words = 1u << width;
+    let key = select(bits | SIGN_BIT, ~bits, bits >= SIGN_BIT);
+    var pair = 0u;
+    for (var stride = words >> 1u; stride > 0u; stride >>= 1u) {
+        pair += select(0u, stride, key >= table[words + 2u * (pair + stride)]);
     }
-    return select(count, 0u, size > INFINITY_BITS);
+    return table[select(words + 2u * pair + 1u, 3u * words, (bits & MAGNITUDE_BITS) > INFINITY_BITS)];
 }
 
 fn twos_complement(count: u32, negative: bool, width: u32) -> u32 {
@@ -63,14 +59,14 @@ fn twos_complement(count: u32, negative: bool, width: u32) -> u32 {
     return select(min(count, limit - 1u), 0u - min(count, limit), negative) & (NONE >> (32u - width));
 }
 
-fn encode(bits: u32, element: u32, codec: Codec) -> u32 {
+fn encode(bits: u32, codec: Codec) -> u32 {
     let size = bits & MAGNITUDE_BITS;
     let negative = bits >= SIGN_BIT;
     switch FORMAT {
         case F16: { return (u32(negative) << 15u) | encode_f16(size); }
         case BF16: { return select(shift_to_even(bits, 16u), (bits >> 16u) | 0x40u, size > INFINITY_BITS); }
         case FIXED: { return twos_complement(units(size, codec.fraction, true), negative, codec.width); }
-        case INT8: { return twos_complement(int8_units(size, step_row(element, codec)), negative, 8u); }
+        case TABLE: { return look_up_word(bits, codec.width); }
         case UINT: { return select(min(units(size, 0u, false), NONE >> (32u - codec.width)), 0u, negative); }
         default: { return bits; }
     }
@@ -90,19 +86,19 @@ fn decode_f16(size: u32) -> u32 {
     return select(select((size << 13u) + (112u << 23u), special, size >= 0x7c00u), from_units(size, 24u), size < 0x400u);
 }
 
-fn decode(word: u32, element: u32, codec: Codec) -> u32 {
+fn decode(word: u32, codec: Codec) -> u32 {
     let signed = extractBits(i32(word), 0u, codec.width);
     switch FORMAT {
         case F16: { return ((word & 0x8000u) << 16u) | decode_f16(word & 0x7fffu); }
         case BF16: { return word << 16u; }
         case FIXED: { return (u32(signed) & SIGN_BIT) | from_units(u32(abs(signed)), codec.fraction); }
-        case INT8: { return bitcast<u32>(f32(signed) * bitcast<f32>(steps[step_row(element, codec)])); }
+        case TABLE: { return table[word]; }
         case UINT: { return from_units(word, 0u); }
         default: { return word; }
     }
 }
 
 // Stores a value, corrupts the word with a mask of (and, or, xor), and reads it again.
-fn through_storage(bits: u32, mask: vec3u, element: u32, codec: Codec) -> u32 {
-    return decode(((encode(bits, element, codec) & mask.x) | mask.y) ^ mask.z, element, codec);
+fn through_storage(bits: u32, mask: vec3u, codec: Codec) -> u32 {
+    return decode(((encode(bits, codec) & mask.x) | mask.y) ^ mask.z, codec);
 }

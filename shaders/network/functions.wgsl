@@ -25,7 +25,28 @@ fn of_positive(x: vec4f, inside: vec4f, at_zero: vec4f, batch: Batch) -> vec4f {
     return select(from_zero, from_bits(NAN_BITS, batch), order < vec4(0));
 }
 
-fn unary(x: vec4f, first: f32, second: f32, batch: Batch) -> vec4f {
+// Formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7. Near zero the series keeps the relative error small.
+fn error_function(x: vec4f) -> vec4f {
+    let size = min(abs(x), vec4(6.0));
+    let t = 1.0 / (1.0 + 0.3275911 * size);
+    let tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+    let square = size * size;
+    let series = 1.128379167 * size * (1.0 + square * (-1.0 / 3.0 + square * (0.1 - square / 42.0)));
+    let result = select(1.0 - tail * exp(-square), series, size < vec4(0.2));
+    return select(select(result, -result, x < vec4(0.0)), x, is_nan(x));
+}
+
+// WGSL promises a sine only within half a turn of zero, so whole turns are taken off, in two parts to keep the digits.
+fn within_a_turn(x: vec4f, batch: Batch) -> vec4f {
+    let turns = round(x * 0.159154943);
+    return clamp(opaque(x - turns * 6.28125, batch) - turns * 0.00193530718, vec4(-3.15), vec4(3.15));
+}
+
+fn nan_unless_finite(x: vec4f, result: vec4f, batch: Batch) -> vec4f {
+    return select(from_bits(NAN_BITS, batch), result, is_finite(x));
+}
+
+fn unary(x: vec4f, first: f32, second: f32, third: f32, batch: Batch) -> vec4f {
     switch UNARY {
         case 1u: { return clip(x, first, second); }
         case 2u: { return select(x, x * first, x < vec4(0.0)); }
@@ -36,6 +57,13 @@ fn unary(x: vec4f, first: f32, second: f32, batch: Batch) -> vec4f {
         case 7u: { return exponential(x, batch); }
         case 8u: { return of_positive(x, log(x), from_bits(SIGN_BIT | INFINITY_BITS, batch), batch); }
         case 9u: { return of_positive(x, sqrt(x), x, batch); }
+        case 10u: { return error_function(x); }
+        case 11u: { return nan_unless_finite(x, sin(within_a_turn(x, batch)), batch); }
+        case 12u: { return nan_unless_finite(x, cos(within_a_turn(x, batch)), batch); }
+        case 13u: { return select(atan(clamp(x, vec4(-1e9), vec4(1e9))), x, is_nan(x)); }
+        case 14u: { return select(x, floor(x), is_finite(x)); }
+        case 15u: { return select(x, round(x), is_finite(x)); }
+        case 16u: { return select(round(clip(quotient(x, vec4(third), batch), first, second)), vec4(0.0), is_nan(x)); }
         default: { return x; }
     }
 }
@@ -46,6 +74,11 @@ fn quotient(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     return opaque(a * scale, batch) / opaque(b * scale, batch);
 }
 
+// The greatest int32s round up to 2^31 as floats, which must wrap rather than saturate.
+fn wrapped(x: vec4f) -> vec4i {
+    return vec4i(select(x, -x, x == vec4(2147483648.0)));
+}
+
 fn binary(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     switch BINARY {
         case 1u: { return a + b; }
@@ -53,6 +86,11 @@ fn binary(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
         case 3u: { return a * b; }
         case 4u: { return quotient(a, b, batch); }
         case 5u: { return select(a, a * b, a < vec4(0.0)); }
+        case 6u: { return select(a, b, rank(b) > rank(a)); }
+        case 7u: { return vec4f((rank(a) < rank(b)) & !is_nan(b)); }
+        case 8u: { return vec4f(same(a, b) & !is_nan(a)); }
+        case 9u: { return select(a, from_bits(SIGN_BIT, batch), magnitude(b) == vec4(0u)); }
+        case 10u: { return vec4f(wrapped(a) + wrapped(b)); }
         default: { return a; }
     }
 }

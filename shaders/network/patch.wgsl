@@ -8,7 +8,6 @@
 struct Params {
     batch: Batch,
     codec: Codec,
-    elements: u32,
 }
 
 @group(0) @binding(3) var<storage, read> patches: array<vec4u>;
@@ -20,7 +19,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let index = invocation(group, local);
     if index < p.batch.copies {
         let change = patches[index];
-        let element = divide(change.x / 4u, p.elements).y;
-        words[change.x] = through_storage(words[change.x], change.yzw, element, p.codec);
+        words[change.x] = through_storage(words[change.x], change.yzw, p.codec);
     }
 }

@@ -18,6 +18,7 @@ struct Params {
     norm_run: u32,
     unary_first: f32,
     unary_second: f32,
+    unary_third: f32,
 }
 
 #include arrays/quads.wgsl binding=2 read=a_at
@@ -61,7 +62,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             let y = clip(b_at(first_b + source), p.b.low, p.b.high);
             x = opaque(binary(select(x, y, SWAPPED == 1u), select(y, x, SWAPPED == 1u), p.batch), p.batch);
         }
-        output[at.x * p.count + e] = pack(unary(x, p.unary_first, p.unary_second, p.batch));
+        output[at.x * p.count + e] = pack(unary(x, p.unary_first, p.unary_second, p.unary_third, p.batch));
         continuing {
             e += mine.step;
             break if e >= p.count;

@@ -35,10 +35,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let mask = select(vec3(NONE, 0u, 0u), vec3(~hit.z, 0u, hit.w), element == hit.y);
         let x = bitcast<vec4u>(clip(input[first_input + element], p.input.low, p.input.high));
         output[at.x * p.count + e] = vec4(
-            through_storage(x.x, mask, element, p.codec),
-            through_storage(x.y, mask, element, p.codec),
-            through_storage(x.z, mask, element, p.codec),
-            through_storage(x.w, mask, element, p.codec),
+            through_storage(x.x, mask, p.codec),
+            through_storage(x.y, mask, p.codec),
+            through_storage(x.z, mask, p.codec),
+            through_storage(x.w, mask, p.codec),
         );
         continuing {
             e += mine.step;

@@ -81,6 +81,9 @@ pub fn golden_line(golden: &Golden) -> String {
     if let Some(original) = golden.f32_accuracy.filter(|_| golden.accuracy_lost != Some(0.0)) {
         facts.push(format!("In f32 it is {}.", percent(original)));
     }
+    if let Some((accuracy, overlap)) = golden.pixel_accuracy.zip(golden.mean_iou) {
+        facts.push(format!("Golden pixel accuracy: {}. Mean IoU: {}.", percent(accuracy), percent(overlap)));
+    }
     if let Saturated { weights, activations } = golden.saturated
         && weights + activations > 0
     {

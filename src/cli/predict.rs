@@ -85,7 +85,9 @@ struct PredictSummary {
 fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
     let mut text = match predictions.first() {
         Some(Prediction::Outputs(scores)) => {
-            (0..scores.len()).fold("input,prediction".to_owned(), |header, at| header + &format!(",score_{at}")) + "\n"
+            (0..shown(subject, scores).len())
+                .fold("input,prediction".to_owned(), |header, at| header + &format!(",score_{at}"))
+                + "\n"
         }
         _ => "input,class,confidence,x,y,w,h\n".to_owned(),
     };
@@ -97,12 +99,13 @@ fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
     for ((prediction, input), frame) in predictions.iter().zip(&subject.dataset.positions).zip(&subject.frames) {
         match prediction {
             Prediction::Outputs(scores) => {
-                let answer = match scores[..] {
+                let shown = shown(subject, scores);
+                let answer = match shown[..] {
                     _ if subject.rule.task == Task::Classification => class_name(&subject.model, argmax(scores)),
                     [only] => format!("{only:?}"),
                     _ => String::new(),
                 };
-                line(format!("{input},{answer}"), scores);
+                line(format!("{input},{answer}"), &shown);
             }
             Prediction::Detections(detections) => {
                 for &Detection { class, confidence, centre: [x, y], size: [w, h] } in detections {
@@ -112,6 +115,11 @@ fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
         }
     }
     text
+}
+
+/// The outputs as the model's file defines them, where the engines work on others.
+fn shown(subject: &Subject, outputs: &[f32]) -> Vec<f32> {
+    if let Model::Network(network) = &subject.model { network.shown_outputs(outputs) } else { outputs.to_vec() }
 }
 
 /// The class at `position` as a CSV cell: its label where the model has labels, as its own library would answer.

@@ -103,7 +103,6 @@ pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Re
 
 /// The name and the shape of one input of each array in the data, for a model with open axes. The name is empty for the
 /// array or table that a model with one input would read. Image files have none.
-#[cfg_attr(not(test), allow(dead_code))]
 pub fn shapes(options: &DataOptions, memory: InMemory<'_>) -> Result<Vec<(String, Vec<usize>)>> {
     let Some(file) = contents(&options.data, memory.data)? else { return Ok(Vec::new()) };
     Ok(match Source::new(&file).map_err(|cause| Error::file(&options.data, cause))? {

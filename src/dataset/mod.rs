@@ -27,7 +27,8 @@ mod spec;
 mod table;
 mod values;
 
-pub use load::{InMemory, load};
+pub use labels::LabelKind;
+pub use load::{InMemory, LoadedData, load, shapes};
 pub use options::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 pub use resize::Frame;
 pub use spec::InputSpec;

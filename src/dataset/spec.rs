@@ -1,6 +1,7 @@
 //! What a model needs of the data.
 
 use crate::model::forest::{Forest, Intake};
+use crate::model::input::{Element, Input};
 use crate::model::network::Network;
 use crate::model::op::Op;
 
@@ -56,7 +57,17 @@ impl InputSpec {
             }
             _ => false,
         };
-        Self { shape, channels_last, classes, ..Self::default() }
+        let part = |input: &Input| {
+            let whole = match input.element {
+                Element::Float => None,
+                Element::Bool => Some([0, 1]),
+                Element::Integer { low, high } => Some([low, high]),
+            };
+            InputPart { name: input.name.clone(), shape: input.shape.clone(), whole, tokens: input.tokens }
+        };
+        let (parts, mask) = (network.inputs.iter().map(part).collect(), network.pixels.map(|pixels| pixels.size));
+        let classes = network.pixels.map_or(classes, |pixels| pixels.classes);
+        Self { shape, channels_last, classes, parts, mask, ..Self::default() }
     }
 
     /// What `forest` takes. `classes` is zero unless it is run as a classifier.

@@ -6,6 +6,7 @@ use super::samples::agreement::disagreement;
 use super::samples::detector::detector;
 use super::samples::forests::{self, Ensemble, Random, Shape};
 use super::samples::networks::{self, Case, KINDS};
+use super::samples::wider;
 use super::{CopyTally, Engine, Watch};
 use crate::dataset::Dataset;
 use crate::error::Result;
@@ -51,6 +52,7 @@ impl Sample {
         let mut all = Self::roomy();
         all.push(Self::network("detector".into(), detector(1, -0.5)));
         all.extend((0..KINDS as u64).map(|seed| Self::network(format!("network {seed}"), networks::case(seed))));
+        all.extend(wider::cases(0).into_iter().map(|(name, case)| Self::network(format!("{name} network"), case)));
         for (seed, name) in [(5, "f16"), (14, "bf16"), (11, "fixed18.12"), (2, "int8-channel")] {
             let (mut case, format) = (networks::case(seed), name.parse().expect("a format"));
             let network = Arc::make_mut(&mut case.network);

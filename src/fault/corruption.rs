@@ -2,6 +2,8 @@
 
 use super::ber::{Pass, Redraw};
 use super::{Fault, Mask, Place};
+use crate::model::network::Network;
+use crate::model::tensor::TensorId;
 
 /// What one faulty copy of a model suffers from.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,5 +34,14 @@ impl Corruption {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The values of `tensor` that are faulty when `input` meets it, each with its stored index.
+    pub fn changes(&self, network: &Network, tensor: TensorId, input: usize) -> Vec<(u32, f32)> {
+        network.changes(tensor, &|source| {
+            let words = &network.tensor(source).words;
+            let masks = self.masks(Place::Stored(source), input).into_iter();
+            masks.map(|(index, mask)| (index, mask.apply(words[index as usize]))).collect()
+        })
     }
 }

@@ -22,12 +22,15 @@ pub struct Site {
     /// The number of bits in a stored word.
     pub width: u8,
     pub bits: Bits,
+    /// Whether the model's file has quantised it.
+    pub quantised: bool,
 }
 
 impl Site {
     /// A site with all its bits open.
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
-        Self { name: name.to_owned(), place, target, shape: shape.to_vec(), width, bits: Bits::lowest(width) }
+        let (name, shape) = (name.to_owned(), shape.to_vec());
+        Self { name, place, target, shape, width, bits: Bits::lowest(width), quantised: false }
     }
 
     pub fn addressable(&self) -> Addressable {
@@ -36,7 +39,7 @@ impl Site {
 
     /// Its open bits under a bit error rate. Unless `redraw` is given, only a network's parameters keep their flips.
     pub fn exposure(&self, redraw: Option<Redraw>) -> Exposure {
-        let is_parameter = matches!(self.target, Some(Target::Weight | Target::Bias | Target::Norm));
+        let is_parameter = matches!(self.target, Some(Target::Weight | Target::Bias | Target::Norm | Target::Scale));
         let redraw = redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
         Exposure { place: self.place, elements: self.elements() as u32, bits: self.bits.0, redraw }
     }
@@ -58,8 +61,15 @@ pub fn share_of_stored_bits<'a>(chosen: impl IntoIterator<Item = &'a Site>, all:
 }
 
 /// The target of a model with these `sites` when none is given.
-pub fn default_target(sites: &[Site]) -> Target {
-    if sites.iter().any(|site| site.target == Some(Target::FeatureValue)) { Target::Threshold } else { Target::Weight }
+pub fn default_target(sites: &[Site]) -> Targets {
+    if sites.iter().any(|site| site.target == Some(Target::FeatureValue)) {
+        Target::Threshold.into()
+    } else if sites.iter().any(|site| site.quantised && site.target == Some(Target::Weight)) {
+        // Its biases are four times as wide as its weights, and a broken one does far more harm.
+        Targets::weight_and_bias()
+    } else {
+        Target::Weight.into()
+    }
 }
 
 /// The sites that are of `targets` and match one of `patterns`, if there are any, in the order of `all`.
@@ -67,7 +77,7 @@ pub fn default_target(sites: &[Site]) -> Target {
 /// A pattern that matches nothing of the targets may name what they leave out: any activation under
 /// `--target activation`, and any site at all if no target is given.
 pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> Result<Vec<Site>> {
-    let default = Targets::from(default_target(all));
+    let default = default_target(all);
     let chosen = targets.unwrap_or(&default);
     let for_forests = default.contains(Target::Threshold);
     let aimed_at = |site: &Site| site.target.is_some_and(|target| chosen.contains(target));

@@ -11,6 +11,7 @@ pub enum Target {
     Weight,
     Bias,
     Norm,
+    Scale,
     Activation,
     Input,
     Threshold,
@@ -21,10 +22,11 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Weight,
         Self::Bias,
         Self::Norm,
+        Self::Scale,
         Self::Activation,
         Self::Input,
         Self::Threshold,
@@ -39,6 +41,7 @@ impl Target {
             Self::Weight => "weight",
             Self::Bias => "bias",
             Self::Norm => "norm",
+            Self::Scale => "scale",
             Self::Activation => "activation",
             Self::Input => "input",
             Self::Threshold => "threshold",
@@ -70,6 +73,11 @@ impl Targets {
         self.kinds.iter().copied()
     }
 
+    /// The kernels and the biases.
+    pub fn weight_and_bias() -> Self {
+        Self { text: "weight+bias".into(), kinds: vec![Target::Weight, Target::Bias] }
+    }
+
     /// All of `several` together; `None` if there are none.
     pub fn union(several: &[Self]) -> Option<Self> {
         several.iter().map(|targets| targets.text.as_str()).collect::<Vec<_>>().join("+").parse().ok()
@@ -91,10 +99,12 @@ impl FromStr for Targets {
         for word in text.split('+') {
             match Target::ALL.into_iter().find(|target| target.name() == word) {
                 Some(target) => kinds.push(target),
-                None if word == "parameters" => kinds.extend([Target::Weight, Target::Bias, Target::Norm]),
+                None if word == "parameters" => {
+                    kinds.extend([Target::Weight, Target::Bias, Target::Norm, Target::Scale])
+                }
                 None => {
-                    return Err("a network has weight, bias, norm, parameters, activation and input; a forest has \
-                                threshold, feature-value, feature-index, child-index and leaf; join them with +");
+                    return Err("a network has weight, bias, norm, scale, parameters, activation and input; a forest \
+                                has threshold, feature-value, feature-index, child-index and leaf; join them with +");
                 }
             }
         }

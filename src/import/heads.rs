@@ -14,6 +14,8 @@ use crate::model::op::{Op, Unary};
 pub enum HeadKind {
     /// One output of 1 x boxes x (5 + classes)
     Yolox,
+    /// One output of 1 x boxes x (5 + classes), in pixels, as YOLOv5 and YOLOv7 give
+    Yolov5,
     /// One output of 1 x (4 + classes) x boxes, in pixels, as YOLOv8 and YOLO11 give
     Yolov8,
 }
@@ -27,6 +29,16 @@ impl HeadKind {
         let shapes: Vec<&[usize]> = network.outputs.iter().map(|&output| &network.value(output).shape[..]).collect();
         let head = match (self, &shapes[..]) {
             (Self::Yolox, &[&[1, boxes, fields]]) if fields > 5 => yolox(network, image, boxes, fields),
+            // Older exports give the three grids too, after the decoded boxes.
+            (Self::Yolov5, &[&[1, boxes, fields], ..])
+                if fields > 5
+                    && shapes[1..].iter().all(|shape| shape.len() == 5)
+                    && (2..=4)
+                        .any(|anchors| boxes.is_multiple_of(anchors) && grids(image, boxes / anchors).is_some()) =>
+            {
+                let anchors = (0..boxes).map(|at| in_pixels(at * fields, image)).collect();
+                Some(Head { classes: fields - 5, field_stride: 1, has_objectness: true, anchors, ..Head::default() })
+            }
             (Self::Yolov8, &[&[1, fields, boxes]])
                 if fields > 4 && (grids(image, boxes).is_some() || boxes > fields) =>
             {
@@ -38,7 +50,8 @@ impl HeadKind {
         head.ok_or_else(|| {
             format!(
                 "its outputs of shapes {shapes:?} do not fit that --head: yolox is one output of [1, boxes, 5 + \
-                 classes] with a box for each cell of its grids, and yolov8 one of [1, 4 + classes, boxes]"
+                 classes] with a box for each cell of its grids, yolov5 the same with two to four for each cell, and \
+                 yolov8 one of [1, 4 + classes, boxes]"
             )
         })
     }

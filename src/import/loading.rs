@@ -1,9 +1,9 @@
 //! What every reader is given, and what it gives back.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::heads::HeadKind;
+use super::shapes::InputShapes;
 use crate::model::Model;
 
 /// What a model's file leaves unsaid.
@@ -15,6 +15,8 @@ pub struct LoadOptions {
     pub head: Option<HeadKind>,
     /// Whether a final softmax stays, as it must when the outputs are compared as plain values.
     pub keep_softmax: bool,
+    /// What `--input-shape` says of the open axes of an ONNX model. It goes before what the data says.
+    pub input_shapes: Option<InputShapes>,
 }
 
 /// A model, and the other files that it was read from: Darknet weights, or ONNX external data.
@@ -32,18 +34,4 @@ impl Loaded {
     pub fn new(model: Model, companions: Vec<PathBuf>) -> Self {
         Self { model, companions, warnings: Vec::new(), read_differently: Vec::new() }
     }
-}
-
-/// Joins the causes for which a model is refused, each with the places where it holds, into one message.
-pub fn refusal(problems: &[(String, String)]) -> String {
-    if let [(place, cause)] = problems {
-        return format!("{place}: {cause}");
-    }
-    let mut message = format!("{} parts of the model cannot be used:", problems.len());
-    let mut places: HashMap<&str, Vec<&str>> = HashMap::new();
-    problems.iter().for_each(|(place, cause)| places.entry(cause).or_default().push(place));
-    for (_, cause) in problems {
-        message.extend(places.remove(cause.as_str()).map(|places| format!("\n  {}: {cause}", places.join(", "))));
-    }
-    message
 }

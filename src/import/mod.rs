@@ -5,12 +5,15 @@ mod forest;
 mod heads;
 mod loading;
 mod onnx;
+mod refusal;
+mod shapes;
 
 use std::path::Path;
 
 pub use heads::HeadKind;
 pub use loading::{LoadOptions, Loaded};
 use onnx::proto::ModelProto;
+pub use shapes::InputShapes;
 
 use crate::error::{Error, Result};
 use crate::model::Model;
@@ -23,6 +26,17 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
 
 /// Reads a model from `bytes`. `path` names it in messages, and says where its companions are.
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
+    for_data(path, bytes, options, &|| Ok(InputShapes::default()))
+}
+
+/// The same for a model that may have open axes. `data` is asked for its shapes only if they are needed.
+pub fn for_data(
+    path: &Path,
+    bytes: &[u8],
+    options: &LoadOptions,
+    data: &dyn Fn() -> Result<InputShapes>,
+) -> Result<Loaded> {
+    let shapes = || options.input_shapes.clone().map_or_else(data, Ok).map_err(|error| error.to_string());
     let fail = |cause| Error::file(path, cause);
     let alone = |forest::ReadForest { forest, warnings, read_differently }| Loaded {
         model: Model::Forest(forest),
@@ -42,7 +56,7 @@ pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Lo
             if forest::onnx::recognises(graph) {
                 alone(forest::onnx::read(graph).map_err(fail)?)
             } else {
-                onnx::read(&file, path, options).map_err(fail)?
+                onnx::read(file, path, options, &shapes).map_err(fail)?
             }
         }
         _ if forest::xgboost::is_binary(bytes) => alone(forest::xgboost::read_binary(bytes).map_err(fail)?),

@@ -81,7 +81,7 @@ impl Layout {
     }
 
     /// An element's source is the sum over the axes of `offset(axis, position)`.
-    fn build(shape: Vec<usize>, offset: impl Fn(usize, usize) -> Option<usize>) -> Built<Self> {
+    pub fn build(shape: Vec<usize>, offset: impl Fn(usize, usize) -> Option<usize>) -> Built<Self> {
         let mut sources = if shape::elements(&shape)? == 0 { Vec::new() } else { vec![0_u32] };
         for (axis, &length) in shape.iter().enumerate() {
             let offsets: Vec<u32> = (0..length).map(|at| offset(axis, at).map_or(Op::FILL, |by| by as u32)).collect();

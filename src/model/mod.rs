@@ -1,11 +1,16 @@
 //! Models as plain data, with every shape known.
 
 pub mod builder;
+mod ending;
 pub mod forest;
+mod formula;
+mod functions;
 pub mod head;
+pub mod input;
 pub mod layout;
 pub mod network;
 pub mod op;
+mod prune;
 pub mod shape;
 mod storage;
 mod task;

@@ -1,7 +1,8 @@
 //! A neural network as an unfused graph for one input at a time.
 
 use super::head::Head;
-use super::op::Op;
+use super::input::Input;
+use super::op::{Binary, Op, Unary};
 use super::tensor::{Tensor, TensorId, View};
 use crate::number::{Codec, Format};
 
@@ -16,8 +17,12 @@ pub struct Value {
     pub name: String,
     /// Row-major, with a batch axis of 1 where the file has one.
     pub shape: Vec<usize>,
-    /// Whether this is the output of a layer that has weights, bias included: what `--target activation` hits.
+    /// Whether `--target activation` hits it: a layer's output, bias included, or what a quantised model stores.
     pub layer_output: bool,
+    /// Whether `--target input` hits it: an input as the layers see it, after any rounding.
+    pub is_input: bool,
+    /// How it is stored, unless as f32.
+    pub(super) codec: Option<Codec>,
     /// The position of the node that makes it. The input has none.
     pub(super) maker: Option<usize>,
 }
@@ -53,6 +58,10 @@ impl Node {
         })
     }
 
+    pub fn first_input(&self) -> ValueId {
+        self.inputs().next().expect("every node has a computed operand")
+    }
+
     /// The stored operands, in order.
     pub fn views(&self) -> impl Iterator<Item = &View> {
         self.operands.iter().filter_map(|operand| match operand {
@@ -62,20 +71,68 @@ impl Node {
     }
 }
 
+/// How a network's outputs were changed from the file's, so that the engines meet plain scores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    AsInFile,
+    /// A final softmax was left out.
+    Softmax,
+    /// The one score `z`, taken before any final sigmoid, became the two scores `(0, z)`.
+    OneScore,
+    /// Probabilities became their logarithms, whose softmax they are.
+    Probabilities,
+    /// As in the file, whose first output is the result of an argmax.
+    ClassNumbers,
+}
+
+/// How a segmentation's output holds a score for each class and pixel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pixels {
+    /// Rows and columns.
+    pub size: [usize; 2],
+    pub classes: usize,
+    pub classes_last: bool,
+}
+
+impl Pixels {
+    pub fn count(&self) -> usize {
+        self.size[0] * self.size[1]
+    }
+
+    /// How far apart the scores of neighbouring pixels lie, and those of neighbouring classes.
+    pub fn strides(&self) -> [usize; 2] {
+        if self.classes_last { [self.classes, 1] } else { [1, self.count()] }
+    }
+
+    /// The most pixels that are no more than `share` of them.
+    pub fn tolerated(&self, share: f32) -> usize {
+        // As an f32, 1% is a little less than one in a hundred.
+        (f64::from(share.next_up()) * self.count() as f64) as usize
+    }
+}
+
 /// A graph in which every node has a computed operand, comes after the nodes that it reads, and leads to an output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub tensors: Vec<Tensor>,
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
-    /// The value that the data is fed to. No node makes it.
+    /// The value that the data is fed to, which holds all of `inputs` joined. No node makes it.
     pub input: ValueId,
+    pub inputs: Vec<Input>,
     /// What is compared with golden. A classifier's final softmax is left out, so these are its scores.
     pub outputs: Vec<ValueId>,
-    /// Whether the file ends in a softmax that was left out.
-    pub ends_in_softmax: bool,
+    /// How those differ from the file's outputs.
+    pub ending: Ending,
+    /// The file's outputs that no input or fault can change, each with the number of `outputs` that come before it.
+    pub constant_outputs: Vec<(usize, Vec<f32>)>,
+    /// The outputs that are to be shown as the file's integers: the position, the step and the zero point of each.
+    pub integer_outputs: Vec<(usize, f32, i32)>,
     /// How boxes are read from the outputs. Empty unless the network is a detector.
     pub heads: Vec<Head>,
+    /// Only a network that has been readied for segmentation has these.
+    pub pixels: Option<Pixels>,
 }
 
 impl Network {
@@ -102,7 +159,8 @@ impl Network {
     /// Appends a node, and gives its output, which has `shape` and no name. Nothing is checked.
     pub fn push(&mut self, name: &str, op: Op, operands: Vec<Operand>, shape: Vec<usize>) -> ValueId {
         let output = ValueId(self.values.len());
-        self.values.push(Value { shape, maker: Some(self.nodes.len()), ..Value::default() });
+        let codec = if let Op::Store(codec) = &op { Some(codec.clone()) } else { None };
+        self.values.push(Value { shape, codec, maker: Some(self.nodes.len()), ..Value::default() });
         self.nodes.push(Node { name: name.to_owned(), op, operands, output });
         output
     }
@@ -110,10 +168,21 @@ impl Network {
     /// How `value` is stored, and so which bits a fault in it meets.
     pub fn codec(&self, value: ValueId) -> &Codec {
         static F32: Codec = Codec::plain(Format::F32);
-        match self.producer(value) {
-            Some(Node { op: Op::Store(codec), .. }) => codec,
-            _ => &F32,
+        self.value(value).codec.as_ref().unwrap_or(&F32)
+    }
+
+    /// What `value` was before the reshapes, and the quantising and dequantising, that lead to it.
+    pub(super) fn before_storage(&self, mut value: ValueId) -> ValueId {
+        while let Some(node) = self.producer(value) {
+            let dequantises = matches!(node.op, Op::Binary(Binary::Mul | Binary::Add))
+                && node.views().any(|by| self.tensor(by.tensor).name.is_empty() && by.elements() == 1)
+                && self.value(node.first_input()).codec.is_some();
+            if !dequantises && !matches!(node.op, Op::Reshape | Op::Store(_) | Op::Unary(Unary::Quantise { .. })) {
+                break;
+            }
+            value = node.first_input();
         }
+        value
     }
 
     /// Where each output lies among all of them, joined in order.
@@ -131,6 +200,7 @@ impl Network {
         let outputs = self.value(node.output).elements();
         let per_output = match &node.op {
             Op::Linear(linear) => linear.depth(),
+            Op::Product(product) => product.depth,
             Op::Pool(pool) => pool.window.taps(),
             _ => 1,
         };

@@ -1,5 +1,6 @@
-//! The few operations that every file's operators are lowered to. Both engines implement exactly these.
+//! The few operations that every file's operators are lowered to. All engines implement exactly these.
 
+pub use super::functions::{Binary, Unary};
 use crate::number::Codec;
 
 /// An operation. Operands are computed values unless it says otherwise, and all data is row-major.
@@ -7,6 +8,10 @@ use crate::number::Codec;
 pub enum Op {
     /// A convolution or a dense layer. Operands: the input, the stored kernel and perhaps a stored bias.
     Linear(Linear),
+    /// The matrix product of two computed operands.
+    Product(Product),
+    /// An embedding. Operands: the ids, and the stored table.
+    Lookup(Lookup),
     /// Batch norm along axis 1. Operands: the input, then the stored scale, shift, mean and variance.
     Norm(Norm),
     Unary(Unary),
@@ -91,35 +96,29 @@ pub struct Norm {
     pub outside: f32,
 }
 
-/// A function of one element. NaN passes through every one.
-///
-/// `HardSigmoid` is `clip(alpha * x + beta, 0, 1)`, and `HardSwish` is `x * clip(x / 6 + 0.5, 0, 1)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unary {
-    Clip { low: f32, high: f32 },
-    LeakyRelu { slope: f32 },
-    Sigmoid,
-    Tanh,
-    HardSigmoid { alpha: f32, beta: f32 },
-    HardSwish,
-    Exp,
-    Log,
-    Sqrt,
-}
-
-impl Unary {
-    pub const RELU: Self = Self::Clip { low: 0.0, high: f32::INFINITY };
-}
-
-/// A function of two elements, `a` and `b`.
+/// For each of `batches`, a matrix of `rows` by `depth` times one of `depth` by `columns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    /// `a * b` where `a` is negative, else `a`.
-    PRelu,
+pub struct Product {
+    pub batches: usize,
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+}
+
+/// Picks rows of `width` elements from a table of `rows`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lookup {
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Lookup {
+    /// The row that `id` names. A negative one counts from the end, as in ONNX. Only a fault makes an id that names
+    /// none, where a runtime would crash or read wild memory, so the result is then NaN.
+    pub fn row(&self, id: f32) -> Option<usize> {
+        let row = if id < 0.0 { id + self.rows as f32 } else { id };
+        (row >= 0.0 && row < self.rows as f32).then_some(row as usize)
+    }
 }
 
 /// Folds each window of each of `planes` planes into one element.

@@ -3,12 +3,24 @@
 use std::collections::HashMap;
 use std::mem::take;
 
-use super::network::{Network, Node, Operand, ValueId};
+use super::network::{Network, Operand, Value, ValueId};
 use super::op::Op;
 use super::tensor::{Role, TensorId};
 use crate::number::{Codec, Format, largest_magnitude};
 
 impl Network {
+    /// The name of a kernel that the file has quantised, if there is one.
+    pub fn quantised_kernel(&self) -> Option<&str> {
+        let kernel = self.tensors.iter().find(|tensor| tensor.role == Role::Weight && tensor.is_quantised());
+        kernel.map(|kernel| kernel.name.as_str())
+    }
+
+    /// The name of an activation that the file quantises, if there is one.
+    pub fn quantised_activation(&self) -> Option<&str> {
+        let activation = self.values.iter().find(|value| value.layer_output && value.codec.is_some());
+        activation.map(|activation| activation.name.as_str())
+    }
+
     /// Encodes every kernel in `format`, and returns how many of their values saturated.
     pub fn store_weights(&mut self, format: Format) -> u64 {
         let mut saturated = 0;
@@ -18,9 +30,9 @@ impl Network {
                 continue;
             }
             let values = tensor.values();
-            let codec = match format {
-                Format::Int8Channel => codec_by_channel(&values, &self.output_channels(id)),
-                _ => Codec::spanning(format, largest_magnitude(&values)),
+            let codec = match format.is_per_channel() {
+                true => codec_by_channel(format, &values, &self.output_channels(id)),
+                false => Codec::spanning(format, largest_magnitude(&values)),
             };
             let tensor = &mut self.tensors[id.0];
             for (index, (word, value)) in tensor.words.iter_mut().zip(values).enumerate() {
@@ -32,31 +44,32 @@ impl Network {
         saturated
     }
 
-    /// The output channel that each element of a kernel feeds, counting on through the layers that read other parts
+    /// The output channel or embedding row of each element of a kernel, counting on through the layers that read other parts
     /// of it. Where layers share an element the first decides, and what none reads is channel 0.
     fn output_channels(&self, kernel: TensorId) -> Vec<u32> {
         let mut channels = vec![0; self.tensor(kernel).words.len()];
         let mut next = 1;
         for node in &self.nodes {
-            let (Op::Linear(linear), Some(view)) = (&node.op, node.views().next()) else { continue };
+            let (Op::Linear(_) | Op::Lookup(_), Some(view)) = (&node.op, node.views().next()) else { continue };
             if view.tensor != kernel {
                 continue;
             }
+            let depth = view.elements() / view.shape[0];
             for position in 0..view.elements() {
                 let index = view.order.as_ref().map_or(position, |order| order[position] as usize);
                 if channels[index] == 0 {
-                    channels[index] = next + (position / linear.depth()) as u32;
+                    channels[index] = next + (position / depth) as u32;
                 }
             }
-            next += linear.outputs as u32;
+            next += view.shape[0] as u32;
         }
         channels
     }
 
-    /// The input and the layers' outputs: what an activation format applies to.
+    /// The inputs and the layers' outputs that are floats: what an activation format applies to.
     pub fn storable_values(&self) -> Vec<ValueId> {
-        let layers = self.nodes.iter().map(|node| node.output).filter(|&value| self.value(value).layer_output);
-        std::iter::once(self.input).chain(layers).collect()
+        let storable = |value: &Value| (value.is_input || value.layer_output) && value.codec.is_none();
+        (0..self.values.len()).map(ValueId).filter(|&value| storable(self.value(value))).collect()
     }
 
     /// Rounds each of the values through its codec. The rounded value is a new one, which takes over the old one's
@@ -84,20 +97,22 @@ impl Network {
     fn rounded(&mut self, raw: ValueId, codec: Option<Codec>) -> ValueId {
         let Some(codec) = codec else { return raw };
         let value = &mut self.values[raw.0];
-        let (name, layer_output, shape) = (take(&mut value.name), take(&mut value.layer_output), value.shape.clone());
+        let (name, shape) = (take(&mut value.name), value.shape.clone());
+        let targets = (take(&mut value.layer_output), take(&mut value.is_input));
         let stored = self.push(&name, Op::Store(codec), vec![raw.into()], shape);
-        (self.values[stored.0].name, self.values[stored.0].layer_output) = (name, layer_output);
+        let value = &mut self.values[stored.0];
+        (value.name, (value.layer_output, value.is_input)) = (name, targets);
         stored
     }
 
-    /// The input as the layers see it, after any rounding: what `--target input` hits.
+    /// The first value that `--target input` hits.
+    #[cfg(test)]
     pub fn fed_input(&self) -> ValueId {
-        let rounds_input = |node: &&Node| matches!(node.op, Op::Store(_)) && node.inputs().eq([self.input]);
-        self.nodes.iter().find(rounds_input).map_or(self.input, |node| node.output)
+        ValueId(self.values.iter().position(|value| value.is_input).unwrap_or(0))
     }
 }
 
-fn codec_by_channel(values: &[f32], channels: &[u32]) -> Codec {
+fn codec_by_channel(format: Format, values: &[f32], channels: &[u32]) -> Codec {
     let mut largest = vec![0.0_f32; channels.iter().max().map_or(0, |&last| last as usize + 1)];
     for (value, &channel) in values.iter().zip(channels) {
         largest[channel as usize] = largest[channel as usize].max(value.abs());
@@ -107,6 +122,5 @@ fn codec_by_channel(values: &[f32], channels: &[u32]) -> Codec {
     let period = run + channels[run..].iter().take_while(|&&channel| channel != channels[0]).count();
     let regular = channels.iter().enumerate().all(|(index, &channel)| channel == channels[index % period / run * run]);
     let (run, period) = if regular && period % run == 0 { (run, period) } else { (1, channels.len()) };
-    let steps = channels[..period].iter().step_by(run).map(|&channel| largest[channel as usize] / 127.0).collect();
-    Codec { format: Format::Int8Channel, steps, run }
+    Codec::spanning_each(format, channels[..period].iter().step_by(run).map(|&channel| largest[channel as usize]), run)
 }

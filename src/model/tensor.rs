@@ -1,7 +1,7 @@
 //! The arrays that a model stores, bit for bit.
 
 use super::layout::{self, Layout};
-use crate::number::Codec;
+use crate::number::{Codec, Format};
 
 /// A position in a model's list of tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -10,11 +10,13 @@ pub struct TensorId(pub usize);
 /// What a stored tensor is for, which decides the `--target` that hits it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// A convolution's or dense layer's kernel.
+    /// A layer's kernel, or an embedding table.
     Weight,
     Bias,
-    /// A batch norm's scale, shift, mean or variance.
+    /// A norm's scale, shift, mean or variance.
     Norm,
+    /// A quantised kernel's scales or zero points.
+    Scale,
     /// Any other number that the graph uses. No target hits it.
     Constant,
     /// A forest's arrays.
@@ -32,9 +34,47 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     pub codec: Codec,
     pub words: Vec<u32>,
+    /// How its values follow from the words of other tensors, if they do. `codec` and `words` give the golden ones.
+    pub formula: Option<Formula>,
+}
+
+/// How a tensor's values follow from stored words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Formula {
+    /// The words of `levels`, which is most often the tensor itself, decoded with these steps and zero points.
+    Dequantised { levels: TensorId, scales: Option<View>, zero_points: Option<View> },
+    /// `times * scales / over`, by which a layer that sums levels multiplies its sums.
+    Rescaled { scales: View, times: f32, over: f32 },
+    /// What each int32 loses when it is rounded to an f32. A layer adds it apart, so that its bias is exact.
+    Remainder { of: View },
+}
+
+impl Formula {
+    pub(super) fn sources(&self) -> Vec<TensorId> {
+        match self {
+            Self::Dequantised { levels, scales, zero_points } => {
+                [scales, zero_points].into_iter().flatten().map(|view| view.tensor).chain([*levels]).collect()
+            }
+            Self::Rescaled { scales: view, .. } | Self::Remainder { of: view } => vec![view.tensor],
+        }
+    }
+
+    pub(super) fn sources_mut(&mut self) -> Vec<&mut TensorId> {
+        match self {
+            Self::Dequantised { levels, scales, zero_points } => {
+                [scales, zero_points].into_iter().flatten().map(|view| &mut view.tensor).chain([levels]).collect()
+            }
+            Self::Rescaled { scales: view, .. } | Self::Remainder { of: view } => vec![&mut view.tensor],
+        }
+    }
 }
 
 impl Tensor {
+    /// Whether the model's file has quantised it.
+    pub fn is_quantised(&self) -> bool {
+        matches!(self.codec.format, Format::Levels { .. }) || matches!(self.formula, Some(Formula::Dequantised { .. }))
+    }
+
     /// The value of element `index`.
     pub fn value(&self, index: usize) -> f32 {
         self.codec.decode(index, self.words[index])
@@ -58,6 +98,11 @@ pub struct View {
 impl View {
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The same elements in the same order, in another shape.
+    pub fn with_shape(&self, shape: &[usize]) -> Self {
+        Self { shape: shape.to_vec(), ..self.clone() }
     }
 
     /// This view through a `layout` that was made for its shape and has no padding.

@@ -1,5 +1,5 @@
 use super::builder::Builder;
-use super::network::{Network, ValueId};
+use super::network::{Ending, Network, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::tensor::Role;
 use crate::model::Task;
@@ -38,7 +38,7 @@ fn an_added_vector_is_the_layers_bias_and_dead_ends_are_dropped() {
 fn only_a_softmax_over_the_whole_output_is_left_out() {
     let end = |builder: &mut Builder, sum| builder.softmax(sum, &[2]).and_then(|y| builder.flatten(y)).unwrap();
     let (whole, by_row) = (layer(1, end), layer(4, end));
-    assert!(whole.ends_in_softmax && !by_row.ends_in_softmax);
+    assert!(whole.ending == Ending::Softmax && by_row.ending == Ending::AsInFile);
     assert_eq!(whole.value(whole.outputs[0]).name, "sum");
 }
 
@@ -53,7 +53,7 @@ fn one_vector_of_outputs_is_taken_for_scores() {
 #[test]
 fn int8_channel_has_a_step_for_each_output_even_where_outputs_are_the_files_columns() {
     let mut network = layer(1, |_, sum| sum);
-    assert_eq!(network.store_weights(Format::Int8Channel), 0);
+    assert_eq!(network.store_weights("int8-channel".parse().unwrap()), 0);
     let kernel = &network.tensors[0];
     assert_eq!((&kernel.codec.steps[..], kernel.codec.run), (&[1.27 / 127.0, 12.7 / 127.0, 0.0][..], 1));
     assert_eq!(kernel.words, [127, 0xfb, 0, 10, 127, 0]);

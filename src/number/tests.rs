@@ -75,7 +75,7 @@ fn every_fixed_format_rounds_away_from_zero_saturates_and_keeps_its_sign() {
 
 #[test]
 fn int8_spans_the_largest_magnitude_and_rounds_halves_to_even() {
-    let codec = Codec::spanning(Format::Int8, 254.0);
+    let codec = Codec::spanning("int8".parse().unwrap(), 254.0);
     assert_eq!(
         [1.0, 3.0, -5.0, 254.0, -254.0, 999.0].map(|value| codec.encode(0, value)),
         [0, 2, 0xfe, 127, 0x81, 127]
@@ -86,15 +86,72 @@ fn int8_spans_the_largest_magnitude_and_rounds_halves_to_even() {
 
 #[test]
 fn a_format_reads_back_from_its_name() {
-    for name in ["f32", "f16", "bf16", "int8", "int8-channel", "fixed2.0", "fixed32.31", "uint8"] {
+    for name in [
+        "f32",
+        "f16",
+        "bf16",
+        "int8",
+        "int8-channel",
+        "int2",
+        "int16-channel",
+        "fp8-e4m3",
+        "fp8-e5m2",
+        "fixed2.0",
+        "fixed32.31",
+        "uint8",
+    ] {
         assert_eq!(name.to_uppercase().parse::<Format>().unwrap().to_string(), name);
     }
 }
 
 #[test]
 fn an_unknown_format_is_refused_with_the_choices() {
-    for name in ["", "f8", "fixed", "fixed16", "fixed1.0", "fixed33.8", "fixed8.8", "fixed8.-1", "uint0", "uint33"] {
+    for name in [
+        "",
+        "f8",
+        "fixed",
+        "fixed16",
+        "fixed1.0",
+        "fixed33.8",
+        "fixed8.8",
+        "fixed8.-1",
+        "int1",
+        "int17",
+        "fp8",
+        "uint0",
+        "uint33",
+    ] {
         let message = name.parse::<Format>().unwrap_err().to_string();
         assert!(message.contains("f32, f16, bf16, int8, int8-channel, fixedW.F"), "{message}");
     }
+}
+
+#[test]
+fn every_fp8_word_decodes_exactly_and_halves_round_to_even() {
+    for (float, fraction_bits, bias, finite) in [(Fp8::E4M3, 3, 7, 0x7e), (Fp8::E5M2, 2, 15, 0x7b)] {
+        for word in 0..=finite {
+            let size = magnitude(word, fraction_bits, bias) as f32;
+            assert_eq!([float.decode(word), float.decode(word | 0x80)], [size, -size]);
+            let halfway = (size + magnitude(word + 1, fraction_bits, bias) as f32) / 2.0;
+            let rounded = [halfway.next_down(), halfway, halfway.next_up()].map(|value| float.encode(value));
+            assert_eq!(rounded, [word, word + word % 2, word + 1].map(|word| word.min(finite)));
+        }
+        assert_eq!([float.decode(finite), float.decode(float.encode(f32::INFINITY))], [float.largest(); 2]);
+        assert!(float.decode(float.encode(f32::NAN)).is_nan());
+    }
+    assert_eq!(Fp8::E5M2.decode(0xfc), f32::NEG_INFINITY);
+}
+
+#[test]
+fn an_integer_of_any_width_spans_the_largest_magnitude() {
+    for width in 2..=16 {
+        let (codec, top) = (Codec::spanning(format!("int{width}").parse().unwrap(), 6.0), (1 << (width - 1)) - 1);
+        assert_eq!([6.0, -6.0, -1e9].map(|value| codec.encode(0, value)), [top, top + 2, top + 1]);
+    }
+}
+
+#[test]
+fn aliases_name_the_same_formats() {
+    let names = ["fp32", "float32", "FP16", "float16", "bfloat16"].map(|name| name.parse::<Format>().unwrap());
+    assert_eq!(names, [Format::F32, Format::F32, Format::F16, Format::F16, Format::Bf16]);
 }

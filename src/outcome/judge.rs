@@ -5,7 +5,7 @@ use super::rule::Prediction;
 use super::rule::{Detection, Rule};
 use super::tally::Tally;
 use crate::model::Task;
-use crate::model::network::Network;
+use crate::model::network::{Network, Pixels};
 use crate::number::largest_magnitude;
 
 /// NumPy's argmax: the first NaN wins, then the first among the largest.
@@ -41,6 +41,9 @@ pub fn network(
         Prediction::Outputs(golden) if rule.task == Task::Classification => {
             let tally = if golden == joined { Tally::all_masked(1) } else { scores(golden, joined, rule.safe_within) };
             (tally, label.is_some_and(|label| label as usize == argmax(joined)))
+        }
+        Prediction::Outputs(golden) if let Some(layout) = &network.pixels => {
+            (pixels(golden, joined, layout, rule.safe_within), false)
         }
         Prediction::Outputs(golden) => (values(golden, joined, rule.safe_within), false),
     }
@@ -79,6 +82,23 @@ pub fn values(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
     let allowed = safe_within * largest_magnitude(golden);
     let close = golden.iter().zip(faulty).all(|(before, after)| (after - before).abs() <= allowed);
     trial(all_finite(faulty), golden == faulty, close, false)
+}
+
+/// The class of each pixel of a segmentation.
+pub fn mask(scores: &[f32], pixels: &Pixels) -> Vec<u32> {
+    let ([pixel_stride, class_stride], mut of_pixel) = (pixels.strides(), Vec::new());
+    let class = |pixel: usize| {
+        of_pixel.clear();
+        of_pixel.extend(scores[pixel * pixel_stride..].iter().step_by(class_stride).take(pixels.classes));
+        argmax(&of_pixel) as u32
+    };
+    (0..pixels.count()).map(class).collect()
+}
+
+/// A segmentation, in which up to `share` of the pixels may change class.
+pub fn pixels(golden: &[f32], faulty: &[f32], pixels: &Pixels, share: f32) -> Tally {
+    let changed = mask(golden, pixels).into_iter().zip(mask(faulty, pixels)).filter(|(was, is)| was != is).count();
+    trial(all_finite(faulty), golden == faulty, changed <= pixels.tolerated(share), changed > 0)
 }
 
 /// A detector, whose heads' outputs were all `finite` or not. One detection more than golden has settles the

@@ -3,6 +3,7 @@
 pub mod boxes;
 pub mod judge;
 mod moments;
+pub mod overlap;
 mod rule;
 pub mod slack;
 mod tally;

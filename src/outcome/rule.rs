@@ -6,7 +6,8 @@ use crate::model::Task;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rule {
     pub task: Task,
-    /// The share of its golden value that a figure may move by and stay Safe.
+    /// The share of its golden value that a figure may move by and stay Safe. In a segmentation, it is the share of the
+    /// pixels that may change class.
     pub safe_within: f32,
     /// Whether every detection is held to `safe_within`, or only the most confident one.
     pub all_boxes: bool,

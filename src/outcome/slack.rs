@@ -8,7 +8,7 @@ use super::judge::{self, argmax};
 use super::rule::{Detection, Rule};
 use crate::model::Task;
 use crate::model::head::Head;
-use crate::model::network::Network;
+use crate::model::network::{Network, Pixels};
 use crate::number::largest_magnitude;
 
 /// How far rounding in f32 alone can move an output, as a share of the largest.
@@ -46,6 +46,10 @@ impl Slack {
         let (amount, measure, rounding) = match rule.task {
             Task::Classification => (of_scores(golden, rule.safe_within), Measure::Against(argmax(golden)), rounding),
             Task::Values => (rule.safe_within * largest_magnitude(golden), Measure::Largest, rounding),
+            Task::Segmentation => {
+                let pixels = network.pixels.as_ref().expect("the task was checked");
+                (of_pixels(golden, pixels, rule.safe_within), Measure::Largest, rounding)
+            }
             Task::Detection => {
                 let (amount, weights) = of_boxes(network, rule, golden);
                 (amount, Measure::Weighted(weights), 20.0 * ROUNDING)
@@ -83,6 +87,20 @@ fn of_scores(scores: &[f32], within: f32) -> f32 {
         if factor > 0.0 && wanted > 0.0 { (wanted / odds).ln().abs() } else { f64::INFINITY }
     };
     gaps().chain([to_reach(1.0 - within), to_reach(1.0 + within)]).fold(f64::MAX.min(f32::MAX.into()), f64::min) as f32
+}
+
+/// A pixel changes class only if two of its scores together move by its margin, and one more pixel than is tolerated
+/// must do so.
+fn of_pixels(scores: &[f32], pixels: &Pixels, share: f32) -> f32 {
+    let [pixel_stride, class_stride] = pixels.strides();
+    let margin = |(pixel, top): (usize, u32)| {
+        let score = |class: usize| scores[pixel * pixel_stride + class * class_stride];
+        let others = (0..pixels.classes).filter(|&class| class != top as usize);
+        others.map(|class| score(top as usize) - score(class)).fold(f32::MAX, f32::min)
+    };
+    let mut margins: Vec<f32> = judge::mask(scores, pixels).into_iter().enumerate().map(margin).collect();
+    margins.sort_unstable_by(f32::total_cmp);
+    margins.get(pixels.tolerated(share)).map_or(f32::MAX, |margin| margin / 2.0)
 }
 
 /// A detector's slack, and the outputs that its movement looks at. The rule itself is asked: the fields of every box

@@ -53,7 +53,7 @@ impl Graph {
     pub fn first_readers(&self) -> HashMap<Place, usize> {
         let mut first = HashMap::from([(Place::Value(self.output), self.network.nodes.len())]);
         for (position, node) in self.network.nodes.iter().enumerate().rev() {
-            let places = node.inputs().map(Place::Value).chain(node.views().map(|view| Place::Stored(view.tensor)));
+            let places = node.inputs().map(Place::Value).chain(self.network.tensors_of(node).map(Place::Stored));
             first.extend(places.map(|place| (place, position)));
         }
         first

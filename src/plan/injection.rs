@@ -57,6 +57,7 @@ impl Injection {
     /// `None` where a fault can change several channels at once, as in a tensor that two layers share.
     pub fn find(network: &Network, place: Place) -> Option<Self> {
         match place {
+            Place::Stored(tensor) if network.feeds_a_formula(tensor) => None,
             Place::Stored(tensor) => Self::of_tensor(network, tensor),
             Place::Value(value) => {
                 let channels = match network.value(value).shape[..] {
@@ -147,8 +148,10 @@ pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32
 /// Whether `fault` leaves the value that the network computes with exactly as it was.
 pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     let Place::Stored(tensor) = place else { return false };
-    let (golden, faulty) = golden_and_faulty(network.tensor(tensor), fault);
-    golden.to_bits() == faulty.to_bits()
+    let tensor = network.tensor(tensor);
+    let (word, (golden, faulty)) = (tensor.words[fault.index as usize], golden_and_faulty(tensor, fault));
+    // A layer adds an int32 exactly, even where two of them round to the same f32.
+    if tensor.is_quantised() { fault.mask().apply(word) == word } else { golden.to_bits() == faulty.to_bits() }
 }
 
 fn golden_and_faulty(tensor: &Tensor, fault: Fault) -> (f32, f32) {

@@ -5,6 +5,7 @@ mod injection;
 mod nan;
 mod route;
 mod step;
+mod tokens;
 mod walk;
 mod windows;
 
@@ -13,5 +14,6 @@ pub use graph::Graph;
 pub use injection::{Damage, Hit, Injection, changes_nothing, invert, norm_entry};
 pub use route::{Route, Shortcuts};
 pub use step::{Action, Gauge, Plan, Sift, Source, Step, Stored, TempId};
+pub use tokens::RowsRead;
 pub use walk::Origin;
 pub use windows::Crop;

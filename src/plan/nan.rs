@@ -42,7 +42,7 @@ fn through(graph: &Graph, step: &Step, operands: &[Spread]) -> Spread {
         }
         Op::Concat { .. } if operands.iter().all(|&spread| spread == Spread::All) => Spread::All,
         Op::Concat { .. } => Spread::Some,
-        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div) => most,
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Max) | Op::Product(_) => most,
         Op::Norm(_) | Op::Binary(Binary::PRelu) => first,
         Op::Unary(function) if passes_nan(*function) => first,
         Op::Store(codec) if codec.decode(0, codec.encode(0, f32::NAN)).is_nan() => first,
@@ -55,7 +55,7 @@ fn passes_nan(function: Unary) -> bool {
     matches!(
         function,
         Clip { .. } | LeakyRelu { .. } | Sigmoid | Tanh | HardSigmoid { .. } | HardSwish | Exp | Log | Sqrt
-    )
+    ) || matches!(function, Unary::Erf | Unary::Sin | Unary::Cos | Unary::Atan | Unary::Floor | Unary::Round)
 }
 
 /// The spread after an operation that `covers` every element of its input, or `fills` every output from some.

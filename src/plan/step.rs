@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::graph::Graph;
 use super::windows::Crop;
 use crate::model::network::{Network, ValueId};
-use crate::model::op::Op;
+use crate::model::op::{Op, Unary};
 
 /// The steps of one trial. The narrow ones come first.
 #[derive(Clone, Debug, Default)]
@@ -164,7 +164,8 @@ impl Plan {
 
     /// Whether activations are rounded to a coarser format than f32 once the channels have mixed.
     pub fn rounds_wide_tensors(&self, network: &Network) -> bool {
-        self.steps.iter().any(|step| !self.temp(step.output).narrow && matches!(step.op(network), Some(Op::Store(_))))
+        let rounds = |step: &Step| matches!(step.op(network), Some(Op::Store(_) | Op::Unary(Unary::Quantise { .. })));
+        self.steps.iter().any(|step| !self.temp(step.output).narrow && rounds(step))
     }
 
     /// The value that a computed `source` stands for.

@@ -120,7 +120,7 @@ impl<'a> Walk<'a> {
         self.mask(self.graph.network.input);
         for index in nodes {
             let node = self.node(index);
-            let has_masks = node.views().any(|view| self.is_masked(Place::Stored(view.tensor)));
+            let has_masks = self.graph.network.tensors_of(node).any(|tensor| self.is_masked(Place::Stored(tensor)));
             let is_reached = node.inputs().any(|value| self.dirty.contains_key(&value));
             let cropping = self.cropping(node);
             if let Some(value) = self.updated_from(node) {

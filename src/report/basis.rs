@@ -59,6 +59,13 @@ impl Basis {
                     "An output is not finite, or the number or labels of the detections change, or {boxes} detection's confidence, centre or size moves by more than {within}."
                 ),
             ),
+            Task::Segmentation => (
+                "All scores",
+                format!(
+                    "A score is not finite, or more than {} of the pixels change class.",
+                    self.subject.changed_pixels.map_or("1%".into(), |share| share.to_string())
+                ),
+            ),
             Task::Values => (
                 "All outputs",
                 format!("An output is not finite, or one moves by more than {within} of the largest golden magnitude."),

@@ -38,7 +38,9 @@ pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: 
     let tensors = (!targets.tensors.is_empty()).then(|| format!("in {} alone", list(targets.tensors.clone())));
     let rule =
         (subject.safe_within != Share(0.05)).then(|| format!("with Safe meaning within {}", subject.safe_within));
-    [tensors, bits, rule].into_iter().flatten().map(|clause| format!(", {clause}")).collect()
+    let pixels =
+        subject.changed_pixels.map(|share| format!("with Safe meaning that at most {share} of the pixels change"));
+    [tensors, bits, rule, pixels].into_iter().flatten().map(|clause| format!(", {clause}")).collect()
 }
 
 /// A campaign of single faults.

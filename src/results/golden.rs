@@ -24,6 +24,11 @@ pub struct Golden {
     /// The share of the inputs to which the chosen number formats give quite another answer than f32 does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers_changed: Option<f64>,
+    /// Only a segmentation whose labels are masks has these two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pixel_accuracy: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_iou: Option<f64>,
     pub saturated: Saturated,
     pub warnings: Vec<String>,
 }

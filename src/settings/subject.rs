@@ -11,7 +11,7 @@ use super::values::{Storage, at_least_one, finite, ratio};
 use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
-use crate::import::HeadKind;
+use crate::import::{HeadKind, InputShapes};
 use crate::model::Task;
 use crate::model::forest::Vote;
 
@@ -25,6 +25,8 @@ settings! {
         weights: Option<PathBuf> = optional_path("FILE"),
         /// How an ONNX detector's output stands for boxes
         head: Option<HeadKind> = choice("HEAD"),
+        /// The lengths of an ONNX model's open axes where no array gives them: 3,224,224 or ids=16+mask=16
+        input_shape: Option<InputShapes> = optional("SHAPE", str::parse),
         /// How the trees of a random forest decide [default: average]
         vote: Option<Vote> = choice("VOTE"),
         /// The inputs: IDX (plain or gzip), .npy, .npz, CSV, an image, or a folder of images
@@ -59,8 +61,8 @@ settings! {
         resize: Option<Resize> = choice("RESIZE"),
         /// The order in which the model takes colours [default: rgb]
         channels: Option<ChannelOrder> = choice("ORDER"),
-        /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fixedW.F, int8, int8-channel,
-        /// or for a forest uintN
+        /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fp8-e4m3, fp8-e5m2,
+        /// fixedW.F, intN, intN-channel, or for a forest uintN
         format: Storage = with_default("NAME", "stored", str::parse).always_recorded(),
         /// The same for activations, inputs and feature values
         activation_format: Storage = with_default("NAME", "f32", str::parse).always_recorded(),
@@ -68,6 +70,8 @@ settings! {
         task: Option<Task> = choice("TASK"),
         /// How far a result may move from golden and stay Safe
         safe_within: Share = with_default("SHARE", "5%", str::parse).always_recorded(),
+        /// The share of a segmentation's pixels that may change class and stay Safe [default: 1%]
+        changed_pixels: Option<Share> = optional("SHARE", str::parse),
         /// Which detections are held to --safe-within [default: top]
         boxes: Option<Boxes> = choice("BOXES"),
         /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
@@ -85,6 +89,8 @@ settings! {
         weights: Option<PathBuf> = optional_path("FILE"),
         /// How an ONNX detector's output stands for boxes
         head: Option<HeadKind> = choice("HEAD"),
+        /// The lengths of an ONNX model's open axes where no array gives them: 3,224,224 or ids=16+mask=16
+        input_shape: Option<InputShapes> = optional("SHAPE", str::parse),
         /// Show the weights or thresholds as this number format stores them
         format: Storage = with_default("NAME", "stored", str::parse),
     }

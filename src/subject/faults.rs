@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::fault::list::{Addressable, FaultList};
 use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::{self, Site};
-use crate::fault::target::{Bits, Targets};
+use crate::fault::target::Bits;
 use crate::fault::{Fault, FaultKind, Place};
 use crate::model::Model;
 use crate::outcome::Tally;
@@ -118,8 +118,10 @@ impl FaultPlan {
             None => {
                 let (groups, target) =
                     (sampled(options, seed, options.targets.select(&all)?)?, site::default_target(&all));
-                if options.targets.target.is_empty() && groups.iter().all(|group| group.site.target == Some(target)) {
-                    options.targets.target.push(Targets::from(target));
+                if options.targets.target.is_empty()
+                    && groups.iter().all(|group| group.site.target.is_some_and(|own| target.contains(own)))
+                {
+                    options.targets.target.push(target);
                 }
                 if options.count.is_none() && !options.exhaustive {
                     options.margin.get_or_insert(DEFAULT_MARGIN);

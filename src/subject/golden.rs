@@ -5,7 +5,8 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::Model;
 use crate::monitor::Monitor;
-use crate::outcome::judge::argmax;
+use crate::outcome::judge::{argmax, mask};
+use crate::outcome::overlap::accuracy_and_mean_iou;
 use crate::outcome::{Prediction, Task};
 use crate::results::Golden;
 
@@ -25,6 +26,8 @@ impl Subject {
             f32_accuracy: None,
             accuracy_lost: None,
             answers_changed: None,
+            pixel_accuracy: None,
+            mean_iou: None,
             saturated: self.saturated,
             warnings: self.warnings.clone(),
         }
@@ -43,6 +46,7 @@ impl Subject {
             golden.f32_accuracy = self.accuracy(original.golden());
         }
         golden.accuracy_lost = golden.f32_accuracy.zip(golden.golden_accuracy).map(|(before, now)| before - now);
+        (golden.pixel_accuracy, golden.mean_iou) = self.overlap(engine.golden()).map(Into::into).unzip();
         golden.saturated.activations += self.saturated_activations(engine, monitor)?;
         if let Some(loss) = golden.large_loss() {
             let warning = format!(
@@ -85,6 +89,17 @@ impl Subject {
             _ => None,
         };
         predictions.iter().map(top).collect()
+    }
+
+    /// A segmentation's pixel accuracy and mean intersection over union.
+    fn overlap(&self, predictions: &[Prediction]) -> Option<[f64; 2]> {
+        let Model::Network(network) = &self.model else { return None };
+        let (pixels, labels) = (network.pixels?, self.masks.as_ref()?);
+        let found = predictions.iter().flat_map(|prediction| match prediction {
+            Prediction::Outputs(scores) => mask(scores, &pixels),
+            Prediction::Detections(_) => Vec::new(),
+        });
+        accuracy_and_mean_iou(&Vec::from_iter(found), labels, pixels.classes)
     }
 
     fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {

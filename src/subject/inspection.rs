@@ -73,10 +73,11 @@ pub struct Population {
 
 impl Inspection {
     pub fn of_file(path: &Path, settings: &InspectSettings) -> Result<Self> {
-        let options = LoadOptions { weights: settings.weights.clone(), head: settings.head, ..LoadOptions::default() };
+        let (weights, input_shapes) = (settings.weights.clone(), settings.input_shape.clone());
+        let options = LoadOptions { weights, head: settings.head, input_shapes, ..LoadOptions::default() };
         let mut model = import::load(path, &options)?;
         store_weights(&mut model, settings.format)?;
-        let (task, sites) = (models::task(&model, None)?, models::sites(&model));
+        let (task, sites) = (models::task(&mut model, None)?, models::sites(&model));
         let (layers, forest) = match &model {
             Model::Network(network) => (layers(network), None),
             Model::Forest(forest) => {
@@ -104,9 +105,10 @@ impl Inspection {
 }
 
 fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
-    let (format, values) = match site.place {
-        Place::Stored(id) => (model.tensors()[id.0].codec.format, model.tensors()[id.0].values()),
-        Place::Value(_) => (Format::F32, Vec::new()),
+    let (format, values) = match (site.place, model) {
+        (Place::Stored(id), _) => (model.tensors()[id.0].codec.format, model.tensors()[id.0].values()),
+        (Place::Value(value), Model::Network(network)) => (network.codec(value).format, Vec::new()),
+        (Place::Value(_), Model::Forest(_)) => (Format::F32, Vec::new()),
     };
     Some(TensorFacts {
         tensor: site.name.clone(),
@@ -124,7 +126,7 @@ fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
 fn layers(network: &Network) -> Vec<Layer> {
     let (mut layers, mut multiply_adds, mut linear) = (Vec::new(), 0, None);
     for node in &network.nodes {
-        if matches!(node.op, Op::Linear(_)) {
+        if matches!(node.op, Op::Linear(_) | Op::Product(_)) {
             multiply_adds += network.work(node);
             linear = Some(&node.op);
         }
@@ -145,6 +147,9 @@ fn operation(op: &Op) -> &'static str {
     match op {
         Op::Linear(linear) if linear.window == Window::POINT => "dense",
         Op::Linear(_) => "convolution",
+        Op::Product(_) => "product",
+        Op::Lookup(_) => "embedding",
+        Op::Unary(Unary::Quantise { .. }) => "quantise",
         Op::Norm(_) => "batch norm",
         Op::Unary(function) if *function == Unary::RELU => "relu",
         Op::Unary(_) => "function",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::hardware::Hardware;
 use super::hashes::model_hashes;
-use super::models;
+use super::{models, task};
 use crate::dataset::{self, Dataset, Frame};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -18,7 +18,7 @@ use crate::model::Model;
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::{Rule, Task};
 use crate::results::Saturated;
-use crate::settings::{Boxes, SubjectSettings};
+use crate::settings::SubjectSettings;
 
 /// Contents that stand in for the files that the settings name. The names then serve in messages alone.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +50,8 @@ pub struct Subject {
     /// The model as its file has it, if a format has changed it.
     pub(super) original: Option<Model>,
     pub(super) saturated: Saturated,
+    /// A segmentation's labels: the class of each pixel of each input.
+    pub(super) masks: Option<Vec<u32>>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -81,17 +83,11 @@ impl Subject {
             Some(bytes) => Cow::Borrowed(bytes),
             None => Cow::Owned(limits::read_file(&options.model)?),
         };
-        let Loaded { model, companions, warnings, read_differently } = models::read(&bytes, options)?;
-        let rule = Rule {
-            task: models::task(&model, options.task)?,
-            safe_within: options.safe_within.0 as f32,
-            all_boxes: options.boxes == Some(Boxes::All),
-        };
-        let (loaded, hashes) = alongside(
-            || dataset::load(&options.data_options(), memory.inputs, &models::input_spec(&model, rule.task)),
-            || model_hashes(&bytes, &companions),
-        );
-        let (loaded, mut sha256) = (loaded?, hashes?);
+        let Loaded { mut model, companions, warnings, read_differently } =
+            models::read(&bytes, options, memory.inputs)?;
+        let (settled, hashes) =
+            alongside(|| task::settle(&mut model, options, memory.inputs), || model_hashes(&bytes, &companions));
+        let ((rule, loaded), mut sha256) = (settled?, hashes?);
         sha256.insert("data".into(), loaded.data_sha256);
         sha256.extend(loaded.labels_sha256.map(|hash| ("labels".into(), hash)));
         let of_model = warnings.iter().map(|warning| format!("{}: {warning}", options.model.display()));
@@ -108,6 +104,7 @@ impl Subject {
             hardware: Hardware::Cpu { chosen: true },
             original: None,
             saturated: Saturated::default(),
+            masks: loaded.masks,
             warnings,
             read_differently: [read_differently, loaded.read_differently].concat(),
         })

@@ -8,6 +8,7 @@ pub mod inspection;
 mod loading;
 pub mod models;
 mod storage;
+mod task;
 
 pub use faults::{FaultPlan, SampleDesign};
 pub use hardware::Hardware;

@@ -1,11 +1,11 @@
 //! What a campaign needs to know of a model, whichever kind it is.
 
-use crate::dataset::InputSpec;
+use crate::dataset::{self, InMemory, InputSpec};
 use crate::error::{Error, Result};
 use crate::fault::Place;
 use crate::fault::site::Site;
 use crate::fault::target::Target;
-use crate::import::{self, LoadOptions, Loaded};
+use crate::import::{self, InputShapes, LoadOptions, Loaded};
 use crate::model::Model;
 use crate::model::forest::{Forest, Owner, Vote};
 use crate::model::network::{Network, ValueId};
@@ -13,11 +13,13 @@ use crate::model::tensor::{Role, Tensor, TensorId};
 use crate::outcome::Task;
 use crate::settings::SubjectSettings;
 
-/// The model in `bytes`, which are those of `--model`.
-pub fn read(bytes: &[u8], options: &SubjectSettings) -> Result<Loaded> {
+/// The model in `bytes`, which are those of `--model`. Its open axes take their lengths from `data`.
+pub fn read(bytes: &[u8], options: &SubjectSettings, data: InMemory<'_>) -> Result<Loaded> {
     let keep_softmax = options.task == Some(Task::Values);
-    let how = LoadOptions { weights: options.weights.clone(), head: options.head, keep_softmax };
-    let mut loaded = import::from_bytes(&options.model, bytes, &how)?;
+    let (weights, input_shapes) = (options.weights.clone(), options.input_shape.clone());
+    let how = LoadOptions { weights, head: options.head, keep_softmax, input_shapes };
+    let shapes = || dataset::shapes(&options.data_options(), data).map(InputShapes);
+    let mut loaded = import::for_data(&options.model, bytes, &how, &shapes)?;
     match (&mut loaded.model, options.vote) {
         (Model::Forest(forest), Some(Vote::Majority)) => forest.count_votes()?,
         (Model::Network(_), Some(_)) => return Err(Error::Usage("--vote is for random forests; leave it out".into())),
@@ -26,12 +28,12 @@ pub fn read(bytes: &[u8], options: &SubjectSettings) -> Result<Loaded> {
     Ok(loaded)
 }
 
-/// The task that was `given`, if it fits, or else the likeliest.
-pub fn task(model: &Model, given: Option<Task>) -> Result<Task> {
+/// The task that was `given`, if it fits, or else the likeliest. A network's outputs are readied for it.
+pub fn task(model: &mut Model, given: Option<Task>) -> Result<Task> {
     match model {
         Model::Network(network) => {
             let task = given.unwrap_or_else(|| network.guess_task());
-            network.check_task(task).map(|()| task)
+            network.end_for(task, InputSpec::of_network(network, 0).channels_last).map(|()| task)
         }
         Model::Forest(forest) => forest.task(given),
     }
@@ -66,6 +68,7 @@ fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
         Role::Weight => Target::Weight,
         Role::Bias => Target::Bias,
         Role::Norm => Target::Norm,
+        Role::Scale => Target::Scale,
         Role::Threshold => Target::Threshold,
         Role::FeatureIndex => Target::FeatureIndex,
         Role::ChildIndex => Target::ChildIndex,
@@ -73,22 +76,22 @@ fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
         Role::Constant => return None,
     };
     let site = Site::new(&tensor.name, Place::Stored(id), Some(target), &tensor.shape, tensor.codec.format.bits());
-    (site.elements() > 0).then_some(site)
+    (site.elements() > 0).then_some(Site { quantised: tensor.is_quantised(), ..site })
 }
 
 fn network_sites(network: &Network) -> Vec<Site> {
-    let input = network.fed_input();
     let value_site = |id: ValueId| {
         let value = network.value(id);
-        let target = if id == input { Some(Target::Input) } else { value.layer_output.then_some(Target::Activation) };
+        let target =
+            if value.is_input { Some(Target::Input) } else { value.layer_output.then_some(Target::Activation) };
         let width = network.codec(id).format.bits();
         (!value.name.is_empty()).then(|| Site::new(&value.name, Place::Value(id), target, &value.shape, width))
     };
     let mut seen = vec![false; network.tensors.len()];
     let mut sites = Vec::from_iter(value_site(network.input));
     for node in &network.nodes {
-        let unseen = node.views().filter(|view| !std::mem::replace(&mut seen[view.tensor.0], true));
-        sites.extend(unseen.filter_map(|view| stored_site(view.tensor, network.tensor(view.tensor))));
+        let unseen = network.tensors_of(node).filter(|id| !std::mem::replace(&mut seen[id.0], true));
+        sites.extend(unseen.filter_map(|id| stored_site(id, network.tensor(id))));
         sites.extend(value_site(node.output));
     }
     sites

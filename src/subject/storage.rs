@@ -17,14 +17,26 @@ pub fn store_weights(model: &mut Model, format: Storage) -> Result<u64> {
     let Some(format) = format.0 else { return Ok(0) };
     match model {
         Model::Network(_) if matches!(format, Format::Uint { .. }) => Err(not_for_networks("--format", format)),
+        Model::Network(network) if let Some(kernel) = network.quantised_kernel() => {
+            Err(quantised_already("--format", format, kernel))
+        }
         Model::Network(network) => Ok(network.store_weights(format)),
         Model::Forest(forest) => forest.store_thresholds(format),
     }
 }
 
 fn not_for_networks(flag: &str, format: Format) -> Error {
-    let more = if flag == "--format" { ", int8-channel" } else { "" };
-    Error::Usage(format!("{flag} {format} is not for a network; use f32, f16, bf16, fixedW.F, int8{more}"))
+    let more = if flag == "--format" { ", intN-channel" } else { "" };
+    Error::Usage(format!(
+        "{flag} {format} is not for a network; use f32, f16, bf16, fp8-e4m3, fp8-e5m2, fixedW.F, intN{more}"
+    ))
+}
+
+fn quantised_already(flag: &str, format: Format, tensor: &str) -> Error {
+    Error::Invalid(format!(
+        "{flag} {format}: the model has quantised {tensor:?} already, and faults hit the words that it stores; leave \
+         {flag} out, or give the float model"
+    ))
 }
 
 impl Subject {
@@ -38,6 +50,14 @@ impl Subject {
         let activation_format = options.activation_format.narrowing();
         self.original = options.format.narrowing().or(activation_format).map(|_| self.model.clone());
         self.saturated.weights = store_weights(&mut self.model, options.format)?;
+        if let (Model::Network(_), Some(format @ Format::Int { width: 8, .. })) = (&self.model, options.format.0) {
+            let note = format!(
+                "--format {format} leaves out a deployed model's int32 biases, zero points and scales, and its own \
+                 rounding of activations; for those, give the quantised ONNX file (see docs/quantised.md)"
+            );
+            monitor.inspect(|monitor| monitor.warn(&note));
+            self.warnings.push(note);
+        }
         let Some(format) = activation_format else { return Ok(()) };
         let codecs = match &self.model {
             Model::Network(network) => self.activation_codecs(network, format, aim, monitor)?,
@@ -59,8 +79,11 @@ impl Subject {
         aim: Aim<'_>,
         monitor: Option<&dyn Monitor>,
     ) -> Result<Vec<(ValueId, Codec)>> {
-        if matches!(format, Format::Uint { .. } | Format::Int8Channel) {
+        if matches!(format, Format::Uint { .. }) || format.is_per_channel() {
             return Err(not_for_networks("--activation-format", format));
+        }
+        if let Some(activation) = network.quantised_activation() {
+            return Err(quantised_already("--activation-format", format, activation));
         }
         let mut values = network.storable_values();
         for site in aim(&models::sites(&self.model))? {

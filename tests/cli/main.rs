@@ -23,3 +23,4 @@ mod screen;
 mod shards;
 mod support;
 mod sweep;
+mod tasks;

@@ -38,7 +38,9 @@ fn assert_agrees(case: &str, command: Command) {
     let total = |side: usize, column| pairs.iter().map(|pair| count(&pair[side], column)).sum::<f64>();
     let apart = |column| pairs.iter().map(|[a, b]| (count(a, column) - count(b, column)).abs()).sum::<f64>();
     assert_eq!(apart("trials"), 0.0, "{case}");
-    for (column, share) in [("unsafe", 0.01), ("top1_changed", 0.05), ("non_finite", 0.05)] {
+    // onnxruntime's own integer and float paths differ by up to 2% on the quantised cases.
+    let unsafe_share = if case.contains("-q") { 0.05 } else { 0.01 };
+    for (column, share) in [("unsafe", unsafe_share), ("top1_changed", 0.05), ("non_finite", 0.05)] {
         let (apart, allowed) = (apart(column), 2.0 + share * total(1, "unsafe"));
         println!("{case}: {column} differs in {apart} trials, and may in {allowed:.0}");
         assert!(apart <= allowed, "{case}: {column}");
@@ -51,7 +53,13 @@ fn assert_agrees(case: &str, command: Command) {
 fn assert_all_cases_agree(device: &str) {
     let lenet = ["f32", "f16", "bf16", "fixed32.16", "fixed18.16", "fixed16.8", "fixed10.8", "fixed6.4"];
     let models = [
-        ("zoo-mnist", "onnx/mnist-8.onnx", DIGITS, "--limit 100", &["f32", "fixed10.8", "int8"][..]),
+        (
+            "zoo-mnist",
+            "onnx/mnist-8.onnx",
+            DIGITS,
+            "--limit 100",
+            &["f32", "fixed10.8", "int8", "int4", "fp8-e4m3", "fp8-e5m2"][..],
+        ),
         ("resnet20", "resnet20/resnet20.onnx", "cifar10/images.npy", &format!("--limit 32 {CIFAR}"), &["f32"]),
         ("lenet", "lenet/lenet.cfg", DIGITS, "--limit 37", &lenet),
     ];
@@ -60,6 +68,17 @@ fn assert_all_cases_agree(device: &str) {
             let flags = format!("{flags} --format {format} --device {device}");
             assert_agrees(&format!("{name}-{format}"), on_test_data("run", model, data, &flags));
         }
+    }
+    let as_stored = [
+        ("digits-qdq", "quantised/digits-qdq.onnx", DIGITS, "--limit 100"),
+        ("digits-qoperator", "quantised/digits-qoperator.onnx", DIGITS, "--limit 100"),
+        ("resnet20-qdq", "quantised/resnet20-qdq.onnx", "cifar10/images.npy", &format!("--limit 32 {CIFAR}")),
+        ("vit-f32", "transformers/vit.onnx", DIGITS, "--limit 32"),
+        ("bert-f32", "transformers/bert.onnx", "transformers/bert-inputs.npz", ""),
+        ("unet-f32", "segmentation/unet.onnx", DIGITS, "--limit 24 --task segmentation"),
+    ];
+    for (case, model, data, flags) in as_stored {
+        assert_agrees(case, on_test_data("run", model, data, &format!("{flags} --device {device}")));
     }
 }
 

@@ -1,4 +1,4 @@
-"""Every supported operator, in each of its variants."""
+"""The operators of convolutional networks, in each of their variants."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,10 +6,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from graphs import Case, Graph, Operand, single
+from graphs import IMAGE, Case, Graph, Operand, single
 from onnx import TensorProto, numpy_helper
 
-IMAGE = [4, 7, 6]
 END = np.iinfo(np.int64).max
 
 
@@ -147,6 +146,12 @@ def resizes() -> Iterator[Case]:
     ):
         options = {"nearest_mode": rounding, "coordinate_transformation_mode": mapping, "since": 11, "until": 12}
         yield single("Resize", IMAGE, empty, [1.0, 1.0, 2.0, 0.5], **options)
+    for (before, now), rounding, mapping in product(
+        [(14, 17), (26, 11), (22, 13)], ("round_prefer_floor", "round_prefer_ceil"), ("asymmetric", "half_pixel")
+    ):
+        # In f32, some of these positions lie just beside a tie.
+        options = {"nearest_mode": rounding, "coordinate_transformation_mode": mapping, "axes": [2], "since": 19}
+        yield single("Resize", [1, before], None, None, [now + now % 2 * (mapping == "asymmetric")], **options)
     yield single("Resize", [3, 5], empty, [1.0, 1.0, 2.0], since=11)
     yield Case(
         "Resize to sizes", IMAGE, lambda g: g("Resize", "x", empty, empty, [g.batch, 4, 1, 9], mode="linear"), 11

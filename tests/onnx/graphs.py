@@ -1,7 +1,7 @@
 """Small ONNX graphs, written as one-line calls."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,9 @@ from onnx import helper, numpy_helper
 
 # A name in the graph, a constant, or an omitted input. Python's integers become int64 and its floats float32.
 Operand = str | NDArray[Any] | int | float | Sequence[int] | Sequence[float] | None
-Attribute: TypeAlias = Operand | onnx.TensorProto
+Attribute: TypeAlias = Operand | Sequence[str] | onnx.TensorProto | onnx.GraphProto
+
+IMAGE = [4, 7, 6]
 
 
 @dataclass
@@ -38,14 +40,14 @@ class Graph:
 
     def several(self, operator: str, count: int, *operands: Operand, **attributes: Attribute) -> list[str]:
         """Adds a node with `count` outputs. An operand that this opset takes as an attribute is passed as one."""
-        schema = onnx.defs.get_schema(operator, self.opset)
+        domain, _, operator = operator.rpartition(".")
         inputs: list[Any] = list(operands)
-        for position, formal in enumerate(schema.inputs):
+        for position, formal in enumerate([] if domain else onnx.defs.get_schema(operator, self.opset).inputs):
             if formal.name in attributes:
                 inputs += [None] * (position + 1 - len(inputs))
                 inputs[position] = attributes.pop(formal.name)
         outputs = [f"{operator}{len(self.nodes)}_{output}" for output in range(count)]
-        self.nodes.append(helper.make_node(operator, [self.name(each) for each in inputs], outputs))
+        self.nodes.append(helper.make_node(operator, [self.name(each) for each in inputs], outputs, domain=domain))
         self.nodes[-1].attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
         return outputs
 
@@ -64,6 +66,11 @@ class Case:
     until: int = 1000
     # False for a graph that moves the batch axis, which only a batch of one may do.
     fixed_batch: bool = True
+    # Whether the inputs are multiples of 1/16 with a wide range, which makes ties and saturation common.
+    on_grid: bool = False
+
+    def on_a_grid(self) -> "Case":
+        return replace(self, on_grid=True)
 
     def model(self, opset: int, batch: int | None) -> onnx.ModelProto:
         """The model for a fixed batch size, or an open one."""
@@ -71,10 +78,12 @@ class Case:
         results = self.build(graph)
         names = [results] if isinstance(results, str) else results
         fed = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [batch or "batch", *self.shape])
-        outputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in names]
         opsets = [helper.make_opsetid("", opset)]
         proto = helper.make_graph(graph.nodes, "case", [fed], outputs, graph.stored)
-        return helper.make_model(proto, opset_imports=opsets, ir_version=max(4, helper.find_min_ir_version_for(opsets)))
+        version = max(4, helper.find_min_ir_version_for(opsets))
+        opsets += [helper.make_opsetid(domain, 1) for domain in {node.domain for node in graph.nodes} - {""}]
+        return helper.make_model(proto, opset_imports=opsets, ir_version=version)
 
 
 def single(
@@ -84,6 +93,7 @@ def single(
     weights: Sequence[Sequence[int]] = (),
     since: int = 8,
     until: int = 1000,
+    on_grid: bool = False,
     **attributes: Attribute,
 ) -> Case:
     """One node, on the input, then random tensors of the shapes in `weights`, then `operands`."""
@@ -91,4 +101,5 @@ def single(
     def build(graph: Graph) -> str:
         return graph(operator, "x", *(graph.weights(*each) for each in weights), *operands, **attributes)
 
-    return Case(f"{operator} {shape} {weights or ''} {operands or ''} {attributes or ''}", shape, build, since, until)
+    name = f"{operator} {shape} {weights or ''} {operands or ''} {attributes or ''}"
+    return Case(name, shape, build, since, until, on_grid=on_grid)

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
 use crate::outcome::{Comparison, Prediction, Tally};
-use crate::plan::{Origin, Plan, Route, Shortcuts, changes_nothing};
+use crate::plan::{Origin, Plan, Route, RowsRead, Shortcuts, changes_nothing};
 
 /// The most words of masks that are drawn at a time: 64 MiB.
 const MOST_DRAWN: usize = 1 << 24;
@@ -82,8 +82,11 @@ impl<B: Backend> Planned<B> {
     ) -> Result<FaultTallies> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
-        let changing =
-            faults.iter().enumerate().filter(|(_, fault)| !(skip && changes_nothing(network, place, **fault)));
+        let rows = RowsRead::of(network, place, &self.answers.dataset.values);
+        let is_idle = |fault: &Fault| {
+            changes_nothing(network, place, *fault) || rows.as_ref().is_some_and(|rows| !rows.meets(fault))
+        };
+        let changing = faults.iter().enumerate().filter(|(_, fault)| !(skip && is_idle(fault)));
         // The positions of the faults that need work, and either the hit or the corruption of each.
         let (running, hits, corruptions): (Vec<usize>, _, Vec<Corruption>) = match &route.injection {
             Some(injection) => {

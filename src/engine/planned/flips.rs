@@ -28,6 +28,8 @@ enum Drawn {
 impl<'a> Flips<'a> {
     pub fn draw(network: &'a Network, corruption: &'a Corruption, inputs: usize) -> Self {
         let mut flips = Self { network, corruption, places: BTreeMap::new(), shared: 0 };
+        // Where one tensor is worked out from others, its values are known only once all of their masks are.
+        let has_formulas = network.tensors.iter().any(|tensor| tensor.formula.is_some());
         for (place, redraw) in corruption.places() {
             if redraw == Redraw::Read {
                 flips.places.insert(place, Drawn::AtEachRead((0..inputs).map(|_| AtomicU32::new(0)).collect()));
@@ -37,8 +39,10 @@ impl<'a> Flips<'a> {
             flips.shared += u64::from(bits_in(&masks));
             match place {
                 _ if masks.is_empty() => None,
-                Place::Stored(tensor) => flips.places.insert(place, Drawn::Changes(flips.decode(tensor, &masks))),
-                Place::Value(_) => flips.places.insert(place, Drawn::Masks(masks)),
+                Place::Stored(tensor) if !has_formulas => flips
+                    .places
+                    .insert(place, Drawn::Changes(network.changes(tensor, &|_| flips.words_of(tensor, &masks)))),
+                _ => flips.places.insert(place, Drawn::Masks(masks)),
             };
         }
         flips
@@ -66,7 +70,7 @@ impl<'a> Flips<'a> {
     pub fn changes(&self, tensor: TensorId, input: usize) -> Cow<'_, [(u32, f32)]> {
         match self.places.get(&Place::Stored(tensor)) {
             Some(Drawn::Changes(changes)) => changes.into(),
-            _ => self.decode(tensor, &self.masks_in(Place::Stored(tensor), input)).into(),
+            _ => self.network.changes(tensor, &|id| self.words_of(id, &self.masks_in(Place::Stored(id), input))).into(),
         }
     }
 
@@ -93,10 +97,9 @@ impl<'a> Flips<'a> {
         }
     }
 
-    fn decode(&self, tensor: TensorId, masks: &[(u32, Mask)]) -> Vec<(u32, f32)> {
-        let tensor = self.network.tensor(tensor);
-        let value = |index: usize, mask: Mask| tensor.codec.decode(index, mask.apply(tensor.words[index]));
-        masks.iter().map(|&(index, mask)| (index, value(index as usize, mask))).collect()
+    fn words_of(&self, tensor: TensorId, masks: &[(u32, Mask)]) -> Vec<(u32, u32)> {
+        let words = &self.network.tensor(tensor).words;
+        masks.iter().map(|&(index, mask)| (index, mask.apply(words[index as usize]))).collect()
     }
 }
 

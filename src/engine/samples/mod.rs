@@ -4,3 +4,4 @@ pub mod agreement;
 pub mod detector;
 pub mod forests;
 pub mod networks;
+pub mod wider;

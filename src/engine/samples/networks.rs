@@ -275,7 +275,7 @@ pub fn places(network: &Network) -> Vec<(Place, usize, u8)> {
     let stored =
         tensors.map(|(id, tensor)| (Place::Stored(TensorId(id)), tensor.words.len(), tensor.codec.format.bits()));
     let values = (0..network.values.len()).map(ValueId).filter(|&value| {
-        value == network.fed_input() || network.value(value).layer_output || network.outputs.contains(&value)
+        network.value(value).is_input || network.value(value).layer_output || network.outputs.contains(&value)
     });
     let values =
         values.map(|value| (Place::Value(value), network.value(value).elements(), network.codec(value).format.bits()));

@@ -14,6 +14,14 @@ const IGNORED: &str = "adam angle aspect assisted_excitation b1 b2 batch beta_nm
     objectness_smooth onlyforward policy power random resize resize_step saturation scales sgdr_cycle sgdr_mult \
     smooth step steps stopbackward subdivisions train_only_bn truth_thresh use_cuda_graph workspace_size_limit_mb";
 
+/// The keys that AlexeyAB's fork reads and the original does not, with those of `[route]` and the activations below.
+const FORK_KEYS: &str = "antialiasing assisted_excitation beta_nms blur burnin_update cls_normalizer counters_per_class \
+    cutmix delta_normalizer dilation dont_update dynamic_minibatch ema_alpha focal_loss gaussian_noise group_id iou_loss \
+    iou_normalizer iou_thresh iou_thresh_kind label_smooth_eps letter_box loss_scale max_chart_loss max_delta \
+    maxpool_depth mixup mosaic mosaic_bound new_coords nms_kind obj_normalizer objectness_smooth resize resize_step \
+    scale_x_y sgdr_cycle sgdr_mult stride_x stride_y train_only_bn use_cuda_graph workspace_size_limit_mb";
+const FORK_ACTIVATIONS: [&str; 3] = ["mish", "swish", "relu6"];
+
 /// Keys that change inference unless they have these values.
 const DEFAULTS: [(&str, f32); 11] = [
     ("antialiasing", 0.0),
@@ -64,6 +72,15 @@ pub fn parse(text: &str) -> Built<Vec<CfgSection>> {
 }
 
 impl CfgSection {
+    /// Whether it says anything that only AlexeyAB's fork reads. Ask before its keys are read.
+    pub fn needs_the_fork(&self) -> bool {
+        self.unread.iter().any(|(key, value)| {
+            FORK_KEYS.split_whitespace().any(|own| own == key)
+                || key == "groups" && self.kind == "route"
+                || key == "activation" && FORK_ACTIVATIONS.contains(&value.as_str())
+        })
+    }
+
     pub fn text(&mut self, key: &str) -> Built<Option<String>> {
         let mut values: Vec<String> = self.unread.extract_if(.., |(name, _)| name == key).map(|pair| pair.1).collect();
         values.dedup();

@@ -10,20 +10,22 @@ use crate::model::op::{Binary, Fold, Norm, Unary};
 use crate::model::tensor::{Role, View};
 use crate::number::Format;
 
-/// As in Darknet's CPU code. Its GPU code has 1e-5 under the root instead.
+/// Batch norm as in the CPU code of the original Darknet, and of AlexeyAB's fork.
 const NORM: Norm = Norm { inside: 0.0, outside: 1e-6 };
+const FORK_NORM: Norm = Norm { inside: 1e-5, outside: 0.0 };
 
 pub struct Assembly<'a> {
     builder: Builder,
     pub weights: WeightsFile<'a>,
+    norm: Norm,
     /// Each section's output. A `[yolo]` section has none that others can read.
     results: Vec<Option<ValueId>>,
     heads: Vec<(ValueId, Head)>,
 }
 
 impl<'a> Assembly<'a> {
-    pub fn new(builder: Builder, weights: WeightsFile<'a>) -> Self {
-        Self { builder, weights, results: Vec::new(), heads: Vec::new() }
+    pub fn new(builder: Builder, weights: WeightsFile<'a>, forked: bool) -> Self {
+        Self { builder, weights, norm: if forked { FORK_NORM } else { NORM }, results: Vec::new(), heads: Vec::new() }
     }
 
     pub fn add(&mut self, layer: &CfgLayer) -> Built<()> {
@@ -153,7 +155,7 @@ impl<'a> Assembly<'a> {
         let mut y = self.named(y, "output");
         if let Some([scale, mean, variance]) = &statistics {
             self.builder.claim(bias, Role::Bias);
-            y = self.builder.batch_norm(y, [scale, bias, mean, variance], NORM)?;
+            y = self.builder.batch_norm(y, [scale, bias, mean, variance], self.norm)?;
             self.named(y, "norm");
         }
         self.activate(y, activation)

@@ -11,11 +11,13 @@ use self::cfg::CfgSection;
 use self::layer::CfgLayer;
 use self::lower::Assembly;
 use self::weights::WeightsFile;
-use super::loading::{LoadOptions, Loaded, refusal};
+use super::loading::{LoadOptions, Loaded};
+use super::refusal::{Problem, refusal};
 use crate::error::{Built, Error, Result};
 use crate::limits;
 use crate::model::Model;
 use crate::model::builder::Builder;
+use crate::model::op::Op;
 
 pub fn recognises(text: &str) -> bool {
     cfg::lines(text).find_map(|(_, line)| cfg::heading(line)).is_some_and(|kind| kind == "net" || kind == "network")
@@ -24,6 +26,7 @@ pub fn recognises(text: &str) -> bool {
 pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
     let in_cfg = |cause| Error::file(path, cause);
     let mut sections = cfg::parse(text).map_err(in_cfg)?;
+    let forked = sections.iter().any(CfgSection::needs_the_fork);
     let (builder, layers) = parse_sections(&mut sections).map_err(in_cfg)?;
 
     let weights_path = options.weights.clone().unwrap_or_else(|| path.with_extension("weights"));
@@ -33,7 +36,7 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
     let bytes = limits::read_file(&weights_path)?;
     let mismatch =
         |cause| Error::file(&weights_path, format!("{cause}; is it whole, and made for {}?", path.display()));
-    let mut assembly = Assembly::new(builder, WeightsFile::new(&bytes).map_err(mismatch)?);
+    let mut assembly = Assembly::new(builder, WeightsFile::new(&bytes).map_err(mismatch)?, forked);
     for (number, (layer, section)) in layers.iter().zip(&sections[1..]).enumerate() {
         match assembly.add(layer) {
             Ok(()) => {}
@@ -45,16 +48,19 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
         return Err(mismatch(format!("{left} bytes are left after the last layer")));
     }
     let network = assembly.finish(options.keep_softmax).map_err(in_cfg)?;
-    Ok(Loaded::new(Model::Network(network), vec![weights_path]))
+    let has_norms = network.nodes.iter().any(|node| matches!(node.op, Op::Norm(_)));
+    let read_differently =
+        Vec::from_iter((forked && has_norms).then(|| "its batch norms are now those of AlexeyAB's fork".into()));
+    Ok(Loaded { read_differently, ..Loaded::new(Model::Network(network), vec![weights_path]) })
 }
 
 /// Reads every section before any weight, so that one message can list all that is not supported.
 fn parse_sections(sections: &mut [CfgSection]) -> Built<(Builder, Vec<CfgLayer>)> {
     let (net, rest) = sections.split_first_mut().ok_or("there is no [net] section")?;
     let mut problems = Vec::new();
-    let builder = start(net).map_err(|cause| problems.push((place(net), cause)));
+    let builder = start(net).map_err(|cause| problems.push(problem(net, cause)));
     let parse = |section: &mut CfgSection| {
-        CfgLayer::parse(section).map_err(|cause| problems.push((place(section), cause))).ok()
+        CfgLayer::parse(section).map_err(|cause| problems.push(problem(section, cause))).ok()
     };
     let layers = rest.iter_mut().filter_map(parse).collect();
     match builder {
@@ -71,6 +77,10 @@ fn start(net: &mut CfgSection) -> Built<Builder> {
     };
     net.finish()?;
     Builder::new("input", &shape)
+}
+
+fn problem(section: &CfgSection, cause: String) -> Problem {
+    Problem { kind: format!("[{}]", section.kind.escape_debug()), place: place(section), cause }
 }
 
 fn place(section: &CfgSection) -> String {

@@ -1,6 +1,6 @@
 //! A node's attributes, by type.
 
-use super::proto::{AttributeProto, AttributeType, TensorProto};
+use super::proto::{AttributeProto, AttributeType, GraphProto, TensorProto};
 use crate::error::Built;
 
 #[derive(Clone, Copy)]
@@ -40,6 +40,10 @@ impl<'a> Attributes<'a> {
 
     pub fn tensor(self, name: &str) -> Built<Option<&'a TensorProto>> {
         Ok(self.get(name, AttributeType::Tensor)?.and_then(|attribute| attribute.t.as_deref()))
+    }
+
+    pub fn graph(self, name: &str) -> Built<Option<&'a GraphProto>> {
+        Ok(self.get(name, AttributeType::Graph)?.and_then(|attribute| attribute.g.as_deref()))
     }
 
     /// What the string attribute `name` stands for among `choices`, of which the first is the default.

@@ -3,38 +3,20 @@
 use std::rc::Rc;
 
 use super::attributes::Attributes;
-use super::item::{Item, Numbers};
+use super::item::{Binding, Item, Numbers};
+use super::notes::Notes;
+use super::proto::DataType;
 use super::stored::TensorReader;
 use crate::error::Built;
 use crate::model::builder::Builder;
-use crate::model::layout::{self, Layout};
 use crate::model::network::{Operand, ValueId};
-use crate::model::shape;
+use crate::model::op::Binary;
 use crate::model::tensor::View;
 
 /// The cause for which a node fails when an input of its comes from a node that failed. It is not reported.
 pub const FAILED_EARLIER: &str = "an earlier node failed";
 
-const MIXES_INPUTS: &str = "it mixes the inputs of a batch, or treats them unlike; export with a batch size of 1";
-
-/// What a name in a node's list of inputs is bound to.
-#[derive(Clone)]
-pub enum Binding {
-    Omitted,
-    Failed,
-    Given(Item),
-    Sequence(Rc<[Item]>),
-}
-
-impl Binding {
-    pub fn items(&self) -> &[Item] {
-        match self {
-            Self::Omitted | Self::Failed => &[],
-            Self::Given(item) => std::slice::from_ref(item),
-            Self::Sequence(items) => items,
-        }
-    }
-}
+pub const MIXES_INPUTS: &str = "it mixes the inputs of a batch, or treats them unlike; export with a batch size of 1";
 
 pub struct Call<'a, 'b> {
     pub attributes: Attributes<'a>,
@@ -45,6 +27,9 @@ pub struct Call<'a, 'b> {
     pub batch: usize,
     pub builder: &'a mut Builder,
     pub tensors: &'a mut TensorReader<'b>,
+    pub notes: &'a mut Notes,
+    /// The type of the node's results. It starts as that of its first input.
+    pub gives: Option<DataType>,
 }
 
 impl Call<'_, '_> {
@@ -72,12 +57,33 @@ impl Call<'_, '_> {
         (0..self.inputs.len().max(1)).map(|position| self.input(position)).collect()
     }
 
-    /// An input that must depend on the model's input.
-    pub fn value(&self, position: usize) -> Built<ValueId> {
-        match self.input(position)? {
-            Item::Value(value) => Ok(value),
-            _ => Err("it is not supported on constants; export with constant folding".into()),
+    /// An input as a value of the network.
+    pub fn value(&mut self, position: usize) -> Built<ValueId> {
+        self.computed(&self.input(position)?)
+    }
+
+    /// `item` as a value of the network. A constant becomes one, so that layers can run on learned queries or
+    /// states, and so that faults in it still reach what follows.
+    pub fn computed(&mut self, item: &Item) -> Built<ValueId> {
+        match item {
+            Item::Value(value) => Ok(*value),
+            _ if self.batch > 1 => Err("it works on a constant; export with a batch size of 1".into()),
+            _ => {
+                let (view, zero) = (self.view(item)?, self.zero()?);
+                self.builder.binary(Binary::Add, view, zero)
+            }
         }
+    }
+
+    fn zero(&mut self) -> Built<ValueId> {
+        if let Some(zero) = self.notes.zero {
+            return Ok(zero);
+        }
+        let row = self.builder.flatten(self.builder.input())?;
+        let first = self.builder.slice(row, 1, [0])?;
+        let first = self.builder.reshape(first, &[])?;
+        // Nothing is less than itself, not even NaN.
+        Ok(*self.notes.zero.insert(self.builder.binary(Binary::Less, first, first)?))
     }
 
     /// The numbers in an item that must not depend on the model's input.
@@ -86,8 +92,12 @@ impl Call<'_, '_> {
             Item::Value(_) => Err("an operand that must be a constant depends on the model's input".into()),
             Item::Folded(array) => Ok(array.clone()),
             Item::Stored(view) => {
-                let values = view.arrange(self.builder.network().tensor(view.tensor).values());
-                Ok(Rc::new(Numbers::floats(view.shape.clone(), values.into_iter().map(f64::from).collect())))
+                let (tensor, kind) = (self.builder.network().tensor(view.tensor), self.kind(item));
+                let values = match kind.is_whole() {
+                    true => tensor.words.iter().map(|&word| tensor.codec.format.level(word) as f64).collect(),
+                    false => tensor.values().into_iter().map(f64::from).collect(),
+                };
+                Ok(Rc::new(Numbers { shape: view.shape.clone(), values: view.arrange(values), kind }))
             }
         }
     }
@@ -118,6 +128,28 @@ impl Call<'_, '_> {
         }
     }
 
+    /// The type that the file gives `item`.
+    pub fn kind(&self, item: &Item) -> DataType {
+        match item {
+            Item::Value(value) => self.notes.kinds.get(value).copied().unwrap_or(DataType::Float),
+            Item::Folded(array) => array.kind,
+            Item::Stored(view) => match self.builder.network().tensor(view.tensor) {
+                dequantised if dequantised.formula.is_some() => DataType::Float,
+                tensor => DataType::of_format(tensor.codec.format),
+            },
+        }
+    }
+
+    /// The axis of `item` that the attribute `axis` names.
+    pub fn axis(&self, item: &Item, default: i64) -> Built<usize> {
+        position(self.attributes.int("axis")?.unwrap_or(default), self.shape(item).len(), "axis")
+    }
+
+    /// The attribute `name`, which is a float.
+    pub fn float(&self, name: &str, default: f32) -> Built<f32> {
+        Ok(self.attributes.float(name)?.unwrap_or(default))
+    }
+
     /// The shape that the file gives `item`.
     pub fn shape(&self, item: &Item) -> Vec<usize> {
         match item {
@@ -137,7 +169,7 @@ impl Call<'_, '_> {
     }
 
     /// One input's share of a value that has `shape` in the file.
-    fn for_one_input(&self, shape: &[usize]) -> Built<Vec<usize>> {
+    pub fn for_one_input(&self, shape: &[usize]) -> Built<Vec<usize>> {
         match shape {
             _ if self.batch == 1 => Ok(shape.to_vec()),
             [first, rest @ ..] if first % self.batch == 0 => Ok([&[first / self.batch], rest].concat()),
@@ -170,51 +202,6 @@ impl Call<'_, '_> {
                 Ok(self.view(&Numbers::floats(shape, first.to_vec()).into())?.into())
             }
         }
-    }
-
-    /// `to` is a shape in the file's terms.
-    pub fn reshape(&mut self, item: &Item, to: Vec<usize>) -> Built<Item> {
-        let from = self.shape(item);
-        if from != to && shape::elements(&to)? != from.iter().product::<usize>() {
-            return Err(format!("shape {from:?} cannot be reshaped to {to:?}"));
-        }
-        Ok(match item {
-            Item::Value(value) => self.builder.reshape(*value, &self.for_one_input(&to)?)?.into(),
-            Item::Stored(view) => Item::Stored(View { shape: to, ..view.clone() }),
-            Item::Folded(array) => Numbers { shape: to, ..Numbers::clone(array) }.into(),
-        })
-    }
-
-    /// Applies a `layout` that was made for the shape that the file gives `item`.
-    pub fn rearrange(&mut self, item: &Item, layout: Layout, fill: f64) -> Built<Item> {
-        let elements: usize = self.shape(item).iter().product();
-        match item {
-            Item::Value(value) => {
-                let layout = self.layout_for_one_input(layout, elements / self.batch)?;
-                Ok(self.builder.rearrange(*value, layout, fill as f32)?.into())
-            }
-            Item::Stored(view) if layout::is_selection(&layout.sources, elements) => {
-                Ok(Item::Stored(view.rearranged(layout)))
-            }
-            _ => {
-                let array = self.array(item)?;
-                let values = layout::gather(&array.values, &layout.sources, fill);
-                Ok(Numbers { shape: layout.shape, values, whole: array.whole }.into())
-            }
-        }
-    }
-
-    /// The part of `layout` that makes the first input's share, if the others' shares are made alike.
-    fn layout_for_one_input(&self, mut layout: Layout, elements: usize) -> Built<Layout> {
-        let shape = self.for_one_input(&layout.shape)?;
-        let share = layout.sources.len() / self.batch;
-        let moved = |index: usize| layout.sources[index % share].saturating_add((index / share * elements) as u32);
-        if (share..layout.sources.len()).any(|index| layout.sources[index] != moved(index)) {
-            return Err(MIXES_INPUTS.into());
-        }
-        layout.sources.truncate(share);
-        layout.sources.shrink_to_fit();
-        Ok(Layout { shape, ..layout })
     }
 }
 

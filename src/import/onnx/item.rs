@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::proto::DataType;
 use crate::model::network::ValueId;
 use crate::model::tensor::View;
 
@@ -9,13 +10,17 @@ use crate::model::tensor::View;
 pub enum Item {
     /// Depends on the input.
     Value(ValueId),
-    /// A tensor of floats that the file stores, perhaps rearranged. Faults can hit it.
+    /// A tensor of up to 32 bits that the file stores, perhaps rearranged. Faults can hit it.
     Stored(View),
-    /// Integers, or the result of arithmetic that was done at load.
+    /// Wider numbers, Booleans, or the result of arithmetic that was done at load.
     Folded(Rc<Numbers>),
 }
 
 impl Item {
+    pub fn is_value(&self) -> bool {
+        matches!(self, Self::Value(_))
+    }
+
     /// How many elements had to be worked out at load to hold this.
     pub fn worked_out(&self) -> usize {
         match self {
@@ -31,22 +36,48 @@ impl Item {
 pub struct Numbers {
     pub shape: Vec<usize>,
     pub values: Vec<f64>,
-    /// Whether the type is an integer or a Boolean.
-    pub whole: bool,
+    pub kind: DataType,
 }
 
 impl Numbers {
     pub fn floats(shape: Vec<usize>, values: Vec<f64>) -> Self {
-        Self { shape, values, whole: false }
+        Self { shape, values, kind: DataType::Float }
     }
 
-    pub fn list(values: impl IntoIterator<Item = f64>, whole: bool) -> Self {
+    pub fn list(values: impl IntoIterator<Item = f64>, kind: DataType) -> Self {
         let values = Vec::from_iter(values);
-        Self { shape: vec![values.len()], values, whole }
+        Self { shape: vec![values.len()], values, kind }
     }
 
-    pub fn scalar(value: f64, whole: bool) -> Self {
-        Self { shape: Vec::new(), values: vec![value], whole }
+    pub fn scalar(value: f64, kind: DataType) -> Self {
+        Self { shape: Vec::new(), values: vec![value], kind }
+    }
+
+    /// 0, 1, 2 and so on along `axis` of `shape`, with length 1 on the other axes.
+    pub fn positions(shape: &[usize], axis: usize) -> Self {
+        let mut along = vec![1; shape.len()];
+        along[axis] = shape[axis];
+        Self { shape: along, ..Self::list((0..shape[axis]).map(|at| at as f64), DataType::Int64) }
+    }
+}
+
+/// What a name in a node's list of inputs is bound to.
+#[derive(Clone)]
+pub enum Binding {
+    Omitted,
+    /// The node that should have made it was refused.
+    Failed,
+    Given(Item),
+    Sequence(Rc<[Item]>),
+}
+
+impl Binding {
+    pub fn items(&self) -> &[Item] {
+        match self {
+            Self::Omitted | Self::Failed => &[],
+            Self::Given(item) => std::slice::from_ref(item),
+            Self::Sequence(items) => items,
+        }
     }
 }
 
@@ -59,5 +90,12 @@ impl From<Numbers> for Item {
 impl From<ValueId> for Item {
     fn from(value: ValueId) -> Self {
         Self::Value(value)
+    }
+}
+
+/// A whole number counts as an integer, so that it leaves arithmetic on integers exact.
+impl From<f32> for Item {
+    fn from(value: f32) -> Self {
+        Numbers::scalar(value.into(), if value.fract() == 0.0 { DataType::Int64 } else { DataType::Float }).into()
     }
 }

@@ -11,6 +11,19 @@ pub struct ModelProto {
     #[prost(int64, tag = "1")] pub ir_version: i64,
     #[prost(message, tag = "7")] pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")] pub opset_import: Vec<OperatorSetIdProto>,
+    #[prost(message, repeated, tag = "25")] pub functions: Vec<FunctionProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FunctionProto {
+    #[prost(string, tag = "1")] pub name: String,
+    #[prost(string, repeated, tag = "4")] pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")] pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")] pub node: Vec<NodeProto>,
+    #[prost(string, tag = "10")] pub domain: String,
+    /// The defaults of its attributes.
+    #[prost(message, repeated, tag = "11")] pub attribute_proto: Vec<AttributeProto>,
+    #[prost(string, tag = "13")] pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -35,6 +48,7 @@ pub struct NodeProto {
     #[prost(string, tag = "4")] pub op_type: String,
     #[prost(message, repeated, tag = "5")] pub attribute: Vec<AttributeProto>,
     #[prost(string, tag = "7")] pub domain: String,
+    #[prost(string, tag = "8")] pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -49,10 +63,14 @@ pub struct AttributeProto {
     #[prost(int64, repeated, tag = "8")] pub ints: Vec<i64>,
     #[prost(string, repeated, tag = "9")] pub strings: Vec<String>,
     #[prost(enumeration = "AttributeType", tag = "20")] pub kind: i32,
+    /// Within a function, the attribute of the calling node that this one stands for.
+    #[prost(string, tag = "21")] pub ref_attr_name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub enum AttributeType { Undefined = 0, Float = 1, Int = 2, String = 3, Tensor = 4, Floats = 6, Ints = 7, Strings = 8 }
+pub enum AttributeType {
+    Undefined = 0, Float = 1, Int = 2, String = 3, Tensor = 4, Graph = 5, Floats = 6, Ints = 7, Strings = 8,
+}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct TensorProto {
@@ -64,6 +82,7 @@ pub struct TensorProto {
     #[prost(string, tag = "8")] pub name: String,
     #[prost(bytes = "vec", tag = "9")] pub raw_data: Vec<u8>,
     #[prost(double, repeated, tag = "10")] pub double_data: Vec<f64>,
+    #[prost(uint64, repeated, tag = "11")] pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")] pub external_data: Vec<StringStringEntryProto>,
     /// onnx.proto's `data_location`, whose two values are 0 for inside the file and 1 for outside.
     #[prost(bool, tag = "14")] pub is_external: bool,
@@ -107,6 +126,7 @@ pub struct TensorShapeProto {
 #[derive(Clone, PartialEq, Message)]
 pub struct Dimension {
     #[prost(int64, tag = "1")] pub dim_value: i64,
+    #[prost(string, tag = "2")] pub dim_param: String,
 }
 
 impl ModelProto {
@@ -143,9 +163,13 @@ impl ValueInfoProto {
         self.kind.as_ref()?.tensor_type.as_ref()
     }
 
+    /// Its axes, if the file states them.
+    pub fn axes(&self) -> Option<&[Dimension]> {
+        Some(&self.tensor()?.shape.as_ref()?.dim)
+    }
+
     /// The length of each axis, or `None` where it is left open. Empty if the shape is not stated.
     pub fn lengths(&self) -> Vec<Option<usize>> {
-        let axes = self.tensor().and_then(|tensor| tensor.shape.as_ref()).map_or(&[][..], |shape| &shape.dim);
-        axes.iter().map(|axis| usize::try_from(axis.dim_value).ok().filter(|&length| length > 0)).collect()
+        self.axes().unwrap_or_default().iter().map(|axis| usize::try_from(axis.dim_value).ok().filter(|&length| length > 0)).collect()
     }
 }

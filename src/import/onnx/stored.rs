@@ -10,7 +10,6 @@ use super::proto::{DataType, TensorProto};
 use crate::error::Built;
 use crate::limits;
 use crate::model::builder::Builder;
-use crate::number::Format;
 
 /// Reads tensors, and remembers which other files that took.
 pub struct TensorReader<'a> {
@@ -23,43 +22,45 @@ impl<'a> TensorReader<'a> {
         Self { model, companions: Vec::new() }
     }
 
-    /// Floats of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
+    /// Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
     pub fn read(&mut self, tensor: &TensorProto, name: &str, builder: &mut Builder) -> Built<Item> {
         let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&length| usize::try_from(length)).collect();
         let shape = shape.map_err(|_| format!("its shape {:?} is negative", tensor.dims))?;
         let count = limits::elements(&shape)?;
         let kind = tensor.data_type();
-        let (width, signed) = match kind {
-            DataType::Bool | DataType::Uint8 => (1, false),
-            DataType::Int8 => (1, true),
-            DataType::Float16 | DataType::Bfloat16 | DataType::Uint16 => (2, false),
-            DataType::Int16 => (2, true),
-            DataType::Float | DataType::Int32 => (4, true),
-            DataType::Double | DataType::Int64 => (8, true),
+        let bits = match (kind.format(), kind) {
+            (Some(format), _) => usize::from(format.bits()),
+            (_, DataType::Bool) => 8,
+            (_, DataType::Uint32) => 32,
+            (_, DataType::Double | DataType::Int64 | DataType::Uint64) => 64,
             _ => return Err(format!("its data type {kind:?} is not supported")),
         };
+        let (width, length) = (bits.div_ceil(8), (count * bits).div_ceil(8));
         let bytes = match &tensor.raw_data[..] {
-            _ if tensor.is_external => self.external(tensor, count * width)?.into(),
+            _ if tensor.is_external => self.external(tensor, length)?.into(),
             [] => typed_bytes(tensor, kind, width).into(),
             raw => Cow::Borrowed(raw),
         };
-        if bytes.len() != count * width {
-            return Err(format!("it has {} bytes, but {shape:?} of {kind:?} takes {}", bytes.len(), count * width));
+        if bytes.len() != length {
+            return Err(format!("it has {} bytes, but {shape:?} of {kind:?} takes {length}", bytes.len()));
         }
         let words =
             bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
-        let format = match kind {
-            DataType::Float => Format::F32,
-            DataType::Float16 => Format::F16,
-            DataType::Bfloat16 => Format::Bf16,
-            DataType::Double => return Ok(Numbers::floats(shape, words.map(f64::from_bits).collect()).into()),
-            _ => {
-                let unused = if signed { 64 - 8 * width } else { 0 };
-                let values = words.map(|word| ((word << unused) as i64 >> unused) as f64).collect();
-                return Ok(Numbers { shape, values, whole: true }.into());
-            }
+        let Some(format) = kind.format() else {
+            let number = |word: u64| match kind {
+                DataType::Double => f64::from_bits(word),
+                DataType::Int64 => word as i64 as f64,
+                _ => word as f64,
+            };
+            return Ok(Numbers { shape, values: words.map(number).collect(), kind }.into());
         };
-        Ok(Item::Stored(builder.words(name, &shape, format, words.map(|word| word as u32).collect())))
+        let words = match bits {
+            // Two share a byte, the first in its low half.
+            4 => bytes.iter().flat_map(|&byte| [byte & 0xf, byte >> 4]).map(u32::from).take(count).collect(),
+            32 => bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect(),
+            _ => words.map(|word| word as u32).collect(),
+        };
+        Ok(Item::Stored(builder.words(name, &shape, format, words)))
     }
 
     fn external(&mut self, tensor: &TensorProto, length: usize) -> Built<Vec<u8>> {
@@ -110,6 +111,9 @@ fn typed_bytes(tensor: &TensorProto, kind: DataType, width: usize) -> Vec<u8> {
         DataType::Float => tensor.float_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
         DataType::Double => tensor.double_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
         DataType::Int64 => tensor.int64_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        DataType::Uint32 | DataType::Uint64 => {
+            tensor.uint64_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect()
+        }
         _ => tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect(),
     }
 }

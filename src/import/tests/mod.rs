@@ -1,6 +1,8 @@
 mod darknet;
+mod graphs;
 mod onnx;
 mod protos;
+mod quantised;
 
 use std::sync::Arc;
 

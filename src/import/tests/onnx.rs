@@ -9,6 +9,7 @@ use super::*;
 use crate::import::onnx::proto::{
     AttributeProto, AttributeType, DataType, GraphProto, StringStringEntryProto, TensorProto,
 };
+use crate::model::network::Ending;
 use crate::model::tensor::Role;
 use crate::number::Format;
 
@@ -67,7 +68,7 @@ fn varied() -> GraphProto {
 fn a_fixed_batch_runs_one_input_at_a_time_up_to_the_scores() {
     let network = read_bytes(&file(varied())).unwrap();
     let scores = network.value(network.outputs[0]);
-    assert_eq!((scores.name.as_str(), &scores.shape[..], network.ends_in_softmax), ("s", &[1, 3][..], true));
+    assert_eq!((scores.name.as_str(), &scores.shape[..], network.ending), ("s", &[1, 3][..], Ending::Softmax));
     assert!(answer(network, 1.0).is_ok());
 }
 
@@ -101,13 +102,32 @@ fn a_kernel_that_the_graph_computes_is_refused() {
 
 #[test]
 fn all_that_is_not_supported_is_listed_at_once() {
-    let nodes =
-        ["dead = Erf x", "a = LSTM x", "b = Relu a", "c = Relu b leak:1", "d = Resize c mode:cubic", "y = LSTM d"];
-    let expected = "4 parts of the model cannot be used:\n  \
-        node \"a\", node \"y\": operator LSTM is not supported (see docs/models.md)\n  \
-        node \"c\": Relu: attribute \"leak\" is not supported\n  \
-        node \"d\": Resize: mode \"cubic\" is not supported, only nearest, linear, bilinear";
-    assert_eq!(refusal(graph(&[1, 2], &nodes, Vec::new())).split_once(": ").unwrap().1, expected);
+    let nodes = [
+        "dead = Det x",
+        "a = Loop x",
+        "b = Relu a",
+        "c = Relu b leak:1",
+        "d = Resize c mode:cubic",
+        "v = Mul w w",
+        "e = MatMul d v",
+        "y = Loop e",
+    ];
+    let expected = "5 parts of the model cannot be used (see docs/models.md):\n  \
+        2 x Loop (first node \"a\"): operator Loop is not supported\n  \
+        1 x Relu (node \"c\"): attribute \"leak\" is not supported\n  \
+        1 x Resize (node \"d\"): mode \"cubic\" is not supported, only nearest, linear, bilinear\n  \
+        1 x MatMul (node \"e\"): its kernel is computed";
+    let message = refusal(graph(&[1, 2], &nodes, vec![floats("w", &[2, 2])]));
+    assert!(message.split_once(": ").unwrap().1.starts_with(expected), "{message}");
+}
+
+#[test]
+fn a_large_model_is_refused_in_a_few_lines() {
+    let node = |n: usize| format!("v{} = {} v{n} other{n}:1", n + 1, ["Det", "Relu"][n % 2]);
+    let nodes: Vec<String> = ["v0 = Relu x".into()].into_iter().chain((0..600).map(node)).collect();
+    let message = refusal(graph(&[1, 2], &Vec::from_iter(nodes.iter().map(String::as_str)), Vec::new()));
+    assert!(message.contains("300 x Det (first node \"v1\")") && message.ends_with("297 x Relu: other causes"));
+    assert_eq!(message.lines().count(), 6, "{message}");
 }
 
 #[test]
@@ -162,6 +182,9 @@ fn a_named_head_turns_an_output_into_boxes() {
     assert_eq!(yolox, [(1, [0.5, 0.25], [0.25, 0.25])]);
     let yolov8 = detect(HeadKind::Yolov8, [1, 6, 21], &[5, 47, 68, 110], 8.0).unwrap();
     assert_eq!(yolov8, [(1, [0.25, 0.0], [0.25, 0.25])]);
+    let yolov5 = detect(HeadKind::Yolov5, [1, 63, 7], &[70, 72, 73, 74, 76], 8.0).unwrap();
+    assert_eq!(yolov5, [(1, [0.25, 0.0], [0.25, 0.25])]);
+    assert!(detect(HeadKind::Yolov5, [1, 21, 7], &[], 1.0).is_err(), "that is one box for each cell, as YOLOX has");
     assert!(detect(HeadKind::Yolov8, [1, 21, 7], &[], 1.0).unwrap_err().to_string().contains("do not fit that --head"));
 }
 

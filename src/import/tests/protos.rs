@@ -25,8 +25,11 @@ pub fn named(name: &str, dims: &[i64]) -> TensorProto {
 pub fn node(text: &str) -> NodeProto {
     let (outputs, rest) = text.split_once(" = ").unwrap();
     let (attributes, mut words): (Vec<&str>, Vec<&str>) = rest.split(' ').partition(|word| word.contains(':'));
+    let operator = words.remove(0);
+    let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
     NodeProto {
-        op_type: words.remove(0).into(),
+        op_type: operator.into(),
+        domain: domain.into(),
         input: words.into_iter().map(Into::into).collect(),
         output: outputs.split(' ').map(Into::into).collect(),
         attribute: attributes.into_iter().map(attribute).collect(),
@@ -50,7 +53,7 @@ fn attribute(text: &str) -> AttributeProto {
 
 /// A graph from the input `x` of `shape` to the last node's first output.
 pub fn graph(shape: &[i64], nodes: &[&str], initializer: Vec<TensorProto>) -> GraphProto {
-    let dim = shape.iter().map(|&dim_value| Dimension { dim_value }).collect();
+    let dim = shape.iter().map(|&dim_value| Dimension { dim_value, ..Dimension::default() }).collect();
     let tensor = TensorTypeProto { elem_type: DataType::Float.into(), shape: Some(TensorShapeProto { dim }) };
     let input = ValueInfoProto { name: "x".into(), kind: Some(TypeProto { tensor_type: Some(tensor) }) };
     let node: Vec<NodeProto> = nodes.iter().map(|text| node(text)).collect();
@@ -60,5 +63,5 @@ pub fn graph(shape: &[i64], nodes: &[&str], initializer: Vec<TensorProto>) -> Gr
 
 pub fn file(graph: GraphProto) -> Vec<u8> {
     let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: 18 }];
-    ModelProto { ir_version: 8, graph: Some(graph), opset_import }.encode_to_vec()
+    ModelProto { ir_version: 8, graph: Some(graph), opset_import, functions: Vec::new() }.encode_to_vec()
 }

@@ -89,7 +89,7 @@ impl Builder {
         self.push(Op::Norm(norm), operands, shape)
     }
 
-    fn linear(
+    pub(super) fn linear(
         &mut self,
         linear: Linear,
         x: ValueId,
@@ -109,14 +109,21 @@ impl Builder {
         self.push(Op::Linear(linear), operands, shape)
     }
 
-    fn layer_output(&mut self, value: ValueId) -> ValueId {
+    /// Makes `value` one that `--target activation` hits.
+    pub fn layer_output(&mut self, value: ValueId) -> ValueId {
         self.network.values[value.0].layer_output = true;
+        value
+    }
+
+    /// Makes a layer's output one that no target hits, as it is only a step within a larger layer.
+    pub fn inside_layer(&mut self, value: ValueId) -> ValueId {
+        self.network.values[value.0].layer_output = false;
         value
     }
 
     /// Makes `to`, which finishes the layer's arithmetic, its output in the place of `from`.
     pub fn extend_layer(&mut self, from: ValueId, to: ValueId) -> ValueId {
-        self.network.values[from.0].layer_output = false;
+        self.inside_layer(from);
         self.layer_output(to)
     }
 }

@@ -5,14 +5,18 @@
 
 mod finish;
 mod layers;
+mod levels;
 mod moves;
 mod pools;
+mod products;
+mod roles;
 mod slide;
 
 use std::collections::{HashMap, HashSet};
 
 pub use slide::Slide;
 
+use super::input::Input;
 use super::network::{Network, Operand, Value, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::shape;
@@ -25,6 +29,8 @@ use crate::number::{Codec, Format};
 #[derive(Default)]
 pub struct Builder {
     network: Network,
+    /// The value of each of the inputs.
+    fed: Vec<ValueId>,
     /// The tensors that no file stores, which therefore keep [`Role::Constant`] whatever reads them.
     made_up: HashSet<TensorId>,
     /// For each softmax over a whole value, its result and its scores.
@@ -38,14 +44,40 @@ pub struct Builder {
 impl Builder {
     /// Starts a network whose input is called `name`. `shape` includes the batch axis of 1.
     pub fn new(name: &str, shape: &[usize]) -> Built<Self> {
+        Self::with_inputs(vec![Input::floats(name, shape)])
+    }
+
+    /// Starts a network with one or several inputs.
+    pub fn with_inputs(inputs: Vec<Input>) -> Built<Self> {
         let mut builder = Self::default();
-        builder.admit(shape)?;
-        builder.network.values.push(Value { name: name.to_owned(), shape: shape.to_vec(), ..Value::default() });
+        let sizes: Vec<usize> = inputs.iter().map(|input| shape::elements(&input.shape)).collect::<Built<_>>()?;
+        let joined = if let [only] = &inputs[..] { only.shape.clone() } else { vec![1, sizes.iter().sum()] };
+        builder.admit(&joined)?;
+        builder.network.values.push(Value { shape: joined, ..Value::default() });
+        let mut end = 0;
+        for (input, size) in inputs.iter().zip(sizes) {
+            end += size;
+            let mut value = builder.network.input;
+            if inputs.len() > 1 {
+                builder.scope(&input.name);
+                let part = Op::Gather { sources: (end - size..end).map(|at| at as u32).collect(), fill: 0.0 };
+                value = builder.push(part, vec![value.into()], input.shape.clone())?;
+            }
+            builder.name(value, &input.name);
+            builder.network.values[value.0].is_input = true;
+            builder.fed.push(value);
+        }
+        builder.network.inputs = inputs;
         Ok(builder)
     }
 
+    /// The first input.
     pub fn input(&self) -> ValueId {
-        self.network.input
+        self.fed[0]
+    }
+
+    pub fn inputs(&self) -> &[ValueId] {
+        &self.fed
     }
 
     pub fn shape(&self, value: ValueId) -> &[usize] {
@@ -82,7 +114,14 @@ impl Builder {
     pub fn words(&mut self, name: &str, shape: &[usize], format: Format, words: Vec<u32>) -> View {
         assert_eq!(words.len(), shape.iter().product::<usize>(), "tensor {name} does not fill its shape");
         let (name, codec) = (name.to_owned(), Codec::plain(format));
-        self.network.tensors.push(Tensor { name, role: Role::Constant, shape: shape.to_vec(), codec, words });
+        self.network.tensors.push(Tensor {
+            name,
+            role: Role::Constant,
+            shape: shape.to_vec(),
+            codec,
+            words,
+            formula: None,
+        });
         View { tensor: TensorId(self.network.tensors.len() - 1), shape: shape.to_vec(), order: None }
     }
 

@@ -190,5 +190,5 @@ fn child_tensor(tensors: &mut Vec<Tensor>, width: u8) -> TensorId {
 }
 
 fn empty(name: String, role: Role, format: Format) -> Tensor {
-    Tensor { name, role, shape: Vec::new(), codec: Codec::plain(format), words: Vec::new() }
+    Tensor { name, role, shape: Vec::new(), codec: Codec::plain(format), words: Vec::new(), formula: None }
 }

@@ -54,8 +54,13 @@ impl Forest {
 
 /// The codec of `format` for `values`, and how many of them it saturates.
 fn fit(format: Format, values: &[f32], flag: &str) -> Result<(Codec, u64)> {
-    if format == Format::Int8Channel {
-        return Err(Error::Usage(format!("{flag} {format}: a forest has no channels; use int8")));
+    if format.is_per_channel() {
+        return Err(Error::Usage(format!("{flag} {format}: a forest has no channels; use int{}", format.bits())));
+    }
+    if matches!(format, Format::Fp8(_)) {
+        return Err(Error::Usage(format!(
+            "{flag} {format} is not for a forest; use f16, bf16, fixedW.F, intN or uintN"
+        )));
     }
     if format == Format::F32 {
         return Ok((Codec::plain(format), 0));

@@ -109,8 +109,9 @@ fn codec_constants(codec: &Codec) -> [u32; 3] {
     let kind = match codec.format {
         Format::F32 | Format::Bf16 => 0,
         Format::F16 => 1,
-        Format::Fixed { .. } | Format::Int8 | Format::Int8Channel => 2,
+        Format::Fixed { .. } | Format::Int { .. } => 2,
         Format::Uint { .. } => 3,
+        other => unreachable!("no forest is stored as {other}"),
     };
     [kind, codec.format.bits().into(), codec.decode(0, 1).to_bits()]
 }

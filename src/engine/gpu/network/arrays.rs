@@ -1,9 +1,11 @@
 //! The constant arrays that kernels read, made from the network on the host.
 
+use std::ops::Range;
+
 use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
 use crate::model::network::{Network, Node, Operand, ValueId};
-use crate::model::op::{Linear, Op};
+use crate::model::op::{Linear, Lookup, Op};
 use crate::model::tensor::View;
 use crate::number::Codec;
 use crate::plan::channels::{broadcast_table, is_depthwise};
@@ -22,7 +24,9 @@ pub enum Array {
     Operand { node: usize, operand: usize },
     /// The operand's element for each element of the output.
     Table { node: usize, operand: usize },
-    /// The rows that `formats.wgsl` needs for a value stored as int8.
+    /// One of an embedding's [`table_parts`].
+    Rows { node: usize, part: usize },
+    /// What `formats.wgsl` needs for a value whose format it looks up.
     Steps(ValueId),
     /// The `Anchor`s of `boxes.wgsl`.
     Anchors,
@@ -40,6 +44,10 @@ impl Array {
                 let tiling = Tiling::new(linear, profile);
                 let words = |part| tiling.blocks(part).len() * tiling.block_words();
                 (0..tiling.parts()).map(|part| (Self::Weights { node, part }, words(part))).collect()
+            }
+            Op::Lookup(lookup) => {
+                let words = table_parts(lookup, profile).map(|rows| (rows.len() * lookup.width).next_multiple_of(4));
+                words.enumerate().map(|(part, words)| (Self::Rows { node, part }, words)).collect()
             }
             Op::Norm(_) => vec![(Self::Norms { node }, 4 * network.shape(&operands[0])[1])],
             _ => (operands.iter().enumerate())
@@ -74,12 +82,19 @@ impl Array {
                 let entry = |channel: usize| norm_entry(norm, std::array::from_fn(|which| stored[which][channel]));
                 (0..stored[0].len()).flat_map(entry).map(f32::to_bits).collect()
             }
+            (Self::Rows { node, part }, Some(Op::Lookup(lookup))) => {
+                let rows = table_parts(lookup, profile).nth(part).expect("the table has that part");
+                let mut words =
+                    bytemuck::cast_slice(&stored(node)[0][rows.start * lookup.width..rows.end * lookup.width]).to_vec();
+                words.resize(words.len().next_multiple_of(4), 0);
+                words
+            }
             (Self::Operand { node, operand }, _) => match &network.nodes[node].operands[operand] {
                 Operand::Stored(view) => four_times(values(view)),
                 Operand::Value(_) => unreachable!("{self:?} is not stored"),
             },
             (Self::Table { node, operand }, _) => table(network, &network.nodes[node], operand),
-            (Self::Steps(value), _) => step_rows(network.codec(value)),
+            (Self::Steps(value), _) => format_table(network.codec(value)),
             (Self::Anchors, _) => anchors(network),
             _ => unreachable!("{self:?} does not suit its node"),
         }
@@ -88,7 +103,7 @@ impl Array {
     pub fn node(self) -> Option<usize> {
         match self {
             Self::Weights { node, .. } | Self::Taps { node } | Self::Norms { node } => Some(node),
-            Self::Operand { node, .. } | Self::Table { node, .. } => Some(node),
+            Self::Operand { node, .. } | Self::Rows { node, .. } | Self::Table { node, .. } => Some(node),
             Self::Steps(_) | Self::Anchors => None,
         }
     }
@@ -122,22 +137,32 @@ fn table(network: &Network, node: &Node, operand: usize) -> Vec<u32> {
     }
 }
 
-/// Each step, then the least magnitude that is stored as 1, 2 ... 128 units. They are found by bisection on the host's
-/// own encoder, so the device rounds exactly as it does.
-fn step_rows(codec: &Codec) -> Vec<u32> {
-    let row = |(position, step): (usize, &f32)| {
-        let units = move |bits| (codec.encode(position * codec.run, -f32::from_bits(bits)) as i8).unsigned_abs();
-        let least = move |wanted| {
-            let (mut below, mut reached) = (0, f32::INFINITY.to_bits());
-            while reached - below > 1 {
-                let middle = below + (reached - below) / 2;
-                *(if units(middle) >= wanted { &mut reached } else { &mut below }) = middle;
-            }
-            reached
-        };
-        [step.to_bits()].into_iter().chain((1..=128).map(least))
-    };
-    codec.steps.iter().enumerate().flat_map(row).collect()
+/// The rows of an embedding table that each of its buffers holds.
+pub fn table_parts(lookup: &Lookup, profile: &Profile) -> impl Iterator<Item = Range<usize>> + use<> {
+    let (rows, at_once) = (lookup.rows, (profile.limits.binding / 4 * 4 / lookup.width).max(1));
+    (0..rows).step_by(at_once).map(move |first| first..rows.min(first + at_once))
+}
+
+/// The `table` of `formats.wgsl`, for a codec with one step. Its bounds are found by bisection on the host's own
+/// encoder, so the device rounds exactly as that does, and needs to know nothing of the format.
+fn format_table(codec: &Codec) -> Vec<u32> {
+    const SIGN: u32 = 1 << 31;
+    let word_at = |key: u32| codec.encode(0, f32::from_bits(if key >= SIGN { key - SIGN } else { !key }));
+    let (words, beyond) = (1 << codec.format.bits(), f32::INFINITY.to_bits() + SIGN + 1);
+    let mut table: Vec<u32> = (0..words).map(|word| codec.decode(0, word).to_bits()).collect();
+    let mut start = !f32::NEG_INFINITY.to_bits();
+    for _ in 0..words {
+        // Formats in which some words are never the result end in entries that no key reaches.
+        let (word, mut inside) = (word_at(start), start);
+        table.extend([start, word]);
+        start = beyond;
+        while start - inside > 1 {
+            let middle = inside + (start - inside) / 2;
+            *(if word_at(middle) == word { &mut inside } else { &mut start }) = middle;
+        }
+    }
+    table.push(codec.encode(0, f32::NAN));
+    table
 }
 
 fn anchors(network: &Network) -> Vec<u32> {

@@ -17,6 +17,8 @@ pub fn unary(function: Unary, block: &mut [Octet]) {
         Unary::Exp => map(values, exp),
         Unary::Log => map(values, f32::ln),
         Unary::Sqrt => map(values, f32::sqrt),
+        Unary::Quantise { step, low, high } => map(values, |x| Unary::Quantise { step, low, high }.apply(x)),
+        _ => map(values, |x| function.apply(x)),
     }
 }
 
@@ -29,6 +31,7 @@ pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: b
         Binary::Mul => zip(pairs, |a, b| a * b),
         Binary::Div => zip(pairs, |a, b| a / b),
         Binary::PRelu => zip(pairs, |a, b| if a < 0.0 { a * b } else { a }),
+        _ => zip(pairs, |a, b| function.apply(a, b)),
     }
 }
 

@@ -9,6 +9,7 @@ mod elementwise;
 mod frames;
 mod functions;
 mod matrix;
+mod products;
 mod rounds;
 mod sliding;
 mod steps;

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use super::batch::{Batch, Setting};
 use super::elementwise::{self, Broadcast, Elements};
 use super::matrix::Layer;
+use super::products;
 use super::sliding;
 use super::tensor::{LANES, Octet, Tensor, flushed};
 use super::{frames, functions};
@@ -196,6 +197,10 @@ impl Batch<'_> {
         for (block, to) in output.blocks_mut().enumerate() {
             let (from, first) = (self.computed(step.reads[0].source, block), self.first(step.output, block));
             match op {
+                Op::Product(product) => {
+                    products::product(product, from, self.computed(step.reads[1].source, block), to)
+                }
+                Op::Lookup(lookup) => products::lookup(lookup, from, &weights, to),
                 Op::Pool(pool) => sliding::pool(pool.fold, &pool.window, from, to),
                 Op::Linear(Linear { window, .. }) => {
                     let planes = from.chunks(window.input_area()).zip(to.chunks_mut(window.output_area()));

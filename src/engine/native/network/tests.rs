@@ -184,3 +184,12 @@ fn the_tiles_for_avx_512_give_the_same_sums() {
         assert!(narrow.iter().zip(&wide).all(|(a, b)| a.0 == b.0));
     }
 }
+
+#[test]
+fn attention_integers_and_segmentation_agree_with_the_reference() {
+    for (name, case) in (0..2).flat_map(crate::engine::samples::wider::cases) {
+        let (ours, theirs) = (everywhere(&mut native(&case, 2), &case, 1), everywhere(&mut reference(&case), &case, 1));
+        assert_eq!(disagreement(&ours[0], &theirs[0]), None, "{name}");
+        assert!(name != "quantised" || ours == theirs, "sums of levels are exact");
+    }
+}

@@ -94,14 +94,11 @@ fn patched<'a>(
     corruption: &Corruption,
     input: usize,
 ) -> Cow<'a, [f32]> {
-    let masks = corruption.masks(Place::Stored(view.tensor), input);
-    if masks.is_empty() {
+    let changes = corruption.changes(network, view.tensor, input);
+    if changes.is_empty() {
         return Cow::Borrowed(golden);
     }
-    let tensor = network.tensor(view.tensor);
-    let mut values = if view.order.is_some() { tensor.values() } else { golden.to_vec() };
-    for (index, mask) in masks.into_iter().map(|(index, mask)| (index as usize, mask)) {
-        values[index] = tensor.codec.decode(index, mask.apply(tensor.words[index]));
-    }
+    let mut values = if view.order.is_some() { network.tensor(view.tensor).values() } else { golden.to_vec() };
+    changes.into_iter().for_each(|(index, value)| values[index as usize] = value);
     Cow::Owned(view.arrange(values))
 }

@@ -1,8 +1,8 @@
-//! Convolutions and dense layers, as matrix products.
+//! Convolutions, dense layers and products of activations, as matrix products.
 
 use std::ops::Range;
 
-use crate::model::op::{Linear, Window};
+use crate::model::op::{Linear, Product, Window};
 
 /// The most elements in one band of unrolled windows: 1 MiB, which stays in a core's cache.
 const BAND_ELEMENTS: usize = 1 << 18;
@@ -23,6 +23,17 @@ pub fn run(linear: &Linear, x: &[f32], kernel: &[f32], bias: Option<&[f32]>) -> 
         for (plane, bias) in y.chunks_mut(window.output_area()).zip(bias.iter().cycle()) {
             plane.iter_mut().for_each(|value| *value += bias);
         }
+    }
+    y
+}
+
+/// Multiplies each matrix in `a` by the one in the same place in `b`.
+pub fn product(product: &Product, a: &[f32], b: &[f32]) -> Vec<f32> {
+    let &Product { rows, depth, columns, .. } = product;
+    let mut y = vec![0.0; a.len() / depth * columns];
+    for ((a, b), y) in a.chunks(rows * depth).zip(b.chunks(depth * columns)).zip(y.chunks_mut(rows * columns)) {
+        let (a, b) = (Matrix { data: a, strides: [depth, 1] }, Matrix { data: b, strides: [columns, 1] });
+        multiply([rows, depth, columns], a, b, y, [columns, 1]);
     }
     y
 }

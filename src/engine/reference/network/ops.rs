@@ -22,6 +22,12 @@ pub fn run(network: &Network, node: &Node, data: &[&[f32]], batch: usize) -> Vec
     };
     match &node.op {
         Op::Linear(layer) => linear::run(layer, x, data[1], data.get(2).copied()),
+        Op::Product(product) => linear::product(product, x, data[1]),
+        Op::Lookup(lookup) => {
+            let nothing = vec![f32::NAN; lookup.width];
+            let row = |id: &f32| lookup.row(*id).map_or(&nothing[..], |row| &data[1][row * lookup.width..]);
+            x.iter().flat_map(|id| &row(id)[..lookup.width]).copied().collect()
+        }
         Op::Norm(norm) => normalise(*norm, data, shape::around(&output.shape, 1)[2]),
         Op::Unary(function) => unary(*function, x),
         Op::Binary(function) => {
@@ -60,24 +66,13 @@ fn normalise(norm: Norm, data: &[&[f32]], plane: usize) -> Vec<f32> {
     y
 }
 
-/// Unlike `f32::max` and `f32::min`, comparisons let NaN through.
-fn clip(x: f32, low: f32, high: f32) -> f32 {
-    let x = if x < low { low } else { x };
-    if x > high { high } else { x }
-}
-
 fn unary(function: Unary, x: &[f32]) -> Vec<f32> {
     let x = x.iter().copied();
+    // Naming the commonest functions lets the compiler make a loop for each, with no choice left inside it.
     match function {
-        Unary::Clip { low, high } => x.map(|x| clip(x, low, high)).collect(),
-        Unary::LeakyRelu { slope } => x.map(|x| if x < 0.0 { x * slope } else { x }).collect(),
-        Unary::Sigmoid => x.map(|x| 1.0 / (1.0 + (-x).exp())).collect(),
-        Unary::Tanh => x.map(f32::tanh).collect(),
-        Unary::HardSigmoid { alpha, beta } => x.map(|x| clip(alpha * x + beta, 0.0, 1.0)).collect(),
-        Unary::HardSwish => x.map(|x| x * clip(x / 6.0 + 0.5, 0.0, 1.0)).collect(),
-        Unary::Exp => x.map(f32::exp).collect(),
-        Unary::Log => x.map(f32::ln).collect(),
-        Unary::Sqrt => x.map(f32::sqrt).collect(),
+        Unary::Clip { low, high } => x.map(|x| Unary::Clip { low, high }.apply(x)).collect(),
+        Unary::LeakyRelu { slope } => x.map(|x| Unary::LeakyRelu { slope }.apply(x)).collect(),
+        _ => x.map(|x| function.apply(x)).collect(),
     }
 }
 
@@ -108,10 +103,8 @@ fn binary(function: Binary, axes: &[(usize, [usize; 2])], a: &[f32], b: &[f32], 
     let pairs = (0..length).map(|at| (a[at * a_step], b[at * b_step]));
     match function {
         Binary::Add => y.extend(pairs.map(|(a, b)| a + b)),
-        Binary::Sub => y.extend(pairs.map(|(a, b)| a - b)),
         Binary::Mul => y.extend(pairs.map(|(a, b)| a * b)),
-        Binary::Div => y.extend(pairs.map(|(a, b)| a / b)),
-        Binary::PRelu => y.extend(pairs.map(|(a, b)| if a < 0.0 { a * b } else { a })),
+        _ => y.extend(pairs.map(|(a, b)| function.apply(a, b))),
     }
 }
 
@@ -146,7 +139,7 @@ fn fold_windows(pool: &Pool, x: &[f32]) -> Vec<f32> {
                     let start = (top + row * window.dilation[0]) * window.input[1] + left;
                     for column in 0..width {
                         let tap = plane[start + column * window.dilation[1]];
-                        folded = if is_max { larger(folded, tap) } else { folded + tap };
+                        folded = if is_max { Binary::Max.apply(folded, tap) } else { folded + tap };
                     }
                 }
                 match pool.fold {
@@ -157,8 +150,4 @@ fn fold_windows(pool: &Pool, x: &[f32]) -> Vec<f32> {
         }
     }
     y
-}
-
-fn larger(a: f32, b: f32) -> f32 {
-    if a.is_nan() || b.is_nan() { f32::NAN } else { a.max(b) }
 }

@@ -1,110 +1,144 @@
-//! Operators that work element by element.
+//! Arithmetic, element by element.
+
+use std::f32::consts::FRAC_PI_2;
 
 use super::super::call::Call;
 use super::super::item::{Item, Numbers};
-use super::constants::{fold, map};
+use super::super::terms::{Argument, Term};
 use super::operator::Operator;
 use crate::error::Built;
 use crate::model::op::{Binary, Unary};
+use crate::model::tensor::Role;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Add", "", |call| binary(call, Binary::Add)),
-    Operator::new("Sub", "", |call| binary(call, Binary::Sub)),
-    Operator::new("Mul", "", |call| binary(call, Binary::Mul)),
-    Operator::new("Div", "", |call| binary(call, Binary::Div)),
-    Operator::new("PRelu", "", |call| binary(call, Binary::PRelu)),
-    Operator::new("Sum", "", |call| binary(call, Binary::Add)),
-    Operator::new("Neg", "", |call| combine(call, Binary::Mul, &call.input(0)?, &Numbers::scalar(-1.0, true).into())),
-    Operator::new("Reciprocal", "", |call| {
-        combine(call, Binary::Div, &Numbers::scalar(1.0, false).into(), &call.input(0)?)
+    Operator::new("Add", "", |call| of_all(call, Binary::Add)),
+    Operator::new("Sub", "", |call| of_all(call, Binary::Sub)),
+    Operator::new("Mul", "", multiply),
+    Operator::new("Div", "", divide),
+    Operator::new("Sum", "", |call| of_all(call, Binary::Add)),
+    Operator::new("Mean", "", |call| {
+        let (sum, count) = (of_all(call, Binary::Add)?, call.inputs.len() as f32);
+        call.compute([&sum], |[sum]| sum / count)
     }),
+    Operator::new("Max", "", |call| bound(call, true)),
+    Operator::new("Min", "", |call| bound(call, false)),
+    Operator::new("Mod", "fmod", remainder),
     Operator::new("Pow", "", power),
-    Operator::new("Max", "", |call| bound(call, f64::max, |low| Unary::Clip { low, high: f32::INFINITY })),
-    Operator::new("Min", "", |call| bound(call, f64::min, |high| Unary::Clip { low: f32::NEG_INFINITY, high })),
-    Operator::new("Clip", "min max", clip),
-    Operator::new("Relu", "", |call| foldable(call, Unary::RELU, |x| x.max(0.0))),
-    Operator::new("Abs", "", |call| foldable(call, Unary::LeakyRelu { slope: -1.0 }, f64::abs)),
-    Operator::new("Exp", "", |call| foldable(call, Unary::Exp, f64::exp)),
-    Operator::new("Log", "", |call| foldable(call, Unary::Log, f64::ln)),
-    Operator::new("Sqrt", "", |call| foldable(call, Unary::Sqrt, f64::sqrt)),
-    Operator::new("Tanh", "", |call| foldable(call, Unary::Tanh, f64::tanh)),
-    Operator::new("Sigmoid", "", |call| foldable(call, Unary::Sigmoid, |x| 1.0 / (1.0 + (-x).exp()))),
-    Operator::new("HardSwish", "", |call| unary(call, Unary::HardSwish)),
-    Operator::new("LeakyRelu", "alpha", |call| {
-        unary(call, Unary::LeakyRelu { slope: call.attributes.float("alpha")?.unwrap_or(0.01) })
-    }),
-    Operator::new("HardSigmoid", "alpha beta", |call| {
-        let (alpha, beta) = (call.attributes.float("alpha")?, call.attributes.float("beta")?);
-        unary(call, Unary::HardSigmoid { alpha: alpha.unwrap_or(0.2), beta: beta.unwrap_or(0.5) })
-    }),
-    Operator::new("Swish", "alpha", swish),
+    Operator::new("Neg", "", |call| call.of_inputs(|[x]| -x)),
+    Operator::new("Abs", "", |call| unary(call, Unary::ABS)),
+    Operator::new("Sign", "", |call| call.of_inputs(|[x]| x.is_nan().choose(x, x.greater(0.0) - x.less(0.0)))),
+    Operator::new("Reciprocal", "", |call| call.of_inputs(|[x]| 1.0 / x)),
+    Operator::new("Floor", "", |call| unary(call, Unary::Floor)),
+    Operator::new("Ceil", "", |call| call.of_inputs(|[x]| -(-x).map(Unary::Floor))),
+    Operator::new("Round", "", |call| unary(call, Unary::Round)),
+    Operator::new("Exp", "", |call| unary(call, Unary::Exp)),
+    Operator::new("Log", "", |call| unary(call, Unary::Log)),
+    Operator::new("Sqrt", "", |call| unary(call, Unary::Sqrt)),
+    Operator::new("Erf", "", |call| unary(call, Unary::Erf)),
+    Operator::new("Sin", "", |call| unary(call, Unary::Sin)),
+    Operator::new("Cos", "", |call| unary(call, Unary::Cos)),
+    Operator::new("Tan", "", |call| call.of_inputs(|[x]| x.map(Unary::Sin) / x.map(Unary::Cos))),
+    Operator::new("Asin", "", |call| call.of_inputs(|[x]| arcsine(x))),
+    Operator::new("Acos", "", |call| call.of_inputs(|[x]| FRAC_PI_2 - arcsine(x))),
+    Operator::new("Atan", "", |call| unary(call, Unary::Atan)),
+    Operator::new("Sinh", "", |call| call.of_inputs(|[x]| x.map(Unary::Tanh) * hyperbolic_cosine(x))),
+    Operator::new("Cosh", "", |call| call.of_inputs(|[x]| hyperbolic_cosine(x))),
 ];
 
-fn unary(call: &mut Call<'_, '_>, function: Unary) -> Built<Item> {
-    Ok(call.builder.unary(function, call.value(0)?)?.into())
+pub fn unary(call: &mut Call<'_, '_>, function: Unary) -> Built<Item> {
+    call.apply(function, &call.input(0)?)
 }
 
-fn foldable(call: &mut Call<'_, '_>, function: Unary, on_constants: impl Fn(f64) -> f64) -> Built<Item> {
-    if matches!(call.input(0)?, Item::Value(_)) { unary(call, function) } else { map(call, on_constants) }
-}
-
-fn binary(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
+pub fn of_all(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     let inputs = call.all_inputs()?;
-    inputs[1..].iter().try_fold(inputs[0].clone(), |result, next| combine(call, function, &result, next))
+    inputs[1..].iter().try_fold(inputs[0].clone(), |result, next| call.combine(function, &result, next))
 }
 
-pub fn combine(call: &mut Call<'_, '_>, function: Binary, a: &Item, b: &Item) -> Built<Item> {
-    if !matches!((a, b), (Item::Value(_), _) | (_, Item::Value(_))) {
-        return fold(call, [a, b], |[a, b]| match function {
-            Binary::Add => a + b,
-            Binary::Sub => a - b,
-            Binary::Div => a / b,
-            Binary::PRelu if a >= 0.0 => a,
-            Binary::Mul | Binary::PRelu => a * b,
-        });
+fn multiply(call: &mut Call<'_, '_>) -> Built<Item> {
+    if let [Item::Value(scale), Item::Stored(factor)] | [Item::Stored(factor), Item::Value(scale)] =
+        &call.all_inputs()?[..]
+        && call.notes.dynamic_scales.contains(scale)
+    {
+        call.builder.claim(factor, Role::Scale);
     }
-    let rank = call.shape(a).len().max(call.shape(b).len());
-    let (a, b) = (call.operand(a, rank)?, call.operand(b, rank)?);
-    Ok(call.builder.binary(function, a, b)?.into())
+    of_all(call, Binary::Mul)
+}
+
+fn divide(call: &mut Call<'_, '_>) -> Built<Item> {
+    match of_all(call, Binary::Div)? {
+        quotient @ Item::Value(_) if call.kind(&call.input(0)?).is_whole() => {
+            call.compute([&quotient], |[x]| x.trunc())
+        }
+        quotient => Ok(quotient),
+    }
+}
+
+fn remainder(call: &mut Call<'_, '_>) -> Built<Item> {
+    let (truncates, a, b) = (call.attributes.flag("fmod", false)?, call.input(0)?, call.input(1)?);
+    if !a.is_value() && !b.is_value() {
+        return call.fold([&a, &b], |[a, b]| if truncates { a % b } else { a - b * (a / b).floor() });
+    }
+    call.compute([&a, &b], |[a, b]| a - b * if truncates { (a / b).trunc() } else { (a / b).map(Unary::Floor) })
+}
+
+/// `Max` or `Min`. Against one number it is a clip, which engines apply for free.
+fn bound(call: &mut Call<'_, '_>, is_max: bool) -> Built<Item> {
+    let inputs = call.all_inputs()?;
+    if let [x @ Item::Value(_), limit] | [limit, x @ Item::Value(_)] = &inputs[..]
+        && let Ok(Numbers { values, shape, .. }) = call.array(limit).as_deref()
+        && let [limit] = values[..]
+        && shape.len() <= call.shape(x).len()
+        && !limit.is_nan()
+    {
+        let (low, high) = if is_max { (limit as f32, f32::INFINITY) } else { (f32::NEG_INFINITY, limit as f32) };
+        return call.apply(Unary::Clip { low, high }, x);
+    }
+    inputs[1..].iter().try_fold(inputs[0].clone(), |result, next| {
+        call.compute(
+            [&result, next],
+            |[a, b]| if is_max { a.with(Binary::Max, b) } else { -(-a).with(Binary::Max, -b) },
+        )
+    })
 }
 
 fn power(call: &mut Call<'_, '_>) -> Built<Item> {
-    let base = call.input(0)?;
-    if !matches!(base, Item::Value(_)) {
-        return fold(call, [&base, &call.input(1)?], |[base, exponent]| base.powf(exponent));
+    let (base, exponent) = (call.input(0)?, call.input(1)?);
+    let whole = call.kind(&base).is_whole();
+    if !base.is_value() && !exponent.is_value() {
+        return call.fold([&base, &exponent], |[x, y]| if whole { x.powf(y).trunc() } else { x.powf(y) });
     }
-    match call.scalar(1)? {
-        Some(0.5) => unary(call, Unary::Sqrt),
-        Some(2.0) => combine(call, Binary::Mul, &base, &base),
-        _ => Err("only the exponents 2 and 0.5 are supported".into()),
-    }
-}
-
-/// `Max` or `Min`, which against one number is a clip.
-fn bound(call: &mut Call<'_, '_>, on_constants: fn(f64, f64) -> f64, clip: fn(f32) -> Unary) -> Built<Item> {
-    let refusal = || "it is supported only between a tensor and one constant number".to_owned();
-    match &call.all_inputs()?[..] {
-        [Item::Value(x), limit] | [limit, Item::Value(x)] => match call.array(limit).as_deref() {
-            Ok(Numbers { values, shape, .. }) if values.len() == 1 && shape.len() <= call.builder.shape(*x).len() => {
-                Ok(call.builder.unary(clip(values[0] as f32), *x)?.into())
-            }
-            _ => Err(refusal()),
-        },
-        [a, b] => fold(call, [a, b], |[a, b]| on_constants(a, b)),
-        _ => Err(refusal()),
+    let is_scalar = !exponent.is_value() && call.shape(&exponent).len() <= call.shape(&base).len();
+    match call.scalar(1).ok().flatten().filter(|_| is_scalar) {
+        Some(exponent) if !whole => call.compute([&base], |[x]| raised(x, exponent as f32)),
+        _ if whole => Err("a power of integers is supported only on constants".into()),
+        _ => call.compute([&base, &exponent], |[x, y]| general_power(x, y)),
     }
 }
 
-fn clip(call: &mut Call<'_, '_>) -> Built<Item> {
-    let limit =
-        |name, position| -> Built<_> { Ok(call.attributes.float(name)?.map(f64::from).or(call.scalar(position)?)) };
-    let (low, high) = (limit("min", 1)?.unwrap_or(f64::NEG_INFINITY), limit("max", 2)?.unwrap_or(f64::INFINITY));
-    foldable(call, Unary::Clip { low: low.min(high) as f32, high: high as f32 }, |x| x.max(low).min(high))
+/// `x` to the power of a constant.
+pub fn raised(x: Term<'_>, exponent: f32) -> Term<'_> {
+    match exponent {
+        0.5 => x.sqrt(),
+        1.0 => x * 1.0,
+        2.0 => x * x,
+        3.0 => x * x * x,
+        4.0 => raised(x * x, 2.0),
+        _ if exponent.fract() != 0.0 => (x.ln() * exponent).exp(),
+        _ => general_power(x, exponent.beside(x)),
+    }
 }
 
-fn swish(call: &mut Call<'_, '_>) -> Built<Item> {
-    let (alpha, x) = (call.attributes.float("alpha")?.unwrap_or(1.0), call.value(0)?);
-    let scaled = if alpha == 1.0 { x } else { call.builder.with_scalar(Binary::Mul, x, alpha)? };
-    let gate = call.builder.unary(Unary::Sigmoid, scaled)?;
-    Ok(call.builder.binary(Binary::Mul, x, gate)?.into())
+/// A negative base needs a whole exponent, and an odd one keeps its sign.
+fn general_power<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
+    let (whole, even) = (y.map(Unary::Floor).equal(y), ((y * 0.5).map(Unary::Floor) * 2.0).equal(y));
+    let sign = x.less(0.0).choose(whole.choose(even * 2.0 - 1.0, f32::NAN), 1.0);
+    (y.equal(0.0) + x.equal(1.0)).choose(1.0, (x.abs().ln() * y).exp() * sign)
+}
+
+fn arcsine(x: Term<'_>) -> Term<'_> {
+    (x / ((1.0 - x) * (1.0 + x)).sqrt()).map(Unary::Atan)
+}
+
+fn hyperbolic_cosine(x: Term<'_>) -> Term<'_> {
+    x.exp() * 0.5 + (-x).exp() * 0.5
 }

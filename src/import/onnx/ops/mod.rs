@@ -1,13 +1,26 @@
 //! The supported operators: one file for each family, and one table of them all.
 
+mod activations;
 mod arithmetic;
+mod attention;
+mod cells;
 mod constants;
+mod indexing;
+mod integer_layers;
+mod kernels;
 mod layers;
+mod logic;
 mod moves;
+mod norms;
 mod operator;
 mod pools;
+mod qlinear;
+mod quantise;
+mod recurrent;
+mod reductions;
 mod reshapes;
 mod resize;
+mod scaling;
 mod splits;
 mod window;
 
@@ -17,11 +30,21 @@ use crate::error::Built;
 
 fn all() -> impl Iterator<Item = &'static Operator> {
     let families = [
+        activations::OPERATORS,
         arithmetic::OPERATORS,
+        attention::OPERATORS,
         constants::OPERATORS,
+        indexing::OPERATORS,
+        integer_layers::OPERATORS,
         layers::OPERATORS,
+        logic::OPERATORS,
         moves::OPERATORS,
+        norms::OPERATORS,
         pools::OPERATORS,
+        qlinear::OPERATORS,
+        quantise::OPERATORS,
+        recurrent::OPERATORS,
+        reductions::OPERATORS,
         reshapes::OPERATORS,
         resize::OPERATORS,
         splits::OPERATORS,
@@ -29,36 +52,42 @@ fn all() -> impl Iterator<Item = &'static Operator> {
     families.into_iter().flatten()
 }
 
+/// The node's operator, with its domain in front unless it is one of ONNX's own.
+pub fn full_name(node: &NodeProto) -> String {
+    let name =
+        if is_standard(&node.domain) { node.op_type.clone() } else { format!("{}.{}", node.domain, node.op_type) };
+    name.escape_debug().to_string()
+}
+
 /// The operator of `node`, if it and all the node's attributes are supported.
 pub fn find(node: &NodeProto) -> Built<&'static Operator> {
-    let name = node.op_type.as_str();
-    let domain = Some(&node.domain).filter(|domain| !is_standard(domain));
-    let Some(operator) = all().find(|operator| domain.is_none() && operator.name == name) else {
-        let quantised = name.contains("uantize") || name.starts_with("QLinear") || name.ends_with("Integer");
-        let advice = if quantised { "export the float model and use --format int8" } else { "see docs/models.md" };
-        let full_name = domain.map_or_else(|| name.to_owned(), |domain| format!("{domain}.{name}"));
-        return Err(format!("operator {} is not supported ({advice})", full_name.escape_debug()));
-    };
+    let name = full_name(node);
+    let operator = all().find(|operator| operator.name == name);
+    let operator = operator.ok_or_else(|| format!("operator {name} is not supported (see docs/operators.md)"))?;
     let given = node.attribute.iter().map(|attribute| attribute.name.as_str());
     let known = |name: &str| operator.attributes.split_whitespace().any(|known| known == name);
     let unknown: Vec<_> = given.filter(|name| !known(name)).map(|name| format!("{name:?}")).collect();
-    if unknown.is_empty() {
-        Ok(operator)
-    } else {
-        Err(format!("{name}: attribute {} is not supported", unknown.join(", ")))
-    }
+    if unknown.is_empty() { Ok(operator) } else { Err(format!("attribute {} is not supported", unknown.join(", "))) }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     #[test]
     fn the_manual_and_the_comparison_with_onnxruntime_name_every_operator() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        let [manual, cases] =
-            ["docs/models.md", "tests/onnx/cases.py"].map(|name| crate::text::read(&root.join(name)).unwrap());
+        let read = |name: &str| crate::text::read(&root.join(name)).unwrap();
+        let cases =
+            ["cases", "wider_cases", "quantised_cases"].map(|name| read(&format!("tests/onnx/{name}.py"))).concat();
+        let mut supported = BTreeSet::from(["If"]);
         for name in super::all().map(|operator| operator.name) {
-            assert!(manual.contains(&format!("`{name}`")), "docs/models.md lacks {name}");
-            assert!(cases.contains(&format!("\"{name}\"")), "tests/onnx/cases.py lacks {name}");
+            assert!(cases.contains(&format!("\"{name}\"")), "no case in tests/onnx has {name}");
+            supported.insert(name.trim_start_matches("com.microsoft."));
         }
+        let manual = read("docs/operators.md");
+        let rows = manual.lines().skip_while(|line| !line.starts_with("| Family")).take_while(|line| !line.is_empty());
+        let listed = rows.filter_map(|row| row.split('|').nth(2)).flat_map(|cell| cell.split('`').skip(1).step_by(2));
+        assert_eq!(listed.collect::<BTreeSet<_>>(), supported, "the table in docs/operators.md");
     }
 }

@@ -1,16 +1,14 @@
 //! Operators that move elements about. All of them work on constants too.
 
-use super::super::call::{Call, axes, lengths, position};
-use super::super::item::{Item, Numbers};
+use super::super::call::{Call, axes, lengths};
+use super::super::item::Item;
 use super::operator::Operator;
 use crate::error::Built;
 use crate::model::layout::{Layout, Padding};
-use crate::model::shape;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("Transpose", "perm", transpose),
     Operator::new("Slice", "starts ends axes", slice),
-    Operator::new("Gather", "axis", gather),
     Operator::new("Pad", "mode pads value", pad),
     Operator::new("Expand", "", expand),
     Operator::new("Tile", "", tile),
@@ -23,7 +21,7 @@ fn transpose(call: &mut Call<'_, '_>) -> Built<Item> {
     let x = call.input(0)?;
     let from = call.shape(&x);
     let order = call.attributes.ints("perm")?.map(|order| axes(order, from.len())).transpose()?;
-    call.rearrange(&x, Layout::transpose(&from, &order.unwrap_or_else(|| (0..from.len()).rev().collect()))?, 0.0)
+    call.transpose(&x, &order.unwrap_or_else(|| (0..from.len()).rev().collect()))
 }
 
 fn slice(call: &mut Call<'_, '_>) -> Built<Item> {
@@ -50,17 +48,6 @@ fn slice(call: &mut Call<'_, '_>) -> Built<Item> {
     }
     let layout = Layout::select(&from, to, |axis, at| Some((walks[axis].0 + at as i64 * walks[axis].1) as usize))?;
     call.rearrange(&x, layout, 0.0)
-}
-
-fn gather(call: &mut Call<'_, '_>) -> Built<Item> {
-    let (x, indices) = (call.input(0)?, call.array(&call.input(1)?)?);
-    let from = call.shape(&x);
-    let axis = position(call.attributes.int("axis")?.unwrap_or(0), from.len(), "axis")?;
-    let positions = indices.values.iter().map(|&index| position(index as i64, from[axis], "index"));
-    let layout = Layout::slice(&from, axis, &positions.collect::<Built<Vec<_>>>()?)?;
-    let shape = [&from[..axis], &indices.shape, &from[axis + 1..]].concat();
-    shape::elements(&shape)?;
-    call.rearrange(&x, Layout { shape, ..layout }, 0.0)
 }
 
 fn pad(call: &mut Call<'_, '_>) -> Built<Item> {
@@ -119,22 +106,7 @@ fn move_blocks(call: &mut Call<'_, '_>, to_space: bool) -> Built<Item> {
 }
 
 fn concat(call: &mut Call<'_, '_>) -> Built<Item> {
-    let (given, parts) = (call.attributes.int("axis")?.ok_or("axis is missing")?, call.all_inputs()?);
-    let rank = call.shape(&parts[0]).len();
-    let axis = position(given, rank, "axis")?;
-    if parts.iter().any(|part| matches!(part, Item::Value(_))) {
-        call.within_one_input(&[axis])?;
-        let operands: Vec<_> = parts.iter().map(|part| call.operand(part, rank)).collect::<Built<_>>()?;
-        return Ok(call.builder.concat(operands, axis)?.into());
-    }
-    let shapes: Vec<_> = parts.iter().map(|part| call.shape(part)).collect();
-    let shape = shape::joined(&Vec::from_iter(shapes.iter().map(Vec::as_slice)), axis)?;
-    let arrays: Vec<_> = parts.iter().map(|part| call.array(part)).collect::<Built<_>>()?;
-    let (slabs, mut values) = (shape::around(&shape, axis)[0], Vec::new());
-    for slab in 0..slabs {
-        for part in arrays.iter().map(|array| &array.values) {
-            values.extend_from_slice(&part[slab * (part.len() / slabs)..][..part.len() / slabs]);
-        }
-    }
-    Ok(Numbers { shape, values, whole: arrays[0].whole }.into())
+    let parts = call.all_inputs()?;
+    call.attributes.int("axis")?.ok_or("axis is missing")?;
+    call.concat(&parts, call.axis(&parts[0], 0)?)
 }

@@ -1,18 +1,19 @@
 //! An entry in the table of operators.
 
-use super::super::call::{Binding, Call};
-use super::super::item::Item;
+use super::super::call::Call;
+use super::super::item::{Binding, Item};
 use crate::error::Built;
 
 pub struct Operator {
+    /// With the domain and a dot in front, unless it is one of ONNX's own.
     pub name: &'static str,
     /// The attributes that it honours or that do not change inference, with spaces between. Any other refuses the node.
     pub attributes: &'static str,
     pub lowering: Lowering,
 }
 
-/// Adds a node to the network, or folds it. It should check the attributes before it asks for an input, so that what is
-/// wrong with them is reported even behind a node that failed.
+/// Adds a node to the network, or folds it. It should check its attributes and constants before it asks for a value,
+/// so that what is wrong with them is reported even behind a node that failed.
 pub enum Lowering {
     One(fn(&mut Call<'_, '_>) -> Built<Item>),
     Several(fn(&mut Call<'_, '_>) -> Built<Vec<Item>>),
@@ -27,6 +28,14 @@ impl Operator {
         lower: fn(&mut Call<'_, '_>) -> Built<Item>,
     ) -> Self {
         Self { name, attributes, lowering: Lowering::One(lower) }
+    }
+
+    pub const fn several(
+        name: &'static str,
+        attributes: &'static str,
+        lower: fn(&mut Call<'_, '_>) -> Built<Vec<Item>>,
+    ) -> Self {
+        Self { name, attributes, lowering: Lowering::Several(lower) }
     }
 
     /// What each of the node's outputs is to the nodes that read it.

@@ -1,5 +1,7 @@
 //! `Resize`, and `Upsample` that came before it.
 
+use std::cell::Cell;
+
 use super::super::call::{Call, axes, lengths};
 use super::super::item::Item;
 use super::operator::Operator;
@@ -46,6 +48,12 @@ const ROUNDINGS: [(&str, Rounding); 4] = [
     ("ceil", f32::ceil),
 ];
 
+/// `at`, or the point halfway between two pixels if only the rounding of f32 keeps it from there. The tolerance is
+/// onnxruntime's.
+fn with_ties(at: f32) -> f32 {
+    if (at - at.floor() - 0.5).abs() <= 1e-6 { at.floor() + 0.5 } else { at }
+}
+
 fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     let (attributes, early) = (call.attributes, call.opset < 11);
     let linear = attributes.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])?;
@@ -60,15 +68,21 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     }
     let stays = |axis: usize| stretches[axis].scale == 1.0;
     if !linear {
+        let tie_moved = Cell::new(false);
         let layout = Layout::select(&from, to, |axis, at| {
             let round = match early {
                 true if stretches[axis].scale < 1.0 => f32::ceil,
                 true => f32::floor,
                 false => rounding,
             };
-            let nearest = round(mapping(at as f32, stretches[axis])) as usize;
-            Some(if stays(axis) { at } else { nearest.min(from[axis] - 1) })
+            let source = if stays(axis) { return Some(at) } else { mapping(at as f32, stretches[axis]) };
+            let [plain, nearest] = [source, with_ties(source)].map(|at| (round(at) as usize).min(from[axis] - 1));
+            tie_moved.set(tie_moved.get() || plain != nearest);
+            Some(nearest)
         });
+        if tie_moved.get() {
+            call.notes.read_differently.insert("a Resize now breaks its ties as onnxruntime does");
+        }
         return call.rearrange(&x, layout?, 0.0);
     }
     if attributes.flag("antialias", false)? && stretches.iter().any(|axis| axis.scale < 1.0) {

@@ -8,7 +8,7 @@ use crate::limits::SPLIT_PARTS;
 use crate::model::layout::Layout;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator { name: "Split", attributes: "axis split num_outputs", lowering: Lowering::Several(split) },
+    Operator::several("Split", "axis split num_outputs", split),
     Operator { name: "SplitToSequence", attributes: "axis keepdims", lowering: Lowering::Sequence(to_sequence) },
     Operator::new("SequenceAt", "", |call| {
         let (items, at) = (call.sequence(0)?, call.scalar(1)?.ok_or("its position is missing")?);
@@ -19,8 +19,7 @@ pub const OPERATORS: &[Operator] = &[
 /// The tensor to split, its shape and the axis.
 fn whole(call: &Call<'_, '_>) -> Built<(Item, Vec<usize>, usize)> {
     let x = call.input(0)?;
-    let shape = call.shape(&x);
-    let axis = position(call.attributes.int("axis")?.unwrap_or(0), shape.len(), "axis")?;
+    let (shape, axis) = (call.shape(&x), call.axis(&x, 0)?);
     Ok((x, shape, axis))
 }
 

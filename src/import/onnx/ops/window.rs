@@ -60,6 +60,38 @@ impl Placement {
         }
         Ok(slide)
     }
+
+    /// How a transposed convolution with `taps` spreads a `plane` out, and the size of its result. That is `wanted` if
+    /// the node states one, and else has `extra` positions at its ends.
+    pub fn spread(
+        &self,
+        plane: [usize; 2],
+        taps: [usize; 2],
+        extra: [usize; 2],
+        wanted: Option<[usize; 2]>,
+    ) -> Built<(Slide, [usize; 2])> {
+        let (mut slide, mut size) = (self.slide, [0; 2]);
+        for axis in 0..2 {
+            let (stride, dilation) = (slide.stride[axis], slide.dilation[axis]);
+            if [stride, dilation, taps[axis]].contains(&0) || extra[axis] >= stride.max(dilation) {
+                return Err("its size, stride and dilation must be at least 1, and above its output_padding".into());
+            }
+            let full = (plane[axis] - 1) * stride + (taps[axis] - 1) * dilation + 1 + extra[axis];
+            let same = matches!(self.auto_pad, AutoPad::Same { .. }).then(|| full.min(plane[axis] * stride));
+            let [before, after] = match (wanted.map(|wanted| wanted[axis]).or(same), self.auto_pad) {
+                (Some(length), _) => {
+                    let (total, upper) =
+                        (full.saturating_sub(length), matches!(self.auto_pad, AutoPad::Same { lower: false }));
+                    (size[axis], slide.pad[axis]) = (length, if upper { total / 2 } else { total.div_ceil(2) });
+                    continue;
+                }
+                (None, AutoPad::Valid) => [0, 0],
+                (None, _) => [slide.pad[axis], slide.pad[axis + 2]],
+            };
+            (size[axis], slide.pad[axis]) = (full.saturating_sub(before).saturating_sub(after), before);
+        }
+        Ok((slide, size))
+    }
 }
 
 const ONE_OR_TWO_AXES: &str = "only 1-D and 2-D windows are supported";

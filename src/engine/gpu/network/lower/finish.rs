@@ -3,7 +3,7 @@
 use super::call::Extent;
 use super::lowering::Lowering;
 use super::operand::{Held, Reach};
-use super::params::{BoxesParams, JudgeScoresParams, JudgeValuesParams, MomentsParams};
+use super::params::{BoxesParams, JudgePixelsParams, JudgeScoresParams, JudgeValuesParams, MomentsParams};
 use super::{Call, Size, Slot};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
@@ -51,6 +51,7 @@ impl Lowering<'_> {
                 match rule.task {
                     Task::Classification => self.judge_scores(outputs, rule),
                     Task::Values => self.judge_values(outputs, false),
+                    Task::Segmentation => self.judge_pixels(outputs, rule),
                     Task::Detection => self.judge_boxes(outputs, rule, rounds),
                 }
                 if self.stage == 0 { self.count() } else { vec![(self.verdicts, Size::per_quad(1))] }
@@ -91,6 +92,28 @@ impl Lowering<'_> {
         let call = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
         let call = call.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
         self.push(call.buffers([outputs.slot, golden.slot, Slot::Expected], [self.verdicts]));
+    }
+
+    fn judge_pixels(&mut self, scores: Held, rule: Rule) {
+        let layout = self.network.pixels.expect("the task was checked");
+        let changed = self.scratch(Size::per_quad(4));
+        self.fill(changed, 0);
+        let [pixel_stride, class_stride] = layout.strides().map(|stride| stride as u32);
+        let [pixels, classes, tolerated] =
+            [layout.count(), layout.classes, layout.tolerated(rule.safe_within)].map(|count| count as u32);
+        let kernel = self.kernel_spanning("judge pixels", "network/judge_pixels.wgsl", false, 1);
+        let call = Call::new(kernel, Extent::PerQuad(layout.count()))
+            .params(JudgePixelsParams {
+                scores: scores.source(),
+                pixels,
+                classes,
+                pixel_stride,
+                class_stride,
+                tolerated,
+            })
+            .buffers([scores.slot, self.golden(self.graph.output).slot], [changed, self.verdicts])
+            .costing(0, scores.elements);
+        self.push(call);
     }
 
     fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {

@@ -104,6 +104,8 @@ impl<'a> Lowering<'a> {
             (Action::Mask, _) => self.mask(step),
             (_, Some(Op::Linear(linear))) if is_depthwise(linear) => self.depthwise(step, linear),
             (_, Some(Op::Linear(linear))) => self.linear(step, linear),
+            (_, Some(Op::Product(product))) => self.product(step, product),
+            (_, Some(Op::Lookup(lookup))) => self.lookup(step, lookup),
             (_, Some(Op::Pool(pool))) => self.pool(step, pool),
             (_, Some(Op::Norm(_))) => self.norm(step),
             (_, Some(Op::Unary(function))) => self.unary(step, *function),

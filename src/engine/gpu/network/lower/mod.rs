@@ -12,6 +12,7 @@ mod packing;
 mod params;
 mod pointwise;
 mod pooled;
+mod products;
 mod storage;
 mod tiled;
 mod window;

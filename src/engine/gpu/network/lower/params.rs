@@ -8,7 +8,7 @@ params! {
     pub struct BatchParams { copies: u32, quads: u32, inputs: u32, zero: u32 }
     pub struct SizesParams { batch: BatchParams }
     pub struct SourceParams { strides: [u32; 4], low: f32, high: f32, _padding: [u32; 2] }
-    pub struct CodecParams { width: u32, fraction: u32, run: u32, step_count: u32 }
+    pub struct CodecParams { width: u32, fraction: u32, _padding: [u32; 2] }
     pub struct WindowParams {
         input: [u32; 2], output: [u32; 2], size: [u32; 2], stride: [u32; 2], dilation: [u32; 2], pad: [u32; 2],
     }
@@ -17,7 +17,7 @@ params! {
     pub struct WidenParams { narrow_count: u32, elements: u32, low: f32, high: f32 }
     pub struct PlaceParams { input: SourceParams, count: u32, elements: u32, run: u32, stride: u32, offset: u32 }
     pub struct ReplicateParams { count: u32 }
-    pub struct PatchParams { codec: CodecParams, elements: u32 }
+    pub struct PatchParams { codec: CodecParams }
     pub struct StoreParams { input: SourceParams, codec: CodecParams, count: u32 }
     pub struct InjectParams { window: WindowParams, input_elements: u32, output_elements: u32 }
     pub struct ChangeParams { faulty: SourceParams, count: u32, elements: u32 }
@@ -39,12 +39,21 @@ params! {
     }
     pub struct PointwiseParams {
         a: SourceParams, b: SourceParams, norm_strides: [u32; 4], count: u32, fill: f32,
-        norm_channels: u32, norm_run: u32, unary_first: f32, unary_second: f32,
+        norm_channels: u32, norm_run: u32, unary_first: f32, unary_second: f32, unary_third: f32,
+    }
+    pub struct ProductParams {
+        a: SourceParams, b: SourceParams, matrices: u32, rows: u32, depth: u32, columns: u32, first: u32, end: u32,
+    }
+    pub struct LookupParams {
+        ids: SourceParams, table_strides: [u32; 4], count: u32, width: u32, rows: u32, first_row: u32, held: u32,
     }
 
     pub struct MomentsParams { faulty: SourceParams, elements: u32 }
     pub struct JudgeScoresParams { scores: SourceParams, elements: u32, first: u32, end: u32, safe_within: f32 }
     pub struct JudgeValuesParams { outputs: SourceParams, elements: u32 }
+    pub struct JudgePixelsParams {
+        scores: SourceParams, pixels: u32, classes: u32, pixel_stride: u32, class_stride: u32, tolerated: u32,
+    }
     pub struct BoxesParams {
         outputs: SourceParams, boxes: u32, classes: u32, rounds: u32, round: u32,
         threshold: f32, overlap: f32, safe_within: f32, all_boxes: u32,

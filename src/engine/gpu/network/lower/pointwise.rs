@@ -121,7 +121,7 @@ impl Lowering<'_> {
 
     pub fn run_chain(&mut self, temp: TempId, chain: Chain) -> Held {
         let output = self.output(temp);
-        let (unary, arguments) = chain.unary.map_or((0, [0.0; 2]), unary_code);
+        let (unary, arguments) = chain.unary.map_or((0, [0.0; 3]), unary_code);
         let (binary, b, swapped) = match chain.binary {
             Some((function, b, swapped)) => (binary_code(function), b, swapped),
             None => (0, Input { held: Held::UNUSED, table: None }, false),
@@ -146,6 +146,7 @@ impl Lowering<'_> {
                 norm_run: norm.run as u32,
                 unary_first: arguments[0],
                 unary_second: arguments[1],
+                unary_third: arguments[2],
             })
             .buffers([chain.a.held.slot, table(chain.a), b.held.slot, table(b), norm.entries.slot], [output.slot]);
         self.push(call);
@@ -154,17 +155,24 @@ impl Lowering<'_> {
 }
 
 /// `UNARY` in `functions.wgsl`, and the function's arguments.
-fn unary_code(function: Unary) -> (u32, [f32; 2]) {
+fn unary_code(function: Unary) -> (u32, [f32; 3]) {
     match function {
-        Unary::Clip { low, high } => (1, [low, high]),
-        Unary::LeakyRelu { slope } => (2, [slope, 0.0]),
-        Unary::Sigmoid => (3, [0.0; 2]),
-        Unary::Tanh => (4, [0.0; 2]),
-        Unary::HardSigmoid { alpha, beta } => (5, [alpha, beta]),
-        Unary::HardSwish => (6, [0.0; 2]),
-        Unary::Exp => (7, [0.0; 2]),
-        Unary::Log => (8, [0.0; 2]),
-        Unary::Sqrt => (9, [0.0; 2]),
+        Unary::Clip { low, high } => (1, [low, high, 0.0]),
+        Unary::LeakyRelu { slope } => (2, [slope, 0.0, 0.0]),
+        Unary::Sigmoid => (3, [0.0; 3]),
+        Unary::Tanh => (4, [0.0; 3]),
+        Unary::HardSigmoid { alpha, beta } => (5, [alpha, beta, 0.0]),
+        Unary::HardSwish => (6, [0.0; 3]),
+        Unary::Exp => (7, [0.0; 3]),
+        Unary::Log => (8, [0.0; 3]),
+        Unary::Sqrt => (9, [0.0; 3]),
+        Unary::Erf => (10, [0.0; 3]),
+        Unary::Sin => (11, [0.0; 3]),
+        Unary::Cos => (12, [0.0; 3]),
+        Unary::Atan => (13, [0.0; 3]),
+        Unary::Floor => (14, [0.0; 3]),
+        Unary::Round => (15, [0.0; 3]),
+        Unary::Quantise { step, low, high } => (16, [low, high, step]),
     }
 }
 
@@ -176,5 +184,10 @@ fn binary_code(function: Binary) -> u32 {
         Binary::Mul => 3,
         Binary::Div => 4,
         Binary::PRelu => 5,
+        Binary::Max => 6,
+        Binary::Less => 7,
+        Binary::Equal => 8,
+        Binary::Keep => 9,
+        Binary::AddInt32 => 10,
     }
 }

@@ -12,6 +12,9 @@ use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
 use crate::plan::{Action, Step, Stored};
 
+/// The `FORMAT` that serves for any format of up to 16 bits.
+const TABLE: u32 = 4;
+
 /// A value's number format, as `formats.wgsl` wants it.
 struct Storage {
     format: u32,
@@ -26,12 +29,16 @@ impl Storage {
             Format::F16 => (1, 0),
             Format::Bf16 => (2, 0),
             Format::Fixed { fraction, .. } => (3, fraction),
-            Format::Int8 | Format::Int8Channel => (4, 0),
+            Format::Levels { width: 32, .. } => (3, 0),
             Format::Uint { .. } => (5, 0),
+            _ => (TABLE, 0),
         };
-        let steps = if codec.steps.is_empty() { Slot::Unused } else { steps };
-        let (width, run, step_count) = (codec.format.bits().into(), codec.run as u32, codec.steps.len() as u32);
-        Self { format, codec: CodecParams { width, fraction: fraction.into(), run, step_count }, steps }
+        let steps = if format == TABLE { steps } else { Slot::Unused };
+        Self {
+            format,
+            codec: CodecParams { width: codec.format.bits().into(), fraction: fraction.into(), _padding: [0; 2] },
+            steps,
+        }
     }
 }
 
@@ -81,7 +88,7 @@ impl Lowering<'_> {
     /// The runner dispatches this call with the number of patches in the place of the number of copies.
     fn patch(&mut self, target: Target, storage: Storage, patched: Held) {
         let call = Call::new(self.format_kernel("patch", "network/patch.wgsl", &storage, false), Extent::PerCopy(1));
-        let call = call.params(PatchParams { codec: storage.codec, elements: patched.elements as u32 });
+        let call = call.params(PatchParams { codec: storage.codec });
         self.push(call.buffers([storage.steps, Slot::Patches(target)], [patched.slot]));
     }
 

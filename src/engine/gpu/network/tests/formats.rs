@@ -9,9 +9,24 @@ use crate::number::{Codec, Format};
 use crate::outcome::Task;
 
 fn formats() -> impl Iterator<Item = Format> {
-    ["f16", "bf16", "int8", "fixed32.16", "fixed32.31", "fixed25.0", "fixed10.8", "fixed2.0", "uint8", "uint32"]
-        .into_iter()
-        .map(|name| name.parse().unwrap())
+    [
+        "f16",
+        "bf16",
+        "int8",
+        "int3",
+        "int16",
+        "fp8-e4m3",
+        "fp8-e5m2",
+        "fixed32.16",
+        "fixed32.31",
+        "fixed25.0",
+        "fixed10.8",
+        "fixed2.0",
+        "uint8",
+        "uint32",
+    ]
+    .into_iter()
+    .map(|name| name.parse().unwrap())
 }
 
 #[test]

@@ -8,6 +8,7 @@ pub mod plans;
 mod pooled;
 mod shortcuts;
 mod tiles;
+mod wider;
 
 use super::NetworkEngine;
 use crate::engine::gpu::profile::Limits;

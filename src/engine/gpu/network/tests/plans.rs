@@ -22,7 +22,9 @@ pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Prog
 
 fn programs_for(network: &Arc<Network>, place: Place, profile: &Profile, packed: bool) -> Vec<Program> {
     let (graph, shortcuts) = (Graph::new(network.clone()), Shortcuts { packing_cost: u64::MAX, ..profile.shortcuts });
-    Program::stages(&graph, profile, &Route::new(&graph, place, &shortcuts, packed).plan, COUNT)
+    let rule = Rule { task: Task::Segmentation, safe_within: 0.01, all_boxes: false };
+    let finish = if network.pixels.is_some() { Finish::Count { rule, rounds: 0 } } else { COUNT };
+    Program::stages(&graph, profile, &Route::new(&graph, place, &shortcuts, packed).plan, finish)
 }
 
 pub fn kernel_names(plan: &Program) -> String {
@@ -66,7 +68,8 @@ fn the_hardware_profile_fills_a_gpu_without_spilling() {
 /// Dispatches of every network kernel, for the test that checks all shaders. Add to it the plans of a new kernel.
 pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let mut plans = lenet_plans(profile);
-    for network in (0..KINDS as u64).map(|seed| case(seed).network) {
+    let wider = crate::engine::samples::wider::cases(0).into_iter().map(|(_, case)| case.network);
+    for network in (0..KINDS as u64).map(|seed| case(seed).network).chain(wider) {
         plans.extend(places(&network).into_iter().map(|(place, ..)| plan_for(&network, place, profile)));
         plans.extend(programs_for(&network, Place::Value(network.input), profile, true));
     }

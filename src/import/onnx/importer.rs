@@ -1,0 +1,164 @@
+//! The walk over a graph's nodes. It goes on after one is refused, so that one message can name them all.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::attributes::Attributes;
+use super::call::{Call, FAILED_EARLIER};
+use super::graph::live_nodes;
+use super::inputs::{self, Given};
+use super::item::{Binding, Item, Numbers};
+use super::notes::Notes;
+use super::ops;
+use super::proto::{DataType, GraphProto, NodeProto, TensorProto};
+use super::stored::TensorReader;
+use crate::error::Built;
+use crate::import::refusal::Problem;
+use crate::limits::FOLDED_ELEMENTS;
+use crate::model::builder::Builder;
+use crate::number::{Codec, Format};
+
+pub struct Importer<'a> {
+    pub builder: Builder,
+    pub tensors: TensorReader<'a>,
+    pub notes: Notes,
+    pub problems: Vec<Problem>,
+    opset: i64,
+    batch: usize,
+    /// The initializers that no node has needed yet.
+    unread: HashMap<&'a str, &'a TensorProto>,
+    /// What each name stands for.
+    items: HashMap<&'a str, Binding>,
+    /// The elements of all that has been worked out at load.
+    folded: usize,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(path: &'a Path, opset: i64) -> Self {
+        // Should the inputs be refused, the nodes are still checked, with this one in their place.
+        let builder = Builder::new("", &[1]).expect("one element is within the limits");
+        let (tensors, notes, problems, unread, items) =
+            (TensorReader::new(path), Notes::default(), Vec::new(), HashMap::new(), HashMap::new());
+        Self { builder, tensors, notes, problems, opset, batch: 1, unread, items, folded: 0 }
+    }
+
+    /// Starts the network at the graph's inputs.
+    pub fn feed(&mut self, graph: &'a GraphProto, shapes: Given<'_>) {
+        if let Err(cause) = self.try_to_feed(graph, shapes) {
+            self.problems.push(Problem { kind: "graph".into(), place: "the graph".into(), cause });
+            self.items.extend(graph.input.iter().map(|input| (input.name.as_str(), Binding::Failed)));
+        }
+    }
+
+    fn try_to_feed(&mut self, graph: &'a GraphProto, shapes: Given<'_>) -> Built<()> {
+        let live = live_nodes(graph);
+        let fed = inputs::fed(graph, &live, shapes)?;
+        self.builder = Builder::with_inputs(fed.inputs.iter().map(|(input, ..)| input.clone()).collect())?;
+        self.batch = fed.batch;
+        let quantised = live.iter().any(|node| node.op_type.contains("uantize") || node.op_type.starts_with("QLinear"));
+        for (value, (_, name, kind)) in self.builder.inputs().to_vec().into_iter().zip(fed.inputs) {
+            self.items.insert(name, Binding::Given(value.into()));
+            self.notes.kinds.insert(value, kind);
+            // A float model casts its pixels at once, and --activation-format says how those are stored.
+            if kind.is_whole() && (kind != DataType::Uint8 || quantised) {
+                let (width, signed) = if kind == DataType::Bool { (1, false) } else { (32, true) };
+                self.builder.stored_as(value, Codec::plain(kind.format().unwrap_or(Format::Levels { width, signed })));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_graph(&mut self, graph: &'a GraphProto) {
+        self.unread.extend(graph.initializer.iter().map(|tensor| (tensor.name.as_str(), tensor)));
+        for node in live_nodes(graph) {
+            let label = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
+            let label = label.map_or("", String::as_str);
+            self.builder.scope(label);
+            match self.lower(node) {
+                Ok(results) => node.output.iter().zip(results).for_each(|(name, result)| self.bind(name, result)),
+                Err(cause) => {
+                    self.items.extend(node.output.iter().map(|name| (name.as_str(), Binding::Failed)));
+                    let (kind, place) = (ops::full_name(node), format!("node {label:?}"));
+                    self.problems.extend((cause != FAILED_EARLIER).then_some(Problem { kind, place, cause }));
+                }
+            }
+        }
+    }
+
+    /// Users can address a value of floats. An integer is named where it is stored, and its real value never is.
+    fn bind(&mut self, name: &'a str, result: Binding) {
+        if let Binding::Given(Item::Value(value)) = result
+            && !self.notes.kinds.get(&value).is_some_and(|kind| kind.is_whole())
+            && !self.notes.reals.contains_key(&value)
+        {
+            self.builder.name_if_unnamed(value, name);
+        }
+        self.items.insert(name, result);
+    }
+
+    pub fn call<'b>(&'b mut self, node: &'b NodeProto, inputs: Vec<Binding>) -> Call<'b, 'a> {
+        let Self { builder, tensors, notes, opset, batch, .. } = self;
+        let (attributes, outputs) = (Attributes(&node.attribute), &node.output[..]);
+        Call { inputs, attributes, outputs, opset: *opset, batch: *batch, builder, tensors, notes, gives: None }
+    }
+
+    fn lower(&mut self, node: &'a NodeProto) -> Built<Vec<Binding>> {
+        let operator = if ops::full_name(node) == "If" { None } else { Some(ops::find(node)?) };
+        if self.folded > FOLDED_ELEMENTS {
+            return Err(FAILED_EARLIER.into());
+        }
+        let inputs = node.input.iter().map(|name| self.input(name)).collect::<Built<_>>()?;
+        let Some(operator) = operator else { return self.branch(node, inputs) };
+        let mut call = self.call(node, inputs);
+        call.gives = call.inputs.first().and_then(|first| first.items().first()).map(|first| call.kind(first));
+        let mut results = call.through_levels(operator.name, |call| operator.lower(call))?;
+        for result in &mut results {
+            if let (Binding::Given(item), Some(kind)) = (result, call.gives) {
+                typed(item, kind, call.notes);
+            }
+        }
+        self.folded += results.iter().flat_map(Binding::items).map(Item::worked_out).sum::<usize>();
+        if self.folded > FOLDED_ELEMENTS {
+            return Err(format!(
+                "the constants that the graph works out are over the limit of {FOLDED_ELEMENTS} elements"
+            ));
+        }
+        Ok(results)
+    }
+
+    /// Takes the one branch of an `If` that its condition picks.
+    fn branch(&mut self, node: &'a NodeProto, inputs: Vec<Binding>) -> Built<Vec<Binding>> {
+        let call = self.call(node, inputs);
+        if call.input(0)?.is_value() {
+            return Err(
+                "its condition depends on the model's input, and only one that is known at load is supported".into()
+            );
+        }
+        let name = if call.scalar(0)?.ok_or("its condition is empty")? == 0.0 { "else_branch" } else { "then_branch" };
+        let branch = Attributes(&node.attribute).graph(name)?.ok_or_else(|| format!("it has no {name}"))?;
+        self.add_graph(branch);
+        branch.output.iter().map(|output| self.input(&output.name)).collect()
+    }
+
+    pub fn input(&mut self, name: &'a str) -> Built<Binding> {
+        if name.is_empty() {
+            return Ok(Binding::Omitted);
+        }
+        if let Some(tensor) = self.unread.remove(name) {
+            let item = self.tensors.read(tensor, name, &mut self.builder);
+            self.items.insert(name, item.clone().map_or(Binding::Failed, Binding::Given));
+            item.map_err(|cause| format!("tensor {name:?}: {cause}"))?;
+        }
+        let item = self.items.get(name).ok_or_else(|| format!("it reads {name:?}, which no supported output gives"))?;
+        Ok(item.clone())
+    }
+}
+
+/// Gives a node's result its type, unless the operator has given it one of its own.
+fn typed(item: &mut Item, kind: DataType, notes: &mut Notes) {
+    match item {
+        Item::Value(value) => _ = notes.kinds.entry(*value).or_insert(kind),
+        Item::Folded(array) if array.kind != kind => *item = Numbers { kind, ..Numbers::clone(array) }.into(),
+        Item::Folded(_) | Item::Stored(_) => {}
+    }
+}

@@ -1,0 +1,120 @@
+//! Moves the elements of any item: a value, a stored tensor or numbers.
+
+use super::call::{Call, MIXES_INPUTS};
+use super::item::{Item, Numbers};
+use crate::error::Built;
+use crate::model::layout::{self, Layout};
+use crate::model::op::Op;
+use crate::model::shape;
+use crate::model::tensor::{Role, View};
+
+impl Call<'_, '_> {
+    /// Whether an input or a fault can change `item`, so that nothing may be worked out from it at load.
+    pub fn is_live(&self, item: &Item) -> bool {
+        match item {
+            Item::Value(_) => true,
+            Item::Stored(view) => self.batch == 1 && self.builder.network().tensor(view.tensor).role != Role::Constant,
+            Item::Folded(_) => false,
+        }
+    }
+
+    /// Axis `i` of the result is axis `order[i]` of `item`.
+    pub fn transpose(&mut self, item: &Item, order: &[usize]) -> Built<Item> {
+        self.rearrange(item, Layout::transpose(&self.shape(item), order)?, 0.0)
+    }
+
+    /// `item` with its last two axes swapped.
+    pub fn transposed(&mut self, item: &Item) -> Built<Item> {
+        let rank = self.shape(item).len();
+        let mut order = Vec::from_iter(0..rank);
+        order[rank.saturating_sub(2)..].reverse();
+        self.transpose(item, &order)
+    }
+
+    /// Keeps `positions` along `axis`, in that order.
+    pub fn slice(&mut self, item: &Item, axis: usize, positions: impl IntoIterator<Item = usize>) -> Built<Item> {
+        self.rearrange(item, Layout::slice(&self.shape(item), axis, &Vec::from_iter(positions))?, 0.0)
+    }
+
+    /// Makes `axis` so long, with each position taken from where `pick` says, or else `fill`.
+    pub fn along(
+        &mut self,
+        item: &Item,
+        (axis, length): (usize, usize),
+        fill: f64,
+        pick: impl Fn(usize) -> Option<usize>,
+    ) -> Built<Item> {
+        let from = self.shape(item);
+        let mut to = from.clone();
+        to[axis] = length;
+        let pick = |along, at| if along == axis { pick(at).filter(|&source| source < from[axis]) } else { Some(at) };
+        self.rearrange(item, Layout::select(&from, to, pick)?, fill)
+    }
+
+    pub fn concat(&mut self, parts: &[Item], axis: usize) -> Built<Item> {
+        let shapes: Vec<_> = parts.iter().map(|part| self.shape(part)).collect();
+        let shape = shape::joined(&Vec::from_iter(shapes.iter().map(Vec::as_slice)), axis)?;
+        if parts.iter().any(Item::is_value) {
+            self.within_one_input(&[axis])?;
+            let operands: Vec<_> = parts.iter().map(|part| self.operand(part, shape.len())).collect::<Built<_>>()?;
+            return Ok(self.builder.concat(operands, axis)?.into());
+        }
+        let arrays: Vec<_> = parts.iter().map(|part| self.array(part)).collect::<Built<_>>()?;
+        let (slabs, mut values) = (shape::around(&shape, axis)[0], Vec::new());
+        for slab in 0..slabs {
+            for part in arrays.iter().map(|array| &array.values) {
+                values.extend_from_slice(&part[slab * (part.len() / slabs)..][..part.len() / slabs]);
+            }
+        }
+        Ok(Numbers { shape, values, kind: arrays[0].kind }.into())
+    }
+
+    /// `to` is a shape in the file's terms.
+    pub fn reshape(&mut self, item: &Item, to: Vec<usize>) -> Built<Item> {
+        let from = self.shape(item);
+        if from != to && shape::elements(&to)? != from.iter().product::<usize>() {
+            return Err(format!("shape {from:?} cannot be reshaped to {to:?}"));
+        }
+        Ok(match item {
+            Item::Value(value) => self.builder.reshape(*value, &self.for_one_input(&to)?)?.into(),
+            Item::Stored(view) => Item::Stored(View { shape: to, ..view.clone() }),
+            Item::Folded(array) => Numbers { shape: to, ..Numbers::clone(array) }.into(),
+        })
+    }
+
+    /// Applies a `layout` that was made for the shape that the file gives `item`.
+    pub fn rearrange(&mut self, item: &Item, layout: Layout, fill: f64) -> Built<Item> {
+        let elements: usize = self.shape(item).iter().product();
+        match item {
+            Item::Value(value) => {
+                let layout = self.layout_for_one_input(layout, elements / self.batch)?;
+                Ok(self.builder.rearrange(*value, layout, fill as f32)?.into())
+            }
+            // A table's rows may be repeated, and must still be the file's bits.
+            Item::Stored(view)
+                if layout::is_selection(&layout.sources, elements)
+                    || self.is_live(item) && !layout.sources.contains(&Op::FILL) =>
+            {
+                Ok(Item::Stored(view.rearranged(layout)))
+            }
+            _ => {
+                let array = self.array(item)?;
+                let values = layout::gather(&array.values, &layout.sources, fill);
+                Ok(Numbers { shape: layout.shape, values, kind: array.kind }.into())
+            }
+        }
+    }
+
+    /// The part of `layout` that makes the first input's share, if the others' shares are made alike.
+    fn layout_for_one_input(&self, mut layout: Layout, elements: usize) -> Built<Layout> {
+        let shape = self.for_one_input(&layout.shape)?;
+        let share = layout.sources.len() / self.batch;
+        let moved = |index: usize| layout.sources[index % share].saturating_add((index / share * elements) as u32);
+        if (share..layout.sources.len()).any(|index| layout.sources[index] != moved(index)) {
+            return Err(MIXES_INPUTS.into());
+        }
+        layout.sources.truncate(share);
+        layout.sources.shrink_to_fit();
+        Ok(Layout { shape, ..layout })
+    }
+}

@@ -1,0 +1,38 @@
+//! What the importer remembers of the values that it has made, beyond what the network holds.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::proto::DataType;
+use crate::model::network::ValueId;
+use crate::model::tensor::{TensorId, View};
+use crate::number::Codec;
+
+/// A quantised activation, with one step and one zero point.
+///
+/// The network holds it as `centred`, its levels less the zero point. Sums of those are exact in f32, in any order, and
+/// zero padding is right for them. The file's integers and their real values are worked out from `centred`, and
+/// dropped again unless something other than a layer reads them.
+#[derive(Clone, Copy)]
+pub struct Levels {
+    pub centred: ValueId,
+    pub zero_point: i32,
+    pub step: f32,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// A value that is not in here is of floats.
+    pub kinds: HashMap<ValueId, DataType>,
+    /// The values that are a quantised activation's integers, as the file has them.
+    pub integers: HashMap<ValueId, Levels>,
+    /// The values that are a quantised activation, dequantised.
+    pub reals: HashMap<ValueId, Levels>,
+    /// The scales that `DynamicQuantizeLinear` finds. A stored factor of one is a kernel's scale.
+    pub dynamic_scales: HashSet<ValueId>,
+    /// The float tensors that the graph quantises itself, each with how and the result.
+    pub quantised: HashMap<TensorId, (Codec, View)>,
+    /// A scalar that is always zero, and yet a value. Adding a constant to it makes that a value too.
+    pub zero: Option<ValueId>,
+    /// Why release 0.1.0 gave other results for this model.
+    pub read_differently: BTreeSet<&'static str>,
+}

@@ -1,0 +1,62 @@
+//! ONNX's element types. The engines compute in f32, so a type matters only for storage and at load.
+
+use super::proto::DataType;
+use crate::model::input::Element;
+use crate::number::{Format, Fp8};
+
+/// The types whose words faults can hit.
+const FORMATS: [(DataType, Format); 12] = [
+    (DataType::Float, Format::F32),
+    (DataType::Float16, Format::F16),
+    (DataType::Bfloat16, Format::Bf16),
+    (DataType::Float8E4M3Fn, Format::Fp8(Fp8::E4M3)),
+    (DataType::Float8E5M2, Format::Fp8(Fp8::E5M2)),
+    (DataType::Int4, Format::Levels { width: 4, signed: true }),
+    (DataType::Uint4, Format::Levels { width: 4, signed: false }),
+    (DataType::Int8, Format::Levels { width: 8, signed: true }),
+    (DataType::Uint8, Format::Levels { width: 8, signed: false }),
+    (DataType::Int16, Format::Levels { width: 16, signed: true }),
+    (DataType::Uint16, Format::Levels { width: 16, signed: false }),
+    (DataType::Int32, Format::Levels { width: 32, signed: true }),
+];
+
+/// Up to here an f32 holds every integer.
+const EXACT: i64 = 1 << 24;
+
+impl DataType {
+    /// The type that an attribute such as `to` names.
+    pub fn numbered(number: i64) -> Self {
+        i32::try_from(number).ok().and_then(|number| Self::try_from(number).ok()).unwrap_or_default()
+    }
+
+    pub fn format(self) -> Option<Format> {
+        FORMATS.iter().find(|(kind, _)| *kind == self).map(|&(_, format)| format)
+    }
+
+    pub fn of_format(format: Format) -> Self {
+        FORMATS.iter().find(|(_, own)| *own == format).map_or(Self::Float, |&(kind, _)| kind)
+    }
+
+    /// Whether it is an integer or a Boolean.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Bool | Self::Int64 | Self::Uint32 | Self::Uint64)
+            || matches!(self.format(), Some(Format::Levels { .. }))
+    }
+
+    /// Whether it is a float that we compute with as an f32.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float | Self::Float16 | Self::Bfloat16 | Self::Double)
+    }
+
+    /// What an input of this type may hold, if we can take one.
+    pub fn element(self) -> Option<Element> {
+        let [low, high] = match self {
+            Self::Bool => return Some(Element::Bool),
+            Self::Uint32 | Self::Uint64 => [0, EXACT],
+            Self::Int32 | Self::Int64 => [-EXACT, EXACT],
+            _ if self.is_whole() => self.format()?.levels(),
+            _ => return self.is_float().then_some(Element::Float),
+        };
+        Some(Element::Integer { low, high })
+    }
+}

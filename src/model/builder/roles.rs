@@ -1,0 +1,148 @@
+//! Which `--target` hits what, where only the whole graph can tell.
+
+use std::collections::HashMap;
+
+use super::Builder;
+use crate::model::layout;
+use crate::model::network::{Network, Node, ValueId};
+use crate::model::op::{Binary, Fold, Op, Pool, Unary};
+use crate::model::tensor::{Formula, Role, TensorId, View};
+
+impl Builder {
+    /// `readers` counts the live readers of each value.
+    pub(super) fn settle_roles(&mut self, readers: &[usize]) {
+        let live: Vec<usize> =
+            (0..self.network.nodes.len()).filter(|&at| readers[self.node(at).output.0] > 0).collect();
+        let biases: Vec<_> = live.iter().filter_map(|&at| self.added_bias(self.node(at), readers)).collect();
+        for (layer_output, bias, sum) in biases {
+            self.claim(&bias, Role::Bias);
+            // A quantised layer's sum is stored only once it has been quantised again.
+            if self.network.value(layer_output).codec.is_none() {
+                self.extend_layer(layer_output, sum);
+            }
+        }
+        for &at in &live {
+            if let Some(parameter) = self.norm_parameter(self.node(at)).cloned() {
+                self.claim(&parameter, Role::Norm);
+            }
+            if self.network.value(self.node(at).output).codec.is_some() {
+                self.take_over_as_stored(self.node(at).output, readers);
+            }
+        }
+        self.adopt_readings(&live);
+    }
+
+    fn node(&self, position: usize) -> &Node {
+        &self.network.nodes[position]
+    }
+
+    /// Finds out whether `add` gives a layer the bias that it lacks. If so, it returns the layer's output so far, the
+    /// bias and the sum.
+    fn added_bias(&self, add: &Node, readers: &[usize]) -> Option<(ValueId, View, ValueId)> {
+        let bias = add.views().next().filter(|_| add.op == Op::Binary(Binary::Add))?;
+        let elements = self.network.value(add.output).elements();
+        let (mut value, mut layer_output, mut rescaled) = (add.first_input(), None, false);
+        while readers[value.0] == 1 && self.network.value(value).elements() == elements {
+            layer_output = layer_output.or(self.network.value(value).layer_output.then_some(value));
+            let node = self.network.producer(value)?;
+            match &node.op {
+                Op::Linear(linear) if node.operands.len() == 2 && linear.outputs == bias.elements() => {
+                    let quantised = node.views().any(|kernel| self.network.tensor(kernel.tensor).is_quantised());
+                    return (quantised || !rescaled).then_some((layer_output?, bias.clone(), add.output));
+                }
+                Op::Reshape => {}
+                Op::Gather { sources, .. } if layout::is_selection(sources, elements) => {}
+                Op::Binary(Binary::Mul) | Op::Unary(Unary::Quantise { .. }) => rescaled = true,
+                _ => return None,
+            }
+            value = node.first_input();
+        }
+        None
+    }
+
+    /// The stored scale or shift that `node` applies, if it ends a layer norm that the file spells out step by step.
+    fn norm_parameter<'a>(&'a self, node: &'a Node) -> Option<&'a View> {
+        let parameter = node.views().next().filter(|view| view.elements() > 1)?;
+        let before = self.network.producer(self.network.before_storage(node.first_input()))?;
+        let is_norm = |view: &View| self.network.tensor(view.tensor).role == Role::Norm;
+        let follows = match (&node.op, &before.op) {
+            (Op::Binary(Binary::Mul), Op::Binary(Binary::Div | Binary::Mul)) => {
+                before.inputs().count() == 2 && before.inputs().any(|factor| is_deviation(&self.network, factor))
+            }
+            (Op::Binary(Binary::Add), Op::Binary(Binary::Mul)) => before.views().any(is_norm),
+            _ => false,
+        };
+        // PyTorch writes a group norm as an instance norm, a reshape, and then its own scale and shift.
+        let regrouped = node.op == Op::Binary(Binary::Mul)
+            && before.op == Op::Binary(Binary::Add)
+            && before.views().any(is_norm)
+            && self.network.value(before.output).shape != self.network.value(node.output).shape;
+        (follows || regrouped).then_some(parameter)
+    }
+
+    /// A device stores a quantised value in place of the floats that lead to it alone, so it takes over their targets.
+    fn take_over_as_stored(&mut self, stored: ValueId, readers: &[usize]) {
+        let mut value = stored;
+        while let Some(node) = self.network.producer(value) {
+            let on_the_way = matches!(node.op, Op::Unary(_) | Op::Reshape | Op::Gather { .. } | Op::Store(_))
+                || matches!(node.op, Op::Binary(_) | Op::Norm(_)) && node.inputs().count() == 1;
+            value = node.first_input();
+            let before = &mut self.network.values[value.0];
+            if !on_the_way || readers[value.0] > 1 || before.codec.is_some() {
+                return;
+            }
+            before.layer_output = false;
+            if std::mem::take(&mut before.is_input) {
+                (self.network.values[stored.0].is_input, self.network.values[stored.0].layer_output) = (true, false);
+                return;
+            }
+        }
+    }
+
+    /// Each way in which a graph reads an integer tensor is a tensor of its own. The first that is used becomes the
+    /// one that faults hit, and the others follow its words. Only a kernel's scales and zero points can be hit.
+    fn adopt_readings(&mut self, live: &[usize]) {
+        let used: Vec<TensorId> = live.iter().flat_map(|&at| self.node(at).views().map(|view| view.tensor)).collect();
+        let tensors = &mut self.network.tensors;
+        let plain = used.iter().filter(|id| tensors[id.0].formula.is_none());
+        let mut owners: HashMap<TensorId, TensorId> = plain.map(|&id| (id, id)).collect();
+        let mut settled = vec![false; tensors.len()];
+        for id in used.into_iter().filter(|id| !std::mem::replace(&mut settled[id.0], true)) {
+            let (role, mut scaled_by) = (tensors[id.0].role, Vec::new());
+            match &mut tensors[id.0].formula {
+                Some(Formula::Dequantised { levels, scales, zero_points }) => {
+                    if role != Role::Weight {
+                        (*scales, *zero_points) = (None, None);
+                    }
+                    scaled_by.extend([scales, zero_points].into_iter().flatten().map(|view| view.tensor));
+                    let owner = *owners.entry(*levels).or_insert(id);
+                    *levels = owner;
+                    tensors[id.0].role = Role::Constant;
+                    if tensors[owner.0].role == Role::Constant || role == Role::Weight {
+                        tensors[owner.0].role = role;
+                    }
+                }
+                Some(Formula::Rescaled { scales, .. }) => scaled_by.push(scales.tensor),
+                _ => {}
+            }
+            for scale in scaled_by.into_iter().filter(|scale| !self.made_up.contains(scale)) {
+                tensors[scale.0].role = Role::Scale;
+            }
+        }
+    }
+}
+
+/// Whether `value` is the root of a mean plus a constant, or the reciprocal of that.
+fn is_deviation(network: &Network, value: ValueId) -> bool {
+    let chain = std::iter::successors(network.producer(value), |node| network.producer(node.first_input()));
+    let mut ops = chain.map(|node| &node.op).take(8).filter(|op| **op != Op::Reshape).peekable();
+    ops.next_if_eq(&&Op::Binary(Binary::Div));
+    matches!(
+        [ops.next(), ops.next(), ops.next()],
+        [
+            Some(Op::Unary(Unary::Sqrt)),
+            Some(Op::Binary(Binary::Add)),
+            Some(Op::Pool(Pool { fold: Fold::Mean { .. }, .. }))
+        ]
+    )
+}

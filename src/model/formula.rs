@@ -1,0 +1,73 @@
+//! Tensors that are worked out from others, as a quantised kernel is from its scales and zero points.
+//!
+//! A fault in such a source changes many values at once. Engines need not know how: they ask [`Network::changes`].
+
+use std::borrow::Cow;
+
+use super::network::{Network, Node};
+use super::tensor::{Formula, Tensor, TensorId, View};
+use crate::number::Codec;
+
+/// Gives the words that are faulty in a tensor, each with its index.
+pub type FaultyWords<'a> = &'a dyn Fn(TensorId) -> Vec<(u32, u32)>;
+
+impl Network {
+    /// The tensors whose words decide the values of `tensor`, with itself first.
+    pub fn sources(&self, tensor: TensorId) -> impl Iterator<Item = TensorId> + use<> {
+        let others = self.tensor(tensor).formula.as_ref().map(Formula::sources).unwrap_or_default();
+        [tensor].into_iter().chain(others.into_iter().filter(move |&source| source != tensor))
+    }
+
+    /// The tensors that `node` depends on, directly or through a formula.
+    pub fn tensors_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = TensorId> + 'a {
+        node.views().flat_map(|view| self.sources(view.tensor))
+    }
+
+    /// Whether a fault in `tensor` changes the values of another one.
+    pub fn feeds_a_formula(&self, tensor: TensorId) -> bool {
+        (0..self.tensors.len()).any(|other| self.sources(TensorId(other)).skip(1).any(|source| source == tensor))
+    }
+
+    /// The values of `id` that `faulty` words may have changed, each with its stored index.
+    pub fn changes(&self, id: TensorId, faulty: FaultyWords<'_>) -> Vec<(u32, f32)> {
+        let tensor = self.tensor(id);
+        match &tensor.formula {
+            Some(formula) if self.sources(id).skip(1).any(|source| !faulty(source).is_empty()) => {
+                let values = (0..).zip(self.evaluate(tensor, formula, faulty));
+                values.filter(|&(index, value)| value.to_bits() != tensor.value(index as usize).to_bits()).collect()
+            }
+            _ => faulty(id).into_iter().map(|(at, word)| (at, tensor.codec.decode(at as usize, word))).collect(),
+        }
+    }
+
+    /// Every value that `formula` gives `tensor`.
+    pub(super) fn evaluate(&self, tensor: &Tensor, formula: &Formula, faulty: FaultyWords<'_>) -> Vec<f32> {
+        let words = |id: TensorId| {
+            let mut words = Cow::Borrowed(&self.tensor(id).words[..]);
+            faulty(id).into_iter().for_each(|(index, word)| words.to_mut()[index as usize] = word);
+            words
+        };
+        let values = |view: &View| view.arrange(decoded(&self.tensor(view.tensor).codec, &words(view.tensor)));
+        match formula {
+            Formula::Dequantised { levels, scales, zero_points } => {
+                let mut codec = tensor.codec.clone();
+                if let Some(scales) = scales {
+                    codec.steps = values(scales);
+                }
+                if let Some(zero_points) = zero_points {
+                    codec.zero_points = values(zero_points).into_iter().map(|level| level as i32).collect();
+                }
+                decoded(&codec, &words(*levels))
+            }
+            Formula::Rescaled { scales, times, over } => values(scales).iter().map(|by| times * by / over).collect(),
+            Formula::Remainder { of } => {
+                let levels = of.arrange(words(of.tensor).into_owned()).into_iter().map(|word| i64::from(word as i32));
+                levels.map(|level| (level - level as f32 as i64) as f32).collect()
+            }
+        }
+    }
+}
+
+fn decoded(codec: &Codec, words: &[u32]) -> Vec<f32> {
+    words.iter().enumerate().map(|(index, &word)| codec.decode(index, word)).collect()
+}

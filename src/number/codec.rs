@@ -1,0 +1,101 @@
+//! Encodes and decodes the elements of one tensor.
+
+use super::format::Format;
+
+/// The largest magnitude among `values`, passing over NaN. Zero if there are none.
+pub fn largest_magnitude(values: &[f32]) -> f32 {
+    values.iter().fold(0.0, |largest, value| value.abs().max(largest))
+}
+
+/// A format together with the steps and zero points that one tensor needs in it.
+///
+/// Element `i` uses entry `i / run % len` of each list.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Codec {
+    pub format: Format,
+    /// The value of one unit. An empty list stands for 1.
+    pub steps: Vec<f32>,
+    /// The level that means zero, for [`Format::Levels`]. An empty list stands for 0.
+    pub zero_points: Vec<i32>,
+    /// How many consecutive elements share a step and a zero point.
+    pub run: usize,
+}
+
+impl Codec {
+    /// The codec of a format that needs no steps.
+    pub const fn plain(format: Format) -> Self {
+        Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1 }
+    }
+
+    /// The codec of `format` with one step for a whole tensor, whose largest magnitude is `largest`.
+    pub fn spanning(format: Format, largest: f32) -> Self {
+        Self::spanning_each(format, [largest], 1)
+    }
+
+    /// The codec of `format` with a step for each of the `largest` magnitudes, which `run` elements in a row share.
+    pub fn spanning_each(format: Format, largest: impl IntoIterator<Item = f32>, run: usize) -> Self {
+        let top = if let Format::Fp8(float) = format { float.largest() } else { format.levels()[1] as f32 };
+        let steps = largest.into_iter().filter(|_| format.has_steps()).map(|largest| largest / top).collect();
+        Self { steps, run, ..Self::plain(format) }
+    }
+
+    fn entry<T: Copy>(&self, list: &[T], index: usize, otherwise: T) -> T {
+        if list.is_empty() { otherwise } else { list[index / self.run % list.len()] }
+    }
+
+    fn step(&self, index: usize) -> f32 {
+        self.entry(&self.steps, index, 1.0)
+    }
+
+    fn zero_point(&self, index: usize) -> i64 {
+        self.entry(&self.zero_points, index, 0).into()
+    }
+
+    /// The level of an integer format that `value` rounds to, were there no limits. NaN goes to zero's level.
+    fn unbounded_level(&self, index: usize, value: f32) -> i64 {
+        match self.format {
+            Format::Fixed { fraction, .. } => (f64::from(value) * (1_u64 << fraction) as f64).round() as i64,
+            Format::Uint { .. } => value.floor() as i64,
+            _ => ((value / self.step(index)).round_ties_even() as i64).saturating_add(self.zero_point(index)),
+        }
+    }
+
+    /// Whether `value` is finite, but rounds to something beyond the format's range.
+    pub fn saturates(&self, index: usize, value: f32) -> bool {
+        let [low, high] = self.format.levels();
+        value.is_finite()
+            && match self.format {
+                Format::F32 | Format::F16 | Format::Bf16 => self.decode(index, self.encode(index, value)).is_infinite(),
+                // Both formats round up only from more than a 32nd above their largest value.
+                Format::Fp8(float) => (value / self.step(index)).abs() > float.largest() * (1.0 + 1.0 / 32.0),
+                _ => !(low..=high).contains(&self.unbounded_level(index, value)),
+            }
+    }
+
+    /// The word that stores `value` as element `index`. Integer formats saturate, and store NaN as zero.
+    pub fn encode(&self, index: usize, value: f32) -> u32 {
+        match self.format {
+            Format::F32 => value.to_bits(),
+            Format::F16 => half::f16::from_f32(value).to_bits().into(),
+            Format::Bf16 => half::bf16::from_f32(value).to_bits().into(),
+            // A tensor of zeros has a step of zero, and its quotients would be NaN.
+            Format::Fp8(float) => float.encode(if value == 0.0 { value } else { value / self.step(index) }),
+            _ => {
+                let [low, high] = self.format.levels();
+                self.unbounded_level(index, value).clamp(low, high) as u32 & u32::MAX >> (32 - self.format.bits())
+            }
+        }
+    }
+
+    /// The value that `word` stands for as element `index`.
+    pub fn decode(&self, index: usize, word: u32) -> f32 {
+        match self.format {
+            Format::F32 => f32::from_bits(word),
+            Format::F16 => half::f16::from_bits(word as u16).to_f32(),
+            Format::Bf16 => half::bf16::from_bits(word as u16).to_f32(),
+            Format::Fp8(float) => float.decode(word) * self.step(index),
+            Format::Fixed { fraction, .. } => self.format.level(word) as f32 / (1_u64 << fraction) as f32,
+            _ => (self.format.level(word) - self.zero_point(index)) as f32 * self.step(index),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The number formats and their names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::fp8::Fp8;
+use crate::error::Error;
+
+/// A way to store one number in at most 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    F32,
+    F16,
+    Bf16,
+    /// An 8-bit float, times one step for the tensor.
+    Fp8(Fp8),
+    /// Two's complement of `width` bits, `fraction` of them after the point.
+    Fixed {
+        width: u8,
+        fraction: u8,
+    },
+    /// Two's complement, times one step for the tensor or for each output channel.
+    Int {
+        width: u8,
+        per_channel: bool,
+    },
+    /// An unsigned integer, rounded down.
+    Uint {
+        width: u8,
+    },
+    /// An integer that the model's file stores itself, perhaps with steps and zero points of its own.
+    Levels {
+        width: u8,
+        signed: bool,
+    },
+}
+
+impl Format {
+    /// The number of bits in a stored word.
+    pub fn bits(self) -> u8 {
+        match self {
+            Self::F32 => 32,
+            Self::F16 | Self::Bf16 => 16,
+            Self::Fp8(_) => 8,
+            Self::Fixed { width, .. } | Self::Int { width, .. } | Self::Uint { width } | Self::Levels { width, .. } => {
+                width
+            }
+        }
+    }
+
+    /// Whether a word's value depends on steps that come from the tensor's range.
+    pub fn has_steps(self) -> bool {
+        matches!(self, Self::Int { .. } | Self::Fp8(_))
+    }
+
+    pub fn is_per_channel(self) -> bool {
+        matches!(self, Self::Int { per_channel: true, .. })
+    }
+
+    /// The least and the greatest integer that a word of an integer format holds.
+    pub fn levels(self) -> [i64; 2] {
+        let count = 1_i64 << self.bits();
+        match self {
+            Self::Uint { .. } | Self::Levels { signed: false, .. } => [0, count - 1],
+            _ => [-count / 2, count / 2 - 1],
+        }
+    }
+
+    /// The integer that `word` holds in an integer format.
+    pub fn level(self, word: u32) -> i64 {
+        let unused = 32 - self.bits();
+        if self.levels()[0] == 0 { word.into() } else { ((word << unused) as i32 >> unused).into() }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let width = |digits: &str, least, most| digits.parse().ok().filter(|width| (least..=most).contains(width));
+        Some(match name {
+            "f32" | "fp32" | "float32" => Self::F32,
+            "f16" | "fp16" | "float16" => Self::F16,
+            "bf16" | "bfloat16" => Self::Bf16,
+            "fp8-e4m3" => Self::Fp8(Fp8::E4M3),
+            "fp8-e5m2" => Self::Fp8(Fp8::E5M2),
+            _ if let Some(digits) = name.strip_prefix("uint") => Self::Uint { width: width(digits, 1, 32)? },
+            _ if let Some(rest) = name.strip_prefix("int") => {
+                let digits = rest.strip_suffix("-channel");
+                Self::Int { width: width(digits.unwrap_or(rest), 2, 16)?, per_channel: digits.is_some() }
+            }
+            _ => {
+                let (all, after) = name.strip_prefix("fixed")?.split_once('.')?;
+                let all = width(all, 2, 32)?;
+                Self::Fixed { width: all, fraction: width(after, 0, all - 1)? }
+            }
+        })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::F32 => f.pad("f32"),
+            Self::F16 => f.pad("f16"),
+            Self::Bf16 => f.pad("bf16"),
+            Self::Fp8(Fp8::E4M3) => f.pad("fp8-e4m3"),
+            Self::Fp8(Fp8::E5M2) => f.pad("fp8-e5m2"),
+            Self::Fixed { width, fraction } => f.pad(&format!("fixed{width}.{fraction}")),
+            Self::Int { width, per_channel: true } => f.pad(&format!("int{width}-channel")),
+            Self::Int { width, .. } | Self::Levels { width, signed: true } => f.pad(&format!("int{width}")),
+            Self::Uint { width } | Self::Levels { width, .. } => f.pad(&format!("uint{width}")),
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let name = text.trim().to_ascii_lowercase();
+        Self::named(&name).ok_or_else(|| {
+            let is_fixed = name.starts_with("fixed") && name.contains('.');
+            let hint = if is_fixed { " (W counts every bit, the sign too, so Q8.8 is fixed16.8)" } else { "" };
+            Error::Usage(format!(
+                "there is no number format {text:?}{hint}; the formats are f32, f16, bf16, int8, int8-channel, fixedW.F \
+                 (W from 2 to 32 bits in all, F from 0 to W - 1 after the point), intN and intN-channel (N from 2 to \
+                 16), fp8-e4m3, fp8-e5m2 and, for forests, uintN (N from 1 to 32)"
+            ))
+        })
+    }
+}
