@@ -6,7 +6,7 @@ TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
 .PHONY: demo test onnx trees lint card build adapter
 
-demo: adapter
+demo: build
 	$(BITSTORM) demo
 
 test: adapter

@@ -49,6 +49,8 @@ pub const PIPELINE_STAGES: usize = 1 << 24;
 pub const FOREST_NODES: usize = 1 << 24;
 pub const LEAF_VALUES: usize = 1 << 26;
 pub const CATEGORY_WORDS: usize = 1 << 22;
+/// The most that `--threads` takes.
+pub const THREADS: usize = 1024;
 
 /// Reads a whole file of at most [`FILE_BYTES`].
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {

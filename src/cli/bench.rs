@@ -1,19 +1,20 @@
 //! `bitstorm bench`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 
+use super::bench_native::NativeRates;
 use super::exit::Exit;
 use super::table::{count, table};
 use super::{check, console, signals};
 use crate::engine::choice::{DeviceChoice, DeviceInfo};
 use crate::engine::gpu::{self, Adapter, Bench, Device, Probe, Profile};
+use crate::engine::native;
+use crate::engine::samples::workload::CAMPAIGN_TIME;
 use crate::error::{Error, Result};
+use crate::settings::parse_threads;
 
-/// How long the run that gives a tensor's faults per second must take.
-const CAMPAIGN_TIME: Duration = Duration::from_millis(400);
 /// The table leaves out kernels that take less than this share of their batch.
 const SHOWN_SHARE: f64 = 0.02;
 
@@ -21,12 +22,15 @@ const SHOWN_SHARE: f64 = 0.02;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bitstorm bench --check\n  bitstorm bench --device 0 --kernels hardware")]
 pub struct Args {
-    /// Only this device: gpu, software, or an index or PCI address from `bitstorm devices`
+    /// Only this device: gpu, native, software, or an index or PCI address from `bitstorm devices`
     #[arg(long, value_name = "NAME")]
     device: Option<DeviceChoice>,
     /// Only this kernel profile: hardware, software or textures
     #[arg(long, value_name = "NAME")]
     kernels: Option<Profile>,
+    /// How many threads the native engine has [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = parse_threads)]
+    threads: Option<usize>,
     /// Compare every engine and kernel profile with the reference engine on seeded models, and exit 1 if one disagrees
     #[arg(long)]
     check: bool,
@@ -64,18 +68,24 @@ struct StepRates {
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let mut adapters = gpu::adapters();
+    args.device.iter().try_for_each(|choice| choice.check_kernels(args.kernels.is_some()))?;
+    let only_native = args.device == Some(DeviceChoice::Native);
+    let with_native = only_native || args.device.is_none() && args.kernels.is_none();
+    let mut adapters = if only_native { Vec::new() } else { gpu::adapters() };
     if let Some(choice) = &args.device {
         let index = choice.pick(&adapters.iter().map(|adapter| adapter.info.clone()).collect::<Vec<_>>())?;
         adapters.retain(|adapter| Some(adapter.info.index) == index);
     }
-    if adapters.is_empty() {
+    if adapters.is_empty() && !with_native {
         return Err(Error::Device("there is no adapter to measure; `bitstorm devices` lists them".into()));
     }
     let profiles = args.kernels.map_or(Profile::ALL.to_vec(), |profile| vec![profile]);
     if args.check {
-        return check::execute(&adapters, &profiles, args.json);
+        let native = with_native.then(|| native::thread_pool(args.threads)).transpose()?;
+        return check::execute(native, &adapters, &profiles, args.json);
     }
+    let native = with_native.then(|| NativeRates::measure(args.threads)).transpose()?;
+    native.iter().filter(|_| !args.json).try_for_each(|rates| console::print(rates.describe()))?;
     let mut devices = Vec::new();
     for adapter in &adapters {
         let rates = measure_device(adapter, &profiles)?;
@@ -85,7 +95,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
         devices.push(rates);
     }
     if args.json {
-        console::print_json(&serde_json::json!({ "devices": devices }))?;
+        console::print_json(&serde_json::json!({ "devices": devices, "native": native }))?;
     }
     Ok(Exit::Done)
 }

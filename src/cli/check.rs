@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use rayon::ThreadPool;
 use serde::Serialize;
 
 use super::exit::Exit;
@@ -12,6 +13,7 @@ use crate::engine::Watch;
 use crate::engine::check::{Sample, Transcript};
 use crate::engine::choice::DeviceInfo;
 use crate::engine::gpu::{Adapter, Device, Probe, Profile, TILES};
+use crate::engine::native::arithmetic_peak;
 use crate::error::{Error, Result};
 use crate::plan::Shortcuts;
 use crate::subject::Hardware;
@@ -40,9 +42,20 @@ impl Watch for Interruptible {
     }
 }
 
-pub fn execute(adapters: &[Adapter], profiles: &[Profile], json: bool) -> Result<Exit> {
+/// Checks the native engine too, if it is given its threads.
+pub fn execute(
+    native: Option<Arc<ThreadPool>>,
+    adapters: &[Adapter],
+    profiles: &[Profile],
+    json: bool,
+) -> Result<Exit> {
     let (all, roomy) = (expect(Sample::all())?, expect(Sample::roomy())?);
     let mut checks = Vec::new();
+    if let Some(pool) = native {
+        let mut empty = EngineCheck::new(DeviceInfo::native(), "native".into());
+        empty.peak_multiply_adds_per_second = Some(arithmetic_peak(&pool));
+        checks.push(empty.run(&Hardware::Native(pool), &all)?);
+    }
     for adapter in adapters {
         let opened = Device::open(adapter).map(Arc::new);
         let (peak, device) = match opened.and_then(|device| Ok((Probe::peak(&device)?.rate()?, device))) {
@@ -73,7 +86,7 @@ pub fn execute(adapters: &[Adapter], profiles: &[Profile], json: bool) -> Result
 }
 
 fn expect(samples: Vec<Sample>) -> Result<Vec<Expected>> {
-    let reference = Hardware::Cpu { chosen: true };
+    let reference = Hardware::Reference;
     samples.into_iter().map(|sample| transcribe(&reference, &sample).map(|expected| (sample, expected))).collect()
 }
 

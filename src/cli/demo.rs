@@ -25,7 +25,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
+    /// auto (a hardware GPU, else native), gpu, native (the fast engine on the CPU), software (the GPU's kernels on the
+    /// CPU), cpu (the reference engine), or an index or PCI address from `bitstorm devices`
     #[arg(long, value_name = "NAME", default_value = "auto")]
     device: DeviceChoice,
 

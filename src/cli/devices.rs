@@ -9,7 +9,7 @@ use crate::engine::choice::DeviceInfo;
 use crate::engine::gpu::{self, Adapter, Device, Profile};
 use crate::error::Result;
 
-/// List the adapters, with their limits and the result of each one's self-test
+/// List the adapters, with their limits and the result of each one's self-test, and the native engine
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bitstorm devices")]
 pub struct Args {
@@ -61,18 +61,20 @@ impl DeviceRow {
 
 pub fn execute(args: &Args) -> Result<Exit> {
     let rows: Vec<DeviceRow> = gpu::adapters().iter().map(DeviceRow::test).collect();
+    let (native, threads) = (DeviceInfo::native(), rayon::current_num_threads());
     if args.json {
-        console::print_json(&serde_json::json!({ "devices": rows }))?;
-    } else if rows.is_empty() {
-        console::print(
-            "There is no adapter. Install a Vulkan driver (on Debian, mesa-vulkan-drivers), or use --device cpu.\n",
-        )?;
-    } else {
-        let header = ["index", "kind", "name", "driver", "PCI address", "self-test", "largest buffer"];
-        console::print(table(&header, 6, rows.iter().map(DeviceRow::cells)))?;
-        rows.iter()
-            .filter_map(|row| row.refused.as_ref())
-            .try_for_each(|reason| console::print(format!("{reason}\n")))?;
+        let DeviceInfo { kind, name, driver } = native;
+        let native = serde_json::json!({ "kind": kind, "name": name, "driver": driver, "threads": threads });
+        console::print_json(&serde_json::json!({ "devices": rows, "native": native }))?;
+        return Ok(Exit::Done);
+    }
+    let header = ["--device", "kind", "name", "driver", "PCI address", "self-test", "largest buffer"];
+    let cells =
+        ["native", &native.kind, &native.name, &format!("{}, threads: {threads}", native.driver), "-", "-", "-"];
+    console::print(table(&header, 6, rows.iter().map(DeviceRow::cells).chain([cells.map(String::from).into()])))?;
+    rows.iter().filter_map(|row| row.refused.as_ref()).try_for_each(|reason| console::print(format!("{reason}\n")))?;
+    if rows.is_empty() {
+        console::print("There is no adapter. The native engine needs none; a GPU needs its Vulkan driver.\n")?;
     }
     Ok(Exit::Done)
 }

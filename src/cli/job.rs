@@ -10,7 +10,7 @@ use super::table::{count, percent, table};
 use super::{console, report, signals};
 use crate::error::Result;
 use crate::results::{Preamble, TimeProfile};
-use crate::settings::{JobSettings, OutputSettings};
+use crate::settings::{JobSettings, OutputSettings, SubjectSettings};
 
 #[derive(clap::Args)]
 pub struct JobArgs<S: JobSettings> {
@@ -25,7 +25,17 @@ impl<S: JobSettings> JobArgs<S> {
     pub fn settings(&self) -> Result<S> {
         let settings = self.flags.over(self.campaign.clone())?;
         signals::CAN_RESUME.store(settings.output().out.is_some(), Ordering::Relaxed);
+        limit_threads(settings.subject());
         Ok(settings)
+    }
+}
+
+/// Holds all of the process's work to `--threads`: reading, drawing faults and the reference engine too. The library
+/// limits only the native engine, since the shared pool is its caller's.
+pub fn limit_threads(settings: &SubjectSettings) {
+    if let Some(threads) = settings.threads {
+        // It fails where the pool exists already or threads cannot be started, and neither is reason to stop here.
+        _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
     }
 }
 

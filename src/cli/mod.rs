@@ -1,6 +1,7 @@
 //! The command line: flags in, text out. Each command has a file, and no other code prints.
 
 mod bench;
+mod bench_native;
 mod check;
 mod code;
 mod completions;

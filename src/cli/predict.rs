@@ -39,6 +39,7 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<Exit> {
     let settings = args.flags.settings()?;
+    super::job::limit_threads(&settings);
     let file = args.out.as_ref().map(|path| match path.metadata() {
         Ok(found) if !found.is_file() => Err(Error::file(path, "is not a plain file, which --out must name")),
         Ok(found) if found.len() > 0 && !args.overwrite => {

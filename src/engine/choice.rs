@@ -1,11 +1,13 @@
-//! Turns `--device` and a scheduler's variables into an adapter or the CPU.
+//! Turns `--device` and a scheduler's variables into an adapter or one of the engines on the CPU.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::gpu::AdapterInfo;
+use super::native;
 use crate::error::{Error, Result};
 
 const NVIDIA: u32 = 0x10de;
@@ -17,6 +19,17 @@ const ASSIGNMENTS: [(u32, &str); 4] = [
     (0x8086, "ZE_AFFINITY_MASK"),
 ];
 
+/// The folders, and the starts of the names in them, by which Linux drivers reach a GPU: Mesa's and most others',
+/// NVIDIA's (whose device files may not exist before their first use), WSL's, and those of Arm's and Qualcomm's own.
+const GPU_FILES: [(&str, &str); 6] = [
+    ("dev/dri", "renderD"),
+    ("dev", "nvidia"),
+    ("proc/driver", "nvidia"),
+    ("dev", "dxg"),
+    ("dev", "mali"),
+    ("dev", "kgsl"),
+];
+
 /// The value of `--device`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -24,6 +37,7 @@ pub enum DeviceChoice {
     Auto,
     Gpu,
     Software,
+    Native,
     Cpu,
     Index(usize),
     Pci(String),
@@ -42,6 +56,11 @@ impl DeviceInfo {
         Self { kind: "cpu".into(), name: "reference engine".into(), driver: std::env::consts::ARCH.into() }
     }
 
+    pub fn native() -> Self {
+        let driver = format!("{} {}", std::env::consts::ARCH, native::instructions());
+        Self { kind: "cpu".into(), name: "native engine".into(), driver }
+    }
+
     pub fn of(adapter: &AdapterInfo) -> Self {
         Self { kind: adapter.kind().into(), name: adapter.name.clone(), driver: adapter.driver.clone() }
     }
@@ -54,15 +73,27 @@ impl fmt::Display for DeviceInfo {
 }
 
 impl DeviceChoice {
-    /// The index of the adapter to use, or `None` for the reference engine.
+    /// The index of the adapter to use, or `None` for an engine on the CPU.
     pub fn pick(&self, adapters: &[AdapterInfo]) -> Result<Option<usize>> {
         self.pick_with(adapters, &|name| std::env::var(name).ok())
+    }
+
+    /// Refuses `--kernels` for the native engine.
+    pub fn check_kernels(&self, are_given: bool) -> Result<()> {
+        if *self == Self::Native && are_given {
+            return Err(Error::Usage(
+                "--kernels chooses among an adapter's WGSL kernels, and --device native runs none of them; leave out one \
+                 of the two"
+                    .into(),
+            ));
+        }
+        Ok(())
     }
 
     fn pick_with(&self, adapters: &[AdapterInfo], variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<usize>> {
         let software = || adapters.iter().find(|adapter| adapter.software);
         let found = match self {
-            Self::Cpu => return Ok(None),
+            Self::Native | Self::Cpu => return Ok(None),
             Self::Auto => return Ok(assigned_gpu(adapters, variable)?.or_else(software).map(|adapter| adapter.index)),
             Self::Gpu => assigned_gpu(adapters, variable)?,
             Self::Software => software(),
@@ -73,12 +104,26 @@ impl DeviceChoice {
             let names: Vec<_> =
                 adapters.iter().map(|it| format!("{}: {} ({})", it.index, it.name, it.kind())).collect();
             Error::Device(if names.is_empty() {
-                format!("--device {self}: no adapter was found; install a Vulkan driver, or use --device cpu")
+                format!("--device {self}: no adapter was found; install a Vulkan driver, or use --device native")
             } else {
                 format!("--device {self}: no such adapter is open to this process; there are {}", names.join(", "))
             })
         })
     }
+}
+
+/// Whether a hardware GPU may be open to this process. Asking Vulkan would load every installed driver, which takes
+/// time and memory, and some of them print complaints.
+pub fn may_have_gpu() -> bool {
+    !cfg!(target_os = "linux") || has_gpu_files(Path::new("/"))
+}
+
+fn has_gpu_files(root: &Path) -> bool {
+    let holds = |folder: &str, start: &str| {
+        let mut entries = std::fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().starts_with(start))
+    };
+    GPU_FILES.iter().any(|(folder, start)| holds(folder, start))
 }
 
 /// Compares by number, since tools differ in letter case and in the digits that they give the domain.
@@ -133,11 +178,11 @@ impl FromStr for DeviceChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let named = [Self::Auto, Self::Gpu, Self::Software, Self::Cpu];
+        let named = [Self::Auto, Self::Gpu, Self::Software, Self::Native, Self::Cpu];
         (named.into_iter().find(|choice| choice.to_string().eq_ignore_ascii_case(text)))
             .or_else(|| text.parse().ok().map(Self::Index))
             .or_else(|| pci_numbers(text).map(|_| Self::Pci(text.to_owned())))
-            .ok_or("expected auto, gpu, software, cpu, or an index or PCI address from `bitstorm devices`")
+            .ok_or("expected auto, gpu, native, software, cpu, or an index or PCI address from `bitstorm devices`")
     }
 }
 
@@ -147,6 +192,7 @@ impl fmt::Display for DeviceChoice {
             Self::Auto => out.write_str("auto"),
             Self::Gpu => out.write_str("gpu"),
             Self::Software => out.write_str("software"),
+            Self::Native => out.write_str("native"),
             Self::Cpu => out.write_str("cpu"),
             Self::Index(index) => write!(out, "{index}"),
             Self::Pci(address) => out.write_str(address),
@@ -194,6 +240,19 @@ mod tests {
         assert!(pick("gpu", &[0], None).is_err());
         assert!(pick("software", &[NVIDIA], None).is_err());
         assert!(pick("2", &[NVIDIA, 0], None).is_err());
+    }
+
+    #[test]
+    fn a_gpu_is_looked_for_only_where_a_driver_could_reach_one() {
+        let machines = [("dev/dri/card0", false), ("dev/nvme0", false), ("dev/dri/renderD129", true)];
+        for (file, expected) in
+            machines.into_iter().chain([("dev/nvidiactl", true), ("proc/driver/nvidia/version", true)])
+        {
+            let root = tempfile::tempdir().unwrap();
+            std::fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            std::fs::write(root.path().join(file), "").unwrap();
+            assert_eq!(has_gpu_files(root.path()), expected, "{file}");
+        }
     }
 
     #[test]

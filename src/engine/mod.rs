@@ -3,14 +3,13 @@
 pub mod check;
 pub mod choice;
 pub mod gpu;
-#[allow(dead_code, unused_imports)]
 pub mod native;
 mod planned;
 pub mod reference;
 pub mod samples;
 
 use std::ops::{AddAssign, Range};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
@@ -131,6 +130,20 @@ pub struct FaultTallies {
     pub by_input: Vec<Tally>,
 }
 
+impl FaultTallies {
+    /// Adds as Masked the trials that a forest's engine did not run, since they read no changed word.
+    fn with_unread_trials(mut self, usage: &mut Usage) -> Self {
+        let (faults, inputs) = (self.by_fault.len() as u64, self.by_input.len() as u64);
+        let walked: u64 = self.by_fault.iter().map(Tally::trials).sum();
+        usage.settled("no changed word on the path", faults * inputs - walked);
+        usage.settled("walked", walked);
+        for (tallies, trials) in [(&mut self.by_fault, inputs), (&mut self.by_input, faults)] {
+            tallies.iter_mut().for_each(|tally| *tally += Tally::all_masked(trials - tally.trials()));
+        }
+        self
+    }
+}
+
 /// What one faulty copy came to over all inputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CopyTally {
@@ -207,4 +220,21 @@ pub struct Usage {
     pub stages: Vec<(&'static str, Duration)>,
     /// The trials settled by each shortcut, and by none.
     pub shortcuts: Vec<(&'static str, u64)>,
+}
+
+impl Usage {
+    fn spent(&mut self, stage: &'static str, since: Instant) {
+        add_to(&mut self.stages, stage, since.elapsed());
+    }
+
+    fn settled(&mut self, shortcut: &'static str, trials: u64) {
+        add_to(&mut self.shortcuts, shortcut, trials);
+    }
+}
+
+fn add_to<T: AddAssign>(totals: &mut Vec<(&'static str, T)>, name: &'static str, amount: T) {
+    match totals.iter_mut().find(|(known, _)| *known == name) {
+        Some((_, total)) => *total += amount,
+        None => totals.push((name, amount)),
+    }
 }

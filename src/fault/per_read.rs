@@ -1,9 +1,12 @@
-//! Flips drawn afresh at every read of a forest's words. `shaders/forest/per_read.wgsl` gives the same bits.
+//! Flips drawn afresh at every read of a forest's words. `shaders/forest/per_read.wgsl` and
+//! `engine/native/forest/streams.rs` give the same bits.
 //!
 //! There are too many to upload, so each mask is a function of the pass and of the read's address. That function
 //! decides a seed's results, and can never change.
 
+use super::Place;
 use super::ber::Pass;
+use crate::model::forest::Forest;
 
 /// What is read of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +16,18 @@ pub enum Field {
     FeatureValue = 2,
     ChildIndex = 3,
     Leaf = 4,
+}
+
+impl Field {
+    pub fn of(place: Place) -> Self {
+        match place {
+            Place::Value(_) => Self::FeatureValue,
+            Place::Stored(Forest::THRESHOLDS) => Self::Threshold,
+            Place::Stored(Forest::FEATURE_INDICES) => Self::FeatureIndex,
+            Place::Stored(Forest::LEAVES) => Self::Leaf,
+            Place::Stored(_) => Self::ChildIndex,
+        }
+    }
 }
 
 /// Names the reads of one field on one walk.

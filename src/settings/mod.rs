@@ -30,4 +30,4 @@ pub use request::Settings;
 pub use shard::Shard;
 pub use share::Share;
 pub use subject::{Boxes, InspectSettings, SubjectSettings};
-pub use values::{RateList, Storage};
+pub use values::{RateList, Storage, parse_threads};

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::field::{choice, list, one_of, optional, optional_path, path, with_default};
 use super::key::Role;
 use super::share::Share;
-use super::values::{Storage, at_least_one, finite, ratio};
+use super::values::{Storage, at_least_one, finite, parse_threads, ratio};
 use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
@@ -74,10 +74,13 @@ settings! {
         changed_pixels: Option<Share> = optional("SHARE", str::parse),
         /// Which detections are held to --safe-within [default: top]
         boxes: Option<Boxes> = choice("BOXES"),
-        /// auto, gpu, software, cpu (the reference engine), or an index or PCI address from `bitstorm devices`
+        /// auto (a hardware GPU, else native), gpu, native (the fast engine on the CPU), software (the GPU's kernels on the
+        /// CPU), cpu (the reference engine), or an index or PCI address from `bitstorm devices`
         device: DeviceChoice = with_default("NAME", "auto", str::parse).always_recorded().role(Role::Free),
         /// The profile of the kernels; `bitstorm bench` times each [default: the one that suits the adapter]
         kernels: Option<&'static str> = one_of("NAME", Profile::ALL.map(|it| (it.name, None)).into()).role(Role::Free),
+        /// How many threads work on the CPU. No count depends on it [default: one for each core]
+        threads: Option<usize> = optional("N", parse_threads).role(Role::Free),
     }
 }
 

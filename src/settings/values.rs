@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::fault::list::{self, Addressable};
 use crate::fault::site::Site;
+use crate::limits;
 use crate::number::Format;
 
 /// The value of `--format`: a number format, or `None` to leave the numbers as they are.
@@ -147,6 +148,11 @@ pub fn at_least_one<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
         .filter(|&number| number > 0)
         .and_then(|number| number.try_into().ok())
         .ok_or("expected a whole number above 0")
+}
+
+pub fn parse_threads(text: &str) -> Result<usize, String> {
+    let within = at_least_one(text).ok().filter(|&threads| threads <= limits::THREADS);
+    within.ok_or_else(|| format!("expected a whole number from 1 to {}", limits::THREADS))
 }
 
 /// Reads a number, or a ratio such as `1/255`.

@@ -2,45 +2,55 @@
 
 use std::sync::Arc;
 
+use rayon::ThreadPool;
+
 use crate::dataset::Dataset;
-use crate::engine::choice::{DeviceChoice, DeviceInfo};
+use crate::engine::choice::{DeviceChoice, DeviceInfo, may_have_gpu};
 use crate::engine::gpu::{self, Device, Profile};
-use crate::engine::{Engine, Watch, reference};
+use crate::engine::{Engine, Watch, native, reference};
 use crate::error::Result;
 use crate::model::Model;
 use crate::outcome::Rule;
 use crate::settings::SubjectSettings;
 
 pub enum Hardware {
-    /// The reference engine, by choice or for want of an adapter.
-    Cpu { chosen: bool },
+    Reference,
+    /// The native engines, and the threads that they run on.
+    Native(Arc<ThreadPool>),
     /// An adapter that has passed its self-test.
     Adapter(Arc<Device>, Profile),
 }
 
 impl Hardware {
     pub fn open(options: &SubjectSettings) -> Result<Self> {
+        options.device.check_kernels(options.kernels.is_some())?;
+        // A software adapter is slower than the native engine, so `auto` takes one only to run a kernel profile.
+        let needs_gpu = options.device == DeviceChoice::Auto && options.kernels.is_none();
         if options.device == DeviceChoice::Cpu {
-            return Ok(Self::Cpu { chosen: true });
+            return Ok(Self::Reference);
+        }
+        if options.device == DeviceChoice::Native || needs_gpu && !may_have_gpu() {
+            return native::thread_pool(options.threads).map(Self::Native);
         }
         let adapters = gpu::adapters();
         let infos: Vec<_> = adapters.iter().map(|adapter| adapter.info.clone()).collect();
-        let Some(index) = options.device.pick(&infos)? else { return Ok(Self::Cpu { chosen: false }) };
+        let Some(index) = options.device.pick(&infos)?.filter(|&index| !(needs_gpu && infos[index].software)) else {
+            return native::thread_pool(options.threads).map(Self::Native);
+        };
         let device = Arc::new(Device::open(&adapters[index])?);
         let profile = options.kernels.map_or_else(|| Ok(gpu::default_profile(&device)), str::parse)?;
         Ok(Self::Adapter(device, profile))
     }
 
-    pub fn warning(&self) -> Option<&'static str> {
-        matches!(self, Self::Cpu { chosen: false }).then_some(
-            "no adapter was found, so this runs on the reference engine, which is far slower; \
-             install a Vulkan driver (on Debian, mesa-vulkan-drivers)",
-        )
+    pub fn warning(&self, options: &SubjectSettings) -> Option<&'static str> {
+        (matches!(self, Self::Native(_)) && options.kernels.is_some())
+            .then_some("no adapter was found, so this runs on the native engine, and --kernels has no effect")
     }
 
     pub fn info(&self) -> DeviceInfo {
         match self {
-            Self::Cpu { .. } => DeviceInfo::reference(),
+            Self::Reference => DeviceInfo::reference(),
+            Self::Native(_) => DeviceInfo::native(),
             Self::Adapter(device, profile) => {
                 let mut info = DeviceInfo::of(device.info());
                 if profile.name != Profile::suited_to(device).name {
@@ -53,7 +63,7 @@ impl Hardware {
 
     /// Whether its engines skip what a fault leaves unchanged.
     pub fn takes_shortcuts(&self) -> bool {
-        matches!(self, Self::Adapter(..))
+        !matches!(self, Self::Reference)
     }
 
     pub fn engine(
@@ -68,10 +78,16 @@ impl Hardware {
             (Model::Network(network), Self::Adapter(device, profile)) => {
                 Box::new(gpu::NetworkEngine::new(Arc::clone(device), *profile, network.into(), dataset, rule, watch)?)
             }
-            (Model::Network(network), Self::Cpu { .. }) => {
+            (Model::Network(network), Self::Reference) => {
                 Box::new(reference::NetworkEngine::new(network.into(), dataset, rule, watch)?)
             }
-            (Model::Forest(forest), Self::Cpu { .. }) => {
+            (Model::Network(network), Self::Native(pool)) => {
+                Box::new(native::NetworkEngine::new(Arc::clone(pool), network.into(), dataset, rule, watch)?)
+            }
+            (Model::Forest(forest), Self::Native(pool)) => {
+                Box::new(native::ForestEngine::new(Arc::clone(pool), forest.into(), dataset, rule, watch)?)
+            }
+            (Model::Forest(forest), Self::Reference) => {
                 Box::new(reference::ForestEngine::new(forest.into(), dataset, rule, watch)?)
             }
             (Model::Forest(forest), Self::Adapter(device, profile)) => {

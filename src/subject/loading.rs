@@ -61,7 +61,7 @@ impl Subject {
         let (subject, hardware) = alongside(|| Self::read(options, memory, monitor), || Hardware::open(options));
         let mut subject = subject?;
         subject.hardware = hardware?;
-        subject.hardware.warning().inspect(|warning| monitor.warn(warning));
+        subject.hardware.warning(options).inspect(|warning| monitor.warn(warning));
         subject.store(options, aim, Some(monitor))?;
         Ok(subject)
     }
@@ -101,7 +101,7 @@ impl Subject {
             companions,
             rule,
             sha256,
-            hardware: Hardware::Cpu { chosen: true },
+            hardware: Hardware::Reference,
             original: None,
             saturated: Saturated::default(),
             masks: loaded.masks,
@@ -127,7 +127,7 @@ impl Subject {
 
     /// The reference engine, whatever device was chosen.
     pub fn reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        Hardware::Cpu { chosen: true }.engine(&self.model, &self.dataset, self.rule, &StopOnly(monitor))
+        Hardware::Reference.engine(&self.model, &self.dataset, self.rule, &StopOnly(monitor))
     }
 
     pub(super) fn engine_for(&self, model: &Model, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {

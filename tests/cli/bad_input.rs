@@ -76,16 +76,3 @@ fn results_without_a_journal_are_not_overwritten_unasked() {
     on_digits("run", "--device cpu --limit 1 --count 5 --overwrite").out(&folder).exits(0);
     assert!(read(&faults).starts_with("tensor,") && read(&notes) == "mine");
 }
-
-#[test]
-#[cfg(target_os = "linux")]
-fn without_an_adapter_only_auto_falls_back() {
-    let run = |device: &str| {
-        let mut command = on_digits("run", &format!("--limit 1 --count 5 --device {device}"));
-        command.env("VK_ICD_FILENAMES", "absent.json").env("VK_DRIVER_FILES", "absent.json");
-        command
-    };
-    assert!(run("auto").exits(0).err.contains("warning: no adapter"));
-    assert_eq!(run("auto").json()["device"]["kind"], "cpu");
-    ["gpu", "software", "0"].iter().for_each(|device| run(device).is_refused(1, &["no adapter", "--device cpu"]));
-}

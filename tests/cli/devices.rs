@@ -1,6 +1,6 @@
 //! `bitstorm devices` and `bitstorm bench`.
 
-use crate::support::{Run, bitstorm, on_digits};
+use crate::support::{Run, bitstorm, findings, on_digits};
 
 #[test]
 fn devices_lists_an_adapter_that_passed_its_self_test() {
@@ -11,15 +11,59 @@ fn devices_lists_an_adapter_that_passed_its_self_test() {
 }
 
 #[test]
-fn without_an_adapter_only_auto_falls_back() {
-    let blind = |mut command: std::process::Command| {
-        command.env("WGPU_BACKEND", "noop");
-        command
-    };
-    assert!(blind(bitstorm(["devices"])).exits(0).out.contains("There is no adapter"));
-    blind(bitstorm(["bench"])).is_refused(1, &["no adapter"]);
-    blind(on_digits("predict", "--limit 1 --device software")).is_refused(1, &["no adapter"]);
-    assert!(blind(on_digits("predict", "--limit 1")).exits(0).err.contains("reference engine"));
+#[cfg(target_os = "linux")]
+fn with_no_driver_auto_runs_natively_and_says_nothing_of_drivers() {
+    let listed = bitstorm(["devices"]).without_drivers().exits(0).out;
+    assert!(listed.contains("native engine") && listed.contains("There is no adapter"), "{listed}");
+    let run = |flags: &str| on_digits("run", &format!("--limit 1 --count 5 {flags}"));
+    let device = &run("").without_drivers().json()["device"];
+    assert_eq!([&device["kind"], &device["name"]], ["cpu", "native engine"]);
+    assert_eq!(run("").without_drivers().exits(0).err, run("--device native").exits(0).err);
+    assert!(run("--kernels software").without_drivers().exits(0).err.contains("--kernels has no effect"));
+    for device in ["gpu", "software", "0"] {
+        run("--device").arg(device).without_drivers().is_refused(1, &["no adapter", "--device native"]);
+    }
+    bitstorm(["bench", "--kernels", "software"]).without_drivers().is_refused(1, &["no adapter"]);
+}
+
+#[test]
+fn auto_takes_a_software_adapter_only_for_a_kernel_profile() {
+    let kind = |flags: &str| on_digits("predict", &format!("--limit 1 {flags}")).json()["device"]["kind"].clone();
+    assert_ne!(kind(""), "software");
+    assert_ne!(kind("--kernels software"), "cpu");
+    for mut command in [on_digits("run", ""), bitstorm(["bench"])] {
+        command.args(["--device", "native", "--kernels", "software"]).is_refused(2, &["--kernels", "WGSL"]);
+    }
+}
+
+#[test]
+fn threads_change_no_count_and_are_no_part_of_the_campaign() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |threads: &str| on_digits("run", &format!("--device native --limit 19 --count 300 --threads {threads}"));
+    let [one, three] = ["1", "3"].map(|threads| {
+        run(threads).out(folder.path().join(threads)).exits(0);
+        findings(folder.path().join(threads))
+    });
+    assert_eq!(one, three);
+    assert_eq!(run("2").out(folder.path().join("1")).json()["complete"], true);
+    ["0", "many", "100000"].iter().for_each(|threads| run(threads).is_refused(2, &["--threads", "1 to 1024"]));
+}
+
+#[test]
+fn bench_sets_the_native_kernels_beside_the_peak_and_sgemm() {
+    let measured = bitstorm(["bench", "--device", "native", "--threads", "1"]).json();
+    let (native, is_rate) = (&measured["native"], |rate: &serde_json::Value| rate.as_f64().unwrap() > 0.0);
+    assert!(measured["devices"].as_array().unwrap().is_empty() && native["threads"] == 1);
+    assert!(is_rate(&native["peak_multiply_adds_per_second"]) && is_rate(&native["by_tensor"][3]["faults_per_second"]));
+    let kernels = native["kernels"].as_array().unwrap();
+    assert!(kernels.iter().all(|kernel| is_rate(&kernel["elements_per_second"])));
+    assert!(kernels[..4].iter().all(|layer| is_rate(&layer["sgemm_multiply_adds_per_second"])));
+}
+
+#[test]
+fn bench_check_holds_the_native_engine_to_the_reference() {
+    let checked = bitstorm(["bench", "--check", "--device", "native"]).without_drivers().json();
+    assert!(checked["passed"] == true && checked["checks"][0]["device"]["name"] == "native engine", "{checked}");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn every_kind_of_model_answers_as_its_library_does() {
     assert_eq!(models.len(), 17);
     for model in models {
         let expected = numbers(&read(model.with_added_extension("csv")), 0, 0);
-        for device in ["--device cpu", "--device 0"] {
+        for device in ["--device cpu", "--device native", "--device 0"] {
             assert_predicts(
                 &mut on_fixture("predict", model.file_name().unwrap().to_str().unwrap(), device),
                 &expected,
@@ -59,9 +59,11 @@ fn every_kind_of_model_answers_as_its_library_does() {
 #[test]
 fn an_exhaustive_run_covers_every_stored_bit_and_names_the_worst_nodes() {
     let flags = "--target threshold+feature-value+feature-index+child-index+leaf --exhaustive --fault flip --device";
-    let [gpu, cpu] = ["0", "cpu"].map(|device| on_fixture("run", "whole-forest.onnx", flags).arg(device).json());
-    assert_eq!(gpu["by_bit"], cpu["by_bit"]);
-    assert_eq!(gpu["by_input"], cpu["by_input"]);
+    let [gpu, native, cpu] =
+        ["0", "native", "cpu"].map(|device| on_fixture("run", "whole-forest.onnx", flags).arg(device).json());
+    for key in ["by_bit", "by_input"] {
+        assert_eq!([&gpu[key], &native[key]], [&cpu[key]; 2]);
+    }
     // Three trees of three splits and four leaves, over four features and three classes.
     assert_eq!(gpu["total"]["faults"], 9 * 32 + 4 * 32 + 9 * 3 + 18 * 3 + 12 * 3 * 32);
 
@@ -96,7 +98,9 @@ fn boosted_models_give_their_libraries_probabilities_with_values_missing() {
     for (model, library) in [("adult-xgboost.json", "xgboost"), ("adult-lightgbm.txt", "lightgbm")] {
         let expected = numbers(&read(test_data(&format!("cases/adult-{library}-scores.csv"))), 1, 1);
         let [model, data] = [model, "adult-missing.csv"].map(|name| test_data("data/forests").join(name));
-        assert_predicts(&mut on_files("predict", model, data, "--label-column label"), &expected);
+        let predict = |device| on_files("predict", &model, &data, &format!("--label-column label --device {device}"));
+        assert_predicts(&mut predict("0"), &expected);
+        assert_predicts(predict("native").without_drivers(), &expected);
     }
 }
 
@@ -114,7 +118,7 @@ fn resilience_is_within_a_point_of_an_independent_model() {
             let data = test_data(&format!("data/forests/{name}-test.csv"));
             on_files("sweep", model, data, "--label-column label --repeat 1")
         };
-        let (ours, theirs) = (command.json(), &cases[name]);
+        let (ours, theirs) = (command.without_drivers().json(), &cases[name]);
         let apart = |key: &str| {
             (ours.pointer(key).unwrap().as_f64().unwrap() - theirs.pointer(key).unwrap().as_f64().unwrap()).abs()
         };

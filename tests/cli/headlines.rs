@@ -94,7 +94,7 @@ fn campaigns_that_cover_different_things_are_not_ranked() {
 #[test]
 fn a_dead_model_is_never_right_by_accident() {
     let out = tempdir().unwrap();
-    for device in ["cpu", "auto"] {
+    for device in ["cpu", "native", "0"] {
         let flags = format!("{LABELS} --limit 12 --ber 0.1 --repeat 2 --device {device} --overwrite");
         let printed = on_digits("sweep", &flags).out(&out).exits(0).out;
         let curve = &summary(&out)["curves"][0];

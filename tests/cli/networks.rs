@@ -14,6 +14,9 @@ const CIFAR: &str = "--mean 0.4914,0.4822,0.4465 --std 0.2023,0.1994,0.2010";
 fn on_test_data(name: &str, model: &str, data: &str, flags: &str) -> Command {
     let mut command = bitstorm([name].into_iter().chain(flags.split_whitespace()));
     command.arg("--model").arg(test_data("data").join(model)).arg("--data").arg(test_data("data").join(data));
+    if flags.contains("--device native") {
+        command.without_drivers();
+    }
     command
 }
 
@@ -94,6 +97,12 @@ fn every_case_file_agrees_on_an_adapter() {
     assert_all_cases_agree("0");
 }
 
+#[test]
+#[ignore = "needs BITSTORM_TEST_DATA"]
+fn every_case_file_agrees_on_the_native_engine_with_no_driver() {
+    assert_all_cases_agree("native");
+}
+
 /// The detections on the two photos, by input, class and falling confidence.
 fn detections(model: &str, flags: &str) -> Vec<Value> {
     let mut found = rows(&on_test_data("predict", model, "photos-416", flags).exits(0).out);
@@ -103,9 +112,9 @@ fn detections(model: &str, flags: &str) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs BITSTORM_TEST_DATA"]
-fn tiny_yolo_finds_what_opencv_finds_on_both_engines() {
+fn tiny_yolo_finds_what_opencv_finds_on_every_engine() {
     let expected = rows(&read(test_data("cases/yolov3-tiny-detections.csv")));
-    for device in ["cpu", "0"] {
+    for device in ["cpu", "native", "0"] {
         let found = detections("yolov3-tiny/yolov3-tiny.cfg", &format!("--device {device}"));
         assert_eq!(found.len(), expected.len(), "{device}: {found:?}");
         for (ours, theirs) in found.iter().zip(&expected) {
@@ -155,8 +164,10 @@ fn campaigns_on_deployed_networks_pass_verification() {
         ("yolo-fastest/yolo-fastest-1.1.cfg", "photos", "--count 20"),
     ];
     for (model, data, flags) in models {
-        let flags = format!("{flags} --limit 4 --fault flip --bits 26-30 --verify 60 --device 0");
-        let verify = &on_test_data("run", model, data, &flags).json()["verify"];
-        assert!(verify["passed"] == true && verify["reference_unsafe"].as_u64() > Some(4), "{model}: {verify}");
+        for device in ["0", "native"] {
+            let flags = format!("{flags} --limit 4 --fault flip --bits 26-30 --verify 60 --device {device}");
+            let verify = &on_test_data("run", model, data, &flags).json()["verify"];
+            assert!(verify["passed"] == true && verify["reference_unsafe"].as_u64() > Some(4), "{flags}: {verify}");
+        }
     }
 }

@@ -25,7 +25,7 @@ fn every_breakdown_adds_up_to_the_total() {
     let printed =
         on_digits("run", &format!("{LABELS} --skip 3 --limit 5 --margin 10% --verify 20")).out(&folder).json();
     assert_eq!(printed, summary(&folder));
-    assert_eq!((&printed["complete"], &printed["device"]["kind"] != "cpu"), (&json!(true), true));
+    assert_eq!((&printed["complete"], &printed["device"]["name"] != "reference engine"), (&json!(true), true));
     assert_eq!((&printed["verify"]["passed"], &printed["verify"]["faults"]), (&json!(true), &json!(20)));
     let faults = Value::from(rows(&read(folder.path().join("faults.csv"))));
     for part in [&printed["by_tensor"], &printed["by_bit"], &printed["by_input"], &faults] {

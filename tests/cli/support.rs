@@ -44,6 +44,9 @@ pub trait Run {
     /// Adds `--out`.
     fn out(&mut self, path: impl AsRef<Path>) -> &mut Self;
 
+    /// Hides every Vulkan driver.
+    fn without_drivers(&mut self) -> &mut Self;
+
     /// Runs the command, which must exit with `status`.
     fn exits(&mut self, status: i32) -> Printed;
 
@@ -57,6 +60,10 @@ pub trait Run {
 impl Run for Command {
     fn out(&mut self, path: impl AsRef<Path>) -> &mut Self {
         self.arg("--out").arg(path.as_ref())
+    }
+
+    fn without_drivers(&mut self) -> &mut Self {
+        self.env("VK_ICD_FILENAMES", "absent.json").env("VK_DRIVER_FILES", "absent.json")
     }
 
     #[track_caller]

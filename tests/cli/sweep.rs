@@ -52,8 +52,8 @@ fn shards_a_resumed_journal_and_the_reference_engine_all_give_the_same_rows() {
     assert!(rows(&whole).iter().all(|pass| pass["accuracy"] == ""));
     assert!(summary(path("whole")).get("resilience").is_none(), "it needs labels");
 
-    for shard in ["0", "1"] {
-        forest(flags).args(["--device", "cpu", "--shard", &format!("{shard}/2")]).out(path(shard)).exits(0);
+    for (shard, device) in [("0", "cpu"), ("1", "0")] {
+        forest(flags).args(["--device", device, "--shard", &format!("{shard}/2")]).out(path(shard)).exits(0);
         assert_eq!(summary(path(shard))["complete"], false);
     }
     bitstorm(["merge"]).args([path("1"), path("0")]).out(path("merged")).exits(0);

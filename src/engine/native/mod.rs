@@ -1,5 +1,18 @@
 //! The fast engines for a machine with no GPU: vector instructions that are chosen at run time, on all cores.
 
+mod forest;
 mod network;
 
-pub use network::{NetworkEngine, instructions};
+use std::sync::Arc;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Error, Result};
+pub use forest::ForestEngine;
+pub use network::{KernelRate, NetworkEngine, arithmetic_peak, instructions, kernel_rates};
+
+/// So many threads for the engines, or one for each core.
+pub fn thread_pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
+    let refused = |cause| Error::Device(format!("the threads could not be started ({cause}); lower --threads"));
+    ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build().map(Arc::new).map_err(refused)
+}

@@ -5,3 +5,4 @@ pub mod detector;
 pub mod forests;
 pub mod networks;
 pub mod wider;
+pub mod workload;

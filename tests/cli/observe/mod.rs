@@ -9,7 +9,7 @@ use tiny::{INPUTS, Tiny, assert_figures, widened};
 use crate::support::{Run, bitstorm, on_digits, read, rows, summary};
 
 /// The reference engine, and the GPU engine on whichever adapter there is.
-const DEVICES: [&str; 2] = ["cpu", "0"];
+const DEVICES: [&str; 3] = ["cpu", "native", "0"];
 
 /// Observes flips of (tensor, index, bit) on both engines, checks all figures, and gives the last engine's rows.
 #[track_caller]

@@ -33,8 +33,8 @@ pub fn kind(copy: &Corruption) -> JobKind {
     let mut kind = JobKind::default();
     for (place, redraw) in copy.places() {
         match redraw {
-            Redraw::Read => kind.reads[field(place) as usize] = true,
-            Redraw::Repeat => kind.value_masks |= field(place) == Field::FeatureValue,
+            Redraw::Read => kind.reads[Field::of(place) as usize] = true,
+            Redraw::Repeat => kind.value_masks |= Field::of(place) == Field::FeatureValue,
         }
     }
     kind.follows_golden = kind.reads.contains(&true) && !kind.reads[Field::Leaf as usize] && !has_own_tables(copy);
@@ -43,16 +43,6 @@ pub fn kind(copy: &Corruption) -> JobKind {
 
 pub fn has_own_tables(copy: &Corruption) -> bool {
     copy.places().iter().any(|&(_, redraw)| redraw == Redraw::Repeat)
-}
-
-fn field(place: Place) -> Field {
-    match place {
-        Place::Value(_) => Field::FeatureValue,
-        Place::Stored(Forest::THRESHOLDS) => Field::Threshold,
-        Place::Stored(Forest::FEATURE_INDICES) => Field::FeatureIndex,
-        Place::Stored(Forest::LEAVES) => Field::Leaf,
-        Place::Stored(_) => Field::ChildIndex,
-    }
 }
 
 impl CopyJobs {
@@ -64,8 +54,8 @@ impl CopyJobs {
                 let PerRead { key, rate } = PerRead::new(pass);
                 key_and_rate = [key[0], key[1], (rate >> 32) as u32, rate as u32];
                 for exposure in pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read) {
-                    exposed[field(exposure.place) as usize] |= exposure.bits;
-                    if let (Place::Stored(tensor), Field::ChildIndex) = (exposure.place, field(exposure.place)) {
+                    exposed[Field::of(exposure.place) as usize] |= exposure.bits;
+                    if let (Place::Stored(tensor), Field::ChildIndex) = (exposure.place, Field::of(exposure.place)) {
                         child_widths |= 1 << forest.tensor(tensor).codec.format.bits();
                     }
                 }
@@ -87,7 +77,7 @@ impl CopyJobs {
         let (mut nodes, mut leaves, mut values) = (None, None, None);
         let mut flips = 0;
         for (place, _) in copy.places().into_iter().filter(|&(_, redraw)| redraw == Redraw::Repeat) {
-            if field(place) == Field::FeatureValue {
+            if Field::of(place) == Field::FeatureValue {
                 let untouched = keep_and_flip(Mask::NONE).repeat(forest.features);
                 values = Some(append(&mut self.words, &tables.words, &untouched));
             }

@@ -2,13 +2,15 @@
 
 use super::batch::{JobBatch, Jobs, Resident, Slab};
 use super::kernels::JobKind;
-use super::readers::{NodeReaders, feature_readers};
 use super::tables::{TableWord, keep_and_flip};
 use crate::engine::{FaultTallies, Watch};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
-use crate::model::tensor::TensorId;
 use crate::outcome::Tally;
+use crate::plan::{FaultGroup, Readers};
+
+/// The watch hears of so many faults at once.
+const FAULTS_PER_REPORT: usize = 256;
 
 /// The faults of one call on one slab.
 struct FaultQueue<'a> {
@@ -17,7 +19,6 @@ struct FaultQueue<'a> {
     place: Place,
     faults: &'a [Fault],
     watch: &'a dyn Watch,
-    /// These count only the trials that the device ran.
     tallies: &'a mut FaultTallies,
     /// The batch that is filling: each job's position in `faults`, its record, and the trials.
     positions: Vec<usize>,
@@ -25,69 +26,39 @@ struct FaultQueue<'a> {
     trials: Vec<[u32; 2]>,
 }
 
-/// The tallies, and how many of their trials the device ran.
+/// Counts only the trials that the device ran.
 pub fn run(
     resident: &Resident,
     slabs: &[Slab],
     place: Place,
     faults: &[Fault],
     watch: &dyn Watch,
-) -> Result<(FaultTallies, u64)> {
+) -> Result<FaultTallies> {
     let inputs = resident.data.len();
     let mut tallies =
         FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: vec![Tally::default(); inputs] };
-    let mut order: Vec<usize> = (0..faults.len()).collect();
-    order.sort_unstable_by_key(|&position| faults[position].index);
+    let groups = resident.tables.owners.groups(place, faults);
     for slab in slabs {
         let (positions, jobs, trials) = Default::default();
         let mut queue =
             FaultQueue { resident, slab, place, faults, watch, tallies: &mut tallies, positions, jobs, trials };
-        match place {
-            Place::Stored(tensor) => queue.add_stored(tensor, &order)?,
-            Place::Value(_) => queue.add_values(&order)?,
-        }
+        groups.iter().try_for_each(|group| queue.add_group(group))?;
         queue.flush()?;
     }
-    let run: u64 = tallies.by_fault.iter().map(Tally::trials).sum();
-    for (tallies, trials) in [(&mut tallies.by_fault, inputs), (&mut tallies.by_input, faults.len())] {
-        for tally in tallies {
-            *tally += Tally::all_masked(trials as u64 - tally.trials());
-        }
-    }
-    Ok((tallies, run))
+    Ok(tallies)
 }
 
 impl FaultQueue<'_> {
-    fn add_stored(&mut self, tensor: TensorId, order: &[usize]) -> Result<()> {
-        let Resident { forest, data, tables, .. } = self.resident;
-        let faults = self.faults;
-        let owner = |position: usize| tables.owner(tensor, faults[position].index);
-        for in_tree in order.chunk_by(|&a, &b| owner(a).tree == owner(b).tree) {
-            let tree = owner(in_tree[0]).tree;
-            let readers = NodeReaders::new(forest, &forest.trees[tree], data, self.slab.inputs.clone());
-            for &position in in_tree {
-                let word = forest.tensor(tensor).words[faults[position].index as usize];
-                if faults[position].mask().apply(word) != word {
-                    self.add(position, tables.slots[tree], readers.of(tensor, owner(position)))?;
-                }
+    fn add_group(&mut self, group: &FaultGroup) -> Result<()> {
+        let (Resident { forest, data, tables, .. }, inputs) = (self.resident, &self.slab.inputs);
+        let readers = Readers::new(forest, &tables.owners, data, group, inputs.clone());
+        let slot = group.within.map_or(0, |(_, tree)| tables.slots[tree]);
+        for some in group.positions.chunks(FAULTS_PER_REPORT) {
+            for &position in some {
+                let reached = readers.of(self.faults[position]).into_iter();
+                self.add(position, slot, reached.map(|input| input - inputs.start as u32))?;
             }
-            self.watch.advance((in_tree.len() * self.slab.inputs.len()) as u64)?;
-        }
-        Ok(())
-    }
-
-    fn add_values(&mut self, order: &[usize]) -> Result<()> {
-        let Resident { forest, data, .. } = self.resident;
-        let inputs = &self.slab.inputs;
-        let readers = feature_readers(forest, data, inputs.clone());
-        for &position in order {
-            let (feature, mask) = (self.faults[position].index as usize, self.faults[position].mask());
-            let changes = |&input: &u32| {
-                let word = forest.feature_codec.encode(0, data.input(inputs.start + input as usize)[feature]);
-                mask.apply(word) != word
-            };
-            self.add(position, 0, readers[feature].iter().copied().filter(changes))?;
-            self.watch.advance(inputs.len() as u64)?;
+            self.watch.advance((some.len() * inputs.len()) as u64)?;
         }
         Ok(())
     }

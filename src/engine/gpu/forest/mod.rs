@@ -6,7 +6,6 @@ mod batch;
 mod copies;
 mod faults;
 mod kernels;
-mod readers;
 mod tables;
 #[cfg(test)]
 pub(super) mod tests;
@@ -72,7 +71,9 @@ impl ForestEngine {
         // A faulty copy's tables follow the golden ones in one binding.
         if 2 * tables.largest(&forest) > device.binding_words() {
             let name = &device.info().name;
-            return Err(Error::Device(format!("the forest is too large for the buffers of {name}; use --device cpu")));
+            return Err(Error::Device(format!(
+                "the forest is too large for the buffers of {name}; use --device native"
+            )));
         }
         let resident = Resident {
             kernels: ForestKernels::new(&forest, rule, textures),
@@ -98,7 +99,7 @@ impl ForestEngine {
         if engine.count_copies(&[Corruption::None], &())?[0].tally != Tally::all_masked(inputs as u64) {
             return Err(Error::Device("the device gave two different answers to the fault-free forest".into()));
         }
-        engine.spent("golden pass", started);
+        engine.usage.spent("golden pass", started);
         Ok(engine)
     }
 
@@ -153,17 +154,6 @@ impl ForestEngine {
         }
         Ok(tallies)
     }
-
-    fn spent(&mut self, stage: &'static str, since: Instant) {
-        add_to(&mut self.usage.stages, stage, since.elapsed());
-    }
-}
-
-fn add_to<T: std::ops::AddAssign>(totals: &mut Vec<(&'static str, T)>, name: &'static str, amount: T) {
-    match totals.iter_mut().find(|(known, _)| *known == name) {
-        Some((_, total)) => *total += amount,
-        None => totals.push((name, amount)),
-    }
 }
 
 impl Engine for ForestEngine {
@@ -173,19 +163,16 @@ impl Engine for ForestEngine {
 
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
         let started = Instant::now();
-        let (tallies, walked) = faults::run(&self.resident, &self.slabs, place, faults, watch)?;
-        self.spent("single faults", started);
-        let unread = (faults.len() * self.golden.len()) as u64 - walked;
-        add_to(&mut self.usage.shortcuts, "no changed word on the path", unread);
-        add_to(&mut self.usage.shortcuts, "walked", walked);
-        Ok(tallies)
+        let tallies = faults::run(&self.resident, &self.slabs, place, faults, watch)?;
+        self.usage.spent("single faults", started);
+        Ok(tallies.with_unread_trials(&mut self.usage))
     }
 
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
         let started = Instant::now();
         let tallies = self.count_copies(copies, watch)?;
-        self.spent("faulty copies", started);
-        add_to(&mut self.usage.shortcuts, "walked", (copies.len() * self.golden.len()) as u64);
+        self.usage.spent("faulty copies", started);
+        self.usage.settled("walked", (copies.len() * self.golden.len()) as u64);
         Ok(tallies)
     }
 

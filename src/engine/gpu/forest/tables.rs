@@ -1,8 +1,8 @@
 //! A forest as the kernels read it (`shaders/forest/job.wgsl` and `split.wgsl`).
 
 use crate::fault::{Mask, Place};
-use crate::model::forest::{Forest, Missing, Node, Owner, Split, Test};
-use crate::model::tensor::TensorId;
+use crate::model::forest::{Forest, Missing, Node, Split, Test};
+use crate::plan::Owners;
 
 /// The end of a walk that followed a child index out of range.
 pub const NO_SUCH_NODE: u32 = 0xffff_fffe;
@@ -20,8 +20,7 @@ pub struct Tables {
     pub slots: Vec<usize>,
     /// The most trees that add to one sum.
     pub longest_sum: usize,
-    /// For each tensor, the tree and node that each element belongs to.
-    owners: Vec<Vec<Owner>>,
+    pub owners: Owners,
 }
 
 /// Where the kernels find a word that faults can hit.
@@ -41,7 +40,7 @@ impl Tables {
             words: forest.tensor(Forest::LEAVES).words.clone(),
             slots: vec![0; order.len()],
             longest_sum: 0,
-            owners: (0..forest.tensors.len()).map(|tensor| forest.owners(TensorId(tensor))).collect(),
+            owners: Owners::new(forest),
         };
         for (sum, start) in forest.start.iter().enumerate() {
             let slots_before = |sum: usize| order.partition_point(|&tree| forest.trees[tree].sum < sum);
@@ -86,16 +85,12 @@ impl Tables {
         (4 * self.nodes.len()).max(self.words.len() + 2 * forest.features)
     }
 
-    pub fn owner(&self, tensor: TensorId, element: u32) -> Owner {
-        self.owners[tensor.0][element as usize]
-    }
-
     pub fn address(&self, place: Place, element: u32) -> TableWord {
         match place {
             Place::Value(_) => TableWord::Feature(element as usize),
             Place::Stored(Forest::LEAVES) => TableWord::Leaf(element as usize),
             Place::Stored(tensor) => {
-                let owner = self.owner(tensor, element);
+                let owner = self.owners.of(tensor, element);
                 let word = match tensor {
                     Forest::THRESHOLDS => 0,
                     Forest::FEATURE_INDICES => 1,

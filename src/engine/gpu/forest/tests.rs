@@ -1,9 +1,9 @@
-//! The GPU engine against the reference, on seeded random forests.
+//! The GPU engine and the native one against the reference, on seeded random forests.
 
 use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
 use crate::engine::samples::forests::{Ensemble, Random, Shape, places};
-use crate::engine::{Strays, reference};
+use crate::engine::{Strays, native, reference};
 use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::model::forest::End;
@@ -13,6 +13,7 @@ const SHAPES: [Shape; 6] =
 
 struct Engines {
     gpu: ForestEngine,
+    native: native::ForestEngine,
     reference: reference::ForestEngine,
 }
 
@@ -21,9 +22,12 @@ impl Engines {
         let rule = Rule { task: forest.task(None).unwrap(), safe_within: 0.05, all_boxes: false };
         let (forest, data) = (Arc::new(forest), Arc::new(data));
         let reference = reference::ForestEngine::new(forest.clone(), data.clone(), rule, &()).unwrap();
+        let pool = native::thread_pool(Some(2)).unwrap();
+        let native = native::ForestEngine::new(pool, forest.clone(), data.clone(), rule, &()).unwrap();
         let gpu = ForestEngine::with_budget(test_device(), textures, forest, data, rule, budget, &()).unwrap();
         assert_eq!(gpu.golden(), reference.golden());
-        Self { gpu, reference }
+        assert_eq!(native.golden(), reference.golden());
+        Self { gpu, native, reference }
     }
 
     /// Each place, with its number of elements and its bits.
@@ -46,6 +50,7 @@ impl Engines {
     fn assert_same_counts(&mut self, copies: &[Corruption]) -> CopyTally {
         let counted = self.gpu.run_copies(copies, &()).unwrap();
         assert_eq!(counted, self.reference.run_copies(copies, &()).unwrap());
+        assert_eq!(counted, self.native.run_copies(copies, &()).unwrap(), "native");
         let mut total = CopyTally::default();
         counted.into_iter().for_each(|copy| total += copy);
         total
@@ -86,6 +91,7 @@ impl Engines {
             let faults: Vec<_> = indices.flat_map(|index| (0..width).map(move |bit| fault(index, bit))).collect();
             let counted = self.gpu.run_faults(place, &faults, &()).unwrap();
             assert_eq!(counted, self.reference.run_faults(place, &faults, &()).unwrap(), "{place:?}");
+            assert_eq!(counted, self.native.run_faults(place, &faults, &()).unwrap(), "native, {place:?}");
             total += counted.by_fault.into_iter().sum();
         }
         total
@@ -113,7 +119,7 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
 }
 
 #[test]
-fn both_engines_take_the_same_paths_under_flips() {
+fn all_engines_take_the_same_paths_under_flips() {
     let mut strays = Strays::default();
     for seed in 0..12 {
         let mut random = Random::new(seed);
@@ -169,9 +175,14 @@ fn every_format_is_decoded_alike() {
         let (mut forest, data) = (random.forest(Ensemble::BOOSTED, &SHAPES), random.data(70, false));
         forest.store_thresholds(formats[0]).unwrap();
         forest.store_features(formats[1], &data.values).unwrap();
-        let engines = Engines::new(forest, data, 1 << 14, false);
+        let mut engines = Engines::new(forest, data, 1 << 14, false);
         let numbers = |place| matches!(place, Place::Value(_) | Place::Stored(Forest::THRESHOLDS));
-        engines.passes(seed, Redraw::Read, numbers).iter().for_each(|copy| engines.assert_same_ends(copy));
+        let copies = engines.passes(seed, Redraw::Read, numbers);
+        copies.iter().for_each(|copy| engines.assert_same_ends(copy));
+        assert_eq!(
+            engines.native.run_copies(&copies, &()).unwrap(),
+            engines.reference.run_copies(&copies, &()).unwrap()
+        );
     }
 }
 
@@ -187,10 +198,9 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
     engines.assert_same_counts(&copies[2..6]);
     let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
     let leaves = Place::Stored(Forest::LEAVES);
-    assert_eq!(
-        engines.gpu.run_faults(leaves, &faults, &()).unwrap(),
-        engines.reference.run_faults(leaves, &faults, &()).unwrap()
-    );
+    let expected = engines.reference.run_faults(leaves, &faults, &()).unwrap();
+    assert_eq!(engines.gpu.run_faults(leaves, &faults, &()).unwrap(), expected);
+    assert_eq!(engines.native.run_faults(leaves, &faults, &()).unwrap(), expected);
 }
 
 #[test]
@@ -200,6 +210,8 @@ fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
         Engines::new(random.forest(Ensemble::REGRESSOR, &[Shape::Bushy(40)]), random.data(50, true), 1 << 14, false);
     let elements = engines.gpu.resident.forest.tensor(Forest::LEAVES).words.len() as u32;
     let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
-    engines.gpu.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
-    assert_eq!(engines.gpu.usage().shortcuts[1], ("walked", 2 * 50), "each input reads the two values of one leaf");
+    for engine in [&mut engines.gpu as &mut dyn Engine, &mut engines.native] {
+        engine.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
+        assert_eq!(engine.usage().shortcuts[1], ("walked", 2 * 50), "each input reads the two values of one leaf");
+    }
 }

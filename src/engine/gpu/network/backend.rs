@@ -98,7 +98,7 @@ impl Backend for OnAdapter {
 fn check_fit(graph: &Graph, profile: &Profile, device: &str) -> Result<()> {
     let (network, limits) = (&graph.network, &profile.limits);
     let refuse =
-        |what: String| Err(Error::Invalid(format!("{what} for {device}; use another device, or --device cpu")));
+        |what: String| Err(Error::Invalid(format!("{what} for {device}; use another device, or --device native")));
     if 4 * graph.elements(network.input) > limits.binding {
         return refuse("the input is too large".into());
     }

@@ -1,22 +1,17 @@
 //! Takes a campaign apart, so that each of its kernels can be timed.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::backend::NetworkEngine;
 use super::cargo::Cargo;
 use super::counting::Counting;
 use super::runner::Job;
-use super::workload;
-use crate::engine::Engine;
 use crate::engine::gpu::{Device, Probe, Profile};
 use crate::engine::planned::{Asked, Copies, Ledger};
+use crate::engine::samples::workload;
 use crate::error::Result;
-use crate::fault::Place;
-use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::Site;
-use crate::model::tensor::TensorId;
-use crate::outcome::{Rule, Task};
 use crate::plan::{Route, Shortcuts};
 
 /// Stuck-at faults in the weights of a network shaped like the papers' LeNet, on 37 inputs.
@@ -26,33 +21,16 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(device: &Arc<Device>, profile: Profile) -> Result<Self> {
-        let rule = Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false };
         let (network, dataset) = (Arc::new(workload::papers_lenet()), Arc::new(workload::inputs()));
-        Ok(Self { engine: NetworkEngine::new(device.clone(), profile, network, dataset, rule, &())? })
+        Ok(Self { engine: NetworkEngine::new(device.clone(), profile, network, dataset, workload::RULE, &())? })
     }
 
     pub fn sites(&self) -> Vec<Site> {
-        let tensors = self.engine.answers.graph.network.tensors.iter().enumerate();
-        tensors
-            .map(|(id, tensor)| Site::new(&tensor.name, Place::Stored(TensorId(id)), None, &tensor.shape, 32))
-            .collect()
+        workload::sites(&self.engine.answers.graph.network)
     }
 
-    /// The faults that the engine gets through in a second, measured on a run of at least `enough`.
     pub fn faults_per_second(&mut self, site: &Site, enough: Duration) -> Result<f64> {
-        let draws = draws(site);
-        let mut count = 16;
-        // The first run compiles the kernels.
-        self.engine.run_faults(site.place, &draws.range(0..count), &())?;
-        loop {
-            let (faults, started) = (draws.range(0..count), Instant::now());
-            self.engine.run_faults(site.place, &faults, &())?;
-            let elapsed = started.elapsed();
-            if elapsed >= enough || count == draws.count() {
-                return Ok(count as f64 / elapsed.as_secs_f64());
-            }
-            count = draws.count().min(count * if elapsed < enough / 8 { 8 } else { 2 });
-        }
+        workload::faults_per_second(&mut self.engine, site, enough)
     }
 
     /// The dispatches of one batch of faults in `site`, at the size that the engine has settled on. Each needs the ones
@@ -61,7 +39,7 @@ impl Bench {
         let NetworkEngine { backend, answers, shortcuts, .. } = &mut self.engine;
         let Route { injection, plan, .. } =
             Route::new(&answers.graph, site.place, &Shortcuts { stop_early: false, ..*shortcuts }, false);
-        let (inputs, draws) = (0..answers.predictions.len(), draws(site));
+        let (inputs, draws) = (0..answers.predictions.len(), workload::draws(site));
         let injection = injection.expect("each weight has one reader");
         let (_, mut hits) =
             injection.hits_by_channel(&answers.graph.network, draws.range(0..draws.count()).iter().enumerate());
@@ -83,9 +61,4 @@ impl Bench {
         };
         Ok(bound.dispatches.into_iter().zip(&programs[0].calls).map(probe).collect())
     }
-}
-
-/// As many faults of `site` as a campaign hands the engine at once.
-fn draws(site: &Site) -> Draws {
-    Draws::sample(site, FaultModel::StuckAt, 0, FaultModel::StuckAt.population(site).min(1 << 20))
 }

@@ -14,7 +14,6 @@ mod runner;
 #[cfg(test)]
 pub(super) mod tests;
 mod tiling;
-mod workload;
 mod workspace;
 
 pub use backend::NetworkEngine;

@@ -5,6 +5,7 @@
 
 mod backend;
 mod batch;
+mod bench;
 mod elementwise;
 mod frames;
 mod functions;
@@ -19,3 +20,4 @@ mod tensor;
 mod tests;
 
 pub use backend::{NetworkEngine, instructions};
+pub use bench::{KernelRate, arithmetic_peak, kernel_rates};

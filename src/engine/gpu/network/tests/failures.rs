@@ -74,7 +74,7 @@ fn counters_that_do_not_add_up_are_refused() {
 fn a_tensor_that_no_binding_holds_is_refused_by_name() {
     let profile = Profile { limits: Limits { binding: 100, ..Profile::HARDWARE.limits }, ..Profile::HARDWARE };
     let error = engine_on(test_device(), &small(), profile).err().unwrap().to_string();
-    assert!(error.contains("is too large") && error.contains("--device cpu"), "{error}");
+    assert!(error.contains("is too large") && error.contains("--device native"), "{error}");
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::plan::{Graph, Origin, Plan, Route, Shortcuts};
 
 use super::super::lower::{Batch, Finish, Program};
-use super::super::workload::papers_lenet;
 use super::random::{KINDS, case, places};
 use crate::engine::gpu::{Dispatch, Profile};
+use crate::engine::samples::workload::papers_lenet;
 use crate::fault::Place;
 use crate::model::network::Network;
 use crate::model::tensor::{Role, TensorId};

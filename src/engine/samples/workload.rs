@@ -1,14 +1,26 @@
 //! A made-up campaign for benchmarks, which needs no files.
 
+use std::time::{Duration, Instant};
+
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use crate::dataset::Dataset;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::fault::Place;
+use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::site::Site;
 use crate::model::Built;
 use crate::model::builder::{Builder, Slide};
 use crate::model::network::Network;
 use crate::model::op::{Fold, Unary};
+use crate::model::tensor::TensorId;
+use crate::outcome::{Rule, Task};
 
+pub const RULE: Rule = Rule { task: Task::Classification, safe_within: 0.05, all_boxes: false };
+/// How long the run that gives a tensor's faults per second must take.
+pub const CAMPAIGN_TIME: Duration = Duration::from_millis(400);
 /// The number of inputs in the papers' campaign.
 const INPUTS: usize = 37;
 const INPUT_SHAPE: [usize; 4] = [1, 3, 28, 28];
@@ -23,6 +35,33 @@ pub fn inputs() -> Dataset {
     let width = INPUT_SHAPE.iter().product();
     let values = uniform(0, INPUTS * width, 1.0).into_iter().map(f32::abs).collect();
     Dataset { width, values, positions: (0..INPUTS).collect(), labels: None }
+}
+
+pub fn sites(network: &Network) -> Vec<Site> {
+    let tensors = network.tensors.iter().enumerate();
+    tensors.map(|(id, tensor)| Site::new(&tensor.name, Place::Stored(TensorId(id)), None, &tensor.shape, 32)).collect()
+}
+
+/// As many faults of `site` as a campaign hands the engine at once.
+pub fn draws(site: &Site) -> Draws {
+    Draws::sample(site, FaultModel::StuckAt, 0, FaultModel::StuckAt.population(site).min(1 << 20))
+}
+
+/// The faults that `engine` gets through in a second, measured on a run of at least `enough`.
+pub fn faults_per_second(engine: &mut dyn Engine, site: &Site, enough: Duration) -> Result<f64> {
+    let draws = draws(site);
+    let mut count = 16;
+    // The first run compiles the kernels.
+    engine.run_faults(site.place, &draws.range(0..count), &())?;
+    loop {
+        let (faults, started) = (draws.range(0..count), Instant::now());
+        engine.run_faults(site.place, &faults, &())?;
+        let elapsed = started.elapsed();
+        if elapsed >= enough || count == draws.count() {
+            return Ok(count as f64 / elapsed.as_secs_f64());
+        }
+        count = draws.count().min(count * if elapsed < enough / 8 { 8 } else { 2 });
+    }
 }
 
 fn build_lenet() -> Built<Network> {
