@@ -4,7 +4,8 @@
     BITSTORM_TEST_DATA=FOLDER python benches/peers.py [CAMPAIGN ...]
 
 bitstorm is timed as a whole process. Each peer is timed without its start-up, on an evenly spaced sample of the same
-faults, and its counts must agree with ours. FOLDER/data holds lenet, mnist, resnet20, cifar10 and forests.
+faults, and its counts must agree with ours. FOLDER/data holds lenet, mnist, resnet20, cifar10, forests, yolov3-tiny
+and photos.
 """
 
 import argparse
@@ -14,23 +15,24 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from comparison.campaigns import CAMPAIGNS, INJECTORS, MNIST, SPACED_LIST, SUBJECTS
 from comparison.counts import COUNTERS, disagreements, spaced_rows, write_rows
 from comparison.process import Finished, run
 
 FORESTS = "forest-sweep"
-CAMPAIGNS = ["lenet-sample", "lenet-million", "lenet-exhaustive", "resnet20", FORESTS]
-INJECTORS = ["mrfi", "pytorchfi", "tuned-pytorch"]
+NAMES = [*CAMPAIGNS, FORESTS]
 FOREST_LIBRARIES = ["onnxruntime", "scikit-learn"]
-MNIST = ["mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"]
+PEERS = ["pytorch-inference", *INJECTORS, *FOREST_LIBRARIES]
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One tool on one campaign. `done` counts faults, or a forest's passes over the data."""
+    """One tool on one campaign. `done` counts faults, or a sweep's faulty passes over the data."""
 
     campaign: str
     tool: str
@@ -38,7 +40,8 @@ class Timing:
     done: int
     seconds: float
     peak_mib: float
-    disagreements: list[str]
+    # None for a peer that counts no outcomes.
+    disagreements: list[str] | None
 
     @property
     def rate(self) -> float:
@@ -60,43 +63,49 @@ class Bench:
         finished = run([sys.executable, "-m", f"comparison.{module}", *arguments], Path(__file__).parent)
         return finished, json.loads(finished.output.splitlines()[-1])
 
-    def selection(self, campaign: str) -> tuple[str, list[str | Path], list[str | Path]]:
-        """The campaign's network, its flags for the model and the inputs, and those that select its faults."""
-        if campaign == "resnet20":
-            with (self.data / "resnet20/published-faults.csv").open(newline="") as file:
-                write_rows(self.scratch / "list.csv", list(csv.DictReader(file))[::20])
-            inputs: list[str | Path] = ["--model", self.data / "resnet20/resnet20.onnx", "--limit", "32"]
-            inputs += ["--data", self.data / "cifar10/images.npy"]
-            inputs += ["--mean", "0.4914,0.4822,0.4465", "--std", "0.2023,0.1994,0.2010"]
-            return "resnet20", inputs, ["--fault-list", self.scratch / "list.csv"]
-        inputs = ["--model", self.data / "lenet/lenet.cfg", "--data", self.data / MNIST[0], "--limit", "37"]
-        faults = {"lenet-sample": [], "lenet-million": ["--count", "1000000"], "lenet-exhaustive": ["--exhaustive"]}
-        return "lenet", inputs, [*faults[campaign]]
+    def flags(self, flags: Iterable[str | Path]) -> list[str | Path]:
+        """`flags` with their files found."""
+        with (self.data / "resnet20/published-faults.csv").open(newline="") as file:
+            write_rows(self.scratch / SPACED_LIST, list(csv.DictReader(file))[::20])
+        return [
+            self.data / it if isinstance(it, Path) else self.scratch / it if it == SPACED_LIST else it for it in flags
+        ]
 
-    def network(self, campaign: str) -> list[Timing]:
-        network, inputs, faults = self.selection(campaign)
-        out = self.scratch / campaign
-        few: list[str | Path] = ["--count", str(self.args.peer_faults)]
-        finished, summary = self.bitstorm("run", out, inputs + (few if self.args.smoke else faults))
-        device = summary["device"]
-        name = f"{device['name']}, {device['driver']}"
-        ours = Timing(campaign, "bitstorm", name, summary["total"]["faults"], finished.seconds, finished.peak_mib, [])
-        if campaign == "lenet-exhaustive":
+    def ours(self, name: str, tool: str, flags: tuple[str | Path, ...]) -> tuple[Timing, dict[str, Any]]:
+        campaign, out = CAMPAIGNS[name], self.scratch / (name if tool == "bitstorm" else "other")
+        if self.args.smoke:
+            few = ("--count", str(self.args.peer_faults), *(flag for flag in flags if flag == "--screen"))
+            flags = few if campaign.command == "run" else ("--ber", "1e-6", "--repeat", "2")
+        finished, summary = self.bitstorm(campaign.command, out, self.flags([*SUBJECTS[campaign.subject], *flags]))
+        done = summary["total"]["faults"] if campaign.command == "run" else len(faulty_passes(out))
+        device = f"{summary['device']['name']}, {summary['device']['driver']}"
+        return Timing(name, tool, device, done, finished.seconds, finished.peak_mib, []), summary
+
+    def network(self, name: str) -> list[Timing]:
+        campaign, out = CAMPAIGNS[name], self.scratch / name
+        ours, summary = self.ours(name, "bitstorm", campaign.flags)
+        timings = [ours]
+        if campaign.against is not None:
+            timings.append(self.ours(name, f"bitstorm {' '.join(map(str, campaign.against))}", campaign.against)[0])
+        if name == "lenet-exhaustive":
             # Its faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same population.
             out = self.scratch / "draw"
-            self.bitstorm("run", out, inputs + few)
-        sample = spaced_rows(out / "faults.csv", self.args.peer_faults)
+            self.bitstorm("run", out, self.flags([*SUBJECTS[campaign.subject], "--count", str(self.args.peer_faults)]))
+        is_run = campaign.command == "run"
+        sample = spaced_rows(out / "faults.csv", self.args.peer_faults) if is_run else faulty_passes(out)
         write_rows(self.scratch / "sample.csv", sample)
-        expected = [{counter: int(row[counter]) for counter in COUNTERS} for row in sample]
 
-        timings = [ours]
-        torch_device = "cuda" if device["kind"] == "gpu" else "cpu"
-        for tool in (tool for tool in INJECTORS if tool in self.args.peers):
-            arguments: list[str | Path] = [tool, network, self.data, self.scratch / "sample.csv", torch_device]
-            finished, result = self.peer("injectors", arguments)
-            wrong = disagreements(expected, result["counts"])
+        torch_device = "cuda" if summary["device"]["kind"] == "gpu" else "cpu"
+        for tool in (tool for tool in campaign.peers if tool in self.args.peers):
+            injects = is_run and tool in INJECTORS
+            arguments: list[str | Path] = [tool, campaign.subject, self.data, self.scratch / "sample.csv", torch_device]
+            finished, result = self.peer("injectors" if injects else "loops", arguments)
+            wrong = None
+            if injects:
+                expected = [{counter: int(row[counter]) for counter in COUNTERS} for row in sample]
+                wrong = disagreements(expected, result["counts"], "--screen" in campaign.flags)
             timings.append(
-                Timing(campaign, tool, result["device"], len(sample), result["seconds"], finished.peak_mib, wrong)
+                Timing(name, tool, result["device"], len(sample), result["seconds"], finished.peak_mib, wrong)
             )
         return timings
 
@@ -105,8 +114,7 @@ class Bench:
         flags: list[str | Path] = ["--model", model, "--data", images, "--labels", labels, "--scale", "1"]
         flags += ["--ber", "1e-4", "--repeat", "1"] if self.args.smoke else []
         finished, summary = self.bitstorm("sweep", self.scratch / FORESTS, flags)
-        with (self.scratch / FORESTS / "sweep.csv").open(newline="") as file:
-            passes = sum(float(row["ber"]) > 0 for row in csv.DictReader(file))
+        passes = len(faulty_passes(self.scratch / FORESTS))
         name = f"{summary['device']['name']}, {summary['device']['driver']}"
         timings = [Timing(FORESTS, "bitstorm", name, passes, finished.seconds, finished.peak_mib, [])]
         for tool in (tool for tool in FOREST_LIBRARIES if tool in self.args.peers):
@@ -120,14 +128,20 @@ class Bench:
         return timings
 
 
+def faulty_passes(out: Path) -> list[dict[str, str]]:
+    with (out / "sweep.csv").open(newline="") as file:
+        return [row for row in csv.DictReader(file) if float(row["ber"]) > 0]
+
+
 def print_table(timings: list[Timing]) -> None:
     """In Markdown. The first timing is ours."""
-    unit = "Passes" if timings[0].campaign == FORESTS else "Faults"
+    unit = "Passes" if timings[0].campaign.endswith("sweep") else "Faults"
     print(f"\n{timings[0].campaign}, with {len(os.sched_getaffinity(0))} cores\n")
     print(f"| Tool | Device | {unit} | Seconds | {unit} a second | bitstorm's speed-up | Peak MiB | Counts |")
     print("|---|---|--:|--:|--:|--:|--:|---|")
     for timing in timings:
-        check = "" if timing is timings[0] else "; ".join(timing.disagreements) or "agree"
+        is_checked = timing.disagreements is not None and not timing.tool.startswith("bitstorm")
+        check = ("; ".join(timing.disagreements or []) or "agree") if is_checked else ""
         print(
             f"| {timing.tool} | {timing.device} | {timing.done:,} | {timing.seconds:.2f} | {timing.rate:,.1f}"
             f" | {timings[0].rate / timing.rate:,.2f}x | {timing.peak_mib:,.0f} | {check} |",
@@ -137,12 +151,10 @@ def print_table(timings: list[Timing]) -> None:
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("campaigns", nargs="*", help=f"of {', '.join(CAMPAIGNS)} (default: all but lenet-exhaustive)")
+    parser.add_argument("campaigns", nargs="*", help=f"of {', '.join(NAMES)} (default: all but lenet-exhaustive)")
     parser.add_argument("--bitstorm", default=Path(__file__).parent.parent / "target/release/bitstorm")
     parser.add_argument("--device", default="auto", help="bitstorm's; on a hardware GPU the injectors use CUDA")
-    parser.add_argument(
-        "--peers", nargs="*", choices=INJECTORS + FOREST_LIBRARIES, default=INJECTORS + FOREST_LIBRARIES
-    )
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--peer-faults", type=int, default=1000, help="the size of the peers' sample (default: 1000)")
     parser.add_argument("--smoke", action="store_true", help="run only as many faults as the peers, to try the script")
     parser.add_argument("--json", type=Path, help="also write the timings to this file")
@@ -150,9 +162,9 @@ def arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.keep and args.keep.exists():
         parser.error(f"{args.keep} exists already; give --keep a new folder")
-    args.campaigns = args.campaigns or [name for name in CAMPAIGNS if name != "lenet-exhaustive"]
-    if unknown := [name for name in args.campaigns if name not in CAMPAIGNS]:
-        parser.error(f"there is no campaign {unknown[0]}; choose from {', '.join(CAMPAIGNS)}")
+    args.campaigns = args.campaigns or [name for name in NAMES if name != "lenet-exhaustive"]
+    if unknown := [name for name in args.campaigns if name not in NAMES]:
+        parser.error(f"there is no campaign {unknown[0]}; choose from {', '.join(NAMES)}")
     if "BITSTORM_TEST_DATA" not in os.environ:
         parser.error("set BITSTORM_TEST_DATA to the folder that holds data/")
     return args

@@ -22,7 +22,7 @@ def write_rows(path: Path, rows: list[dict[str, str]]) -> None:
         writer.writerows(rows)
 
 
-def disagreements(ours: list[dict[str, int]], theirs: list[dict[str, int]]) -> list[str]:
+def disagreements(ours: list[dict[str, int]], theirs: list[dict[str, int]], screened: bool) -> list[str]:
     """The rule of `--verify`. Overflow and the last bit of a score depend on the order of summation."""
 
     def total(counts: list[dict[str, int]], counter: str) -> int:
@@ -34,6 +34,7 @@ def disagreements(ours: list[dict[str, int]], theirs: list[dict[str, int]]) -> l
         if difference > 2 + share * total(theirs, "unsafe"):
             wrong.append(f"{counter} differs in {difference} trials")
     masked = abs(total(ours, "masked") - total(theirs, "masked"))
-    if masked > 0.1 * total(theirs, "trials"):
+    # A screened run does not know which of its harmless trials are Masked.
+    if not screened and masked > 0.1 * total(theirs, "trials"):
         wrong.append(f"masked differs by {masked} trials")
     return wrong

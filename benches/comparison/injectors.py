@@ -29,6 +29,8 @@ class Fault:
     golden: float
     faulty: float
     changes_a_bit: bool
+    # Set where the fault is a flip of this bit in the layer's output, and not in its weights.
+    output_bit: int | None = None
 
 
 # Gives the scores under a fault, or None when they are known to be the golden ones.
@@ -38,6 +40,11 @@ Injector = Callable[[Fault], torch.Tensor | None]
 def read_faults(path: Path, model: nn.Module) -> Iterator[Fault]:
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
+            if not row["tensor"].endswith(".weight"):
+                # The exporter names an output /layer1/layer1.0/conv1/Conv_output_0, and the last one is the scores.
+                layer = ".".join(row["tensor"].split("/")[-3:-1]).strip(".") or list(weighted_layers(model))[-1]
+                yield Fault(layer, int(row["index"]), 0.0, 0.0, True, int(row["bit"]))
+                continue
             index, bit = int(row["index"]), np.uint32(1 << int(row["bit"]))
             golden = np.float32(model.get_parameter(row["tensor"]).view(-1)[index].item())
             word = golden.view(np.uint32)
@@ -93,26 +100,47 @@ def with_pytorchfi(model: nn.Sequential, inputs: torch.Tensor) -> Injector:
     return inject
 
 
+class Steps:
+    """A model's layers and residual blocks in order, each with its golden input."""
+
+    def __init__(self, model: nn.Sequential, inputs: torch.Tensor) -> None:
+        self.modules = [step for child in model for step in (child if isinstance(child, nn.Sequential) else [child])]
+        self.golden = [inputs]
+        for step in self.modules:
+            self.golden.append(step(self.golden[-1].clone()))
+        self.positions = {id(weight): at for at, step in enumerate(self.modules) for weight in step.parameters()}
+
+    def holding(self, weight: torch.Tensor) -> int:
+        return self.positions[id(weight)]
+
+    def run_from(self, weight: torch.Tensor) -> torch.Tensor:
+        value = self.golden[self.holding(weight)]
+        for step in self.modules[self.holding(weight) :]:
+            value = step(value)
+        return value
+
+
 def with_tuned_loop(model: nn.Sequential, inputs: torch.Tensor) -> Injector:
     """Skips faults that change no bit, and starts at the faulted layer or residual block from its golden input."""
-    steps = [step for child in model for step in (child if isinstance(child, nn.Sequential) else [child])]
-    golden = [inputs]
-    for step in steps:
-        golden.append(step(golden[-1].clone()))
-    weights = weighted_layers(model)
-    first_step = {id(parameter): at for at, step in enumerate(steps) for parameter in step.parameters()}
+    steps, weights = Steps(model, inputs), weighted_layers(model)
+    layers = dict(model.named_modules())
 
     def inject(fault: Fault) -> torch.Tensor | None:
         if not fault.changes_a_bit:
             return None
         weight = weights[fault.layer]
-        first = first_step[id(weight)]
+        if fault.output_bit is not None:
+            mask = int(np.uint32(1 << fault.output_bit).view(np.int32))
+
+            def flip(_layer: nn.Module, _inputs: object, output: torch.Tensor) -> None:
+                output.view(len(output), -1).view(torch.int32)[:, fault.index] ^= mask
+
+            with layers[fault.layer].register_forward_hook(flip):
+                return steps.run_from(weight)
         weight.view(-1)[fault.index] = fault.faulty
-        value = golden[first]
-        for step in steps[first:]:
-            value = step(value)
+        scores = steps.run_from(weight)
         weight.view(-1)[fault.index] = fault.golden
-        return value
+        return scores
 
     return inject
 
@@ -129,15 +157,23 @@ def count(golden: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
     return torch.stack([torch.ones_like(masked), masked, unsafe, changed, non_finite], -1).sum(1)
 
 
-def main() -> None:
-    tool, network, data, fault_list, device = sys.argv[1:]
+def load(network: str, data: Path, device: str) -> tuple[nn.Sequential, torch.Tensor]:
     torch.set_grad_enabled(False)
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     # TF32 would drop the 13 low bits of every weight, faults and all.
     torch.backends.cudnn.allow_tf32 = False
-    model, inputs = {"lenet": networks.lenet, "resnet20": networks.resnet20}[network](Path(data))
+    model, inputs = {"lenet": networks.lenet, "resnet20": networks.resnet20}[network](data)
+    return model.eval().to(device), inputs.to(device)
+
+
+def device_name(device: str) -> str:
+    return f"{torch.cuda.get_device_name() if device == 'cuda' else 'cpu'}, PyTorch {torch.__version__}"
+
+
+def main() -> None:
+    tool, network, data, fault_list, device = sys.argv[1:]
+    model, inputs = load(network, Path(data), device)
     faults = list(read_faults(Path(fault_list), model))
-    model, inputs = model.eval().to(device), inputs.to(device)
     golden = model(inputs)
     inject = {"mrfi": with_mrfi, "pytorchfi": with_pytorchfi, "tuned-pytorch": with_tuned_loop}[tool](model, inputs)
     for fault in faults[:: max(len(faults) // 5, 1)]:
@@ -148,8 +184,7 @@ def main() -> None:
     # Reading the counts waits for the device.
     counts = [dict(zip(COUNTERS, row, strict=True)) for row in count(golden, scores).tolist()]
     seconds = time.perf_counter() - start
-    name = torch.cuda.get_device_name() if device == "cuda" else "cpu"
-    print(json.dumps({"seconds": seconds, "device": f"{name}, PyTorch {torch.__version__}", "counts": counts}))
+    print(json.dumps({"seconds": seconds, "device": device_name(device), "counts": counts}))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,48 @@
+"""The campaigns of the peer benchmark. Paths are within the data folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+MNIST = ["mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"]
+INJECTORS = ("mrfi", "pytorchfi", "tuned-pytorch")
+# One plain inference is the least that an injector spends on a fault.
+LOOPS = ("pytorch-inference", "tuned-pytorch")
+# Stands for a list of every 20th published fault, which the benchmark writes.
+SPACED_LIST = "SPACED-LIST"
+
+SUBJECTS: dict[str, list[str | Path]] = {
+    "lenet": ["--model", Path("lenet/lenet.cfg"), "--data", Path(MNIST[0]), "--limit", "37"],
+    "resnet20": [
+        *("--model", Path("resnet20/resnet20.onnx"), "--data", Path("cifar10/images.npy"), "--limit", "32"),
+        *("--mean", "0.4914,0.4822,0.4465", "--std", "0.2023,0.1994,0.2010"),
+    ],
+    "yolo": ["--model", Path("yolov3-tiny/yolov3-tiny.cfg"), "--data", Path("photos"), "--limit", "4"],
+}
+
+
+@dataclass(frozen=True)
+class Campaign:
+    subject: str
+    flags: tuple[str | Path, ...]
+    peers: tuple[str, ...] = ()
+    command: str = "run"
+    # The flags of another run of our own, which it is compared with.
+    against: tuple[str | Path, ...] | None = None
+
+
+PUBLISHED: tuple[str | Path, ...] = ("--fault-list", Path("resnet20/published-faults.csv"))
+ACTIVATION_FLIPS = ("--target", "activation", "--fault", "flip", "--count")
+YOLO_FLIPS = ("--fault", "flip", "--count", "4000")
+
+CAMPAIGNS = {
+    "lenet-sample": Campaign("lenet", (), INJECTORS),
+    "lenet-sample-screened": Campaign("lenet", ("--screen",), INJECTORS),
+    "lenet-million": Campaign("lenet", ("--count", "1000000"), INJECTORS),
+    "lenet-exhaustive": Campaign("lenet", ("--exhaustive",), INJECTORS),
+    "resnet20": Campaign("resnet20", ("--fault-list", SPACED_LIST), ("pytorch-inference", *INJECTORS)),
+    "resnet20-screened": Campaign("resnet20", (*PUBLISHED, "--screen"), ("pytorch-inference", *INJECTORS)),
+    "resnet20-activations": Campaign("resnet20", (*ACTIVATION_FLIPS, "400"), LOOPS),
+    "resnet20-activations-screened": Campaign("resnet20", (*ACTIVATION_FLIPS, "16000", "--screen"), LOOPS),
+    "resnet20-sweep": Campaign("resnet20", ("--repeat", "10"), LOOPS, "sweep"),
+    "yolo-screened": Campaign("yolo", (*YOLO_FLIPS, "--screen"), against=YOLO_FLIPS),
+}
