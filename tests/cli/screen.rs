@@ -1,6 +1,7 @@
 //! `--screen` and its audit, as the results tell of them.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::tempdir;
@@ -65,4 +66,41 @@ fn the_screen_is_refused_where_it_cannot_serve_and_suggested_where_it_would() {
     let mut forest = bitstorm("run --screen --model models/forest.onnx --data models/digits-images.idx.gz".split(' '));
     forest.is_refused(2, &["for networks"]);
     assert_eq!(run("--dry-run").exits(0).err, "");
+}
+
+/// Writes a network that fools the screen, with 400 inputs. One of its 512 hidden units counts a hundred thousand times
+/// as much as the others, and the pilot meets only a few dozen of them.
+fn with_one_heavy_unit(folder: &Path) -> Command {
+    let layer = |outputs| format!("[connected]\noutput={outputs}\nactivation=linear\n");
+    fs::write(folder.join("net.cfg"), format!("[net]\nwidth=1\nheight=1\nchannels=1\n{}{}", layer(512), layer(2)))
+        .unwrap();
+    let mut second = [[0.0_f32; 512], [0.01; 512]];
+    second[1][300] = 1000.0;
+    let values = [&[0.0; 512][..], &[0.5; 512], &[0.0, -501.0], second.as_flattened()].concat();
+    let header = [0_u32, 1, 0, 0].map(u32::to_le_bytes);
+    let words = header.into_iter().chain(values.into_iter().map(f32::to_le_bytes));
+    fs::write(folder.join("net.weights"), Vec::from_iter(words.flatten())).unwrap();
+    fs::write(folder.join("x.csv"), String::from_iter((0..400).map(|row| format!("1.000{row:03}\n")))).unwrap();
+    let flags = "run --model net.cfg --data x.csv --task classification --tensors 0.weight --bits 11-22 --fault flip --exhaustive";
+    let mut command = bitstorm(flags.split(' '));
+    command.current_dir(folder);
+    command
+}
+
+#[test]
+fn the_audit_notices_a_network_that_fools_the_screen_and_corrects_the_estimate() {
+    let folder = tempdir().unwrap();
+    let exact = with_one_heavy_unit(folder.path()).json()["total"].clone();
+    let truth = exact["rates"]["unsafe"]["estimate"].as_f64().unwrap();
+    assert!(truth > 1e-3, "{exact}");
+
+    let mut screened = with_one_heavy_unit(folder.path());
+    let printed = screened.args(["--screen", "--audit", "2%", "--max-unsafe", "0.05%"]).out("out").exits(3);
+    let found = summary(folder.path().join("out"));
+    let (total, missed) = (&found["total"], found["screen"]["missed"].as_u64().unwrap());
+    assert!(missed > 0 && total["unsafe"] == missed, "only the audit finds them: {total}");
+    assert!((missed as f64) < 5e-4 * total["trials"].as_f64().unwrap(), "the raw count would pass the gate");
+    let [low, estimate, high] = ["low", "estimate", "high"].map(|key| total["rates"]["unsafe"][key].as_f64().unwrap());
+    assert!((0.7..1.4).contains(&(estimate / truth)) && low <= truth && truth <= high, "{truth} against {total}");
+    assert!(printed.err.contains("0.weight") && found["gate"]["passed"] == false, "{}", printed.err);
 }

@@ -6,7 +6,7 @@ use super::tensor::Octet;
 use crate::model::op::{Binary, Unary};
 
 pub fn unary(function: Unary, block: &mut [Octet]) {
-    let values = bytemuck::cast_slice_mut(block);
+    let values: &mut [f32] = bytemuck::cast_slice_mut(block);
     match function {
         Unary::Clip { low, high } => map(values, |x| clip(x, low, high)),
         Unary::LeakyRelu { slope } => map(values, |x| if x < 0.0 { x * slope } else { x }),
@@ -15,10 +15,10 @@ pub fn unary(function: Unary, block: &mut [Octet]) {
         Unary::HardSigmoid { alpha, beta } => map(values, |x| clip(alpha * x + beta, 0.0, 1.0)),
         Unary::HardSwish => map(values, |x| x * clip(x / 6.0 + 0.5, 0.0, 1.0)),
         Unary::Exp => map(values, exp),
-        Unary::Log => map(values, f32::ln),
+        Unary::Erf => map(values, erf),
         Unary::Sqrt => map(values, f32::sqrt),
         Unary::Quantise { step, low, high } => map(values, |x| Unary::Quantise { step, low, high }.apply(x)),
-        _ => map(values, |x| function.apply(x)),
+        _ => values.iter_mut().for_each(|x| *x = function.apply(*x)),
     }
 }
 
@@ -89,13 +89,22 @@ fn tanh(x: f32) -> f32 {
     if x.abs() < 0.3 { series } else { (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x) }
 }
 
+/// Taylor's series near zero, and beyond that formula 7.1.26 of Abramowitz and Stegun.
+#[inline(always)]
+fn erf(x: f32) -> f32 {
+    let series = polynomial(x * x, [1.0 / 9360.0, -1.0 / 1320.0, 1.0 / 216.0, -1.0 / 42.0, 0.1, -1.0 / 3.0, 1.0]);
+    let t = 1.0 / (1.0 + 0.327_591_1 * x.abs());
+    let tail = t * polynomial(t, [1.061_405_4, -1.453_152, 1.421_413_7, -0.284_496_74, 0.254_829_6]) * exp(-x * x);
+    if x.abs() < 0.7 { std::f32::consts::FRAC_2_SQRT_PI * x * series } else { (1.0 - tail).copysign(x) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_series_is_good_to_a_few_units_in_the_last_place_and_keeps_nan_and_infinity() {
-        let pairs = [(exp as fn(f32) -> f32, f64::exp as fn(f64) -> f64), (tanh, f64::tanh)];
+        let pairs = [(exp as fn(f32) -> f32, f64::exp as fn(f64) -> f64), (tanh, f64::tanh), (erf, libm::erf)];
         let special = [0.0, 1e-20, 88.72, 88.73, 1e30, -1e30, f32::INFINITY, f32::NEG_INFINITY];
         for (ours, exact) in pairs {
             for x in (-87_000..89_000).step_by(7).map(|step| step as f32 / 1000.0).chain(special) {

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use super::call::{Call, Extent, Size, Slot};
 use super::chain::Chain;
-use super::operand::{Held, Reach};
-use super::packing::Frame;
+use super::operand::{Frame, Held, Reach};
 use super::params::FillParams;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::{Kernel, Profile};

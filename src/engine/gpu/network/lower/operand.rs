@@ -2,6 +2,7 @@
 
 use super::Slot;
 use super::params::SourceParams;
+use crate::plan::TempId;
 
 /// No clip at all.
 pub const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
@@ -70,4 +71,12 @@ impl Held {
     pub fn source(&self) -> SourceParams {
         SourceParams { strides: self.strides(), low: self.clip[0], high: self.clip[1], _padding: [0; 2] }
     }
+}
+
+/// What one call of `frame.wgsl` makes a tensor from.
+pub(super) struct Frame {
+    pub golden: Option<Held>,
+    pub dirty: Option<TempId>,
+    pub is_change: bool,
+    pub fill: f32,
 }

@@ -2,20 +2,12 @@
 
 use super::call::{Call, Extent, Size, Slot};
 use super::lowering::{Lowered, Lowering};
-use super::operand::Held;
+use super::operand::{Frame, Held};
 use super::params::{ChangeParams, FrameParams, PartParams};
 use crate::plan::{Action, Crop, Gauge, Sift, Source, Step, TempId};
 
 /// The elements in one partial sum of `gauge.wgsl`. It is the same in every profile, as it decides the sums' order.
 const GAUGE_SPAN: usize = 64;
-
-/// What one call of `frame.wgsl` makes a tensor from.
-pub(super) struct Frame {
-    pub golden: Option<Held>,
-    pub dirty: Option<TempId>,
-    pub is_change: bool,
-    pub fill: f32,
-}
 
 impl Lowering<'_> {
     /// The partial sums to fetch. Each holds some of every trial's reading.
