@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-DIGITS = "--data mnist/t10k-images-idx3-ubyte.gz --limit 32"
+DIGITS = "--data mnist/t10k-images-idx3-ubyte.gz --limit 64"
 CIFAR = "--data cifar10/images.npy --limit 32"
 NORMALISED = f"{CIFAR} --mean 0.4914,0.4822,0.4465 --std 0.2023,0.1994,0.2010"
 PHOTOS = "--data photos --limit 4"
@@ -69,9 +69,10 @@ def compare(args: argparse.Namespace, name: str, target: str, flags: list[str]) 
     """Prints a row, and says whether the screen is good enough in it. The cheaper, screened run sizes the campaign."""
     faults, enough = 1000, NETWORKS[name].enough
     while (screened := run(args, [*flags, "--screen"], faults))["total"]["unsafe"] < enough:
-        if screened["total"]["faults"] < faults:
+        population, growth = screened["total"]["population"], 1.15 * enough / max(screened["total"]["unsafe"], 1)
+        if faults == population:
             break
-        faults = int(faults * min(20, 1.15 * enough / max(screened["total"]["unsafe"], 1)))
+        faults = min(population, int(faults * min(20, growth)))
     exact, screen = run(args, flags, faults)["total"], screened["screen"]
     # What only the audit found was missed by the screen too.
     missed = exact["unsafe"] - screened["total"]["unsafe"] + screen["missed"]

@@ -28,6 +28,8 @@ const CANDIDATES: usize = 4;
 const FIRST_ROUND: usize = 32;
 /// A movement above this many times the typical slack says nothing of those near it.
 const FAR_TOO_LARGE: f32 = 30.0;
+/// The screen needs so many samples of the size that it would pass.
+const LEAST_SMALL: usize = 6;
 
 /// What the screen knows of the inputs, whatever the place.
 pub struct Pilot {
@@ -111,6 +113,11 @@ impl Pilot {
         options.truncate(totals.take_while(|&before| before < trials).count());
         samples.extend(flight.samples(&options)?);
 
+        // Norms and squashing functions bound what a large change can do, so such changes say nothing of small ones.
+        if samples.iter().filter(|sample| sample.is_clear && sample.movement < self.typical_slack).count() < LEAST_SMALL
+        {
+            return Ok(None);
+        }
         // The largest of fewer samples says less.
         let caution = if samples.len() >= 2 * TRIALS[0] as usize { 2.0 } else { 3.0 };
         let limit = |gain: f32, slack: f32| ((slack - 1.5 * floor).max(0.0) / (caution * gain)).powi(2);
@@ -192,15 +199,28 @@ impl Flight<'_> {
 }
 
 /// Seeded flips in `place`, in every bit alike.
+///
+/// A model often reads its answer from the first or the last token alone, where a change then counts far more than in
+/// any other. So in a tensor of tokens, half of the flips are in those two.
 fn candidates(network: &Network, place: Place, seed: u64, count: usize) -> Vec<Fault> {
-    let (elements, codec) = match place {
-        Place::Stored(tensor) => (network.tensor(tensor).words.len(), &network.tensor(tensor).codec),
-        Place::Value(value) => (network.value(value).elements(), network.codec(value)),
+    let (shape, codec) = match place {
+        Place::Stored(tensor) => (&network.tensor(tensor).shape, &network.tensor(tensor).codec),
+        Place::Value(value) => (&network.value(value).shape, network.codec(value)),
     };
-    let fault = |number: usize| Fault {
-        index: (mix(key(!seed, place), number as u64) % elements as u64) as u32,
-        bit: (number % usize::from(codec.format.bits())) as u8,
-        kind: FaultKind::Flip,
+    let elements = shape.iter().product::<usize>() as u64;
+    let token = match shape[..] {
+        [1, _, features] | [_, 1, features] => features as u64,
+        _ => elements,
+    };
+    let bits = usize::from(codec.format.bits());
+    let fault = |number: usize| {
+        let random = mix(key(!seed, place), number as u64);
+        let index = match (number + number / bits) % 4 {
+            0 => random % token,
+            1 => elements - token + random % token,
+            _ => random % elements,
+        };
+        Fault { index: index as u32, bit: (number % bits) as u8, kind: FaultKind::Flip }
     };
     (0..count).map(fault).collect()
 }

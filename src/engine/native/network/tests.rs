@@ -193,3 +193,23 @@ fn attention_integers_and_segmentation_agree_with_the_reference() {
         assert!(name != "quantised" || ours == theirs, "sums of levels are exact");
     }
 }
+
+#[test]
+fn the_screen_keeps_the_unsafe_trials_of_the_one_token_that_is_read() {
+    let mut maker = Maker::new(5, &[1, 40, 6]);
+    let tokens = maker.dense(maker.builder.input(), 6).unwrap();
+    let first = maker.builder.slice(tokens, 1, [0]).unwrap();
+    // The other tokens move the scores a little, so that a pilot which met only them would find a small gain.
+    let mean = maker.builder.reduce(tokens, crate::model::op::Fold::MEAN, &[1], true).unwrap();
+    let sum = maker.builder.binary(crate::model::op::Binary::Add, first, mean).unwrap();
+    let scores = maker.builder.flatten(sum).unwrap();
+    let case = maker.finish(&[scores], 8, Task::Classification);
+    let (mut engine, faults) = (native(&case, 2), faults(1, 6, 32));
+    let exact: Tally = engine.run_faults(Place::Value(tokens), &faults, &()).unwrap().by_fault.into_iter().sum();
+    for seed in 0..4 {
+        let screen = Screen { seed, audit: 1e-9, faults: 20 };
+        let tallies = engine.screen_faults(Place::Value(tokens), &faults, &screen, &()).unwrap().by_fault;
+        let screened: Tally = tallies.into_iter().sum();
+        assert!(exact.r#unsafe > 0 && screened.r#unsafe == exact.r#unsafe && screened.screened > 0, "{screened:?}");
+    }
+}
