@@ -55,7 +55,8 @@ class Bench:
     scratch: Path
 
     def bitstorm(self, command: str, out: Path, flags: list[str | Path]) -> tuple[Finished, dict[str, Any]]:
-        finished = run([self.args.bitstorm, command, *flags, "--device", self.args.device, "--out", out])
+        device = [] if "--device" in flags else ["--device", self.args.device]
+        finished = run([self.args.bitstorm, command, *flags, *device, "--out", out])
         return finished, json.loads((out / "summary.json").read_text())
 
     def peer(self, module: str, arguments: list[str | Path]) -> tuple[Finished, dict[str, Any]]:
@@ -85,8 +86,10 @@ class Bench:
         campaign, out = CAMPAIGNS[name], self.scratch / name
         ours, summary = self.ours(name, "bitstorm", campaign.flags)
         timings = [ours]
-        if campaign.against is not None:
-            timings.append(self.ours(name, f"bitstorm {' '.join(map(str, campaign.against))}", campaign.against)[0])
+        others = [(*campaign.flags, "--device", device) for device in self.args.also]
+        for flags in others + ([] if campaign.against is None else [campaign.against]):
+            shutil.rmtree(self.scratch / "other", ignore_errors=True)
+            timings.append(self.ours(name, f"bitstorm {' '.join(map(str, flags[-2:]))}", flags)[0])
         if name == "lenet-exhaustive":
             # Its faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same population.
             out = self.scratch / "draw"
@@ -154,6 +157,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("campaigns", nargs="*", help=f"of {', '.join(NAMES)} (default: all but lenet-exhaustive)")
     parser.add_argument("--bitstorm", default=Path(__file__).parent.parent / "target/release/bitstorm")
     parser.add_argument("--device", default="auto", help="bitstorm's; on a hardware GPU the injectors use CUDA")
+    parser.add_argument("--also", nargs="*", default=[], metavar="DEVICE", help="run the networks on these too")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--peer-faults", type=int, default=1000, help="the size of the peers' sample (default: 1000)")
     parser.add_argument("--smoke", action="store_true", help="run only as many faults as the peers, to try the script")
