@@ -33,6 +33,7 @@ mod number;
 mod observe;
 mod outcome;
 mod plan;
+mod protect;
 mod report;
 mod results;
 mod run;
@@ -41,6 +42,7 @@ mod stats;
 mod subject;
 mod sweep;
 mod text;
+mod variants;
 
 #[doc(hidden)]
 pub use cli::command_line;

@@ -6,6 +6,7 @@ use std::path::Path;
 /// From the top down. A module uses only those on later lines.
 const LAYERS: &[&[&str]] = &[
     &["cli", "benchmarks"],
+    &["variants"],
     &["run", "sweep", "observe", "code"],
     &["lifecycle"],
     &["subject"],
@@ -14,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["settings", "monitor"],
     &["engine"],
     &["plan"],
-    &["import", "dataset"],
+    &["import", "dataset", "protect"],
     &["fault", "outcome"],
     &["model"],
     &["text", "number", "stats", "damage"],

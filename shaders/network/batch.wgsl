@@ -35,7 +35,7 @@ struct Source {
 @group(0) @binding(1) var<storage, read> hits: array<vec4u>;
 
 // A quad's verdict is a byte of these flags for each trial. A trial without LIVE was found to equal golden on the way,
-// and its other flags mean nothing.
+// and its other flags mean nothing, but for ALARM.
 const LIVE = 1u;
 const JUDGED = 2u;
 const DIFFERS = 4u;
@@ -43,6 +43,7 @@ const UNSAFE = 8u;
 const TOP1_CHANGED = 16u;
 const NON_FINITE = 32u;
 const CORRECT = 64u;
+const ALARM = 128u;
 const EACH_TRIAL = 0x01010101u;
 
 fn flag_where(flag: u32, condition: vec4<bool>) -> u32 {

@@ -1,5 +1,6 @@
-// A chain of operations on single elements, wide or narrow, in one pass over memory: read `a`, then batch norm if NORM,
-// then a function of two elements if BINARY (with `b` first if SWAPPED), then a function of one if UNARY.
+// A chain of operations on single elements, wide or narrow, in one pass over memory: read `a`, then a guard that CLIPS
+// or raises ALARMS, then batch norm if NORM, then a function of two elements if BINARY (with `b` first if SWAPPED), then
+// a function of one if UNARY.
 //
 // An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
 // `norms` holds (mean, scale / deviation, shift) for each channel.
@@ -19,6 +20,8 @@ struct Params {
     unary_first: f32,
     unary_second: f32,
     unary_third: f32,
+    guard_low: f32,
+    guard_high: f32,
 }
 
 #include arrays/quads.wgsl binding=2 read=a_at
@@ -27,6 +30,9 @@ struct Params {
 @group(0) @binding(5) var<storage, read> b_table: array<u32>;
 #include arrays/quads.wgsl binding=6 read=norms_at
 @group(0) @binding(7) var<storage, read_write> output: array<Quad>;
+#if ALARMS
+@group(0) @binding(8) var<storage, read_write> verdicts: array<atomic<u32>>;
+#end
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) local: u32) {
@@ -39,6 +45,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     if !mine.present {
         return;
     }
+    var offended = vec4(false);
     var e = mine.first;
     loop {
         let element = at.w * p.count + e;
@@ -49,6 +56,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
         if A_TABLE == 0u || source != NONE {
             x = opaque(clip(a_at(first_a + source), p.a.low, p.a.high), p.batch);
+        }
+        if ALARMS == 1u {
+            offended |= is_nan(x) | (x < vec4(p.guard_low)) | (x > vec4(p.guard_high));
+        }
+        if CLIPS == 1u {
+            x = opaque(min(max(select(x, vec4(0.0), is_nan(x)), vec4(p.guard_low)), vec4(p.guard_high)), p.batch);
         }
         if NORM == 1u {
             let norm = norms_at(first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y);
@@ -68,4 +81,15 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             break if e >= p.count;
         }
     }
+#if ALARMS
+    if any(offended) {
+        // The wide tensors of a trial that has stopped were not worked out, and may hold anything.
+        let verdict = atomicLoad(&verdicts[at.x]);
+        let counted = select((verdict & (LIVE * EACH_TRIAL)) * ALARM, NONE, NARROW == 1u);
+        let news = flag_where(ALARM, offended) & counted & ~verdict;
+        if news != 0u {
+            atomicOr(&verdicts[at.x], news);
+        }
+    }
+#end
 }

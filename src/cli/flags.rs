@@ -22,10 +22,10 @@ impl<G: Group> Flags<G> {
 
 impl<S: JobSettings> Flags<S> {
     /// The settings in the `campaign` file, if there is one, with these flags over them.
-    pub fn over(&self, campaign: Option<PathBuf>) -> Result<S> {
+    pub fn over(&self, campaign: Option<PathBuf>) -> Settings {
         let mut settings = self.0.clone();
         settings.file = campaign;
-        settings.for_job()
+        settings
     }
 }
 

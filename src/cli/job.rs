@@ -10,7 +10,7 @@ use super::table::{count, percent, table};
 use super::{console, report, signals};
 use crate::error::Result;
 use crate::results::{Preamble, TimeProfile};
-use crate::settings::{JobSettings, OutputSettings, SubjectSettings};
+use crate::settings::{JobSettings, OutputSettings, SubjectSettings, Variants};
 
 #[derive(clap::Args)]
 pub struct JobArgs<S: JobSettings> {
@@ -23,11 +23,21 @@ pub struct JobArgs<S: JobSettings> {
 
 impl<S: JobSettings> JobArgs<S> {
     pub fn settings(&self) -> Result<S> {
-        let settings = self.flags.over(self.campaign.clone())?;
-        signals::CAN_RESUME.store(settings.output().out.is_some(), Ordering::Relaxed);
-        limit_threads(settings.subject());
-        Ok(settings)
+        self.flags.over(self.campaign.clone()).for_job().inspect(ready_process)
     }
+
+    /// The same for a command that compares a list of schemes or formats.
+    pub fn variants(&self) -> Result<Variants<S>> {
+        self.flags.over(self.campaign.clone()).variants().inspect(|variants| match variants {
+            Variants::One(settings) => ready_process(&**settings),
+            Variants::Several(all) => ready_process(&all[0].1),
+        })
+    }
+}
+
+fn ready_process(settings: &impl JobSettings) {
+    signals::CAN_RESUME.store(settings.output().out.is_some(), Ordering::Relaxed);
+    limit_threads(settings.subject());
 }
 
 /// Holds all of the process's work to `--threads`: reading, drawing faults and the reference engine too. The library
@@ -46,7 +56,7 @@ pub fn show(summary: &impl Serialize, preamble: &Preamble, output: &OutputSettin
     report::leave_in(output.out.as_deref().filter(|_| !preamble.dry_run))
 }
 
-fn profile(profile: &TimeProfile) -> String {
+pub fn profile(profile: &TimeProfile) -> String {
     let whole: f64 = profile.stages.iter().map(|stage| stage.seconds).sum();
     let times =
         [("stage", &profile.stages), ("within those (some overlap)", &profile.details)].map(|(title, stages)| {

@@ -16,11 +16,13 @@ mod merge;
 mod observe;
 mod outcomes;
 mod predict;
+mod protection;
 mod report;
 mod run;
 mod signals;
 mod sweep;
 mod table;
+mod variants;
 
 use std::process::ExitCode;
 

@@ -97,7 +97,11 @@ fn word(replay: &Replay) -> String {
     let node = replay.node.as_ref().map(|node| format!(" ({node})")).unwrap_or_default();
     let input = replay.input.map(|input| format!(", as it is for input {input}")).unwrap_or_default();
     let (tensor, index, bit) = (printable(&address.tensor), address.index, address.bit);
-    let heading = format!("{} in bit {bit} of element {index} of {tensor}{node}{input}:", address.fault);
+    let more = match address.together.len() {
+        0 => String::new(),
+        others => format!(", together with {others} more"),
+    };
+    let heading = format!("{} in bit {bit} of element {index} of {tensor}{node}{input}{more}:", address.kind());
     let row = |run: &str, bits: &String, value: Option<WordValue>| {
         vec![run.into(), bits.clone(), value.map(|WordValue(value)| format!("{value:?}")).unwrap_or_default()]
     };

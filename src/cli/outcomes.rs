@@ -28,6 +28,7 @@ pub fn text(summary: &RunSummary) -> Result<String> {
     let more = [worst_nodes(summary), regressions(summary), summary.verify.as_ref().map(verification)];
     Ok(parts
         .into_iter()
+        .chain(super::protection::text(summary))
         .chain(more.into_iter().flatten())
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
@@ -141,14 +142,7 @@ fn legend(summary: &RunSummary) -> String {
 fn worst_nodes(summary: &RunSummary) -> Option<String> {
     let rows = summary.worst_faults.iter().filter_map(|worst| {
         let (at, share) = (&worst.address, percent(worst.tally.r#unsafe as f64 / worst.trials as f64));
-        Some(vec![
-            worst.node.clone()?,
-            at.tensor.clone(),
-            at.fault.clone(),
-            at.index.to_string(),
-            at.bit.to_string(),
-            share,
-        ])
+        Some(vec![worst.node.clone()?, at.tensor.clone(), at.kind(), at.index.to_string(), at.bit.to_string(), share])
     });
     let rows: Vec<_> = rows.take(WORST_FAULTS).collect();
     (!rows.is_empty()).then(|| table(&["worst nodes", "tensor", "fault", "index", "bit", "Unsafe"], 3, rows))
@@ -171,7 +165,7 @@ fn verification(verification: &Verification) -> String {
     let rows = disagreements.iter().map(|found| {
         let at = &found.address;
         let pairs = counters(&found.counted).into_iter().zip(counters(&found.reference));
-        let address = [at.tensor.clone(), at.fault.clone(), at.index.to_string(), at.bit.to_string()];
+        let address = [at.tensor.clone(), at.kind(), at.index.to_string(), at.bit.to_string()];
         address.into_iter().chain(pairs.map(|(counted, reference)| format!("{counted}/{reference}"))).collect()
     });
     let header = ["tensor", "fault", "index", "bit", "Masked", "Safe", "Unsafe", "SDC-1", "non-finite"];
@@ -181,14 +175,10 @@ fn verification(verification: &Verification) -> String {
 
 fn regressions(summary: &RunSummary) -> Option<String> {
     let worse = &summary.baseline.as_ref()?.found.regressions;
-    let rows = worse.iter().take(WORST_FAULTS).map(|it| {
-        let at = &it.address;
-        vec![
-            format!("{}:{}:{}:{}", at.tensor, at.index, at.bit, at.fault),
-            count(it.baseline_unsafe),
-            count(it.r#unsafe),
-        ]
-    });
+    let rows = worse
+        .iter()
+        .take(WORST_FAULTS)
+        .map(|it| vec![it.address.for_replay(), count(it.baseline_unsafe), count(it.r#unsafe)]);
     let more = if worse.len() > WORST_FAULTS { "With --out, regressions.csv lists them all.\n" } else { "" };
     (!worse.is_empty()).then(|| table(&["faults that got worse", "Unsafe in the baseline", "now"], 1, rows) + more)
 }

@@ -5,12 +5,13 @@ use super::exit::Exit;
 use super::job::{self, JobArgs};
 use super::outcomes::golden_line;
 use super::table::{count, percent, table, wrapped};
+use super::{protection, variants};
 use crate::error::Result;
 use crate::report::format::{estimate, range};
 use crate::report::sweep_words::{coverage, onset, threshold};
 use crate::report::wording;
 use crate::results::sweep::{Curve, SweepSummary};
-use crate::settings::{OutputSettings, SweepSettings};
+use crate::settings::{OutputSettings, SweepSettings, Variants};
 use crate::subject::InMemory;
 
 /// Measure accuracy and outcomes against the bit error rate
@@ -27,19 +28,28 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let settings = args.job.settings()?;
-    conclude(&crate::sweep::sweep(&settings, InMemory::default(), &Console::default())?, &settings.output)
+    let (memory, console) = (InMemory::default(), &Console::default());
+    match args.job.variants()? {
+        Variants::One(settings) => conclude(&crate::sweep::sweep(&settings, memory, console)?, &settings.output),
+        Variants::Several(all) => {
+            let output = variants::output_of(&all[0].1.output);
+            variants::conclude_sweeps(&crate::variants::sweep(all, memory, console)?, &output, text)
+        }
+    }
 }
 
 pub fn conclude(summary: &SweepSummary, output: &OutputSettings) -> Result<Exit> {
+    job::show(summary, &summary.preamble, output, text(summary)?).map(|()| Exit::Done)
+}
+
+pub fn text(summary: &SweepSummary) -> Result<String> {
     let parts: Vec<String> = summary
         .curves
         .iter()
         .map(|it| curve(it, summary.golden.task.has_top_class()))
         .chain([conclusion(summary)?])
         .collect();
-    job::show(summary, &summary.preamble, output, parts.join("\n"))?;
-    Ok(Exit::Done)
+    Ok(parts.join("\n") + &protection::of_golden(&summary.golden))
 }
 
 /// What follows the curves.
@@ -58,6 +68,10 @@ fn curve(curve: &Curve, has_top_class: bool) -> String {
         header.extend(["accuracy", "95% interval"]);
     }
     header.extend(["Unsafe", "95% interval", "Masked", "Safe", "SDC-1", "non-finite"]);
+    if points.clone().any(|point| point.counts.protected.is_some()) {
+        header.extend(["detected", "undetected Unsafe"]);
+        header.extend(curve.design.code_words.map(|_| "uncorrectable words"));
+    }
     let has_strays = points.clone().any(|point| point.counts.strays.is_some_and(|strays| strays != Default::default()));
     if has_strays {
         header.extend(["out of range/pass", "endless/pass"]);
@@ -77,6 +91,12 @@ fn curve(curve: &Curve, has_top_class: bool) -> String {
         row.extend(
             outcomes.map(|trials| trials.map_or("n/a".into(), |trials| percent(trials as f64 / counts.trials as f64))),
         );
+        if let Some(protected) = counts.protected {
+            let alarms = [protected.detected, protected.unsafe_undetected];
+            row.extend(alarms.map(|trials| percent(trials as f64 / counts.trials as f64)));
+            let uncorrectable = protected.words.uncorrectable_words as f64 / counts.passes as f64;
+            row.extend(curve.design.code_words.map(|words| percent(uncorrectable / words as f64)));
+        }
         let strays = counts.strays.filter(|_| has_strays);
         row.extend(strays.iter().flat_map(|strays| [strays.out_of_range, strays.endless].map(per_pass)));
         row

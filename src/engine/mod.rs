@@ -5,6 +5,7 @@ pub mod choice;
 pub mod gpu;
 pub mod native;
 mod planned;
+pub mod protected;
 pub mod reference;
 pub mod samples;
 
@@ -16,6 +17,7 @@ use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::ValueId;
 use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Tally};
+use crate::protect::Words;
 
 /// A model, its inputs and its rule, ready on some device. Making one runs the golden pass.
 ///
@@ -59,6 +61,11 @@ pub trait Engine {
             watch.advance(own.len() as u64)?;
         }
         Ok(tallies)
+    }
+
+    /// Runs faults that each strike several words at once, on every input.
+    fn run_strikes(&mut self, _strikes: &[Corruption], _watch: &dyn Watch) -> Result<FaultTallies> {
+        Err(Error::Invalid("this engine runs faults in one word at a time; use --device cpu".into()))
     }
 
     /// Runs each of `copies` on every input.
@@ -155,6 +162,7 @@ pub struct CopyTally {
     /// How many bits were flipped: once for flips that all inputs share, else summed over the reads.
     pub flips: u64,
     pub strays: Strays,
+    pub words: Words,
 }
 
 impl CopyTally {
@@ -176,6 +184,7 @@ impl AddAssign for CopyTally {
         self.correct_not_finite += other.correct_not_finite;
         self.flips += other.flips;
         self.strays += other.strays;
+        self.words += other.words;
     }
 }
 

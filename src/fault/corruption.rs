@@ -1,9 +1,14 @@
 //! Everything that is wrong with one copy of a model.
 
+use std::collections::BTreeMap;
+
 use super::ber::{Pass, Redraw};
 use super::{Fault, Mask, Place};
 use crate::model::network::Network;
 use crate::model::tensor::TensorId;
+
+/// The masks of some places, each with its element, in rising order of element.
+pub type Masks = BTreeMap<Place, Vec<(u32, Mask)>>;
 
 /// What one faulty copy of a model suffers from.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,23 +16,32 @@ pub enum Corruption {
     None,
     Fault(Place, Fault),
     Pass(Pass),
+    /// Masks that every input meets, and perhaps a pass over other places.
+    Several(Masks, Option<Pass>),
 }
 
 impl Corruption {
+    pub fn pass(&self) -> Option<&Pass> {
+        if let Self::Pass(pass) | Self::Several(_, Some(pass)) = self { Some(pass) } else { None }
+    }
+
     /// The places that may be hit, each with whether all inputs meet the same masks there.
     pub fn places(&self) -> Vec<(Place, Redraw)> {
-        match self {
-            Self::None => Vec::new(),
+        let mut places = match self {
+            Self::None | Self::Pass(_) => Vec::new(),
             Self::Fault(place, _) => vec![(*place, Redraw::Repeat)],
-            Self::Pass(pass) => pass.exposures.iter().map(|exposure| (exposure.place, exposure.redraw)).collect(),
-        }
+            Self::Several(masks, _) => masks.keys().map(|&place| (place, Redraw::Repeat)).collect(),
+        };
+        places.extend(self.pass().iter().flat_map(|pass| &pass.exposures).map(|it| (it.place, it.redraw)));
+        places
     }
 
     /// The masks that `input` meets in `place`, with their elements, in rising order of element.
     pub fn masks(&self, place: Place, input: usize) -> Vec<(u32, Mask)> {
         match self {
             Self::Fault(at, fault) if *at == place => vec![(fault.index, fault.mask())],
-            Self::Pass(pass) => {
+            Self::Several(masks, _) if let Some(masks) = masks.get(&place) => masks.clone(),
+            Self::Pass(pass) | Self::Several(_, Some(pass)) => {
                 let exposure = pass.exposures.iter().find(|exposure| exposure.place == place);
                 let flips = exposure.map(|exposure| pass.flips(exposure, input)).unwrap_or_default();
                 flips.into_iter().map(|(element, xor)| (element, Mask::flips(xor))).collect()

@@ -12,6 +12,7 @@ use crate::text::{self, TableReader, TableRow, excerpt};
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
 const OWN_COLUMNS: [&str; 4] = ["tensor", "index", "bit", "fault"];
+const FURTHER_COLUMNS: [&str; 2] = ["burst", "strike_group"];
 const BENCHMARK_COLUMNS: [&str; 3] = ["layer", "tensorindex", "bit"];
 
 /// A tensor that a list may name.
@@ -35,6 +36,11 @@ pub struct FaultList<'a> {
     columns: [usize; 3],
     /// The column of the kind of fault. The benchmark's format has none, since all its faults are flips.
     kind_column: Option<usize>,
+    /// The columns of the size of a burst and of the strike group, where the list has them.
+    burst_column: Option<usize>,
+    group_column: Option<usize>,
+    /// The strike group of the row that was read last. It is empty for a fault that strikes alone.
+    pub strike_group: String,
     is_empty: bool,
 }
 
@@ -63,11 +69,25 @@ impl<'a> FaultList<'a> {
                     continue;
                 }
             };
-            if let Some(name) = names.iter().find(|&name| keys.iter().filter(|&key| key == name).count() > 1) {
+            let is_twice = |name: &&&str| keys.iter().filter(|&key| *key == text::key(name)).count() > 1;
+            if let Some(name) = names.iter().chain(&FURTHER_COLUMNS).find(is_twice) {
                 return Err(table.error(header.line, format!("more than one column is called {name:?}")));
             }
             let by_name = tensors.iter().enumerate().map(|(at, tensor)| (tensor.name.trim(), at)).collect();
-            return Ok(Self { table, tensors, by_name, header, columns, kind_column, is_empty: true });
+            let [burst_column, group_column] = FURTHER_COLUMNS.map(|name| find(&text::key(name)));
+            let (strike_group, is_empty) = (String::new(), true);
+            return Ok(Self {
+                table,
+                tensors,
+                by_name,
+                header,
+                columns,
+                kind_column,
+                burst_column,
+                group_column,
+                strike_group,
+                is_empty,
+            });
         }
         let found = lacking.map_or("found no header".into(), |name| format!("the header has no column {name:?}"));
         Err(Error::file(
@@ -81,6 +101,7 @@ impl<'a> FaultList<'a> {
             // Lists that were joined end to end repeat their header.
             if !row.cells().eq(self.header.cells()) {
                 self.is_empty = false;
+                self.strike_group = self.group_column.map_or("", |column| text::name_in_cell(row.cell(column))).into();
                 return self.fault(&row).map(Some).map_err(|cause| self.table.error(row.line, cause));
             }
         }
@@ -97,7 +118,8 @@ impl<'a> FaultList<'a> {
         let [name, index, bit] = self.columns.map(|column| row.cell(column));
         let at = self.tensor(text::name_in_cell(name))?;
         let kind = self.kind_column.map_or("flip", |column| row.cell(column));
-        Ok((at, self.tensors[at].fault(index, bit, kind)?))
+        let fault = self.tensors[at].fault(index, bit, kind)?;
+        Ok((at, self.tensors[at].burst(fault, self.burst_column.map_or("", |column| row.cell(column)))?))
     }
 
     fn tensor(&self, name: &str) -> Result<usize, String> {
@@ -122,6 +144,20 @@ impl Addressable {
         };
         Ok(Fault { kind: kind(fault)?, index: flat_index(index, self)?, bit: number as u8 })
     }
+
+    /// `fault` as the lowest bit of a burst of `size`. An empty cell means one bit.
+    pub fn burst(&self, fault: Fault, size: &str) -> Result<Fault, String> {
+        let (Fault { bit, .. }, Self { name, bits, .. }) = (fault, self);
+        match if size.is_empty() { Some(1) } else { text::whole_number(size) } {
+            Some(1) => Ok(fault),
+            Some(2..) if fault.kind.is_stuck_at() => Err("a burst flips its bits, so its fault must be flip".into()),
+            Some(size @ 2..) if size <= i64::from(bits - bit) => {
+                Ok(Fault { kind: FaultKind::burst(size as u8), ..fault })
+            }
+            Some(size @ 2..) => Err(format!("a burst of {size} from bit {bit} runs past the {bits} bits of {name}")),
+            _ => Err(format!("burst {} is not a number of bits, 1 or more", excerpt(size))),
+        }
+    }
 }
 
 /// What to say when none of `tensors` is called `wanted`.
@@ -140,7 +176,7 @@ impl Iterator for FaultList<'_> {
     }
 }
 
-fn kind(cell: &str) -> Result<FaultKind, String> {
+pub fn kind(cell: &str) -> Result<FaultKind, String> {
     let names = [("sa0", FaultKind::StuckAt0), ("sa1", FaultKind::StuckAt1), ("flip", FaultKind::Flip)];
     let known = names.into_iter().find(|(name, _)| cell.eq_ignore_ascii_case(name));
     known.map(|(_, kind)| kind).ok_or_else(|| format!("fault {} is not sa0, sa1 or flip", excerpt(cell)))

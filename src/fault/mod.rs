@@ -10,5 +10,5 @@ pub mod sampling;
 pub mod site;
 pub mod target;
 
-pub use corruption::Corruption;
+pub use corruption::{Corruption, Masks};
 pub use mask::{Fault, FaultKind, Mask, Place};

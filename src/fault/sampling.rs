@@ -99,6 +99,17 @@ impl Draws {
         Self { count: each * strata.len() as u64, order: Order::Shuffled(strata) }
     }
 
+    /// The same draws as bursts of `size`, each from its bit upward.
+    pub fn in_bursts(mut self, size: u8) -> Self {
+        let numberings = match &mut self.order {
+            Order::Plain(numbering) => vec![numbering],
+            Order::Shuffled(strata) => strata.iter_mut().map(|(numbering, _)| numbering).collect(),
+            Order::Listed(_) => Vec::new(),
+        };
+        numberings.into_iter().flat_map(|it| &mut it.each).for_each(|(_, kind)| *kind = FaultKind::burst(size));
+        self
+    }
+
     pub fn listed(faults: Vec<Fault>) -> Self {
         Self { count: faults.len() as u64, order: Order::Listed(faults) }
     }

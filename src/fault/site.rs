@@ -24,13 +24,15 @@ pub struct Site {
     pub bits: Bits,
     /// Whether the model's file has quantised it.
     pub quantised: bool,
+    /// For a check tensor, the place whose check bits it holds.
+    pub guards: Option<Place>,
 }
 
 impl Site {
     /// A site with all its bits open.
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
         let (name, shape) = (name.to_owned(), shape.to_vec());
-        Self { name, place, target, shape, width, bits: Bits::lowest(width), quantised: false }
+        Self { name, place, target, shape, width, bits: Bits::lowest(width), quantised: false, guards: None }
     }
 
     pub fn addressable(&self) -> Addressable {
@@ -108,6 +110,18 @@ pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> R
         found.into_iter().for_each(|at| selected[at] = true);
     }
     Ok(all.iter().zip(selected).filter(|(_, selected)| *selected).map(|(site, _)| site.clone()).collect())
+}
+
+/// The sites of `all` that are no check tensors.
+pub fn without_checks(all: &[Site]) -> Vec<Site> {
+    all.iter().filter(|site| site.guards.is_none()).cloned().collect()
+}
+
+/// Each of the `chosen` sites, followed by its check tensors among `all`.
+pub fn with_checks(chosen: Vec<Site>, all: &[Site]) -> Vec<Site> {
+    let checks: Vec<&Site> = all.iter().filter(|site| site.guards.is_some()).collect();
+    let of = |place: Place| checks.iter().filter(move |check| check.guards == Some(place)).map(|&check| check.clone());
+    chosen.into_iter().flat_map(|site| [site.clone()].into_iter().chain(of(site.place))).collect()
 }
 
 /// Whether a name is `pattern` itself, or fits it as a glob.

@@ -115,7 +115,7 @@ pub fn run(
         };
         let expected = reference.run_faults(site.place, &faults, watch)?.by_fault;
         for ((fault, counted), expected) in faults.into_iter().zip(counted).zip(expected) {
-            compare(&mut verification, FaultAddress::new(&site.name, fault), counted, expected);
+            compare(&mut verification, plan.design.address(group, fault), counted, expected);
         }
     }
     verification.passed = is_close_enough(&verification);
@@ -125,7 +125,9 @@ pub fn run(
 fn compare(verification: &mut Verification, address: FaultAddress, counted: Tally, reference: Tally) {
     // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
     let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
-    let counted = Tally { masked, safe, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted };
+    // A screened trial raises no range alarm.
+    let detected = reference.detected.clamp(counted.detected, counted.detected + counted.screened);
+    let counted = Tally { masked, safe, detected, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted };
     verification.faults += 1;
     *verification.unsafe_faults.get_or_insert(0) += u64::from(reference.r#unsafe > 0);
     verification.reference_unsafe += reference.r#unsafe;
@@ -135,6 +137,8 @@ fn compare(verification: &mut Verification, address: FaultAddress, counted: Tall
         r#unsafe: counted.r#unsafe.abs_diff(reference.r#unsafe),
         top1_changed: counted.top1_changed.abs_diff(reference.top1_changed),
         non_finite: counted.non_finite.abs_diff(reference.non_finite),
+        detected: counted.detected.abs_diff(reference.detected),
+        unsafe_undetected: counted.unsafe_undetected.abs_diff(reference.unsafe_undetected),
         ..Tally::default()
     };
     if counted != reference {
@@ -146,6 +150,8 @@ fn is_close_enough(verification: &Verification) -> bool {
     let within =
         |difference: u64, share| difference as f64 <= SPARE_TRIALS + share * verification.reference_unsafe as f64;
     within(verification.differences.r#unsafe, UNSAFE_SHARE)
+        && within(verification.differences.unsafe_undetected, UNSAFE_SHARE)
+        && within(verification.differences.detected, OVERFLOW_SHARE)
         && within(verification.differences.top1_changed, OVERFLOW_SHARE)
         && within(verification.differences.non_finite, OVERFLOW_SHARE)
 }

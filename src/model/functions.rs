@@ -1,6 +1,8 @@
 //! The functions of one and of two elements, and what each of them means.
 
-/// A function of one element. NaN passes through every one but `Quantise`.
+use super::guard::Guard;
+
+/// A function of one element. NaN passes through every one but `Quantise` and a `Guard` that clips.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Clip { low: f32, high: f32 },
@@ -19,6 +21,7 @@ pub enum Unary {
     Floor,
     Round,
     Quantise { step: f32, low: f32, high: f32 },
+    Guard(Guard),
 }
 
 impl Unary {
@@ -44,6 +47,7 @@ impl Unary {
             Self::Atan => x.atan(),
             Self::Floor => x.floor(),
             Self::Round => x.round_ties_even(),
+            Self::Guard(guard) => guard.apply(x),
             // The result counts steps from the zero point, which is where NaN goes.
             Self::Quantise { .. } if x.is_nan() => 0.0,
             Self::Quantise { step, low, high } => clip((x / step).round_ties_even(), low, high),

@@ -5,6 +5,7 @@ mod ending;
 pub mod forest;
 mod formula;
 mod functions;
+pub mod guard;
 pub mod head;
 pub mod input;
 pub mod layout;

@@ -1,6 +1,7 @@
 //! The few operations that every file's operators are lowered to. All engines implement exactly these.
 
 pub use super::functions::{Binary, Unary};
+use super::guard::Guard;
 use crate::number::Codec;
 
 /// An operation. Operands are computed values unless it says otherwise, and all data is row-major.
@@ -38,6 +39,11 @@ pub enum Op {
 impl Op {
     /// The source of a gathered element that has none.
     pub const FILL: u32 = u32::MAX;
+
+    /// Its guard, if it is one that can raise an alarm.
+    pub fn range_check(&self) -> Option<Guard> {
+        if let Self::Unary(Unary::Guard(guard @ Guard { alarms: true, .. })) = self { Some(*guard) } else { None }
+    }
 }
 
 /// A window that slides over a plane. Each pair is (rows, columns).

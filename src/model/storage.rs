@@ -1,10 +1,11 @@
-//! Stores a network's weights and activations in other number formats.
+//! Stores a network's weights and activations in other number formats, and guards its activations.
 
 use std::collections::HashMap;
 use std::mem::take;
 
+use super::guard::Guard;
 use super::network::{Network, Operand, Value, ValueId};
-use super::op::Op;
+use super::op::{Op, Unary};
 use super::tensor::{Role, TensorId};
 use crate::number::{Codec, Format, largest_magnitude};
 
@@ -76,9 +77,30 @@ impl Network {
     /// name and readers. All other ids stay valid.
     pub fn store_activations(&mut self, codecs: impl IntoIterator<Item = (ValueId, Codec)>) {
         let mut codecs: HashMap<ValueId, Codec> = codecs.into_iter().collect();
+        self.insert_after_values(|network, value| network.rounded(value, codecs.remove(&value)));
+    }
+
+    /// Puts a guard after each of the values. They keep their names, so a fault in one strikes before its guard.
+    pub fn guard_activations(&mut self, guards: impl IntoIterator<Item = (ValueId, Guard)>) {
+        let guards: HashMap<ValueId, Guard> = guards.into_iter().collect();
+        self.insert_after_values(|network, value| {
+            let Some(&guard) = guards.get(&value) else { return value };
+            let Value { name, shape, .. } = network.value(value).clone();
+            network.push(&name, Op::Unary(Unary::Guard(guard)), vec![value.into()], shape)
+        });
+    }
+
+    /// Whether any guard can raise an alarm.
+    pub fn checks_ranges(&self) -> bool {
+        self.nodes.iter().any(|node| node.op.range_check().is_some())
+    }
+
+    /// Lets `insert` append nodes right after each value is made. It gives the value to read from then on.
+    fn insert_after_values(&mut self, mut insert: impl FnMut(&mut Self, ValueId) -> ValueId) {
         let mut now: Vec<ValueId> = (0..self.values.len()).map(ValueId).collect();
         let nodes = take(&mut self.nodes);
-        now[self.input.0] = self.rounded(self.input, codecs.remove(&self.input));
+        let input = self.input;
+        now[input.0] = insert(self, input);
         for mut node in nodes {
             for operand in &mut node.operands {
                 if let Operand::Value(value) = operand {
@@ -88,7 +110,7 @@ impl Network {
             let raw = node.output;
             self.values[raw.0].maker = Some(self.nodes.len());
             self.nodes.push(node);
-            now[raw.0] = self.rounded(raw, codecs.remove(&raw));
+            now[raw.0] = insert(self, raw);
         }
         self.outputs.iter_mut().for_each(|output| *output = now[output.0]);
     }

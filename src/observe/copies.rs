@@ -34,7 +34,10 @@ impl FaultyCopies {
     pub fn new(settings: &mut ObserveSettings, subject: &mut Subject) -> Result<Self> {
         let seed = settings.subject.seed;
         let faults = match (&settings.replay, settings.ber) {
-            (Some(address), _) => Faults::Single(FaultPlan::of_one(address.find(&subject.sites())?)),
+            (Some(address), _) => Faults::Single(FaultPlan::of_one(
+                address.find(&subject.sites(), settings.faults.burst.as_ref())?,
+                subject,
+            )),
             (None, None) => Faults::Single(FaultPlan::new(&mut settings.faults, seed, subject)?),
             (None, Some(_)) if matches!(subject.model, Model::Forest(_)) => {
                 let cause = "--ber observes networks alone; for a forest, use `bitstorm sweep` or choose single faults";
@@ -43,6 +46,8 @@ impl FaultyCopies {
             (None, Some(ber)) => {
                 let sites = settings.faults.targets.select(&subject.sites())?;
                 let exposures = sites.iter().map(|site| site.exposure(settings.redraw)).collect();
+                subject.aim_protection(&sites)?;
+                subject.check_redraws(&exposures)?;
                 Faults::Rate(Pass { exposures, ber, seed, repeat: 0 })
             }
         };
@@ -63,7 +68,7 @@ impl FaultyCopies {
             _ => FaultPlan::aim(&settings.faults, all)?,
         };
         // A wrong address is told later, with the bits that the format leaves.
-        sites.extend(address.find(all).map(|(site, _)| site));
+        sites.extend(address.find(all, None).into_iter().flatten().map(|(site, _)| site));
         Ok(sites)
     }
 

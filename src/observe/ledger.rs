@@ -69,7 +69,8 @@ impl Ledger for ObserveLedger {
 
     fn write_tables(&self, folder: &Path, store: &Store, monitor: &dyn Monitor) -> Result<()> {
         let design = self.context.design.as_ref().filter(|_| self.settings.per_fault != Some(PerFault::None));
-        let table = design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), false, monitor));
+        let table =
+            design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), design.extras(), monitor));
         let (mut table, mut kept) = (table.transpose()?, vec![KeptValues::default(); self.context.tensors.len()]);
         each_batch(store, |group, batch| {
             kept.iter_mut().zip(batch.arrays).for_each(|(kept, more)| kept.append(more));

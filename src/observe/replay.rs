@@ -4,16 +4,15 @@ use std::collections::HashMap;
 
 use crate::engine::{Engine, Sighting, Watch};
 use crate::error::Result;
-use crate::fault::site::Site;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::Model;
 use crate::model::network::Network;
-use crate::number::Codec;
+use crate::number::{Codec, Format};
 use crate::outcome::judge::argmax;
 use crate::outcome::{Prediction, Task};
+use crate::results::WordValue;
 use crate::results::observe::{BrokenInput, Replay, WordChange};
-use crate::results::{FaultAddress, WordValue};
-use crate::subject::{Subject, models};
+use crate::subject::{FaultPlan, Subject, models};
 
 fn change(codec: &Codec, word: u32, fault: Fault) -> WordChange {
     let words = [word, fault.mask().apply(word)];
@@ -22,13 +21,20 @@ fn change(codec: &Codec, word: u32, fault: Fault) -> WordChange {
     WordChange { golden_value, faulty_value, golden_bits, faulty_bits }
 }
 
-pub fn run(subject: &Subject, engine: &mut dyn Engine, site: &Site, fault: Fault, watch: &dyn Watch) -> Result<Replay> {
+pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: &dyn Watch) -> Result<Replay> {
+    let (site, fault) = (&plan.groups[0].site, plan.groups[0].draws.get(0));
+    // Of faults that strike together, the word of the first is shown.
+    let first = plan.design.strike_groups.first().map_or(fault, |group| group.rows[0].fault);
+    let check_codec = Codec::plain(Format::Uint { width: site.width });
     let Subject { model, dataset, rule, .. } = subject;
     let by_input = engine.run_faults(site.place, &[fault], watch)?.by_input;
     let broken: Vec<usize> = (0..by_input.len()).filter(|&input| by_input[input].r#unsafe > 0).collect();
     let (index, shown) = (fault.index as usize, broken.first().copied().unwrap_or(0));
 
     let (codec, word) = match (site.place, model) {
+        _ if site.guards.is_some() => {
+            (&check_codec, subject.protection.memory.word(site.place, fault.index).unwrap_or(0))
+        }
         (Place::Stored(id), _) => (&model.tensors()[id.0].codec, model.tensors()[id.0].words[index]),
         (Place::Value(_), Model::Forest(forest)) => {
             (&forest.feature_codec, forest.feature_codec.encode(index, dataset.input(shown)[index]))
@@ -63,11 +69,11 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, site: &Site, fault: Fault
         faulty_class: faulty_classes.get(input).copied(),
     };
     Ok(Replay {
-        address: FaultAddress::new(&site.name, fault),
+        address: plan.design.address(0, fault),
         node: models::owners(model, site.place).get(index).map(ToString::to_string),
         format: codec.format.to_string(),
         input: matches!(site.place, Place::Value(_)).then(|| dataset.positions[shown]),
-        change: change(codec, word, fault),
+        change: change(codec, word, first),
         broken_inputs: broken.into_iter().map(broken_input).collect(),
     })
 }

@@ -50,6 +50,7 @@ impl Scene {
         let load = if settings.dry_run { Subject::load_for_dry_run } else { Subject::load };
         let mut subject = load(&settings.subject, memory, &|all| FaultyCopies::aim(&settings, all), monitor)?;
         let (copies, mut sites) = (FaultyCopies::new(&mut settings, &mut subject)?, subject.sites());
+        sites.retain(|site| site.guards.is_none());
         if matches!(subject.model, Model::Forest(_)) {
             sites.retain(|site| matches!(site.place, Place::Stored(_)));
         }
@@ -77,6 +78,7 @@ impl Scene {
     ) -> Result<Observations> {
         let (mut comparisons, mut values) = (vec![Comparison::default(); self.watched.len()], Vec::new());
         let mut positions: HashMap<ValueId, usize> = HashMap::new();
+        let decoded: Vec<Corruption> = copies.iter().map(|copy| self.subject.protection.read(copy).left).collect();
         for (position, site) in self.watched.iter().enumerate() {
             let golden = match site.place {
                 Place::Stored(id) => &self.subject.model.tensors()[id.0],
@@ -87,7 +89,7 @@ impl Scene {
                 }
             };
             let (mut sums, reads) = (StoredSums::new(golden), self.reads(site));
-            for (copy, corruption) in (first..).zip(copies) {
+            for (copy, corruption) in (first..).zip(&decoded) {
                 for input in 0..reads {
                     let changes = &stored::changes(golden, corruption.masks(site.place, input));
                     // Finding changes can take long, but nearly all of a single fault's tensors have none.

@@ -116,9 +116,7 @@ impl Work for BatchWork<'_> {
         let Scene { subject, settings, copies, .. } = self.scene;
         let Faults::Single(plan) = &copies.faults else { return Ok(()) };
         if settings.replay.is_some() {
-            let group = &plan.groups[0];
-            return store
-                .add_note(REPLAY, &replay::run(subject, engine, &group.site, group.draws.get(0), &StopOnly(monitor))?);
+            return store.add_note(REPLAY, &replay::run(subject, engine, plan, &StopOnly(monitor))?);
         }
         let Some(count) = settings.verify else { return Ok(()) };
         let slices: Vec<_> =

@@ -11,7 +11,7 @@ pub struct Tally {
     pub r#unsafe: u64,
     pub top1_changed: u64,
     pub non_finite: u64,
-    /// Taken by `--screen` to be Masked or Safe, without knowing which. Without it, this and the rest are zero.
+    /// Taken by `--screen` to be Masked or Safe, without knowing which. Without it, this and the next three are zero.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub screened: u64,
     /// Those that the screen would have passed, but that were run as a check.
@@ -23,6 +23,11 @@ pub struct Tally {
     /// Those that ran to the end, the audited ones included.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub run_in_full: u64,
+    /// Trials with an alarm, and Unsafe ones without. Both are zero without `--protect`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub detected: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unsafe_undetected: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -40,11 +45,19 @@ impl Tally {
         audited: 0,
         missed: 0,
         run_in_full: 0,
+        detected: 0,
+        unsafe_undetected: 0,
     };
 
     /// The tally of `trials` trials that are all Masked.
     pub const fn all_masked(trials: u64) -> Self {
         Self { masked: trials, ..Self::NONE }
+    }
+
+    /// These trials with an alarm in every one, or in none.
+    pub fn with_alarm(self, alarm: bool) -> Self {
+        let (detected, unsafe_undetected) = if alarm { (self.trials(), 0) } else { (0, self.r#unsafe) };
+        Self { detected, unsafe_undetected, ..self }
     }
 
     pub fn trials(&self) -> u64 {
@@ -63,6 +76,8 @@ impl AddAssign for Tally {
         self.audited += other.audited;
         self.missed += other.missed;
         self.run_in_full += other.run_in_full;
+        self.detected += other.detected;
+        self.unsafe_undetected += other.unsafe_undetected;
     }
 }
 

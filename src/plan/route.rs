@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::graph::Graph;
 use super::injection::Injection;
 use super::nan::{Spread, floods_outputs};
-use super::step::{Action, Gauge, Plan, Sift, Source, TempId};
+use super::step::{Action, Gauge, Plan, Sift, Source, Step, TempId};
 use super::walk::Origin;
 use crate::fault::Place;
 use crate::model::op::Op;
@@ -69,8 +69,10 @@ impl Plan {
     /// The plan of copies with masks in `places`, which drops trials as soon as NaN has settled them.
     pub fn of_masks(graph: &Graph, places: &[Place], shortcuts: &Shortcuts) -> Self {
         let mut plan = Self::new(graph, Origin::Masks(places), &[graph.output]);
-        // A mask on an activation can turn NaN into a number.
-        let first = plan.steps.iter().rposition(|step| step.action == Action::Mask).map_or(0, |last| last + 1);
+        // A mask on an activation can turn NaN into a number, and a range check must see what comes its way.
+        let must_run =
+            |step: &Step| step.action == Action::Mask || step.op(&graph.network).and_then(Op::range_check).is_some();
+        let first = plan.steps.iter().rposition(must_run).map_or(0, |last| last + 1);
         let (total, mut done, mut at_last_sift) = (plan.work(graph), 0, 0);
         for position in 0..plan.steps.len() {
             // Most copies that end in NaN have it early, so each stage is as long as all before it.

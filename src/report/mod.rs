@@ -11,6 +11,7 @@ pub mod labels;
 mod observe;
 mod page;
 mod plot;
+pub mod protection;
 mod run;
 mod settings;
 mod sweep;
@@ -25,6 +26,7 @@ use askama::Template;
 
 use crate::error::{Error, Result};
 use crate::results::files;
+use crate::results::variants::result_folders;
 use folder::Folder;
 use page::Page;
 
@@ -34,7 +36,11 @@ const MARK: &str = "<meta name=\"generator\" content=\"bitstorm\">";
 
 /// Writes the report on one result folder, or the comparison of several, into the folder `out`. Gives its path.
 pub fn write(folders: &[impl AsRef<Path>], out: &Path) -> Result<PathBuf> {
-    let all = folders.iter().map(|folder| Folder::read(folder.as_ref())).collect::<Result<Vec<_>>>()?;
+    let all = folders
+        .iter()
+        .flat_map(|folder| result_folders(folder.as_ref()))
+        .map(|folder| Folder::read(&folder))
+        .collect::<Result<Vec<_>>>()?;
     let page = page(&all)?;
     let path = out.join(NAME);
     if fs::read(&path).is_ok_and(|old| !String::from_utf8_lossy(&old[..old.len().min(200)]).contains(MARK)) {

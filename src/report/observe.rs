@@ -147,7 +147,8 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
 }
 
 fn the_fault(section: &mut Section, replay: &Replay) {
-    let Replay { address: FaultAddress { tensor, index, bit, fault }, change, broken_inputs, .. } = replay;
+    let Replay { address: FaultAddress { tensor, index, bit, .. }, change, broken_inputs, .. } = replay;
+    let fault = replay.address.kind();
     section.terms([
         ("Fault", format!("{fault} in bit {bit} of element {index} of {tensor}")),
         ("Golden word", format!("{} = {}", change.golden_bits, stored_value(&replay.change.golden_value))),

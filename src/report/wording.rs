@@ -1,6 +1,6 @@
 //! The sentences that the terminal and the report share, so that neither can say more than the other.
 
-use super::format::{count, counted, file_name, list, percent, range, to_precision};
+use super::format::{count, counted, file_name, list, number, percent, range, to_precision};
 use crate::fault::target::{Bits, Targets};
 use crate::results::run::{Difference, GateCheck, RunSummary, Stop};
 use crate::results::{Golden, Verification};
@@ -74,8 +74,9 @@ impl<'a> RunWording<'a> {
         let width = summary.by_tensor.iter().filter_map(|tensor| tensor.width).max();
         let restrictions = restrictions(&faults.targets, &self.settings.subject, width);
         let groups = self.inputs_per_fault().map(|size| format!(" ({size} for each fault)")).unwrap_or_default();
+        let bursts = faults.burst.as_ref().map(|bursts| format!(" (--burst {bursts})")).unwrap_or_default();
         format!(
-            "{}{place}{restrictions}, on {}{groups}",
+            "{}{bursts}{place}{restrictions}, on {}{groups}",
             self.fault_model(),
             counted(summary.golden.inputs as u64, "input")
         )
@@ -135,7 +136,16 @@ impl<'a> RunWording<'a> {
             });
             Verdict { passed, text: format!("Gate --baseline {name} {}{}", word(passed), found.unwrap_or(".".into())) }
         });
+        let max_fit = gate.max_fit.map(|GateCheck { limit, value, passed }| {
+            let found =
+                value.map(|fit| format!(": the upper end of the residual rate is {} FIT, {faults}", number(fit)));
+            Verdict {
+                passed,
+                text: format!("Gate --max-fit {} {}{}.", number(limit), word(passed), found.unwrap_or_default()),
+            }
+        });
         let limits = [
+            max_fit,
             verdict("max-unsafe", &figure, faults, gate.max_unsafe),
             verdict("min-accuracy", "golden accuracy", inputs, gate.min_accuracy),
         ];

@@ -39,6 +39,7 @@ impl Findings {
             index: u32,
             bit: u8,
             fault: String,
+            burst: Option<u8>,
             r#unsafe: u64,
         }
         let reader = csv::Reader::from_path(folder.join(fault_table::NAME)).into_iter();
@@ -46,10 +47,18 @@ impl Findings {
             .flat_map(csv::Reader::into_deserialize::<Cells>)
             .map_while(Result::ok)
             .filter(|row| row.r#unsafe > 0);
-        let row = |Cells { tensor, index, bit, fault, r#unsafe }| {
-            (FaultAddress { tensor: name_in_cell(&tensor).into(), index, bit, fault }, r#unsafe)
+        let row = |Cells { tensor, index, bit, fault, burst, r#unsafe }| {
+            let (tensor, burst) = (name_in_cell(&tensor).into(), burst.filter(|&size| size > 1));
+            (FaultAddress { tensor, index, bit, fault, burst, strike_group: None, together: Vec::new() }, r#unsafe)
         };
         Self { summary, unsafe_faults: rows.map(row).collect() }
+    }
+
+    fn is_mixed(&self) -> bool {
+        let RunSummary { by_burst, worst_faults, .. } = &self.summary;
+        by_burst.len() > 1
+            || self.unsafe_faults.windows(2).any(|pair| pair[0].0.burst != pair[1].0.burst)
+            || worst_faults.iter().any(|worst| worst.address.strike_group.is_some())
     }
 
     fn has_all_rows(&self) -> bool {
@@ -79,6 +88,8 @@ fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<
         || cells(a) != cells(b)
     {
         Some("they ran different faults")
+    } else if both.iter().any(|findings| findings.is_mixed()) {
+        Some("their faults are a mix of bursts, or strike in groups")
     } else if !both.iter().all(|findings| findings.has_all_rows()) {
         Some("a faults.csv is missing or incomplete")
     } else {

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::files::AtomicFile;
 use super::stored;
+use super::strike_group::StrikeGroup;
 use super::words::kind_name;
 use crate::error::Result;
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultKind};
 use crate::monitor::Monitor;
 use crate::outcome::Tally;
 use crate::text::csv_cell;
@@ -34,14 +35,27 @@ pub struct FaultRow {
     pub list_position: u64,
 }
 
+/// The columns that come last, and only where they are used.
+#[derive(Clone, Copy)]
+pub struct Extras<'a> {
+    pub screened: bool,
+    pub alarms: bool,
+    pub bursts: bool,
+    /// Each row of a group gets a line, with the counts of the whole group.
+    pub strike_groups: &'a [StrikeGroup],
+}
+
+/// A row with its tensor's position among the cells, and its strike group's label.
+type Line<'a> = (usize, FaultRow, &'a str);
+
 /// The file while it is written.
 pub struct FaultTable<'a> {
     file: AtomicFile,
     /// Each tensor's name as a cell.
     tensors: Vec<String>,
     /// The rows of a fault list wait here, each with its tensor, since they are written in the list's order.
-    listed: Option<Vec<(usize, FaultRow)>>,
-    is_screened: bool,
+    listed: Option<Vec<Line<'a>>>,
+    extras: Extras<'a>,
     monitor: &'a dyn Monitor,
 }
 
@@ -50,37 +64,55 @@ impl<'a> FaultTable<'a> {
         folder: &Path,
         tensors: impl Iterator<Item = &'name str>,
         is_list: bool,
-        is_screened: bool,
+        extras: Extras<'a>,
         monitor: &'a dyn Monitor,
     ) -> Result<Self> {
         let mut file = AtomicFile::create(&folder.join(NAME))?;
-        file.write(format!("{HEADER}{}\n", if is_screened { ",screened" } else { "" }).as_bytes())?;
+        let further = [
+            (",screened", extras.screened),
+            (",detected,unsafe_undetected", extras.alarms),
+            (",burst", extras.bursts),
+            (",strike_group", !extras.strike_groups.is_empty()),
+        ];
+        let further: String = further.into_iter().filter_map(|(names, is_used)| is_used.then_some(names)).collect();
+        file.write(format!("{HEADER}{further}\n").as_bytes())?;
         let tensors = tensors.map(|name| csv_cell(name).into_owned()).collect();
-        Ok(Self { file, tensors, listed: is_list.then(Vec::new), is_screened, monitor })
+        Ok(Self { file, tensors, listed: is_list.then(Vec::new), extras, monitor })
     }
 
     pub fn add(&mut self, tensor: usize, rows: &[FaultRow]) -> Result<()> {
-        let Some(listed) = &mut self.listed else { return self.write(rows, |row| (tensor, row)) };
-        listed.extend(rows.iter().map(|&row| (tensor, row)));
+        let Some(listed) = &mut self.listed else { return self.write(rows, |row| (tensor, *row, "")) };
+        for &row in rows {
+            let FaultKind::Group(group) = row.fault.kind else {
+                listed.push((tensor, row, ""));
+                continue;
+            };
+            let StrikeGroup { label, rows } = &self.extras.strike_groups[group as usize];
+            for member in rows {
+                let (fault, list_position) = (member.fault, member.list_position);
+                let values = member.values.map(|values| values.map(f32::from_bits));
+                listed.push((self.tensors.len(), FaultRow { fault, values, list_position, ..row }, label));
+                self.tensors.push(csv_cell(&member.tensor).into_owned());
+            }
+        }
         Ok(())
     }
 
     pub fn commit(mut self) -> Result<()> {
         let mut listed = self.listed.take().unwrap_or_default();
-        listed.sort_unstable_by_key(|(_, row)| row.list_position);
-        self.write(&listed, |(tensor, row)| (*tensor, row))?;
+        listed.sort_unstable_by_key(|(_, row, _)| row.list_position);
+        self.write(&listed, |line| *line)?;
         self.file.commit()
     }
 
-    fn write<T: Sync>(&mut self, items: &[T], row_of: impl Fn(&T) -> (usize, &FaultRow) + Sync) -> Result<()> {
+    fn write<T: Sync>(&mut self, items: &[T], line_of: impl Fn(&T) -> Line<'a> + Sync) -> Result<()> {
         for items in items.chunks(CHUNK * CHUNKS) {
             self.monitor.check()?;
             let text = |items: &[T]| {
                 let mut text = String::with_capacity(items.len() * 80);
-                items
-                    .iter()
-                    .map(&row_of)
-                    .for_each(|(tensor, row)| add_line(&mut text, &self.tensors[tensor], row, self.is_screened));
+                for (tensor, row, group) in items.iter().map(&line_of) {
+                    add_line(&mut text, &self.tensors[tensor], &row, self.extras, group);
+                }
                 text
             };
             let texts: Vec<String> = items.par_chunks(CHUNK).map(text).collect();
@@ -90,7 +122,13 @@ impl<'a> FaultTable<'a> {
     }
 }
 
-fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, .. }: &FaultRow, is_screened: bool) {
+fn add_line(
+    text: &mut String,
+    tensor: &str,
+    FaultRow { fault, tally, values, .. }: &FaultRow,
+    extras: Extras<'_>,
+    group: &str,
+) {
     let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
     text.push_str(tensor);
     let mut cell = |cell: &str| {
@@ -106,8 +144,18 @@ fn add_line(text: &mut String, tensor: &str, FaultRow { fault, tally, values, ..
     for side in 0..2 {
         cell(values.map_or("", |values| float.format(values[side])));
     }
-    if is_screened {
+    if extras.screened {
         cell(integer.format(tally.screened));
+    }
+    if extras.alarms {
+        cell(integer.format(tally.detected));
+        cell(integer.format(tally.unsafe_undetected));
+    }
+    if extras.bursts {
+        cell(integer.format(fault.kind.size()));
+    }
+    if !extras.strike_groups.is_empty() {
+        cell(&csv_cell(group));
     }
     text.push('\n');
 }

@@ -12,10 +12,11 @@ pub const SUMMARY: &str = "summary.json";
 pub const JOURNAL: &str = "journal.bin";
 
 /// The files that make a folder one that holds results.
-const RESULTS: [&str; 9] = [
+const RESULTS: [&str; 10] = [
     SUMMARY,
     "faults.csv",
     "tensors.csv",
+    "fmeda.csv",
     "regressions.csv",
     "sweep.csv",
     "observers.csv",

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::protection::ProtectionFacts;
 use crate::model::Task;
 
 /// A loss of accuracy from which a number format has damaged the model. Without labels, a share of changed answers.
@@ -30,6 +31,11 @@ pub struct Golden {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mean_iou: Option<f64>,
     pub saturated: Saturated,
+    /// The check bits and copies of the tensors that faults are aimed at. This and the next need `--protect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_bits: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protection: Option<ProtectionFacts>,
     pub warnings: Vec<String>,
 }
 

@@ -17,6 +17,9 @@ pub struct Outcomes {
     /// For a whole tensor, the number of bits in its words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub width: Option<u8>,
+    /// The size of their bursts, if they are one size of the setting `burst`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub burst: Option<u8>,
     /// The faults that could have been drawn.
     pub population: u64,
     /// The faults that were run.
@@ -38,10 +41,19 @@ pub struct Outcomes {
     pub top1_changed: u64,
     /// Trials with an output that is infinite or NaN.
     pub non_finite: u64,
+    /// Trials that raised an alarm. Alarms are counted only with the setting `protect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detected: Option<u64>,
+    /// Unsafe trials that raised none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsafe_undetected: Option<u64>,
     /// The estimates for the whole population.
     pub rates: Rates,
     /// The Unsafe rate times the population, by which number formats can be ranked. It needs a complete sample.
     pub unsafe_bits: Option<f64>,
+    /// The same for Unsafe with no alarm, with its interval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsafe_undetected_bits: Option<Rate>,
 }
 
 /// Shares of the population's trials, but for `unsafe_faults`, which is a share of its faults.
@@ -62,6 +74,12 @@ pub struct Rates {
     pub non_finite: Rate,
     /// Of [`Outcomes::unsafe_faults`].
     pub unsafe_faults: Rate,
+    /// Of [`Outcomes::detected`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detected: Option<Rate>,
+    /// Of [`Outcomes::unsafe_undetected`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsafe_undetected: Option<Rate>,
 }
 
 impl Outcomes {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fit::Fit;
 use super::golden::Golden;
 use super::outcomes::Outcomes;
 use super::preamble::Preamble;
@@ -36,7 +37,15 @@ pub struct RunSummary {
     /// How long the campaign of a dry run would take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fit: Option<Fit>,
+    /// It takes a comparison with the scheme `none`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnostic_coverage: Option<Rate>,
     pub total: Outcomes,
+    /// Each size of `--burst`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_burst: Vec<Outcomes>,
     pub by_tensor: Vec<Outcomes>,
     pub by_bit: Vec<Outcomes>,
     /// Each bit, over all tensors that have it.
@@ -80,6 +89,8 @@ pub struct GateVerdict {
     pub max_unsafe: Option<GateCheck>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_accuracy: Option<GateCheck>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_fit: Option<GateCheck>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

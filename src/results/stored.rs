@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::engine::{CopyTally, Strays};
 use crate::fault::{Fault, FaultKind};
 use crate::outcome::Tally;
+use crate::protect::Words;
 
 /// No count is ever this large.
 const LONGER: u64 = u64::MAX;
@@ -40,41 +41,50 @@ macro_rules! counts {
     };
 }
 
-counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite, screened, audited, missed, run_in_full);
+counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite, screened, audited, missed, run_in_full,
+    detected, unsafe_undetected);
 
 impl Stored for CopyTally {
     type Form = (<Tally as Stored>::Form, Numbers<4>);
 
     fn to_form(&self) -> Self::Form {
-        let Self { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless } } = *self;
-        (tally.to_form(), [correct, flips, out_of_range, endless, correct_not_finite].into())
+        let Self { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless }, words } = *self;
+        (
+            tally.to_form(),
+            [
+                correct,
+                flips,
+                out_of_range,
+                endless,
+                correct_not_finite,
+                words.corrected_words,
+                words.uncorrectable_words,
+            ]
+            .into(),
+        )
     }
 
-    fn from_form(
-        (tally, Numbers([correct, flips, out_of_range, endless, correct_not_finite, ..])): Self::Form,
-    ) -> Option<Self> {
-        Some(Self {
-            tally: Tally::from_form(tally)?,
-            correct,
-            correct_not_finite,
-            flips,
-            strays: Strays { out_of_range, endless },
-        })
+    fn from_form((tally, Numbers(numbers)): Self::Form) -> Option<Self> {
+        let [correct, flips, out_of_range, endless, correct_not_finite, corrected_words, uncorrectable_words, ..] =
+            numbers;
+        let (strays, words) = (Strays { out_of_range, endless }, Words { corrected_words, uncorrectable_words });
+        Some(Self { tally: Tally::from_form(tally)?, correct, correct_not_finite, flips, strays, words })
     }
 }
-
-const KINDS: [FaultKind; 3] = [FaultKind::StuckAt0, FaultKind::StuckAt1, FaultKind::Flip];
 
 impl Stored for Fault {
     type Form = Numbers<3>;
 
     fn to_form(&self) -> Self::Form {
-        let Self { index, bit, kind } = *self;
-        [index.into(), bit.into(), KINDS.iter().take_while(|&&other| other != kind).count() as u64].into()
+        let [kind, argument] = self.kind.numbers();
+        [self.index, self.bit.into(), kind, argument].map(u64::from).into()
     }
 
-    fn from_form(Numbers([index, bit, kind, ..]): Self::Form) -> Option<Self> {
-        Some(Self { index: index.try_into().ok()?, bit: bit.try_into().ok()?, kind: *KINDS.get(kind as usize)? })
+    fn from_form(Numbers([index, bit, kind, argument, ..]): Self::Form) -> Option<Self> {
+        use FaultKind::{Flip, Flips, Group, StuckAt0, StuckAt1};
+        let argument = argument.try_into().ok()?;
+        let kind = *[StuckAt0, StuckAt1, Flip, Flips(argument), Group(argument)].get(kind as usize)?;
+        Some(Self { index: index.try_into().ok()?, bit: bit.try_into().ok()?, kind })
     }
 }
 

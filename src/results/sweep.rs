@@ -1,5 +1,7 @@
 //! `summary.json` of a sweep.
 
+use std::mem::take;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -7,6 +9,7 @@ use super::golden::Golden;
 use super::preamble::Preamble;
 use crate::engine::{CopyTally, Strays};
 use crate::outcome::Tally;
+use crate::protect::Words;
 use crate::stats::{Rate, Stratum, noisy_rate};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +61,9 @@ pub struct CurveDesign {
     pub redraw: String,
     /// The bits that can flip in one copy and one input.
     pub exposed_bits: u64,
+    /// The code words that guard them, under a scheme with a code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code_words: Option<u64>,
     /// The share of the model's stored bits that can flip.
     pub stored_bits_covered: f64,
     /// The number of bits in the widest of its words.
@@ -83,11 +89,22 @@ pub struct PassCounts {
     pub passes: u64,
     pub flips: u64,
     pub trials: u64,
+    /// These need `--protect`. The tally's own alarms are zero, so that no key is written twice.
+    #[serde(flatten)]
+    pub protected: Option<ProtectedCounts>,
     #[serde(flatten)]
     pub tally: Tally,
     /// Only a forest has these.
     #[serde(flatten)]
     pub strays: Option<Strays>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ProtectedCounts {
+    pub detected: u64,
+    pub unsafe_undetected: u64,
+    #[serde(flatten)]
+    pub words: Words,
 }
 
 /// How a figure varies over the repeats.
@@ -188,11 +205,13 @@ impl Curve {
 }
 
 impl PassCounts {
-    pub fn of<'a>(passes: impl Iterator<Item = &'a CopyTally>, of_forest: bool) -> Self {
+    pub fn of<'a>(passes: impl Iterator<Item = &'a CopyTally>, of_forest: bool, golden: &Golden) -> Self {
         let mut sum = CopyTally::default();
         let passes = passes.map(|pass| sum += *pass).count() as u64;
-        let CopyTally { tally, flips, strays, .. } = sum;
-        Self { passes, flips, trials: tally.trials(), tally, strays: of_forest.then_some(strays) }
+        let CopyTally { mut tally, flips, strays, words, .. } = sum;
+        let (detected, unsafe_undetected) = (take(&mut tally.detected), take(&mut tally.unsafe_undetected));
+        let protected = golden.protection.as_ref().map(|_| ProtectedCounts { detected, unsafe_undetected, words });
+        Self { passes, flips, trials: tally.trials(), protected, tally, strays: of_forest.then_some(strays) }
     }
 }
 

@@ -11,11 +11,32 @@ pub struct FaultAddress {
     pub index: u32,
     pub bit: u8,
     pub fault: String,
+    /// The size of a burst of more than one bit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub burst: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strike_group: Option<String>,
+    /// The other faults of that group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub together: Vec<FaultAddress>,
 }
 
 impl FaultAddress {
     pub fn new(tensor: &str, fault: Fault) -> Self {
-        Self { tensor: tensor.to_owned(), index: fault.index, bit: fault.bit, fault: kind_name(fault.kind).into() }
+        let Fault { index, bit, kind } = fault;
+        let (fault, burst) = (kind_name(kind).into(), Some(kind.size()).filter(|&size| size > 1));
+        Self { tensor: tensor.to_owned(), index, bit, fault, burst, strike_group: None, together: Vec::new() }
+    }
+
+    /// The kind of fault, as `--replay` takes it.
+    pub fn kind(&self) -> String {
+        self.burst.map_or(self.fault.clone(), |size| format!("burst{size}"))
+    }
+
+    /// The value of `--replay` that names it, with all that strikes with it.
+    pub fn for_replay(&self) -> String {
+        let all = [self].into_iter().chain(&self.together);
+        Vec::from_iter(all.map(|it| format!("{}:{}:{}:{}", it.tensor, it.index, it.bit, it.kind()))).join("+")
     }
 }
 
@@ -23,7 +44,8 @@ pub fn kind_name(kind: FaultKind) -> &'static str {
     match kind {
         FaultKind::StuckAt0 => "sa0",
         FaultKind::StuckAt1 => "sa1",
-        FaultKind::Flip => "flip",
+        FaultKind::Flip | FaultKind::Flips(_) => "flip",
+        FaultKind::Group(_) => "group",
     }
 }
 

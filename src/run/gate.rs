@@ -14,6 +14,7 @@ const DEFAULT_REGRESSION: f64 = 0.1;
 
 /// Refuses a gate that no result could pass.
 pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy: bool) -> Result<()> {
+    super::fit::check(gates, design)?;
     if gates.min_accuracy.is_some() && !has_accuracy {
         return Err(Error::Usage("--min-accuracy needs a classifier and labels (--labels or --label-column)".into()));
     }
@@ -67,12 +68,14 @@ pub fn verdict(gates: &GateSettings, summary: &RunSummary, unsafe_at_most: Optio
     };
     let max_unsafe = check(gates.max_unsafe, unsafe_at_most, f64::le);
     let min_accuracy = check(gates.min_accuracy, summary.golden.golden_accuracy, f64::ge);
-    let all_pass = [max_unsafe, min_accuracy].iter().flatten().all(|check| check.passed == Some(true));
+    let max_fit = check(gates.max_fit.map(Share), summary.fit.as_ref().and_then(|fit| fit.residual.high), f64::le);
+    let all_pass = [max_unsafe, min_accuracy, max_fit].iter().flatten().all(|check| check.passed == Some(true));
     let passed =
         summary.preamble.complete.then_some(all_pass && summary.baseline.iter().all(|baseline| baseline.passed));
-    (max_unsafe.or(min_accuracy).is_some() || gates.baseline.is_some()).then_some(GateVerdict {
+    (max_unsafe.or(min_accuracy).or(max_fit).is_some() || gates.baseline.is_some()).then_some(GateVerdict {
         passed,
         max_unsafe,
         min_accuracy,
+        max_fit,
     })
 }

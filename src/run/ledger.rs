@@ -5,17 +5,17 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::estimates::Estimator;
-use super::gate;
 use super::record::{FaultRecord, FaultSums, Totals};
 use super::rounds::{Round, Rounds, STOP};
+use super::{fit, gate};
 use crate::error::Result;
 use crate::fault::sampling::FaultModel;
 use crate::lifecycle::{Block, Ledger, Store, verify};
 use crate::monitor::Monitor;
 use crate::results::comparison::Findings;
-use crate::results::fault_table::{self, FaultTable};
+use crate::results::fault_table::{self, Extras, FaultTable};
 use crate::results::run::{InputCounts, RoundsDrawn, RunSummary, WorstFault};
-use crate::results::{FaultAddress, Golden, Preamble, WordValue, flat};
+use crate::results::{self, FaultAddress, Golden, Preamble, WordValue, flat};
 use crate::settings::{PerFault, RunSettings};
 use crate::subject::SampleDesign;
 
@@ -64,7 +64,8 @@ impl Ledger for RunLedger {
         store.rounds()?.into_iter().try_for_each(|round: Round| rounds.push(round.allotments).map(drop))
     }
 
-    fn add(&mut self, block: &Block, record: FaultRecord) -> Result<()> {
+    fn add(&mut self, block: &Block, mut record: FaultRecord) -> Result<()> {
+        fit::add_chances(&mut record, &self.settings.gate, self.context.positions.len())?;
         self.rounds.iter_mut().try_for_each(|rounds| rounds.add(block, &record.by_bit))?;
         self.totals.add(block.group, record);
         Ok(())
@@ -75,7 +76,8 @@ impl Ledger for RunLedger {
         if *per_fault == PerFault::None || !store.has_grown() && folder.join(fault_table::NAME).exists() {
             return Ok(());
         }
-        let mut table = FaultTable::create(folder, design.names(), design.is_list(), self.settings.screen, monitor)?;
+        let extras = Extras { screened: self.settings.screen, ..design.extras() };
+        let mut table = FaultTable::create(folder, design.names(), design.is_list(), extras, monitor)?;
         // Only now is it known how many faults the rounds have come to.
         let is_large =
             self.settings.per_fault.is_none() && store.slices().iter().map(|slice| slice.end).sum::<u64>() > MOST_ROWS;
@@ -100,8 +102,15 @@ impl Ledger for RunLedger {
                     &self.context.design.tensors[block.group].name,
                     record.rows.iter().filter(|row| row.tally.r#unsafe > 0),
                 );
-                own.unsafe_faults
-                    .extend(rows.map(|row| (FaultAddress::new(name.trim(), row.fault), row.tally.r#unsafe)));
+                own.unsafe_faults.extend(rows.map(|row| {
+                    (
+                        FaultAddress {
+                            tensor: name.trim().into(),
+                            ..self.context.design.address(block.group, row.fault)
+                        },
+                        row.tally.r#unsafe,
+                    )
+                }));
                 Ok(())
             })?;
             let baseline = gate::against_baseline(&self.settings.gate, folder, &own)?;
@@ -113,6 +122,7 @@ impl Ledger for RunLedger {
     fn write_extracts(summary: &mut RunSummary, folder: Option<&Path>) -> Result<()> {
         let regressions = summary.baseline.as_mut().map(|baseline| &mut baseline.found).filter(|found| found.paired);
         if let Some(folder) = folder {
+            results::fit::write_table(summary.fit.as_ref(), folder)?;
             flat::write(&folder.join("tensors.csv"), &summary.by_tensor, "")?;
             flat::write(&folder.join("bits.csv"), &summary.by_bit, "")?;
             let path = folder.join("regressions.csv");
@@ -138,6 +148,8 @@ impl RunLedger {
         let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());
         let (screen, screened_at_most) = estimator.screen().filter(|_| !preamble.dry_run).unzip();
         let unsafe_at_most = screened_at_most.unwrap_or(total.rates.r#unsafe.high.or(total.rates.r#unsafe.estimate));
+        let missed_at_most = screen.map_or(0.0, |screen| screen.missed_at_most);
+        let fit = fit::rates(&self.settings.gate, design, &estimator, golden.inputs, missed_at_most);
         let has_miss = |(_, sums): &(&str, &[FaultSums; 32])| sums.iter().any(|sums| sums.tally.missed > 0);
         let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();
         golden.warnings.extend((!missed.is_empty()).then(|| {
@@ -150,7 +162,7 @@ impl RunLedger {
             InputCounts { input, file: self.context.files.get(at).cloned(), trials: tally.trials(), tally }
         });
         let worst_faults = totals.worst.iter().map(|(group, row, node)| WorstFault {
-            address: FaultAddress::new(&design.tensors[*group].name, row.fault),
+            address: design.address(*group, row.fault),
             node: node.clone(),
             trials: row.tally.trials(),
             tally: row.tally,
@@ -165,6 +177,9 @@ impl RunLedger {
             stored_bits_covered: design.stored_bits_covered,
             planned_faults: if self.rounds.is_some() { 0 } else { design.faults() },
             gate: None,
+            fit,
+            diagnostic_coverage: None,
+            by_burst: estimator.by_burst(),
             verify: None,
             baseline: None,
             screen,

@@ -3,6 +3,7 @@
 pub mod api;
 mod campaign;
 mod estimates;
+mod fit;
 mod gate;
 mod groups;
 mod ledger;

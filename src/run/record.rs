@@ -22,6 +22,33 @@ pub struct FaultRecord {
     pub worst: Vec<(FaultRow, Option<String>)>,
     /// The faults that `faults.csv` will hold.
     pub rows: Vec<FaultRow>,
+    /// All Unsafe faults, from which failure rates follow for any scrubbing.
+    pub harms: Vec<Harm>,
+}
+
+/// So many `faults` in one bit, each with so many Unsafe trials, and so many of them `undetected`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Harm {
+    pub bit: u8,
+    pub r#unsafe: u64,
+    pub undetected: u64,
+    pub faults: u64,
+}
+
+/// A probability of 1 in [`FaultSums::failing`], whose whole numbers add up alike in any order.
+pub const SURE: f64 = (1_u64 << 60) as f64;
+
+impl Harm {
+    /// Those of some Unsafe `faults`.
+    pub fn of_all(faults: impl Iterator<Item = (Fault, Tally)>, has_alarms: bool) -> Vec<Self> {
+        let harm = |(fault, tally): (Fault, Tally)| {
+            let undetected = if has_alarms { tally.unsafe_undetected } else { tally.r#unsafe };
+            Self { bit: fault.bit, r#unsafe: tally.r#unsafe, undetected, faults: 1 }
+        };
+        let mut each: Vec<Self> = faults.map(harm).collect();
+        each.sort_unstable();
+        each.chunk_by(Self::eq).map(|alike| Self { faults: alike.len() as u64, ..alike[0] }).collect()
+    }
 }
 
 /// Some faults, and their trials.
@@ -31,17 +58,21 @@ pub struct FaultSums {
     pub unsafe_faults: u64,
     #[serde(with = "stored")]
     pub tally: Tally,
+    /// With `--ser`, the sums of their chances to fail, and to do so with no alarm.
+    #[serde(skip)]
+    pub failing: [u128; 2],
 }
 
 impl FaultSums {
     pub fn of_fault(tally: Tally) -> Self {
-        Self { faults: 1, unsafe_faults: u64::from(tally.r#unsafe > 0), tally }
+        Self { faults: 1, unsafe_faults: u64::from(tally.r#unsafe > 0), tally, failing: [0; 2] }
     }
 
     pub fn add(&mut self, other: Self) {
         self.faults += other.faults;
         self.unsafe_faults += other.unsafe_faults;
         self.tally += other.tally;
+        self.failing = [0, 1].map(|at| self.failing[at] + other.failing[at]);
     }
 
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {

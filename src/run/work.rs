@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::groups::InputGroups;
 use super::ledger::{MOST_ROWS, RunContext, RunLedger};
-use super::record::{FaultRecord, FaultSums, WORST, severity};
+use super::record::{FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
 use crate::engine::{Engine, FaultTallies, Screen, Watch};
 use crate::error::{Error, Result};
@@ -157,6 +157,8 @@ impl Work for FaultWork<'_> {
             PerFault::Unsafe => unsafe_offsets.iter().copied().map(row).collect(),
             PerFault::None => Vec::new(),
         };
+        let not_safe = unsafe_offsets.iter().map(|&at| (faults[at], by_fault[at]));
+        record.harms = Harm::of_all(not_safe, self.plan.design.has_alarms);
         if unsafe_offsets.len() > WORST {
             unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &by_fault[at]));
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::bursts::Bursts;
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::share::Share;
 use super::values::at_least_one;
@@ -34,6 +35,8 @@ settings! {
     "Faults" {
         /// The fault model [default: stuck-at]
         fault: Option<FaultModel> = choice("MODEL"),
+        /// Flip N adjacent bits of a word, from each bit upward; or a mix of sizes, such as 1:90%,2:8%,3:2%
+        burst: Option<Bursts> = optional("N", str::parse).conflicts(&["fault-list", "ber"]),
         /// Draw enough faults to know each rate within this margin [default: 1%]
         margin: Option<Share> = optional("SHARE", Share::proper).conflicts(OTHER_WAYS),
         /// The confidence of the margin and of the intervals
@@ -50,14 +53,14 @@ settings! {
 }
 
 impl TargetSettings {
-    /// The sites of all the targets together.
+    /// The sites of all the targets together, each with its check tensors.
     pub fn select(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
-        site::narrow(self.select_with_all_bits(all)?, self.bits)
+        Ok(site::with_checks(site::narrow(self.select_with_all_bits(all)?, self.bits)?, all))
     }
 
-    /// The same before `--bits` has narrowed them.
+    /// The same without check tensors, and before `--bits` has narrowed them.
     pub fn select_with_all_bits(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
-        site::select(all, Targets::union(&self.target).as_ref(), &self.tensors)
+        site::select(&site::without_checks(all), Targets::union(&self.target).as_ref(), &self.tensors)
     }
 }
 

@@ -6,6 +6,7 @@ use super::key::{Form, Key};
 use crate::error::{Error, Result};
 
 /// One key's value.
+#[derive(Clone)]
 pub struct Given {
     pub key: Key,
     pub value: OsString,

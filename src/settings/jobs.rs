@@ -9,10 +9,11 @@ use super::faults::{FaultSettings, TargetSettings};
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::group::Group;
 use super::key::{Key, Role};
+use super::replay::ReplayAddress;
 use super::shard::{Shard, ShardChoice};
 use super::share::Share;
 use super::subject::SubjectSettings;
-use super::values::{RateList, ReplayAddress, TimeLimit, at_least_one, rate};
+use super::values::{RateList, TimeLimit, at_least_one, fit, rate, upset_rate};
 use crate::fault::ber::Redraw;
 use crate::outcome::Tally;
 
@@ -64,6 +65,9 @@ impl JobSettings for ObserveSettings {
         "min-accuracy",
         "baseline",
         "max-regression",
+        "ser",
+        "scrub-every",
+        "max-fit",
         "shard",
         "profile",
         "precision",
@@ -134,6 +138,14 @@ settings! {
         baseline: Option<PathBuf> = optional_path("DIR"),
         /// How far the Unsafe rate may rise over the baseline's, as a share of that [default: 10%]
         max_regression: Option<Share> = optional("SHARE", str::parse).role(Role::Free).requires("baseline"),
+        /// Fail if the upper end of the residual failure rate is above so many FIT. It needs --ser
+        max_fit: Option<f64> = optional("X", fit).role(Role::Free),
+    }
+    "Failure rates" {
+        /// The memory's rate of upsets, in FIT per million bits. It adds failure rates, and fmeda.csv
+        ser: Option<f64> = optional("X", upset_rate).role(Role::Free),
+        /// An upset is scrubbed or reloaded after so many inferences [default: never]
+        scrub_every: Option<u64> = optional("N", at_least_one).role(Role::Free),
     }
 }
 
@@ -182,7 +194,8 @@ settings! {
     /// The settings of `observe`.
     ObserveSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings]
     "Faults" {
-        /// One fault alone, such as conv1.weight:17:30:sa1. Shows its old and new value, and the inputs that it breaks
+        /// One fault alone, such as conv1.weight:17:30:sa1. Shows its old and new value, and the inputs that it breaks.
+        /// FAULT is sa0, sa1, flip or burstN. Join faults that strike together with +
         replay: Option<ReplayAddress> =
             optional("TENSOR:INDEX:BIT:FAULT", str::parse).conflicts(SINGLE_FAULTS).conflicts(&["ber"]),
         /// Instead of single faults, flip each bit of the target at this rate, from 0 to 1

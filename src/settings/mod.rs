@@ -6,18 +6,22 @@
 #[macro_use]
 mod group;
 
+mod bursts;
 mod faults;
 mod field;
 pub mod file;
 mod given;
 mod jobs;
 mod key;
+mod protection;
 mod recorded;
+mod replay;
 mod request;
 mod shard;
 mod share;
 mod subject;
 mod values;
+mod variants;
 
 pub use faults::{FaultSettings, Per, TargetSettings};
 pub use group::Group;
@@ -25,9 +29,11 @@ pub use jobs::{
     GateSettings, JobSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings, keys_of,
 };
 pub use key::{Form, Key, Role};
+pub use protection::ProtectSettings;
 pub use recorded::Recorded;
 pub use request::Settings;
 pub use shard::Shard;
 pub use share::Share;
 pub use subject::{Boxes, InspectSettings, SubjectSettings};
 pub use values::{RateList, Storage, parse_threads};
+pub use variants::Variants;

@@ -51,6 +51,11 @@ impl Settings {
 
     /// Reads and checks them as the settings of `command`. A campaign file's keys among `passed_over` are left out.
     pub(crate) fn typed<G: Group>(&self, command: &str, passed_over: &[&str]) -> Result<G> {
+        G::fill(&self.given::<G>(command, passed_over)?)
+    }
+
+    /// The values of the flags and of the campaign file together, if they can be given together.
+    pub(super) fn given<G: Group>(&self, command: &str, passed_over: &[&str]) -> Result<Vec<Given>> {
         let keys = G::keys();
         let own =
             self.values.iter().map(|(name, value)| Given::new(command, &keys, name, value.clone(), String::new()));
@@ -60,6 +65,6 @@ impl Settings {
         given.retain(|in_file| !own.iter().any(|own| own.overrides(in_file)));
         given.extend(own);
         check_together(&given, &keys)?;
-        G::fill(&given)
+        Ok(given)
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::field::{choice, list, one_of, optional, optional_path, path, with_default};
 use super::key::Role;
+use super::protection::ProtectSettings;
 use super::share::Share;
 use super::values::{Storage, at_least_one, finite, parse_threads, ratio};
 use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
@@ -17,7 +18,7 @@ use crate::model::forest::Vote;
 
 settings! {
     /// The settings of every command that runs a model.
-    SubjectSettings []
+    SubjectSettings [protection: ProtectSettings]
     "Model and data" {
         /// An ONNX file, a Darknet cfg, an XGBoost JSON or UBJSON file, or a LightGBM text file
         model: PathBuf = path("FILE"),

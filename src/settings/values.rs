@@ -5,10 +5,6 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use crate::error::{Error, Result};
-use crate::fault::Fault;
-use crate::fault::list::{self, Addressable};
-use crate::fault::site::Site;
 use crate::limits;
 use crate::number::Format;
 
@@ -63,47 +59,6 @@ impl FromStr for RateList {
             _ if text.trim().eq_ignore_ascii_case("tream") => Ok(Self::Tream),
             _ => Err("expected rates from 0 to 1, such as 1e-6,1e-5,0.001, or tream"),
         }
-    }
-}
-
-/// The value of `--replay`: the four cells of a row of a fault list, with colons between them.
-#[derive(Clone, Debug)]
-pub struct ReplayAddress([String; 4]);
-
-impl ReplayAddress {
-    /// The site among `all`, and the fault in it.
-    pub fn find(&self, all: &[Site]) -> Result<(Site, Fault)> {
-        let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
-        let [name, index, bit, fault] = &self.0;
-        let wrong = |cause| Error::Usage(format!("--replay {self}: {cause}"));
-        let position = tensors.iter().position(|tensor| tensor.name.trim() == name);
-        let position = position.ok_or_else(|| wrong(list::no_such_tensor(&tensors, name)))?;
-        Ok((all[position].clone(), tensors[position].fault(index, bit, fault).map_err(wrong)?))
-    }
-}
-
-impl FromStr for ReplayAddress {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // Commas serve too, as in `faults.csv`. From the right, since a tensor's name may hold either.
-        let separator = text.chars().rfind(|letter| [':', ','].contains(letter)).unwrap_or(':');
-        match text.rsplitn(4, separator).map(str::trim).collect::<Vec<_>>()[..] {
-            [fault, bit, index, tensor] => Ok(Self([tensor, index, bit, fault].map(str::to_owned))),
-            _ => Err("expected TENSOR:INDEX:BIT:FAULT, where FAULT is sa0, sa1 or flip"),
-        }
-    }
-}
-
-impl fmt::Display for ReplayAddress {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0.join(":"))
-    }
-}
-
-impl Serialize for ReplayAddress {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(self)
     }
 }
 
@@ -175,4 +130,13 @@ pub fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
     // A rate's bits key its flips, so -0 must not differ from 0.
     rate.map(f64::abs).ok_or("expected one rate from 0 to 1, such as 1e-5")
+}
+
+pub fn fit(text: &str) -> Result<f64, &'static str> {
+    let rate = text.trim().parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0);
+    rate.ok_or("expected a number of FIT, such as 10 or 0.5")
+}
+
+pub fn upset_rate(text: &str) -> Result<f64, &'static str> {
+    fit(text).ok().filter(|&rate| rate > 0.0).ok_or("expected a number above 0, in FIT per million bits")
 }

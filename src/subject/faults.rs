@@ -1,18 +1,21 @@
 //! Which faults a campaign runs.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::bursts::{self, BurstDesign};
+use super::groups::{self, FaultGroup, Together};
 use super::hashes::sha256;
+use super::listed::{Listed, listed};
 use super::loading::Subject;
 use crate::error::{Error, Result};
-use crate::fault::list::{Addressable, FaultList};
 use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::{self, Site};
 use crate::fault::target::Bits;
 use crate::fault::{Fault, FaultKind, Place};
-use crate::model::Model;
-use crate::outcome::Tally;
-use crate::results::fault_table::FaultRow;
+use crate::results::fault_table::Extras;
+use crate::results::{FaultAddress, StrikeGroup};
 use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
 
@@ -22,13 +25,6 @@ const DEFAULT_MARGIN: Share = Share(0.01);
 pub struct FaultPlan {
     pub groups: Vec<FaultGroup>,
     pub design: SampleDesign,
-}
-
-pub struct FaultGroup {
-    pub site: Site,
-    pub draws: Draws,
-    /// Each draw's position in the fault list. Empty without one.
-    pub list_positions: Vec<u64>,
 }
 
 /// All that the statistics need to know of a plan. Journals keep it, so that shards merge without the model.
@@ -46,6 +42,16 @@ pub struct SampleDesign {
     /// How many inputs a fault meets, unless it meets all.
     #[serde(default)]
     pub inputs_per_fault: Option<u64>,
+    /// Whether any fault is a burst, and whether alarms are counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_bursts: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_alarms: bool,
+    /// Whether any fault is in an input, an activation or a feature value. Journals of release 0.1.0 do not tell.
+    #[serde(default)]
+    pub hits_values: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strike_groups: Vec<StrikeGroup>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,21 +66,8 @@ pub struct TensorDesign {
     /// The bits in a word, or zero in a journal of release 0.1.0.
     #[serde(default)]
     pub width: u8,
-}
-
-impl FaultGroup {
-    /// The row of `fault`, which is draw number `draw`.
-    pub fn row(&self, model: &Model, draw: u64, fault: Fault, tally: Tally) -> FaultRow {
-        let values = match self.site.place {
-            Place::Stored(id) => {
-                let (tensor, index) = (&model.tensors()[id.0], fault.index as usize);
-                let word = tensor.words[index];
-                Some([word, fault.mask().apply(word)].map(|word| tensor.codec.decode(index, word)))
-            }
-            Place::Value(_) => None,
-        };
-        FaultRow { fault, tally, values, list_position: self.list_positions.get(draw as usize).copied().unwrap_or(0) }
-    }
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub burst: Option<BurstDesign>,
 }
 
 impl TensorDesign {
@@ -97,6 +90,30 @@ impl SampleDesign {
         self.tensors.iter().map(|tensor| tensor.name.as_str())
     }
 
+    /// What one fault of each tensor counts for in a total. In a mix, the sizes then weigh as their shares do.
+    pub fn weights(&self) -> Vec<f64> {
+        let mut sizes: BTreeMap<u8, (f64, f64)> = BTreeMap::new();
+        for (tensor, burst) in self.tensors.iter().filter_map(|tensor| Some((tensor, tensor.burst?))) {
+            sizes.entry(burst.size).or_insert((burst.share, 0.0)).1 += tensor.population() as f64;
+        }
+        let mean: f64 = sizes.values().map(|(share, population)| share * population).sum();
+        let weight = |burst: BurstDesign| burst.share * mean / sizes[&burst.size].1;
+        self.tensors.iter().map(|tensor| tensor.burst.map_or(1.0, weight)).collect()
+    }
+
+    /// How results name a fault of the tensor at position `tensor`.
+    pub fn address(&self, tensor: usize, fault: Fault) -> FaultAddress {
+        match fault.kind {
+            FaultKind::Group(group) if let Some(group) = self.strike_groups.get(group as usize) => group.address(),
+            _ => FaultAddress::new(&self.tensors[tensor].name, fault),
+        }
+    }
+
+    /// What `faults.csv` has beyond its usual columns.
+    pub fn extras(&self) -> Extras<'_> {
+        Extras { screened: false, alarms: self.has_alarms, bursts: self.has_bursts, strike_groups: &self.strike_groups }
+    }
+
     pub fn is_list(&self) -> bool {
         self.confidence.is_none()
     }
@@ -111,13 +128,21 @@ impl FaultPlan {
         let all = subject.sites();
         let mut plan = match &options.fault_list {
             Some(path) => {
-                let (groups, fault_models) = listed(path, options, &all)?;
+                let Listed { groups, fault_models, has_bursts, together, named } = listed(path, options, &all)?;
+                subject.aim_protection(&named)?;
                 subject.sha256.insert("fault_list".into(), sha256(path)?);
-                Self::of_groups(groups, fault_models)
+                let mut plan = Self::of_groups(groups, fault_models);
+                (plan.design.has_bursts, plan.design.strike_groups) = (has_bursts, groups::register(together, subject));
+                plan.design.stored_bits_covered = site::share_of_stored_bits(&named, &all);
+                plan
             }
             None => {
-                let (groups, target) =
-                    (sampled(options, seed, options.targets.select(&all)?)?, site::default_target(&all));
+                let mut sites = options.targets.select(&all)?;
+                subject.aim_protection(&sites)?;
+                let (groups, bursts): (Vec<_>, Vec<_>) =
+                    bursts::sample(options, seed, &sites, sampled)?.into_iter().unzip();
+                sites.retain(|site| groups.iter().any(|group| group.site.place == site.place));
+                let target = site::default_target(&all);
                 if options.targets.target.is_empty()
                     && groups.iter().all(|group| group.site.target.is_some_and(|own| target.contains(own)))
                 {
@@ -127,35 +152,52 @@ impl FaultPlan {
                     options.margin.get_or_insert(DEFAULT_MARGIN);
                     options.per.get_or_insert(Per::Tensor);
                 }
-                Self::of_groups(groups, vec![*options.fault.get_or_insert_default()])
+                let mut plan = Self::of_groups(groups, vec![*options.fault.get_or_insert_default()]);
+                plan.design.tensors.iter_mut().zip(bursts).for_each(|(tensor, burst)| tensor.burst = burst);
+                plan.design.has_bursts = options.burst.is_some();
+                plan.design.stored_bits_covered = site::share_of_stored_bits(&sites, &all);
+                plan
             }
         };
         plan.design.confidence = options.fault_list.is_none().then_some(options.confidence.0);
         plan.design.per_bit = options.per == Some(Per::Bit);
-        plan.design.stored_bits_covered = site::share_of_stored_bits(plan.groups.iter().map(|group| &group.site), &all);
+        plan.design.has_alarms = subject.protection.scheme.is_some();
         Ok(plan)
     }
 
     /// Every fault that `options` select, in a shuffled order for each bit, from which rounds can take what they need.
     pub fn for_rounds(options: &mut FaultSettings, seed: u64, subject: &mut Subject) -> Result<Self> {
+        if options.burst.as_ref().is_some_and(|bursts| bursts.0.len() > 1) {
+            let cause = "--precision and --time take one size of --burst; for a mix, use --count or --margin";
+            return Err(Error::Usage(cause.into()));
+        }
         let mut whole = FaultSettings { exhaustive: true, per: None, ..options.clone() };
         let mut plan = Self::new(&mut whole, seed, subject)?;
         for (group, tensor) in plan.groups.iter_mut().zip(&plan.design.tensors) {
             group.draws =
                 Draws::sample_per_bit(&group.site, whole.fault.unwrap_or_default(), seed, tensor.bit_population);
+            if let Some(burst) = tensor.burst {
+                group.draws = group.draws.clone().in_bursts(burst.size);
+            }
         }
         plan.design.per_bit = true;
         *options = FaultSettings { exhaustive: false, per: options.per.or(Some(Per::Model)), ..whole };
         Ok(plan)
     }
 
-    /// A list of one fault.
-    pub fn of_one((site, fault): (Site, Fault)) -> Self {
-        let model = if fault.kind == FaultKind::Flip { FaultModel::Flip } else { FaultModel::StuckAt };
-        Self::of_groups(
-            vec![FaultGroup { site, draws: Draws::listed(vec![fault]), list_positions: Vec::new() }],
-            vec![model],
-        )
+    /// A list of one fault, or of some that strike together.
+    pub fn of_one(faults: Vec<(Site, Fault)>, subject: &mut Subject) -> Self {
+        let (site, first) = faults[0].clone();
+        let model = if first.kind.is_stuck_at() { FaultModel::StuckAt } else { FaultModel::Flip };
+        let draws = Draws::listed(vec![if faults.len() > 1 { groups::stand_for_group(0, first) } else { first }]);
+        let mut plan = Self::of_groups(vec![FaultGroup { site, draws, list_positions: Vec::new() }], vec![model]);
+        plan.design.has_bursts = faults.iter().any(|(_, fault)| fault.kind.size() > 1);
+        plan.design.has_alarms = subject.protection.scheme.is_some();
+        if faults.len() > 1 {
+            let rows = faults.into_iter().zip(0..).map(|((site, fault), at)| (site, fault, at)).collect();
+            plan.design.strike_groups = groups::register(vec![Together { label: "1".into(), rows }], subject);
+        }
+        plan
     }
 
     fn of_groups(groups: Vec<FaultGroup>, fault_models: Vec<FaultModel>) -> Self {
@@ -166,6 +208,7 @@ impl FaultPlan {
             bit_population: site.elements() * kinds as u64,
             faults: draws.count(),
             width: site.width,
+            burst: None,
         };
         let tensors = groups.iter().map(tensor).collect();
         let design = SampleDesign {
@@ -175,6 +218,10 @@ impl FaultPlan {
             per_bit: false,
             stored_bits_covered: 0.0,
             inputs_per_fault: None,
+            has_bursts: false,
+            has_alarms: false,
+            hits_values: groups.iter().any(|group| matches!(group.site.place, Place::Value(_))),
+            strike_groups: Vec::new(),
         };
         Self { groups, design }
     }
@@ -182,7 +229,7 @@ impl FaultPlan {
     /// The sites that `options` aim at, whatever their formats turn out to be.
     pub fn aim(options: &FaultSettings, all: &[Site]) -> Result<Vec<Site>> {
         match &options.fault_list {
-            Some(path) => Ok(listed(path, options, all)?.0.into_iter().map(|group| group.site).collect()),
+            Some(path) => Ok(listed(path, options, all)?.named),
             None => options.targets.select_with_all_bits(all),
         }
     }
@@ -214,37 +261,4 @@ fn sampled(options: &FaultSettings, seed: u64, sites: Vec<Site>) -> Result<Vec<F
         FaultGroup { site, draws, list_positions: Vec::new() }
     };
     Ok(sites.into_iter().zip(counts).map(group).collect())
-}
-
-/// The faults of a list that `--tensors` and `--bits` leave, and the fault models among them.
-fn listed(path: &std::path::Path, options: &FaultSettings, all: &[Site]) -> Result<(Vec<FaultGroup>, Vec<FaultModel>)> {
-    let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
-    let patterns: Vec<_> = options.targets.tensors.iter().map(|pattern| site::matcher(pattern)).collect();
-    let open_bits = |site: &Site| {
-        let wanted = patterns.is_empty() || patterns.iter().any(|matches| matches(&site.name));
-        Bits(if wanted { site.bits.0 & options.targets.bits.unwrap_or(site.bits).0 } else { 0 })
-    };
-    let mut found: Vec<(Bits, Vec<Fault>, Vec<u64>)> =
-        all.iter().map(|site| (open_bits(site), vec![], vec![])).collect();
-    let (mut has_stuck_at, mut has_flip) = (false, false);
-    for (position, entry) in (0..).zip(FaultList::open(path, &tensors)?) {
-        let (tensor, fault) = entry?;
-        let (bits, faults, positions) = &mut found[tensor];
-        if bits.contains(fault.bit) {
-            *(if fault.kind == FaultKind::Flip { &mut has_flip } else { &mut has_stuck_at }) = true;
-            faults.push(fault);
-            positions.push(position);
-        }
-    }
-    if !has_stuck_at && !has_flip {
-        return Err(Error::file(path, "--tensors and --bits leave none of its faults"));
-    }
-    let groups = all.iter().zip(found).filter(|(_, (_, faults, _))| !faults.is_empty());
-    let groups = groups.map(|(site, (bits, faults, list_positions))| FaultGroup {
-        site: Site { bits, ..site.clone() },
-        draws: Draws::listed(faults),
-        list_positions,
-    });
-    let models = [has_stuck_at.then_some(FaultModel::StuckAt), has_flip.then_some(FaultModel::Flip)];
-    Ok((groups.collect(), models.into_iter().flatten().collect()))
 }

@@ -29,6 +29,8 @@ impl Subject {
             pixel_accuracy: None,
             mean_iou: None,
             saturated: self.saturated,
+            extra_bits: self.protection_cost.as_ref().map(|(extra_bits, _)| *extra_bits),
+            protection: self.protection_cost.as_ref().map(|(_, facts)| facts.clone()),
             warnings: self.warnings.clone(),
         }
     }
@@ -48,10 +50,17 @@ impl Subject {
         golden.accuracy_lost = golden.f32_accuracy.zip(golden.golden_accuracy).map(|(before, now)| before - now);
         (golden.pixel_accuracy, golden.mean_iou) = self.overlap(engine.golden()).map(Into::into).unzip();
         golden.saturated.activations += self.saturated_activations(engine, monitor)?;
+        if let Some(facts) = &mut golden.protection {
+            self.measure_guards(facts, engine, |answers| self.accuracy(answers), monitor)?;
+        }
         if let Some(loss) = golden.large_loss() {
+            let (cause, remedy) = match golden.protection.as_ref().and_then(|facts| facts.accuracy_lost) > Some(0.0) {
+                true => ("under these bounds", "calibrate on more inputs, or widen --clip-margin"),
+                false => ("in these number formats", "choose a wider format"),
+            };
             let warning = format!(
-                "with no fault, {loss} in these number formats. Outcomes are measured against that damaged model, so a \
-                 low Unsafe rate is no merit; choose a wider format"
+                "with no fault, {loss} {cause}. Outcomes are measured against that damaged model, so a \
+                 low Unsafe rate is no merit; {remedy}"
             );
             monitor.warn(&warning);
             golden.warnings.push(warning);

@@ -10,14 +10,15 @@ use super::hashes::model_hashes;
 use super::{models, task};
 use crate::dataset::{self, Dataset, Frame};
 use crate::engine::Engine;
+use crate::engine::protected::{Protected, Protection};
 use crate::error::Result;
 use crate::fault::site::Site;
 use crate::import::Loaded;
 use crate::limits;
 use crate::model::Model;
 use crate::monitor::{Monitor, StopOnly};
-use crate::outcome::{Rule, Task};
-use crate::results::Saturated;
+use crate::outcome::{Prediction, Rule, Task};
+use crate::results::{ProtectionFacts, Saturated};
 use crate::settings::SubjectSettings;
 
 /// Contents that stand in for the files that the settings name. The names then serve in messages alone.
@@ -47,7 +48,12 @@ pub struct Subject {
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
     pub hardware: Hardware,
-    /// The model as its file has it, if a format has changed it.
+    pub protection: Protection,
+    /// Its extra bits, and what else a summary tells of it.
+    pub(super) protection_cost: Option<(u64, ProtectionFacts)>,
+    /// The golden answers without guards, if their bounds come from other inputs.
+    pub(super) unguarded: Option<Vec<Prediction>>,
+    /// The model as its file has it, if a format or clipping has changed it.
     pub(super) original: Option<Model>,
     pub(super) saturated: Saturated,
     /// A segmentation's labels: the class of each pixel of each input.
@@ -63,6 +69,7 @@ impl Subject {
         subject.hardware = hardware?;
         subject.hardware.warning(options).inspect(|warning| monitor.warn(warning));
         subject.store(options, aim, Some(monitor))?;
+        subject.guard_activations(options, Some(monitor))?;
         Ok(subject)
     }
 
@@ -75,6 +82,7 @@ impl Subject {
     ) -> Result<Self> {
         let mut subject = Self::read(options, memory, monitor)?;
         subject.store(options, aim, None)?;
+        subject.guard_activations(options, None)?;
         Ok(subject)
     }
 
@@ -102,6 +110,9 @@ impl Subject {
             rule,
             sha256,
             hardware: Hardware::Reference,
+            protection: Protection::default(),
+            protection_cost: None,
+            unguarded: None,
             original: None,
             saturated: Saturated::default(),
             masks: loaded.masks,
@@ -110,9 +121,11 @@ impl Subject {
         })
     }
 
-    /// Every site that a fault can hit, in the model's order.
+    /// Every site that a fault can hit, in the model's order. A check tensor follows the tensor that it guards.
     pub fn sites(&self) -> Vec<Site> {
-        models::sites(&self.model)
+        let with_checks =
+            |site: Site| [site.clone()].into_iter().chain(self.protection.memory.checks(site.place).cloned());
+        models::sites(&self.model).into_iter().flat_map(with_checks).collect()
     }
 
     /// Whether answers can be right or wrong, which takes a classifier and labels.
@@ -122,12 +135,25 @@ impl Subject {
 
     /// An engine on the chosen device. Making it runs the golden pass.
     pub fn engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        self.engine_for(&self.model, monitor)
+        self.behind_protection(self.engine_for(&self.model, monitor)?, monitor)
     }
 
     /// The reference engine, whatever device was chosen.
     pub fn reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        self.behind_protection(self.bare_reference_engine(monitor)?, monitor)
+    }
+
+    fn bare_reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
         Hardware::Reference.engine(&self.model, &self.dataset, self.rule, &StopOnly(monitor))
+    }
+
+    fn behind_protection(&self, engine: Box<dyn Engine>, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        if self.protection.scheme.is_none() && self.protection.strike_groups.is_empty() {
+            return Ok(engine);
+        }
+        let is_forest = matches!(self.model, Model::Forest(_));
+        let stand_in = is_forest.then(|| self.bare_reference_engine(monitor)).transpose()?;
+        Ok(Box::new(Protected { engine, stand_in, protection: self.protection.clone() }))
     }
 
     pub(super) fn engine_for(&self, model: &Model, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {

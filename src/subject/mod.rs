@@ -1,12 +1,17 @@
 //! A model, its inputs and its rule, loaded and checked, and the faults that can be drawn from it.
 
+mod bursts;
 mod faults;
 mod golden;
+mod groups;
+mod guards;
 mod hardware;
 mod hashes;
 pub mod inspection;
+mod listed;
 mod loading;
 pub mod models;
+mod protection;
 mod storage;
 mod task;
 

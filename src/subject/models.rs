@@ -100,7 +100,7 @@ fn network_sites(network: &Network) -> Vec<Site> {
 /// The node that each element of `place` belongs to. Empty unless it is one of a forest's tensors.
 pub fn owners(model: &Model, place: Place) -> Vec<Owner> {
     match (model, place) {
-        (Model::Forest(forest), Place::Stored(tensor)) => forest.owners(tensor),
+        (Model::Forest(forest), Place::Stored(tensor)) if tensor.0 < forest.tensors.len() => forest.owners(tensor),
         _ => Vec::new(),
     }
 }

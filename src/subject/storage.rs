@@ -1,7 +1,6 @@
 //! Puts a model into the formats that were asked for.
 
 use super::loading::{Aim, Subject};
-use super::models;
 use crate::engine::{Engine, Sighting};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Place};
@@ -58,6 +57,7 @@ impl Subject {
             monitor.inspect(|monitor| monitor.warn(&note));
             self.warnings.push(note);
         }
+        self.protect_memory(&options.protection)?;
         let Some(format) = activation_format else { return Ok(()) };
         let codecs = match &self.model {
             Model::Network(network) => self.activation_codecs(network, format, aim, monitor)?,
@@ -86,7 +86,7 @@ impl Subject {
             return Err(quantised_already("--activation-format", format, activation));
         }
         let mut values = network.storable_values();
-        for site in aim(&models::sites(&self.model))? {
+        for site in aim(&self.sites())? {
             if let (Place::Value(value), None) = (site.place, site.target) {
                 values.push(value);
             }

@@ -38,6 +38,7 @@ pub struct PassRecord {
 
 pub struct SweepLedger {
     context: SweepContext,
+    is_protected: bool,
     /// By curve, rate and repeat.
     passes: BTreeMap<(usize, usize, u32), CopyTally>,
     /// Whether an older block has left that count in doubt.
@@ -50,8 +51,13 @@ impl Ledger for SweepLedger {
     type Record = PassRecord;
     type Summary = SweepSummary;
 
-    fn new(_: SweepSettings, context: SweepContext) -> Self {
-        Self { context, passes: BTreeMap::new(), has_doubt: false }
+    fn new(settings: SweepSettings, context: SweepContext) -> Self {
+        Self {
+            context,
+            is_protected: !settings.subject.protection.protect.is_empty(),
+            passes: BTreeMap::new(),
+            has_doubt: false,
+        }
     }
 
     fn units(&self) -> Vec<u64> {
@@ -76,8 +82,12 @@ impl Ledger for SweepLedger {
     fn write_tables(&self, folder: &Path, _: &Store, _: &dyn Monitor) -> Result<()> {
         let SweepDesign { curves, rates, of_forest, .. } = &self.context.design;
         let has_accuracy = self.context.commonest_class_accuracy.is_some();
-        let mut text = format!("{COLUMNS}{},finite_accuracy\n", if *of_forest { ",out_of_range,endless" } else { "" });
-        for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, strays }) in &self.passes {
+        let mut text = format!("{COLUMNS}{},finite_accuracy", if *of_forest { ",out_of_range,endless" } else { "" });
+        text +=
+            if self.is_protected { ",detected,unsafe_undetected,corrected_words,uncorrectable_words\n" } else { "\n" };
+        for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, strays, words }) in
+            &self.passes
+        {
             let share = |right: u64| {
                 if has_accuracy { (right as f64 / tally.trials() as f64).to_string() } else { String::new() }
             };
@@ -87,7 +97,11 @@ impl Ledger for SweepLedger {
                 [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite];
             let strays = [strays.out_of_range, strays.endless].into_iter().filter(|_| *of_forest);
             text.extend(outcomes.into_iter().chain(strays).map(|count| format!(",{count}")));
-            let _ = writeln!(text, ",{}", share(correct - correct_not_finite));
+            let _ = write!(text, ",{}", share(correct - correct_not_finite));
+            let alarms = [tally.detected, tally.unsafe_undetected, words.corrected_words, words.uncorrectable_words];
+            let alarms = alarms.into_iter().filter(|_| self.is_protected);
+            text.extend(alarms.map(|count| format!(",{count}")));
+            text.push('\n');
         }
         files::write(&folder.join(TABLE), text.as_bytes())
     }
@@ -108,7 +122,7 @@ impl Ledger for SweepLedger {
                 accuracy,
                 finite_accuracy,
                 unsafe_rate: Rate::default(),
-                counts: PassCounts::of(passes, design.of_forest),
+                counts: PassCounts::of(passes, design.of_forest, &golden),
             }
         };
         let whole_golden = golden.golden_accuracy.filter(|&accuracy| preamble.complete && accuracy > 0.0);
@@ -119,7 +133,7 @@ impl Ledger for SweepLedger {
         let mut summary = SweepSummary {
             resilience: curves.iter().filter_map(figure).collect(),
             resilience_floor: commonest_class_accuracy.zip(whole_golden).map(|(floor, golden)| 100.0 * floor / golden),
-            total: PassCounts::of(self.passes.values(), design.of_forest),
+            total: PassCounts::of(self.passes.values(), design.of_forest, &golden),
             preamble,
             golden,
             commonest_class_accuracy,

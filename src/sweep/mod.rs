@@ -5,4 +5,4 @@ mod plan;
 mod work;
 
 pub use ledger::SweepLedger;
-pub use work::sweep;
+pub use work::{spell_out, sweep};

@@ -6,8 +6,11 @@ use crate::error::{Error, Result};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::site::{self, Site};
 use crate::fault::target::{Target, Targets};
+use crate::model::Model;
+use crate::protect::Scheme;
 use crate::results::sweep::CurveDesign;
 use crate::settings::{RateList, SweepSettings, TargetSettings};
+use crate::subject::Subject;
 
 /// TREAM's protocol, which is a forest's default.
 const TREAM_TARGETS: [Target; 4] = [Target::Threshold, Target::FeatureValue, Target::FeatureIndex, Target::ChildIndex];
@@ -37,9 +40,9 @@ pub struct SweepPlan {
 /// The sites of all curves together.
 pub fn aim(options: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     let in_tream = |site: &&Site| site.target.is_some_and(|target| TREAM_TARGETS.contains(&target));
-    match all.iter().filter(in_tream).cloned().collect::<Vec<_>>() {
+    match site::without_checks(all).iter().filter(in_tream).cloned().collect::<Vec<_>>() {
         sites if sites.is_empty() || !options.target.is_empty() || !options.tensors.is_empty() => options.select(all),
-        sites => site::narrow(sites, options.bits),
+        sites => Ok(site::with_checks(site::narrow(sites, options.bits)?, all)),
     }
 }
 
@@ -49,14 +52,20 @@ fn target_of(site: &Site) -> Target {
 }
 
 impl SweepPlan {
-    pub fn new(options: &SweepSettings, all: &[Site], of_forest: bool) -> Result<Self> {
+    pub fn new(options: &SweepSettings, subject: &mut Subject) -> Result<Self> {
+        let (all, of_forest) = (&subject.sites(), matches!(subject.model, Model::Forest(_)));
         let sites = aim(&options.targets, all)?;
+        subject.aim_protection(&sites)?;
+        let (memory, scheme) = (&subject.protection.memory, subject.protection.scheme.as_ref());
+        // A code guards words as they lie in memory, which a forest's flips at every read would not touch.
+        let redraw = options.redraw.or((of_forest && scheme.is_some_and(Scheme::has_codes)).then_some(Redraw::Repeat));
         let mut targets = options.targets.target.clone();
         if targets.is_empty() {
             let present = |target: &Target| sites.iter().any(|site| target_of(site) == *target);
             targets.extend(Target::ALL.into_iter().filter(present).map(Targets::from));
         }
-        let (mut curves, mut exposures) = (Vec::new(), Vec::new());
+        // The default rates follow from the data alone, so that every scheme meets the same.
+        let (mut curves, mut exposures, mut most_data_bits) = (Vec::new(), Vec::new(), 1);
         for (position, target) in targets.iter().enumerate() {
             let own: Vec<&Site> = sites.iter().filter(|site| target.contains(target_of(site))).collect();
             if own.is_empty() {
@@ -66,18 +75,22 @@ impl SweepPlan {
             if targets[..position].contains(target) {
                 return Err(Error::Usage(format!("--target names {target} twice")));
             }
-            exposures.push(own.iter().map(|site| site.exposure(options.redraw)).collect::<Vec<_>>());
+            exposures.push(own.iter().map(|site| site.exposure(redraw)).collect::<Vec<_>>());
+            let data = own.iter().filter(|site| site.guards.is_none());
+            most_data_bits = most_data_bits.max(data.map(|site| site.open_bits()).sum());
             curves.push(CurveDesign {
                 target: target.to_string(),
                 redraw: redraw_name(&exposures[position]),
                 exposed_bits: own.iter().map(|site| site.open_bits()).sum(),
-                width: own.iter().map(|site| site.width).max(),
+                width: own.iter().filter(|site| site.guards.is_none()).map(|site| site.width).max(),
+                code_words: Some(own.iter().map(|site| memory.code_words(site.place)).sum()).filter(|&words| words > 0),
                 stored_bits_covered: site::share_of_stored_bits(own, all),
             });
         }
+        subject.check_redraws(exposures.iter().flatten())?;
         let rates = match &options.ber[..] {
             [] if of_forest => tream_rates(),
-            [] => network_rates(curves.iter().map(|curve| curve.exposed_bits).max().unwrap_or(1)),
+            [] => network_rates(most_data_bits),
             given => given_rates(given),
         };
         let repeats = options.repeat.unwrap_or(if of_forest { TREAM_REPEATS } else { NETWORK_REPEATS });

@@ -6,7 +6,6 @@ use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Corruption;
 use crate::lifecycle::{Block, Header, Sitting, Work};
-use crate::model::Model;
 use crate::monitor::Monitor;
 use crate::results::sweep::SweepSummary;
 use crate::settings::SweepSettings;
@@ -15,10 +14,17 @@ use crate::subject::{InMemory, Subject};
 /// Runs, resumes or just reports the sweep.
 pub fn sweep(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSummary> {
     let sitting = Sitting::start(&settings.output, monitor)?;
-    let subject = Subject::load(&settings.subject, memory, &|all| plan::aim(&settings.targets, all), monitor)?;
-    let plan = SweepPlan::new(settings, &subject.sites(), matches!(subject.model, Model::Forest(_)))?;
+    let mut subject = Subject::load(&settings.subject, memory, &|all| plan::aim(&settings.targets, all), monitor)?;
+    let plan = SweepPlan::new(settings, &mut subject)?;
     let header = Header::new(&plan.spell_out(settings), &subject, plan.design.units());
     sitting.carry_out(&PassWork { subject: &subject, plan }, header, &subject)
+}
+
+/// `settings` with their defaults written out, if the sweep could be run. Nothing is run.
+pub fn spell_out(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSettings> {
+    let aim = |all: &[_]| plan::aim(&settings.targets, all);
+    let mut subject = Subject::load_for_dry_run(&settings.subject, memory, &aim, monitor)?;
+    Ok(SweepPlan::new(settings, &mut subject)?.spell_out(settings))
 }
 
 struct PassWork<'a> {

@@ -15,6 +15,7 @@ mod misread;
 mod networks;
 mod observe;
 mod precision;
+mod protect;
 mod report;
 #[cfg(unix)]
 mod resume;

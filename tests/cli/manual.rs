@@ -85,6 +85,11 @@ fn every_command_of_the_tutorial_runs() {
 }
 
 #[test]
+fn every_command_of_the_page_on_bursts_runs() {
+    run_page("docs/bursts.md");
+}
+
+#[test]
 fn every_command_of_the_readme_runs() {
     run_page("README.md");
 }

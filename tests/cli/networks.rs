@@ -25,7 +25,9 @@ fn run_list(mut command: Command, list: &Path) -> Vec<[Value; 2]> {
     let folder = TempDir::new().unwrap();
     command.arg("--fault-list").arg(list).out(folder.path()).exits(0);
     let sorted = |mut rows: Vec<Value>| {
-        rows.sort_by_cached_key(|row| ["tensor", "index", "bit", "fault"].map(|column| row[column].to_string()));
+        rows.sort_by_cached_key(|row| {
+            ["tensor", "index", "bit", "fault", "burst"].map(|column| row[column].to_string())
+        });
         rows
     };
     let [ours, theirs] = [&folder.path().join("faults.csv"), list].map(|path| sorted(rows(&read(path))));
@@ -48,9 +50,28 @@ fn assert_agrees(case: &str, command: Command) {
         println!("{case}: {column} differs in {apart} trials, and may in {allowed:.0}");
         assert!(apart <= allowed, "{case}: {column}");
     }
+    for column in ["detected", "unsafe_undetected"].into_iter().filter(|&column| pairs[0][1].get(column).is_some()) {
+        let (apart, allowed) = (apart(column), 2.0 + 0.01 * total(1, column));
+        println!("{case}: {column} differs in {apart} trials, and may in {allowed:.0}");
+        assert!(apart <= allowed, "{case}: {column}");
+    }
     let masked = (total(0, "masked") - total(1, "masked")).abs() / total(1, "trials");
     println!("{case}: masked differs by {masked:.4} of the trials");
     assert!(masked <= 0.1, "{case}: masked");
+}
+
+fn assert_bursts_and_clipping_agree(device: &str) {
+    for (case, flags) in [("digits-bursts", ""), ("digits-clipped", "--protect clip+range-check")] {
+        let flags = format!("--limit 100 --device {device} {flags}");
+        assert_agrees(case, on_test_data("run", "quantised/digits-float.onnx", DIGITS, &flags));
+    }
+}
+
+#[test]
+#[ignore = "needs BITSTORM_TEST_DATA"]
+fn bursts_and_clipping_agree_on_every_engine_and_profile() {
+    let profiles = ["hardware", "software", "textures"].map(|profile| format!("software --kernels {profile}"));
+    ["cpu", "native"].into_iter().chain(profiles.iter().map(String::as_str)).for_each(assert_bursts_and_clipping_agree);
 }
 
 fn assert_all_cases_agree(device: &str) {

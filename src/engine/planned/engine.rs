@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
+use super::alarms;
 use super::answers::Answers;
 use super::backend::{Backend, Copies, Observer};
 use super::flips::Flips;
@@ -108,13 +109,14 @@ impl<B: Backend> Planned<B> {
             let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
             Asked::Screened(limits.map(|limits| Mesh { screen, place, limits, faults: &faults_run }))
         });
-        let mut ledger = Ledger::new(&self.answers, running.len(), chosen, asked);
+        let mut ledger =
+            Ledger::new(&self.answers, running.len(), chosen.clone(), asked).with_alarms(&route.plan, &hits);
         self.backend.run(&route.plan, copies, &mut ledger, watch)?;
 
         let Ledger { by_copy, mut by_input, settled, .. } = ledger;
-        let mut by_fault = vec![Tally::all_masked(inputs as u64); faults.len()];
+        let mut by_fault = vec![chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum(); faults.len()];
         running.into_iter().zip(by_copy).for_each(|(position, tally)| by_fault[position] = tally);
-        by_input.iter_mut().for_each(|tally| tally.masked += unchanged);
+        chosen.zip(&mut by_input).for_each(|(input, tally)| *tally += self.answers.unchanged(input, unchanged));
         let finish = match (&route.injection, &route.plan.sifts[..]) {
             (None, _) => Shortcut::None,
             (_, []) => Shortcut::Narrow,
@@ -123,6 +125,69 @@ impl<B: Backend> Planned<B> {
         };
         note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
         Ok(FaultTallies { by_fault, by_input })
+    }
+
+    /// The tallies by copy, and by input.
+    fn copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
+        self.find_false_alarms(watch)?;
+        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
+        let golden = CopyTally {
+            tally: (0..inputs).map(|input| self.answers.unchanged(input, 1)).sum(),
+            correct: self.answers.correct(),
+            ..CopyTally::default()
+        };
+        let (mut tallies, mut by_input) = (vec![golden; copies.len()], vec![Tally::default(); inputs]);
+        let first_readers = graph.first_readers();
+        for round in rounds(copies, inputs) {
+            // A copy is clean up to its first flip, so those that have it in the same node share a plan.
+            let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
+            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], inputs)) {
+                let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
+                let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
+                group.0.push(copy);
+                group.1.push(flips);
+            }
+            for (first, (positions, flips)) in groups {
+                let trials = (positions.len() * inputs) as u64;
+                if first.is_none() {
+                    note(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
+                    let unchanged = |input| self.answers.unchanged(input, positions.len() as u64);
+                    (0..).zip(&mut by_input).for_each(|(input, tally)| *tally += unchanged(input));
+                    watch.advance(trials)?;
+                } else {
+                    // The flips at each read are counted as they are drawn, so their trials must not stop.
+                    let stop_early = self.shortcuts.stop_early && !flips.iter().any(Flips::redraws_stored);
+                    let plan = Arc::new(Plan::of_masks(
+                        graph,
+                        &places_of(&flips),
+                        &Shortcuts { stop_early, ..self.shortcuts },
+                    ));
+                    let mut ledger =
+                        Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts).with_alarms(&plan, &[]);
+                    self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
+                    let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
+                    note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
+                    positions.iter().zip(copy_tallies(&ledger)).for_each(|(&copy, tally)| tallies[copy] = tally);
+                    by_input.iter_mut().zip(ledger.by_input).for_each(|(total, tally)| *total += tally);
+                }
+                positions.iter().zip(&flips).for_each(|(&copy, flips)| tallies[copy].flips = flips.count());
+            }
+        }
+        Ok((tallies, by_input))
+    }
+
+    /// Finds out, once, which inputs raise a range alarm with no fault.
+    fn find_false_alarms(&mut self, watch: &dyn Watch) -> Result<()> {
+        let network = self.answers.graph.network.clone();
+        if self.answers.false_alarms.is_none() && network.checks_ranges() {
+            // The search is itself a run on this engine.
+            self.answers.false_alarms = Some(Vec::new());
+            let found = alarms::find_false(self, &network, watch).inspect_err(|_| self.answers.false_alarms = None)?;
+            // A window could hide a false alarm that lies outside it.
+            self.shortcuts.windows &= found.iter().all(Vec::is_empty);
+            self.answers.false_alarms = Some(found);
+        }
+        Ok(())
     }
 
     fn take_route(&mut self, place: Place, screened: bool) -> Route {
@@ -174,6 +239,7 @@ impl<B: Backend> Engine for Planned<B> {
         screen: Option<&Screen>,
         watch: &dyn Watch,
     ) -> Result<FaultTallies> {
+        self.find_false_alarms(watch)?;
         let route = self.take_route(place, screen.is_some());
         screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
         let tallies = self.faults(&route, faults, inputs, screen, watch);
@@ -181,47 +247,13 @@ impl<B: Backend> Engine for Planned<B> {
         tallies
     }
 
+    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
+        let (by_copy, by_input) = self.copies(strikes, watch)?;
+        Ok(FaultTallies { by_fault: by_copy.iter().map(|copy| copy.tally).collect(), by_input })
+    }
+
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
-        let golden = CopyTally {
-            tally: Tally::all_masked(inputs as u64),
-            correct: self.answers.correct(),
-            ..CopyTally::default()
-        };
-        let mut tallies = vec![golden; copies.len()];
-        let first_readers = graph.first_readers();
-        for round in rounds(copies, inputs) {
-            // A copy is clean up to its first flip, so those that have it in the same node share a plan.
-            let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
-            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], inputs)) {
-                let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
-                let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
-                group.0.push(copy);
-                group.1.push(flips);
-            }
-            for (first, (positions, flips)) in groups {
-                let trials = (positions.len() * inputs) as u64;
-                if first.is_none() {
-                    note(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
-                    watch.advance(trials)?;
-                } else {
-                    // The flips at each read are counted as they are drawn, so their trials must not stop.
-                    let stop_early = self.shortcuts.stop_early && !flips.iter().any(Flips::redraws_stored);
-                    let plan = Arc::new(Plan::of_masks(
-                        graph,
-                        &places_of(&flips),
-                        &Shortcuts { stop_early, ..self.shortcuts },
-                    ));
-                    let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
-                    self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
-                    let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
-                    note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
-                    positions.iter().zip(copy_tallies(&ledger)).for_each(|(&copy, tally)| tallies[copy] = tally);
-                }
-                positions.iter().zip(&flips).for_each(|(&copy, flips)| tallies[copy].flips = flips.count());
-            }
-        }
-        Ok(tallies)
+        Ok(self.copies(copies, watch)?.0)
     }
 
     fn observe(
@@ -231,6 +263,7 @@ impl<B: Backend> Engine for Planned<B> {
         mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
         watch: &dyn Watch,
     ) -> Result<Observations> {
+        self.find_false_alarms(watch)?;
         let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
         let mut seen = Observations { comparisons: vec![Comparison::default(); values.len()], copies: Vec::new() };
         for round in rounds(copies, inputs) {
@@ -241,7 +274,7 @@ impl<B: Backend> Engine for Planned<B> {
                 sink.as_mut().map(|sink| |it: Sighting<'_>| sink(Sighting { copy: round.start + it.copy, ..it }));
             let sink = renumbered.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
             let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
-            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
+            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts).with_alarms(&plan, &[]);
             self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
             seen.copies
                 .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));

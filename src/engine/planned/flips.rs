@@ -50,7 +50,7 @@ impl<'a> Flips<'a> {
 
     /// About how many words [`Self::draw`] will hold.
     pub fn words(corruption: &Corruption, inputs: usize) -> usize {
-        let Corruption::Pass(pass) = corruption else { return 4 };
+        let Some(pass) = corruption.pass() else { return 4 };
         let words = pass.exposures.iter().map(|exposure| match exposure.redraw {
             Redraw::Read => inputs,
             Redraw::Repeat => (4.0 * f64::from(exposure.elements) * (32.0 * pass.ber).min(1.0)) as usize + 4,

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::alarms::Alarms;
 use super::answers::Answers;
 use super::screen::Mesh;
 use crate::outcome::Tally;
-use crate::plan::{Gauge, Sift};
+use crate::plan::{Gauge, Hit, Plan, Sift};
 
 /// One copy on one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -69,13 +70,26 @@ pub struct Ledger<'a> {
     pub by_input: Vec<Tally>,
     pub settled: Settled,
     audited: HashSet<Trial>,
+    alarms: Option<Alarms<'a>>,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
         let (by_copy, correct) = (vec![Tally::default(); copies], vec![[0; 2]; copies]);
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
-        Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited }
+        Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarms: None }
+    }
+
+    /// Makes it count the range alarms of `plan`, if the network has any. A narrow plan's copies are the `hits`.
+    pub(super) fn with_alarms(self, plan: &Plan, hits: &'a [Hit]) -> Self {
+        Self { alarms: self.answers.false_alarms.as_ref().map(|all| Alarms::new(all, plan, hits)), ..self }
+    }
+
+    /// Hears that a guard with alarms has met an offence in a trial, before the trial is sifted or judged.
+    ///
+    /// Trials of a network with such guards must be entered one by one, and not by [`Self::counted_copy`].
+    pub fn alarm(&mut self, trial: Trial) {
+        self.alarms.iter_mut().for_each(|alarms| alarms.raised.extend([(trial.copy, trial.input)]));
     }
 
     /// The inputs to cut into chunks. A pilot shares the chunks of the campaign, and so its golden tensors.
@@ -114,16 +128,16 @@ impl<'a> Ledger<'a> {
             Fate::Audited => drop(self.audited.insert(trial)),
             Fate::Masked => {
                 self.settled.equal += 1;
-                self.add(trial, Tally::all_masked(1), false);
+                self.add(trial, Tally::all_masked(1), false, true);
             }
             Fate::Screened => {
                 self.settled.screened += 1;
-                self.add(trial, Tally { screened: 1, ..Tally::default() }, false);
+                self.add(trial, Tally { screened: 1, ..Tally::default() }, false, true);
             }
             Fate::Doomed => {
                 self.settled.doomed += 1;
                 let (tally, correct) = self.answers.of_nan(trial.input as usize);
-                self.add(trial, tally, correct);
+                self.add(trial, tally, correct, false);
             }
         }
     }
@@ -135,7 +149,7 @@ impl<'a> Ledger<'a> {
         if !self.audited.is_empty() && self.audited.remove(&trial) {
             (tally.audited, tally.missed) = (1, tally.r#unsafe);
         }
-        self.add(trial, tally, correct);
+        self.add(trial, tally, correct, false);
     }
 
     pub fn finished(&mut self, trial: Trial, joined: &[f32]) {
@@ -167,7 +181,11 @@ impl<'a> Ledger<'a> {
         matches!(self.asked, Asked::Screened(_))
     }
 
-    fn add(&mut self, trial: Trial, tally: Tally, correct: bool) {
+    /// `stopped` tells that the trial's wide steps were not run.
+    fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool, stopped: bool) {
+        if let Some(alarms) = &mut self.alarms {
+            tally = tally.with_alarm(alarms.settle(trial.copy, trial.input, stopped) && tally.screened == 0);
+        }
         self.by_copy[trial.copy as usize] += tally;
         let [all, not_finite] = &mut self.correct[trial.copy as usize];
         (*all, *not_finite) = (*all + u64::from(correct), *not_finite + u64::from(correct) * tally.non_finite);

@@ -2,6 +2,7 @@
 //!
 //! A [`Backend`] only runs plans. Skipping faults, grouping copies, sifting, the screen and its pilot are here.
 
+mod alarms;
 mod answers;
 mod backend;
 mod engine;

@@ -23,7 +23,8 @@ impl Mesh<'_> {
     /// It depends on the seed, the fault and the input alone, so batches, shards and resumes cannot change it.
     pub fn audits(&self, copy: u32, input: u32) -> bool {
         let Fault { index, bit, kind } = self.faults[copy as usize];
-        let fault = u64::from(index) << 32 | u64::from(bit) << 8 | kind as u64;
+        let [kind, pattern] = kind.numbers().map(u64::from);
+        let fault = (u64::from(index) << 32 | u64::from(bit) << 8 | kind) ^ pattern << 16;
         let hash = [fault, input.into()].into_iter().fold(key(self.screen.seed, self.place), mix);
         ((hash >> 11) as f64) < self.screen.audit * (1_u64 << 53) as f64
     }

@@ -13,6 +13,8 @@ pub fn disagreement(tallies: &[Tally], reference: &[Tally]) -> Option<String> {
         ("Unsafe", differences(|tally| tally.r#unsafe), 2 + theirs.r#unsafe / 100),
         ("top-1 changed", differences(|tally| tally.top1_changed), 2 + theirs.r#unsafe / 20),
         ("non-finite", differences(|tally| tally.non_finite), 2 + theirs.r#unsafe / 20),
+        ("detected", differences(|tally| tally.detected), 2 + theirs.detected / 100),
+        ("undetected", differences(|tally| tally.unsafe_undetected), 2 + theirs.unsafe_undetected / 100),
         ("Masked", ours.masked.abs_diff(theirs.masked), theirs.trials() / 10),
     ];
     let (name, found, allowed) = rules.into_iter().find(|(_, found, allowed)| found > allowed)?;

@@ -3,6 +3,8 @@
 pub mod agreement;
 pub mod detector;
 pub mod forests;
+#[cfg(test)]
+pub mod guarded;
 pub mod networks;
 pub mod wider;
 pub mod workload;

@@ -35,6 +35,11 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// The mean number of flips that one input meets.
+    pub fn expected_flips(&self) -> f64 {
+        self.exposures.iter().map(|it| f64::from(it.elements) * f64::from(it.bits.count_ones()) * self.ber).sum()
+    }
+
     /// The flips that `input` meets in one exposure, as (element, xor) in rising order of element.
     ///
     /// It draws the gaps between flips, so it takes time in proportion to the flips and not to the bits.

@@ -1,5 +1,6 @@
 //! Campaigns side by side, by Unsafe bits and accuracy lost. They are ranked only if they cover the same things.
 
+use super::schemes;
 use super::single::definitions;
 use crate::error::Result;
 use crate::report::basis::Basis;
@@ -12,7 +13,7 @@ use crate::results::comparison::Findings;
 use crate::results::run::{Difference, RunSummary};
 
 /// The flags that decide what a rate is about. Campaigns that differ in one answer different questions.
-const COVERAGE: [&str; 6] = ["target", "tensors", "bits", "fault", "safe-within", "boxes"];
+const COVERAGE: [&str; 7] = ["target", "tensors", "bits", "fault", "burst", "safe-within", "boxes"];
 
 struct Entrant<'a> {
     name: &'a str,
@@ -25,9 +26,16 @@ impl Entrant<'_> {
         &self.findings.summary
     }
 
+    /// The population, which in a mix of bursts is the mean of the sizes' own.
+    fn mass(&self) -> f64 {
+        let total = &self.summary().total;
+        let rate = total.rates.r#unsafe.estimate.filter(|&rate| rate > 0.0 && self.summary().by_burst.len() > 1);
+        total.unsafe_bits.zip(rate).map_or(total.population as f64, |(bits, rate)| bits / rate)
+    }
+
     fn unsafe_bits(&self) -> Option<Bar> {
         let total = &self.summary().total;
-        let (value, interval) = (total.unsafe_bits?, total.rates.r#unsafe.times(total.population as f64).interval());
+        let (value, interval) = (total.unsafe_bits?, total.rates.r#unsafe.times(self.mass()).interval());
         let range = interval
             .filter(|[low, high]| low < high)
             .map(|[low, high]| format!(" ({} to {})", number(low), number(high)));
@@ -53,7 +61,7 @@ impl Entrant<'_> {
 
     /// How it compares with `other`: by the rate if they have as many faults, and else by Unsafe bits.
     fn against(&self, other: &Self) -> Result<Option<(Difference, f64)>> {
-        let sizes = self.summary().total.population as f64 / other.summary().total.population as f64;
+        let sizes = self.mass() / other.mass();
         let factor = if self.summary().confidence.is_some() { sizes } else { 1.0 };
         Ok(Difference::between(&other.findings, &self.findings)?.map(|found| (found, factor)))
     }
@@ -74,7 +82,16 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let mut unlike: Vec<String> = all.iter().flat_map(|own| own.differs_from(&all[0])).collect();
     unlike.sort();
     unlike.dedup();
+    let summaries = all.iter().filter(|_| unlike.is_empty()).map(|own| (own.name.to_owned(), own.summary().clone()));
+    let of_schemes = schemes::compare(page, summaries.collect());
     figures(page, &all, unlike.is_empty());
+    if let Some(answer) = of_schemes {
+        // Every scheme's verdict is in its table, and one that fails is no failure of the comparison.
+        page.verdicts.clear();
+        let coverage = RunWording::new(all[0].summary())?.coverage();
+        page.scope = format!("For {}, under single {coverage}. {}", all[0].basis.model(), page.scope);
+        return Ok(answer);
+    }
 
     let rate = |own: &Entrant<'_>| with_range(own.summary().total.rates.r#unsafe);
     if !unlike.is_empty() {

@@ -3,6 +3,7 @@
 mod compare;
 mod inputs;
 mod protect;
+mod schemes;
 mod single;
 mod tensors;
 

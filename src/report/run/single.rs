@@ -1,7 +1,7 @@
 //! The report on a campaign of single faults.
 
 use super::protect::Ranking;
-use super::{inputs, tensors};
+use super::{inputs, schemes, tensors};
 use crate::error::Result;
 use crate::report::basis::Basis;
 use crate::report::folder::Folder;
@@ -9,7 +9,6 @@ use crate::report::format::{count, counted, percent, stored_value, with_range};
 use crate::report::page::{Definitions, Page, Section};
 use crate::report::settings;
 use crate::report::wording::{self, RunWording};
-use crate::results::FaultAddress;
 use crate::results::run::{RunSummary, WorstFault};
 use crate::settings::{Key, keys_of};
 
@@ -38,6 +37,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         settings::lines(format!("bitstorm run {flag} --out FOLDER"), others)
     });
     page.scope = scope(&basis, &words);
+    schemes::fill(page, &summary);
     if summary.total.trials > 0 {
         tensors::fill(page, &summary, words.settings.faults.confidence, &basis);
     }
@@ -51,7 +51,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
             .found
             .regressions
             .iter()
-            .map(|it| vec![address(&it.address), count(it.r#unsafe), count(it.baseline_unsafe)]);
+            .map(|it| vec![it.address.for_replay(), count(it.r#unsafe), count(it.baseline_unsafe)]);
         let section = page.section("Faults that got worse");
         section.text("The worst of them follow; regressions.csv has them all.");
         section.table(&["Fault", "Unsafe inputs", "In the baseline"], 1, rows);
@@ -82,15 +82,11 @@ fn scope(basis: &Basis, words: &RunWording<'_>) -> String {
     scope + &basis.golden_sentence()
 }
 
-fn address(FaultAddress { tensor, index, bit, fault }: &FaultAddress) -> String {
-    format!("{tensor}:{index}:{bit}:{fault}")
-}
-
 fn worst_faults(section: &mut Section, folder: &Folder, summary: &RunSummary) {
     let row = |fault: &WorstFault| {
         let changed = if summary.golden.task.has_top_class() { count(fault.tally.top1_changed) } else { "n/a".into() };
         vec![
-            address(&fault.address) + &fault.node.as_ref().map(|node| format!(" ({node})")).unwrap_or_default(),
+            fault.address.for_replay() + &fault.node.as_ref().map(|node| format!(" ({node})")).unwrap_or_default(),
             format!("{} of {}", count(fault.tally.r#unsafe), count(fault.trials)),
             changed,
             stored_value(&fault.golden_value),
@@ -102,7 +98,7 @@ fn worst_faults(section: &mut Section, folder: &Folder, summary: &RunSummary) {
     section.table(&header, 1, summary.worst_faults.iter().take(FAULTS_SHOWN).map(row));
     if let Some(worst) = summary.worst_faults.first() {
         section.text("This replays the first, and shows its error tensor by tensor. Any other can follow --replay.");
-        section.command(settings::replay(folder, &address(&worst.address)));
+        section.command(settings::replay(folder, &worst.address.for_replay()));
     }
 }
 

@@ -173,5 +173,12 @@ fn tally(row: &[u32], lanes: usize) -> CopyTally {
     let [masked, safe, r#unsafe, top1_changed, non_finite, correct, flips, out_of_range, endless, correct_not_finite] =
         totals;
     let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };
-    CopyTally { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless } }
+    CopyTally {
+        tally,
+        correct,
+        correct_not_finite,
+        flips,
+        strays: Strays { out_of_range, endless },
+        ..CopyTally::default()
+    }
 }

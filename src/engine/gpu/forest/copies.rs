@@ -50,7 +50,7 @@ impl CopyJobs {
         let mut all = Self::default();
         for copy in copies {
             let (mut key_and_rate, mut exposed, mut child_widths) = ([0; 4], [0; 5], 0);
-            if let Corruption::Pass(pass) = copy {
+            if let Some(pass) = copy.pass() {
                 let PerRead { key, rate } = PerRead::new(pass);
                 key_and_rate = [key[0], key[1], (rate >> 32) as u32, rate as u32];
                 for exposure in pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read) {

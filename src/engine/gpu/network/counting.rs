@@ -9,10 +9,15 @@ use super::patches::Patcher;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::gpu::{Profile, miscount};
-use crate::engine::planned::{Copies, Ledger};
+use crate::engine::planned::{Copies, Fate, Ledger};
 use crate::error::Result;
 use crate::outcome::Tally;
 use crate::plan::{Damage, Hit, Plan, Sift};
+
+/// Flags of a verdict, as in `batch.wgsl`.
+const LIVE: u8 = 1;
+const JUDGED: u8 = 2;
+const ALARM: u8 = 128;
 
 pub struct Counting<'a, 'ledger> {
     plan: &'a Plan,
@@ -23,6 +28,7 @@ pub struct Counting<'a, 'ledger> {
     patchers: Vec<Patcher<'a>>,
     /// The words of patches after which a batch takes no more copies.
     room: usize,
+    checks_ranges: bool,
 }
 
 impl<'a, 'ledger> Counting<'a, 'ledger> {
@@ -35,7 +41,8 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
     ) -> Self {
         let answers = ledger.answers;
         let patchers = programs.iter().map(|program| Patcher::new(&answers.graph, profile, program)).collect();
-        Self { plan, copies, ledger, expected: Expected { answers, rounds }, patchers, room: profile.limits.scratch }
+        let (room, checks_ranges) = (profile.limits.scratch, answers.graph.network.checks_ranges());
+        Self { plan, copies, ledger, expected: Expected { answers, rounds }, patchers, room, checks_ranges }
     }
 
     fn load_grid(&self, copies: &mut Range<usize>, inputs: &Range<usize>) -> Load {
@@ -98,6 +105,27 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         Ok(survivors)
     }
 
+    fn hear_alarms(&mut self, cargo: &Cargo, verdicts: &[u32]) {
+        let raised = cargo.trials().filter(|&(lane, _)| flags_of(verdicts, lane) & ALARM != 0);
+        raised.for_each(|(_, trial)| self.ledger.alarm(trial));
+    }
+
+    /// Enters trials one by one.
+    fn judge(&mut self, cargo: &Cargo, verdicts: &[u32]) -> Result<()> {
+        if self.checks_ranges {
+            self.hear_alarms(cargo, verdicts);
+        }
+        for (lane, trial) in cargo.trials() {
+            match flags_of(verdicts, lane) {
+                flags if self.plan.stops_early && flags & (LIVE | JUDGED) == JUDGED => {
+                    self.ledger.sifted(trial, 0.0, Fate::Masked)
+                }
+                flags => self.ledger.judged(trial, verdict_of(flags)?),
+            }
+        }
+        Ok(())
+    }
+
     /// Enters the counter rows of a grid, which must add up by copy and by input.
     fn count(&mut self, copies: &Range<usize>, inputs: &Range<usize>, results: &[Vec<u32>]) -> Result<()> {
         let mut totals = [Tally::default(); 2];
@@ -142,21 +170,22 @@ impl Job for Counting<'_, '_> {
         }
     }
 
-    fn take(&mut self, stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+    fn take(&mut self, stage: usize, cargo: &Cargo, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
         match (self.plan.sifts.get(stage), cargo) {
-            (Some(sift), _) => return self.sift(sift, cargo, &results),
+            (Some(sift), _) => {
+                if let Some(verdicts) = results.pop_if(|_| self.checks_ranges) {
+                    self.hear_alarms(cargo, &verdicts);
+                }
+                return self.sift(sift, cargo, &results);
+            }
             _ if self.ledger.wants_outputs() => {
                 let elements = results[0].len() / (4 * cargo.batch().all_quads());
                 for (lane, trial) in cargo.trials() {
                     self.ledger.finished(trial, &Vec::from_iter(lane_of(&results[0], elements, lane)));
                 }
             }
-            (_, Cargo::Grid { copies, inputs }) => self.count(copies, inputs, &results)?,
-            (_, Cargo::Packed(_)) => {
-                for (lane, trial) in cargo.trials() {
-                    self.ledger.judged(trial, verdict_of(results[0][lane / 4].to_le_bytes()[lane % 4])?);
-                }
-            }
+            (_, Cargo::Grid { copies, inputs }) if !self.checks_ranges => self.count(copies, inputs, &results)?,
+            _ => self.judge(cargo, &results[0])?,
         }
         Ok(Vec::new())
     }
@@ -170,6 +199,10 @@ fn words_and_payload(&Hit { channel, damage }: &Hit) -> ([u32; 4], [f32; 4]) {
         Damage::Entry(entry) => ([channel, 0, 0, 0], entry),
         Damage::Word { element, mask } => ([channel, element, !mask.and | mask.or, mask.or ^ mask.xor], [0.0; 4]),
     }
+}
+
+fn flags_of(verdicts: &[u32], lane: usize) -> u8 {
+    verdicts[lane / 4].to_le_bytes()[lane % 4]
 }
 
 /// The outcome in one trial's flags, which `batch.wgsl` lists, and whether the trial got its label.

@@ -42,9 +42,10 @@ impl Job for Observing<'_, '_, '_, '_> {
     }
 
     fn take(&mut self, stage: usize, cargo: &Cargo, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
-        self.counting.take(stage, cargo, results.drain(..2).collect())?;
         let Observer { values, comparisons, sink } = &mut *self.observer;
         let per_value = if sink.is_some() { 3 } else { 1 };
+        let counters = results.len() - per_value * values.len();
+        self.counting.take(stage, cargo, results.drain(..counters).collect())?;
         for ((&value, total), results) in values.iter().zip(&mut **comparisons).zip(results.chunks(per_value)) {
             let elements = self.graph.elements(value);
             let mut batch = Comparison::default();

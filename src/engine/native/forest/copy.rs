@@ -103,7 +103,7 @@ impl<'a> ForestCopy<'a> {
                 copy.strike(owners, place, element, mask);
             }
         }
-        let Corruption::Pass(pass) = corruption else { return copy };
+        let Some(pass) = corruption.pass() else { return copy };
         copy.per_read = Some(PerRead::new(pass));
         for exposure in pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read) {
             let field = Field::of(exposure.place);

@@ -43,12 +43,14 @@ pub struct Batch<'a> {
     pub gathered: HashMap<ValueId, Tensor>,
     /// For each block, a sum of its changes that is zero only where there is none, if the plan stops early by them.
     pub changes: Vec<Octet>,
+    /// For each block, a number that is zero only where no range check has raised its alarm. Empty before the first.
+    pub alarms: Vec<Octet>,
 }
 
 impl<'a> Batch<'a> {
     pub fn new(setting: &'a Setting<'a>, blocks: &'a [Block], stage: usize) -> Self {
         let changes = vec![Octet::default(); if setting.plan.stops_early { blocks.len() } else { 0 }];
-        Self { setting, blocks, stage, temps: HashMap::new(), gathered: HashMap::new(), changes }
+        Self { setting, blocks, stage, temps: HashMap::new(), gathered: HashMap::new(), changes, alarms: Vec::new() }
     }
 
     /// One block of a computed tensor. A golden one after a sift must have been gathered.
@@ -65,6 +67,16 @@ impl<'a> Batch<'a> {
     pub fn golden(&self, value: ValueId, block: usize, lane: usize) -> (&'a [Octet], usize) {
         let input = self.blocks[block].trials[lane].input as usize - self.setting.first_input;
         (&self.setting.golden[&self.setting.graph.root(value)][input / LANES], input % LANES)
+    }
+
+    /// The trials in which a range check has raised its alarm.
+    pub fn alarmed(&self) -> impl Iterator<Item = Trial> {
+        let lanes = self
+            .blocks
+            .iter()
+            .zip(&self.alarms)
+            .flat_map(|(block, alarms)| block.trials[..block.count].iter().zip(alarms.0));
+        lanes.filter(|(_, alarm)| *alarm != 0.0).map(|(trial, _)| *trial)
     }
 
     pub fn channel(&self, block: usize, lane: usize) -> usize {

@@ -3,6 +3,7 @@
 use fearless_simd::{Level, dispatch};
 
 use super::tensor::Octet;
+use crate::model::guard::Guard;
 use crate::model::op::{Binary, Unary};
 
 pub fn unary(function: Unary, block: &mut [Octet]) {
@@ -18,8 +19,19 @@ pub fn unary(function: Unary, block: &mut [Octet]) {
         Unary::Erf => map(values, erf),
         Unary::Sqrt => map(values, f32::sqrt),
         Unary::Quantise { step, low, high } => map(values, |x| Unary::Quantise { step, low, high }.apply(x)),
+        Unary::Guard(guard) => map(values, |x| guard.apply(x)),
         _ => values.iter_mut().for_each(|x| *x = function.apply(*x)),
     }
+}
+
+/// Applies a guard that raises alarms, and gives a number for each lane that is zero only where nothing offends.
+pub fn check_range(guard: Guard, block: &mut [Octet]) -> Octet {
+    let mut offences = Octet::default();
+    dispatch!(Level::new(), _ => for octet in block {
+        offences = offences.zip(*octet, |before, x| if guard.offends(x) { 1.0 } else { before });
+        *octet = octet.zip(*octet, |x, _| guard.apply(x));
+    });
+    offences
 }
 
 /// `block` is the first operand, or the second if `swapped`.

@@ -79,6 +79,7 @@ impl Rounds<'_, '_, '_, '_> {
             }
             batch.run();
             let seen = observed.map_or(Vec::new(), |whole| sightings(setting, &batch, &blocks[range.clone()], whole));
+            let alarms = Vec::from_iter(batch.alarmed());
             let events = events(setting, &batch, &blocks[range], stage, ledger);
             watch.advance(
                 events
@@ -86,13 +87,14 @@ impl Rounds<'_, '_, '_, '_> {
                     .filter(|(_, event)| !matches!(event, Event::Sifted { fate, .. } if fate.goes_on()))
                     .count() as u64,
             )?;
-            Ok((events, seen))
+            Ok((events, seen, alarms))
         };
         let done: Vec<_> =
             self.pool.install(|| ranges.into_par_iter().with_max_len(1).map(run).collect::<Result<_>>())?;
 
         let mut survivors = Vec::new();
-        for (events, seen) in done {
+        for (events, seen, alarms) in done {
+            alarms.into_iter().for_each(|trial| self.ledger.alarm(trial));
             self.observe(&events, seen);
             for (trial, event) in events {
                 match event {

@@ -137,6 +137,13 @@ impl Batch<'_> {
 
     fn in_place(&mut self, step: &Step, op: &Op, position: usize) -> Tensor {
         let mut output = self.start_from(step, 0, position);
+        if let Some(guard) = op.range_check() {
+            self.alarms.resize(self.blocks.len(), Octet::default());
+            for (alarms, to) in self.alarms.iter_mut().zip(output.blocks_mut()) {
+                *alarms = alarms.zip(functions::check_range(guard, to), f32::max);
+            }
+            return output;
+        }
         let parameters = [1, 2, 3, 4].map(|operand| self.stored(step, operand));
         let is_hit = matches!(step.action, Action::Run { stored: Stored::Hit, .. });
         for (block, to) in output.blocks_mut().enumerate() {

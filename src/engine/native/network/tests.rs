@@ -10,6 +10,7 @@ use super::matrix::{Layer, tiled_length};
 use super::tensor::Octet;
 use crate::engine::samples::agreement::disagreement;
 use crate::engine::samples::detector::detector;
+use crate::engine::samples::guarded::guarded;
 use crate::engine::samples::networks::{Case, KINDS, Maker, case, faults, places, roomy_case};
 use crate::engine::{Engine, Screen, Sighting, reference};
 use crate::fault::ber::{Exposure, Pass, Redraw};
@@ -59,6 +60,8 @@ fn broad_case() -> Case {
 #[test]
 fn single_faults_agree_with_the_reference_with_and_without_packing() {
     let cases = (0..KINDS as u64).map(case).chain([broad_case(), detector(1, 0.0)]);
+    let cases =
+        cases.chain([(true, 0.1), (false, -0.02)].map(|(clips, margin)| guarded(case(14), clips, 1, margin).unwrap()));
     for (number, case) in cases.enumerate() {
         let (mut reference, mut packed) = (reference(&case), with_shortcuts(&case, Shortcuts::all(0)));
         for pair in packed.golden().iter().zip(reference.golden()) {

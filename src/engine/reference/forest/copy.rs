@@ -55,7 +55,7 @@ impl<'a> FaultyCopy<'a> {
                 }
             }
         }
-        if let Corruption::Pass(pass) = corruption {
+        if let Some(pass) = corruption.pass() {
             let at_reads = pass.exposures.iter().filter(|exposure| exposure.redraw == Redraw::Read);
             copy.exposed = at_reads.map(|exposure| (exposure.place, exposure.bits)).collect();
             copy.per_read = Some(PerRead::new(pass));

@@ -69,9 +69,13 @@ impl Engine for ForestEngine {
     }
 
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
+        self.run_strikes(&Vec::from_iter(faults.iter().map(|&fault| Corruption::Fault(place, fault))), watch)
+    }
+
+    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
         let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); self.data.len()] };
-        for &fault in faults {
-            let (trials, _) = self.trials(&Corruption::Fault(place, fault), watch)?;
+        for strike in strikes {
+            let (trials, _) = self.trials(strike, watch)?;
             tallies.by_fault.push(trials.iter().map(|trial| trial.tally).sum());
             tallies.by_input.iter_mut().zip(trials).for_each(|(total, trial)| *total += trial.tally);
         }

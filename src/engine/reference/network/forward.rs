@@ -22,6 +22,8 @@ pub struct Trace {
     /// Each value for one input after another. Empty unless it is an output or was asked for.
     values: Vec<Vec<f32>>,
     batch: usize,
+    /// For each input, whether a range check raised its alarm. Empty if the network has none.
+    pub alarms: Vec<bool>,
 }
 
 impl Trace {
@@ -66,6 +68,7 @@ impl Prepared {
         let mut values = vec![Vec::new(); network.values.len()];
         let fed = dataset.values[inputs.start * dataset.width..inputs.end * dataset.width].to_vec();
         values[network.input.0] = corrupted(network.input, fed);
+        let mut alarms = Vec::new();
         for (position, node) in network.nodes.iter().enumerate() {
             let mut golden_views = self.views[position].iter();
             let operands = node.operands.iter().map(|operand| match operand {
@@ -77,12 +80,17 @@ impl Prepared {
             });
             let operands: Vec<Cow<'_, [f32]>> = operands.collect();
             let data: Vec<&[f32]> = operands.iter().map(|operand| &**operand).collect();
+            if let Some(guard) = node.op.range_check() {
+                alarms.resize(inputs.len(), false);
+                let each = alarms.iter_mut().zip(data[0].chunks(network.value(node.output).elements()));
+                each.for_each(|(alarm, values)| *alarm |= values.iter().any(|&value| guard.offends(value)));
+            }
             values[node.output.0] = corrupted(node.output, ops::run(network, node, &data, inputs.len()));
             for input in node.inputs().filter(|input| last_readers[input.0] == position) {
                 values[input.0] = Vec::new();
             }
         }
-        Trace { values, batch: inputs.len() }
+        Trace { values, batch: inputs.len(), alarms }
     }
 }
 

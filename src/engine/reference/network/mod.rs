@@ -51,7 +51,7 @@ impl NetworkEngine {
         let mut engine =
             Self { start: Prepared::new(&network), network, dataset, rule, predictions: Vec::new(), batch };
         let predictions =
-            engine.each_input(&Corruption::None, watch, 0, |input, outputs| engine.predict(input, outputs));
+            engine.each_input(&Corruption::None, watch, 0, |input, outputs, _| engine.predict(input, outputs));
         engine.predictions = predictions?.into_iter().collect::<Result<_>>()?;
         Ok(engine)
     }
@@ -67,19 +67,20 @@ impl NetworkEngine {
         self.start.forward(&self.network, &self.dataset, inputs.clone(), corruption, keep)
     }
 
-    /// Runs one copy, and maps each input and its outputs with `read`. The watch hears of `trials` for each input.
+    /// Runs one copy, and maps each input, its outputs and its alarm with `read`. The watch hears of `trials` for each input.
     fn each_input<T: Send>(
         &self,
         corruption: &Corruption,
         watch: &dyn Watch,
         trials: u64,
-        read: impl Fn(usize, &[&[f32]]) -> T + Sync,
+        read: impl Fn(usize, &[&[f32]], Option<bool>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let batches = self.batches(corruption).into_par_iter().map(|inputs| {
             let trace = self.forward(&inputs, corruption, &[]);
             watch.advance(trials * inputs.len() as u64)?;
             let results = inputs.enumerate().map(|(position, input)| {
-                read(input, &Vec::from_iter(self.network.outputs.iter().map(|&output| trace.of(output, position))))
+                let outputs = self.network.outputs.iter().map(|&output| trace.of(output, position));
+                read(input, &Vec::from_iter(outputs), trace.alarms.get(position).copied())
             });
             Ok(results.collect::<Vec<T>>())
         });
@@ -94,12 +95,14 @@ impl NetworkEngine {
     }
 
     fn verdicts(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<Vec<Verdict>> {
-        self.each_input(corruption, watch, 1, |input, outputs| self.verdict(input, outputs))
+        self.each_input(corruption, watch, 1, |input, outputs, alarm| self.verdict(input, outputs, alarm))
     }
 
-    fn verdict(&self, input: usize, outputs: &[&[f32]]) -> Verdict {
+    fn verdict(&self, input: usize, outputs: &[&[f32]], alarm: Option<bool>) -> Verdict {
         let label = self.dataset.labels.as_ref().map(|labels| labels[input]);
-        judge::network(&self.network, &self.rule, &self.predictions[input], &outputs.concat(), label)
+        let (tally, correct) =
+            judge::network(&self.network, &self.rule, &self.predictions[input], &outputs.concat(), label);
+        (alarm.map_or(tally, |alarm| tally.with_alarm(alarm)), correct)
     }
 
     fn flips(&self, corruption: &Corruption) -> u64 {
@@ -118,10 +121,14 @@ impl Engine for NetworkEngine {
     }
 
     fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
+        self.run_strikes(&Vec::from_iter(faults.iter().map(|&fault| Corruption::Fault(place, fault))), watch)
+    }
+
+    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
         let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); self.dataset.len()] };
         // A round holds the verdicts of all its trials.
-        for round in faults.chunks(rayon::current_num_threads() * 32) {
-            let verdicts = round.par_iter().map(|&fault| self.verdicts(&Corruption::Fault(place, fault), watch));
+        for round in strikes.chunks(rayon::current_num_threads() * 32) {
+            let verdicts = round.par_iter().map(|strike| self.verdicts(strike, watch));
             for verdicts in verdicts.collect::<Result<Vec<_>>>()? {
                 tallies.by_fault.push(verdicts.iter().map(|(tally, _)| *tally).sum());
                 tallies.by_input.iter_mut().zip(verdicts).for_each(|(total, (tally, _))| *total += tally);
@@ -175,7 +182,8 @@ impl Engine for NetworkEngine {
                 }
                 for (position, input) in inputs.clone().enumerate() {
                     let outputs = self.network.outputs.iter().map(|&output| faulty.of(output, position));
-                    let (tally, correct) = self.verdict(input, &Vec::from_iter(outputs));
+                    let (tally, correct) =
+                        self.verdict(input, &Vec::from_iter(outputs), faulty.alarms.get(position).copied());
                     tallies[*copy] += CopyTally::of_trial(tally, correct);
                 }
                 watch.advance(inputs.len() as u64)?;

@@ -2,6 +2,7 @@
 
 use super::call::Slot;
 use super::operand::Held;
+use crate::model::guard::Guard;
 use crate::model::op::{Binary, Unary};
 
 /// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
@@ -9,6 +10,7 @@ use crate::model::op::{Binary, Unary};
 pub struct Chain {
     pub a: Input,
     pub fill: f32,
+    pub guard: Option<Guard>,
     pub norm: Option<Norming>,
     /// With whether the other operand comes first.
     pub binary: Option<(Binary, Input, bool)>,

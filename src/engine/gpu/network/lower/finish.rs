@@ -30,8 +30,8 @@ pub enum Finish {
     Golden,
     /// The output is fetched.
     Fetch,
-    /// The counter rows of each copy are fetched, then those of each input; of a packed batch, the verdicts.
-    /// Only detectors have `rounds`.
+    /// The counter rows of each copy are fetched, then those of each input; of a packed batch, or where ranges are
+    /// checked, the verdicts. Only detectors have `rounds`.
     Count { rule: Rule, rounds: usize },
     /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
@@ -54,7 +54,11 @@ impl Lowering<'_> {
                     Task::Segmentation => self.judge_pixels(outputs, rule),
                     Task::Detection => self.judge_boxes(outputs, rule, rounds),
                 }
-                if self.stage == 0 { self.count() } else { vec![(self.verdicts, Size::per_quad(1))] }
+                if self.stage == 0 && !self.network.checks_ranges() {
+                    self.count()
+                } else {
+                    vec![(self.verdicts, Size::per_quad(1))]
+                }
             }
             Finish::Detect { rounds } => vec![self.detect(outputs, rounds)],
             Finish::Observe { rule, rounds, whole } => {

@@ -10,7 +10,7 @@ use crate::plan::{Action, Crop, Gauge, Sift, Source, Step, TempId};
 const GAUGE_SPAN: usize = 64;
 
 impl Lowering<'_> {
-    /// The partial sums to fetch. Each holds some of every trial's reading.
+    /// The partial sums to fetch. Each holds some of every trial's reading. Where ranges are checked, the verdicts follow.
     pub fn gauge(&mut self, sift: &Sift) -> Vec<(Slot, Size)> {
         let (temps, change) = match &sift.gauge {
             Gauge::Change => (&sift.carried[..], true),
@@ -29,7 +29,9 @@ impl Lowering<'_> {
             self.push(call.buffers([faulty.slot, golden], [output]).costing(0, count));
             (output, size)
         };
-        temps.iter().map(&mut gauge).collect()
+        let mut results: Vec<_> = temps.iter().map(&mut gauge).collect();
+        results.extend(self.network.checks_ranges().then_some((self.verdicts, Size::per_quad(1))));
+        results
     }
 
     /// Lowers a change or a widening in a packed stage.

@@ -40,6 +40,7 @@ params! {
     pub struct PointwiseParams {
         a: SourceParams, b: SourceParams, norm_strides: [u32; 4], count: u32, fill: f32,
         norm_channels: u32, norm_run: u32, unary_first: f32, unary_second: f32, unary_third: f32,
+        guard_low: f32, guard_high: f32,
     }
     pub struct ProductParams {
         a: SourceParams, b: SourceParams, matrices: u32, rows: u32, depth: u32, columns: u32, first: u32, end: u32,

@@ -12,6 +12,7 @@ use crate::plan::{Source, Step, TempId};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Link {
+    Guard,
     Norm,
     Binary,
     Unary,
@@ -19,11 +20,12 @@ enum Link {
 
 impl Chain {
     fn new(a: Input) -> Self {
-        Self { a, fill: 0.0, norm: None, binary: None, unary: None }
+        Self { a, fill: 0.0, guard: None, norm: None, binary: None, unary: None }
     }
 
     fn last_link(&self) -> Option<Link> {
-        (self.unary.map(|_| Link::Unary)).or(self.binary.map(|_| Link::Binary)).or(self.norm.map(|_| Link::Norm))
+        let later = self.unary.map(|_| Link::Unary).or(self.binary.map(|_| Link::Binary));
+        later.or(self.norm.map(|_| Link::Norm)).or(self.guard.map(|_| Link::Guard))
     }
 }
 
@@ -36,6 +38,10 @@ impl Lowering<'_> {
     }
 
     pub fn unary(&mut self, step: &Step, function: Unary) {
+        if let Unary::Guard(guard) = function {
+            let chain = self.chain(step, 0, Link::Guard);
+            return self.end_with(step, Chain { guard: Some(guard), ..chain });
+        }
         let chain = self.chain(step, 0, Link::Unary);
         let Input { held, table } = chain.a;
         let is_plain = chain.last_link().is_none() && table.is_none() && held.clip == UNCLIPPED;
@@ -127,15 +133,18 @@ impl Lowering<'_> {
             None => (0, Input { held: Held::UNUSED, table: None }, false),
         };
         let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, channels: 1, run: 1 });
+        let guard = chain.guard.unwrap_or_default();
         let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_narrow()))
             .with("A_TABLE", chain.a.table.is_some().into())
             .with("B_TABLE", b.table.is_some().into())
+            .with("CLIPS", guard.clips.into())
+            .with("ALARMS", guard.alarms.into())
             .with("NORM", chain.norm.is_some().into())
             .with("BINARY", binary)
             .with("SWAPPED", swapped.into())
             .with("UNARY", unary);
         let table = |read: Input| read.table.unwrap_or(Slot::Unused);
-        let call = (self.over(kernel, output.count()))
+        let mut call = (self.over(kernel, output.count()))
             .params(PointwiseParams {
                 a: chain.a.held.source(),
                 b: b.held.source(),
@@ -147,8 +156,11 @@ impl Lowering<'_> {
                 unary_first: arguments[0],
                 unary_second: arguments[1],
                 unary_third: arguments[2],
+                guard_low: guard.low,
+                guard_high: guard.high,
             })
             .buffers([chain.a.held.slot, table(chain.a), b.held.slot, table(b), norm.entries.slot], [output.slot]);
+        call.writes.extend(guard.alarms.then_some(self.verdicts));
         self.push(call);
         output
     }
@@ -173,6 +185,7 @@ fn unary_code(function: Unary) -> (u32, [f32; 3]) {
         Unary::Floor => (14, [0.0; 3]),
         Unary::Round => (15, [0.0; 3]),
         Unary::Quantise { step, low, high } => (16, [low, high, step]),
+        Unary::Guard(_) => unreachable!("a guard is a link of its own"),
     }
 }
 

@@ -4,6 +4,7 @@ mod agreement;
 mod detection;
 mod failures;
 mod formats;
+mod guards;
 pub mod plans;
 mod pooled;
 mod shortcuts;

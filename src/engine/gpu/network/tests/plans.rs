@@ -73,6 +73,8 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
         plans.extend(places(&network).into_iter().map(|(place, ..)| plan_for(&network, place, profile)));
         plans.extend(programs_for(&network, Place::Value(network.input), profile, true));
     }
+    let guarded = crate::engine::samples::guarded::guarded(case(14), true, 0, 0.1).unwrap().network;
+    plans.extend(places(&guarded).into_iter().map(|(place, ..)| plan_for(&guarded, place, profile)));
     let graph = Graph::new(Arc::new(papers_lenet()));
     let rule = |task| Rule { task, safe_within: 0.05, all_boxes: false };
     let observe = Finish::Observe {

@@ -1,0 +1,193 @@
+//! A model's stored tensors behind their codes: where the check bits are, and what a reader gets after an upset.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use super::code::{Code, Flips};
+use super::scheme::Scheme;
+use crate::fault::ber::{Exposure, Pass};
+use crate::fault::site::Site;
+use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place};
+use crate::model::tensor::{Tensor, TensorId};
+
+/// The coded tensors. Without any, every corruption is read as it is.
+#[derive(Debug, Default)]
+pub struct Memory {
+    coded: BTreeMap<Place, Coded>,
+    /// For each check tensor, the place that it guards. The model does not hold check tensors, so their ids follow its own.
+    guarded: BTreeMap<Place, Place>,
+}
+
+#[derive(Debug)]
+struct Coded {
+    words: Vec<u32>,
+    width: u8,
+    /// In the order of decoding, each with its check tensor.
+    codes: Vec<(Code, Site)>,
+}
+
+/// What comes out of the decoders.
+#[derive(Debug)]
+pub struct Reading {
+    /// The corruption that the model computes with.
+    pub left: Corruption,
+    pub alarm: bool,
+    pub words: Words,
+    /// The flips that went into the decoders, and those that came out.
+    pub flips: [u64; 2],
+}
+
+/// Code words with flips in them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Words {
+    /// Those that came out right, with no alarm.
+    pub corrected_words: u64,
+    /// All others.
+    pub uncorrectable_words: u64,
+}
+
+impl AddAssign for Words {
+    fn add_assign(&mut self, other: Self) {
+        self.corrected_words += other.corrected_words;
+        self.uncorrectable_words += other.uncorrectable_words;
+    }
+}
+
+impl Memory {
+    /// The codes of `scheme` on those of `sites` that are among a model's `tensors`.
+    pub fn new(scheme: &Scheme, sites: &[Site], tensors: &[Tensor]) -> Self {
+        let mut memory = Self::default();
+        for site in sites {
+            let (Place::Stored(id), codes) = (site.place, scheme.codes(site.width)) else { continue };
+            let with_check = |(position, code): (usize, Code)| {
+                // A check tensor's id keys its flips in a sweep, so it must not depend on which others there are.
+                let place = Place::Stored(TensorId((position + 1) * tensors.len() + id.0));
+                memory.guarded.insert(place, site.place);
+                let kind = if position == 0 { String::new() } else { format!(".{}", code.name()) };
+                let length =
+                    code.code_words(tensors[id.0].words.len(), site.width) * usize::from(code.checks_per_word());
+                let name = format!("{}{kind}.check", site.name);
+                let check = Site::new(&name, place, site.target, &[length], code.check_width());
+                (code, Site { guards: Some(site.place), ..check })
+            };
+            let codes: Vec<_> = codes.into_iter().enumerate().map(with_check).collect();
+            if !codes.is_empty() {
+                memory.coded.insert(site.place, Coded { words: tensors[id.0].words.clone(), width: site.width, codes });
+            }
+        }
+        memory
+    }
+
+    /// The check tensors of the tensor at `place`.
+    pub fn checks(&self, place: Place) -> impl Iterator<Item = &Site> {
+        self.coded.get(&place).into_iter().flat_map(|coded| &coded.codes).map(|(_, check)| check)
+    }
+
+    /// How many code words guard the tensor at `place`.
+    pub fn code_words(&self, place: Place) -> u64 {
+        let Some(Coded { words, width, codes }) = self.coded.get(&place) else { return 0 };
+        codes.iter().map(|(code, _)| code.code_words(words.len(), *width) as u64).sum()
+    }
+
+    /// Whether flips in `place` meet a decoder.
+    pub fn covers(&self, place: Place) -> bool {
+        self.coded.contains_key(&place) || self.guarded.contains_key(&place)
+    }
+
+    /// The intact word at `index` of a coded tensor or of a check tensor.
+    pub fn word(&self, place: Place, index: u32) -> Option<u32> {
+        let Some(data) = self.guarded.get(&place) else {
+            return self.coded.get(&place).map(|coded| coded.words[index as usize]);
+        };
+        let Coded { words, width, codes } = &self.coded[data];
+        codes.iter().find(|(_, check)| check.place == place).map(|(code, _)| code.check_word(words, *width, index))
+    }
+
+    /// Decodes `corruption`. [`Corruption::Several`] counts as decoded already.
+    pub fn read(&self, corruption: &Corruption) -> Reading {
+        match corruption {
+            Corruption::Fault(place, fault) if self.covers(*place) => self.read_fault(*place, *fault),
+            Corruption::Pass(pass) if pass.exposures.iter().any(|exposure| self.covers(exposure.place)) => {
+                let (coded, others): (Vec<Exposure>, _) = pass.exposures.iter().partition(|it| self.covers(it.place));
+                let masks = coded.iter().map(|exposure| (exposure.place, corruption.masks(exposure.place, 0)));
+                self.read_masks(masks.collect(), Some(Pass { exposures: others, ..*pass }))
+            }
+            _ => Reading { left: corruption.clone(), alarm: false, words: Words::default(), flips: [0; 2] },
+        }
+    }
+
+    /// Decodes faults that strike together.
+    pub fn read_together(&self, faults: &[(Place, Fault)]) -> Reading {
+        let mut words: BTreeMap<(Place, u32), Mask> = BTreeMap::new();
+        for &(place, fault) in faults {
+            let mask = words.entry((place, fault.index)).or_insert(Mask::NONE);
+            *mask = mask.then(fault.mask());
+        }
+        let mut masks = Masks::new();
+        words.into_iter().for_each(|((place, index), mask)| masks.entry(place).or_default().push((index, mask)));
+        self.read_masks(masks, None)
+    }
+
+    fn read_fault(&self, place: Place, fault: Fault) -> Reading {
+        // Campaigns have millions of single flips in data, which need no decoder.
+        if let (Some(coded), FaultKind::Flip) = (self.coded.get(&place), fault.kind) {
+            let is_corrected = coded.codes.iter().any(|(code, _)| code.corrects(fault.bit));
+            let alarm = !is_corrected && coded.codes.iter().any(|(code, _)| *code == Code::Parity);
+            let left = if is_corrected { Corruption::None } else { Corruption::Fault(place, fault) };
+            let words = Words { corrected_words: is_corrected.into(), uncorrectable_words: (!is_corrected).into() };
+            return Reading { left, alarm, words, flips: [1, (!is_corrected).into()] };
+        }
+        let mut reading = self.read_together(&[(place, fault)]);
+        // What is left in the same word keeps the shortcuts of a single fault.
+        if let Corruption::Several(masks, _) = &reading.left
+            && let (1, Some(&[(index, mask)])) = (masks.len(), masks.get(&place).map(Vec::as_slice))
+        {
+            let is_whole = !matches!(fault.kind, FaultKind::Flips(_));
+            reading.left = Corruption::Fault(place, if is_whole { fault } else { Fault::flipping(index, mask.xor) });
+        }
+        reading
+    }
+
+    fn read_masks(&self, mut masks: Masks, pass: Option<Pass>) -> Reading {
+        let mut reading = Reading { left: Corruption::None, alarm: false, words: Words::default(), flips: [0; 2] };
+        let hit: BTreeSet<Place> = masks.keys().map(|place| *self.guarded.get(place).unwrap_or(place)).collect();
+        for (place, coded) in hit.into_iter().filter_map(|place| Some((place, self.coded.get(&place)?))) {
+            let mut take = |place: Place| {
+                let flips = self.flips(place, masks.remove(&place).unwrap_or_default());
+                reading.flips[0] += count(&flips);
+                flips
+            };
+            let mut left = take(place);
+            for (code, check) in &coded.codes {
+                let decoded = code.decode(coded.words.len(), coded.width, left, take(check.place));
+                reading.alarm |= decoded.alarm;
+                reading.words +=
+                    Words { corrected_words: decoded.corrected, uncorrectable_words: decoded.uncorrectable };
+                left = decoded.left;
+            }
+            reading.flips[1] += count(&left);
+            masks.insert(place, left.into_iter().map(|(index, xor)| (index as u32, Mask::flips(xor as u32))).collect());
+        }
+        masks.retain(|_, masks| !masks.is_empty());
+        let pass = pass.filter(|pass| !pass.exposures.is_empty());
+        if !masks.is_empty() || pass.is_some() {
+            reading.left = Corruption::Several(masks, pass);
+        }
+        reading
+    }
+
+    /// The bits that `masks` change. A stuck bit changes nothing where it matches the stored one.
+    fn flips(&self, place: Place, masks: Vec<(u32, Mask)>) -> Flips {
+        let changed = |(index, mask): (u32, Mask)| {
+            let word = if mask == Mask::flips(mask.xor) { 0 } else { self.word(place, index).unwrap_or(0) };
+            (index.into(), (word ^ mask.apply(word)).into())
+        };
+        masks.into_iter().map(changed).collect()
+    }
+}
+
+fn count(flips: &Flips) -> u64 {
+    flips.iter().map(|(_, xor)| u64::from(xor.count_ones())).sum()
+}

@@ -1,0 +1,11 @@
+//! Protection: the schemes of `--protect`, and what the codes in memory leave of a corruption.
+//!
+//! Codes need no device, since the host decodes masks. The guards on activations are nodes of the network.
+
+mod code;
+mod memory;
+mod scheme;
+mod secded;
+
+pub use memory::{Memory, Reading, Words};
+pub use scheme::Scheme;

@@ -1,0 +1,154 @@
+//! One item of `--protect`.
+
+use std::fmt;
+use std::mem::discriminant;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use super::code::Code;
+use super::secded::Secded;
+use crate::fault::target::Bits;
+
+/// Measures that apply together, as in `secded+clip`. `none` has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scheme(Vec<Measure>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Measure {
+    /// Without bits, it copies whole words.
+    Tmr(Option<Bits>),
+    Secded(Secded),
+    Parity,
+    Clip,
+    RangeCheck,
+}
+
+impl Scheme {
+    pub fn clips(&self) -> bool {
+        self.0.contains(&Measure::Clip)
+    }
+
+    pub fn checks_ranges(&self) -> bool {
+        self.0.contains(&Measure::RangeCheck)
+    }
+
+    /// Whether it needs bounds for activations.
+    pub fn has_guards(&self) -> bool {
+        self.clips() || self.checks_ranges()
+    }
+
+    pub fn has_codes(&self) -> bool {
+        !self.codes(32).is_empty()
+    }
+
+    /// The bits that it names.
+    pub fn bits(&self) -> Bits {
+        let named = self.0.iter().map(|measure| if let Measure::Tmr(Some(bits)) = measure { bits.0 } else { 0 });
+        Bits(named.fold(0, |all, bits| all | bits))
+    }
+
+    /// The codes on words of `width`, in the order of decoding: what can correct comes before what only detects.
+    pub(super) fn codes(&self, width: u8) -> Vec<Code> {
+        let (whole, mut copied, mut codes) = (Bits::lowest(width), 0, Vec::new());
+        for measure in &self.0 {
+            match measure {
+                Measure::Tmr(bits) => copied |= bits.unwrap_or(whole).0 & whole.0,
+                Measure::Secded(code) => codes.insert(0, Code::Secded(*code)),
+                Measure::Parity => codes.push(Code::Parity),
+                Measure::Clip | Measure::RangeCheck => {}
+            }
+        }
+        (copied != 0).then_some(Code::Tmr(Bits(copied))).into_iter().chain(codes).collect()
+    }
+}
+
+impl FromStr for Measure {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':').map_or((text, None), |(name, argument)| (name, Some(argument))) {
+            ("parity", None) => Ok(Self::Parity),
+            ("clip", None) => Ok(Self::Clip),
+            ("range-check", None) => Ok(Self::RangeCheck),
+            ("tmr", bits) => bits.map(str::parse).transpose().map(Self::Tmr).map_err(|_| {
+                format!("{text} names bits outside a word; give a bit or a range in 0-31, as in tmr:30 or tmr:23-31")
+            }),
+            ("secded", None | Some("64")) => Ok(Self::Secded(Secded { data_bits: 64 })),
+            ("secded", Some("32")) => Ok(Self::Secded(Secded { data_bits: 32 })),
+            _ => Err(format!(
+                "there is no scheme {text:?}; the schemes are none, parity, secded, secded:32, tmr, tmr:BITS, clip and \
+                 range-check. a+b applies both, as in tmr:7+tmr:30, and a,b compares them"
+            )),
+        }
+    }
+}
+
+impl FromStr for Scheme {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (text, mut measures) = (text.to_lowercase().replace(' ', "").replace('_', "-"), Vec::new());
+        for word in text.split('+').filter(|word| *word != "none") {
+            let measure = word.parse()?;
+            let is_like = |other: &Measure| match measure {
+                Measure::Tmr(_) => *other == measure,
+                _ => discriminant(other) == discriminant(&measure),
+            };
+            if let Some(other) = measures.iter().find(|other| is_like(other)) {
+                return Err(format!("{word} cannot be applied on top of {other}; to compare them, write a comma"));
+            }
+            measures.push(measure);
+        }
+        Ok(Self(measures))
+    }
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tmr(None) => out.write_str("tmr"),
+            Self::Tmr(Some(bits)) => write!(out, "tmr:{bits}"),
+            Self::Secded(Secded { data_bits: 64 }) => out.write_str("secded"),
+            Self::Secded(Secded { data_bits }) => write!(out, "secded:{data_bits}"),
+            Self::Parity => out.write_str("parity"),
+            Self::Clip => out.write_str("clip"),
+            Self::RangeCheck => out.write_str("range-check"),
+        }
+    }
+}
+
+impl fmt::Display for Scheme {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let measures: Vec<String> = self.0.iter().map(Measure::to_string).collect();
+        if measures.is_empty() { out.write_str("none") } else { out.write_str(&measures.join("+")) }
+    }
+}
+
+impl Serialize for Scheme {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scheme_is_read_however_it_is_spelt() {
+        let shown = |text: &str| text.parse::<Scheme>().map(|scheme| scheme.to_string());
+        assert_eq!(shown(" SECDED:64 + Range_Check").unwrap(), "secded+range-check");
+        assert_eq!(shown("None").unwrap(), "none");
+        for text in ["", "ecc", "secded:16", "tmr:32", "tmr:", "parity:2", "clip+", "secded+secded:32"] {
+            assert!(shown(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn copies_are_voted_on_before_parity_is_checked() {
+        let scheme: Scheme = "parity+tmr:7+tmr:23-31".parse().unwrap();
+        assert_eq!(scheme.codes(8), [Code::Tmr(Bits(0x80)), Code::Parity]);
+        assert_eq!(scheme.codes(4), [Code::Parity]);
+    }
+}

@@ -1,0 +1,188 @@
+//! Protection and failure rates: of one campaign, and of several schemes side by side.
+
+use crate::report::format::{count, number, or_dash, percent, share, with_range};
+use crate::report::page::{Definitions, Page, Section};
+use crate::report::plot::{self, Axis, Point, Series, Unit};
+use crate::report::protection::{cost, coverage, fault_free, fit_with_range, upsets};
+use crate::results::fit::{Fit, FmedaRow};
+use crate::results::run::RunSummary;
+use crate::results::variants::{VariantFigures, VariantsSummary};
+use crate::results::{Golden, Outcomes};
+use crate::stats::Rate;
+
+const ROWS_SHOWN: usize = 12;
+
+/// Adds what one campaign has of bursts, protection and failure rates.
+pub fn fill(page: &mut Page, summary: &RunSummary) {
+    let (golden, rates) = (&summary.golden, &summary.total.rates);
+    if summary.by_burst.len() > 1 {
+        let row = |it: &Outcomes| {
+            vec![or_dash(it.burst, |size| size.to_string()), count(it.faults), with_range(it.rates.r#unsafe)]
+        };
+        let section = page.section("Outcomes per size of burst");
+        section.text("All other rates weight each size by its share of the upsets.");
+        section.table(&["Bits", "Faults", "Unsafe"], 1, summary.by_burst.iter().map(row));
+    }
+    if let (Some(facts), Some(detected), Some(undetected)) =
+        (&golden.protection, rates.detected, rates.unsafe_undetected)
+    {
+        page.answer +=
+            &format!(" With {}, {} of trials are Unsafe and raise no alarm.", facts.scheme, with_range(undetected));
+        let section = page.section("Protection");
+        section.text(Vec::from_iter(cost(golden).into_iter().chain(fault_free(golden))).join(" "));
+        let terms = [
+            ("Scheme", facts.scheme.clone()),
+            ("Detected", with_range(detected)),
+            ("Undetected Unsafe", with_range(undetected)),
+        ];
+        let covered = summary.diagnostic_coverage.and_then(coverage).map(|text| ("Diagnostic coverage", text));
+        section.terms(terms.into_iter().chain(covered));
+    }
+    if let Some((fit, residual)) = summary.fit.as_ref().and_then(|fit| Some((fit, fit_with_range(fit.residual)?))) {
+        page.answer += &format!(" The residual failure rate is {residual} FIT.");
+        failure_rates(page.section("Failure rates"), fit);
+    }
+    page.definitions.extend(definitions(summary));
+}
+
+fn failure_rates(section: &mut Section, fit: &Fit) {
+    let [not_safe, residual] = [fit.r#unsafe, fit.residual].map(|rate| or_dash(fit_with_range(rate), |text| text));
+    let raw = format!("{} FIT over {} bits", number(fit.raw), count(fit.bits));
+    section
+        .terms([("Raw", raw), ("Unsafe", not_safe + " FIT"), ("Residual", residual + " FIT")])
+        .text(assumptions(fit));
+    let row = |row: &FmedaRow| {
+        let covered = row.diagnostic_coverage.and_then(|share| coverage(Rate::new(share, None)));
+        vec![
+            row.tensor.clone(),
+            count(row.bits),
+            number(row.raw_fit),
+            or_dash(row.safe_fraction, percent),
+            or_dash(row.unsafe_fit, number),
+            or_dash(covered, |text| text),
+            or_dash(row.residual_fit, number),
+        ]
+    };
+    let mut rows: Vec<&FmedaRow> = fit.by_tensor.iter().collect();
+    rows.sort_by(|a, b| b.residual_fit.unwrap_or(0.0).total_cmp(&a.residual_fit.unwrap_or(0.0)));
+    section.text("The tensors with the highest residual rate come first. fmeda.csv has them all.");
+    let header = ["Tensor", "Bits", "Raw FIT", "Safe fraction", "Unsafe FIT", "Diagnostic coverage", "Residual FIT"];
+    section.table(&header, 1, rows.into_iter().take(ROWS_SHOWN).map(row));
+}
+
+fn assumptions(fit: &Fit) -> String {
+    format!(
+        "{} They hit every exposed bit alike, check bits included, and inferences meet inputs like the chosen ones. \
+         Decoders, voters and checks do not fail themselves, and every alarm is acted on in time. These figures cover \
+         the model's memory and not a whole system: not activations, logic, the program, or the model's own mistakes.",
+        upsets(fit)
+    )
+}
+
+/// Adds the comparison of schemes, and gives its answer, if all the campaigns name a scheme.
+pub fn compare(page: &mut Page, mut named: Vec<(String, RunSummary)>) -> Option<String> {
+    if named.iter().any(|(_, summary)| summary.golden.protection.is_none()) {
+        return None;
+    }
+    let comparison = VariantsSummary::of_runs(&mut named);
+    let (first, variants) = (&named.first()?.1, &comparison.variants);
+    let has_fit = variants.iter().all(|variant| variant.residual_fit.is_some());
+    let limit = first.gate.as_ref().and_then(|gate| gate.max_fit).map(|check| check.limit).filter(|_| has_fit);
+    let residual =
+        |it: &VariantFigures| if has_fit { it.residual_fit } else { it.unsafe_undetected_bits }.unwrap_or_default();
+    let unit = if has_fit { "residual FIT" } else { "undetected Unsafe bits" };
+
+    let section = page.section("Protection against its cost");
+    let overhead = |golden: &Golden| {
+        share(golden.extra_bits.unwrap_or(0), golden.protection.as_ref().map_or(0, |it| it.data_bits))
+    };
+    let points = named
+        .iter()
+        .zip(variants)
+        .map(|((name, summary), variant)| (name.as_str(), overhead(&summary.golden), residual(variant)));
+    plot_residuals(section, unit, &points.collect::<Vec<_>>(), limit);
+    let row = |((name, summary), variant): (&(String, RunSummary), &VariantFigures)| {
+        vec![
+            name.clone(),
+            format!("{} ({})", or_dash(variant.extra_bits, count), percent(overhead(&summary.golden))),
+            or_dash(summary.total.rates.detected.and_then(|rate| rate.estimate), percent),
+            or_dash(fit_with_range(residual(variant)), |text| text),
+            or_dash(variant.diagnostic_coverage.and_then(coverage), |text| text),
+            or_dash(variant.gate_passed, |passed| if passed { "passed" } else { "failed" }.into()),
+        ]
+    };
+    let title = if has_fit { "Residual FIT" } else { "Undetected Unsafe bits" };
+    section.table(
+        &["Scheme", "Extra bits", "Detected", title, "Diagnostic coverage", "Gates"],
+        1,
+        named.iter().zip(variants).map(row),
+    );
+    for (name, summary) in &named {
+        fault_free(&summary.golden).inspect(|line| _ = section.text(format!("{name}: {line}")));
+    }
+    section.text(
+        first.fit.as_ref().map_or("These figures cover the model's memory and not a whole system.".into(), assumptions),
+    );
+    page.definitions.extend(definitions(first));
+
+    let figure = |it: &VariantFigures| {
+        Some(format!("{} {unit}, for {} extra bits", fit_with_range(residual(it))?, count(it.extra_bits?)))
+    };
+    let least = |a: &&VariantFigures, b: &&VariantFigures| {
+        residual(a)
+            .estimate
+            .unwrap_or(0.0)
+            .total_cmp(&residual(b).estimate.unwrap_or(0.0))
+            .then(a.extra_bits.cmp(&b.extra_bits))
+    };
+    let best = variants.iter().min_by(least)?;
+    let goal = limit.map_or("the gates".into(), |limit| format!("the limit of {} FIT", number(limit)));
+    Some(match variants.iter().find(|variant| Some(&variant.name) == comparison.cheapest.as_ref()) {
+        Some(cheapest) => format!("The cheapest scheme that meets {goal} is {}: {}.", cheapest.name, figure(cheapest)?),
+        None if comparison.fails_gates() => {
+            format!("No scheme is shown to meet {goal}. The best is {}: {}.", best.name, figure(best)?)
+        }
+        None => format!("{} leaves the least: {}.", best.name, figure(best)?),
+    })
+}
+
+/// Each of `points` is a scheme, its extra bits as a share of the data, and what it leaves.
+fn plot_residuals(section: &mut Section, unit: &str, points: &[(&str, f64, Rate)], limit: Option<f64>) {
+    let ends = || points.iter().flat_map(|(_, _, rate)| [rate.estimate, rate.high]).flatten().chain(limit);
+    if points.iter().any(|(_, _, rate)| rate.estimate.is_none()) {
+        return;
+    }
+    // Schemes differ by orders of magnitude, but only a linear axis can show one that surely leaves nothing.
+    let is_log = points.iter().all(|(_, _, rate)| rate.high.or(rate.estimate) > Some(0.0));
+    let title = format!("Unsafe with no alarm, in {}", unit.replace("residual ", "").replace("undetected Unsafe ", ""));
+    let up = if is_log {
+        Axis::log(&title, Unit::Plain, ends().filter(|&end| end > 0.0))
+    } else {
+        Axis::linear(&title, Unit::Plain, ends())
+    };
+    let across = Axis::linear("Extra bits, as a share of the data", Unit::Percent, points.iter().map(|(_, x, _)| *x));
+    let series = |&(name, x, rate): &(&str, f64, Rate)| {
+        let (estimate, spread) =
+            (rate.estimate.unwrap_or(0.0), rate.interval().map(|ends| ends.map(|end| end.max(f64::MIN_POSITIVE))));
+        match rate.high.filter(|_| is_log && estimate == 0.0) {
+            Some(high) => Series::new(&format!("{name} (at most)"), [Point { x, y: high, spread }].into_iter()),
+            None => Series::new(name, [Point { x, y: estimate, spread }].into_iter()),
+        }
+    };
+    let levels = Vec::from_iter(limit.map(|limit| ("--max-fit", limit)));
+    section.text("Lower is safer, and further left is cheaper. A scheme under which no failure was seen stands at the upper end of its interval.");
+    section.figure("protection", [plot::lines(&across, &up, &Vec::from_iter(points.iter().map(series)), &levels)]);
+}
+
+fn definitions(summary: &RunSummary) -> Definitions {
+    let protection = [
+        ("Detected", "A parity check, a decoder or a range check raised its alarm, whatever the output did."),
+        ("Diagnostic coverage", "1 - the undetected Unsafe bits with the scheme / the Unsafe bits with no protection."),
+    ];
+    let rates = [
+        ("FIT", "Failures in 10⁹ hours."),
+        ("Residual", "The rate of upsets that, before they are scrubbed, make an inference Unsafe with no alarm."),
+    ];
+    let used = [summary.golden.protection.as_ref().map(|_| protection), summary.fit.as_ref().map(|_| rates)];
+    used.into_iter().flatten().flatten().map(|(word, meaning)| (word, meaning.into())).collect()
+}

@@ -1,0 +1,83 @@
+//! The value of `--replay`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use super::bursts::Bursts;
+use crate::error::{Error, Result};
+use crate::fault::Fault;
+use crate::fault::list::{self, Addressable};
+use crate::fault::site::Site;
+
+/// The four cells of a row of a fault list, with colons between them. Faults that strike together are joined by `+`.
+#[derive(Clone, Debug)]
+pub struct ReplayAddress(Vec<[String; 4]>);
+
+impl ReplayAddress {
+    /// Each site among `all`, and the fault in it. `--burst` gives the size of the faults that name none.
+    pub fn find(&self, all: &[Site], burst: Option<&Bursts>) -> Result<Vec<(Site, Fault)>> {
+        let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
+        let wrong = |cause| Error::Usage(format!("--replay {self}: {cause}"));
+        if burst.is_some_and(|burst| burst.0.len() > 1) {
+            return Err(wrong("a replay has one size of burst, and no mix".into()));
+        }
+        let given_size = burst.map(Bursts::to_string).unwrap_or_default();
+        let find = |[name, index, bit, kind]: &[String; 4]| {
+            let position = tensors.iter().position(|tensor| tensor.name.trim() == name);
+            let position = position.ok_or_else(|| list::no_such_tensor(&tensors, name))?;
+            let (kind, size) = burst_size(kind).map_or((kind.as_str(), given_size.as_str()), |size| ("flip", size));
+            let tensor = &tensors[position];
+            Ok((all[position].clone(), tensor.burst(tensor.fault(index, bit, kind)?, size)?))
+        };
+        self.0.iter().map(find).collect::<Result<_, String>>().map_err(wrong)
+    }
+}
+
+/// The N of `burstN`.
+fn burst_size(kind: &str) -> Option<&str> {
+    kind.split_at_checked(5)
+        .filter(|(word, size)| word.eq_ignore_ascii_case("burst") && !size.is_empty())
+        .map(|it| it.1)
+}
+
+fn cells(text: &str) -> Option<[String; 4]> {
+    // Commas serve too, as in `faults.csv`. From the right, since a tensor's name may hold either.
+    let separator = text.chars().rfind(|letter| [':', ','].contains(letter))?;
+    let [fault, bit, index, tensor] = text.rsplitn(4, separator).map(str::trim).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some([tensor, index, bit, fault].map(str::to_owned))
+}
+
+impl FromStr for ReplayAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (mut faults, mut start) = (Vec::new(), 0);
+        // A name may hold a plus too, so one joins faults only where it follows a whole address.
+        for (plus, _) in text.match_indices('+') {
+            let is_whole = |[.., kind]: &[String; 4]| list::kind(kind).is_ok() || burst_size(kind).is_some();
+            if let Some(fault) = cells(&text[start..plus]).filter(is_whole) {
+                faults.push(fault);
+                start = plus + 1;
+            }
+        }
+        let expected = "expected TENSOR:INDEX:BIT:FAULT, where FAULT is sa0, sa1, flip or burstN";
+        faults.push(cells(&text[start..]).ok_or(expected)?);
+        Ok(Self(faults))
+    }
+}
+
+impl fmt::Display for ReplayAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&Vec::from_iter(self.0.iter().map(|cells| cells.join(":"))).join("+"))
+    }
+}
+
+impl Serialize for ReplayAddress {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}

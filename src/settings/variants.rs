@@ -1,0 +1,63 @@
+//! A list of schemes or formats, as the settings of one job for each.
+
+use std::path::Path;
+
+use super::given::Given;
+use super::jobs::JobSettings;
+use super::request::Settings;
+use super::values::Storage;
+use crate::error::{Error, Result};
+use crate::protect::Scheme;
+
+/// The settings that only `clip` and `range-check` take.
+const FOR_GUARDS: [&str; 2] = ["calibrate", "clip-margin"];
+
+pub enum Variants<S> {
+    One(Box<S>),
+    /// Each with its name, which is that of its subfolder of `--out`.
+    Several(Vec<(String, S)>),
+}
+
+impl Settings {
+    /// Reads and checks them as one job, or as one for each format and scheme that they list.
+    pub(crate) fn variants<S: JobSettings>(&self) -> Result<Variants<S>> {
+        let given = self.given::<S>(S::COMMAND, S::PASSED_OVER)?;
+        let formats = items(&given, "format", |text| text.parse::<Storage>().ok())?;
+        let schemes = items(&given, "protect", |text| text.parse::<Scheme>().ok())?;
+        if formats.len() * schemes.len() == 1 {
+            return Ok(Variants::One(Box::new(S::fill(&given)?)));
+        }
+        let has_guards =
+            |scheme: &Option<String>| scheme.iter().flat_map(|it| it.parse()).any(|it: Scheme| it.has_guards());
+        let mut variants = Vec::new();
+        for (format, scheme) in formats.iter().flat_map(|format| schemes.iter().map(move |scheme| (format, scheme))) {
+            let name = Vec::from_iter([format, scheme].into_iter().flatten().map(String::as_str)).join("_");
+            let name = if cfg!(windows) { name.replace(':', "-") } else { name };
+            let is_spared = schemes.iter().any(has_guards) && !has_guards(scheme);
+            let mut own: Vec<Given> = given.clone();
+            own.retain(|given| !(is_spared && FOR_GUARDS.contains(&given.key.name.as_str())));
+            for given in &mut own {
+                match (given.key.name.as_str(), format, scheme) {
+                    ("format", Some(item), _) | ("protect", _, Some(item)) => given.value = item.into(),
+                    ("out", ..) if !given.value.is_empty() => given.value = Path::new(&given.value).join(&name).into(),
+                    _ => {}
+                }
+            }
+            variants.push((name, S::fill(&own)?));
+        }
+        Ok(Variants::Several(variants))
+    }
+}
+
+/// The items of the setting `name`, or a lone `None` if it is no list. What cannot be read is left for the setting to refuse.
+fn items<T: PartialEq>(given: &[Given], name: &str, read: fn(&str) -> Option<T>) -> Result<Vec<Option<String>>> {
+    let text = given.iter().rfind(|given| given.key.name == name).map(|given| given.value.to_string_lossy());
+    let Some(text) = text.filter(|text| text.contains(',')) else { return Ok(vec![None]) };
+    let items: Vec<String> = text.split(',').map(|item| item.to_lowercase().replace(' ', "")).collect();
+    for (position, item) in items.iter().enumerate() {
+        if read(item).is_some() && items[..position].iter().any(|earlier| read(earlier) == read(item)) {
+            return Err(Error::Usage(format!("--{name} names {item} twice")));
+        }
+    }
+    Ok(items.into_iter().map(Some).collect())
+}

@@ -1,0 +1,84 @@
+//! Samples of bursts, and of the check tensors that are drawn on top of any sample.
+
+use serde::{Deserialize, Serialize};
+
+use super::groups::FaultGroup;
+use crate::error::{Error, Result};
+use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::site::Site;
+use crate::fault::target::Bits;
+use crate::settings::{FaultSettings, Per, Share};
+use crate::stats;
+
+/// What one tensor's bursts of one size stand for. In a mix, a tensor has a group of faults for each size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BurstDesign {
+    pub size: u8,
+    /// That size's share of all upsets.
+    pub share: f64,
+    /// The bits of the tensor that upsets can hit, whatever their size.
+    pub exposed_bits: u64,
+}
+
+/// Draws single faults from sites of data.
+pub type Sampler = fn(&FaultSettings, u64, Vec<Site>) -> Result<Vec<FaultGroup>>;
+
+/// The faults in `sites`, in their order. With `--burst`, each group comes with its design.
+pub fn sample(
+    options: &mut FaultSettings,
+    seed: u64,
+    sites: &[Site],
+    sampler: Sampler,
+) -> Result<Vec<(FaultGroup, Option<BurstDesign>)>> {
+    let Some(bursts) = options.burst.clone() else {
+        return Ok(with_checks(options, seed, sites, sampler)?.into_iter().map(|group| (group, None)).collect());
+    };
+    if *options.fault.get_or_insert(FaultModel::Flip) != FaultModel::Flip {
+        return Err(Error::Usage("--burst flips bits, so it cannot be used with --fault stuck-at".into()));
+    }
+    let shares: Vec<u64> = bursts.0.iter().map(|(_, share)| (share.0 * 1e15) as u64).collect();
+    let counts = stats::apportion(options.count.unwrap_or(0), &shares);
+    let mut groups = Vec::new();
+    for (&(size, Share(share)), count) in bursts.0.iter().zip(counts) {
+        let lowest_bits = |site: &Site| Bits(site.bits.0 & Bits::lowest((site.width + 1).saturating_sub(size)).0);
+        let mut fitting: Vec<Site> =
+            sites.iter().map(|site| Site { bits: lowest_bits(site), ..site.clone() }).collect();
+        fitting.retain(|site| site.bits.0 != 0);
+        if fitting.iter().all(|site| site.guards.is_some()) {
+            let width = sites.iter().filter(|site| site.guards.is_none()).map(|site| site.width).max().unwrap_or(0);
+            let from = options.targets.bits.map(|bits| format!(" from --bits {bits} upward")).unwrap_or_default();
+            return Err(Error::Usage(format!("--burst {bursts}: {size} bits{from} do not fit in words of {width}")));
+        }
+        let options = FaultSettings { count: options.count.and(Some(count)), ..options.clone() };
+        // Each size has a seed of its own, so that the sizes of a mix do not strike the same words.
+        for group in with_checks(&options, seed ^ u64::from(size - 1) << 56, &fitting, sampler)? {
+            let position = sites.iter().position(|site| site.place == group.site.place).unwrap_or(0);
+            let design = BurstDesign { size, share, exposed_bits: sites[position].open_bits() };
+            groups.push((position, FaultGroup { draws: group.draws.in_bursts(size), ..group }, Some(design)));
+        }
+    }
+    groups.sort_by_key(|(position, ..)| *position);
+    Ok(groups.into_iter().map(|(_, group, design)| (group, design)).collect())
+}
+
+/// The data meets the faults that it would with no protection, and check tensors are drawn on top at the same rate.
+fn with_checks(options: &FaultSettings, seed: u64, sites: &[Site], sampler: Sampler) -> Result<Vec<FaultGroup>> {
+    let (checks, data): (Vec<Site>, Vec<Site>) = sites.iter().cloned().partition(|site| site.guards.is_some());
+    let (model, mut groups) = (options.fault.unwrap_or_default(), sampler(options, seed, data)?);
+    let is_per_tensor = options.count.is_none() && options.per != Some(Per::Model);
+    let on_top = |site: Site| {
+        let own = groups.iter().position(|group| is_per_tensor && Some(group.site.place) == site.guards);
+        let like = own.map_or(&groups[..], |own| &groups[own..=own]);
+        let drawn: u128 = like.iter().map(|group| u128::from(group.draws.count())).sum();
+        let population: u128 = like.iter().map(|group| u128::from(model.population(&group.site))).sum();
+        let count = (u128::from(model.population(&site)) * drawn).div_ceil(population) as u64;
+        FaultGroup { draws: Draws::sample(&site, model, seed, count), site, list_positions: Vec::new() }
+    };
+    let checks = match options.per {
+        Some(Per::Bit) => sampler(options, seed, checks)?,
+        _ => checks.into_iter().map(on_top).collect(),
+    };
+    groups.extend(checks);
+    groups.sort_by_cached_key(|group| sites.iter().position(|site| site.place == group.site.place));
+    Ok(groups)
+}

@@ -1,0 +1,83 @@
+//! Puts a model behind the scheme of `--protect`.
+
+use std::sync::Arc;
+
+use super::loading::Subject;
+use super::models;
+use crate::error::{Error, Result};
+use crate::fault::Place;
+use crate::fault::ber::{Exposure, Redraw};
+use crate::fault::site::{self, Site};
+use crate::fault::target::Bits;
+use crate::protect::Memory;
+use crate::results::ProtectionFacts;
+use crate::settings::ProtectSettings;
+
+impl Subject {
+    /// Gives the stored tensors their codes. They must be in their formats already.
+    pub(super) fn protect_memory(&mut self, options: &ProtectSettings) -> Result<()> {
+        let scheme = match &options.protect[..] {
+            [] => return Ok(()),
+            [scheme] => scheme,
+            _ => {
+                let cause = "--protect takes one scheme here; `bitstorm run` and `bitstorm sweep` compare several";
+                return Err(Error::Usage(cause.into()));
+            }
+        };
+        let sites = protectable(models::sites(&self.model), options)?;
+        self.protection.memory = Arc::new(Memory::new(scheme, &sites, self.model.tensors()));
+        self.protection.scheme = Some(scheme.clone());
+        self.protection_cost = Some((0, ProtectionFacts { scheme: scheme.to_string(), ..ProtectionFacts::default() }));
+        Ok(())
+    }
+
+    /// Refuses a scheme that cannot apply to the `sites` that faults are aimed at, and notes what it costs there.
+    pub fn aim_protection(&mut self, sites: &[Site]) -> Result<()> {
+        let (Some(scheme), memory) = (&self.protection.scheme, &self.protection.memory) else { return Ok(()) };
+        let is_aimed_at = |data: &Site| sites.iter().any(|site| site.guards.unwrap_or(site.place) == data.place);
+        let mut stored = models::sites(&self.model);
+        stored.retain(|site| matches!(site.place, Place::Stored(_)) && is_aimed_at(site));
+        let extra_bits = stored.iter().flat_map(|site| memory.checks(site.place)).map(Site::open_bits).sum();
+        let valid = Bits::lowest(stored.iter().map(|site| site.width).max().unwrap_or(32));
+        let cause = match () {
+            () if scheme.bits().0 & !valid.0 != 0 => format!("the words of these tensors have bits {valid}"),
+            () if scheme.has_codes() && stored.is_empty() => {
+                "it guards stored tensors, and these faults hit none; choose another --target or scheme".into()
+            }
+            () if scheme.has_codes() && extra_bits == 0 => {
+                "--protect-tensors leaves it none of the stored tensors that these faults hit".into()
+            }
+            () => {
+                if let Some((extra, facts)) = &mut self.protection_cost {
+                    (*extra, facts.data_bits) = (extra_bits, stored.iter().map(Site::open_bits).sum());
+                }
+                return Ok(());
+            }
+        };
+        Err(Error::Usage(format!("--protect {scheme}: {cause}")))
+    }
+
+    /// Refuses flips at every read in a coded tensor: those happen on the device, where there is no decoder.
+    pub fn check_redraws<'a>(&self, exposures: impl IntoIterator<Item = &'a Exposure>) -> Result<()> {
+        match exposures.into_iter().any(|it| it.redraw == Redraw::Read && self.protection.memory.covers(it.place)) {
+            true => Err(Error::Usage(
+                "--redraw read: a code guards words as they lie in memory, so with --protect use --redraw repeat"
+                    .into(),
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Those of `sites` that `--protect-tensors` leaves.
+pub(super) fn protectable(mut sites: Vec<Site>, options: &ProtectSettings) -> Result<Vec<Site>> {
+    let matchers: Vec<_> = options.protect_tensors.iter().map(|pattern| site::matcher(pattern)).collect();
+    for (pattern, matches) in options.protect_tensors.iter().zip(&matchers) {
+        if !sites.iter().any(|site| matches(&site.name)) {
+            let cause = "no tensor has such a name (`bitstorm inspect` lists them)";
+            return Err(Error::Usage(format!("--protect-tensors {pattern}: {cause}")));
+        }
+    }
+    sites.retain(|site| matchers.is_empty() || matchers.iter().any(|matches| matches(&site.name)));
+    Ok(sites)
+}

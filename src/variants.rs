@@ -1,0 +1,85 @@
+//! Runs a job once for each of a list of schemes or formats, on the same faults and inputs, and compares the results.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use crate::error::Result;
+use crate::fault::ber::Redraw;
+use crate::monitor::Monitor;
+use crate::results::run::RunSummary;
+use crate::results::sweep::SweepSummary;
+use crate::results::variants::VariantsSummary;
+use crate::results::{files, fit};
+use crate::settings::{OutputSettings, RunSettings, SweepSettings};
+use crate::subject::InMemory;
+
+/// Each variant's name with something of its own.
+pub type Named<T> = Vec<(String, T)>;
+
+/// Runs, resumes or just reports each campaign. A variant that cannot be run is refused before any is begun.
+pub fn run(variants: Named<RunSettings>, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Named<RunSummary>> {
+    for (_, settings) in variants.iter().filter(|(_, settings)| !settings.dry_run) {
+        let plan = RunSettings { dry_run: true, output: OutputSettings::default(), ..settings.clone() };
+        crate::run::run(&plan, memory, &Mutex::new(Vec::new()))?;
+    }
+    variants
+        .iter()
+        .take(1)
+        .filter(|(_, settings)| !settings.dry_run)
+        .try_for_each(|(_, first)| claim_for(&first.output))?;
+    each(variants, monitor, |settings| crate::run::run(settings, memory, monitor))
+}
+
+/// The same for sweeps, which all get the same rates and the same `--redraw`.
+pub fn sweep(
+    mut variants: Named<SweepSettings>,
+    memory: InMemory<'_>,
+    monitor: &dyn Monitor,
+) -> Result<Named<SweepSummary>> {
+    let spell_out = |(_, settings): &(_, _)| crate::sweep::spell_out(settings, memory, &Mutex::new(Vec::new()));
+    let spelt = variants.iter().map(spell_out).collect::<Result<Vec<_>>>()?;
+    let rates = spelt.iter().map(|settings| &settings.ber).max_by_key(|rates| rates.len());
+    // Only a forest's default changes with the scheme.
+    let redraws_differ = spelt.iter().any(|settings| settings.redraw != spelt[0].redraw);
+    for (_, settings) in &mut variants {
+        settings.ber = rates.cloned().unwrap_or_default();
+        settings.redraw = settings.redraw.or(redraws_differ.then_some(Redraw::Repeat));
+    }
+    variants.iter().take(1).try_for_each(|(_, first)| claim_for(&first.output))?;
+    each(variants, monitor, |settings| crate::sweep::sweep(settings, memory, monitor))
+}
+
+fn each<S, T>(variants: Named<S>, monitor: &dyn Monitor, job: impl Fn(&S) -> Result<T>) -> Result<Named<T>> {
+    let count = variants.len();
+    let run = |(position, (name, settings)): (usize, (String, S))| {
+        monitor.note(&format!("{name}, {} of {count}", position + 1));
+        Ok((name, job(&settings)?))
+    };
+    variants.into_iter().enumerate().map(run).collect()
+}
+
+fn claim_for(variant: &OutputSettings) -> Result<()> {
+    variant.own_shard()?;
+    variant.out.as_deref().and_then(Path::parent).map_or(Ok(()), |out| claim(out, variant.overwrite))
+}
+
+/// Makes `out` ready for a comparison. An earlier comparison may be carried on, and each subfolder guards itself.
+pub fn claim(out: &Path, overwrite: bool) -> Result<()> {
+    if VariantsSummary::read(out).is_some() && !overwrite { Ok(()) } else { files::claim(out, overwrite) }
+}
+
+/// Compares finished campaigns. In `out` it writes the comparison, and each variant's files again with its coverage.
+pub fn compare_runs(named: &mut Named<RunSummary>, out: Option<&Path>) -> Result<VariantsSummary> {
+    let comparison = VariantsSummary::of_runs(named);
+    let Some(out) = out else { return Ok(comparison) };
+    for (name, summary) in named.iter().filter(|(_, summary)| summary.diagnostic_coverage.is_some()) {
+        fit::write_table(summary.fit.as_ref(), &out.join(name))?;
+        files::write_summary(&out.join(name), summary)?;
+    }
+    files::write_summary(out, &comparison).map(|()| comparison)
+}
+
+pub fn compare_sweeps(named: &Named<SweepSummary>, out: Option<&Path>) -> Result<VariantsSummary> {
+    let comparison = VariantsSummary::of_sweeps(named);
+    out.map_or(Ok(()), |out| files::write_summary(out, &comparison)).map(|()| comparison)
+}
