@@ -97,7 +97,7 @@ impl Call<'_, '_> {
                     true => tensor.words.iter().map(|&word| tensor.codec.format.level(word) as f64).collect(),
                     false => tensor.values().into_iter().map(f64::from).collect(),
                 };
-                Ok(Rc::new(Numbers { shape: view.shape.clone(), values: view.arrange(values), kind }))
+                Ok(Rc::new(Numbers::new(view.shape.clone(), view.arrange(values), kind)))
             }
         }
     }

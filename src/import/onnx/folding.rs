@@ -52,7 +52,7 @@ impl Call<'_, '_> {
         for (at, value) in Layout::broadcast(&shape, &array.shape)?.sources.into_iter().zip(&array.values) {
             values[at as usize] = in_f64(function, values[at as usize], *value);
         }
-        self.fold([&Numbers { shape, values, kind: array.kind }.into()], |[sum]| sum / divisor)
+        self.fold([&Numbers::new(shape, values, array.kind).into()], |[sum]| sum / divisor)
     }
 
     /// Applies `function` to constants that broadcast together. The result is of integers if they all are.
@@ -67,7 +67,7 @@ impl Call<'_, '_> {
             if whole { result.trunc() } else { f64::from(result as f32) }
         });
         let kind = if whole { arrays[0].kind } else { DataType::Float };
-        Ok(Numbers { shape, values: values.collect(), kind }.into())
+        Ok(Numbers::new(shape, values.collect(), kind).into())
     }
 }
 

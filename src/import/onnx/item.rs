@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::proto::DataType;
 use crate::model::network::ValueId;
-use crate::model::tensor::View;
+use crate::model::tensor::{TensorId, View};
 
 #[derive(Clone, Debug)]
 pub enum Item {
@@ -37,20 +37,26 @@ pub struct Numbers {
     pub shape: Vec<usize>,
     pub values: Vec<f64>,
     pub kind: DataType,
+    /// If they are stored floats that were only joined and moved, the tensor and the index of each. Else empty.
+    pub origins: Vec<(TensorId, u32)>,
 }
 
 impl Numbers {
+    pub fn new(shape: Vec<usize>, values: Vec<f64>, kind: DataType) -> Self {
+        Self { shape, values, kind, origins: Vec::new() }
+    }
+
     pub fn floats(shape: Vec<usize>, values: Vec<f64>) -> Self {
-        Self { shape, values, kind: DataType::Float }
+        Self::new(shape, values, DataType::Float)
     }
 
     pub fn list(values: impl IntoIterator<Item = f64>, kind: DataType) -> Self {
         let values = Vec::from_iter(values);
-        Self { shape: vec![values.len()], values, kind }
+        Self::new(vec![values.len()], values, kind)
     }
 
     pub fn scalar(value: f64, kind: DataType) -> Self {
-        Self { shape: Vec::new(), values: vec![value], kind }
+        Self::new(Vec::new(), vec![value], kind)
     }
 
     /// 0, 1, 2 and so on along `axis` of `shape`, with length 1 on the other axes.

@@ -6,7 +6,7 @@ use crate::error::Built;
 use crate::model::layout::{self, Layout};
 use crate::model::op::Op;
 use crate::model::shape;
-use crate::model::tensor::{Role, View};
+use crate::model::tensor::{Role, TensorId, View};
 
 impl Call<'_, '_> {
     /// Whether an input or a fault can change `item`, so that nothing may be worked out from it at load.
@@ -60,13 +60,33 @@ impl Call<'_, '_> {
             return Ok(self.builder.concat(operands, axis)?.into());
         }
         let arrays: Vec<_> = parts.iter().map(|part| self.array(part)).collect::<Built<_>>()?;
-        let (slabs, mut values) = (shape::around(&shape, axis)[0], Vec::new());
-        for slab in 0..slabs {
-            for part in arrays.iter().map(|array| &array.values) {
-                values.extend_from_slice(&part[slab * (part.len() / slabs)..][..part.len() / slabs]);
+        let slabs = shape::around(&shape, axis)[0];
+        let values = interleaved(&Vec::from_iter(arrays.iter().map(|array| &array.values)), slabs);
+        let origins: Option<Vec<_>> = parts.iter().map(|part| self.origins(part)).collect();
+        let origins = origins.map_or(Vec::new(), |origins| interleaved(&origins, slabs));
+        Ok(self.stored_again(Numbers { shape, values, kind: arrays[0].kind, origins }))
+    }
+
+    fn origins(&self, item: &Item) -> Option<Vec<(TensorId, u32)>> {
+        match item {
+            Item::Stored(view) if self.kind(item).is_float() => {
+                let indices = 0..self.builder.network().tensor(view.tensor).words.len() as u32;
+                Some(view.arrange(indices.map(|index| (view.tensor, index)).collect()))
             }
+            Item::Folded(array) if !array.origins.is_empty() => Some(array.origins.clone()),
+            _ => None,
         }
-        Ok(Numbers { shape, values, kind: arrays[0].kind }.into())
+    }
+
+    /// A view, if `numbers` are different elements of one stored tensor. PyTorch exports a recurrent layer's parameters
+    /// cut into gates and joined in another order, and faults must still hit the file's bits.
+    fn stored_again(&self, numbers: Numbers) -> Item {
+        let Some(&(tensor, _)) = numbers.origins.first() else { return numbers.into() };
+        let order: Option<Vec<u32>> = numbers.origins.iter().map(|&(own, at)| (own == tensor).then_some(at)).collect();
+        match order.filter(|order| layout::is_selection(order, self.builder.network().tensor(tensor).words.len())) {
+            None => numbers.into(),
+            order => Item::Stored(View { tensor, shape: numbers.shape, order }),
+        }
     }
 
     /// `to` is a shape in the file's terms.
@@ -100,7 +120,9 @@ impl Call<'_, '_> {
             _ => {
                 let array = self.array(item)?;
                 let values = layout::gather(&array.values, &layout.sources, fill);
-                Ok(Numbers { shape: layout.shape, values, kind: array.kind }.into())
+                let origins = layout.sources.iter().map(|&source| array.origins.get(source as usize).copied());
+                let origins = origins.collect::<Option<_>>().unwrap_or_default();
+                Ok(self.stored_again(Numbers { shape: layout.shape, values, kind: array.kind, origins }))
             }
         }
     }
@@ -117,4 +139,15 @@ impl Call<'_, '_> {
         layout.sources.shrink_to_fit();
         Ok(Layout { shape, ..layout })
     }
+}
+
+/// The first of `slabs` equal pieces of each part, then the second of each, and so on.
+fn interleaved<T: Copy>(parts: &[impl AsRef<[T]>], slabs: usize) -> Vec<T> {
+    let mut joined = Vec::new();
+    for slab in 0..slabs {
+        for part in parts.iter().map(AsRef::as_ref) {
+            joined.extend_from_slice(&part[slab * (part.len() / slabs)..][..part.len() / slabs]);
+        }
+    }
+    joined
 }

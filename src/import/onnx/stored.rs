@@ -52,7 +52,7 @@ impl<'a> TensorReader<'a> {
                 DataType::Int64 => word as i64 as f64,
                 _ => word as f64,
             };
-            return Ok(Numbers { shape, values: words.map(number).collect(), kind }.into());
+            return Ok(Numbers::new(shape, words.map(number).collect(), kind).into());
         };
         let words = match bits {
             // Two share a byte, the first in its low half.

@@ -124,3 +124,21 @@ fn a_resize_sees_a_tie_that_f32_puts_just_beside_the_middle() {
     assert_eq!(network.nodes[0].op, crate::model::op::Op::Gather { sources: vec![0, 4], fill: 0.0 });
     assert_eq!((read_differently.len(), read_to(14).read_differently.len()), (1, 0));
 }
+
+#[test]
+fn parameters_that_are_cut_into_gates_and_joined_again_stay_the_files_bits() {
+    let nodes = [
+        "top bottom = Split ih axis:1 num_outputs:2",
+        "w = Concat bottom top axis:1",
+        "b = Concat b_ih b_hh axis:1",
+        "y = RNN x w r b hidden_size:2",
+    ];
+    let tensors =
+        vec![floats("ih", &[1, 2, 3]), floats("r", &[1, 2, 2]), floats("b_ih", &[1, 2]), floats("b_hh", &[1, 2])];
+    let network = read(graph(&[1, 1, 3], &nodes, tensors), "").unwrap();
+    assert_eq!(
+        roles(&network),
+        [("ih", Role::Weight), ("b_ih", Role::Bias), ("r", Role::Weight), ("b_hh", Role::Bias)]
+    );
+    assert_eq!(network.nodes.iter().flat_map(|node| node.views()).next().unwrap().order, Some(vec![3, 4, 5, 0, 1, 2]));
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::call::Call;
 use super::super::item::Item;
 use super::super::terms::Term;
-use super::kernels::kernel;
+use super::kernels;
 use crate::error::Built;
 use crate::model::op::Unary;
 use crate::model::tensor::{Role, View};
@@ -67,9 +67,8 @@ impl Direction {
                 names.ok_or("it names too few activations")?.iter().map(|name| function(name)).collect::<Built<_>>()?
             }
         };
-        let (weights, recurrent) = (kernel(&call.input(1)?)?, kernel(&call.input(2)?)?);
-        let (hidden, inputs) =
-            (recurrent.shape.last().copied().unwrap_or(0), weights.shape.last().copied().unwrap_or(0));
+        let width = |position| Built::Ok(call.shape(&call.input(position)?).last().copied().unwrap_or(0));
+        let (inputs, hidden) = (width(1)?, width(2)?);
         let rows = cell.gates() * hidden;
         let mut share = |position: usize, shape: &[usize]| {
             let Some(all) = call.optional(position)? else { return Ok(None) };
@@ -85,6 +84,7 @@ impl Direction {
         let (Some(kernel), Some(recurrent)) = (share(1, &[rows, inputs])?, share(2, &[rows, hidden])?) else {
             unreachable!("both kernels were found")
         };
+        kernels::kernel(&kernel).and(kernels::kernel(&recurrent))?;
         let (biases, peepholes) = (share(3, &[2 * rows])?, share(7, &[3 * hidden])?);
         if let Some(Item::Stored(view)) = &peepholes {
             call.builder.claim(view, Role::Weight);

@@ -40,7 +40,8 @@ fn constant_of_shape(call: &mut Call<'_, '_>) -> Built<Item> {
     let &[fill] = &value.values[..] else { return Err("its value must be one number".into()) };
     call.gives = Some(value.kind);
     let shape = lengths(&call.ints(0)?.unwrap_or_default(), "the shape")?;
-    Ok(Numbers { values: vec![fill; shape::elements(&shape)?], shape, kind: value.kind }.into())
+    let values = vec![fill; shape::elements(&shape)?];
+    Ok(Numbers::new(shape, values, value.kind).into())
 }
 
 fn shape_of(call: &mut Call<'_, '_>) -> Built<Item> {

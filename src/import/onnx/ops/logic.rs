@@ -63,7 +63,7 @@ fn cast(call: &mut Call<'_, '_>, to: DataType) -> Built<Item> {
         _ => {
             let array = call.array(&x)?;
             let values = array.values.iter().map(|&value| if to.is_whole() { value.trunc() } else { value });
-            Numbers { shape: array.shape.clone(), values: values.collect(), kind: to }.into()
+            Numbers::new(array.shape.clone(), values.collect(), to).into()
         }
     };
     let Some(format) = narrower.filter(|_| from.is_whole()) else { return Ok(cast) };
