@@ -1,11 +1,9 @@
 //! Gives a network the outputs that its task's rule needs, so that the engines know only plain scores.
 
-use super::network::{Ending, Network, Operand, Pixels, ValueId};
+use super::network::{Ending, Network, Pixels, ValueId};
 use super::op::{Op, Unary};
 use super::task::Task;
-use super::tensor::{Role, Tensor, TensorId, View};
 use crate::error::{Error, Result};
-use crate::number::{Codec, Format};
 
 /// Smaller probabilities count as this one, whose logarithm every device can take.
 const LEAST_PROBABILITY: f32 = 1e-37;
@@ -61,11 +59,10 @@ impl Network {
     fn pair_with_zero(&mut self, output: ValueId) {
         let scores = self.before_sigmoid(output).unwrap_or(output);
         let shape = vec![1, self.value(scores).elements()];
-        let (name, codec, words) = (String::new(), Codec::plain(Format::F32), vec![0; shape[1]]);
-        self.tensors.push(Tensor { name, role: Role::Constant, shape: shape.clone(), codec, words, formula: None });
-        let zeros = View { tensor: TensorId(self.tensors.len() - 1), shape: shape.clone(), order: None };
         let row = self.push("scores", Op::Reshape, vec![scores.into()], shape.clone());
-        let both = vec![Operand::Stored(zeros), row.into()];
+        // A score of NaN makes its zero NaN too. The first class then wins, as it does with `score > 0`.
+        let zeros = self.push("zeros", Op::Unary(Unary::Clip { low: 0.0, high: 0.0 }), vec![row.into()], shape.clone());
+        let both = vec![zeros.into(), row.into()];
         self.outputs = vec![self.push("scores", Op::Concat { axis: 1 }, both, vec![1, 2 * shape[1]])];
         self.ending = Ending::OneScore;
         self.prune();

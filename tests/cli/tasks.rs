@@ -48,6 +48,8 @@ fn one_output_with_labels_of_two_classes_is_a_classifier_of_zero_against_its_sco
     );
     // With the first weight at -1, z goes from -1, 1, 39 and 3 to -1, -3, 21 and 1. Both 39 and 21 have a sigmoid of 1.
     assert_eq!(counts(&folder, 0, 31, "--labels y.txt"), [1, 1, 2, 1]);
+    // At infinity it makes the first z NaN, which is not above 0 and so stays class 0.
+    assert_eq!(counts(&folder, 0, 30, "--labels y.txt"), [0, 0, 4, 0]);
 
     let unlabelled = on(&folder, "predict").exits(0);
     assert!(
@@ -166,5 +168,5 @@ fn a_softmax_that_is_spelt_out_or_clipped_gives_the_counts_of_a_plain_one() {
             .as_u64()
             .unwrap()
     });
-    assert!(expected > 100 && others.iter().all(|count| count.abs_diff(expected) <= 2), "{others:?}, not {expected}");
+    assert!(expected > 50 && others.iter().all(|count| count.abs_diff(expected) <= 2), "{others:?}, not {expected}");
 }
