@@ -83,7 +83,7 @@ fn image(bright: usize) -> String {
 fn a_segmentation_is_unsafe_once_more_than_a_share_of_its_pixels_change_class() {
     let net = "[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\n";
     // Both score class 1 by the pixel less 1.5, so halving the first weight loses every bright pixel.
-    let one_channel = files(net, &[-1.5, 1.0], &[0, 1, 2].map(image).concat());
+    let one_channel = files(&format!("{net}filters=1\n"), &[-1.5, 1.0], &[0, 1, 2].map(image).concat());
     let two =
         files(&format!("{net}filters=2\nactivation=linear\n"), &[0.0, -1.5, 0.0, 1.0], &[0, 1, 2].map(image).concat());
     for (folder, index) in [(&one_channel, 0), (&two, 1)] {
@@ -95,8 +95,11 @@ fn a_segmentation_is_unsafe_once_more_than_a_share_of_its_pixels_change_class() 
 
 #[test]
 fn masks_as_labels_mean_segmentation_and_give_its_scores() {
-    let folder =
-        files("[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\n", &[-1.5, 1.0], &[10, 30].map(image).concat());
+    let folder = files(
+        "[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\nfilters=1\n",
+        &[-1.5, 1.0],
+        &[10, 30].map(image).concat(),
+    );
     let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (2, 10, 10)}\n";
     // Each mask has 20 pixels of class 1, and 10 at its end that count for nothing.
     let mask = [&[1; 20][..], &[0; 70], &[255; 10]].concat();
