@@ -59,7 +59,7 @@ fn screened_counts_depend_on_neither_shards_nor_resumes() {
 }
 
 #[test]
-fn the_screen_is_refused_where_it_cannot_serve_and_suggested_where_it_would() {
+fn the_screen_is_refused_where_it_cannot_serve_and_not_suggested_for_a_short_campaign() {
     run("--screen --device cpu").is_refused(2, &["reference engine"]);
     run("--screen --audit 0").is_refused(2, &["above 0"]);
     run("--audit 2%").is_refused(2, &["--screen"]);
