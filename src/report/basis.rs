@@ -46,7 +46,14 @@ impl Basis {
             .golden
             .golden_accuracy
             .map(|accuracy| format!("With no fault, accuracy is {}{lost}. ", percent(accuracy)));
-        stored.into_iter().chain([accuracy, Some(wording::task(&self.golden, &self.subject) + " ")]).flatten().collect()
+        let pixels = self.golden.pixel_accuracy.zip(self.golden.mean_iou).map(|(accuracy, overlap)| {
+            format!("With no fault, pixel accuracy is {} and mean IoU {}. ", percent(accuracy), percent(overlap))
+        });
+        stored
+            .into_iter()
+            .chain([accuracy, pixels, Some(wording::task(&self.golden, &self.subject) + " ")])
+            .flatten()
+            .collect()
     }
 
     pub fn outcome_definitions(&self) -> Definitions {

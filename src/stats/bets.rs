@@ -120,6 +120,14 @@ impl<'a> Evidence<'a> {
         let estimate = match self.rounds.iter().any(|(_, sums)| chosen.iter().any(|&cell| sums[cell] > 0.0)) {
             // The guesses are never quite zero, and must not pass for failures that were seen.
             false => 0.0,
+            // A lone cell has few draws in each round, and its plain mean is steadier than the rounds' weighted one.
+            true if let &[cell] = chosen => {
+                let add = |(drawn, sum): (u64, f64), (round, sums): &(&[Allotment], Vec<f64>)| {
+                    (drawn + round[cell].drawn, sum + sums[cell])
+                };
+                let (drawn, sum) = self.rounds.iter().fold((0, 0.0), add);
+                self.cells[cell].population as f64 * sum / drawn as f64
+            }
             true if above.slope > 0.0 => above.weighted / above.slope,
             true => total(|state| state.known + state.open * state.guess),
         };
