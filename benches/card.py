@@ -59,7 +59,7 @@ def main() -> None:
         return finished.stdout
 
     check, rates = bench("--check", "check.md"), json.loads(bench("--json", "bench.json"))
-    peers = [BENCHES / "peers.py", "--bitstorm", args.bitstorm, "--device", args.device, *for_peers]
+    peers: list[str | Path] = [BENCHES / "peers.py", "--bitstorm", args.bitstorm, "--device", args.device, *for_peers]
     if subprocess.run([sys.executable, *peers, "--json", args.out / "peers.json"], check=False).returncode != 0:
         sys.exit("the comparison with the peers failed, so no rows were written")
     timings = json.loads((args.out / "peers.json").read_text())

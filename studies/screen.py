@@ -95,9 +95,8 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := [name for name in args.networks if name not in NETWORKS]:
         parser.error(f"there is no network {unknown[0]}")
-    print(
-        "| Network | Target | Trials | Unsafe | Run in full | Missed | The audit's bound |\n|---|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Network | Target | Trials | Unsafe | Run in full | Missed | The audit's bound |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     good = True
     for name in args.networks or NETWORKS:
         network = NETWORKS[name]
