@@ -108,7 +108,7 @@ fn boosted_models_give_their_libraries_probabilities_with_values_missing() {
 #[ignore = "needs BITSTORM_TEST_DATA"]
 fn resilience_is_within_a_point_of_an_independent_model() {
     let cases: Value = serde_json::from_str(&read(test_data("cases/forest-resilience.json"))).unwrap();
-    for name in ["wine", "adult", "mnist"] {
+    for (name, device) in ["wine", "adult", "mnist"].into_iter().flat_map(|name| [(name, "0"), (name, "native")]) {
         let model = test_data(&format!("data/forests/{name}.onnx"));
         let mut command = if name == "mnist" {
             let mut command = on_files("sweep", model, test_data("data/mnist/t10k-images-idx3-ubyte.gz"), "--repeat 1");
@@ -118,13 +118,16 @@ fn resilience_is_within_a_point_of_an_independent_model() {
             let data = test_data(&format!("data/forests/{name}-test.csv"));
             on_files("sweep", model, data, "--label-column label --repeat 1")
         };
-        let (ours, theirs) = (command.without_drivers().json(), &cases[name]);
+        if device == "native" {
+            command.without_drivers();
+        }
+        let (ours, theirs) = (command.args(["--device", device]).json(), &cases[name]);
         let apart = |key: &str| {
             (ours.pointer(key).unwrap().as_f64().unwrap() - theirs.pointer(key).unwrap().as_f64().unwrap()).abs()
         };
-        assert!(apart("/golden_accuracy") < 1e-5, "{name}");
+        assert!(apart("/golden_accuracy") < 1e-5, "{name} on {device}");
         for target in ["threshold", "feature-value", "feature-index", "child-index"] {
-            assert!(apart(&format!("/resilience/{target}")) < 1.0, "{name}, {target}");
+            assert!(apart(&format!("/resilience/{target}")) < 1.0, "{name} on {device}, {target}");
         }
     }
 }
