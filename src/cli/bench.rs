@@ -94,8 +94,13 @@ pub fn execute(args: &Args) -> Result<Exit> {
         }
         devices.push(rates);
     }
+    let host = crate::run::host_faults_per_second(&console::Console::default())?;
     if args.json {
-        console::print_json(&serde_json::json!({ "devices": devices, "native": native }))?;
+        console::print_json(
+            &serde_json::json!({ "devices": devices, "native": native, "host_faults_per_second": host }),
+        )?;
+    } else {
+        console::print(format!("The host alone, with a device that took no time: {} faults/s\n", count(host as u64)))?;
     }
     Ok(Exit::Done)
 }

@@ -68,6 +68,12 @@ pub trait Engine {
         Err(Error::Invalid("this engine runs faults in one word at a time; use --device cpu".into()))
     }
 
+    /// A function that another thread may call with the faults in `place` that will be run next, to spare that run the
+    /// sorting. No count depends on whether it is called, or with what.
+    fn sorter(&mut self, _place: Place) -> Option<SortAhead> {
+        None
+    }
+
     /// Runs each of `copies` on every input.
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>>;
 
@@ -88,6 +94,8 @@ pub trait Engine {
         Usage::default()
     }
 }
+
+pub type SortAhead = Box<dyn Fn(&[Fault]) + Send + Sync>;
 
 /// Refuses a golden run whose outputs are not finite for the input at `position` in the data.
 pub fn golden_not_finite(position: usize) -> Error {

@@ -119,6 +119,7 @@ impl Draws {
     }
 
     /// Draw number `draw`, which must be below the count.
+    #[inline]
     pub fn get(&self, draw: u64) -> Fault {
         match &self.order {
             Order::Plain(numbering) => numbering.fault(draw),

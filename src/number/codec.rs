@@ -88,6 +88,7 @@ impl Codec {
     }
 
     /// The value that `word` stands for as element `index`.
+    #[inline]
     pub fn decode(&self, index: usize, word: u32) -> f32 {
         match self.format {
             Format::F32 => f32::from_bits(word),

@@ -94,20 +94,9 @@ impl Injection {
         Some(Self { entry: Entry::Operand { node, operand }, channels, positions })
     }
 
-    /// The hits of numbered `faults`, and the number of each. Faults in one channel come together, so that they share
-    /// the loading of an update's weights. Those in an element that nothing reads are left out.
-    pub fn hits_by_channel<'a>(
-        &self,
-        network: &Network,
-        faults: impl Iterator<Item = (usize, &'a Fault)>,
-    ) -> (Vec<usize>, Vec<Hit>) {
-        let mut hits: Vec<_> =
-            faults.filter_map(|(number, &fault)| Some((number, self.hit(network, fault)?))).collect();
-        hits.sort_unstable_by_key(|(_, hit)| hit.channel);
-        hits.into_iter().unzip()
-    }
-
-    fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
+    /// `None` for a fault in an element that nothing reads.
+    #[inline]
+    pub fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
         let (node, operand) = match self.entry {
             Entry::Operand { node, operand } => (&network.nodes[node], operand),
             Entry::Value(value) => {
@@ -119,6 +108,11 @@ impl Injection {
         let (Operand::Stored(view), true) = (&node.operands[operand], position != Op::FILL) else { return None };
         let (golden, faulty) = golden_and_faulty(network.tensor(view.tensor), fault);
         let (channel, damage) = match &node.op {
+            // Most weights are in dense layers, which need only one of the divisions below.
+            Op::Linear(linear) if operand == 1 && linear.groups == 1 && linear.window.taps() == 1 => {
+                let inputs = linear.inputs as u32;
+                (position / inputs, Damage::Weight { input: position % inputs, tap: 0, by: faulty - golden })
+            }
             Op::Linear(linear) if operand == 1 => {
                 let (depth, taps) = (linear.depth() as u32, linear.window.taps() as u32);
                 let (output, row) = (position / depth, position % depth);
@@ -146,6 +140,7 @@ pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32
 }
 
 /// Whether `fault` leaves the value that the network computes with exactly as it was.
+#[inline]
 pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     let Place::Stored(tensor) = place else { return false };
     let tensor = network.tensor(tensor);
@@ -154,6 +149,7 @@ pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     if tensor.is_quantised() { fault.mask().apply(word) == word } else { golden.to_bits() == faulty.to_bits() }
 }
 
+#[inline]
 fn golden_and_faulty(tensor: &Tensor, fault: Fault) -> (f32, f32) {
     let index = fault.index as usize;
     (tensor.value(index), tensor.codec.decode(index, fault.mask().apply(tensor.words[index])))

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use super::ahead::{Ahead, next_block};
 use super::groups::InputGroups;
 use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::record::{FaultRecord, FaultSums, Harm, WORST, severity};
@@ -28,6 +29,7 @@ pub struct FaultWork<'a> {
     /// The rounds that are planned so far, if faults are drawn in rounds.
     pub(super) rounds: RwLock<Rounds>,
     trial_costs: Vec<f64>,
+    ahead: Ahead,
     drawing_time: Mutex<Duration>,
 }
 
@@ -35,7 +37,15 @@ impl<'a> FaultWork<'a> {
     pub fn new(subject: &'a Subject, plan: FaultPlan, settings: RunSettings) -> Self {
         // Rounds go by the plan's costs on every device, so that a seed decides their faults.
         let trial_costs = crate::plan::trial_costs(&subject.model, plan.groups.iter().map(|group| group.site.place));
-        Self { subject, plan, settings, rounds: RwLock::default(), trial_costs, drawing_time: Mutex::default() }
+        Self {
+            subject,
+            plan,
+            settings,
+            rounds: RwLock::default(),
+            trial_costs,
+            ahead: Ahead::default(),
+            drawing_time: Mutex::default(),
+        }
     }
 
     /// About how many multiply-adds a fault of `group` takes on an engine with shortcuts.
@@ -120,9 +130,16 @@ impl Work for FaultWork<'_> {
 
     fn run(&self, engine: &mut dyn Engine, block: &Block, watch: &dyn Watch) -> Result<Self::Output> {
         let started = Instant::now();
-        let faults = self.faults(block.group, block.units.clone());
+        let draw = |block: &Block| self.faults(block.group, block.units.clone());
+        let faults = self.ahead.take(block).unwrap_or_else(|| draw(block));
         *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner) += started.elapsed();
-        let tallies = self.strike(engine, block.group, block.units.start, &faults, watch)?;
+        // Rounds are planned as they go, and groups of inputs reach the engine a few faults at a time.
+        let is_plain = !self.settings.draws_in_rounds() && self.plan.design.inputs_per_fault.is_none();
+        let group = &self.plan.groups[block.group];
+        let next = next_block(block, Self::MAX_BLOCK, group.draws.count()).filter(|_| is_plain);
+        let next = next.and_then(|next| Some((next, engine.sorter(group.site.place)?)));
+        let tallies =
+            self.ahead.during(next, draw, || self.strike(engine, block.group, block.units.start, &faults, watch))?;
         Ok((faults, tallies))
     }
 

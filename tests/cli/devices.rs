@@ -68,7 +68,9 @@ fn bench_check_holds_the_native_engine_to_the_reference() {
 
 #[test]
 fn bench_rates_each_kernel_of_each_tensor() {
-    let device = &bitstorm(["bench", "--device", "0", "--kernels", "software"]).json()["devices"][0];
+    let rates = bitstorm(["bench", "--device", "0", "--kernels", "software"]).json();
+    assert!(rates["host_faults_per_second"].as_f64().unwrap() > 0.0);
+    let device = &rates["devices"][0];
     assert!(device["peak_multiply_adds_per_second"].as_f64().unwrap() > 0.0);
     let tensors = device["profiles"][0]["by_tensor"].as_array().unwrap();
     assert_eq!(tensors.len(), 4);

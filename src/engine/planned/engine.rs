@@ -14,7 +14,8 @@ use super::flips::Flips;
 use super::ledger::{Asked, Ledger, Settled};
 use super::pilot::Pilot;
 use super::screen::Mesh;
-use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Screen, Sighting, Usage, Watch};
+use super::sorting::{Sorter, sort, unsort};
+use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
@@ -30,6 +31,7 @@ pub struct Planned<B> {
     pub shortcuts: Shortcuts,
     /// That of the last faults, with whether it is for the screen. The next are most likely in the same place.
     route: Option<(Route, bool)>,
+    sorter: Option<Arc<Sorter>>,
     pilot: Option<Pilot>,
     /// What each pilot has found.
     limits: HashMap<Place, (Screen, Option<Vec<f32>>)>,
@@ -70,7 +72,17 @@ impl Shortcut {
 impl<B: Backend> Planned<B> {
     pub fn on(backend: B, answers: Answers, shortcuts: Shortcuts) -> Self {
         let (limits, shortcuts_taken, pilot_time) = Default::default();
-        Self { backend, answers, shortcuts, route: None, pilot: None, limits, shortcuts_taken, pilot_time }
+        Self {
+            backend,
+            answers,
+            shortcuts,
+            route: None,
+            sorter: None,
+            pilot: None,
+            limits,
+            shortcuts_taken,
+            pilot_time,
+        }
     }
 
     fn faults(
@@ -91,7 +103,8 @@ impl<B: Backend> Planned<B> {
         // The positions of the faults that need work, and either the hit or the corruption of each.
         let (running, hits, corruptions): (Vec<usize>, _, Vec<Corruption>) = match &route.injection {
             Some(injection) => {
-                let (running, hits) = injection.hits_by_channel(network, changing);
+                let ahead = self.sorter.as_ref().filter(|sorter| sorter.place == place).and_then(|it| it.take(faults));
+                let (running, hits) = ahead.unwrap_or_else(|| sort(network, place, injection, skip, faults));
                 (running, hits, Vec::new())
             }
             None => {
@@ -114,8 +127,8 @@ impl<B: Backend> Planned<B> {
         self.backend.run(&route.plan, copies, &mut ledger, watch)?;
 
         let Ledger { by_copy, mut by_input, settled, .. } = ledger;
-        let mut by_fault = vec![chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum(); faults.len()];
-        running.into_iter().zip(by_copy).for_each(|(position, tally)| by_fault[position] = tally);
+        let of_unchanged = chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum();
+        let by_fault = unsort(faults.len(), &running, &by_copy, of_unchanged);
         chosen.zip(&mut by_input).for_each(|(input, tally)| *tally += self.answers.unchanged(input, unchanged));
         let finish = match (&route.injection, &route.plan.sifts[..]) {
             (None, _) => Shortcut::None,
@@ -250,6 +263,14 @@ impl<B: Backend> Engine for Planned<B> {
     fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
         let (by_copy, by_input) = self.copies(strikes, watch)?;
         Ok(FaultTallies { by_fault: by_copy.iter().map(|copy| copy.tally).collect(), by_input })
+    }
+
+    fn sorter(&mut self, place: Place) -> Option<SortAhead> {
+        let (network, skip) = (&self.answers.graph.network, self.shortcuts.skip_unchanged);
+        let known = self.sorter.take().filter(|sorter| sorter.place == place);
+        self.sorter = known.or_else(|| Sorter::new(network.clone(), place, skip).map(Arc::new));
+        let sorter = self.sorter.clone()?;
+        Some(Box::new(move |faults| sorter.sort_ahead(faults)))
     }
 
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {

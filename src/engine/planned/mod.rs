@@ -11,6 +11,7 @@ mod golden;
 mod ledger;
 mod pilot;
 mod screen;
+mod sorting;
 #[cfg(test)]
 mod tests;
 
@@ -20,3 +21,4 @@ pub use engine::Planned;
 pub use flips::Flips;
 pub use golden::{GoldenCache, GoldenSet};
 pub use ledger::{Asked, Fate, Ledger, Trial};
+pub use sorting::sort;

@@ -8,6 +8,7 @@ use super::backend::{Backend, Copies};
 use super::flips::Flips;
 use super::ledger::{Asked, Ledger, Trial};
 use super::screen::{key, mix};
+use super::sorting::sort;
 use crate::engine::{Screen, Uncounted, Watch};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, FaultKind, Place};
@@ -91,7 +92,7 @@ impl Pilot {
         let (network, inputs) = (&answers.graph.network, self.met.len());
         let trials = (planned / SHARE).clamp(TRIALS[0], TRIALS[1]) as usize;
         let faults = candidates(network, place, screen.seed, CANDIDATES * trials / INPUTS_PER_FAULT.min(inputs));
-        let (_, hits) = injection.hits_by_channel(network, faults.iter().enumerate());
+        let (_, hits) = sort(network, place, injection, false, &faults);
         let mut flight = Flight { pilot: self, backend, answers, plan, hits: &hits, watch };
         let mut options = flight.options()?;
 

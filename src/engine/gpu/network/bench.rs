@@ -8,7 +8,7 @@ use super::cargo::Cargo;
 use super::counting::Counting;
 use super::runner::Job;
 use crate::engine::gpu::{Device, Probe, Profile};
-use crate::engine::planned::{Asked, Copies, Ledger};
+use crate::engine::planned::{Asked, Copies, Ledger, sort};
 use crate::engine::samples::workload;
 use crate::error::Result;
 use crate::fault::site::Site;
@@ -41,8 +41,7 @@ impl Bench {
             Route::new(&answers.graph, site.place, &Shortcuts { stop_early: false, ..*shortcuts }, false);
         let (inputs, draws) = (0..answers.predictions.len(), workload::draws(site));
         let injection = injection.expect("each weight has one reader");
-        let (_, mut hits) =
-            injection.hits_by_channel(&answers.graph.network, draws.range(0..draws.count()).iter().enumerate());
+        let (_, mut hits) = sort(&answers.graph.network, site.place, &injection, false, &draws.range(0..draws.count()));
         let mut ledger = Ledger::new(answers, hits.len(), inputs.clone(), Asked::Counts);
         let (programs, runner) = (backend.programs(&plan, &ledger), &mut backend.runner);
         hits.truncate(runner.batch_copies(&programs[0], inputs.len()));

@@ -7,6 +7,7 @@ mod bench;
 mod cargo;
 mod counting;
 mod golden;
+mod idle;
 mod lower;
 mod observing;
 mod patches;
@@ -18,3 +19,4 @@ mod workspace;
 
 pub use backend::NetworkEngine;
 pub use bench::Bench;
+pub use idle::idle_engine;

@@ -1,0 +1,105 @@
+//! Finds the faults that need work and puts them in order of channel: on all cores, and ahead of their run if it can.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use crate::fault::{Fault, Place};
+use crate::model::network::Network;
+use crate::outcome::Tally;
+use crate::plan::{Hit, Injection, changes_nothing};
+
+/// The fewest faults that are worth a task on another thread.
+const TASK: usize = 1 << 13;
+
+/// The positions of the faults that need work, and the hit of each.
+pub type Sorted = (Vec<usize>, Vec<Hit>);
+
+/// Faults in one channel come together, so that they share the loading of an update's weights. Those in an element that
+/// nothing reads are left out, and with `skip` those that change nothing.
+pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, faults: &[Fault]) -> Sorted {
+    let of_task = |(task, faults): (usize, &[Fault])| {
+        let (mut positions, mut hits) = (Vec::with_capacity(faults.len()), Vec::with_capacity(faults.len()));
+        for (position, &fault) in (task * TASK..).zip(faults) {
+            if !(skip && changes_nothing(network, place, fault))
+                && let Some(hit) = injection.hit(network, fault)
+            {
+                positions.push(position);
+                hits.push(hit);
+            }
+        }
+        (positions, hits)
+    };
+    let (positions, hits): (Vec<_>, Vec<_>) = faults.par_chunks(TASK).enumerate().map(of_task).unzip();
+    let (positions, hits) = (positions.concat(), hits.concat());
+    // An exhaustive campaign is mostly in order already.
+    if hits.is_sorted_by_key(|hit| hit.channel) {
+        return (positions, hits);
+    }
+    let mut order: Vec<(u32, u32)> = hits.iter().map(|hit| hit.channel).zip(0..).collect();
+    order.par_sort_unstable();
+    order.into_iter().map(|(_, at)| (positions[at as usize], hits[at as usize])).unzip()
+}
+
+/// The tallies of `count` faults, where those at the positions `running` have `by_copy` and the rest `unchanged`.
+pub fn unsort(count: usize, running: &[usize], by_copy: &[Tally], unchanged: Tally) -> Vec<Tally> {
+    let mut copies = vec![u32::MAX; count];
+    (0..).zip(running).for_each(|(copy, &position)| copies[position] = copy);
+    copies.par_iter().with_min_len(TASK).map(|&copy| *by_copy.get(copy as usize).unwrap_or(&unchanged)).collect()
+}
+
+/// Sorts the faults of one place while the engine is busy with others.
+pub struct Sorter {
+    pub place: Place,
+    network: Arc<Network>,
+    injection: Injection,
+    skip: bool,
+    ready: Mutex<VecDeque<(Vec<Fault>, Sorted)>>,
+}
+
+impl Sorter {
+    pub fn new(network: Arc<Network>, place: Place, skip: bool) -> Option<Self> {
+        Some(Self { injection: Injection::find(&network, place)?, place, network, skip, ready: Mutex::default() })
+    }
+
+    pub fn sort_ahead(&self, faults: &[Fault]) {
+        let sorted = (faults.to_vec(), sort(&self.network, self.place, &self.injection, self.skip, faults));
+        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
+        // The engine may not yet have taken the one before, but any older one was never run.
+        ready.truncate(1);
+        ready.push_front(sorted);
+    }
+
+    /// The result for exactly these faults, if they were sorted ahead.
+    pub fn take(&self, faults: &[Fault]) -> Option<Sorted> {
+        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = ready.iter().position(|(known, _)| known == faults)?;
+        ready.remove(position).map(|(_, sorted)| sorted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::samples::networks::{faults, layers, places};
+
+    #[test]
+    fn only_the_very_faults_that_were_sorted_ahead_are_taken_and_their_tallies_return_to_them() {
+        let network = layers(&[1, 1, 3, 3], &[], 1).network;
+        let (place, elements, bits) = places(&network)[1];
+        let all: Vec<Fault> = (0..200).flat_map(|seed| faults(seed, elements, bits)).collect();
+        let sorter = Sorter::new(network.clone(), place, true).unwrap();
+        sorter.sort_ahead(&all);
+        assert!(all.len() > 2 * TASK && sorter.take(&all[1..]).is_none());
+
+        let (running, hits) = sorter.take(&all).unwrap();
+        assert!(hits.is_sorted_by_key(|hit| hit.channel) && hits[0].channel < hits[hits.len() - 1].channel);
+        let marked = |hit: &Hit| Tally::all_masked(1 + u64::from(hit.channel));
+        let tallies = unsort(all.len(), &running, &Vec::from_iter(hits.iter().map(marked)), Tally::default());
+        for (&fault, tally) in all.iter().zip(tallies) {
+            let hit = sorter.injection.hit(&network, fault).filter(|_| !changes_nothing(&network, place, fault));
+            assert_eq!(tally, hit.as_ref().map_or(Tally::default(), marked));
+        }
+    }
+}

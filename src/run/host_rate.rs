@@ -1,0 +1,77 @@
+//! How many faults a second the host could feed a device that took no time.
+
+use std::path::Path;
+use std::time::Instant;
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use super::campaign::prepare;
+use crate::engine::gpu::idle_engine;
+use crate::error::Result;
+use crate::lifecycle::Sitting;
+use crate::model::Model;
+use crate::monitor::Monitor;
+use crate::results::files;
+use crate::results::run::RunSummary;
+use crate::settings::{RunSettings, Settings};
+use crate::subject::{InMemory, Subject};
+
+/// The dense layers of the papers' LeNet, and the number of inputs in their campaign.
+const CFG: &str = "[net]\nheight=56\nwidth=56\nchannels=1\n\
+                   [connected]\noutput=1024\nactivation=relu\n[connected]\noutput=10\nactivation=linear\n[softmax]\n";
+const WEIGHTS: usize = (56 * 56 + 1) * 1024 + (1024 + 1) * 10;
+const INPUTS: u8 = 37;
+/// The part of the 205 million faults that is run.
+const SHARD: &str = "1/8";
+
+/// Times a shard of the exhaustive campaign on the large dense tensor, from its first fault to its last result file:
+/// drawing, sorting, loading batches, adding up counters, the journal, and the Unsafe rows of `faults.csv`.
+pub fn host_faults_per_second(monitor: &dyn Monitor) -> Result<f64> {
+    time_shard(SHARD, monitor).map(|(summary, seconds)| summary.total.faults as f64 / seconds)
+}
+
+fn time_shard(shard: &str, monitor: &dyn Monitor) -> Result<(RunSummary, f64)> {
+    let folder = tempfile::tempdir().map_err(|cause| files::unwritable(&std::env::temp_dir(), cause))?;
+    let settings = lay_out(folder.path())?.set("shard", shard).for_job::<RunSettings>()?;
+    let mut subject = Subject::load(&settings.subject, InMemory::default(), &|_| Ok(Vec::new()), monitor)?;
+    let (work, header) = prepare(&settings, &mut subject, monitor)?;
+    let Subject { model: Model::Network(network), dataset, rule, .. } = work.subject else {
+        unreachable!("it is a cfg")
+    };
+    let engine = idle_engine(network, dataset.clone(), *rule, work.subject.engine(monitor)?.golden().to_vec());
+
+    let started = Instant::now();
+    let summary =
+        Sitting::start(&settings.output, monitor)?.carry_out_on(|| Ok(engine), &work, header, work.subject)?;
+    Ok((summary, started.elapsed().as_secs_f64()))
+}
+
+/// Writes a model with seeded weights and its inputs into `folder`, and gives the campaign on them.
+fn lay_out(folder: &Path) -> Result<Settings> {
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let weights = (0..WEIGHTS).flat_map(|_| random.random_range(-0.04..0.04_f32).to_le_bytes());
+    files::write(&folder.join("dense.weights"), &[0; 16].into_iter().chain(weights).collect::<Vec<u8>>())?;
+    files::write(&folder.join("dense.cfg"), CFG.as_bytes())?;
+    let idx_header = [0, 0, 8, 3, 0, 0, 0, INPUTS, 0, 0, 0, 56, 0, 0, 0, 56];
+    let pixels = (0..usize::from(INPUTS) * 56 * 56).map(|_| random.random());
+    files::write(&folder.join("inputs.idx"), &idx_header.into_iter().chain(pixels).collect::<Vec<u8>>())?;
+    let flags = [("device", "cpu"), ("tensors", "0.weight"), ("exhaustive", "true"), ("per-fault", "unsafe")];
+    let settings = Settings::new(folder.join("dense.cfg"), folder.join("inputs.idx")).set("out", folder.join("out"));
+    Ok(flags.into_iter().fold(settings, |settings, (name, value)| settings.set(name, value)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_that_are_sorted_ahead_give_each_fault_its_own_outcome() {
+        let (summary, _) = time_shard("1/128", &std::sync::Mutex::new(Vec::new())).unwrap();
+        assert_eq!(summary.total.faults, 56 * 56 * 1024 * 64 / 128);
+        // Every weight is below one, so the stand-in fails those whose bit 30 is stuck at 1, and no others.
+        for of_bit in &summary.by_bit {
+            assert_eq!(of_bit.unsafe_faults, if of_bit.bit == Some(30) { of_bit.faults / 2 } else { 0 });
+        }
+    }
+}
