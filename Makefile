@@ -4,12 +4,12 @@ VENV := target/lint-venv
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test onnx trees lint card build adapter
+.PHONY: demo test onnx trees python notebook lint card build adapter openmp
 
 demo: build
 	$(BITSTORM) demo
 
-test: adapter
+test: adapter python
 	@command -v sparc64-linux-gnu-as >/dev/null || \
 		scripts/install.sh "The tests of machine code need SPARC's assembler" binutils-sparc64-linux-gnu
 	@command -v x86_64-linux-gnu-as >/dev/null || \
@@ -23,15 +23,27 @@ onnx: build $(VENV)/installed
 	$(VENV)/bin/python -B tests/onnx/node_tests.py --bitstorm $(BITSTORM)
 
 # Compares tree models with XGBoost, LightGBM and scikit-learn.
-trees: build $(VENV)/installed
-	@$(VENV)/bin/python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null || [ "$$(uname)" != Linux ] || \
-		scripts/install.sh "LightGBM needs OpenMP" libgomp1
+trees: build $(VENV)/installed openmp
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/trees/requirements.txt
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -B tests/trees/differential.py --bitstorm $(BITSTORM)
 
+# Builds and installs the wheel, and runs the Python tests that need no PyTorch.
+python: $(VENV)/installed openmp
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/requirements.txt
+	rm -rf target/wheels
+	$(VENV)/bin/maturin build --quiet --profile dev --auditwheel skip --interpreter $(VENV)/bin/python --out target/wheels
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q python/tests --ignore python/tests/test_torch.py
+
+# The tests of PyTorch modules, and the example notebook, which downloads a pretrained model.
+notebook: python
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/torch-requirements.txt
+	$(VENV)/bin/pytest -q python/tests/test_torch.py
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" jupyter-execute examples/weakest-bits.ipynb
+
 lint: $(VENV)/installed
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .
@@ -50,6 +62,10 @@ build:
 adapter: build
 	@$(BITSTORM) devices --json 2>/dev/null | grep -Eq '"kind": *"(gpu|software)"' || \
 		scripts/install.sh "There is no graphics adapter, so the software Vulkan driver is needed" mesa-vulkan-drivers
+
+openmp: $(VENV)/installed
+	@$(VENV)/bin/python -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null || [ "$$(uname)" != Linux ] || \
+		scripts/install.sh "LightGBM needs OpenMP" libgomp1
 
 $(VENV)/installed: scripts/lint-requirements.txt
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install.sh "ruff and mypy need Python" python3-venv

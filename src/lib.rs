@@ -45,7 +45,7 @@ mod text;
 mod variants;
 
 #[doc(hidden)]
-pub use cli::command_line;
+pub use cli::{command_line, embedding};
 pub use error::{Error, Result};
 pub use observe::custom::{Observation, Observed, Observer, observe};
 pub use results::{Outcomes, Rates};

@@ -34,6 +34,8 @@ impl Monitor for std::sync::Mutex<Vec<String>> {
     }
 }
 
+/// How far some work is.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
     /// What is counted, in the plural.

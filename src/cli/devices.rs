@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct DeviceRow {
+pub struct DeviceRow {
     index: usize,
     #[serde(flatten)]
     device: DeviceInfo,
@@ -59,8 +59,12 @@ impl DeviceRow {
     }
 }
 
+pub fn rows() -> Vec<DeviceRow> {
+    gpu::adapters().iter().map(DeviceRow::test).collect()
+}
+
 pub fn execute(args: &Args) -> Result<Exit> {
-    let rows: Vec<DeviceRow> = gpu::adapters().iter().map(DeviceRow::test).collect();
+    let rows = rows();
     let (native, threads) = (DeviceInfo::native(), rayon::current_num_threads());
     if args.json {
         let DeviceInfo { kind, name, driver } = native;

@@ -8,6 +8,8 @@ mod completions;
 mod console;
 mod demo;
 mod devices;
+#[allow(missing_docs)]
+pub mod embedding;
 mod exit;
 mod flags;
 mod inspect;
@@ -24,6 +26,7 @@ mod sweep;
 mod table;
 mod variants;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -80,13 +83,17 @@ impl Command {
 /// Does what the process's arguments say. This is all of the `bitstorm` binary.
 pub fn command_line() -> ExitCode {
     quieten_mesa();
-    let cli = Cli::parse();
+    ExitCode::from(execute(std::env::args_os().collect()))
+}
+
+fn execute(arguments: Vec<OsString>) -> u8 {
+    let cli = Cli::parse_from(arguments);
     signals::install();
     match cli.command.execute() {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(exit) => exit as u8,
         Err(Error::Interrupted) => {
             console::say(signals::farewell());
-            ExitCode::from(Exit::Interrupted as u8)
+            Exit::Interrupted as u8
         }
         Err(error) => fail(&error),
     }
@@ -100,9 +107,9 @@ fn quieten_mesa() {
     }
 }
 
-fn fail(error: &Error) -> ExitCode {
+fn fail(error: &Error) -> u8 {
     console::say(&format!("error: {error}"));
-    ExitCode::from(if matches!(error, Error::Usage(_)) { Exit::WrongUsage } else { Exit::Failed } as u8)
+    (if matches!(error, Error::Usage(_)) { Exit::WrongUsage } else { Exit::Failed }) as u8
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub fn conclude(summary: &ObserveSummary, output: &OutputSettings) -> Result<Exi
     Ok(Exit::Done)
 }
 
-fn describe(summary: &ObserveSummary, options: &ObserveSettings) -> String {
+pub fn describe(summary: &ObserveSummary, options: &ObserveSettings) -> String {
     let copies = match (options.ber, summary.total.flips) {
         (Some(ber), Some(flips)) => {
             format!("{} at a rate of {ber:e} ({})", counted(summary.copies, "repeat"), counted(flips, "flip"))

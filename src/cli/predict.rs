@@ -83,7 +83,7 @@ struct PredictSummary {
     golden: Golden,
 }
 
-fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
+pub fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
     let mut text = match predictions.first() {
         Some(Prediction::Outputs(scores)) => {
             (0..shown(subject, scores).len())

@@ -1,0 +1,32 @@
+"""Fault injection for neural networks and tree ensembles.
+
+    >>> import bitstorm
+    >>> result = bitstorm.run(model, images, labels, fault="flip", count=10_000)
+    >>> result.by_tensor
+
+Every flag of the command line is a keyword, with `_` for `-`.
+"""
+
+from importlib.metadata import version
+
+from ._calls import BitstormWarning
+from ._commands import devices, inspect, observe, predict, run, sweep
+from ._native import Error
+from ._results import Plot, Report, Result, compare, load
+
+__version__ = version("bitstorm")
+__all__ = [
+    "BitstormWarning",
+    "Error",
+    "Plot",
+    "Report",
+    "Result",
+    "compare",
+    "devices",
+    "inspect",
+    "load",
+    "observe",
+    "predict",
+    "run",
+    "sweep",
+]

@@ -1,0 +1,136 @@
+"""Calls the native code on a thread of its own, so that this one can show progress and hear Ctrl-C."""
+
+import importlib
+import json
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import _native
+from ._native import Error
+
+#: How long the work gets to stop by itself. A shader compiler, for one, cannot be interrupted.
+GRACE_SECONDS = 1.7
+
+# Mesa's layer for choosing a display's GPU prints errors where there is no desktop.
+if sys.platform == "linux" and not {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"} & os.environ.keys():
+    os.environ.setdefault("NODEVICE_SELECT", "1")
+
+
+class BitstormWarning(UserWarning):
+    """Something that may make the results mean less than they seem to."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file that exists only in memory. A result folder keeps a copy under this name."""
+
+    name: str
+    data: bytes
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as cause:
+        raise Error(f"this model needs the package {module}; run: pip install 'bitstorm[{extra}]'") from cause
+
+
+def warn(message: str) -> None:
+    """Warns at the line that called into this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, BitstormWarning, stacklevel=level)
+
+
+def flags(settings: Mapping[str, object]) -> list[tuple[str, str]]:
+    """Keywords as the text that their flags take. What is `None` is not given."""
+
+    def text(value: object) -> str:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, Contents):
+            return f"<{value.name}>"
+        if isinstance(value, str | os.PathLike):
+            return os.fsdecode(value)
+        if isinstance(value, Iterable):
+            return ",".join(map(text, value))
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return [(name, text(value)) for name, value in settings.items() if value is not None]
+
+
+class ProgressBar:
+    """A line on a terminal, or an output that is updated in a notebook. Elsewhere it shows nothing."""
+
+    def __init__(self) -> None:
+        self.is_in_notebook = "ipykernel" in sys.modules
+        self.handle: Any = None
+        self.shown = ""
+
+    def show(self, state: tuple[str, int, int, float, float | None] | None) -> None:
+        line = ""
+        if state:
+            noun, done, total, share, left = state
+            line = f"[{'#' * round(30 * share):.<30}] {done:,} of {total:,} {noun}"
+            line += f", {left:,.0f} s left" if left else ""
+        if line == self.shown:
+            return
+        if self.is_in_notebook:
+            display = importlib.import_module("IPython.display")
+            self.handle = self.handle or display.display(display.Pretty(""), display_id=True)
+            if self.handle:
+                self.handle.update(display.Pretty(line))
+        elif sys.stderr and sys.stderr.isatty():
+            print(f"\r{line:{len(self.shown)}}\r", end="", file=sys.stderr, flush=True)
+        self.shown = line
+
+
+def call(
+    command: str, settings: Mapping[str, object], contents: Mapping[str, Contents], quiet: bool = False
+) -> tuple[dict[str, Any], str]:
+    """A command's summary and text. `contents` stand in for the files of the settings that have their keys."""
+    given = flags({**contents, **settings})
+    model, data, labels = (contents[key].data if key in contents else None for key in ["model", "data", "labels"])
+    watch, done = _native.Watch(), threading.Event()
+    outcome: list[tuple[str, str] | BaseException] = []
+    said: set[str] = set()
+
+    def work() -> None:
+        try:
+            outcome.append(_native.carry_out(command, given, model, data, labels, watch))
+        except BaseException as error:
+            outcome.append(error)
+        done.set()
+
+    def pass_on(messages: Iterable[tuple[bool, str]]) -> None:
+        for is_warning, message in messages:
+            if not quiet and message not in said:
+                said.add(message)
+                (warn if is_warning else logging.getLogger("bitstorm").info)(message)
+
+    bar = ProgressBar()
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        while not done.wait(0.2):
+            pass_on(watch.take_messages())
+            bar.show(watch.state())
+    finally:
+        watch.stop()
+        done.wait(GRACE_SECONDS)
+        bar.show(None)
+    pass_on(watch.take_messages())
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    summary = json.loads(outcome[0][0])
+    pass_on((True, warning) for warning in summary.get("warnings", []))
+    return summary, outcome[0][1]

@@ -1,0 +1,103 @@
+"""The commands of the command line, as functions."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from . import _native
+from ._calls import Contents, call, flags
+from ._data import is_path, to_inputs
+from ._results import Result, Scratch, keep_copies
+from ._subject import export, prepare
+
+
+def run(model: object, data: object, labels: object = None, **settings: object) -> Result:
+    """Runs a campaign of single faults, and counts their outcomes.
+
+    `model` is a path, an `onnx.ModelProto`, a `torch.nn.Module`, or a fitted scikit-learn, XGBoost or LightGBM model.
+    `data` is a path, an array, a tensor, a dict of those, a frame or a `DataLoader`. `settings` are the flags of
+    `bitstorm run --help`, and `fault_list` may be a frame. With `out=`, the same call resumes after an interruption.
+
+    >>> result = bitstorm.run(model, images, labels, fault="flip", bits=range(23, 32), count=10_000)
+    >>> bitstorm.run(model, other_images, fault_list=result.faults.query("unsafe > 0"))
+    """
+    return job("run", model, data, labels, settings)
+
+
+def sweep(model: object, data: object, labels: object = None, **settings: object) -> Result:
+    """Measures accuracy and outcomes against the bit error rate. The arguments are as for `run`.
+
+    >>> bitstorm.sweep(model, images, labels, ber=[1e-6, 1e-5], repeat=10).passes
+    """
+    return job("sweep", model, data, labels, settings)
+
+
+def observe(model: object, data: object, labels: object = None, **settings: object) -> Result:
+    """Compares each tensor in faulty runs with the golden run. The arguments are as for `run`.
+
+    >>> bitstorm.observe(model, images, replay="conv1.weight:17:30:sa1").observers
+    """
+    return job("observe", model, data, labels, settings)
+
+
+def job(command: str, model: object, data: object, labels: object, settings: dict[str, Any]) -> Result:
+    subject, scratch = prepare(model, data, labels, settings), Scratch()
+    copies = dict(subject.contents)
+    if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
+        copies["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
+        settings["fault_list"] = scratch.path / "faults.csv"
+        settings["fault_list"].write_bytes(copies["fault_list"].data)
+    out = settings.get("out")
+    if out is not None and not is_path(out):
+        raise _native.Error(f"out must be a path, not {type(out).__name__}")
+    folder = scratch.path / command if out is None else Path(out)
+    try:
+        summary, text = call(command, settings | {"out": folder}, subject.contents)
+    except KeyboardInterrupt:
+        keep_copies(folder, {} if out is None else copies)
+        raise
+    if summary.get("dry_run"):
+        # A dry run leaves a folder that holds results as it is.
+        folder = scratch.path
+        (folder / "summary.json").write_text(json.dumps(summary), "utf-8")
+    elif out is not None:
+        keep_copies(folder, copies)
+    return Result(folder, text, copies, scratch)
+
+
+def predict(model: object, data: object, labels: object = None, **settings: object) -> pd.DataFrame:
+    """The fault-free answers, to check a model and its preprocessing. `attrs` holds the accuracy and the task.
+
+    >>> bitstorm.predict(model, images, labels).attrs["golden_accuracy"]
+    """
+    subject = prepare(model, data, labels, settings)
+    summary, text = call("predict", subject.settings, subject.contents)
+    frame = pd.read_csv(io.StringIO(text), float_precision="round_trip", keep_default_na=False, na_values=[""])
+    if subject.classes and summary["task"] == "classification":
+        frame["prediction"] = [subject.classes[position] for position in frame["prediction"]]
+    frame.attrs.update(summary)
+    return frame
+
+
+def inspect(model: object, data: object = None, **settings: object) -> dict[str, Any]:
+    """A model's layers, tensors and fault populations. A module needs `data` or `input_shape` to be exported.
+
+    >>> pandas.DataFrame(bitstorm.inspect(model, input_shape=(3, 224, 224))["tensors"])
+    """
+    scratch = Scratch()
+    if not is_path(model):
+        exported = export(model, None if data is None or is_path(data) else to_inputs(data, 2)[0], settings)
+        model = scratch.path / exported.name
+        model.write_bytes(exported.data)
+    return dict(json.loads(_native.inspect(Path(str(model)), flags(settings))))
+
+
+def devices() -> pd.DataFrame:
+    """The graphics adapters, each after its self-test. Without one, campaigns run on the CPU.
+
+    >>> bitstorm.devices()[["index", "kind", "name"]]
+    """
+    return pd.DataFrame(json.loads(_native.devices()))

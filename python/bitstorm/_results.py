@@ -1,0 +1,207 @@
+"""Result folders, as frames, plots and pages."""
+
+import hashlib
+import html
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from . import _native
+from ._calls import Contents
+from ._native import Error
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+#: The subfolder of a result that keeps what came from memory.
+COPIES = "inputs"
+
+
+class Scratch:
+    """A folder that lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="bitstorm-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def copy_folder(source: Path, target: AnyPath) -> Path:
+    target = Path(target)
+    try:
+        if target.exists() and any(target.iterdir()):
+            raise Error(f"{target}: the folder is not empty; choose another")
+        return Path(shutil.copytree(source, target, dirs_exist_ok=True))
+    except OSError as cause:
+        raise Error(f"{target}: {cause}") from cause
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "summary.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as cause:
+        raise Error(f"{folder}: this is no folder of results ({cause})") from cause
+
+
+def keep_copies(folder: Path, copies: Mapping[str, Contents]) -> None:
+    """Writes what came from memory into a folder, if its results are of that, and points its records there."""
+    if not copies or not (folder / "summary.json").exists():
+        return
+    summary, settings = read_summary(folder), folder / "campaign.toml"
+    hashes = summary["campaign"]["sha256"]
+    if any(hashes.get(key) != hashlib.sha256(copy.data).hexdigest() for key, copy in copies.items()):
+        return
+    (folder / COPIES).mkdir(exist_ok=True)
+    lines = settings.read_text("utf-8").splitlines() if settings.exists() else []
+    for key, copy in copies.items():
+        (folder / COPIES / copy.name).write_bytes(copy.data)
+        summary["campaign"][key] = str((folder / COPIES / copy.name).absolute())
+        start = f"{key.replace('_', '-')} = "
+        lines = [f'{start}"{COPIES}/{copy.name}"' if line.startswith(start) else line for line in lines]
+    for path, text in [(folder / "summary.json", json.dumps(summary, indent=2)), (settings, "\n".join(lines))]:
+        if text:
+            # A rename makes the file appear whole or not at all.
+            path.with_suffix(".new").write_text(text + "\n", "utf-8")
+            path.with_suffix(".new").replace(path)
+    if (folder / "report.html").exists():
+        _native.report([folder], folder)
+
+
+class Plot:
+    """One of a report's plots. It shows itself in a notebook."""
+
+    def __init__(self, svg: str) -> None:
+        self.svg = svg
+
+    def save(self, path: AnyPath) -> None:
+        """Writes it as an SVG file."""
+        Path(path).write_text(self.svg, "utf-8")
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+class Report:
+    """The page on one result, or the comparison of several. It shows itself in a notebook."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._scratch = Scratch()
+        _native.report(folders, self._scratch.path)
+        self.html = (self._scratch.path / "report.html").read_text("utf-8")
+        #: The names that `plot` takes.
+        self.plots = sorted(path.stem for path in (self._scratch.path / "plots").glob("*.svg"))
+
+    def plot(self, name: str) -> Plot:
+        """The plot of that name. `"heat-map"` is the one of tensors and bits."""
+        name = "bits" if name == "heat-map" else name
+        if name not in self.plots:
+            raise Error(f"there is no plot {name!r}, only {', '.join(self.plots) or 'none'}")
+        return Plot((self._scratch.path / "plots" / f"{name}.svg").read_text("utf-8"))
+
+    def save(self, folder: AnyPath) -> None:
+        """Writes `report.html` and its plots into a new or empty folder."""
+        copy_folder(self._scratch.path, folder)
+
+    def _repr_html_(self) -> str:
+        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width:100%;height:40em;border:0"></iframe>'
+
+
+class Result:
+    """What `run`, `sweep` or `observe` found. Its frames have the columns of the folder's CSV files.
+
+    >>> result.summary["total"]["rates"]["unsafe"]
+    >>> result.by_bit.pivot(index="tensor", columns="bit", values="unsafe")
+    """
+
+    def __init__(
+        self, folder: Path, text: str = "", copies: Mapping[str, Contents] | None = None, owner: object = None
+    ) -> None:
+        #: `summary.json`.
+        self.summary = read_summary(folder)
+        # `owner` keeps a temporary folder alive.
+        self._folder, self._text, self._copies, self._owner = folder.absolute(), text, copies or {}, owner
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if not (self._folder / name).exists():
+            raise Error(f"this result of `{self.summary['command']}` has no {name}")
+        return pd.read_csv(self._folder / name, converters={"tensor": str}, float_precision="round_trip")
+
+    def _rows(self, key: str, name: str) -> pd.DataFrame:
+        """Folders of release 0.1.0, and unfinished ones, have these rows in the summary alone."""
+        if (self._folder / name).exists() or key not in self.summary:
+            return self._table(name)
+        return pd.DataFrame([flat(row) for row in self.summary[key]])
+
+    @cached_property
+    def by_tensor(self) -> pd.DataFrame:
+        """A row for each tensor of a `run`."""
+        return self._rows("by_tensor", "tensors.csv")
+
+    @cached_property
+    def by_bit(self) -> pd.DataFrame:
+        """A row for each bit of each tensor of a `run`."""
+        return self._rows("by_bit", "bits.csv")
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """A row for each fault of a `run`. Any part of it is a `fault_list`."""
+        return self._table("faults.csv")
+
+    @cached_property
+    def passes(self) -> pd.DataFrame:
+        """A row for each pass of a `sweep`."""
+        return self._table("sweep.csv")
+
+    @cached_property
+    def observers(self) -> pd.DataFrame:
+        """The figures of each tensor that `observe` watched."""
+        return self._table("observers.csv")
+
+    @cached_property
+    def report(self) -> Report:
+        """The page that `report.html` holds."""
+        return Report([self._folder])
+
+    def plot(self, name: str) -> Plot:
+        """One of the report's plots, such as `"heat-map"`. `report.plots` lists them."""
+        return self.report.plot(name)
+
+    def save(self, folder: AnyPath) -> None:
+        """Writes the command line's files into a new or empty folder, with copies of what came from memory."""
+        keep_copies(copy_folder(self._folder, folder), self._copies)
+
+    def __repr__(self) -> str:
+        return self._text.rstrip() or f"<result of bitstorm {self.summary['command']} in {self._folder}>"
+
+    def _repr_html_(self) -> str | None:
+        return None if self.summary.get("dry_run") else self.report._repr_html_()
+
+
+def flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    cells = {key: value for key, value in row.items() if key != "rates"}
+    for name, rate in row["rates"].items():
+        cells |= {f"{name}_rate": rate["estimate"], f"{name}_low": rate["low"], f"{name}_high": rate["high"]}
+    return cells
+
+
+def load(folder: AnyPath) -> Result:
+    """Opens a result folder of any release, and leaves it as it is.
+
+    >>> bitstorm.load("results").by_tensor
+    """
+    return Result(Path(folder))
+
+
+def compare(*results: Result | AnyPath) -> Report:
+    """Sets results, or their folders, side by side, as `bitstorm report` does.
+
+    >>> bitstorm.compare(plain, protected).save("comparison")
+    """
+    if len(results) < 2 or not all(isinstance(result, Result | str | os.PathLike) for result in results):
+        raise Error("compare takes two or more results or folders")
+    return Report([result._folder if isinstance(result, Result) else Path(result) for result in results])

@@ -1,0 +1,75 @@
+"""Turns the model, the data and the labels of a call into settings and the contents of files."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _torch, _trees
+from ._calls import Contents, warn
+from ._data import Inputs, contents, is_a, is_path, to_array, to_inputs
+from ._export import onnx_contents
+from ._native import Error
+
+
+@dataclass
+class Subject:
+    settings: dict[str, Any]
+    #: What is in memory, by the setting that would name its file.
+    contents: dict[str, Contents] = field(default_factory=dict)
+    #: The model's own labels, where its file has only their positions.
+    classes: list[Any] | None = None
+
+
+def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Contents:
+    """Takes `input_shape` out of `settings` if the export uses it up."""
+    if is_a(model, "torch", "Module"):
+        shape = settings.pop("input_shape", None)
+        sizes = shape.replace("x", ",").split(",") if isinstance(shape, str) else shape
+        # Data that is to be resized does not show the size that the module takes.
+        return _torch.export(
+            model, None if settings.get("resize") else inputs, [int(size) for size in sizes] if sizes else None
+        )
+    if _trees.is_tree_model(model):
+        return _trees.export(model, inputs)
+    if type(model).__name__ == "ModelProto":
+        return onnx_contents(model)
+    raise Error(
+        "model must be a path, an onnx.ModelProto, a torch.nn.Module, or a fitted scikit-learn, XGBoost or LightGBM "
+        f"model, not {type(model).__name__}"
+    )
+
+
+def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Subject:
+    subject, inputs = Subject(settings), None
+    if is_path(data):
+        settings["data"] = data
+    else:
+        skip, limit = settings.get("skip") or 0, settings.get("limit")
+        inputs, own_labels = to_inputs(data, skip + limit if isinstance(skip, int) and isinstance(limit, int) else None)
+        column = settings.get("label_column")
+        if labels is None and isinstance(inputs, pd.DataFrame) and column in list(inputs.columns):
+            inputs, own_labels = inputs.drop(columns=settings.pop("label_column")), inputs[column]
+        labels = own_labels if labels is None else labels
+        subject.contents["data"] = contents("data", inputs)
+
+    if is_path(model):
+        settings["model"] = model
+    else:
+        subject.contents["model"] = export(model, inputs, settings)
+        classes = np.asarray(getattr(model, "classes_", [])).tolist()
+        if subject.contents["model"].name != "model.onnx" and classes != list(range(len(classes))):
+            subject.classes = classes
+
+    if labels is None or is_path(labels):
+        settings["labels"] = labels
+        if subject.classes and (labels is not None or settings.get("label_column") is not None):
+            warn(f"labels in a file are taken for positions among the classes {subject.classes}; pass them in memory")
+    else:
+        array = to_array(labels, "labels")
+        if subject.classes:
+            position = {label: position for position, label in enumerate(subject.classes)}
+            array = np.array([position.get(label, -1) for label in array.reshape(-1).tolist()])
+        subject.contents["labels"] = contents("labels", array)
+    return subject

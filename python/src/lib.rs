@@ -1,0 +1,122 @@
+//! `bitstorm._native`: the calls of `bitstorm::embedding`, without the GIL and with errors as exceptions.
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use bitstorm::embedding::{self, Answer, Monitor, Progress, Request};
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+
+pyo3::create_exception!(
+    bitstorm,
+    Error,
+    PyException,
+    "Something could not be done. The message is the command line's."
+);
+
+type Settings = Vec<(String, OsString)>;
+
+/// What a call on one thread and its caller on another tell each other.
+#[pyclass(frozen)]
+#[derive(Default)]
+struct Watch {
+    stop: AtomicBool,
+    progress: Mutex<Option<Progress>>,
+    /// Each message that has not been fetched, and whether it is a warning.
+    messages: Mutex<Vec<(bool, String)>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[pymethods]
+impl Watch {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn stop(&self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+
+    /// What is counted, how many are done of how many, the share of the cost that is done, and the seconds left.
+    fn state(&self) -> Option<(&'static str, u64, u64, f64, Option<f64>)> {
+        locked(&self.progress)
+            .map(|now| (now.noun, now.done, now.total, now.share, now.left.map(|left| left.as_secs_f64())))
+    }
+
+    fn take_messages(&self) -> Vec<(bool, String)> {
+        std::mem::take(&mut locked(&self.messages))
+    }
+}
+
+impl Monitor for Watch {
+    fn warn(&self, message: &str) {
+        locked(&self.messages).push((true, message.to_owned()));
+    }
+
+    fn note(&self, message: &str) {
+        locked(&self.messages).push((false, message.to_owned()));
+    }
+
+    fn progress(&self, progress: Option<Progress>) {
+        *locked(&self.progress) = progress;
+    }
+
+    fn stop_requested(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+}
+
+/// Runs `work` without the GIL. A panic would otherwise become an exception that `except Exception` does not catch.
+fn detached<T: Send>(python: Python<'_>, work: impl FnOnce() -> bitstorm::Result<T> + Send) -> PyResult<T> {
+    let result = python.detach(|| match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(|error| error.to_string()),
+        Err(_) => Err("bitstorm has met a fault of its own; please report it with the message above".to_owned()),
+    });
+    result.map_err(Error::new_err)
+}
+
+#[pyfunction]
+fn carry_out(
+    python: Python<'_>,
+    command: &str,
+    settings: Settings,
+    model: Option<&[u8]>,
+    data: Option<&[u8]>,
+    labels: Option<&[u8]>,
+    watch: &Watch,
+) -> PyResult<Answer> {
+    detached(python, || embedding::carry_out(&Request { command, settings: &settings, model, data, labels }, watch))
+}
+
+#[pyfunction]
+fn inspect(python: Python<'_>, model: PathBuf, settings: Settings) -> PyResult<String> {
+    detached(python, || embedding::inspect(&model, &settings))
+}
+
+#[pyfunction]
+fn devices(python: Python<'_>) -> PyResult<String> {
+    detached(python, embedding::devices)
+}
+
+#[pyfunction]
+fn report(python: Python<'_>, folders: Vec<PathBuf>, out: PathBuf) -> PyResult<()> {
+    detached(python, || embedding::report(&folders, &out).map(drop))
+}
+
+#[pyfunction]
+fn command_line(python: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    python.detach(|| embedding::command_line(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{Error, Watch, carry_out, command_line, devices, inspect, report};
+}

@@ -1,0 +1,97 @@
+//! The commands as the Python package calls them: settings and contents in, JSON and text out, and nothing printed.
+//!
+//! This is no part of the library's promise. It changes together with the crate in `python/`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{devices, observe, outcomes, predict, sweep};
+use crate::error::{Error, Result};
+pub use crate::monitor::{Monitor, Progress};
+use crate::results::{Preamble, Verification};
+use crate::settings::{InspectSettings, ObserveSettings, RunSettings, Settings, SubjectSettings, SweepSettings};
+use crate::subject::inspection::Inspection;
+use crate::subject::{InMemory, Subject};
+
+/// A command, its settings by the names of their flags, and the contents that stand in for files.
+pub struct Request<'a> {
+    pub command: &'a str,
+    pub settings: &'a [(String, OsString)],
+    pub model: Option<&'a [u8]>,
+    pub data: Option<&'a [u8]>,
+    pub labels: Option<&'a [u8]>,
+}
+
+/// What the command line prints with `--json`, and what it prints without.
+pub type Answer = (String, String);
+
+/// Carries out `run`, `sweep`, `observe` or `predict`.
+pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer> {
+    let &Request { command, model, data, labels, .. } = request;
+    let (settings, memory) =
+        (settings(request.settings), InMemory { model, inputs: crate::dataset::InMemory { data, labels } });
+    match command {
+        "run" => {
+            let settings: RunSettings = settings.for_job()?;
+            let summary = crate::run::run(&settings, memory, monitor)?;
+            report_on(&summary.preamble, settings.output.out.as_deref())?;
+            summary.verify.iter().try_for_each(Verification::check)?;
+            Ok((json(&summary)?, outcomes::text(&summary)?))
+        }
+        "sweep" => {
+            let settings: SweepSettings = settings.for_job()?;
+            let summary = crate::sweep::sweep(&settings, memory, monitor)?;
+            report_on(&summary.preamble, settings.output.out.as_deref())?;
+            Ok((json(&summary)?, sweep::text(&summary)?))
+        }
+        "observe" => {
+            let settings: ObserveSettings = settings.for_job()?;
+            let summary = crate::observe::observe(&settings, memory, monitor)?;
+            report_on(&summary.preamble, settings.output.out.as_deref())?;
+            summary.verify.iter().try_for_each(Verification::check)?;
+            Ok((json(&summary)?, observe::describe(&summary, &summary.preamble.campaign.settings.typed()?)))
+        }
+        "predict" => {
+            let settings: SubjectSettings = settings.typed(command, &[])?;
+            let subject = Subject::load(&settings, memory, &|_| Ok(Vec::new()), monitor)?;
+            let mut engine = subject.engine(monitor)?;
+            let golden = subject.golden(engine.as_mut(), monitor)?;
+            Ok((json(&golden)?, predict::csv(&subject, engine.golden())))
+        }
+        _ => Err(Error::Usage(format!("there is no command `{command}`"))),
+    }
+}
+
+/// What `inspect --json` prints.
+pub fn inspect(model: &Path, given: &[(String, OsString)]) -> Result<String> {
+    json(&Inspection::of_file(model, &settings(given).typed::<InspectSettings>("inspect", &[])?)?)
+}
+
+/// The list that `devices --json` prints.
+pub fn devices() -> Result<String> {
+    json(&devices::rows())
+}
+
+/// Writes the report on one result folder, or the comparison of several, into `out`.
+pub fn report(folders: &[PathBuf], out: &Path) -> Result<PathBuf> {
+    crate::report::write(folders, out)
+}
+
+/// Does what these arguments say, of which the first is the program's name, and gives the exit status.
+pub fn command_line(arguments: Vec<OsString>) -> u8 {
+    super::execute(arguments)
+}
+
+fn settings(given: &[(String, OsString)]) -> Settings {
+    given.iter().fold(Settings::NONE, |settings, (name, value)| settings.set(name, value))
+}
+
+fn report_on(preamble: &Preamble, folder: Option<&Path>) -> Result<()> {
+    folder.filter(|_| !preamble.dry_run).map_or(Ok(()), |folder| crate::report::write(&[folder], folder).map(drop))
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|cause| Error::Invalid(format!("the result cannot be given as JSON: {cause}")))
+}
