@@ -1,6 +1,10 @@
 # Everything here uses the dev profile, which is optimised, so that one build serves all targets.
-BITSTORM := $(or $(CARGO_TARGET_DIR),target)/debug/bitstorm
+BUILT := $(or $(CARGO_TARGET_DIR),target)/debug
+BITSTORM := $(BUILT)/bitstorm
+# The Python module takes its interpreter's symbols when it is loaded, and so links to none.
+export PYO3_BUILD_EXTENSION_MODULE := 1
 VENV := target/lint-venv
+IN_PYTHON := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python"
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
@@ -14,7 +18,7 @@ test: adapter python
 		scripts/install.sh "The tests of machine code need SPARC's assembler" binutils-sparc64-linux-gnu
 	@command -v x86_64-linux-gnu-as >/dev/null || \
 		scripts/install.sh "The tests of machine code need x86's assembler" binutils-x86-64-linux-gnu
-	cargo test --locked --no-fail-fast -- $(TEST_FLAGS)
+	cargo test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
 
 # Compares every ONNX operator with onnxruntime, and runs ONNX's own node tests.
 onnx: build $(VENV)/installed
@@ -27,19 +31,17 @@ trees: build $(VENV)/installed openmp
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/trees/requirements.txt
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -B tests/trees/differential.py --bitstorm $(BITSTORM)
 
-# Builds and installs the wheel, and runs the Python tests that need no PyTorch.
-python: $(VENV)/installed openmp
+# The Python tests that need no PyTorch. The module is copied into the package, since a wheel is a second whole build.
+python: build $(VENV)/installed openmp
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/requirements.txt
-	rm -rf target/wheels
-	$(VENV)/bin/maturin build --quiet --profile dev --auditwheel skip --interpreter $(VENV)/bin/python --out target/wheels
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --force-reinstall --no-deps target/wheels/*.whl
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q python/tests --ignore python/tests/test_torch.py
+	install $(BUILT)/libbitstorm_python.$(if $(filter Darwin,$(shell uname)),dylib,so) python/bitstorm/_native.abi3.so
+	$(IN_PYTHON) OMP_NUM_THREADS=1 pytest -q python/tests --ignore python/tests/test_torch.py
 
 # The tests of PyTorch modules, and the example notebook, which downloads a pretrained model.
 notebook: python
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/torch-requirements.txt
-	$(VENV)/bin/pytest -q python/tests/test_torch.py
-	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" jupyter-execute examples/weakest-bits.ipynb
+	$(IN_PYTHON) pytest -q python/tests/test_torch.py
+	$(IN_PYTHON) jupyter-execute examples/weakest-bits.ipynb
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
@@ -57,7 +59,7 @@ card:
 
 # With the examples, Cargo picks the same features of the dependencies as it does for the tests.
 build:
-	cargo build --locked --bins --examples
+	cargo build --locked --workspace --lib --bins --examples
 
 adapter: build
 	@$(BITSTORM) devices --json 2>/dev/null | grep -Eq '"kind": *"(gpu|software)"' || \

@@ -4,23 +4,24 @@
     BITSTORM_TEST_DATA=FOLDER python benches/peers.py [CAMPAIGN ...]
 
 bitstorm is timed as a whole process. Each peer is timed without its start-up, on an evenly spaced sample of the same
-faults, and its counts must agree with ours. FOLDER/data holds lenet, mnist, resnet20, cifar10, forests, yolov3-tiny
-and photos.
+faults, and its counts must agree with ours. FOLDER/data holds lenet, mnist, resnet20, cifar10, quantised, forests,
+yolov3-tiny and photos. DistilBERT is downloaded from huggingface.co.
 """
 
 import argparse
 import csv
+import itertools
 import json
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from comparison.campaigns import CAMPAIGNS, INJECTORS, MNIST, SPACED_LIST, SUBJECTS
+from comparison.campaigns import CAMPAIGNS, EXPORTED, INJECTORS, MNIST, SPACED_LIST, SUBJECTS, Campaign
 from comparison.counts import COUNTERS, disagreements, spaced_rows, write_rows
 from comparison.process import Finished, run
 
@@ -68,12 +69,11 @@ class Bench:
         """`flags` with their files found."""
         with (self.data / "resnet20/published-faults.csv").open(newline="") as file:
             write_rows(self.scratch / SPACED_LIST, list(csv.DictReader(file))[::20])
-        return [
-            self.data / it if isinstance(it, Path) else self.scratch / it if it == SPACED_LIST else it for it in flags
-        ]
+        made = (SPACED_LIST, *EXPORTED)
+        return [self.data / it if isinstance(it, Path) else self.scratch / it if it in made else it for it in flags]
 
-    def ours(self, name: str, tool: str, flags: tuple[str | Path, ...]) -> tuple[Timing, dict[str, Any]]:
-        campaign, out = CAMPAIGNS[name], self.scratch / (name if tool == "bitstorm" else "other")
+    def ours(self, name: str, tool: str, campaign: Campaign) -> tuple[Timing, dict[str, Any]]:
+        flags, out = campaign.flags, self.scratch / (name if tool == "bitstorm" else "other")
         if self.args.smoke:
             few = ("--count", str(self.args.peer_faults), *(flag for flag in flags if flag == "--screen"))
             flags = few if campaign.command == "run" else ("--ber", "1e-6", "--repeat", "2")
@@ -84,12 +84,16 @@ class Bench:
 
     def network(self, name: str) -> list[Timing]:
         campaign, out = CAMPAIGNS[name], self.scratch / name
-        ours, summary = self.ours(name, "bitstorm", campaign.flags)
+        if campaign.subject == "distilbert":
+            self.peer("distilbert", [self.scratch / file for file in EXPORTED])
+        ours, summary = self.ours(name, "bitstorm", campaign)
         timings = [ours]
-        others = [(*campaign.flags, "--device", device) for device in self.args.also]
-        for flags in others + ([] if campaign.against is None else [campaign.against]):
+        others = [("", campaign), *([campaign.against] if campaign.against else [])]
+        for device, (label, other) in list(itertools.product([None, *self.args.also], others))[1:]:
             shutil.rmtree(self.scratch / "other", ignore_errors=True)
-            timings.append(self.ours(name, f"bitstorm {' '.join(map(str, flags[-2:]))}", flags)[0])
+            on = ("--device", device) if device else ()
+            tool = " ".join(filter(None, ["bitstorm", label, *on]))
+            timings.append(self.ours(name, tool, replace(other, flags=(*other.flags, *on)))[0])
         if name == "lenet-exhaustive":
             # Its faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same population.
             out = self.scratch / "draw"

@@ -9,13 +9,16 @@ INJECTORS = ("mrfi", "pytorchfi", "tuned-pytorch")
 LOOPS = ("pytorch-inference", "tuned-pytorch")
 # Stands for a list of every 20th published fault, which the benchmark writes.
 SPACED_LIST = "SPACED-LIST"
+# The files that comparison.distilbert exports.
+EXPORTED = ("distilbert.onnx", "sentences.npz")
+CIFAR: list[str | Path] = ["--data", Path("cifar10/images.npy"), "--limit", "32"]
+CIFAR += ["--mean", "0.4914,0.4822,0.4465", "--std", "0.2023,0.1994,0.2010"]
 
 SUBJECTS: dict[str, list[str | Path]] = {
     "lenet": ["--model", Path("lenet/lenet.cfg"), "--data", Path(MNIST[0]), "--limit", "37"],
-    "resnet20": [
-        *("--model", Path("resnet20/resnet20.onnx"), "--data", Path("cifar10/images.npy"), "--limit", "32"),
-        *("--mean", "0.4914,0.4822,0.4465", "--std", "0.2023,0.1994,0.2010"),
-    ],
+    "resnet20": ["--model", Path("resnet20/resnet20.onnx"), *CIFAR],
+    "resnet20-qdq": ["--model", Path("quantised/resnet20-qdq.onnx"), *CIFAR],
+    "distilbert": ["--model", EXPORTED[0], "--data", EXPORTED[1]],
     "yolo": ["--model", Path("yolov3-tiny/yolov3-tiny.cfg"), "--data", Path("photos"), "--limit", "4"],
 }
 
@@ -26,13 +29,14 @@ class Campaign:
     flags: tuple[str | Path, ...]
     peers: tuple[str, ...] = ()
     command: str = "run"
-    # The flags of another run of our own, which it is compared with.
-    against: tuple[str | Path, ...] | None = None
+    # Another run of our own, which it is compared with, and what to call that.
+    against: tuple[str, "Campaign"] | None = None
 
 
 PUBLISHED: tuple[str | Path, ...] = ("--fault-list", Path("resnet20/published-faults.csv"))
 ACTIVATION_FLIPS = ("--target", "activation", "--fault", "flip", "--count")
-YOLO_FLIPS = ("--fault", "flip", "--count", "4000")
+FLIPS = ("--fault", "flip", "--count")
+WEIGHT_FLIPS = ("--target", "weight", *FLIPS, "832")
 
 CAMPAIGNS = {
     "lenet-sample": Campaign("lenet", (), INJECTORS),
@@ -44,5 +48,7 @@ CAMPAIGNS = {
     "resnet20-activations": Campaign("resnet20", (*ACTIVATION_FLIPS, "400"), LOOPS),
     "resnet20-activations-screened": Campaign("resnet20", (*ACTIVATION_FLIPS, "16000", "--screen"), LOOPS),
     "resnet20-sweep": Campaign("resnet20", ("--repeat", "10"), LOOPS, "sweep"),
-    "yolo-screened": Campaign("yolo", (*YOLO_FLIPS, "--screen"), against=YOLO_FLIPS),
+    "resnet20-qdq": Campaign("resnet20-qdq", WEIGHT_FLIPS, against=("float", Campaign("resnet20", WEIGHT_FLIPS))),
+    "yolo-screened": Campaign("yolo", (*FLIPS, "4000", "--screen"), against=("exact", Campaign("yolo", (*FLIPS, "4000")))),
+    "distilbert-screened": Campaign("distilbert", (*FLIPS, "10000", "--screen"), ("pytorch-inference",)),
 }

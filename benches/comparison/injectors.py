@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from comparison import networks
+from comparison import distilbert, networks
 from comparison.counts import COUNTERS
 
 SAFE_WITHIN = 0.05
@@ -162,7 +162,9 @@ def load(network: str, data: Path, device: str) -> tuple[nn.Sequential, torch.Te
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     # TF32 would drop the 13 low bits of every weight, faults and all.
     torch.backends.cudnn.allow_tf32 = False
-    model, inputs = {"lenet": networks.lenet, "resnet20": networks.resnet20}[network](data)
+    loaders: dict[str, Callable[[Path], tuple[nn.Sequential, torch.Tensor]]]
+    loaders = {"lenet": networks.lenet, "resnet20": networks.resnet20, "distilbert": lambda _: distilbert.load()}
+    model, inputs = loaders[network](data)
     return model.eval().to(device), inputs.to(device)
 
 

@@ -7,14 +7,12 @@
 Every flag of the command line is a keyword, with `_` for `-`.
 """
 
-from importlib.metadata import version
-
 from ._calls import BitstormWarning
 from ._commands import devices, inspect, observe, predict, run, sweep
-from ._native import Error
+from ._native import VERSION, Error
 from ._results import Plot, Report, Result, compare, load
 
-__version__ = version("bitstorm")
+__version__ = VERSION
 __all__ = [
     "BitstormWarning",
     "Error",

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+VERSION: str
+
 class Error(Exception): ...
 
 class Watch:

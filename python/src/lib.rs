@@ -118,5 +118,7 @@ fn command_line(python: Python<'_>, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
     use super::{Error, Watch, carry_out, command_line, devices, inspect, report};
 }

@@ -26,10 +26,10 @@ def digits():
 
 @pytest.fixture(scope="session")
 def command_line():
-    """Runs the command that the wheel installs, and gives its JSON."""
+    """Runs the command that the package holds, and gives its JSON."""
 
     def run(*arguments):
-        command = [Path(sys.executable).with_name("bitstorm"), *map(str, arguments), "--json"]
+        command = [sys.executable, "-m", "bitstorm", *map(str, arguments), "--json"]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     return run

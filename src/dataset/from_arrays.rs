@@ -27,7 +27,10 @@ impl Loader<'_> {
         }
         let name = self.options.label_column.clone().or_else(|| archive.labels_of(&names));
         if let Some(name) = name.filter(|_| !self.has_labels_file) {
-            match archive.array(&name).and_then(|array| labels::of_array(&array, self.labelled())) {
+            let mut notes = std::mem::take(&mut self.notes);
+            let labels = archive.array(&name).and_then(|array| labels::of_array(&array, self.labelled(), &mut notes));
+            self.notes = notes;
+            match labels {
                 Ok(labels) => self.own_labels = Some(labels),
                 Err(cause) if self.options.label_column.is_some() => return Err(self.fail(cause)),
                 Err(cause) => self.notes.warn(format!("array {name:?} is not used for labels: {cause}")),

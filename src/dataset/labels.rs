@@ -59,10 +59,10 @@ pub fn read(
     notes: &mut Notes,
 ) -> Result<RawLabels> {
     let labels = match Source::new(file).map_err(|cause| Error::file(path, cause))? {
-        Source::Array(array) => of_array(&array, inputs),
+        Source::Array(array) => of_array(&array, inputs, notes),
         Source::Archive(mut archive) => column
             .map_or_else(|| archive.labels(), |name| Ok(name.to_owned()))
-            .and_then(|name| of_array(&archive.array(&name)?, inputs)),
+            .and_then(|name| of_array(&archive.array(&name)?, inputs, notes)),
         Source::Image(file) if inputs.count == 1 => masks::decode(&file).map(|mask| RawLabels::Masks(vec![mask])),
         Source::Image(_) => Err("this is an image, not a file of labels; for masks, give their folder".into()),
         Source::Text(text) => {
@@ -74,7 +74,11 @@ pub fn read(
 }
 
 /// One label for each input, a one-hot row for each, or a mask for each.
-pub fn of_array(array: &DataArray, Labelled { count, positions, .. }: Labelled<'_>) -> Result<RawLabels, String> {
+pub fn of_array(
+    array: &DataArray,
+    Labelled { count, positions, .. }: Labelled<'_>,
+    notes: &mut Notes,
+) -> Result<RawLabels, String> {
     let elements: usize = array.shape.iter().product();
     let one_hot = |row: usize, classes: usize| {
         let mut set = (0..classes).filter(|class| array.number(row * classes + class) != 0.0);
@@ -90,7 +94,15 @@ pub fn of_array(array: &DataArray, Labelled { count, positions, .. }: Labelled<'
         [rows, classes] if rows == count => {
             (0..count).map(|row| one_hot(row, classes)).collect::<Result<_, _>>().map(RawLabels::Texts)
         }
-        [masks, rows, columns] | [masks, 1, rows, columns] | [masks, rows, columns, 1] if masks == count => {
+        [masks, rows, columns] | [masks, 1, rows, columns] | [masks, rows, columns, 1]
+            if masks <= count && positions.iter().all(|&position| position < masks) =>
+        {
+            // Masks are dear to make, so people often have them for the first inputs only.
+            if masks < count {
+                notes.warn(format!(
+                    "the {masks} masks are taken to be those of the first {masks} of its {count} inputs"
+                ));
+            }
             masks::of_array(array, [rows, columns], positions).map(RawLabels::Masks)
         }
         [rows] | [rows, _] | [rows, _, _] | [rows, 1, _, _] | [rows, _, _, 1] => Err(wrong_count(rows, count)),

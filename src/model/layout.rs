@@ -105,6 +105,18 @@ pub fn gather<T: Copy>(data: &[T], sources: &[u32], fill: T) -> Vec<T> {
     sources.iter().map(|&source| data.get(source as usize).copied().unwrap_or(fill)).collect()
 }
 
+/// For each element of shape `to`, the element that NumPy's broadcasting takes from shape `from`.
+pub fn broadcast_table(from: &[usize], to: &[usize]) -> Vec<u32> {
+    let lengths = from.iter().rev().copied().chain(std::iter::repeat(1));
+    let (mut table, mut stride) = (vec![0], 1);
+    for (&wanted, length) in to.iter().rev().zip(lengths) {
+        let step = if length == 1 { 0 } else { stride };
+        table = (0..wanted as u32).flat_map(|at| table.iter().map(move |inner| inner + at * step)).collect();
+        stride *= length as u32;
+    }
+    table
+}
+
 /// Whether `sources` takes none of `elements` elements twice, and has no padding.
 pub fn is_selection(sources: &[u32], elements: usize) -> bool {
     let mut taken = vec![false; elements];

@@ -16,6 +16,7 @@ pub mod shape;
 mod storage;
 mod task;
 pub mod tensor;
+pub mod turning;
 
 use forest::Forest;
 use network::Network;

@@ -4,6 +4,7 @@ use super::head::Head;
 use super::input::Input;
 use super::op::{Binary, Op, Unary};
 use super::tensor::{Tensor, TensorId, View};
+use super::turning::Turn;
 use crate::number::{Codec, Format};
 
 /// A position in [`Network::values`].
@@ -21,6 +22,8 @@ pub struct Value {
     pub layer_output: bool,
     /// Whether `--target input` hits it: an input as the layers see it, after any rounding.
     pub is_input: bool,
+    /// How it is held, unless in the file's order. Only a plan's network turns any value.
+    pub turn: Option<Turn>,
     /// How it is stored, unless as f32.
     pub(super) codec: Option<Codec>,
     /// The position of the node that makes it. The input has none.
@@ -30,6 +33,11 @@ pub struct Value {
 impl Value {
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// Where the element that faults and users know as `index` is held.
+    pub fn position(&self, index: u32) -> u32 {
+        self.turn.map_or(index, |turn| turn.position(index as usize) as u32)
     }
 }
 

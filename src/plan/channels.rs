@@ -1,5 +1,6 @@
 //! Which operations keep a narrow tensor narrow.
 
+use crate::model::layout::broadcast_table;
 use crate::model::op::{Linear, Op};
 
 /// Whether each of the output's `channels` comes from the same channel of an operand, and from no other. The operand
@@ -24,18 +25,6 @@ pub fn can_update(op: &Op, channels: usize) -> bool {
 /// Whether each output channel comes from its own input channel alone.
 pub fn is_depthwise(linear: &Linear) -> bool {
     linear.groups > 1 && linear.groups == linear.inputs && linear.groups == linear.outputs
-}
-
-/// For each element of shape `to`, the element that NumPy's broadcasting takes from shape `from`.
-pub fn broadcast_table(from: &[usize], to: &[usize]) -> Vec<u32> {
-    let lengths = from.iter().rev().copied().chain(std::iter::repeat(1));
-    let (mut table, mut stride) = (vec![0], 1);
-    for (&wanted, length) in to.iter().rev().zip(lengths) {
-        let step = if length == 1 { 0 } else { stride };
-        table = (0..wanted as u32).flat_map(|at| table.iter().map(move |inner| inner + at * step)).collect();
-        stride *= length as u32;
-    }
-    table
 }
 
 /// Whether each of the output's `channels` reads only the same channel of an operand of `elements`, by `table`.

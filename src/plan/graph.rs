@@ -1,4 +1,4 @@
-//! A network as plans want it: with one output, and with its reshapes seen through.
+//! A network as plans want it: with one output, its tokens turned, and its reshapes seen through.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,6 +17,9 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(mut network: Arc<Network>) -> Self {
+        if network.has_tokens() {
+            Arc::make_mut(&mut network).turn_tokens();
+        }
         let output = match network.outputs[..] {
             [only] => only,
             _ => join_outputs(Arc::make_mut(&mut network)),

@@ -1,7 +1,8 @@
 //! Where single faults enter a plan, and what each changes there.
 
-use super::channels::{broadcast_table, keeps_channels};
+use super::channels::keeps_channels;
 use crate::fault::{Fault, Mask, Place};
+use crate::model::layout::broadcast_table;
 use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::op::{Norm, Op};
 use crate::model::tensor::{Tensor, TensorId, View};
@@ -100,8 +101,9 @@ impl Injection {
         let (node, operand) = match self.entry {
             Entry::Operand { node, operand } => (&network.nodes[node], operand),
             Entry::Value(value) => {
-                let channel = fault.index / (network.value(value).elements() / self.channels) as u32;
-                return Some(Hit { channel, damage: Damage::Word { element: fault.index, mask: fault.mask() } });
+                let element = network.value(value).position(fault.index);
+                let channel = element / (network.value(value).elements() / self.channels) as u32;
+                return Some(Hit { channel, damage: Damage::Word { element, mask: fault.mask() } });
             }
         };
         let position = self.positions.as_ref().map_or(fault.index, |positions| positions[fault.index as usize]);

@@ -11,8 +11,12 @@ pub struct RowsRead {
 }
 
 impl RowsRead {
-    /// `None` unless `place` is a table that only embeddings read, with tokens that come straight from the `data`.
-    pub fn of(network: &Network, place: Place, data: &[f32]) -> Option<Self> {
+    /// `None` unless `place` is a table that only embeddings read, with tokens that come straight from the `inputs`.
+    pub fn of<'a>(
+        network: &Network,
+        place: Place,
+        inputs: impl IntoIterator<Item = &'a [f32]> + Clone,
+    ) -> Option<Self> {
         let Place::Stored(table) = place else { return None };
         let mut found: Option<Self> = None;
         for node in network.nodes.iter().filter(|node| network.tensors_of(node).any(|tensor| tensor == table)) {
@@ -22,8 +26,7 @@ impl RowsRead {
                 return None;
             }
             let positions = positions_in_input(network, node.first_input())?;
-            let inputs = data.chunks(network.value(network.input).elements());
-            let tokens = inputs.flat_map(|input| positions.iter().map(|&at| input[at as usize]));
+            let tokens = inputs.clone().into_iter().flat_map(|input| positions.iter().map(|&at| input[at as usize]));
             tokens.filter_map(|token| lookup.row(token)).for_each(|row| rows.read[row] = true);
         }
         found
@@ -64,7 +67,7 @@ mod tests {
             (builder.tensor("table", &[4, 2], &[1.0; 8]), builder.slice(builder.input(), 1, [1]).unwrap());
         let rows = builder.lookup(ids, &table).unwrap();
         let network = builder.finish(&[rows]).unwrap();
-        let rows = RowsRead::of(&network, Place::Stored(TensorId(0)), &[0.0, 2.0, 1.0, -1.0]).unwrap();
+        let rows = RowsRead::of(&network, Place::Stored(TensorId(0)), [0.0, 2.0, 1.0, -1.0].chunks(2)).unwrap();
         let met = (0..8).filter(|&index| rows.meets(&Fault { index, bit: 0, kind: FaultKind::Flip }));
         assert_eq!(Vec::from_iter(met), [4, 5, 6, 7]);
     }

@@ -53,6 +53,21 @@ pub struct RunSummary {
     pub by_position: Vec<Outcomes>,
     pub by_input: Vec<InputCounts>,
     pub worst_faults: Vec<WorstFault>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst_mask: Option<WorstMask>,
+}
+
+/// A segmentation's worst fault, on the input in which it changes the most pixels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorstMask {
+    #[serde(flatten)]
+    pub address: FaultAddress,
+    /// The position in the data.
+    pub input: usize,
+    pub changed_pixels: f64,
+    /// A line of class numbers for each row. A large mask is thinned out.
+    pub golden: Vec<String>,
+    pub faulty: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

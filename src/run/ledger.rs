@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::estimates::Estimator;
 use super::record::{FaultRecord, FaultSums, Totals};
 use super::rounds::{Round, Rounds, STOP};
-use super::{fit, gate};
+use super::{fit, gate, worst_mask};
 use crate::error::Result;
 use crate::fault::sampling::FaultModel;
 use crate::lifecycle::{Block, Ledger, Store, verify};
@@ -91,6 +91,7 @@ impl Ledger for RunLedger {
     fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<RunSummary> {
         let (mut summary, unsafe_at_most) = self.counts(preamble, golden);
         summary.verify = verify::found(store)?;
+        summary.worst_mask = worst_mask::found(store, summary.worst_faults.first())?;
         if let Some(rounds) = &mut summary.rounds {
             rounds.stopped_by = store.notes(STOP)?.pop();
             summary.planned_faults = store.slices().iter().map(|slice| slice.end).sum();
@@ -191,6 +192,7 @@ impl RunLedger {
             by_position,
             by_input: by_input.collect(),
             worst_faults: worst_faults.collect(),
+            worst_mask: None,
         };
         (summary, unsafe_at_most)
     }

@@ -16,6 +16,7 @@ mod steering;
 mod tests;
 mod timing;
 mod work;
+mod worst_mask;
 
 pub use campaign::{merge, run};
 pub use host_rate::host_faults_per_second;

@@ -9,6 +9,7 @@ use super::groups::InputGroups;
 use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::record::{FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
+use super::worst_mask;
 use crate::engine::{Engine, FaultTallies, Screen, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
@@ -16,7 +17,7 @@ use crate::fault::permutation::Dice;
 use crate::lifecycle::verify::{self, Picks};
 use crate::lifecycle::{Block, Stopwatch, Store, Work};
 use crate::model::forest::Owner;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Tally;
 use crate::results::fault_table::FaultRow;
 use crate::settings::{PerFault, RunSettings};
@@ -206,6 +207,7 @@ impl Work for FaultWork<'_> {
         monitor: &dyn Monitor,
     ) -> Result<()> {
         stopwatch.detail("drawing faults", *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner));
+        worst_mask::record(self, engine, store, &StopOnly(monitor))?;
         let Some(count) = self.settings.verify else { return Ok(()) };
         let fault_of = |group, unit| self.faults(group, unit..unit + 1)[0];
         let mut picks = Picks::new(count, &store.slices(), self.settings.subject.seed, fault_of);

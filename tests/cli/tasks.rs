@@ -94,6 +94,17 @@ fn a_segmentation_is_unsafe_once_more_than_a_share_of_its_pixels_change_class() 
 }
 
 #[test]
+fn the_report_shows_the_mask_of_the_worst_fault_beside_golden() {
+    let net = "[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\nfilters=1\n";
+    let folder = files(net, &[-1.5, 1.0], &[10, 30, 20].map(image).concat());
+    let summary = on(&folder, "run --task segmentation --fault flip --bits 23 --exhaustive --out out").json();
+    let worst = &summary["worst_mask"];
+    assert_eq!((&worst["input"], &worst["changed_pixels"]), (&1.into(), &0.3.into()));
+    assert_eq!([&worst["golden"][2], &worst["faulty"][2]], ["1 1 1 1 1 1 1 1 1 1", "0 0 0 0 0 0 0 0 0 0"]);
+    assert!(fs::read_to_string(folder.path().join("out/report.html")).unwrap().contains("The golden mask"));
+}
+
+#[test]
 fn masks_as_labels_mean_segmentation_and_give_its_scores() {
     let folder = files(
         "[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\nfilters=1\n",

@@ -75,6 +75,12 @@ fn masks_come_from_an_array_or_from_a_folder_by_name() {
     let archive = npz(&[("images", &counting(&[3, 2])), ("masks", &array)]);
     let last = load_bytes(&archive, None, &DataOptions { skip: 2, ..options() }, &spec);
     assert_eq!(last.unwrap().masks, Some(vec![1, 1]));
+    let first_two = npy("|u1", false, &[2, 1, 2], &[0, 1, 2, 2]);
+    let chosen = |limit| {
+        load_bytes(&counting(&[3, 2]), Some(&first_two), &DataOptions { limit: Some(limit), ..options() }, &spec)
+    };
+    assert!(chosen(2).unwrap().warnings[0].contains("first 2 of its 3 inputs"));
+    assert_refused(chosen(3), "2 labels");
     assert_refused(labelled(&counting(&[3, 1, 2]), &spec), "holds the class 3");
     assert_refused(labelled(&npy("|u1", false, &[3, 2, 2], &[0; 12]), &spec), "a mask has the shape [2, 2]");
 

@@ -34,8 +34,9 @@ pub fn find_false(engine: &mut dyn Engine, network: &Network, watch: &dyn Watch)
     let mut found = vec![Vec::new(); engine.golden().len()];
     let mut note = |Sighting { value, input, golden, .. }: Sighting<'_>| {
         let (node, guard) = guards[&value];
-        let offends = |&x: &f32| guard.offends(x);
-        let ends = golden.iter().position(offends).zip(golden.iter().rposition(offends));
+        let offending = (0..).zip(golden).filter(|(_, x)| guard.offends(**x));
+        let positions = offending.map(|(index, _)| network.value(value).position(index) as usize);
+        let ends = positions.clone().min().zip(positions.max());
         found[input].extend(ends.map(|ends| FalseAlarm { node, ends: ends.into(), elements: golden.len() }));
     };
     if !values.is_empty() {

@@ -24,6 +24,8 @@ use crate::plan::{Origin, Plan, Route, RowsRead, Shortcuts, changes_nothing};
 
 /// The most words of masks that are drawn at a time: 64 MiB.
 const MOST_DRAWN: usize = 1 << 24;
+/// Fewer inputs than this leave a part of a backend's vectors empty.
+const SIDE_BY_SIDE: usize = 8;
 
 pub struct Planned<B> {
     pub backend: B,
@@ -95,7 +97,7 @@ impl<B: Backend> Planned<B> {
     ) -> Result<FaultTallies> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
-        let rows = RowsRead::of(network, place, &self.answers.dataset.values);
+        let rows = RowsRead::of(network, place, chosen.clone().map(|input| self.answers.dataset.input(input)));
         let is_idle = |fault: &Fault| {
             changes_nothing(network, place, *fault) || rows.as_ref().is_some_and(|rows| !rows.meets(fault))
         };
@@ -138,6 +140,23 @@ impl<B: Backend> Planned<B> {
         };
         note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
         Ok(FaultTallies { by_fault, by_input })
+    }
+
+    /// Faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens' rows.
+    fn faults_in_rows(
+        &mut self,
+        route: &Route,
+        faults: &[Fault],
+        inputs: Range<usize>,
+        watch: &dyn Watch,
+    ) -> Result<FaultTallies> {
+        let mut all = FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: Vec::new() };
+        for first in inputs.clone().step_by(SIDE_BY_SIDE) {
+            let some = self.faults(route, faults, first..inputs.end.min(first + SIDE_BY_SIDE), None, watch)?;
+            all.by_fault.iter_mut().zip(some.by_fault).for_each(|(total, tally)| *total += tally);
+            all.by_input.extend(some.by_input);
+        }
+        Ok(all)
     }
 
     /// The tallies by copy, and by input.
@@ -255,7 +274,10 @@ impl<B: Backend> Engine for Planned<B> {
         self.find_false_alarms(watch)?;
         let route = self.take_route(place, screen.is_some());
         screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
-        let tallies = self.faults(&route, faults, inputs, screen, watch);
+        let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
+            Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
+            None => self.faults(&route, faults, inputs, screen, watch),
+        };
         self.route = Some((route, screen.is_some()));
         tallies
     }
@@ -291,9 +313,15 @@ impl<B: Backend> Engine for Planned<B> {
             let flips = draw(&self.backend, &graph.network, &copies[round.clone()], inputs);
             let plan =
                 Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
-            let mut renumbered =
-                sink.as_mut().map(|sink| |it: Sighting<'_>| sink(Sighting { copy: round.start + it.copy, ..it }));
-            let sink = renumbered.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
+            let mut as_asked = sink.as_mut().map(|sink| {
+                |it: Sighting<'_>| {
+                    let turn = graph.network.value(it.value).turn;
+                    let upright = turn.map(|turn| [it.golden, it.faulty].map(|held| turn.upright(held)));
+                    let [golden, faulty] = upright.as_ref().map_or([it.golden, it.faulty], |[a, b]| [a, b]);
+                    sink(Sighting { copy: round.start + it.copy, golden, faulty, ..it });
+                }
+            });
+            let sink = as_asked.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
             let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
             let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts).with_alarms(&plan, &[]);
             self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;

@@ -210,6 +210,11 @@ fn candidates(network: &Network, place: Place, seed: u64, count: usize) -> Vec<F
     };
     let elements = shape.iter().product::<usize>() as u64;
     let token = match shape[..] {
+        _ if let Place::Value(value) = place
+            && let Some(turn) = network.value(value).turn =>
+        {
+            turn.features as u64
+        }
         [1, _, features] | [_, 1, features] => features as u64,
         _ => elements,
     };

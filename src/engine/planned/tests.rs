@@ -1,11 +1,12 @@
 //! What can be checked of plans with no engine.
 
 use crate::engine::samples::networks::{Case, Maker, places, roomy_case};
+use crate::engine::samples::wider::encoder;
 use crate::fault::Place;
 use crate::model::Task;
 use crate::model::builder::Slide;
-use crate::model::op::Fold;
-use crate::plan::{Gauge, Graph, Plan, Route, Shortcuts};
+use crate::model::op::{Fold, Op};
+use crate::plan::{Action, Gauge, Graph, Plan, Route, Shortcuts};
 
 fn graph_of(case: &Case) -> Graph {
     Graph::new(case.network.clone())
@@ -51,4 +52,19 @@ fn a_mask_on_the_output_leaves_nothing_sure() {
     let mut all: Vec<Place> = places(&graph.network).iter().map(|it| it.0).collect();
     all.sort();
     assert!(Plan::of_masks(&graph, &all, &Shortcuts::all(0)).sifts.is_empty());
+}
+
+#[test]
+fn a_feature_stays_narrow_from_one_dense_layer_on_tokens_to_the_next() {
+    let case = encoder(0).unwrap();
+    let graph = graph_of(&case);
+    let gathers = |graph: &crate::model::network::Network| {
+        graph.nodes.iter().filter(|node| matches!(node.op, Op::Gather { .. })).count()
+    };
+    // What is left turns the input and its copy, takes the first token, and gives the output.
+    assert_eq!((gathers(&case.network), gathers(&graph.network)), (7, 4));
+    let stored = places(&case.network).into_iter().map(|it| it.0).filter(|it| matches!(it, Place::Stored(_)));
+    let routes = Vec::from_iter(stored.map(|place| Route::new(&graph, place, &Shortcuts::all(0), false)));
+    assert!(routes.iter().all(|route| route.injection.is_some()));
+    assert!(routes[0].plan.steps.iter().any(|step| matches!(step.action, Action::Update { .. })));
 }

@@ -12,8 +12,13 @@ use crate::outcome::Task;
 /// One network of each kind. Together they have every operation that [`super::networks::case`] lacks.
 pub fn cases(seed: u64) -> Vec<(&'static str, Case)> {
     type Make = fn(u64) -> Built<Case>;
-    let kinds: [(_, Make); 4] =
-        [("attention", attention), ("functions", functions), ("quantised", quantised), ("segmentation", segmentation)];
+    let kinds: [(_, Make); 5] = [
+        ("attention", attention),
+        ("encoder", encoder),
+        ("functions", functions),
+        ("quantised", quantised),
+        ("segmentation", segmentation),
+    ];
     kinds.into_iter().map(|(name, make)| (name, make(seed).expect("its shapes fit"))).collect()
 }
 
@@ -34,6 +39,31 @@ fn attention(seed: u64) -> Built<Case> {
     let mixed = builder.flatten(mixed)?;
     let output = maker.dense(mixed, 4)?;
     Ok(maker.finish(&[output], 6, Task::Classification))
+}
+
+/// Eleven tokens through layers with biases of their own, a position for each token, a residual and a layer norm.
+pub fn encoder(seed: u64) -> Built<Case> {
+    let mut maker = Maker::new(seed, &[1, 11, 3]);
+    let embedded = maker.dense(maker.builder.input(), 6)?;
+    let with_stored = |maker: &mut Maker, function, x, shape: &[usize]| {
+        let operand = maker.tensor(shape, 0.5, 1.5);
+        maker.builder.claim(&operand, Role::Bias);
+        maker.builder.binary(function, x, operand)
+    };
+    let placed = with_stored(&mut maker, Binary::Add, embedded, &[1, 11, 6])?;
+    let hidden = maker.dense(placed, 10)?;
+    let hidden = with_stored(&mut maker, Binary::Add, hidden, &[10])?;
+    let hidden = maker.builder.unary(Unary::Erf, hidden)?;
+    let update = maker.dense(hidden, 6)?;
+    let doubled = maker.builder.concat([maker.builder.input(); 2], 2)?;
+    let sum = maker.builder.binary(Binary::Add, placed, update)?;
+    let sum = maker.builder.binary(Binary::Sub, doubled, sum)?;
+    let mean = maker.builder.reduce(sum, Fold::MEAN, &[2], true)?;
+    let centred = maker.builder.binary(Binary::Sub, sum, mean)?;
+    let scaled = with_stored(&mut maker, Binary::Mul, centred, &[6])?;
+    let first = maker.builder.slice(scaled, 1, [0])?;
+    let scores = maker.dense(first, 4)?;
+    Ok(maker.finish(&[scores, scaled], 6, Task::Values))
 }
 
 fn functions(seed: u64) -> Built<Case> {

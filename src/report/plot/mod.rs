@@ -4,10 +4,12 @@ mod axis;
 mod bars;
 mod heat_map;
 mod lines;
+mod masks;
 mod svg;
 
 pub use axis::{Axis, Unit};
 pub use bars::{Bar, bars, log_bars};
 pub use heat_map::{HeatRow, heat_map};
 pub use lines::{Point, Series, lines};
+pub use masks::masks;
 pub use svg::{MARK, Plot, scalable};

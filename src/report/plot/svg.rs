@@ -2,6 +2,8 @@
 //!
 //! Horizontal positions are written as shares of the width, so a narrow screen squeezes a plot but not its letters.
 
+use std::collections::BTreeMap;
+
 use askama::filters::{Html, escape};
 
 /// Every plot ends with this, so that a stale one can be told from a user's own file.
@@ -81,6 +83,28 @@ impl Svg {
             share(width),
             escaped(tip)
         );
+    }
+
+    /// Rows of pixels, each with its fill, as large as fits a square with this `side`.
+    pub fn picture(&mut self, [x, y]: [f64; 2], side: f64, rows: &[Vec<&str>]) {
+        self.text += &format!(
+            "<svg x=\"{}\" y=\"{y:.1}\" width=\"{}\" height=\"{side:.1}\" viewBox=\"0 0 {} {}\" \
+             preserveAspectRatio=\"xMidYMin\" shape-rendering=\"crispEdges\">",
+            share(x),
+            share(side),
+            rows.first().map_or(0, Vec::len),
+            rows.len()
+        );
+        let mut paths = BTreeMap::<&str, String>::new();
+        for (row, fills) in rows.iter().enumerate() {
+            let mut column = 0;
+            for run in fills.chunk_by(|a, b| a == b) {
+                *paths.entry(run[0]).or_default() += &format!("M{column} {row}.5h{}", run.len());
+                column += run.len();
+            }
+        }
+        self.text.extend(paths.iter().map(|(fill, path)| format!("<path stroke=\"{fill}\" d=\"{path}\"/>")));
+        self.text += "</svg>\n";
     }
 
     pub fn finish(self) -> String {

@@ -7,8 +7,8 @@ use crate::report::basis::Basis;
 use crate::report::folder::Folder;
 use crate::report::format::{count, counted, percent, stored_value, with_range};
 use crate::report::page::{Definitions, Page, Section};
-use crate::report::settings;
 use crate::report::wording::{self, RunWording};
+use crate::report::{plot, settings};
 use crate::results::run::{RunSummary, WorstFault};
 use crate::settings::{Key, keys_of};
 
@@ -96,6 +96,11 @@ fn worst_faults(section: &mut Section, folder: &Folder, summary: &RunSummary) {
     section.text("The faults that are Unsafe on the most inputs, each as its tensor, index, bit and kind.");
     let header = ["Fault", "Unsafe inputs", "SDC-1", "Golden value", "Faulty value"];
     section.table(&header, 1, summary.worst_faults.iter().take(FAULTS_SHOWN).map(row));
+    if let Some(mask) = &summary.worst_mask {
+        let (input, changed) = (mask.input, percent(mask.changed_pixels));
+        section.text(format!("The first does most to input {input}, where {changed} of the pixels change class."));
+        section.figure("worst-mask", [plot::masks(&mask.golden, &mask.faulty)]);
+    }
     if let Some(worst) = summary.worst_faults.first() {
         section.text("This replays the first, and shows its error tensor by tensor. Any other can follow --replay.");
         section.command(settings::replay(folder, &worst.address.for_replay()));

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::tiling::Tiling;
 use crate::engine::gpu::Profile;
+use crate::model::layout::broadcast_table;
 use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::op::{Linear, Lookup, Op};
 use crate::model::tensor::View;
 use crate::number::Codec;
-use crate::plan::channels::{broadcast_table, is_depthwise};
+use crate::plan::channels::is_depthwise;
 use crate::plan::{Graph, norm_entry};
 
 /// Names an array. `node` is a position in the network's nodes, and `operand` in that node's operands.

@@ -151,7 +151,10 @@ fn copies_with_many_flips_agree_with_the_reference() {
 
 #[test]
 fn observers_see_what_the_reference_shows_them() {
-    let case = case(14);
+    [case(14), crate::engine::samples::wider::encoder(0).unwrap()].into_iter().for_each(assert_observers_agree);
+}
+
+fn assert_observers_agree(case: Case) {
     let values = Vec::from_iter((0..case.network.values.len()).map(ValueId));
     let flip =
         |(index, bit)| Corruption::Fault(places(&case.network)[0].0, Fault { index, bit, kind: FaultKind::Flip });
@@ -215,4 +218,21 @@ fn the_screen_keeps_the_unsafe_trials_of_the_one_token_that_is_read() {
         let screened: Tally = tallies.into_iter().sum();
         assert!(exact.r#unsafe > 0 && screened.r#unsafe == exact.r#unsafe && screened.screened > 0, "{screened:?}");
     }
+}
+
+#[test]
+fn a_fault_in_an_embedding_row_runs_only_beside_the_inputs_that_hold_its_token() {
+    let mut maker = Maker::new(0, &[1, 2]);
+    let table = maker.kernel(&[3, 4], 4);
+    let rows = maker.builder.lookup(maker.builder.input(), &table).unwrap();
+    let mut case = maker.finish(&[rows], 20, Task::Values);
+    Arc::make_mut(&mut case.dataset).values = (0..40).map(|at| if at == 21 { 2.0 } else { 0.0 }).collect();
+    let (place, faults) =
+        (Place::Stored(table.tensor), [4, 8].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }));
+    let mut engine = native(&case, 2);
+    assert_eq!(
+        engine.run_faults(place, &faults, &()).unwrap(),
+        reference(&case).run_faults(place, &faults, &()).unwrap()
+    );
+    assert!(engine.usage().shortcuts.contains(&("stored value unchanged", 2 * 20 - 8)));
 }

@@ -6,8 +6,8 @@ use super::lowering::{Lowered, Lowering};
 use super::operand::{Held, UNCLIPPED};
 use super::params::{PlaceParams, PointwiseParams};
 use crate::engine::gpu::network::arrays::Array;
+use crate::model::layout::broadcast_table;
 use crate::model::op::{Binary, Op, Unary};
-use crate::plan::channels::broadcast_table;
 use crate::plan::{Source, Step, TempId};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

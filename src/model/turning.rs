@@ -1,0 +1,176 @@
+//! Holds tensors of tokens feature by feature, which is how dense layers read and make them.
+//!
+//! A dense layer on tokens is a convolution between two transposes. Here the second is put off for as long as the
+//! operations after it can do without it, which is most often until the next layer's first transpose undoes it. A
+//! feature is then a channel, so a fault in a kernel, a bias or a norm stays narrow. No arithmetic changes.
+
+use std::collections::HashMap;
+use std::mem::take;
+
+use super::layout::{Layout, broadcast_table};
+use super::network::{Network, Node, Operand, ValueId};
+use super::op::{Op, Pool, Window};
+
+/// A tensor of `tokens` rows of `features`, held as the transpose of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub tokens: usize,
+    pub features: usize,
+}
+
+impl Turn {
+    /// Where the file's element `index` is held.
+    pub fn position(self, index: usize) -> usize {
+        index % self.features * self.tokens + index / self.features
+    }
+
+    /// The elements that are `held` so, in the file's order.
+    pub fn upright(self, held: &[f32]) -> Vec<f32> {
+        (0..held.len()).map(|index| held[self.position(index)]).collect()
+    }
+
+    fn shape(self) -> Vec<usize> {
+        vec![1, self.features, 1, self.tokens]
+    }
+
+    fn positions(self) -> Vec<u32> {
+        (0..self.tokens * self.features).map(|index| self.position(index) as u32).collect()
+    }
+
+    /// Takes a tensor from the file's order to this one.
+    fn layout(self) -> Layout {
+        Layout { shape: self.shape(), sources: Self { tokens: self.features, features: self.tokens }.positions() }
+    }
+
+    /// The window of a reduction over the features of one token.
+    fn along_features(self) -> Window {
+        Window { input: [self.features, 1], size: [self.features, 1], ..Window::POINT }
+    }
+}
+
+impl Network {
+    /// Whether [`Self::turn_tokens`] would change anything.
+    pub fn has_tokens(&self) -> bool {
+        self.nodes.iter().any(|node| self.layer_turned_by(node).is_some())
+    }
+
+    /// Ids stay valid. A value that is turned says so, and has the shape in which it is held. No output is turned.
+    pub fn turn_tokens(&mut self) {
+        let starts = Vec::from_iter(self.nodes.iter().map(|node| self.layer_turned_by(node)));
+        let shapes = self.values.iter().map(|value| value.shape.clone()).collect();
+        let (nodes, outputs) = (take(&mut self.nodes), take(&mut self.outputs));
+        let mut turner = Turner { network: self, shapes, uprights: HashMap::new() };
+        for (mut node, start) in nodes.into_iter().zip(starts) {
+            if start.is_some() {
+                node.op = Op::Reshape;
+            }
+            let turn = start.or_else(|| turner.adapt(&mut node));
+            let output = &mut turner.network.values[node.output.0];
+            (output.maker, output.turn) = (Some(turner.network.nodes.len()), turn);
+            output.shape = turn.map_or_else(|| take(&mut output.shape), Turn::shape);
+            turner.network.nodes.push(node);
+        }
+        self.outputs = outputs.into_iter().map(|output| turner.upright(output)).collect();
+    }
+
+    /// The turn that makes `node` needless, if it puts a layer's channels last.
+    fn layer_turned_by(&self, node: &Node) -> Option<Turn> {
+        let (Op::Gather { sources, .. }, Op::Linear(layer)) = (&node.op, &self.producer(node.first_input())?.op) else {
+            return None;
+        };
+        let turn = Turn { tokens: layer.window.output_area(), features: layer.outputs };
+        (*sources == turn.positions() && self.can_turn(node.output)).then_some(turn)
+    }
+
+    /// A codec that has several steps goes by the file's order.
+    fn can_turn(&self, value: ValueId) -> bool {
+        self.codec(value).steps.len() <= 1 && self.codec(value).zero_points.len() <= 1
+    }
+}
+
+struct Turner<'a> {
+    network: &'a mut Network,
+    /// Each value's shape in the file.
+    shapes: Vec<Vec<usize>>,
+    /// The copy in the file's order of each turned value that has needed one.
+    uprights: HashMap<ValueId, ValueId>,
+}
+
+impl Turner<'_> {
+    /// Makes `node` fit the way that its operands are held, and gives the turn of its output.
+    fn adapt(&mut self, node: &mut Node) -> Option<Turn> {
+        let (input, turn) = node.inputs().find_map(|input| Some((input, self.network.value(input).turn?)))?;
+        let keeps_size = self.network.value(node.output).elements() == self.network.value(input).elements();
+        let can_turn = self.network.can_turn(node.output);
+        if matches!(node.op, Op::Binary(_))
+            && keeps_size
+            && can_turn
+            && let Some(shapes) = self.broadcast_shapes(node, turn)
+        {
+            let operands = take(&mut node.operands).into_iter().zip(shapes);
+            node.operands = operands.map(|(operand, shape)| self.operand(operand, shape, turn)).collect();
+            return Some(turn);
+        }
+        match &mut node.op {
+            Op::Unary(_) | Op::Reshape | Op::Store(_) if can_turn => return Some(turn),
+            Op::Pool(pool) if pool.window == turn.along_features() => {
+                let [input, output] = [turn.features, 1].map(|rows| [rows, turn.tokens]);
+                *pool = Pool { planes: 1, window: Window { input, output, ..pool.window }, ..*pool };
+            }
+            Op::Gather { sources, .. } => {
+                let moved = sources.iter_mut().filter(|source| **source != Op::FILL);
+                moved.for_each(|source| *source = turn.position(*source as usize) as u32);
+                if keeps_size && sources.iter().copied().eq(0..sources.len() as u32) {
+                    node.op = Op::Reshape;
+                }
+            }
+            _ => {
+                for operand in &mut node.operands {
+                    if let Operand::Value(value) = operand {
+                        *value = self.upright(*value);
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// The shape that each operand needs to meet a turned output: `None` unless each has one element in all, for each
+    /// feature, for each token, or for each of the output's.
+    fn broadcast_shapes(&self, node: &Node, turn: Turn) -> Option<Vec<Vec<usize>>> {
+        let Turn { tokens, features } = turn;
+        let shape = |operand: &Operand| {
+            let from = match operand {
+                Operand::Value(value) => &self.shapes[value.0],
+                Operand::Stored(view) => &view.shape,
+            };
+            let table = broadcast_table(from, &self.shapes[node.output.0]);
+            let kinds = [[tokens, features], [1, features], [tokens, 1], [1, 1]].into_iter();
+            let mut fitting = kinds.filter(|kind| table == broadcast_table(kind, &[tokens, features]));
+            fitting.next().map(|[tokens, features]| Turn { tokens, features }.shape())
+        };
+        node.operands.iter().map(shape).collect()
+    }
+
+    /// `operand` in one of the shapes that [`Self::broadcast_shapes`] gives.
+    fn operand(&mut self, operand: Operand, shape: Vec<usize>, turn: Turn) -> Operand {
+        match (operand, shape == turn.shape()) {
+            (Operand::Stored(view), true) => view.rearranged(turn.layout()).into(),
+            (Operand::Stored(view), false) => view.with_shape(&shape).into(),
+            (Operand::Value(value), true) if self.network.value(value).turn == Some(turn) => value.into(),
+            (Operand::Value(value), is_whole) => {
+                let op = if is_whole { Op::Gather { sources: turn.layout().sources, fill: 0.0 } } else { Op::Reshape };
+                let upright = self.upright(value);
+                self.network.push("turn", op, vec![upright.into()], shape).into()
+            }
+        }
+    }
+
+    fn upright(&mut self, value: ValueId) -> ValueId {
+        let Some(turn) = self.network.value(value).turn else { return value };
+        *self.uprights.entry(value).or_insert_with(|| {
+            let op = Op::Gather { sources: turn.positions(), fill: 0.0 };
+            self.network.push("turn", op, vec![value.into()], self.shapes[value.0].clone())
+        })
+    }
+}
