@@ -4,11 +4,12 @@ BITSTORM := $(BUILT)/bitstorm
 # The Python module takes its interpreter's symbols when it is loaded, and so links to none.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 VENV := target/lint-venv
+PIP := $(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile
 IN_PYTHON := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python"
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test onnx trees python notebook lint card build adapter openmp
+.PHONY: demo test onnx trees python notebook lint card packages build adapter openmp
 
 demo: build
 	$(BITSTORM) demo
@@ -22,24 +23,24 @@ test: adapter python
 
 # Compares every ONNX operator with onnxruntime, and runs ONNX's own node tests.
 onnx: build $(VENV)/installed
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/onnx/requirements.txt
+	$(PIP) -r tests/onnx/requirements.txt
 	$(VENV)/bin/python -B tests/onnx/compare.py --bitstorm $(BITSTORM)
 	$(VENV)/bin/python -B tests/onnx/node_tests.py --bitstorm $(BITSTORM)
 
 # Compares tree models with XGBoost, LightGBM and scikit-learn.
 trees: build $(VENV)/installed openmp
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r tests/trees/requirements.txt
+	$(PIP) -r tests/trees/requirements.txt
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -B tests/trees/differential.py --bitstorm $(BITSTORM)
 
 # The Python tests that need no PyTorch. The module is copied into the package, since a wheel is a second whole build.
 python: build $(VENV)/installed openmp
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/requirements.txt
+	$(PIP) -r python/tests/requirements.txt
 	install $(BUILT)/libbitstorm_python.$(if $(filter Darwin,$(shell uname)),dylib,so) python/bitstorm/_native.abi3.so
 	$(IN_PYTHON) OMP_NUM_THREADS=1 pytest -q python/tests --ignore python/tests/test_torch.py
 
 # The tests of PyTorch modules, and the example notebook, which downloads a pretrained model.
 notebook: python
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r python/tests/torch-requirements.txt
+	$(PIP) -r python/tests/torch-requirements.txt
 	$(IN_PYTHON) pytest -q python/tests/test_torch.py
 	$(IN_PYTHON) jupyter-execute examples/weakest-bits.ipynb
 
@@ -57,6 +58,10 @@ card:
 	target/peers-venv/bin/pip install --quiet --disable-pip-version-check -r benches/requirements.txt
 	target/peers-venv/bin/python -B benches/card.py --bitstorm $(or $(CARGO_TARGET_DIR),target)/release/bitstorm $(CARD_FLAGS)
 
+# All that the targets above would install one by one.
+packages: $(VENV)/installed
+	$(PIP) -r tests/onnx/requirements.txt -r python/tests/requirements.txt -r python/tests/torch-requirements.txt
+
 # With the examples, Cargo picks the same features of the dependencies as it does for the tests.
 build:
 	cargo build --locked --workspace --lib --bins --examples
@@ -72,5 +77,5 @@ openmp: $(VENV)/installed
 $(VENV)/installed: scripts/lint-requirements.txt
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install.sh "ruff and mypy need Python" python3-venv
 	python3 -m venv --clear $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	$(PIP) -r $<
 	touch $@

@@ -32,8 +32,9 @@ def main() -> None:
     parser.add_argument("--precision", default="10%")
     args = parser.parse_args()
     data = Path(os.environ["BITSTORM_TEST_DATA"]) / "data"
-    files = ["--model", data / "resnet20/resnet20.onnx", "--data", data / "cifar10/images.npy"]
-    command = [args.bitstorm, "run", *files, *PREPROCESSING, "--limit", args.inputs, "--device", args.device, "--json"]
+    files: list[str | Path] = ["--model", data / "resnet20/resnet20.onnx", "--data", data / "cifar10/images.npy"]
+    command: list[str | Path] = [args.bitstorm, "run", *files, *PREPROCESSING, "--limit", args.inputs]
+    command += ["--device", args.device, "--json"]
 
     def campaign(*flags: str) -> tuple[float, dict[str, Any]]:
         finished = run([*command, *flags])

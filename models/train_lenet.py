@@ -133,7 +133,7 @@ def train(model: LeNet5 | PapersLeNet, digits: NDArray[np.uint8], labels: NDArra
 
 def accuracy(model: LeNet5 | PapersLeNet, digits: NDArray[np.uint8], labels: NDArray[np.uint8]) -> float:
     with torch.no_grad():
-        answers = torch.cat([model(batch).argmax(1) for batch in as_input(digits, model.channels).split(500)])
+        answers = torch.cat([model(batch).argmax(1) for batch in torch.split(as_input(digits, model.channels), 500)])
     return float(np.mean(answers.numpy() == labels))
 
 

@@ -49,6 +49,8 @@ CAMPAIGNS = {
     "resnet20-activations-screened": Campaign("resnet20", (*ACTIVATION_FLIPS, "16000", "--screen"), LOOPS),
     "resnet20-sweep": Campaign("resnet20", ("--repeat", "10"), LOOPS, "sweep"),
     "resnet20-qdq": Campaign("resnet20-qdq", WEIGHT_FLIPS, against=("float", Campaign("resnet20", WEIGHT_FLIPS))),
-    "yolo-screened": Campaign("yolo", (*FLIPS, "4000", "--screen"), against=("exact", Campaign("yolo", (*FLIPS, "4000")))),
+    "yolo-screened": Campaign(
+        "yolo", (*FLIPS, "4000", "--screen"), against=("exact", Campaign("yolo", (*FLIPS, "4000")))
+    ),
     "distilbert-screened": Campaign("distilbert", (*FLIPS, "10000", "--screen"), ("pytorch-inference",)),
 }

@@ -75,7 +75,7 @@ def predict(model: object, data: object, labels: object = None, **settings: obje
     """
     subject = prepare(model, data, labels, settings)
     summary, text = call("predict", subject.settings, subject.contents)
-    frame = pd.read_csv(io.StringIO(text), float_precision="round_trip", keep_default_na=False, na_values=[""])
+    frame = pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
     if subject.classes and summary["task"] == "classification":
         frame["prediction"] = [subject.classes[position] for position in frame["prediction"]]
     frame.attrs.update(summary)

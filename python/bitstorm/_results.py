@@ -129,7 +129,7 @@ class Result:
     def _table(self, name: str) -> pd.DataFrame:
         if not (self._folder / name).exists():
             raise Error(f"this result of `{self.summary['command']}` has no {name}")
-        return pd.read_csv(self._folder / name, converters={"tensor": str}, float_precision="round_trip")
+        return pd.read_csv(self._folder / name, converters={"tensor": str})
 
     def _rows(self, key: str, name: str) -> pd.DataFrame:
         """Folders of release 0.1.0, and unfinished ones, have these rows in the summary alone."""

@@ -16,7 +16,8 @@ pub mod shape;
 mod storage;
 mod task;
 pub mod tensor;
-pub mod turning;
+pub mod turn;
+mod turning;
 
 use forest::Forest;
 use network::Network;

@@ -4,7 +4,7 @@ use super::head::Head;
 use super::input::Input;
 use super::op::{Binary, Op, Unary};
 use super::tensor::{Tensor, TensorId, View};
-use super::turning::Turn;
+use super::turn::Turn;
 use crate::number::{Codec, Format};
 
 /// A position in [`Network::values`].

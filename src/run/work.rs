@@ -207,7 +207,7 @@ impl Work for FaultWork<'_> {
         monitor: &dyn Monitor,
     ) -> Result<()> {
         stopwatch.detail("drawing faults", *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner));
-        worst_mask::record(self, engine, store, &StopOnly(monitor))?;
+        worst_mask::record(self.subject, &self.plan, engine, store, &StopOnly(monitor))?;
         let Some(count) = self.settings.verify else { return Ok(()) };
         let fault_of = |group, unit| self.faults(group, unit..unit + 1)[0];
         let mut picks = Picks::new(count, &store.slices(), self.settings.subject.seed, fault_of);

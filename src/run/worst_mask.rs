@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use super::record::{FaultRecord, Totals};
-use super::work::FaultWork;
 use crate::engine::{Engine, Sighting, Watch};
 use crate::error::Result;
 use crate::fault::Corruption;
@@ -12,16 +11,23 @@ use crate::model::Model;
 use crate::model::network::Pixels;
 use crate::outcome::judge::mask;
 use crate::results::run::{WorstFault, WorstMask};
+use crate::subject::{FaultPlan, Subject};
 
 const TOPIC: &str = "mask";
 /// The most rows or columns of a mask that are kept.
 const LONGEST_SIDE: usize = 128;
 
 /// Leaves the masks of this shard's worst fault as a note, if the task is segmentation and any fault is Unsafe.
-pub fn record(work: &FaultWork<'_>, engine: &mut dyn Engine, store: &mut Store, watch: &dyn Watch) -> Result<()> {
-    let Model::Network(network) = &work.subject.model else { return Ok(()) };
+pub fn record(
+    subject: &Subject,
+    plan: &FaultPlan,
+    engine: &mut dyn Engine,
+    store: &mut Store,
+    watch: &dyn Watch,
+) -> Result<()> {
+    let Model::Network(network) = &subject.model else { return Ok(()) };
     let Some(pixels) = &network.pixels else { return Ok(()) };
-    let mut totals = Totals::new(work.plan.groups.len(), 0);
+    let mut totals = Totals::new(plan.groups.len(), 0);
     store.replay(|block, record: FaultRecord| {
         totals.add(block.group, record);
         Ok(())
@@ -33,11 +39,11 @@ pub fn record(work: &FaultWork<'_>, engine: &mut dyn Engine, store: &mut Store, 
         let changed = masks[0].iter().zip(&masks[1]).filter(|(was, is)| was != is).count();
         worst = worst.take().max(Some((changed, Reverse(it.input), masks)));
     };
-    let fault = Corruption::Fault(work.plan.groups[*group].site.place, row.fault);
+    let fault = Corruption::Fault(plan.groups[*group].site.place, row.fault);
     engine.observe(&[fault], &network.outputs[..1], Some(&mut see), watch)?;
     let Some((changed, Reverse(input), masks)) = worst else { return Ok(()) };
     let [golden, faulty] = masks.map(|mask| thinned(&mask, pixels));
-    let (address, input) = (work.plan.design.address(*group, row.fault), work.subject.dataset.positions[input]);
+    let (address, input) = (plan.design.address(*group, row.fault), subject.dataset.positions[input]);
     let changed_pixels = changed as f64 / pixels.count() as f64;
     store.add_note(TOPIC, &WorstMask { address, input, changed_pixels, golden, faulty })
 }
