@@ -30,9 +30,11 @@ struct Params {
     high: f32,
     // Whether `dirty` comes from the batch before the sift.
     carried: u32,
+    // Those of the plane that the faults have struck.
+    struck_columns: u32,
 }
 
-// For each trial: its place in the batch before the sift, its input in the chunk, and its fault's row and column.
+// For each trial: its place in the batch before the sift, its input in the chunk, and its fault's pixel and channel.
 @group(0) @binding(2) var<storage, read> lanes: array<vec4u>;
 @group(0) @binding(3) var<storage, read> corners: array<u32>;
 #include arrays/words.wgsl binding=4 read=golden_at type=f32
@@ -68,8 +70,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     let d = lanes[own.w];
     let first_dirty = first_words(select(own, vec4(a.x, b.x, c.x, d.x), p.carried == 1u), p.dirty.count);
     let first_golden = first_words(vec4(a.y, b.y, c.y, d.y), p.elements);
-    let fault_rows = vec4(a.z, b.z, c.z, d.z);
-    let fault_columns = vec4(a.w, b.w, c.w, d.w);
+    let fault_rows = vec4(a.z, b.z, c.z, d.z) / p.struck_columns;
+    let fault_columns = vec4(a.z, b.z, c.z, d.z) % p.struck_columns;
+    let channels = vec4(a.w, b.w, c.w, d.w);
     let top = corners_at(p.output.corners.x, fault_rows);
     let left = corners_at(p.output.corners.y, fault_columns);
     let dirty_top = corners_at(p.dirty.corners.x, fault_rows);
@@ -80,19 +83,19 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
 #if CROPS
         let line = divide(e, p.output.size.y);
         let split = divide(line.x, p.output.size.x);
-        let plane = at.w * p.output.narrow_planes + split.x;
+        let plane = channels * p.output.narrow_planes + split.x;
         let rows = top + split.y;
         let columns = left + line.y;
         let inside = (rows < vec4(p.plane.x)) & (columns < vec4(p.plane.y));
         let element = (plane * p.plane.x + rows) * p.plane.y + columns;
         let down = rows - dirty_top;
         let across = columns - dirty_left;
-        let in_dirty = ((plane - at.w * p.dirty.narrow_planes) * p.dirty.size.x + down) * p.dirty.size.y + across;
+        let in_dirty = ((plane - channels * p.dirty.narrow_planes) * p.dirty.size.x + down) * p.dirty.size.y + across;
         let in_crop = (down < vec4(p.dirty.size.x)) & (across < vec4(p.dirty.size.y));
 #else
         let inside = vec4(true);
-        let element = vec4(at.w * p.output.narrow_planes * p.plane.y + e);
-        let in_dirty = element - at.w * p.dirty.narrow_planes * p.plane.y;
+        let element = channels * p.output.narrow_planes * p.plane.y + e;
+        let in_dirty = element - channels * p.dirty.narrow_planes * p.plane.y;
         let in_crop = vec4(true);
 #end
         var was = vec4(0.0);

@@ -88,8 +88,12 @@ impl Codec {
     }
 
     /// The value that `word` stands for as element `index`.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self, index: usize, word: u32) -> f32 {
+        if matches!(self.format, Format::F32) { f32::from_bits(word) } else { self.decode_any(index, word) }
+    }
+
+    fn decode_any(&self, index: usize, word: u32) -> f32 {
         match self.format {
             Format::F32 => f32::from_bits(word),
             Format::F16 => half::f16::from_bits(word as u16).to_f32(),

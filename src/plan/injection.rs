@@ -6,6 +6,7 @@ use crate::model::layout::broadcast_table;
 use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::op::{Norm, Op};
 use crate::model::tensor::{Tensor, TensorId, View};
+use crate::number::Format;
 
 /// The place of some faults, when each changes just one channel of one value.
 pub struct Injection {
@@ -146,9 +147,13 @@ pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32
 pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     let Place::Stored(tensor) = place else { return false };
     let tensor = network.tensor(tensor);
-    let (word, (golden, faulty)) = (tensor.words[fault.index as usize], golden_and_faulty(tensor, fault));
+    let word = tensor.words[fault.index as usize];
     // A layer adds an int32 exactly, even where two of them round to the same f32.
-    if tensor.is_quantised() { fault.mask().apply(word) == word } else { golden.to_bits() == faulty.to_bits() }
+    if tensor.codec.format == Format::F32 || tensor.is_quantised() {
+        return fault.mask().apply(word) == word;
+    }
+    let (golden, faulty) = golden_and_faulty(tensor, fault);
+    golden.to_bits() == faulty.to_bits()
 }
 
 #[inline]

@@ -94,13 +94,15 @@ impl<T: Clone> GoldenCache<T> {
     }
 }
 
-/// All values if each input has `room` for them, and otherwise those that take the most work for their size.
+/// What the layers read and make, if each input has `room` for that, and else what takes the most work for its size.
 fn dearest(graph: &Graph, room: usize) -> BTreeSet<ValueId> {
-    if graph.roots().map(|value| graph.elements(value)).sum::<usize>() <= room {
-        return graph.roots().collect();
-    }
     let nodes = &graph.network.nodes;
     let mut order: Vec<usize> = (0..nodes.len()).filter(|&node| graph.work_per_element(node) > 1).collect();
+    let ends = order.iter().flat_map(|&node| nodes[node].inputs().chain([nodes[node].output]));
+    let all = BTreeSet::from_iter(ends.chain([graph.output]).map(|value| graph.root(value)));
+    if all.iter().map(|&value| graph.elements(value)).sum::<usize>() <= room {
+        return all;
+    }
     order.sort_by_key(|&node| Reverse(graph.work_per_element(node)));
     let mut left = (DEAREST_SHARE * room as f64) as usize;
     let values = std::iter::once(graph.root(graph.output)).chain(order.into_iter().map(|node| nodes[node].output));

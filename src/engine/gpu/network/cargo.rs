@@ -19,7 +19,7 @@ pub struct Lane {
     pub trial: Trial,
     /// Its lane in the batch before the sift.
     pub from: u32,
-    /// What the trials of a quad must share, since they read the same weights: the fault's channel, or else the copy.
+    /// What the trials of a quad must share, since they read the same weights: an update's channel, or else the copy.
     pub group: u32,
     /// False where a trial is repeated to fill a quad.
     pub counts: bool,

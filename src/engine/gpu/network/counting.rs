@@ -12,7 +12,7 @@ use crate::engine::gpu::{Profile, miscount};
 use crate::engine::planned::{Copies, Fate, Ledger};
 use crate::error::Result;
 use crate::outcome::Tally;
-use crate::plan::{Damage, Hit, Plan, Sift};
+use crate::plan::{Action, Damage, Hit, Plan, Sift};
 
 /// Flags of a verdict, as in `batch.wgsl`.
 const LIVE: u8 = 1;
@@ -29,6 +29,8 @@ pub struct Counting<'a, 'ledger> {
     /// The words of patches after which a batch takes no more copies.
     room: usize,
     checks_ranges: bool,
+    /// Whether the survivors in a quad must have their faults in one channel, whose weights an update reads.
+    shares_channels: bool,
 }
 
 impl<'a, 'ledger> Counting<'a, 'ledger> {
@@ -42,7 +44,9 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         let answers = ledger.answers;
         let patchers = programs.iter().map(|program| Patcher::new(&answers.graph, profile, program)).collect();
         let (room, checks_ranges) = (profile.limits.scratch, answers.graph.network.checks_ranges());
-        Self { plan, copies, ledger, expected: Expected { answers, rounds }, patchers, room, checks_ranges }
+        let shares_channels = plan.steps.iter().any(|step| matches!(step.action, Action::Update { .. }));
+        let expected = Expected { answers, rounds };
+        Self { plan, copies, ledger, expected, patchers, room, checks_ranges, shares_channels }
     }
 
     fn load_grid(&self, copies: &mut Range<usize>, inputs: &Range<usize>) -> Load {
@@ -78,7 +82,9 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         }
         let words = |lane: &Lane| {
             let [row, column] = self.copies.pixel(self.plan, lane.trial.copy);
-            [lane.from, lane.trial.input - inputs.start as u32, row as u32, column as u32]
+            let channel = if let Copies::Hits(hits) = self.copies { hits[lane.trial.copy as usize].channel } else { 0 };
+            let columns = self.plan.struck_plane.map_or(1, |[_, columns]| columns);
+            [lane.from, lane.trial.input - inputs.start as u32, (row * columns + column) as u32, channel]
         };
         load.lanes = lanes.iter().map(words).collect();
         if stage == self.plan.sifts.len() {
@@ -97,8 +103,11 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
             let fate = self.ledger.fate(sift, trial, reading);
             self.ledger.sifted(trial, reading, fate);
             if fate.goes_on() {
-                let group =
-                    if let Copies::Hits(hits) = self.copies { hits[trial.copy as usize].channel } else { trial.copy };
+                let group = match self.copies {
+                    Copies::Hits(hits) if self.shares_channels => hits[trial.copy as usize].channel,
+                    Copies::Hits(_) => 0,
+                    Copies::Masks(_) => trial.copy,
+                };
                 survivors.push(Lane { trial, from: lane as u32, group, counts: true });
             }
         }

@@ -21,6 +21,9 @@ use crate::plan::{Graph, Plan};
 const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
 const IN_FLIGHT: usize = 2;
+/// A batch of so few quads spends much of its time on reading the weights, so it may take so many times as long.
+const FEW_QUADS: usize = 16;
+const PATIENCE: f64 = 4.0;
 
 /// Some copies, each to be run on some inputs under one plan.
 pub trait Job {
@@ -208,7 +211,8 @@ impl Runner {
         let counts = Vec::from_iter(1..=lanes.len() / 4);
         let fits = |&quads: &usize| {
             let batch = Batch::packed(lanes[..4 * quads].chunk_by(|a, b| a.group == b.group).count(), quads);
-            program.work(batch) as f64 <= self.pace[1] && program.fits(batch, &self.workspace.profile)
+            let patience = if quads <= FEW_QUADS { PATIENCE } else { 1.0 };
+            program.work(batch) as f64 <= patience * self.pace[1] && program.fits(batch, &self.workspace.profile)
         };
         // Equal batches leave no small one at the end.
         counts.len().div_ceil(counts.len().div_ceil(counts.partition_point(fits).max(1)))

@@ -9,17 +9,17 @@ use crate::model::op::{Binary, Unary};
 pub fn unary(function: Unary, block: &mut [Octet]) {
     let values: &mut [f32] = bytemuck::cast_slice_mut(block);
     match function {
-        Unary::Clip { low, high } => map(values, |x| clip(x, low, high)),
-        Unary::LeakyRelu { slope } => map(values, |x| if x < 0.0 { x * slope } else { x }),
-        Unary::Sigmoid => map(values, |x| 1.0 / (1.0 + exp(-x))),
+        Unary::Clip { low, high } => map(values, move |x| clip(x, low, high)),
+        Unary::LeakyRelu { slope } => map(values, move |x| if x < 0.0 { x * slope } else { x }),
+        Unary::Sigmoid => map(values, move |x| 1.0 / (1.0 + exp(-x))),
         Unary::Tanh => map(values, tanh),
-        Unary::HardSigmoid { alpha, beta } => map(values, |x| clip(alpha * x + beta, 0.0, 1.0)),
-        Unary::HardSwish => map(values, |x| x * clip(x / 6.0 + 0.5, 0.0, 1.0)),
+        Unary::HardSigmoid { alpha, beta } => map(values, move |x| clip(alpha * x + beta, 0.0, 1.0)),
+        Unary::HardSwish => map(values, move |x| x * clip(x / 6.0 + 0.5, 0.0, 1.0)),
         Unary::Exp => map(values, exp),
         Unary::Erf => map(values, erf),
         Unary::Sqrt => map(values, f32::sqrt),
-        Unary::Quantise { step, low, high } => map(values, |x| Unary::Quantise { step, low, high }.apply(x)),
-        Unary::Guard(guard) => map(values, |x| guard.apply(x)),
+        Unary::Quantise { step, low, high } => map(values, move |x| Unary::Quantise { step, low, high }.apply(x)),
+        Unary::Guard(guard) => map(values, move |x| guard.apply(x)),
         _ => values.iter_mut().for_each(|x| *x = function.apply(*x)),
     }
 }
@@ -47,9 +47,13 @@ pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: b
     }
 }
 
-fn map(values: &mut [f32], function: impl Fn(f32) -> f32) {
-    dispatch!(Level::new(), _ => for value in values {
-        *value = function(*value);
+fn map(values: &mut [f32], function: impl Fn(f32) -> f32 + Copy) {
+    dispatch!(Level::new(), _ => {
+        // With a copy of its own, the loop keeps the function's constants in registers.
+        let own = function;
+        for value in values {
+            *value = own(*value);
+        }
     });
 }
 

@@ -12,7 +12,6 @@ use crate::model::op::{Linear, Window};
 
 /// The output channels that are summed together. With three vectors of inputs, they fill the 16 registers of AVX2.
 const CHANNELS: usize = 4;
-const VECTORS: usize = 3;
 /// With this many output channels, it pays to copy the inputs of a tile together first, so many rows at a time.
 const WORTH_COPYING: usize = 96;
 const COPIED_ROWS: usize = 192;
@@ -26,6 +25,16 @@ pub fn tiled(linear: &Linear, position: usize) -> usize {
 
 pub fn tiled_length(linear: &Linear) -> usize {
     linear.groups * (linear.outputs / linear.groups).next_multiple_of(CHANNELS) * linear.depth()
+}
+
+/// A few columns that fill their tiles on this processor.
+pub fn whole_tiles() -> usize {
+    dispatch!(Level::new(), simd => if has_wide_vectors(simd) { 8 } else { 6 })
+}
+
+#[inline(always)]
+fn has_wide_vectors<S: Simd>(_: S) -> bool {
+    S::f32s::LEN >= 16
 }
 
 pub struct Layer<'a> {
@@ -55,16 +64,16 @@ impl Layer<'_> {
 
     #[inline(always)]
     fn run_with<S: Simd>(&self, simd: S, plane: [usize; 2], inputs: &[&[Octet]], output: &mut [Octet]) {
-        if S::f32s::LEN >= 16 {
-            self.tiles::<S, f32x16<S>, { 2 * VECTORS }>(simd, plane, inputs, output);
+        if has_wide_vectors(simd) {
+            self.tiles::<S, f32x16<S>, 4, 8>(simd, plane, inputs, output);
         } else {
-            self.tiles::<S, f32x8<S>, VECTORS>(simd, plane, inputs, output);
+            self.tiles::<S, f32x8<S>, 3, 3>(simd, plane, inputs, output);
         }
     }
 
-    /// A *column* is one pixel of one block, and a tile is [`CHANNELS`] outputs of `N` columns.
+    /// A *column* is one pixel of one block, and a tile is [`CHANNELS`] outputs of `N` columns, in `VECTORS`.
     #[inline(always)]
-    pub(super) fn tiles<S: Simd, V: Vector<S>, const N: usize>(
+    pub(super) fn tiles<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
         &self,
         simd: S,
         plane: [usize; 2],
@@ -127,7 +136,7 @@ impl Layer<'_> {
                         }
                     }
                     let weights = &weights[(group * outputs.div_ceil(CHANNELS) + tile) * depth + first_row..];
-                    let sums = accumulate::<S, V, N>(simd, sums, weights, offsets, sources);
+                    let sums = accumulate::<S, V, VECTORS, N>(simd, sums, weights, offsets, sources);
                     for (channel, sums) in sums.into_iter().enumerate() {
                         if channel < channels {
                             let channel = tile * CHANNELS + channel;
@@ -146,7 +155,7 @@ impl Layer<'_> {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd, V: Vector<S>, const N: usize>(
+fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
     simd: S,
     mut sums: [[V; VECTORS]; CHANNELS],
     weights: &[[f32; CHANNELS]],

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::batch::{Batch, Block, Setting};
+use super::matrix;
 use super::tensor::{LANES, Octet, Tensor, lane_of};
 use crate::engine::Sighting;
 use crate::engine::Watch;
@@ -164,7 +165,7 @@ pub fn batch_blocks(Setting { plan, graph, .. }: &Setting<'_>, stage: usize) -> 
     let work = |steps: &mut dyn Iterator<Item = _>| steps.map(|step| plan.work_of(graph, step)).sum::<u64>();
     // A dense layer needs several blocks to fill a tile of the matrix kernel.
     if 10 * work(&mut steps.iter().filter(is_dense)) > work(&mut steps.iter()) {
-        blocks.next_multiple_of(6)
+        blocks.next_multiple_of(matrix::whole_tiles())
     } else {
         blocks
     }

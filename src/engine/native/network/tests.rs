@@ -184,8 +184,8 @@ fn the_tiles_for_avx_512_give_the_same_sums() {
         let layer = Layer { linear: &linear, weights: &weights, bias: Some(&bias), update: None };
         let [mut narrow, mut wide] = [0, 1].map(|fill| vec![Octet::splat(fill as f32); 9 * linear.outputs]);
         dispatch!(Level::new(), simd => {
-            layer.tiles::<_, f32x8<_>, 3>(simd, window.input, &[&input], &mut narrow);
-            layer.tiles::<_, f32x16<_>, 6>(simd, window.input, &[&input], &mut wide);
+            layer.tiles::<_, f32x8<_>, 3, 3>(simd, window.input, &[&input], &mut narrow);
+            layer.tiles::<_, f32x16<_>, 4, 8>(simd, window.input, &[&input], &mut wide);
         });
         assert!(narrow.iter().zip(&wide).all(|(a, b)| a.0 == b.0));
     }

@@ -85,8 +85,9 @@ impl Lowering<'_> {
             low: dirty.clip[0],
             high: dirty.clip[1],
             carried: is_carried.into(),
+            struck_columns: self.plan.struck_plane.map_or(1, |[_, columns]| columns as u32),
         };
-        let kernel = (self.kernel("frame", "network/frame.wgsl", true))
+        let kernel = (self.kernel("frame", "network/frame.wgsl", false))
             .with("GOLDEN", frame.golden.is_some().into())
             .with("DIRTY", frame.dirty.is_some().into())
             .with("CHANGE", frame.is_change.into())

@@ -24,7 +24,7 @@ params! {
     pub struct PartParams { size: [u32; 2], count: u32, narrow_planes: u32, corners: [u32; 2], _padding: [u32; 2] }
     pub struct FrameParams {
         output: PartParams, dirty: PartParams, plane: [u32; 2], elements: u32, fill: f32,
-        low: f32, high: f32, carried: u32,
+        low: f32, high: f32, carried: u32, struck_columns: u32,
     }
     pub struct LinearParams {
         input: SourceParams, weight_strides: [u32; 4], window: WindowParams,
