@@ -29,8 +29,8 @@ class Network:
     flags: str
     # The Unsafe trials that a campaign must have.
     enough: int = 2000
-    # The shape of one input, for a model whose data is seeded noise.
-    noise: tuple[int, ...] = ()
+    # The shape of one input in each array, for a model whose data is seeded noise.
+    noise: dict[str, tuple[int, ...]] | None = None
 
 
 NETWORKS = {
@@ -40,14 +40,19 @@ NETWORKS = {
     "digits-qdq": Network("quantised/digits-qdq.onnx", DIGITS),
     "digits-qoperator": Network("quantised/digits-qoperator.onnx", DIGITS),
     "resnet8": Network("onnx/mlperf-resnet8-cifar10.onnx", f"{CIFAR} --scale 1"),
-    "keywords": Network("onnx/mlperf-keywords.onnx", "", noise=(49, 10, 1)),
-    "autoencoder": Network("onnx/mlperf-autoencoder.onnx", "", noise=(640,)),
+    "keywords": Network("onnx/mlperf-keywords.onnx", "", noise={"x": (49, 10, 1)}),
+    "autoencoder": Network("onnx/mlperf-autoencoder.onnx", "", noise={"x": (640,)}),
     "resnet20": Network("resnet20/resnet20.onnx", NORMALISED),
     "resnet20-dynamo": Network("resnet20/resnet20-dynamo.onnx", NORMALISED),
     "resnet20-folded": Network("resnet20/resnet20-folded.onnx", NORMALISED),
     "resnet20-qdq": Network("quantised/resnet20-qdq.onnx", NORMALISED),
     "mobilenetv2": Network("onnx/st-mobilenetv2-035-128.onnx", "--data photos"),
     "vit": Network("transformers/vit.onnx", DIGITS),
+    "vit-dynamo": Network("transformers/vit-dynamo.onnx", DIGITS),
+    "tinyvit": Network("deployed/deeploy-tinyvit.onnx", CIFAR),
+    "silero": Network("deployed/silero-vad.onnx", "", noise={"input": (576,), "state": (2, 1, 128)}),
+    "ssd": Network("deployed/st-ssd-mobilenet.onnx", f"{PHOTOS} --task values", 500),
+    "hyperlpr": Network("deployed/hyperlpr-yolov5-320.onnx", f"{PHOTOS} --task values", 500),
     "bert": Network("transformers/bert.onnx", "--data transformers/bert-inputs.npz"),
     "unet": Network("segmentation/unet.onnx", f"{DIGITS} --task segmentation"),
     "yolo-fastest": Network("yolo-fastest/yolo-fastest-1.1.cfg", PHOTOS, 500),
@@ -103,8 +108,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             flags = ["--model", network.model, *network.flags.split()]
             if network.noise:
-                np.save(f"{scratch}/noise.npy", np.random.default_rng(0).normal(size=(32, *network.noise)).astype("f4"))
-                flags += ["--data", f"{scratch}/noise.npy"]
+                random, shapes = np.random.default_rng(0), network.noise.items()
+                arrays: dict[str, Any] = {key: random.normal(size=(32, *shape)).astype("f4") for key, shape in shapes}
+                np.savez(f"{scratch}/noise.npz", **arrays)
+                flags += ["--data", f"{scratch}/noise.npz"]
             for target in args.targets:
                 good &= compare(args, name, target, [*flags, "--target", target])
     sys.exit(0 if good else "the screen missed more than 0.1% of the Unsafe trials")

@@ -88,6 +88,7 @@ pub fn command_line() -> ExitCode {
 
 fn execute(arguments: Vec<OsString>) -> u8 {
     let cli = Cli::parse_from(arguments);
+    keep_freed_memory();
     signals::install();
     match cli.command.execute() {
         Ok(exit) => exit as u8,
@@ -96,6 +97,16 @@ fn execute(arguments: Vec<OsString>) -> u8 {
             Exit::Interrupted as u8
         }
         Err(error) => fail(&error),
+    }
+}
+
+/// By default glibc hands each block's arrays back to the kernel, which must then clear their pages for the next.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these calls only set numbers that the allocator reads.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
     }
 }
 

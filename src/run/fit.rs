@@ -55,13 +55,14 @@ fn failing(harm: &Harm, inputs: usize, scrub_every: Option<u64>) -> [u128; 2] {
     })
 }
 
-/// `missed_at_most` is the screen's bound on the Unsafe trials that it passed, as a share of all trials.
+/// `missed_at_most` is the screen's bound on the Unsafe trials that it passed, as a share of all trials: all of
+/// them, and those that may have had no alarm.
 pub fn rates(
     gates: &GateSettings,
     design: &SampleDesign,
     estimator: &Estimator<'_>,
     inputs: usize,
-    missed_at_most: f64,
+    missed_at_most: [f64; 2],
 ) -> Option<Fit> {
     let (ser, scrub_every, all) = (gates.ser?, gates.scrub_every, estimator.all());
     let exposed =
@@ -80,9 +81,12 @@ pub fn rates(
         FmedaRow { tensor, bits, raw_fit, safe_fraction, unsafe_fit, diagnostic_coverage: None, residual_fit }
     };
     // One missed trial can make a whole fault fail, or else each of its inferences before the scrub.
-    let unseen = raw_of(bits) * missed_at_most * scrub_every.unwrap_or(u64::MAX).min(inputs as u64) as f64;
-    let [r#unsafe, residual] =
-        failing(&all).map(|rate| Rate { high: rate.high.map(|high| (high + unseen).min(raw_of(bits))), ..rate });
+    let unseen = raw_of(bits) * scrub_every.unwrap_or(u64::MAX).min(inputs as u64) as f64;
+    let sampled = failing(&all);
+    let [r#unsafe, residual] = [0, 1].map(|at| {
+        let widened = |high: f64| (high + unseen * missed_at_most[at]).min(raw_of(bits));
+        Rate { high: sampled[at].high.map(widened), ..sampled[at] }
+    });
     Some(Fit {
         ser,
         scrub_every,

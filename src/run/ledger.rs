@@ -149,7 +149,8 @@ impl RunLedger {
         let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());
         let (screen, screened_at_most) = estimator.screen().filter(|_| !preamble.dry_run).unzip();
         let unsafe_at_most = screened_at_most.unwrap_or(total.rates.r#unsafe.high.or(total.rates.r#unsafe.estimate));
-        let missed_at_most = screen.map_or(0.0, |screen| screen.missed_at_most);
+        let missed = screen.map_or(0.0, |screen| screen.missed_at_most);
+        let missed_at_most = [missed, if total.detected == Some(total.trials) { 0.0 } else { missed }];
         let fit = fit::rates(&self.settings.gate, design, &estimator, golden.inputs, missed_at_most);
         let has_miss = |(_, sums): &(&str, &[FaultSums; 32])| sums.iter().any(|sums| sums.tally.missed > 0);
         let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();

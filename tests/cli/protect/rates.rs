@@ -42,3 +42,14 @@ fn the_gate_goes_by_the_upper_end_of_the_residual_rate() {
     assert!(run(&format!("{flags} --max-fit {}", 0.99 * high)).exits(3).out.contains("--max-fit"));
     assert_eq!(run(&format!("{flags} --max-fit {}", 1.01 * high)).json()["gate"]["max_fit"]["passed"], true);
 }
+
+#[test]
+fn what_the_screen_may_miss_widens_the_residual_rate_only_where_it_has_no_alarm() {
+    let highs = |flags: &str| {
+        let fit = &run(&format!("--tensors conv2.weight --fault flip --count 400 --ser 1000 {flags}")).json()["fit"];
+        ["unsafe", "residual"].map(|rate| fit[rate]["high"].as_f64().unwrap())
+    };
+    let (exact, screened) = (highs("--protect parity"), highs("--protect parity --screen"));
+    assert!(screened[0] > exact[0] && screened[1] == exact[1]);
+    assert!(highs("--screen")[1] > highs("")[1]);
+}
