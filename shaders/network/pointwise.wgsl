@@ -3,7 +3,7 @@
 // a function of one if UNARY.
 //
 // An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
-// `norms` holds (mean, scale / deviation, shift) for each channel.
+// `norms` holds (mean, scale / deviation, shift) for each channel, or with NORM == 2 just a factor.
 
 #include network/functions.wgsl
 
@@ -63,9 +63,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         if CLIPS == 1u {
             x = opaque(min(max(select(x, vec4(0.0), is_nan(x)), vec4(p.guard_low)), vec4(p.guard_high)), p.batch);
         }
-        if NORM == 1u {
+        if NORM != 0u {
             let norm = norms_at(first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y);
-            x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
+            if NORM == 1u {
+                x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
+            } else {
+                x = opaque(x * norm, p.batch);
+            }
         }
         if BINARY != 0u {
             source = element;

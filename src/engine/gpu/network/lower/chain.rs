@@ -26,6 +26,8 @@ pub struct Input {
 #[derive(Clone, Copy, Debug)]
 pub struct Norming {
     pub entries: Held,
+    /// Whether an entry is one factor, and not a batch norm's three numbers.
+    pub only_scales: bool,
     pub channels: usize,
     pub run: usize,
 }

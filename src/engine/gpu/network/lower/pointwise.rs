@@ -32,7 +32,7 @@ impl Chain {
 impl Lowering<'_> {
     pub fn norm(&mut self, step: &Step) {
         let (shape, entries) = (&step.reads[0].shape, self.stored(step, |node| Array::Norms { node }));
-        let norm = Some(Norming { entries, channels: shape[1], run: shape[2..].iter().product() });
+        let norm = Some(Norming { entries, only_scales: false, channels: shape[1], run: shape[2..].iter().product() });
         let chain = self.chain(step, 0, Link::Norm);
         self.end_with(step, Chain { norm, ..chain });
     }
@@ -54,6 +54,13 @@ impl Lowering<'_> {
     }
 
     pub fn binary(&mut self, step: &Step, function: Binary) {
+        // A factor for each channel takes batch norm's link, which leaves room for the addition that most often follows.
+        if let Some((factors, run)) = self.channel_factors(step).filter(|_| function == Binary::Mul) {
+            let (entries, channels) = (self.operand(step, factors), step.reads[factors].elements());
+            let chain = self.chain(step, 1 - factors, Link::Norm);
+            let norm = Some(Norming { entries, only_scales: true, channels, run });
+            return self.end_with(step, Chain { norm, ..chain });
+        }
         let first = (0..2).find(|&operand| self.pending(step, operand, Link::Binary).is_some()).unwrap_or(0);
         let chain = self.chain(step, first, Link::Binary);
         let binary = Some((function, self.input(step, 1 - first), first == 1));
@@ -83,6 +90,15 @@ impl Lowering<'_> {
         let ([run, stride, offset], elements) = (layout.map(|length| length as u32), output.elements as u32);
         let params = PlaceParams { input: part.source(), count: part.elements as u32, elements, run, stride, offset };
         self.push(call.params(params).buffers([part.slot], [output.slot]));
+    }
+
+    /// The stored operand, if it has one element for each position along one axis, and how many in a row share each.
+    fn channel_factors(&self, step: &Step) -> Option<(usize, usize)> {
+        let operand = step.reads.iter().position(|read| read.source == Source::Stored)?;
+        let (own, shape) = (&step.reads[operand].shape, &self.plan.temp(step.output).shape);
+        let after = own.iter().rev().take_while(|&&length| length == 1).count();
+        let has_one_axis = own.iter().filter(|&&length| length > 1).count() <= 1;
+        has_one_axis.then(|| (operand, shape.iter().rev().take(after).product()))
     }
 
     fn is_broadcast(&self, step: &Step, operand: usize) -> bool {
@@ -132,14 +148,14 @@ impl Lowering<'_> {
             Some((function, b, swapped)) => (binary_code(function), b, swapped),
             None => (0, Input { held: Held::UNUSED, table: None }, false),
         };
-        let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, channels: 1, run: 1 });
+        let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, only_scales: false, channels: 1, run: 1 });
         let guard = chain.guard.unwrap_or_default();
         let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_narrow()))
             .with("A_TABLE", chain.a.table.is_some().into())
             .with("B_TABLE", b.table.is_some().into())
             .with("CLIPS", guard.clips.into())
             .with("ALARMS", guard.alarms.into())
-            .with("NORM", chain.norm.is_some().into())
+            .with("NORM", chain.norm.map_or(0, |norm| 1 + u32::from(norm.only_scales)))
             .with("BINARY", binary)
             .with("SWAPPED", swapped.into())
             .with("UNARY", unary);
