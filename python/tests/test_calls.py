@@ -78,6 +78,15 @@ def test_an_exporters_notes_do_not_make_another_campaign_but_other_data_does(len
     assert len(np.load(tmp_path / "inputs/data.npy")) == 12
 
 
+@pytest.fixture
+def ctrl_c_interrupts():
+    """A process that a shell starts in the background ignores SIGINT, and Python then sets no handler."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
 def test_ctrl_c_stops_a_call_and_keeps_its_blocks(lenet, digits, tmp_path):
     def interrupt_once_a_block_is_kept():
         journal, sizes = tmp_path / "journal.bin", set()
