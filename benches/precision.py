@@ -16,6 +16,8 @@ from comparison.process import run
 PREPROCESSING = ["--mean", "0.4914,0.4822,0.4465", "--std", "0.2023,0.1994,0.2010"]
 # The two-sided normal quantile of 95%.
 QUANTILE = 1.96
+# An interval this many times as wide still counts as the same width, which favours --count.
+AS_NARROW = 1.02
 
 
 def reach(summary: dict[str, Any]) -> float:
@@ -43,11 +45,12 @@ def main() -> None:
     # This fills the shader cache, so that neither side pays for compiling.
     campaign("--margin", "40%")
     adaptive = campaign("--precision", args.precision)
-    # The normal approximation asks for a little too few faults, which favours --count.
-    rate = adaptive[1]["total"]["rates"]["unsafe"]["estimate"]
-    count = str(round((QUANTILE / reach(adaptive[1])) ** 2 * (1 - rate) / rate))
-    estimate = campaign("--count", count, "--dry-run", "--estimate")[1]["estimated_seconds"]
-    plain = campaign("--count", count)
+    # The normal approximation gives a first count, which grows until its interval is as narrow.
+    rate, width = adaptive[1]["total"]["rates"]["unsafe"]["estimate"], reach(adaptive[1])
+    count = round((QUANTILE / width) ** 2 * (1 - rate) / rate)
+    while reach((plain := campaign("--count", str(count)))[1]) > AS_NARROW * width:
+        count = round(count * (reach(plain[1]) / width) ** 2)
+    estimate = campaign("--count", str(count), "--dry-run", "--estimate")[1]["estimated_seconds"]
 
     for name, (seconds, summary) in [(f"--precision {args.precision}", adaptive), (f"--count {count}", plain)]:
         print(f"{name:<18} {summary['total']['faults']:>8,} faults {seconds:8.1f} s   reach {reach(summary):.1%}")
