@@ -63,6 +63,22 @@ pub trait Engine {
         Ok(tallies)
     }
 
+    /// Either of those on every input, for a caller that need not have the tallies in the order of the faults. With cheap
+    /// faults, putting them in order is a large part of the host's work.
+    fn run_block(
+        &mut self,
+        place: Place,
+        faults: &[Fault],
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
+    ) -> Result<IndexedTallies> {
+        let tallies = match screen {
+            Some(screen) => self.screen_faults(place, faults, screen, watch),
+            None => self.run_faults(place, faults, watch),
+        };
+        tallies.map(Into::into)
+    }
+
     /// Runs faults that each strike several words at once, on every input.
     fn run_strikes(&mut self, _strikes: &[Corruption], _watch: &dyn Watch) -> Result<FaultTallies> {
         Err(Error::Invalid("this engine runs faults in one word at a time; use --device cpu".into()))
@@ -156,6 +172,36 @@ impl FaultTallies {
             tallies.iter_mut().for_each(|tally| *tally += Tally::all_masked(trials - tally.trials()));
         }
         self
+    }
+}
+
+/// [`FaultTallies`] in an engine's own order, where the faults that change nothing share one tally.
+pub struct IndexedTallies {
+    /// For each fault, its position in `tallies`.
+    entries: Vec<u32>,
+    tallies: Vec<Tally>,
+    pub by_input: Vec<Tally>,
+}
+
+impl IndexedTallies {
+    pub fn of_fault(&self, fault: usize) -> &Tally {
+        &self.tallies[self.entries[fault] as usize]
+    }
+
+    pub fn by_fault(&self) -> impl ExactSizeIterator<Item = &Tally> {
+        (0..self.entries.len()).map(|fault| self.of_fault(fault))
+    }
+}
+
+impl From<FaultTallies> for IndexedTallies {
+    fn from(FaultTallies { by_fault, by_input }: FaultTallies) -> Self {
+        Self { entries: (0..by_fault.len() as u32).collect(), tallies: by_fault, by_input }
+    }
+}
+
+impl From<IndexedTallies> for FaultTallies {
+    fn from(indexed: IndexedTallies) -> Self {
+        Self { by_fault: indexed.by_fault().copied().collect(), by_input: indexed.by_input }
     }
 }
 

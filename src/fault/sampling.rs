@@ -76,6 +76,18 @@ impl Numbering {
         let (bit, kind) = self.each[(number % each) as usize];
         Fault { index: (number / each) as u32, bit, kind }
     }
+
+    /// The faults of some `numbers`, of which there is at least one, without a division for each.
+    fn faults(&self, numbers: Range<u64>) -> Vec<Fault> {
+        let each = self.each.len() as u64;
+        let mut faults = Vec::with_capacity((numbers.end - numbers.start) as usize);
+        for element in numbers.start / each..numbers.end.div_ceil(each) {
+            let [start, end] = [numbers.start, numbers.end].map(|it| it.saturating_sub(element * each).min(each));
+            let own = &self.each[start as usize..end as usize];
+            faults.extend(own.iter().map(|&(bit, kind)| Fault { index: element as u32, bit, kind }));
+        }
+        faults
+    }
 }
 
 impl Draws {
@@ -144,6 +156,9 @@ impl Draws {
     }
 
     pub fn range(&self, draws: Range<u64>) -> Vec<Fault> {
+        if let (Order::Plain(numbering), false) = (&self.order, draws.is_empty()) {
+            return numbering.faults(draws);
+        }
         let offsets = (0..(draws.end - draws.start) as usize).into_par_iter().with_min_len(1 << 14);
         offsets.map(|offset| self.get(draws.start + offset as u64)).collect()
     }
@@ -160,6 +175,15 @@ mod tests {
 
     fn site(bits: u32) -> Site {
         Site { bits: Bits(bits), ..Site::new("0.weight", Place::Stored(TensorId(0)), None, &[32, 3, 5, 5], 32) }
+    }
+
+    #[test]
+    fn any_stretch_of_a_whole_population_is_its_single_draws() {
+        let all = Draws::sample(&site(0x4000_0003), FaultModel::StuckAt, 0, 14_400);
+        for draws in (0..20).flat_map(|start| (start..20).map(move |end| start..end)).chain([14_391..14_400, 0..14_400])
+        {
+            assert_eq!(all.range(draws.clone()), Vec::from_iter(draws.map(|draw| all.get(draw))));
+        }
     }
 
     #[test]

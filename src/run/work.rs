@@ -10,7 +10,7 @@ use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::record::{FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
 use super::worst_mask;
-use crate::engine::{Engine, FaultTallies, Screen, Watch};
+use crate::engine::{Engine, IndexedTallies, Screen, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::fault::permutation::Dice;
@@ -76,19 +76,18 @@ impl<'a> FaultWork<'a> {
         first: u64,
         faults: &[Fault],
         watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
+    ) -> Result<IndexedTallies> {
         let (site, seed) = (&self.plan.groups[group].site, self.settings.subject.seed);
         let planned = if self.settings.draws_in_rounds() { u64::MAX } else { self.plan.design.tensors[group].faults };
         let screen = self.settings.screen.then_some(Screen { seed, audit: self.settings.audit.0, faults: planned });
-        match (self.plan.design.inputs_per_fault, &screen) {
-            (Some(size), _) => InputGroups::new(self.subject.dataset.len(), size as usize, seed, &site.name).run(
-                first,
-                faults,
-                |faults, inputs| engine.run_faults_on(site.place, faults, inputs, screen.as_ref(), watch),
-            ),
-            (None, Some(screen)) => engine.screen_faults(site.place, faults, screen, watch),
-            (None, None) => engine.run_faults(site.place, faults, watch),
-        }
+        let Some(size) = self.plan.design.inputs_per_fault else {
+            return engine.run_block(site.place, faults, screen.as_ref(), watch);
+        };
+        InputGroups::new(self.subject.dataset.len(), size as usize, seed, &site.name)
+            .run(first, faults, |faults, inputs| {
+                engine.run_faults_on(site.place, faults, inputs, screen.as_ref(), watch)
+            })
+            .map(Into::into)
     }
 
     /// The rows that the journal keeps: those for `faults.csv`, and without a folder those that a check needs.
@@ -103,7 +102,7 @@ impl<'a> FaultWork<'a> {
 
 impl Work for FaultWork<'_> {
     type Ledger = RunLedger;
-    type Output = (Vec<Fault>, FaultTallies);
+    type Output = (Vec<Fault>, IndexedTallies);
 
     const NOUN: &'static str = "faults";
     const MAX_BLOCK: u64 = 1 << 18;
@@ -146,12 +145,12 @@ impl Work for FaultWork<'_> {
 
     fn record(&self, block: &Block, (faults, tallies): Self::Output) -> Result<FaultRecord> {
         let (group, first) = (&self.plan.groups[block.group], block.units.start);
-        let FaultTallies { by_fault, by_input } = tallies;
-        let mut record = FaultRecord { by_input, ..FaultRecord::default() };
-        let mut sound = by_fault.len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
+        let (trials, of_fault) = (self.trials(), |offset| *tallies.of_fault(offset));
+        let mut record = FaultRecord { by_input: tallies.by_input.clone(), ..FaultRecord::default() };
+        let mut sound = tallies.by_fault().len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
         let mut unsafe_offsets = Vec::new();
-        for (offset, (fault, tally)) in faults.iter().zip(&by_fault).enumerate() {
-            sound &= adds_up(tally, self.trials());
+        for (offset, (fault, tally)) in faults.iter().zip(tallies.by_fault()).enumerate() {
+            sound &= adds_up(tally, trials);
             record.by_bit[usize::from(fault.bit)].add(FaultSums::of_fault(*tally));
             if tally.r#unsafe > 0 {
                 unsafe_offsets.push(offset);
@@ -169,16 +168,16 @@ impl Work for FaultWork<'_> {
         }
 
         let row =
-            |offset: usize| group.row(&self.subject.model, first + offset as u64, faults[offset], by_fault[offset]);
+            |offset: usize| group.row(&self.subject.model, first + offset as u64, faults[offset], of_fault(offset));
         record.rows = match self.rows_kept() {
             PerFault::All => (0..faults.len()).map(row).collect(),
             PerFault::Unsafe => unsafe_offsets.iter().copied().map(row).collect(),
             PerFault::None => Vec::new(),
         };
-        let not_safe = unsafe_offsets.iter().map(|&at| (faults[at], by_fault[at]));
+        let not_safe = unsafe_offsets.iter().map(|&at| (faults[at], of_fault(at)));
         record.harms = Harm::of_all(not_safe, self.plan.design.has_alarms);
         if unsafe_offsets.len() > WORST {
-            unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &by_fault[at]));
+            unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &of_fault(at)));
         }
         let owners = models::owners(&self.subject.model, group.site.place);
         let located = |row: FaultRow| (row, owners.get(row.fault.index as usize).map(Owner::to_string));

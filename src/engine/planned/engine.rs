@@ -15,7 +15,9 @@ use super::ledger::{Asked, Ledger, Settled};
 use super::pilot::Pilot;
 use super::screen::Mesh;
 use super::sorting::{Sorter, sort, unsort};
-use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch};
+use crate::engine::{
+    CopyTally, Engine, FaultTallies, IndexedTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch,
+};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
@@ -87,6 +89,25 @@ impl<B: Backend> Planned<B> {
         }
     }
 
+    fn faults_on(
+        &mut self,
+        place: Place,
+        faults: &[Fault],
+        inputs: Range<usize>,
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
+    ) -> Result<IndexedTallies> {
+        self.find_false_alarms(watch)?;
+        let route = self.take_route(place, screen.is_some());
+        screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
+        let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
+            Some(_) => self.faults_in_rows(&route, faults, inputs, watch).map(Into::into),
+            None => self.faults(&route, faults, inputs, screen, watch),
+        };
+        self.route = Some((route, screen.is_some()));
+        tallies
+    }
+
     fn faults(
         &mut self,
         route: &Route,
@@ -94,7 +115,7 @@ impl<B: Backend> Planned<B> {
         chosen: Range<usize>,
         screen: Option<&Screen>,
         watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
+    ) -> Result<IndexedTallies> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
         let rows = RowsRead::of(network, place, chosen.clone().map(|input| self.answers.dataset.input(input)));
@@ -128,9 +149,8 @@ impl<B: Backend> Planned<B> {
             Ledger::new(&self.answers, running.len(), chosen.clone(), asked).with_alarms(&route.plan, &hits);
         self.backend.run(&route.plan, copies, &mut ledger, watch)?;
 
-        let Ledger { by_copy, mut by_input, settled, .. } = ledger;
-        let of_unchanged = chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum();
-        let by_fault = unsort(faults.len(), &running, &by_copy, of_unchanged);
+        let Ledger { by_copy: mut tallies, mut by_input, settled, .. } = ledger;
+        tallies.push(chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum());
         chosen.zip(&mut by_input).for_each(|(input, tally)| *tally += self.answers.unchanged(input, unchanged));
         let finish = match (&route.injection, &route.plan.sifts[..]) {
             (None, _) => Shortcut::None,
@@ -139,7 +159,7 @@ impl<B: Backend> Planned<B> {
             _ => Shortcut::Packed,
         };
         note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
-        Ok(FaultTallies { by_fault, by_input })
+        Ok(IndexedTallies { entries: unsort(faults.len(), &running), tallies, by_input })
     }
 
     /// Faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens' rows.
@@ -153,7 +173,7 @@ impl<B: Backend> Planned<B> {
         let mut all = FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: Vec::new() };
         for first in inputs.clone().step_by(SIDE_BY_SIDE) {
             let some = self.faults(route, faults, first..inputs.end.min(first + SIDE_BY_SIDE), None, watch)?;
-            all.by_fault.iter_mut().zip(some.by_fault).for_each(|(total, tally)| *total += tally);
+            all.by_fault.iter_mut().zip(some.by_fault()).for_each(|(total, &tally)| *total += tally);
             all.by_input.extend(some.by_input);
         }
         Ok(all)
@@ -271,15 +291,17 @@ impl<B: Backend> Engine for Planned<B> {
         screen: Option<&Screen>,
         watch: &dyn Watch,
     ) -> Result<FaultTallies> {
-        self.find_false_alarms(watch)?;
-        let route = self.take_route(place, screen.is_some());
-        screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
-        let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
-            Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
-            None => self.faults(&route, faults, inputs, screen, watch),
-        };
-        self.route = Some((route, screen.is_some()));
-        tallies
+        self.faults_on(place, faults, inputs, screen, watch).map(Into::into)
+    }
+
+    fn run_block(
+        &mut self,
+        place: Place,
+        faults: &[Fault],
+        screen: Option<&Screen>,
+        watch: &dyn Watch,
+    ) -> Result<IndexedTallies> {
+        self.faults_on(place, faults, 0..self.golden().len(), screen, watch)
     }
 
     fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {

@@ -75,7 +75,9 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
-        let (by_copy, correct) = (vec![Tally::default(); copies], vec![[0; 2]; copies]);
+        // There is room for the tally of the faults that need no copy, so that adding it moves nothing.
+        let (mut by_copy, correct) = (Vec::with_capacity(copies + 1), vec![[0; 2]; copies]);
+        by_copy.resize(copies, Tally::default());
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
         Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarms: None }
     }

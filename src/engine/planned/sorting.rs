@@ -7,7 +7,6 @@ use rayon::prelude::*;
 
 use crate::fault::{Fault, Place};
 use crate::model::network::Network;
-use crate::outcome::Tally;
 use crate::plan::{Hit, Injection, changes_nothing};
 
 /// The fewest faults that are worth a task on another thread.
@@ -20,15 +19,15 @@ pub type Sorted = (Vec<usize>, Vec<Hit>);
 /// nothing reads are left out, and with `skip` those that change nothing.
 pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, faults: &[Fault]) -> Sorted {
     let of_task = |(task, faults): (usize, &[Fault])| {
-        let (mut positions, mut hits) = (Vec::with_capacity(faults.len()), Vec::with_capacity(faults.len()));
+        // Half of all stuck-at faults change nothing, in no pattern, so a branch on that would often be mispredicted.
+        let (mut positions, mut kept) = (vec![0; faults.len()], 0);
         for (position, &fault) in (task * TASK..).zip(faults) {
-            if !(skip && changes_nothing(network, place, fault))
-                && let Some(hit) = injection.hit(network, fault)
-            {
-                positions.push(position);
-                hits.push(hit);
-            }
+            positions[kept] = position;
+            kept += usize::from(!(skip && changes_nothing(network, place, fault)));
         }
+        positions.truncate(kept);
+        let mut hits = Vec::with_capacity(kept);
+        positions.retain(|at| injection.hit(network, faults[at - task * TASK]).map(|hit| hits.push(hit)).is_some());
         (positions, hits)
     };
     let (positions, hits): (Vec<_>, Vec<_>) = faults.par_chunks(TASK).enumerate().map(of_task).unzip();
@@ -42,11 +41,11 @@ pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, 
     order.into_iter().map(|(_, at)| (positions[at as usize], hits[at as usize])).unzip()
 }
 
-/// The tallies of `count` faults, where those at the positions `running` have `by_copy` and the rest `unchanged`.
-pub fn unsort(count: usize, running: &[usize], by_copy: &[Tally], unchanged: Tally) -> Vec<Tally> {
-    let mut copies = vec![u32::MAX; count];
+/// For each of `count` faults, which of those at the positions `running` it is. All the others come after the last.
+pub fn unsort(count: usize, running: &[usize]) -> Vec<u32> {
+    let mut copies = vec![running.len() as u32; count];
     (0..).zip(running).for_each(|(copy, &position)| copies[position] = copy);
-    copies.par_iter().with_min_len(TASK).map(|&copy| *by_copy.get(copy as usize).unwrap_or(&unchanged)).collect()
+    copies
 }
 
 /// Sorts the faults of one place while the engine is busy with others.
@@ -85,7 +84,7 @@ mod tests {
     use crate::engine::samples::networks::{faults, layers, places};
 
     #[test]
-    fn only_the_very_faults_that_were_sorted_ahead_are_taken_and_their_tallies_return_to_them() {
+    fn only_the_very_faults_that_were_sorted_ahead_are_taken_and_each_finds_its_copy() {
         let network = layers(&[1, 1, 3, 3], &[], 1).network;
         let (place, elements, bits) = places(&network)[1];
         let all: Vec<Fault> = (0..200).flat_map(|seed| faults(seed, elements, bits)).collect();
@@ -95,11 +94,9 @@ mod tests {
 
         let (running, hits) = sorter.take(&all).unwrap();
         assert!(hits.is_sorted_by_key(|hit| hit.channel) && hits[0].channel < hits[hits.len() - 1].channel);
-        let marked = |hit: &Hit| Tally::all_masked(1 + u64::from(hit.channel));
-        let tallies = unsort(all.len(), &running, &Vec::from_iter(hits.iter().map(marked)), Tally::default());
-        for (&fault, tally) in all.iter().zip(tallies) {
+        for (&fault, copy) in all.iter().zip(unsort(all.len(), &running)) {
             let hit = sorter.injection.hit(&network, fault).filter(|_| !changes_nothing(&network, place, fault));
-            assert_eq!(tally, hit.as_ref().map_or(Tally::default(), marked));
+            assert_eq!(hits.get(copy as usize).map(|hit| hit.channel), hit.map(|hit| hit.channel));
         }
     }
 }
