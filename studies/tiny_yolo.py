@@ -30,15 +30,15 @@ PAPER = {
 
 
 def print_layers(summary: dict[str, Any]) -> None:
-    print("| Layer | In the paper | Its faults | Our faults | Unsafe trials | 95% interval | Top label changed |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Layer | In the paper | Its faults | Our faults | Unsafe trials | 95% interval |")
+    print("|---|--:|--:|--:|--:|--:|")
     for row in summary["by_tensor"]:
         number, faults = PAPER.get(row["tensor"], (None, None))
         theirs = "- | -" if faults is None else f"{number} | {faults:,}"
         rate = row["rates"]["unsafe"]
         print(
             f"| `{row['tensor']}` | {theirs} | {row['faults']:,} | {rate['estimate']:.2%}"
-            f" | {rate['low']:.2%} to {rate['high']:.2%} | {row['top1_changed'] / row['trials']:.2%} |"
+            f" | {rate['low']:.2%} to {rate['high']:.2%} |"
         )
 
 
