@@ -51,10 +51,7 @@ pub trait Engine {
     ) -> Result<FaultTallies> {
         let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); inputs.len()] };
         for fault in faults.chunks(1) {
-            let all = match screen {
-                Some(screen) => self.screen_faults(place, fault, screen, &Uncounted(watch))?,
-                None => self.run_faults(place, fault, &Uncounted(watch))?,
-            };
+            let all = self.run_block(place, fault, screen, &Uncounted(watch))?;
             let own = &all.by_input[inputs.clone()];
             tallies.by_fault.push(own.iter().copied().sum());
             tallies.by_input.iter_mut().zip(own).for_each(|(total, &tally)| *total += tally);
