@@ -17,6 +17,7 @@ use super::table::{InputTable, TableFile};
 use super::{DataOptions, Dataset, InputSpec, images, masks, picture};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::model::RuleNumber;
 use crate::text::listing;
 
 /// A dataset, and what else was learnt in reading it.
@@ -25,6 +26,8 @@ pub struct LoadedData {
     pub dataset: Dataset,
     /// Each names the data file.
     pub warnings: Vec<String>,
+    /// The latest change of bitstorm's readers or tasks that affects these inputs and labels.
+    pub rule_number: RuleNumber,
     /// The reasons why release 0.1.0 got other inputs or labels from the same files.
     pub read_differently: Vec<String>,
     pub label_kind: Option<LabelKind>,
@@ -90,6 +93,7 @@ pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Re
     };
     Ok(LoadedData {
         warnings: notes.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
+        rule_number: notes.rule_number,
         read_differently: notes.read_differently,
         files: positions.iter().filter_map(|&position| files.get(position).cloned()).collect(),
         dataset: Dataset { width: spec.features(), values, positions, labels },

@@ -1,8 +1,12 @@
 //! What a reader has to say beside the values that it read.
 
+use crate::model::RuleNumber;
+
 #[derive(Debug, Default)]
 pub struct Notes {
     pub warnings: Vec<String>,
+    /// The latest change of bitstorm's readers that affects this data.
+    pub rule_number: RuleNumber,
     /// The reasons why release 0.1.0 got other values from the same data.
     pub read_differently: Vec<String>,
 }

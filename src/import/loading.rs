@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::heads::HeadKind;
 use super::shapes::InputShapes;
-use crate::model::Model;
+use crate::model::{Model, RuleNumber};
 
 /// What a model's file leaves unsaid.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,12 +26,12 @@ pub struct Loaded {
     pub companions: Vec<PathBuf>,
     /// What the user should know about the model. The caller puts the file's name in front.
     pub warnings: Vec<String>,
-    /// The reasons why release 0.1.0 got other values from the same file.
-    pub read_differently: Vec<String>,
+    /// The latest change of bitstorm's readers or arithmetic that affects this model.
+    pub rule_number: RuleNumber,
 }
 
 impl Loaded {
     pub fn new(model: Model, companions: Vec<PathBuf>) -> Self {
-        Self { model, companions, warnings: Vec::new(), read_differently: Vec::new() }
+        Self { model, companions, warnings: Vec::new(), rule_number: RuleNumber::UNCHANGED }
     }
 }

@@ -38,12 +38,8 @@ pub fn for_data(
 ) -> Result<Loaded> {
     let shapes = || options.input_shapes.clone().map_or_else(data, Ok).map_err(|error| error.to_string());
     let fail = |cause| Error::file(path, cause);
-    let alone = |forest::ReadForest { forest, warnings, read_differently }| Loaded {
-        model: Model::Forest(forest),
-        companions: Vec::new(),
-        warnings,
-        read_differently,
-    };
+    let alone =
+        |forest::ReadForest { forest, warnings }| Loaded { warnings, ..Loaded::new(Model::Forest(forest), Vec::new()) };
     let text = if ModelProto::starts(bytes) { None } else { text::decode(path, bytes).ok() };
     let mut loaded = match text.as_deref() {
         Some(text) if darknet::recognises(text) => darknet::read(path, text, options)?,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::model::RuleNumber;
 use crate::results::{Preamble, ShardState};
 use crate::settings::{JobSettings, Recorded, Shard, keys_of};
 use crate::subject::Subject;
@@ -23,11 +24,9 @@ pub struct Header {
     /// How many units (faults, passes or batches) each group has in the whole campaign.
     pub units: Vec<u64>,
     /// If so, `units` are only the most that there can be, and the journal's rounds say how many are wanted.
-    #[serde(default)]
-    pub in_rounds: bool,
-    /// Why release 0.1.0 took the same files for other values or another task.
-    #[serde(default)]
-    pub read_differently: Vec<String>,
+    pub in_rounds: Option<bool>,
+    /// The number of the rule by which trials are counted. [`Header::rule_number`] reads it.
+    pub rule: Option<RuleNumber>,
     /// When the first sitting began.
     pub started: Option<String>,
     /// Whatever else the command needs to write its results without the model.
@@ -39,18 +38,27 @@ impl Header {
     /// The header of a whole campaign. Defaults that depend on the model must be spelt out in `settings`.
     pub fn new<S: JobSettings>(settings: &S, subject: &Subject, units: Vec<u64>) -> Self {
         let (command, settings, sha256) = (S::COMMAND.into(), Recorded::of(settings), subject.sha256.clone());
-        let read_differently = subject.read_differently.clone();
         Self {
             command,
             settings,
             sha256,
             shard: Shard::WHOLE,
             units,
-            in_rounds: false,
-            read_differently,
+            in_rounds: Some(false),
+            rule: Some(subject.rule_number),
             started: None,
             context: Value::Null,
         }
+    }
+
+    /// The number of the rule by which the journal's trials are counted. Journals from before 0.2.0 record none, and
+    /// those of the first release also lack `in_rounds`.
+    pub fn rule_number(&self) -> RuleNumber {
+        self.rule.or(self.in_rounds.map(|_| RuleNumber::UNCHANGED)).unwrap_or(RuleNumber::FIRST_RELEASE)
+    }
+
+    pub fn draws_in_rounds(&self) -> bool {
+        self.in_rounds == Some(true)
     }
 
     /// What the campaign was begun with.
@@ -86,11 +94,12 @@ impl Header {
             let [own, others] = values.map(|value| value.unwrap_or("not given".into()));
             found.push(format!("its --{flag} is {own}, but {others} {there}"));
         }
-        if found.is_empty() && self.read_differently.is_empty() != other.read_differently.is_empty() {
-            let reasons = [&self.read_differently[..], &other.read_differently].concat().join("; ");
+        if self.rule_number() != other.rule_number() {
+            let [own, others] = [self, other].map(Self::rule_number);
             found.push(format!(
-                "bitstorm 0.1.0 read the same files differently ({reasons}), so its counts cannot be added to new ones, \
-                 though `bitstorm report` still shows them"
+                "its trials are counted by rule {own}, but by rule {others} {there}, since a release has changed how \
+                 these files are read or judged (see CHANGELOG.md). Counts of two rules cannot be added, though \
+                 `bitstorm report` still shows the older ones"
             ));
         }
         if found.is_empty() && self.units != other.units {

@@ -148,7 +148,7 @@ impl Journal {
 
     /// The units that `header`'s shard is to run, as far as they are planned: for each round, a range for each group.
     pub fn wanted(&self, header: &Header) -> Vec<Vec<Range<u64>>> {
-        if !header.in_rounds {
+        if !header.draws_in_rounds() {
             return vec![header.shard.slices(&header.units)];
         }
         let none = vec![0; header.units.len()];
@@ -161,7 +161,7 @@ impl Journal {
 
     /// Whether the campaign has begun and `header`'s shard has nothing left to plan or to run.
     pub fn is_finished(&self, header: &Header) -> bool {
-        self.header.is_some() && self.has_last_round == header.in_rounds && self.missing(header).is_empty()
+        self.header.is_some() && self.has_last_round == header.draws_in_rounds() && self.missing(header).is_empty()
     }
 
     /// The wanted units that no block covers. None of these blocks lies in two rounds.

@@ -12,6 +12,7 @@ pub mod layout;
 pub mod network;
 pub mod op;
 mod prune;
+mod rule_number;
 pub mod shape;
 mod storage;
 mod task;
@@ -21,6 +22,7 @@ mod turning;
 
 use forest::Forest;
 use network::Network;
+pub use rule_number::RuleNumber;
 pub use task::Task;
 use tensor::Tensor;
 

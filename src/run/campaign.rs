@@ -73,7 +73,7 @@ pub fn prepare<'a>(
         // These faults are drawn with replacement, so the population sets no limit.
         plan.design.tensors.iter_mut().for_each(|tensor| tensor.faults = 1 << 48);
     }
-    let header = Header { in_rounds, ..Header::new(&settings, subject, plan.design.units()) };
+    let header = Header { in_rounds: Some(in_rounds), ..Header::new(&settings, subject, plan.design.units()) };
     let work = FaultWork::new(subject, plan, settings);
 
     let cost: f64 =
@@ -100,7 +100,8 @@ fn why_no_screen(settings: &RunSettings, subject: &Subject) -> Option<&'static s
 
 fn dry_run(work: &FaultWork<'_>, header: &Header, sitting: &Sitting<'_>) -> Result<RunSummary> {
     let (monitor, mut ledger) = (sitting.monitor, RunLedger::new(work.settings.clone(), work.context()));
-    for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit).filter(|_| !header.in_rounds) {
+    for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit).filter(|_| !header.draws_in_rounds())
+    {
         by_bit.iter_mut().zip(group.draws.count_by_bit()).for_each(|(sums, faults)| sums.faults = faults);
     }
     let (mut summary, _) =

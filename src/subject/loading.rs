@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::fault::site::Site;
 use crate::import::Loaded;
 use crate::limits;
-use crate::model::Model;
+use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::{Prediction, Rule, Task};
 use crate::results::{ProtectionFacts, Saturated};
@@ -42,8 +42,8 @@ pub struct Subject {
     pub files: Vec<String>,
     /// The files that hold the model's weights, beside its own.
     pub companions: Vec<PathBuf>,
-    /// Why release 0.1.0 took these files for other values or another task. Its counts cannot be added to ours then.
-    pub read_differently: Vec<String>,
+    /// The latest change of how trials are counted that affects this model, data and task.
+    pub rule_number: RuleNumber,
     pub rule: Rule,
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
@@ -91,8 +91,7 @@ impl Subject {
             Some(bytes) => Cow::Borrowed(bytes),
             None => Cow::Owned(limits::read_file(&options.model)?),
         };
-        let Loaded { mut model, companions, warnings, read_differently } =
-            models::read(&bytes, options, memory.inputs)?;
+        let Loaded { mut model, companions, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
         let (settled, hashes) =
             alongside(|| task::settle(&mut model, options, memory.inputs), || model_hashes(&bytes, &companions));
         let ((rule, loaded), mut sha256) = (settled?, hashes?);
@@ -117,7 +116,7 @@ impl Subject {
             saturated: Saturated::default(),
             masks: loaded.masks,
             warnings,
-            read_differently: [read_differently, loaded.read_differently].concat(),
+            rule_number: rule_number.max(loaded.rule_number),
         })
     }
 

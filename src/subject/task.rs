@@ -32,13 +32,10 @@ pub fn settle(model: &mut Model, options: &SubjectSettings, memory: InMemory<'_>
         if by_labels.is_some() {
             task = models::task(model, by_labels)?;
             loaded = load(model, task)?;
-            loaded.read_differently.push("its labels now decide the task".into());
         }
     }
     if let Model::Network(network) = model {
-        if probe(network, &loaded.dataset, task)? {
-            loaded.read_differently.push("its outputs are probabilities, and now get no second softmax".into());
-        }
+        probe(network, &loaded.dataset, task)?;
         let doubt = network.doubt_about(task, loaded.dataset.labels.is_some()).filter(|_| options.task.is_none());
         loaded.warnings.extend(doubt);
     }
@@ -59,8 +56,8 @@ fn rule(task: Task, options: &SubjectSettings) -> Result<Rule> {
 }
 
 /// Looks at the fault-free outputs of the first inputs. It refuses a head that they do not fit, and readies outputs
-/// that are probabilities for the rule. It returns whether they were.
-fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<bool> {
+/// that are probabilities for the rule.
+fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<()> {
     match task {
         Task::Detection if network.heads.iter().any(|head| !head.logits) => {
             first_outputs(network, dataset, 1)?.iter().try_for_each(|outputs| check_heads(network, outputs))?;
@@ -75,7 +72,7 @@ fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<bool> {
         }
         _ => {}
     }
-    Ok(network.ending == Ending::Probabilities)
+    Ok(())
 }
 
 fn first_outputs(network: &Network, dataset: &Dataset, count: usize) -> Result<Vec<Vec<f32>>> {

@@ -17,7 +17,6 @@ use crate::error::{Built, Error, Result};
 use crate::limits;
 use crate::model::Model;
 use crate::model::builder::Builder;
-use crate::model::op::Op;
 
 pub fn recognises(text: &str) -> bool {
     cfg::lines(text).find_map(|(_, line)| cfg::heading(line)).is_some_and(|kind| kind == "net" || kind == "network")
@@ -48,10 +47,7 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
         return Err(mismatch(format!("{left} bytes are left after the last layer")));
     }
     let network = assembly.finish(options.keep_softmax).map_err(in_cfg)?;
-    let has_norms = network.nodes.iter().any(|node| matches!(node.op, Op::Norm(_)));
-    let read_differently =
-        Vec::from_iter((forked && has_norms).then(|| "its batch norms are now those of AlexeyAB's fork".into()));
-    Ok(Loaded { read_differently, ..Loaded::new(Model::Network(network), vec![weights_path]) })
+    Ok(Loaded::new(Model::Network(network), vec![weights_path]))
 }
 
 /// Reads every section before any weight, so that one message can list all that is not supported.

@@ -14,7 +14,6 @@ use crate::model::forest::Forest;
 pub struct ReadForest {
     pub forest: Forest,
     pub warnings: Vec<String>,
-    pub read_differently: Vec<String>,
 }
 
 /// Refuses the fields of `place` that no reader has looked at, since any of them could change a prediction.

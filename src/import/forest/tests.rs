@@ -123,7 +123,7 @@ fn dart_weights_are_found_in_the_place_of_each_version() {
     ] {
         let read = super::xgboost::read(&stumps(&[2.0, 8.0], &booster, model, "")).unwrap();
         assert_eq!(read.forest.tensor(Forest::LEAVES).values(), [1.0, 2.0]);
-        assert_eq!((read.read_differently.len(), &read.forest.intake.names[0][..]), (1, "is NaN"));
+        assert_eq!(read.forest.intake.names[0], "is NaN");
     }
 }
 

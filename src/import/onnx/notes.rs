@@ -1,8 +1,9 @@
 //! What the importer remembers of the values that it has made, beyond what the network holds.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::proto::DataType;
+use crate::model::RuleNumber;
 use crate::model::network::ValueId;
 use crate::model::tensor::{TensorId, View};
 use crate::number::Codec;
@@ -33,6 +34,6 @@ pub struct Notes {
     pub quantised: HashMap<TensorId, (Codec, View)>,
     /// A scalar that is always zero, and yet a value. Adding a constant to it makes that a value too.
     pub zero: Option<ValueId>,
-    /// Why release 0.1.0 gave other results for this model.
-    pub read_differently: BTreeSet<&'static str>,
+    /// The latest change of bitstorm's arithmetic that affects this model.
+    pub rule_number: RuleNumber,
 }

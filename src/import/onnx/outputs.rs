@@ -45,7 +45,9 @@ impl<'a> Importer<'a> {
         if classes {
             network.ending = Ending::ClassNumbers;
         }
-        let read_differently = self.notes.read_differently.into_iter().map(String::from).collect();
-        Ok(Loaded { read_differently, ..Loaded::new(Model::Network(network), self.tensors.companions) })
+        Ok(Loaded {
+            rule_number: self.notes.rule_number,
+            ..Loaded::new(Model::Network(network), self.tensors.companions)
+        })
     }
 }

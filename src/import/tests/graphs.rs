@@ -111,8 +111,6 @@ fn a_clip_stops_infinity_at_a_bound_that_is_left_out() {
     for (clip, low) in [("y = Clip m low", 0.25), ("y = Clip m", f32::MIN)] {
         assert_eq!(answer(read(clipped(clip), "").unwrap(), 2.0).unwrap(), Prediction::Outputs(vec![f32::MAX, low]));
     }
-    let changed = |clip| load_with(clipped(clip), "").unwrap().read_differently.len();
-    assert_eq!([changed("y = Clip m low"), changed("y = Clip m low low")], [1, 0]);
 }
 
 #[test]
@@ -120,9 +118,8 @@ fn a_resize_sees_a_tie_that_f32_puts_just_beside_the_middle() {
     // Position 1 of 2 lies at exactly 3.5 of 7.
     let resize = "y = Resize x   sizes coordinate_transformation_mode:asymmetric nearest_mode:round_prefer_ceil";
     let read_to = |length| load_with(graph(&[1, 7], &[resize], vec![ints("sizes", &[1, length])]), "").unwrap();
-    let Loaded { model: Model::Network(network), read_differently, .. } = read_to(2) else { panic!("a forest") };
+    let Loaded { model: Model::Network(network), .. } = read_to(2) else { panic!("a forest") };
     assert_eq!(network.nodes[0].op, crate::model::op::Op::Gather { sources: vec![0, 4], fill: 0.0 });
-    assert_eq!((read_differently.len(), read_to(14).read_differently.len()), (1, 0));
 }
 
 #[test]

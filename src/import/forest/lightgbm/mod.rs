@@ -56,7 +56,7 @@ pub fn read(text: &str) -> Built<ReadForest> {
     let intake = Intake { names: header.list("feature_names")?, categories, exact_thresholds, ..Intake::default() };
     let (classes, start) = (classes.map(numbered_classes), vec![0.0; sums]);
     let forest = Draft { trees, features, intake, classes, leaf_width: 1, start, scale, link }.finish()?;
-    Ok(ReadForest { forest, warnings, read_differently: Vec::new() })
+    Ok(ReadForest { forest, warnings })
 }
 
 fn sections(text: &str) -> Built<(ModelSection<'_>, Vec<ModelSection<'_>>)> {

@@ -57,7 +57,7 @@ pub fn read(graph: &GraphProto) -> Built<ReadForest> {
         |node: &DraftNode| matches!(node, DraftNode::Split { missing: Missing::Goes { left: true }, .. });
     intake.may_lack_missing_sides = !trees.iter().flat_map(|tree| &tree.nodes).any(takes_missing);
     let forest = Draft { trees, features, intake, classes, leaf_width, start, scale: 1.0 / divisor, link }.finish()?;
-    Ok(ReadForest { forest, warnings: Vec::new(), read_differently: Vec::new() })
+    Ok(ReadForest { forest, warnings: Vec::new() })
 }
 
 fn operator(node: &NodeProto) -> &str {

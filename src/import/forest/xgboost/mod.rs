@@ -39,7 +39,7 @@ fn read_json(text: &str) -> Built<ReadForest> {
         return Err(format!("the booster \"{}\" is not supported, only the trees of gbtree and dart", booster.name));
     }
     learner.refuse_unknown_fields()?;
-    let (mut warnings, mut read_differently) = (Vec::new(), Vec::new());
+    let mut warnings = Vec::new();
     let version = [0, 1].map(|part| version.get(part).copied().unwrap_or_default());
     if version > NEWEST {
         let [major, minor] = NEWEST;
@@ -53,7 +53,6 @@ fn read_json(text: &str) -> Built<ReadForest> {
     if learner.objective.name == "reg:quantileerror" && sums > 1 && version >= [3, 4] {
         Draft::within(sums, limits::SORTED_OUTPUTS, "quantiles")?;
         link = Link::Sorted;
-        read_differently.push("its quantiles are now sorted".into());
     }
 
     let weights = if booster.weight_drop.is_empty() { &model.weight_drop } else { &booster.weight_drop };
@@ -64,9 +63,6 @@ fn read_json(text: &str) -> Built<ReadForest> {
         same_lengths(stated, &[("weight_drop", weights.len())])?;
     }
     let in_use = trees_in_use(&learner, sums, &mut warnings)?;
-    if weights.iter().take(in_use).any(|&weight| weight != 1.0) {
-        read_differently.push("its trees now get their DART weights".into());
-    }
     let mut set_words = 0;
     let trees = (model.trees.iter().zip(&model.tree_info).take(in_use).enumerate())
         .map(|(number, (tree, &sum))| {
@@ -96,7 +92,7 @@ fn read_json(text: &str) -> Built<ReadForest> {
     });
     let start = margins(parameters, sums, link)?;
     let forest = Draft { trees, features, intake, classes, leaf_width: 1, start, scale: 1.0, link }.finish()?;
-    Ok(ReadForest { forest, warnings, read_differently })
+    Ok(ReadForest { forest, warnings })
 }
 
 fn count(key: &str, text: &str) -> Built<usize> {

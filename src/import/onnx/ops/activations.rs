@@ -86,9 +86,6 @@ fn clip(call: &mut Call<'_, '_>) -> Built<Item> {
     let limit =
         |name, at| -> Built<_> { Ok(call.attributes.float(name)?.or(call.scalar(at)?.map(|limit| limit as f32))) };
     let (low, high) = (limit("min", 1)?, limit("max", 2)?);
-    if x.is_value() && (low.is_none() || high.is_none()) {
-        call.notes.read_differently.insert("a Clip with a bound left out now stops infinity");
-    }
     let high = high.unwrap_or(f32::MAX);
     call.apply(Unary::Clip { low: low.unwrap_or(f32::MIN).min(high), high }, &x)
 }

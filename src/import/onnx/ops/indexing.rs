@@ -47,7 +47,6 @@ fn gather(call: &mut Call<'_, '_>) -> Built<Item> {
         && (call.kind(&x).is_float() || call.kind(&x).format().is_some_and(|format| format.bits() <= 8))
     {
         call.builder.claim(table, Role::Weight);
-        call.notes.read_differently.insert("its embedding tables are now weights");
     }
     let positions = indices.values.iter().map(|&index| position(index as i64, from[axis], "index"));
     let layout = Layout::slice(&from, axis, &positions.collect::<Built<Vec<_>>>()?)?;

@@ -1,7 +1,5 @@
 //! `Resize`, and `Upsample` that came before it.
 
-use std::cell::Cell;
-
 use super::super::call::{Call, axes, lengths};
 use super::super::item::Item;
 use super::operator::Operator;
@@ -68,7 +66,6 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     }
     let stays = |axis: usize| stretches[axis].scale == 1.0;
     if !linear {
-        let tie_moved = Cell::new(false);
         let layout = Layout::select(&from, to, |axis, at| {
             let round = match early {
                 true if stretches[axis].scale < 1.0 => f32::ceil,
@@ -76,13 +73,8 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
                 false => rounding,
             };
             let source = if stays(axis) { return Some(at) } else { mapping(at as f32, stretches[axis]) };
-            let [plain, nearest] = [source, with_ties(source)].map(|at| (round(at) as usize).min(from[axis] - 1));
-            tie_moved.set(tie_moved.get() || plain != nearest);
-            Some(nearest)
+            Some((round(with_ties(source)) as usize).min(from[axis] - 1))
         });
-        if tie_moved.get() {
-            call.notes.read_differently.insert("a Resize now breaks its ties as onnxruntime does");
-        }
         return call.rearrange(&x, layout?, 0.0);
     }
     if attributes.flag("antialias", false)? && stretches.iter().any(|axis| axis.scale < 1.0) {
