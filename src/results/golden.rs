@@ -13,6 +13,9 @@ const MANY_CHANGED: f64 = 0.2;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Golden {
     pub task: Task,
+    /// Whether the task is a doubtful guess, which neither the labels, the model nor `--task` has confirmed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub task_is_guess: bool,
     /// Whether the model is a tree ensemble.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forest: bool,

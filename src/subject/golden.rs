@@ -20,6 +20,7 @@ impl Subject {
     pub fn golden_unmeasured(&self) -> Golden {
         Golden {
             task: self.rule.task,
+            task_is_guess: self.task_is_guess,
             forest: matches!(self.model, Model::Forest(_)),
             inputs: self.dataset.len(),
             golden_accuracy: None,

@@ -45,6 +45,8 @@ pub struct Subject {
     /// The latest change of how trials are counted that affects this model, data and task.
     pub rule_number: RuleNumber,
     pub rule: Rule,
+    /// Whether the task is a doubtful guess, which neither the labels, the model nor `--task` has confirmed.
+    pub task_is_guess: bool,
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
     pub hardware: Hardware,
@@ -107,6 +109,7 @@ impl Subject {
             files: loaded.files.iter().map(|file| file.to_string_lossy().into()).collect(),
             companions,
             rule,
+            task_is_guess: false,
             sha256,
             hardware: Hardware::Reference,
             protection: Protection::default(),
