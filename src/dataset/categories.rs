@@ -16,8 +16,6 @@ pub struct CategoryCoder<'a> {
     holds_codes: bool,
     /// The first cell that is none of the categories with its line, and how many there are.
     unseen: Option<(String, u64, usize)>,
-    /// Whether some number's code is another number.
-    has_recoded: bool,
     has_taken_codes: bool,
 }
 
@@ -40,7 +38,7 @@ impl<'a> CategoryCoder<'a> {
         let names = || categories.values.iter().map(|name| name.trim());
         let (by_text, by_number) = (index(names().map(Some)), index(names().map(number_key)));
         let holds_codes = by_number.is_empty() && categories.unseen != Unseen::LeftToPipeline;
-        Self { categories, by_text, by_number, holds_codes, unseen: None, has_recoded: false, has_taken_codes: false }
+        Self { categories, by_text, by_number, holds_codes, unseen: None, has_taken_codes: false }
     }
 
     /// Every cell of the column comes here first, chosen or not.
@@ -72,7 +70,6 @@ impl<'a> CategoryCoder<'a> {
                 f64::NAN
             }
         };
-        self.has_recoded |= text::number(cell).is_some_and(|number| number != code);
         Ok(code)
     }
 
@@ -94,9 +91,6 @@ impl<'a> CategoryCoder<'a> {
             notes.warn(format!(
                 "column {name} holds numbers where the model's categories are words, so they are taken for their codes"
             ));
-        }
-        if self.has_recoded {
-            notes.differs(&format!("the categories of column {name} now go through the model's map"));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds which of a table's columns are features, and which holds the labels.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::InputSpec;
 use super::header::TableTop;
@@ -79,14 +79,7 @@ impl Columns {
             by_name(wanted, &columns, &is_used, notes)?
         };
         let (mut features, label) = match named {
-            Some(features) => {
-                if !features.iter().copied().eq(columns.iter().map(|&(column, _)| Some(column)))
-                    && !paired_in_release(spec, &columns, &features)
-                {
-                    notes.differs("its columns are now matched by name");
-                }
-                (features, label)
-            }
+            Some(features) => (features, label),
             None => by_position(columns, header.is_some(), label, spec, notes)?,
         };
         features.iter_mut().enumerate().for_each(|(feature, column)| *column = column.filter(|_| is_used(feature)));
@@ -126,26 +119,6 @@ fn by_name(
         .map(|&(_, name)| name)
         .collect();
     Err(names::not_found(&missing, &spare))
-}
-
-/// Whether release 0.1.0 took the same `features`. It went by position unless every name had one column with its key,
-/// and it cut LightGBM's names at every kind of space.
-fn paired_in_release(spec: &InputSpec, columns: &[(usize, &str)], features: &[Option<usize>]) -> bool {
-    let (names, is_lightgbm) = (&spec.intake.names, !spec.intake.exact_thresholds.is_empty());
-    let mut by_key = HashMap::new();
-    for &(column, name) in columns {
-        by_key.entry(text::key(name)).and_modify(|only| *only = None).or_insert(Some(column));
-    }
-    let lost_names =
-        is_lightgbm && (names[0] == "Column_0" || names.iter().any(|name| name.contains(char::is_whitespace)));
-    let by_position = columns
-        .iter()
-        .filter(|&&(column, name)| column > 0 || !numbers_rows(name))
-        .filter(|(_, name)| !is_label_name(name));
-    if lost_names || !names.iter().all(|name| by_key.get(&text::key(name)).is_some_and(Option::is_some)) {
-        return features.iter().copied().eq(by_position.map(|&(column, _)| Some(column)));
-    }
-    true
 }
 
 /// The columns in their order, and that of the labels. Row numbers and labels are left out if there are too many.

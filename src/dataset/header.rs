@@ -67,13 +67,10 @@ impl TableTop {
             let block = &rows[titles..][..1 + rows[titles + 1..].iter().take_while(is_heading).count()];
             let has_labels = |row: &&TableRow| names_labels(row) || row.cells().any(is_label_name);
             let header = block.iter().find(|row| names_features(row)).or_else(|| block.iter().find(has_labels));
-            if words(&block[0]) == 0 {
-                notes.differs("its first row, which holds the names of the features, is now its header");
-            }
             (header.or(block.first()), titles + block.len())
         } else {
             let above = rows[..titles].iter().take_while(|row| row.len() != cells || row.filled() == 1).count();
-            let header = rows.get(above).filter(|_| is_header_of_numbers(&rows[above..], above == 0, notes));
+            let header = rows.get(above).filter(|_| is_header_of_numbers(&rows[above..], notes));
             (header, above + usize::from(header.is_some()))
         };
         rows.get(above).ok_or("the table has no rows of numbers")?;
@@ -88,7 +85,7 @@ impl TableTop {
 }
 
 /// Whether the first of `rows` is a header of numbers, as pandas writes for columns without names. In doubt it warns.
-fn is_header_of_numbers(rows: &[TableRow], starts_the_table: bool, notes: &mut Notes) -> bool {
+fn is_header_of_numbers(rows: &[TableRow], notes: &mut Notes) -> bool {
     let (first, others) = (&rows[0], &rows[1..]);
     let columns: Vec<usize> = (0..first.len()).filter(|&column| text::is_number(first.cell(column))).collect();
     let whole = |row: &TableRow, column: usize| row.cell(column).parse::<i64>().ok();
@@ -105,9 +102,6 @@ fn is_header_of_numbers(rows: &[TableRow], starts_the_table: bool, notes: &mut N
         && (numbers.len() >= 5 || numbers.len() >= 2 && stands_out && others.len() >= 5);
     if counts_as_pandas || counts {
         notes.warn(format!("line {} counts up from {}, so it is taken for a header", first.line, numbers[0]));
-        if !counts_as_pandas || !starts_the_table {
-            notes.differs("its first row, which counts up, is now its header");
-        }
         return true;
     }
     let rises = numbers.len() >= 3 && numbers.is_sorted_by(|a, b| a < b);

@@ -81,27 +81,17 @@ pub fn read(
     if body.first().is_some_and(|row| is_label_name(row.cell(column)) && !row.cell(column).eq_ignore_ascii_case("y")) {
         return Err(wrong_count(count - 1, count));
     }
-    let order = order_of(images, body, (0..width).filter(|&other| other != column), notes)?;
+    let order = order_of(images, body, (0..width).filter(|&other| other != column))?;
     Ok(order.into_iter().map(|row| text::name_in_cell(body[row].cell(column)).to_owned()).collect())
 }
 
 /// The row of each of `images` if one of `columns` names those, else all rows in their order.
-fn order_of(
-    images: &[PathBuf],
-    rows: &[TableRow],
-    columns: impl Iterator<Item = usize>,
-    notes: &mut Notes,
-) -> Result<Vec<usize>, String> {
+fn order_of(images: &[PathBuf], rows: &[TableRow], columns: impl Iterator<Item = usize>) -> Result<Vec<usize>, String> {
     let mut missing = None;
     for column in columns.filter(|_| !images.is_empty()) {
         let names: Vec<&str> = rows.iter().map(|row| row.cell(column)).collect();
         match pair_files(images, &names) {
-            Ok((order, was_paired_in_release)) => {
-                if !was_paired_in_release && !order.is_sorted() {
-                    notes.differs("its labels are now matched with the images by name");
-                }
-                return Ok(order);
-            }
+            Ok(order) => return Ok(order),
             Err((image, found)) if !text::is_number(names[0]) && (found > 0 || images::has_image_ending(names[0])) => {
                 missing = Some(image)
             }
@@ -114,15 +104,15 @@ fn order_of(
     }
 }
 
-/// The position in `names` of each of `images`, and whether release 0.1.0 paired them so too. Names may lack their
-/// ending or have more or fewer folders. The error is an image without a name, and how many others have one.
-pub fn pair_files(images: &[PathBuf], names: &[&str]) -> Result<(Vec<usize>, bool), (usize, usize)> {
+/// The position in `names` of each of `images`. Names may lack their ending or have more or fewer folders.
+/// The error is an image without a name, and how many others have one.
+pub fn pair_files(images: &[PathBuf], names: &[&str]) -> Result<Vec<usize>, (usize, usize)> {
     // A spelling keeps so many of a path's last parts, with its ending or not, in its own letter case or not.
     let depth = images.iter().map(|image| image.iter().count()).max().unwrap_or(1);
     let strict = [(usize::MAX, true, true), (1, true, true), (1, false, true)];
     let loose = (1..=depth).flat_map(|parts| [(parts, true, false), (parts, false, false)]);
     let mut best = (0, 0);
-    for (round, (parts, with_ending, with_case)) in strict.into_iter().chain(loose).enumerate() {
+    for (parts, with_ending, with_case) in strict.into_iter().chain(loose) {
         let spelt = |name: &str| {
             let name = name
                 .rsplit_once('.')
@@ -138,8 +128,7 @@ pub fn pair_files(images: &[PathBuf], names: &[&str]) -> Result<(Vec<usize>, boo
         let found: Vec<_> =
             images.iter().map(|image| by_name.remove(&spelt(&image.to_string_lossy())).flatten()).collect();
         let Some(lacking) = found.iter().position(Option::is_none) else {
-            let had_no_backslash = cfg!(windows) || !names.iter().any(|name| name.contains('\\'));
-            return Ok((found.into_iter().flatten().collect(), round == 0 || round < strict.len() && had_no_backslash));
+            return Ok(found.into_iter().flatten().collect());
         };
         best = best.max((found.iter().flatten().count(), lacking));
     }

@@ -28,8 +28,6 @@ pub struct LoadedData {
     pub warnings: Vec<String>,
     /// The latest change of bitstorm's readers or tasks that affects these inputs and labels.
     pub rule_number: RuleNumber,
-    /// The reasons why release 0.1.0 got other inputs or labels from the same files.
-    pub read_differently: Vec<String>,
     pub label_kind: Option<LabelKind>,
     /// Each input's class for each pixel, if the model segments and the labels are masks. 255 is to be ignored.
     pub masks: Option<Vec<u32>>,
@@ -94,7 +92,6 @@ pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Re
     Ok(LoadedData {
         warnings: notes.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
         rule_number: notes.rule_number,
-        read_differently: notes.read_differently,
         files: positions.iter().filter_map(|&position| files.get(position).cloned()).collect(),
         dataset: Dataset { width: spec.features(), values, positions, labels },
         label_kind,
@@ -211,7 +208,7 @@ fn read_masks(folder: &Path, loader: &Loader<'_>, notes: &mut Notes) -> Result<(
         let paired = pair_files(&images, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>());
         let lacking =
             |(image, _): (usize, _)| Error::file(folder, format!("no mask is named as {} is", images[image].display()));
-        paired.map_err(lacking)?.0.into_iter().map(|position| &files[position]).collect()
+        paired.map_err(lacking)?.into_iter().map(|position| &files[position]).collect()
     } else if files.len() == inputs.count {
         notes.warn("the masks are paired with the inputs in name order, in which 10.png comes before 2.png");
         inputs.positions.iter().map(|&position| &files[position]).collect()

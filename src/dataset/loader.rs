@@ -122,12 +122,9 @@ impl<'a> Loader<'a> {
         ))
     }
 
-    /// Notes that the data is of 8 bits, and so is scaled unless the model takes integers.
+    /// Notes that the data is of 8 bits, which needs no warning about unscaled pixels.
     pub fn note_8_bit(&mut self) {
         self.values.brightest = None;
-        if self.spec.takes_whole_numbers() && self.options.scale.is_none() {
-            self.notes.differs("its 8-bit values are no longer scaled, since the model takes integers");
-        }
     }
 
     /// Fills in the chosen inputs from `picture_at`, which gives the picture at a position and the file that it is from.

@@ -7,17 +7,11 @@ pub struct Notes {
     pub warnings: Vec<String>,
     /// The latest change of bitstorm's readers that affects this data.
     pub rule_number: RuleNumber,
-    /// The reasons why release 0.1.0 got other values from the same data.
-    pub read_differently: Vec<String>,
 }
 
 impl Notes {
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warnings.push(warning.into());
-    }
-
-    pub fn differs(&mut self, reason: &str) {
-        self.read_differently.push(reason.into());
     }
 }
 

@@ -16,8 +16,6 @@ pub struct Values<'a> {
     pub brightest: Option<f64>,
     /// The rows with a value for which no f32 is on the right side of every threshold.
     rows_beyond_f32: usize,
-    /// Whether some value was rounded away from the nearest f32, to stay on its side of a threshold.
-    was_rounded_aside: bool,
 }
 
 impl<'a> Values<'a> {
@@ -27,7 +25,7 @@ impl<'a> Values<'a> {
         let takes_pixels =
             !spec.is_forest && !spec.takes_whole_numbers() && spec.parts.len() <= 1 && spec.width() >= 49;
         let brightest = (takes_pixels && !is_scaled).then_some(0.0);
-        Self { spec, all: Vec::new(), brightest, rows_beyond_f32: 0, was_rounded_aside: false }
+        Self { spec, all: Vec::new(), brightest, rows_beyond_f32: 0 }
     }
 
     /// Appends an input of the data. The error is a column whose value is a category that the model refuses.
@@ -57,7 +55,6 @@ impl<'a> Values<'a> {
             };
             let narrow = intake.narrow(feature, value);
             fits &= narrow.is_some();
-            self.was_rounded_aside |= narrow.is_some_and(|narrow| !narrow.is_nan() && narrow != value as f32);
             self.all.push(narrow.unwrap_or(value as f32));
         }
         self.rows_beyond_f32 += usize::from(!fits);
@@ -93,9 +90,6 @@ impl<'a> Values<'a> {
                  train again",
                 self.rows_beyond_f32
             ));
-        }
-        if self.was_rounded_aside {
-            notes.differs("its values are now rounded so as to stay on their side of the thresholds");
         }
         let gappy = || self.all.chunks(spec.features()).filter(|row| row.iter().any(|value| value.is_nan())).count();
         if let Some(rows @ 1..) = spec.intake.may_lack_missing_sides.then(gappy) {

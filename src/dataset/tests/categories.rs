@@ -16,9 +16,9 @@ fn codes(loaded: &LoadedData) -> Vec<f32> {
 #[test]
 fn cells_become_the_codes_of_the_stored_categories() {
     let numbers = read("kind,size\n30,1\n10.0,1\n,1\n", &with(&["10", "20", "30"], Unseen::Refused)).unwrap();
-    assert_eq!((codes(&numbers), numbers.read_differently.len()), (vec![2.0, 0.0, -9.0], 1));
+    assert_eq!(codes(&numbers), [2.0, 0.0, -9.0]);
     let same = read("size,kind\n1,1\n1,0\n", &with(&["0", "1"], Unseen::Refused)).unwrap();
-    assert_eq!((codes(&same), same.read_differently.len()), (vec![1.0, 0.0], 0));
+    assert_eq!(codes(&same), [1.0, 0.0]);
 
     let spec = with(&[" oak", "None", "size", "été"], Unseen::Refused);
     let words = read("size,kind\n,oak\n,None\n1,size\n1,été\n1,NA\n", &spec).unwrap();
@@ -45,7 +45,7 @@ fn an_unseen_category_does_what_the_library_does() {
 fn codes_are_taken_from_an_array_and_in_place_of_words_with_a_warning() {
     let spec = with(&["ash", "oak"], Unseen::Missing);
     let coded = read("size,kind\n5,1\n5,0\n", &spec).unwrap();
-    assert_eq!((codes(&coded), coded.read_differently.len()), (vec![1.0, 0.0], 0));
+    assert_eq!(codes(&coded), [1.0, 0.0]);
     assert_warns(&coded, "taken for their codes");
     assert_refused(read("size,kind\n5,2\n", &spec), "none of the categories");
     assert_warns(&load_bytes(&counting(&[1, 2]), None, &options(), &spec).unwrap(), "must hold the codes");

@@ -3,15 +3,14 @@ use super::*;
 #[test]
 fn names_match_in_any_order_and_in_the_spellings_of_r_and_skl2onnx() {
     let spec = named(&["free SO2 (mg/l)", "2nd dose", "_3d", "pH"]);
-    for (text, was_misread) in [
-        ("free SO2 (mg/l),2nd dose,_3d,pH\n1,2,3,4\n", false),
-        ("PH,3d,2nd_dose,free_so2_(mg/l),note\n4,3,2,1,x\n", false),
-        ("free.SO2..mg.l.,X2nd.dose,X3d,pH\n1,2,3,4\n", false),
-        ("\"\",pH,X2nd.dose,X3d,free.SO2..mg.l.\n1,4,2,3,1\n", true),
+    for text in [
+        "free SO2 (mg/l),2nd dose,_3d,pH\n1,2,3,4\n",
+        "PH,3d,2nd_dose,free_so2_(mg/l),note\n4,3,2,1,x\n",
+        "free.SO2..mg.l.,X2nd.dose,X3d,pH\n1,2,3,4\n",
+        "\"\",pH,X2nd.dose,X3d,free.SO2..mg.l.\n1,4,2,3,1\n",
     ] {
         let loaded = read(text, &spec).expect(text);
         assert_eq!((loaded.dataset.values, loaded.warnings), (vec![1.0, 2.0, 3.0, 4.0], vec![]), "{text}");
-        assert_eq!(!loaded.read_differently.is_empty(), was_misread, "{text}");
     }
     assert_eq!(read("a,A\n1,2\n", &named(&["A", "a"])).unwrap().dataset.values, [2.0, 1.0]);
     assert_eq!(read("2021,2020\n1,2\n", &named(&["2020", "2021"])).unwrap().dataset.values, [2.0, 1.0]);
@@ -72,6 +71,4 @@ fn a_value_stays_on_its_side_of_thresholds_in_f64() {
     let loaded = read("x\n0.7\n0.70000001\n1600000015\n1600000030\n", &spec).unwrap();
     assert_eq!(loaded.dataset.values, [0.7, 0.7_f32.next_up(), 1.6e9, 1.6e9_f32.next_up()]);
     assert_warns(&loaded, "1 of 4 rows");
-    assert_eq!(loaded.read_differently.len(), 1);
-    assert!(read("x\n0.7\n", &spec).unwrap().read_differently.is_empty());
 }

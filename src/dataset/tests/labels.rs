@@ -37,17 +37,13 @@ fn images_are_found_by_name_whatever_the_folders_and_slashes() {
     let options = DataOptions { data: folder.path().into(), ..options() };
     let with =
         |text: &str| load(&options, InMemory { data: None, labels: Some(text.as_bytes()) }, &network(&[1, 1, 1]));
-    for (text, was_misread) in [
-        ("file,label\nb/1.png,2\na\\1.png,0\na/2.png,1\n", false),
-        ("file,label\nC:\\set\\b\\1.png,2\nC:\\set\\a\\1.png,0\nC:\\set\\a\\2.png,1\n", true),
-        ("file,label\n./B/1,2\n./A/1,0\n./A/2,1\n", true),
+    for text in [
+        "file,label\nb/1.png,2\na\\1.png,0\na/2.png,1\n",
+        "file,label\nC:\\set\\b\\1.png,2\nC:\\set\\a\\1.png,0\nC:\\set\\a\\2.png,1\n",
+        "file,label\n./B/1,2\n./A/1,0\n./A/2,1\n",
     ] {
         let loaded = with(text).expect(text);
-        assert_eq!(
-            (loaded.dataset.labels, !loaded.read_differently.is_empty()),
-            (Some(vec![0, 1, 2]), was_misread),
-            "{text}"
-        );
+        assert_eq!(loaded.dataset.labels, Some(vec![0, 1, 2]), "{text}");
     }
     assert_refused(with("file,label\nx.png,2\ny.png,0\nz.png,1\n"), "it names images, but not");
 }

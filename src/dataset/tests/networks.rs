@@ -13,8 +13,7 @@ fn part(name: &str, shape: &[usize], whole: Option<[i64; 2]>, tokens: Option<usi
 fn an_integer_input_is_not_scaled_and_takes_only_what_its_type_holds() {
     let spec = InputSpec { parts: vec![part("x", &[1, 2], Some([0, 255]), None)], ..network(&[2]) };
     let loaded = load_bytes(&npy("|u1", false, &[1, 2], &[255, 51]), None, &DataOptions::default(), &spec).unwrap();
-    assert_eq!((loaded.dataset.values, loaded.read_differently.len()), (vec![255.0, 51.0], 1));
-    assert!(load_bytes(&counting(&[1, 2]), None, &options(), &spec).unwrap().read_differently.is_empty());
+    assert_eq!(loaded.dataset.values, [255.0, 51.0]);
     assert_refused(load_bytes(&floats(&[1, 2], &[1.0, 0.5]), None, &options(), &spec), "\"x\" holds 0.5");
     assert_refused(read("1,256\n", &spec), "whole numbers from 0 to 255");
 }
