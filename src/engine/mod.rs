@@ -1,5 +1,6 @@
 //! Engines run faulty copies of one model on one set of inputs, and count the outcomes.
 
+pub mod alarms;
 pub mod check;
 pub mod choice;
 pub mod gpu;
@@ -133,7 +134,7 @@ impl Watch for () {
 }
 
 /// For work that is none of the campaign's trials, but can be interrupted.
-struct Uncounted<'a>(&'a dyn Watch);
+pub struct Uncounted<'a>(pub &'a dyn Watch);
 
 impl Watch for Uncounted<'_> {
     fn advance(&self, _trials: u64) -> Result<()> {

@@ -71,9 +71,22 @@ impl Protected {
         watch: &dyn Watch,
         run: impl Fn(&mut dyn Engine, &[Fault]) -> Result<FaultTallies>,
     ) -> Result<FaultTallies> {
-        let mut by_alarm: [Sorted; 2] = Default::default();
-        for (position, &fault) in faults.iter().enumerate() {
-            let Reading { left, alarm, .. } = self.protection.read(&Corruption::Fault(place, fault));
+        let protection = self.protection.clone();
+        let readings = faults.iter().map(|&fault| protection.read(&Corruption::Fault(place, fault)));
+        self.decoded(readings.map(|reading| (reading.left, reading.alarm)), inputs, is_screened, watch, run)
+    }
+
+    /// Runs each corruption of `readings`, which comes with whether a decoder raised its alarm.
+    fn decoded(
+        &mut self,
+        readings: impl ExactSizeIterator<Item = (Corruption, bool)>,
+        inputs: Range<usize>,
+        is_screened: bool,
+        watch: &dyn Watch,
+        run: impl Fn(&mut dyn Engine, &[Fault]) -> Result<FaultTallies>,
+    ) -> Result<FaultTallies> {
+        let (count, mut by_alarm): (_, [Sorted; 2]) = (readings.len(), Default::default());
+        for (position, (left, alarm)) in readings.enumerate() {
             let Sorted { corrected, single, several } = &mut by_alarm[usize::from(alarm)];
             match left {
                 Corruption::None => corrected.push(position),
@@ -82,11 +95,17 @@ impl Protected {
             }
         }
         let zeros = |count| vec![Tally::default(); count];
-        let mut all = FaultTallies { by_fault: zeros(faults.len()), by_input: zeros(inputs.len()) };
+        let mut all = FaultTallies { by_fault: zeros(count), by_input: zeros(inputs.len()) };
         for (Sorted { corrected, single, several }, alarm) in by_alarm.into_iter().zip([false, true]) {
             let mut parts = Vec::new();
             if !corrected.is_empty() {
-                parts.push((self.intact(corrected.len(), inputs.clone(), watch)?, corrected));
+                let (faults, inputs) = (corrected.len(), inputs.len());
+                watch.advance((faults * inputs) as u64)?;
+                let by_fault = vec![Tally::all_masked(inputs as u64); faults];
+                parts.push((
+                    FaultTallies { by_fault, by_input: vec![Tally::all_masked(faults as u64); inputs] },
+                    corrected,
+                ));
             }
             if !single.0.is_empty() {
                 parts.push((run(self.engine.as_mut(), &single.1)?, single.0));
@@ -120,21 +139,6 @@ impl Protected {
             watch.advance(trials.len() as u64)?;
         }
         Ok(tallies)
-    }
-
-    /// The tallies of so many `faults` that leave nothing. Only a false alarm can tell them from plain Masked.
-    fn intact(&mut self, faults: usize, inputs: Range<usize>, watch: &dyn Watch) -> Result<FaultTallies> {
-        let count = faults as u64;
-        let golden = match self.protection.scheme.as_ref().is_some_and(Scheme::checks_ranges) {
-            true => self.engine.run_strikes(&[Corruption::None], &Uncounted(watch))?.by_input[inputs].to_vec(),
-            false => vec![Tally::all_masked(1); inputs.len()],
-        };
-        watch.advance(count * golden.len() as u64)?;
-        let times = |golden: &Tally| Tally { detected: golden.detected * count, ..Tally::all_masked(count) };
-        Ok(FaultTallies {
-            by_fault: vec![golden.iter().copied().sum(); faults],
-            by_input: golden.iter().map(times).collect(),
-        })
     }
 
     /// Gives `run` what the decoders leave of `copies`, and adds their findings to its tallies.
@@ -187,6 +191,19 @@ impl Engine for Protected {
         let run =
             |engine: &mut dyn Engine, left: &[Fault]| engine.run_faults_on(place, left, inputs.clone(), screen, watch);
         self.faults((place, faults), inputs.clone(), screen.is_some(), watch, run)
+    }
+
+    /// The `strikes` are what the decoders have left, so only a range check can raise an alarm.
+    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
+        let place = strikes.iter().flat_map(Corruption::places).next().map_or(Place::Value(ValueId(0)), |it| it.0);
+        let readings = strikes.iter().map(|strike| match strike {
+            Corruption::Fault(own, fault) if *own != place => {
+                (Corruption::Several([(*own, vec![(fault.index, fault.mask())])].into(), None), false)
+            }
+            _ => (strike.clone(), false),
+        });
+        let all = 0..self.golden().len();
+        self.decoded(readings, all, false, watch, |engine, left| engine.run_faults(place, left, watch))
     }
 
     fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {

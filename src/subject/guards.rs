@@ -7,13 +7,13 @@ use super::loading::Subject;
 use super::models;
 use super::protection::protectable;
 use crate::dataset::{self, DataOptions, Dataset};
-use crate::engine::Engine;
+use crate::engine::{Engine, alarms};
 use crate::error::{Error, Result};
 use crate::fault::target::Target;
 use crate::fault::{Corruption, Place};
-use crate::model::Model;
 use crate::model::guard::Guard;
 use crate::model::network::ValueId;
+use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Prediction;
 use crate::results::ProtectionFacts;
@@ -43,6 +43,10 @@ impl Subject {
             Some(path) => self.calibration(path, options)?,
             None => Arc::clone(&self.dataset),
         };
+        if calibrate.is_some() && scheme.checks_ranges() {
+            // Only bounds from other inputs raise false alarms, which earlier releases counted as detections.
+            self.rule_number = self.rule_number.max(RuleNumber::CHANGED_IN_0_2);
+        }
         let Some(monitor) = monitor else { return Ok(()) };
 
         let values: Vec<ValueId> = sites
@@ -94,8 +98,9 @@ impl Subject {
         monitor: &dyn Monitor,
     ) -> Result<()> {
         let (Some(unguarded), Some(scheme)) = (&self.unguarded, &self.protection.scheme) else { return Ok(()) };
-        if scheme.checks_ranges() {
-            facts.false_alarms = Some(engine.run_copies(&[Corruption::None], &StopOnly(monitor))?[0].tally.detected);
+        if let (Model::Network(network), true) = (&self.model, scheme.checks_ranges()) {
+            let by_input = alarms::false_alarms(engine, network, &StopOnly(monitor))?;
+            facts.false_alarms = Some(by_input.into_iter().map(u64::from).sum());
         }
         if scheme.clips() {
             let changed = unguarded.iter().zip(engine.golden()).filter(|(before, now)| before != now);

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::alarms::FalseAlarm;
 use crate::dataset::Dataset;
 use crate::outcome::{Prediction, Rule, Tally, judge};
 use crate::plan::Graph;
@@ -12,8 +11,8 @@ pub struct Answers {
     pub dataset: Arc<Dataset>,
     pub rule: Rule,
     pub predictions: Vec<Prediction>,
-    /// Those of each input, once they are known, if the network checks ranges.
-    pub(super) false_alarms: Option<Vec<Vec<FalseAlarm>>>,
+    /// Whether each input raises a range alarm with no fault. `None` until that is known, and without range checks.
+    pub(super) false_alarms: Option<Vec<bool>>,
     /// Each input's outcome when every output is NaN.
     of_nan: Vec<OnceLock<(Tally, bool)>>,
 }
@@ -26,13 +25,6 @@ impl Answers {
     /// The outcome of a trial with these `joined` outputs, and whether its top class is the input's label.
     pub fn judge(&self, input: usize, joined: &[f32]) -> (Tally, bool) {
         judge::network(&self.graph.network, &self.rule, &self.predictions[input], joined, self.label(input))
-    }
-
-    /// The tally of so many `trials` on `input` that change nothing.
-    pub fn unchanged(&self, input: usize, trials: u64) -> Tally {
-        let has_false_alarm =
-            self.false_alarms.as_ref().and_then(|all| all.get(input)).is_some_and(|own| !own.is_empty());
-        Tally::all_masked(trials).with_alarm(has_false_alarm)
     }
 
     pub fn label(&self, input: usize) -> Option<u32> {

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
-use super::alarms;
 use super::answers::Answers;
 use super::backend::{Backend, Copies, Observer};
 use super::flips::Flips;
@@ -16,7 +15,7 @@ use super::pilot::Pilot;
 use super::screen::Mesh;
 use super::sorting::{Sorter, sort, unsort};
 use crate::engine::{
-    CopyTally, Engine, FaultTallies, IndexedTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch,
+    CopyTally, Engine, FaultTallies, IndexedTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch, alarms,
 };
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
@@ -145,13 +144,12 @@ impl<B: Backend> Planned<B> {
             let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
             Asked::Screened(limits.map(|limits| Mesh { screen, place, limits, faults: &faults_run }))
         });
-        let mut ledger =
-            Ledger::new(&self.answers, running.len(), chosen.clone(), asked).with_alarms(&route.plan, &hits);
+        let mut ledger = Ledger::new(&self.answers, running.len(), chosen.clone(), asked);
         self.backend.run(&route.plan, copies, &mut ledger, watch)?;
 
         let Ledger { by_copy: mut tallies, mut by_input, settled, .. } = ledger;
-        tallies.push(chosen.clone().map(|input| self.answers.unchanged(input, 1)).sum());
-        chosen.zip(&mut by_input).for_each(|(input, tally)| *tally += self.answers.unchanged(input, unchanged));
+        tallies.push(Tally::all_masked(inputs as u64));
+        by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(unchanged));
         let finish = match (&route.injection, &route.plan.sifts[..]) {
             (None, _) => Shortcut::None,
             (_, []) => Shortcut::Narrow,
@@ -184,7 +182,7 @@ impl<B: Backend> Planned<B> {
         self.find_false_alarms(watch)?;
         let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
         let golden = CopyTally {
-            tally: (0..inputs).map(|input| self.answers.unchanged(input, 1)).sum(),
+            tally: Tally::all_masked(inputs as u64),
             correct: self.answers.correct(),
             ..CopyTally::default()
         };
@@ -203,8 +201,7 @@ impl<B: Backend> Planned<B> {
                 let trials = (positions.len() * inputs) as u64;
                 if first.is_none() {
                     note(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
-                    let unchanged = |input| self.answers.unchanged(input, positions.len() as u64);
-                    (0..).zip(&mut by_input).for_each(|(input, tally)| *tally += unchanged(input));
+                    by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(positions.len() as u64));
                     watch.advance(trials)?;
                 } else {
                     // The flips at each read are counted as they are drawn, so their trials must not stop.
@@ -214,8 +211,7 @@ impl<B: Backend> Planned<B> {
                         &places_of(&flips),
                         &Shortcuts { stop_early, ..self.shortcuts },
                     ));
-                    let mut ledger =
-                        Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts).with_alarms(&plan, &[]);
+                    let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
                     self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
                     let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
                     note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
@@ -234,9 +230,8 @@ impl<B: Backend> Planned<B> {
         if self.answers.false_alarms.is_none() && network.checks_ranges() {
             // The search is itself a run on this engine.
             self.answers.false_alarms = Some(Vec::new());
-            let found = alarms::find_false(self, &network, watch).inspect_err(|_| self.answers.false_alarms = None)?;
-            // A window could hide a false alarm that lies outside it.
-            self.shortcuts.windows &= found.iter().all(Vec::is_empty);
+            let found =
+                alarms::false_alarms(self, &network, watch).inspect_err(|_| self.answers.false_alarms = None)?;
             self.answers.false_alarms = Some(found);
         }
         Ok(())
@@ -345,7 +340,7 @@ impl<B: Backend> Engine for Planned<B> {
             });
             let sink = as_asked.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
             let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
-            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts).with_alarms(&plan, &[]);
+            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
             self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
             seen.copies
                 .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::alarms::Alarms;
 use super::answers::Answers;
 use super::screen::Mesh;
 use crate::outcome::Tally;
-use crate::plan::{Gauge, Hit, Plan, Sift};
+use crate::plan::{Gauge, Sift};
 
 /// One copy on one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,7 +69,8 @@ pub struct Ledger<'a> {
     pub by_input: Vec<Tally>,
     pub settled: Settled,
     audited: HashSet<Trial>,
-    alarms: Option<Alarms<'a>>,
+    /// The trials under way in which a range check has met an offence.
+    alarmed: HashSet<Trial>,
 }
 
 impl<'a> Ledger<'a> {
@@ -79,19 +79,14 @@ impl<'a> Ledger<'a> {
         let (mut by_copy, correct) = (Vec::with_capacity(copies + 1), vec![[0; 2]; copies]);
         by_copy.resize(copies, Tally::default());
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
-        Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarms: None }
-    }
-
-    /// Makes it count the range alarms of `plan`, if the network has any. A narrow plan's copies are the `hits`.
-    pub(super) fn with_alarms(self, plan: &Plan, hits: &'a [Hit]) -> Self {
-        Self { alarms: self.answers.false_alarms.as_ref().map(|all| Alarms::new(all, plan, hits)), ..self }
+        Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarmed: HashSet::new() }
     }
 
     /// Hears that a guard with alarms has met an offence in a trial, before the trial is sifted or judged.
     ///
     /// Trials of a network with such guards must be entered one by one, and not by [`Self::counted_copy`].
     pub fn alarm(&mut self, trial: Trial) {
-        self.alarms.iter_mut().for_each(|alarms| alarms.raised.extend([(trial.copy, trial.input)]));
+        self.alarmed.insert(trial);
     }
 
     /// The inputs to cut into chunks. A pilot shares the chunks of the campaign, and so its golden tensors.
@@ -130,16 +125,16 @@ impl<'a> Ledger<'a> {
             Fate::Audited => drop(self.audited.insert(trial)),
             Fate::Masked => {
                 self.settled.equal += 1;
-                self.add(trial, Tally::all_masked(1), false, true);
+                self.add(trial, Tally::all_masked(1), false);
             }
             Fate::Screened => {
                 self.settled.screened += 1;
-                self.add(trial, Tally { screened: 1, ..Tally::default() }, false, true);
+                self.add(trial, Tally { screened: 1, ..Tally::default() }, false);
             }
             Fate::Doomed => {
                 self.settled.doomed += 1;
                 let (tally, correct) = self.answers.of_nan(trial.input as usize);
-                self.add(trial, tally, correct, false);
+                self.add(trial, tally, correct);
             }
         }
     }
@@ -151,7 +146,7 @@ impl<'a> Ledger<'a> {
         if !self.audited.is_empty() && self.audited.remove(&trial) {
             (tally.audited, tally.missed) = (1, tally.r#unsafe);
         }
-        self.add(trial, tally, correct, false);
+        self.add(trial, tally, correct);
     }
 
     pub fn finished(&mut self, trial: Trial, joined: &[f32]) {
@@ -183,10 +178,11 @@ impl<'a> Ledger<'a> {
         matches!(self.asked, Asked::Screened(_))
     }
 
-    /// `stopped` tells that the trial's wide steps were not run.
-    fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool, stopped: bool) {
-        if let Some(alarms) = &mut self.alarms {
-            tally = tally.with_alarm(alarms.settle(trial.copy, trial.input, stopped) && tally.screened == 0);
+    fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool) {
+        if let Some(false_alarms) = &self.answers.false_alarms {
+            let was_raised = !self.alarmed.is_empty() && self.alarmed.remove(&trial);
+            let is_false = false_alarms.get(trial.input as usize) == Some(&true);
+            tally = tally.with_alarm(was_raised && !is_false && tally.screened == 0);
         }
         self.by_copy[trial.copy as usize] += tally;
         let [all, not_finite] = &mut self.correct[trial.copy as usize];

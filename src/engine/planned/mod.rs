@@ -2,7 +2,6 @@
 //!
 //! A [`Backend`] only runs plans. Skipping faults, grouping copies, sifting, the screen and its pilot are here.
 
-mod alarms;
 mod answers;
 mod backend;
 mod engine;

@@ -44,7 +44,15 @@ fn bounds_from_other_inputs_show_false_alarms_and_what_clipping_costs() {
     };
     let tight = campaign("--protect secded+clip+range-check").json();
     let (facts, total) = (&tight["protection"], &tight["total"]);
-    assert!(facts["false_alarms"] == 12 && facts["changed_by_clipping"] == 12 && total["detected"] == total["trials"]);
+    assert!(facts["false_alarms"] == 12 && facts["changed_by_clipping"] == 12);
+    assert_eq!(total["detected"], 0, "an alarm that the fault-free run raises too detects nothing");
+    for device in ["cpu", "software", "native"] {
+        let total =
+            &campaign(&format!("--protect range-check --fault flip --bits 30 --device {device}")).json()["total"];
+        assert!(total["detected"] == 0 && total["unsafe"] != 0 && total["unsafe_undetected"] == total["unsafe"]);
+    }
+    let with_parity = &campaign("--protect parity+range-check --fault flip").json()["total"];
+    assert_eq!(with_parity["detected"], with_parity["trials"], "a decoder's alarm still counts");
     assert!(facts["accuracy_lost"].as_f64() > Some(0.0) && facts["accuracy_lost"] == tight["accuracy_lost"]);
 
     let out = folder.path().join("wide");

@@ -31,6 +31,8 @@ pub struct NetworkEngine {
     rule: Rule,
     start: Prepared,
     predictions: Vec<Prediction>,
+    /// Whether each input raises a range alarm with no fault.
+    false_alarms: Vec<bool>,
     batch: usize,
 }
 
@@ -48,11 +50,19 @@ impl NetworkEngine {
         let elements: usize = network.values.iter().map(|value| value.elements()).sum();
         let work: u64 = network.nodes.iter().map(|node| network.work(node)).sum();
         let batch = (BATCH_ELEMENTS / elements).min((BATCH_WORK / work.max(1)) as usize).max(1);
-        let mut engine =
-            Self { start: Prepared::new(&network), network, dataset, rule, predictions: Vec::new(), batch };
-        let predictions =
-            engine.each_input(&Corruption::None, watch, 0, |input, outputs, _| engine.predict(input, outputs));
-        engine.predictions = predictions?.into_iter().collect::<Result<_>>()?;
+        let mut engine = Self {
+            start: Prepared::new(&network),
+            network,
+            dataset,
+            rule,
+            predictions: Vec::new(),
+            false_alarms: Vec::new(),
+            batch,
+        };
+        let golden = engine.each_input(&Corruption::None, watch, 0, |input, outputs, alarm| {
+            Ok((engine.predict(input, outputs)?, alarm == Some(true)))
+        });
+        (engine.predictions, engine.false_alarms) = golden?.into_iter().collect::<Result<_>>()?;
         Ok(engine)
     }
 
@@ -102,7 +112,7 @@ impl NetworkEngine {
         let label = self.dataset.labels.as_ref().map(|labels| labels[input]);
         let (tally, correct) =
             judge::network(&self.network, &self.rule, &self.predictions[input], &outputs.concat(), label);
-        (alarm.map_or(tally, |alarm| tally.with_alarm(alarm)), correct)
+        (alarm.map_or(tally, |alarm| tally.with_alarm(alarm && !self.false_alarms[input])), correct)
     }
 
     fn flips(&self, corruption: &Corruption) -> u64 {

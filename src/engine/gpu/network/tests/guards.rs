@@ -5,9 +5,9 @@ use super::assert_agree;
 use super::random::{case, faults, places, roomy_case};
 use crate::engine::gpu::Profile;
 use crate::engine::samples::guarded::guarded;
-use crate::engine::{Engine, Screen};
+use crate::engine::{Engine, Screen, alarms};
+use crate::fault::Place;
 use crate::fault::ber::Redraw;
-use crate::fault::{Corruption, Place};
 use crate::outcome::Tally;
 use crate::plan::Shortcuts;
 
@@ -21,12 +21,13 @@ fn alarms_agree_with_the_reference_packed_or_not_and_with_false_alarms() {
     for ((seed, clips, tight, margin), profile) in kinds.into_iter().zip(Profile::ALL.into_iter().cycle()) {
         let case = guarded(case(seed), clips, tight, margin).unwrap();
         let mut reference = case.reference();
-        let false_alarms = reference.run_copies(&[Corruption::None], &()).unwrap()[0].tally.detected;
-        assert_eq!(false_alarms > 0, margin < 0.0);
+        let false_alarms = alarms::false_alarms(&mut reference, &case.network, &()).unwrap();
+        assert_eq!(false_alarms.contains(&true), margin < 0.0);
         let expected = run_everywhere(&mut reference, &case, 1);
         let total: Tally = expected.by_fault.iter().copied().sum();
-        let has_quiet_input = false_alarms < case.dataset.len() as u64;
-        assert!(total.detected > 0 && (total.unsafe_undetected > 0 || !has_quiet_input), "{total:?}");
+        assert_eq!(total.detected > 0, false_alarms.contains(&false), "{total:?}");
+        assert!(total.unsafe_undetected > 0, "{total:?}");
+        assert!(expected.by_input.iter().zip(&false_alarms).all(|(tally, &is_false)| !is_false || tally.detected == 0));
         let (mut packed, mut unpacked) = (case.gpu(packing(profile, 0)), case.gpu(packing(profile, u64::MAX)));
         let got = run_everywhere(&mut packed, &case, 1);
         assert_eq!(got, run_everywhere(&mut unpacked, &case, 1), "seed {seed}");
