@@ -41,7 +41,7 @@ impl Site {
 
     /// Its open bits under a bit error rate. Unless `redraw` is given, only a network's parameters keep their flips.
     pub fn exposure(&self, redraw: Option<Redraw>) -> Exposure {
-        let is_parameter = matches!(self.target, Some(Target::Weight | Target::Bias | Target::Norm | Target::Scale));
+        let is_parameter = self.target.is_some_and(|target| target.is_stored() && !target.is_for_forests());
         let redraw = redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
         Exposure { place: self.place, elements: self.elements() as u32, bits: self.bits.0, redraw }
     }

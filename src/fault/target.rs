@@ -12,6 +12,8 @@ pub enum Target {
     Bias,
     Norm,
     Scale,
+    /// A stored number that no other target of a network has.
+    Other,
     Activation,
     Input,
     Threshold,
@@ -22,11 +24,12 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Weight,
         Self::Bias,
         Self::Norm,
         Self::Scale,
+        Self::Other,
         Self::Activation,
         Self::Input,
         Self::Threshold,
@@ -42,6 +45,7 @@ impl Target {
             Self::Bias => "bias",
             Self::Norm => "norm",
             Self::Scale => "scale",
+            Self::Other => "other",
             Self::Activation => "activation",
             Self::Input => "input",
             Self::Threshold => "threshold",
@@ -55,6 +59,11 @@ impl Target {
     pub fn is_for_forests(self) -> bool {
         self >= Self::Threshold
     }
+
+    /// Whether the model stores it, as against computing it for each input.
+    pub fn is_stored(self) -> bool {
+        !matches!(self, Self::Activation | Self::Input | Self::FeatureValue)
+    }
 }
 
 /// Targets that are hit together, as in `weight+bias`. It shows as it was written.
@@ -62,20 +71,33 @@ impl Target {
 pub struct Targets {
     text: String,
     kinds: Vec<Target>,
+    /// Whether it names `stored`, which stands for the stored kinds of whichever model it meets.
+    all_stored: bool,
 }
 
 impl Targets {
     pub fn contains(&self, target: Target) -> bool {
-        self.kinds.contains(&target)
+        self.kinds.contains(&target) || self.all_stored && target.is_stored()
     }
 
+    /// The kinds that it names, without those that `stored` stands for.
     pub fn iter(&self) -> impl Iterator<Item = Target> {
         self.kinds.iter().copied()
     }
 
     /// The kernels and the biases.
     pub fn weight_and_bias() -> Self {
-        Self { text: "weight+bias".into(), kinds: vec![Target::Weight, Target::Bias] }
+        Self { text: "weight+bias".into(), kinds: vec![Target::Weight, Target::Bias], all_stored: false }
+    }
+
+    /// Every stored number that an inference reads.
+    pub fn stored() -> Self {
+        Self { text: "stored".into(), kinds: Vec::new(), all_stored: true }
+    }
+
+    /// Whether both hit the same kinds, however they are written.
+    pub fn is_like(&self, other: &Self) -> bool {
+        Target::ALL.into_iter().all(|target| self.contains(target) == other.contains(target))
     }
 
     /// All of `several` together; `None` if there are none.
@@ -86,7 +108,7 @@ impl Targets {
 
 impl From<Target> for Targets {
     fn from(target: Target) -> Self {
-        Self { text: target.name().to_owned(), kinds: vec![target] }
+        Self { text: target.name().to_owned(), kinds: vec![target], all_stored: false }
     }
 }
 
@@ -95,22 +117,24 @@ impl FromStr for Targets {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_lowercase().replace(' ', "");
-        let mut kinds = Vec::new();
+        let (mut kinds, mut all_stored) = (Vec::new(), false);
         for word in text.split('+') {
             match Target::ALL.into_iter().find(|target| target.name() == word) {
                 Some(target) => kinds.push(target),
+                None if word == "stored" => all_stored = true,
                 None if word == "parameters" => {
                     kinds.extend([Target::Weight, Target::Bias, Target::Norm, Target::Scale])
                 }
                 None => {
-                    return Err("a network has weight, bias, norm, scale, parameters, activation and input; a forest \
-                                has threshold, feature-value, feature-index, child-index and leaf; join them with +");
+                    return Err("a network has weight, bias, norm, scale, parameters, other, activation and input; a \
+                                forest has threshold, feature-value, feature-index, child-index and leaf; both have \
+                                stored; join them with +");
                 }
             }
         }
         kinds.sort_unstable();
         kinds.dedup();
-        Ok(Self { text, kinds })
+        Ok(Self { text, kinds, all_stored })
     }
 }
 

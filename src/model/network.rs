@@ -124,6 +124,9 @@ impl Pixels {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub tensors: Vec<Tensor>,
+    /// The bits of the file's numbers that were worked into operations at load, such as an activation's scale or the
+    /// bounds of a clip. No fault can hit them.
+    pub folded_bits: u64,
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
     /// The value that the data is fed to, which holds all of `inputs` joined. No node makes it.

@@ -22,6 +22,11 @@ impl Network {
         activation.map(|activation| activation.name.as_str())
     }
 
+    /// Whether any activation is held in fewer bits than an f32 has.
+    pub fn rounds_activations(&self) -> bool {
+        self.values.iter().any(|value| value.codec.is_some() && !value.is_input)
+    }
+
     /// Encodes every kernel in `format`, and returns how many of their values saturated.
     pub fn store_weights(&mut self, format: Format) -> u64 {
         let mut saturated = 0;

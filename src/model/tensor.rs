@@ -17,7 +17,9 @@ pub enum Role {
     Norm,
     /// A quantised kernel's scales or zero points.
     Scale,
-    /// Any other number that the graph uses. No target hits it.
+    /// Any other stored number that the graph reads: a slope, a position embedding, a class token, a constant factor.
+    Other,
+    /// A number that the file does not store as such, or whose role is not settled yet. No target hits it.
     Constant,
     /// A forest's arrays.
     Threshold,

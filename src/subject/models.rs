@@ -69,6 +69,7 @@ fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
         Role::Bias => Target::Bias,
         Role::Norm => Target::Norm,
         Role::Scale => Target::Scale,
+        Role::Other => Target::Other,
         Role::Threshold => Target::Threshold,
         Role::FeatureIndex => Target::FeatureIndex,
         Role::ChildIndex => Target::ChildIndex,

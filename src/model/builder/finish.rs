@@ -14,7 +14,11 @@ impl Builder {
             return Err("the network computes nothing from its input".into());
         }
         self.settle_roles(&readers);
+        let mut unread = self.network.stored_numbers();
         self.network.prune();
+        self.network.tensors.iter().for_each(|tensor| _ = unread.remove(&tensor.name));
+        self.network.folded_bits = unread.values().sum();
+        self.network.claim_other_tensors();
         Ok(self.network)
     }
 

@@ -1,12 +1,13 @@
 //! Which `--target` hits what, where only the whole graph can tell.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Builder;
 use crate::model::layout;
 use crate::model::network::{Network, Node, ValueId};
 use crate::model::op::{Binary, Fold, Op, Pool, Unary};
-use crate::model::tensor::{Formula, Role, TensorId, View};
+use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
+use crate::number::Format;
 
 impl Builder {
     /// `readers` counts the live readers of each value.
@@ -127,6 +128,34 @@ impl Builder {
             }
             for scale in scaled_by.into_iter().filter(|scale| !self.made_up.contains(scale)) {
                 tensors[scale.0].role = Role::Scale;
+            }
+        }
+    }
+}
+
+impl Network {
+    /// The bits of each tensor that the file stores, by name. Wide integers are left out, being shapes and axes.
+    pub(super) fn stored_numbers(&self) -> HashMap<String, u64> {
+        let is_number = |tensor: &&Tensor| !matches!(tensor.codec.format, Format::Levels { width: 32, .. });
+        let named = self.tensors.iter().filter(|tensor| !tensor.name.is_empty()).filter(is_number);
+        named.map(|it| (it.name.clone(), it.words.len() as u64 * u64::from(it.codec.format.bits()))).collect()
+    }
+
+    /// Gives [`Role::Other`] to each tensor of the file that has no role yet. The network must be pruned.
+    pub(super) fn claim_other_tensors(&mut self) {
+        let has_role = |tensor: &&Tensor| tensor.role != Role::Constant;
+        let mut names: HashSet<String> = self.tensors.iter().filter(has_role).map(|it| it.name.clone()).collect();
+        for (id, tensor) in self.tensors.iter_mut().enumerate() {
+            let holds_its_words = match tensor.formula {
+                Some(Formula::Dequantised { levels, .. }) => levels.0 == id,
+                ref formula => formula.is_none(),
+            };
+            if tensor.role == Role::Constant && holds_its_words && !tensor.name.is_empty() {
+                tensor.role = Role::Other;
+                // Each call of one of the file's functions brings its constants again, under the same names.
+                if !names.insert(tensor.name.clone()) {
+                    tensor.name = format!("{}#{id}", tensor.name);
+                }
             }
         }
     }
