@@ -6,10 +6,12 @@ use std::sync::Mutex;
 use crate::error::Result;
 use crate::fault::ber::Redraw;
 use crate::monitor::Monitor;
+use crate::protect::Scheme;
 use crate::results::run::RunSummary;
 use crate::results::sweep::SweepSummary;
 use crate::results::variants::VariantsSummary;
 use crate::results::{files, fit};
+use crate::run::unprotected;
 use crate::settings::{OutputSettings, RunSettings, SweepSettings};
 use crate::subject::InMemory;
 
@@ -18,16 +20,40 @@ pub type Named<T> = Vec<(String, T)>;
 
 /// Runs, resumes or just reports each campaign. A variant that cannot be run is refused before any is begun.
 pub fn run(variants: Named<RunSettings>, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Named<RunSummary>> {
-    for (_, settings) in variants.iter().filter(|(_, settings)| !settings.dry_run) {
-        let plan = RunSettings { dry_run: true, output: OutputSettings::default(), ..settings.clone() };
-        crate::run::run(&plan, memory, &Mutex::new(Vec::new()))?;
+    let spell_out = |(name, settings): (String, RunSettings)| Ok((name, crate::run::with_defaults(&settings)?));
+    let variants = variants.into_iter().map(spell_out).collect::<Result<Named<_>>>()?;
+    let run_alone = |settings: &RunSettings| crate::run::run_alone(settings, memory, monitor);
+    if variants[0].1.dry_run {
+        return each(variants, monitor, run_alone);
     }
-    variants
-        .iter()
-        .take(1)
-        .filter(|(_, settings)| !settings.dry_run)
-        .try_for_each(|(_, first)| claim_for(&first.output))?;
-    each(variants, monitor, |settings| crate::run::run(settings, memory, monitor))
+    for (_, settings) in &variants {
+        let plan = RunSettings { dry_run: true, output: OutputSettings::default(), ..settings.clone() };
+        crate::run::run_alone(&plan, memory, &Mutex::new(Vec::new()))?;
+    }
+    claim_for(&variants[0].1.output)?;
+    let mut named = each(variants.clone(), monitor, run_alone)?;
+
+    // The schemes of one format share one unprotected campaign: the variant `none`, or else the first that needs one.
+    let is_bare = |settings: &RunSettings| settings.subject.protection.protect == [Scheme::default()];
+    let mut formats: Vec<_> = variants.iter().filter(|(_, it)| is_bare(it)).map(|(_, it)| it.subject.format).collect();
+    let mut others = Vec::new();
+    for (_, settings) in variants.iter().filter(|(_, settings)| unprotected::is_needed(settings)) {
+        if !formats.contains(&settings.subject.format) {
+            formats.push(settings.subject.format);
+            others.push(unprotected::run(settings, &run_alone, monitor)?);
+        }
+    }
+    measure_coverage(&mut named, &others);
+    Ok(named)
+}
+
+/// Gives each variant its coverage against whichever of the `unprotected` campaigns is its own.
+pub fn measure_coverage(named: &mut Named<RunSummary>, unprotected: &[RunSummary]) {
+    for (_, summary) in named {
+        if let Some(bare) = unprotected.iter().find(|bare| summary.is_protected_form_of(bare)) {
+            summary.measure_coverage(bare);
+        }
+    }
 }
 
 /// The same for sweeps, which all get the same rates and the same `--redraw`.

@@ -7,5 +7,7 @@ pub enum Exit {
     Failed = 1,
     WrongUsage = 2,
     GateFailed = 3,
+    /// The samples cannot tell whether the model is within its limit of the baseline.
+    Undecided = 4,
     Interrupted = 130,
 }

@@ -46,7 +46,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
     let (out, overwrite) = (&args.out, args.overwrite);
     let output = OutputSettings { out: Some(out.clone()), json: args.json, ..OutputSettings::default() };
     match shards.header.command.as_str() {
-        "run" => run::conclude(&crate::run::merge(shards, out, overwrite, &gates, &console)?, &output),
+        "run" => {
+            run::conclude(&crate::run::merge((shards, &args.shards), out, overwrite, &gates, &console)?.0, &output)
+        }
         other if !gates.record().is_empty() => {
             Err(Error::Usage(format!("these are the shards of `{other}`, and gates are for those of `run`")))
         }
@@ -62,15 +64,21 @@ fn merge_variants(args: &Args, comparison: &VariantsSummary) -> Result<Exit> {
     if comparison.compares != "run" && !gates.record().is_empty() {
         return Err(Error::Usage("these are the shards of `sweep`, and gates are for those of `run`".into()));
     }
-    let read = |name: &String| Shards::read(&Vec::from_iter(args.shards.iter().map(|shard| shard.join(name))));
+    let folders = |name: &String| Vec::from_iter(args.shards.iter().map(|shard| shard.join(name)));
+    let read = |name: &String| Shards::read(&folders(name));
     let all = comparison.variants.iter().map(|it| Ok((it.name.clone(), args.out.join(&it.name), read(&it.name)?)));
     let all = all.collect::<Result<Vec<_>>>()?.into_iter();
     crate::variants::claim(&args.out, args.overwrite)?;
     let output = OutputSettings { out: Some(args.out.clone()), json: args.json, ..OutputSettings::default() };
     if comparison.compares == "run" {
-        let named = all
-            .map(|(name, out, shards)| Ok((name, crate::run::merge(shards, &out, args.overwrite, &gates, console)?)));
-        return variants::conclude_runs(named.collect::<Result<_>>()?, &output);
+        let (mut named, mut unprotected) = (Vec::new(), Vec::new());
+        for (name, out, shards) in all {
+            let (summary, bare) = crate::run::merge((shards, &folders(&name)), &out, args.overwrite, &gates, console)?;
+            named.push((name, summary));
+            unprotected.extend(bare);
+        }
+        crate::variants::measure_coverage(&mut named, &unprotected);
+        return variants::conclude_runs(named, &output);
     }
     let named = all.map(|(name, out, shards)| Ok((name, shards.merge::<SweepLedger>(&out, args.overwrite, console)?)));
     variants::conclude_sweeps(&named.collect::<Result<_>>()?, &output, sweep::text)

@@ -43,7 +43,8 @@ struct Cli {
 }
 
 const AFTER_HELP: &str = "Example:\n  bitstorm demo\n\n\
-    Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a gate failed, 130 interrupted.";
+    Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a gate failed, 4 done but the baseline gate is undecided, \
+    130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::outcome::Tally;
 use crate::report::format::{estimate, range};
 use crate::report::labels::Labels;
+use crate::report::verdicts::verdicts;
 use crate::report::wording::{self, RunWording};
 use crate::results::run::RunSummary;
 use crate::results::{Golden, Outcomes, Saturated, Verification};
@@ -23,12 +24,12 @@ pub fn text(summary: &RunSummary) -> Result<String> {
         let rows = rows.map(|(name, row)| vec![name, count(row.population), faults(row)]);
         return Ok(format!("{}\n{}{note}", plan(&words), table(&["tensor", "population", "faults"], 1, rows)));
     }
-    let verdicts: String = words.verdicts().iter().map(|verdict| wrapped(&verdict.text)).collect();
+    let verdicts: String = verdicts(&words).iter().map(|verdict| wrapped(&verdict.text)).collect();
     let parts = [verdicts, headline(&words), rates(summary, rows) + &note, legend(summary)];
     let more = [worst_nodes(summary), regressions(summary), summary.verify.as_ref().map(verification)];
     Ok(parts
         .into_iter()
-        .chain(super::protection::text(summary))
+        .chain(super::protection::text(&words))
         .chain(more.into_iter().flatten())
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
@@ -70,7 +71,7 @@ fn headline(words: &RunWording<'_>) -> String {
     let ran = format!("Ran {} {fault_model} faults in {:.1} s{device}.", count(total.faults), preamble.seconds);
     let answer = [format!("Unsafe: {rate} of trials ({certainty})"), format!("under {}.", words.coverage())];
     let lines = |lines: Vec<String>| lines.iter().map(|line| wrapped(line)).collect::<String>();
-    lines(answer.into_iter().chain(advice).chain(words.method()).collect())
+    lines(answer.into_iter().chain(words.inputs_advice()).chain(advice).chain(words.method()).collect())
         + &population(words)
         + &golden_line(golden)
         + &wrapped(&ran)
@@ -133,7 +134,7 @@ fn legend(summary: &RunSummary) -> String {
         None => "",
     };
     format!(
-        "Rates are shares of trials, and hold for these inputs only. n/a does not apply to this task or method.\n\
+        "The table has shares of trials, for these inputs only. n/a does not apply to this task or method.\n\
          SDC-1 (silent data corruption of the first answer) is a changed top class. SFAD (safe faults, application\n\
          dependent) is all that is not Unsafe; per fault, it is the share of faults that are Unsafe on no input.\n{total}"
     )

@@ -1,15 +1,17 @@
 //! Bursts, protection and failure rates in a campaign's text.
 
 use super::table::{count, percent, table, wrapped};
-use crate::report::format::{number, with_range};
-use crate::report::protection::{cost, fault_free, fit_with_range, upsets};
+use crate::report::failure_rates;
+use crate::report::format::with_range;
+use crate::report::protection::{cost, coverage, fault_free};
+use crate::report::wording::RunWording;
 use crate::results::fit::Fit;
 use crate::results::run::RunSummary;
 use crate::results::{Golden, Outcomes};
 
 /// Nothing, for a campaign that has none of the three.
-pub fn text(summary: &RunSummary) -> Vec<String> {
-    [bursts(summary), protection(summary), summary.fit.as_ref().and_then(failure_rates)].into_iter().flatten().collect()
+pub fn text(words: &RunWording<'_>) -> Vec<String> {
+    [bursts(words.summary), protection(words.summary), failure_rates(words)].into_iter().flatten().collect()
 }
 
 fn bursts(summary: &RunSummary) -> Option<String> {
@@ -27,7 +29,11 @@ fn bursts(summary: &RunSummary) -> Option<String> {
 
 fn protection(summary: &RunSummary) -> Option<String> {
     let (detected, undetected) = (summary.total.rates.detected?.estimate?, summary.total.rates.unsafe_undetected?);
-    let found = format!("Detected: {} of trials. Unsafe with no alarm: {}.", percent(detected), with_range(undetected));
+    let found = format!(
+        "Detected: {} of trials. Unsafe with no alarm, on these inputs: {}.",
+        percent(detected),
+        with_range(undetected.times(summary.dilution()))
+    );
     Some(of_golden(&summary.golden) + &wrapped(&found))
 }
 
@@ -38,17 +44,16 @@ pub fn of_golden(golden: &Golden) -> String {
     scheme.into_iter().chain(fault_free(golden)).map(|line| wrapped(&line)).collect()
 }
 
-fn failure_rates(fit: &Fit) -> Option<String> {
-    let rates = format!(
-        "Failure rates in FIT: {} raw over {} bits, {} Unsafe, {} residual.",
-        number(fit.raw),
-        count(fit.bits),
-        fit_with_range(fit.r#unsafe)?,
-        fit_with_range(fit.residual)?,
-    );
-    Some(wrapped(&rates) + &assumptions(fit))
+fn failure_rates(words: &RunWording<'_>) -> Option<String> {
+    let fit = words.summary.fit.as_ref()?;
+    let covered = words.summary.golden.protection.as_ref().and(words.summary.diagnostic_coverage).and_then(coverage);
+    let figures = failure_rates::figures(fit).into_iter().chain(covered.map(|text| ("Diagnostic coverage", text)));
+    let figures: String = figures.map(|(name, figure)| format!("  {name}: {figure}\n")).collect();
+    let sweep =
+        failure_rates::two_upsets(words).map(|(sentence, command)| format!("{}  {command}\n", wrapped(&sentence)));
+    Some(wrapped(&failure_rates::answer(fit)?) + &figures + &assumptions(fit) + &sweep.unwrap_or_default())
 }
 
 pub fn assumptions(fit: &Fit) -> String {
-    wrapped(&format!("{} The rates cover the model's memory, and not a whole system.", upsets(fit)))
+    wrapped(&format!("{} The rates cover the model's memory, and not a whole system.", failure_rates::assumptions(fit)))
 }

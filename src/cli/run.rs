@@ -5,6 +5,7 @@ use super::exit::Exit;
 use super::job::{self, JobArgs};
 use super::{outcomes, variants};
 use crate::error::Result;
+use crate::report::verdicts::undecided_advice;
 use crate::results::Verification;
 use crate::results::run::RunSummary;
 use crate::settings::{OutputSettings, RunSettings, Variants};
@@ -36,6 +37,10 @@ pub fn execute(args: &Args) -> Result<Exit> {
 pub fn conclude(summary: &RunSummary, output: &OutputSettings) -> Result<Exit> {
     job::show(summary, &summary.preamble, output, outcomes::text(summary)?)?;
     summary.verify.iter().try_for_each(Verification::check)?;
+    if summary.is_undecided() {
+        console::say(&format!("the baseline gate is undecided. {}", undecided_advice(summary)));
+        return Ok(Exit::Undecided);
+    }
     if summary.gate.as_ref().is_some_and(|verdict| verdict.passed == Some(false)) {
         console::say("a gate failed");
         return Ok(Exit::GateFailed);

@@ -6,8 +6,11 @@ use super::exit::Exit;
 use super::table::{count, percent, table, wrapped};
 use super::{console, job, outcomes, protection, report};
 use crate::error::Result;
+use crate::report::failure_rates::{fit_with_range, two_upsets};
 use crate::report::format::{number, with_range};
-use crate::report::protection::{coverage, fault_free, fit_with_range};
+use crate::report::protection::{coverage, fault_free};
+use crate::report::verdicts::undecided_advice;
+use crate::report::wording::RunWording;
 use crate::results::run::RunSummary;
 use crate::results::sweep::SweepSummary;
 use crate::results::variants::{VariantFigures, VariantsSummary};
@@ -35,6 +38,13 @@ pub fn conclude_runs(mut named: Named<RunSummary>, output: &OutputSettings) -> R
     let preambles: Vec<&Preamble> = named.iter().map(|(_, summary)| &summary.preamble).collect();
     show(&comparison, &preambles, output, text(&comparison, &named))?;
     named.iter().flat_map(|(_, summary)| &summary.verify).try_for_each(Verification::check)?;
+    if let Some((name, summary)) = named.iter().find(|(_, it)| it.is_undecided()).filter(|_| comparison.fails_gates()) {
+        console::say(&format!(
+            "no variant passes, and the baseline gate of {name} is undecided. {}",
+            undecided_advice(summary)
+        ));
+        return Ok(Exit::Undecided);
+    }
     if comparison.fails_gates() {
         console::say("a gate failed for every variant");
         return Ok(Exit::GateFailed);
@@ -74,7 +84,7 @@ fn text(comparison: &VariantsSummary, named: &Named<RunSummary>) -> String {
         ("variant", |it| Some(it.name.clone())),
         ("extra bits", |it| it.extra_bits.map(count)),
         ("accuracy", |it| it.golden_accuracy.map(percent)),
-        ("Unsafe", |it| it.r#unsafe.map(with_range)),
+        ("Unsafe", |it| it.other_inputs.or(it.r#unsafe).map(with_range)),
         ("Unsafe bits", |it| it.unsafe_bits.map(number)),
         ("undetected", |it| it.unsafe_undetected_bits?.estimate.map(number)),
         ("diagnostic coverage", |it| coverage(it.diagnostic_coverage?)),
@@ -91,6 +101,10 @@ fn text(comparison: &VariantsSummary, named: &Named<RunSummary>) -> String {
     text += &format!(
         "\nRan {fault_model} faults on {inputs} inputs in {seconds:.1} s. Unsafe bits are the rate x the population.\n"
     );
+    text += match named[0].1.claim_for_other_inputs() {
+        Some(_) => "Unsafe is the rate for each data bit, on further inputs like these.\n",
+        None => "Unsafe is the rate for each data bit, on these inputs only.\n",
+    };
     text.extend(
         preamble.shard.map(|state| format!("This is shard {} alone; `bitstorm merge` joins them.\n", state.shard)),
     );
@@ -98,6 +112,12 @@ fn text(comparison: &VariantsSummary, named: &Named<RunSummary>) -> String {
         text.extend(fault_free(&summary.golden).map(|line| wrapped(&format!("{name}: {line}"))));
     }
     text.extend(fit.as_ref().map(protection::assumptions));
+    for (name, summary) in named {
+        let warning = RunWording::new(summary).ok().and_then(|words| two_upsets(&words));
+        text.extend(
+            warning.map(|(sentence, command)| format!("{}  {command}\n", wrapped(&format!("{name}: {sentence}")))),
+        );
+    }
     text.extend(comparison.cheapest.as_ref().map(|name| format!("The cheapest that passes the gates is {name}.\n")));
     text
 }

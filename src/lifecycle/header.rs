@@ -70,14 +70,25 @@ impl Header {
     /// The start of the summary before anything has run.
     pub fn preamble(&self) -> Preamble {
         let shard = (self.shard != Shard::WHOLE).then_some(ShardState { shard: self.shard, finished: false });
-        Preamble {
-            shard,
-            started: self.started.clone(),
-            ..Preamble::new(&self.command, self.settings.clone(), self.sha256.clone())
-        }
+        let mut preamble = Preamble::new(&self.command, self.settings.clone(), self.sha256.clone());
+        preamble.campaign.rule = self.rule;
+        Preamble { shard, started: self.started.clone(), ..preamble }
     }
 
-    /// What makes `other` another campaign, each as "what is X here, Y `there`". The shard is not compared.
+    /// Why its counts cannot be added to those of `other`, if the two were counted by different rules.
+    pub fn rule_conflict(&self, other: &Self, there: &str) -> Option<String> {
+        let [own, others] = [self, other].map(Self::rule_number);
+        (own != others).then(|| {
+            format!(
+                "its trials are counted by rule {own}, but by rule {others} {there}, since a release has changed how \
+                 such files are read or judged (see CHANGELOG.md). Counts of two rules cannot be added, though \
+                 `bitstorm report` still shows the older ones"
+            )
+        })
+    }
+
+    /// What makes `other` another campaign, each as "what is X here, Y `there`". The shard and the rule are
+    /// not compared.
     pub fn differences(&self, other: &Self, there: &str) -> Vec<String> {
         if self.command != other.command {
             return vec![format!("it is of `{}`, not of `{}`", self.command, other.command)];
@@ -93,14 +104,6 @@ impl Header {
         for (flag, values) in self.settings.identity(&keys).differences(&other.settings.identity(&keys)) {
             let [own, others] = values.map(|value| value.unwrap_or("not given".into()));
             found.push(format!("its --{flag} is {own}, but {others} {there}"));
-        }
-        if self.rule_number() != other.rule_number() {
-            let [own, others] = [self, other].map(Self::rule_number);
-            found.push(format!(
-                "its trials are counted by rule {own}, but by rule {others} {there}, since a release has changed how \
-                 these files are read or judged (see CHANGELOG.md). Counts of two rules cannot be added, though \
-                 `bitstorm report` still shows the older ones"
-            ));
         }
         if found.is_empty() && self.units != other.units {
             found.push(format!("it selects {:?} from its tensors, but {:?} {there}", self.units, other.units));

@@ -83,8 +83,8 @@ pub trait Work: Sync {
     }
 
     /// Whether [`conclude`](Self::conclude) has work to do even if every block was run in an earlier sitting.
-    fn has_conclusion(&self) -> bool {
-        false
+    fn has_conclusion(&self, _: &Store) -> Result<bool> {
+        Ok(false)
     }
 
     /// Does what needs the engine once all blocks are run, and leaves what it finds as notes in the store.

@@ -34,6 +34,7 @@ impl Shards {
             let (header, journal) = read_journal(folder)?;
             let (first_folder, first) = first.get_or_insert_with(|| (folder, header.clone()));
             let mut differences = header.differences(first, "there");
+            differences.extend(header.rule_conflict(first, "there"));
             if header.shard.count != first.shard.count {
                 differences.push(format!("it is shard {}, but {} is there", header.shard, first.shard));
             }
@@ -70,7 +71,7 @@ impl Shards {
 
     /// Writes the whole campaign's journal and results into `out`.
     pub fn merge<L: Ledger>(self, out: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<L::Summary> {
-        Books::<L>::read(self.join(out, overwrite, monitor)?)?.finish(None, monitor)
+        Books::<L>::read(self.join(out, overwrite, monitor)?, None)?.finish(None, monitor)
     }
 
     /// Puts the whole campaign's journal into `out`, unless it is there already.

@@ -21,4 +21,4 @@ pub use journal::Block;
 pub use merge::Shards;
 pub use sitting::{Context, Sitting};
 pub use stopwatch::Stopwatch;
-pub use store::Store;
+pub use store::{Store, stored_header};

@@ -61,9 +61,10 @@ impl<'a> Sitting<'a> {
         stopwatch.end("reading files and opening the device");
         if let (true, Some(folder)) = (store.is_finished(), store.folder()) {
             monitor.note(&format!("{}: this campaign is finished; these are its results", folder.display()));
-            if !work.has_conclusion() {
+            if !work.has_conclusion(&store)? {
                 store.begin(&())?;
-                return Books::<W::Ledger>::read(store)?.finish(None, monitor);
+                let context = (store.header().rule_number() == subject.rule_number).then(|| work.context());
+                return Books::<W::Ledger>::read(store, context)?.finish(None, monitor);
             }
         }
         let mut engine = make_engine()?;
@@ -73,7 +74,7 @@ impl<'a> Sitting<'a> {
         }
         store.begin(&Context { golden, job: work.context() })?;
         stopwatch.end("golden run");
-        let mut books = Books::<W::Ledger>::read(store)?;
+        let mut books = Books::<W::Ledger>::read(store, Some(work.context()))?;
         books.write_unfinished()?;
         let mut count = || {
             let Books { store, ledger, .. } = &mut books;
@@ -102,9 +103,10 @@ pub struct Books<L> {
 }
 
 impl<L: Ledger> Books<L> {
-    pub fn read(store: Store) -> Result<Self> {
+    /// A `context` from the loaded model serves in place of the journal's, which an earlier release may have written.
+    pub fn read(store: Store, context: Option<L::Context>) -> Result<Self> {
         let Context { golden, job } = store.header().context()?;
-        let mut ledger = L::new(store.header().settings.typed()?, job);
+        let mut ledger = L::new(store.header().settings.typed()?, context.unwrap_or(job));
         if ledger.units() != store.header().units {
             return Err(Error::Invalid("the journal's header contradicts itself".into()));
         }

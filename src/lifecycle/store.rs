@@ -52,9 +52,21 @@ impl Store {
             if stored.shard != header.shard {
                 differences.push(format!("its --shard is {}, but {} now", stored.shard, header.shard));
             }
+            // A finished campaign gains no counts, so it still opens under the rule that it was counted by.
+            let conflict = stored.rule_conflict(&header, "now");
+            let can_be_reported = differences.is_empty() && journal.is_finished(stored);
+            differences.extend(conflict.clone().filter(|_| !can_be_reported));
             if !differences.is_empty() {
                 let cause = format!("holds a different campaign: {}", differences.join("; "));
                 return Err(Error::file(folder, cause + ". Choose another --out, or add --overwrite"));
+            }
+            if conflict.is_some() {
+                monitor.warn(&format!(
+                    "{}: an earlier release counted this campaign, by a rule that has changed since (see \
+                     CHANGELOG.md); --overwrite runs it again",
+                    folder.display()
+                ));
+                (header.rule, header.in_rounds) = (stored.rule, stored.in_rounds);
             }
             (header.context, header.started) = (stored.context.clone(), stored.started.clone());
         }
@@ -215,6 +227,12 @@ impl Drop for Store {
             let _ = fs::remove_file(self.journal.path());
         }
     }
+}
+
+/// The header of the campaign that a job with these settings would resume or report, if there is one that can be read.
+pub fn stored_header(options: &OutputSettings) -> Option<Header> {
+    let path = options.out.as_ref().filter(|_| !options.overwrite)?.join(files::JOURNAL);
+    Journal::read(File::open(&path).ok()?, &path).ok()?.0.header
 }
 
 /// Puts the file that repeats `header`'s campaign into `folder`. A campaign file of the user's own stays as it is.

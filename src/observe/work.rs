@@ -102,8 +102,8 @@ impl Work for BatchWork<'_> {
         Ok(batches)
     }
 
-    fn has_conclusion(&self) -> bool {
-        self.scene.settings.replay.is_some() || self.scene.settings.verify.is_some()
+    fn has_conclusion(&self, _: &Store) -> Result<bool> {
+        Ok(self.scene.settings.replay.is_some() || self.scene.settings.verify.is_some())
     }
 
     fn conclude(

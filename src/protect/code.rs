@@ -95,7 +95,7 @@ impl Code {
         }
     }
 
-    fn data_bits(self, width: u8) -> u8 {
+    pub fn data_bits(self, width: u8) -> u8 {
         if let Self::Secded(code) = self { code.data_bits } else { width }
     }
 

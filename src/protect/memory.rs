@@ -59,6 +59,8 @@ impl Memory {
     /// The codes of `scheme` on those of `sites` that are among a model's `tensors`.
     pub fn new(scheme: &Scheme, sites: &[Site], tensors: &[Tensor]) -> Self {
         let mut memory = Self::default();
+        let mut names: BTreeSet<String> = tensors.iter().map(|tensor| tensor.name.clone()).collect();
+        names.extend(sites.iter().map(|site| site.name.clone()));
         for site in sites {
             let (Place::Stored(id), codes) = (site.place, scheme.codes(site.width)) else { continue };
             let with_check = |(position, code): (usize, Code)| {
@@ -68,7 +70,11 @@ impl Memory {
                 let kind = if position == 0 { String::new() } else { format!(".{}", code.name()) };
                 let length =
                     code.code_words(tensors[id.0].words.len(), site.width) * usize::from(code.checks_per_word());
-                let name = format!("{}{kind}.check", site.name);
+                let mut name = format!("{}{kind}.check", site.name);
+                // One of the model's own tensors may have such a name.
+                while !names.insert(name.clone()) {
+                    name += "-bits";
+                }
                 let check = Site::new(&name, place, site.target, &[length], code.check_width());
                 (code, Site { guards: Some(site.place), ..check })
             };

@@ -6,6 +6,8 @@ mod code;
 mod memory;
 mod scheme;
 mod secded;
+mod upsets;
 
 pub use memory::{Memory, Reading, Words};
 pub use scheme::Scheme;
+pub use upsets::{Decoders, Outcome, PileUps, Runs, Upsets};

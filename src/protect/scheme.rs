@@ -38,6 +38,11 @@ impl Scheme {
         self.clips() || self.checks_ranges()
     }
 
+    /// Whether it can put an output right, as against only raising an alarm.
+    pub fn changes_outputs(&self) -> bool {
+        self.0.iter().any(|measure| !matches!(measure, Measure::Parity | Measure::RangeCheck))
+    }
+
     pub fn has_codes(&self) -> bool {
         !self.codes(32).is_empty()
     }

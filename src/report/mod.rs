@@ -5,6 +5,7 @@
 mod basis;
 mod code;
 mod compare;
+pub mod failure_rates;
 mod folder;
 pub mod format;
 pub mod labels;
@@ -16,6 +17,7 @@ mod run;
 mod settings;
 mod sweep;
 pub mod sweep_words;
+pub mod verdicts;
 pub mod wording;
 
 use std::collections::HashSet;

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::plot::Plot;
-use super::wording::Verdict;
+use super::verdicts::Verdict;
 
 #[derive(Default, Template)]
 #[template(path = "report.html")]

@@ -1,26 +1,16 @@
-//! Protection and failure rates in words, for pages and for the terminal.
+//! Protection in words, for pages and for the terminal.
 
-use super::format::{count, counted, number, percent, share};
+use super::format::{count, counted, percent, share};
 use crate::results::Golden;
-use crate::results::fit::Fit;
 use crate::stats::Rate;
 
-/// A number and its interval in brackets.
-pub fn fit_with_range(rate: Rate) -> Option<String> {
-    let range = rate.interval().filter(|[low, high]| low < high);
-    let range = range.map(|[low, high]| format!(" ({} to {})", number(low), number(high)));
-    Some(number(rate.estimate?) + &range.unwrap_or_default())
-}
-
-/// A coverage can lie below zero, where a scheme does harm, and may have no lower end.
+/// A diagnostic coverage, with its lower end first.
 pub fn coverage(rate: Rate) -> Option<String> {
-    let shown =
-        |share: f64| if (1e-4..1.0).contains(&share) { percent(share) } else { format!("{:.0}%", 100.0 * share + 0.0) };
-    let range = rate.high.filter(|&high| rate.low != Some(high)).map(|high| match rate.low {
-        Some(low) => format!(" ({} to {})", shown(low), shown(high)),
-        None => format!(" (at most {})", shown(high)),
-    });
-    Some(shown(rate.estimate?) + &range.unwrap_or_default())
+    let estimate = percent(rate.estimate?);
+    Some(match rate.low.filter(|&low| rate.estimate != Some(low)) {
+        Some(low) => format!("at least {} (estimate {estimate})", percent(low)),
+        None => estimate,
+    })
 }
 
 /// What a scheme costs, as a sentence.
@@ -53,12 +43,4 @@ pub fn fault_free(golden: &Golden) -> Option<String> {
         }
         some => format!("Of {} with no fault, {}.", counted(golden.inputs as u64, "input"), super::format::list(some)),
     })
-}
-
-/// What the failure rates take an upset to be.
-pub fn upsets(fit: &Fit) -> String {
-    let end = fit
-        .scrub_every
-        .map_or("are never scrubbed".into(), |every| format!("last for {}", counted(every, "inference")));
-    format!("Upsets come one at a time, at {} FIT per million bits, and {end}.", number(fit.ser))
 }

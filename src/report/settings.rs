@@ -4,8 +4,9 @@ use super::folder::Folder;
 use super::format::{number, shell_word};
 use super::page::Section;
 use crate::error::Result;
+use crate::results::Preamble;
 use crate::results::code::CodeSettings;
-use crate::settings::{Form, Group, Key, SubjectSettings, keys_of};
+use crate::settings::{Form, Group, Key, SubjectSettings, TargetSettings, keys_of};
 
 /// So many letters of a command fit a phone's screen.
 const LINE: usize = 48;
@@ -28,14 +29,14 @@ fn flag(name: &str, value: &str) -> String {
     )
 }
 
-/// The flags of those of the folder's settings whose name and value are `wanted`.
-pub fn flags(folder: &Folder, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
-    let keys = keys_of(&folder.preamble.command);
+/// The flags of a job's settings whose name and value are `wanted`.
+pub fn flags(preamble: &Preamble, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
+    let keys = keys_of(&preamble.command);
     let typed = |(name, value): (String, String)| match Key::find(&keys, &name) {
         Ok(key) if key.form == Form::Switch => key.to_string(),
         _ => flag(&name, &value),
     };
-    let settings = folder.preamble.campaign.settings.texts();
+    let settings = preamble.campaign.settings.texts();
     settings.filter(|(name, value)| wanted(name, value)).map(typed).collect()
 }
 
@@ -43,7 +44,17 @@ pub fn flags(folder: &Folder, wanted: impl Fn(&str, &str) -> bool) -> Vec<String
 pub fn replay(folder: &Folder, address: &str) -> String {
     let keys = SubjectSettings::keys();
     let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
-    lines("bitstorm observe".into(), flags(folder, is_needed).into_iter().chain([flag("replay", address)]))
+    lines("bitstorm observe".into(), flags(&folder.preamble, is_needed).into_iter().chain([flag("replay", address)]))
+}
+
+/// The command that sweeps a campaign's model, inputs and targets at one bit error `rate`.
+pub fn sweep_at(preamble: &Preamble, rate: f64) -> String {
+    let keys = [SubjectSettings::keys(), TargetSettings::keys()].concat();
+    let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
+    // A sweep makes a curve of each item of a list of targets, and these are all in one memory.
+    let joined = |flag: String| if flag.starts_with("--target ") { flag.replace(',', "+") } else { flag };
+    let flags = Vec::from_iter(flags(preamble, is_needed).into_iter().map(joined)).join(" ");
+    format!("bitstorm sweep --ber {rate:.3e} --redraw repeat --repeat 200 {flags}")
 }
 
 pub fn fill(section: &mut Section, folder: &Folder) -> Result<()> {
@@ -53,7 +64,7 @@ pub fn fill(section: &mut Section, folder: &Folder) -> Result<()> {
         let CodeSettings { file, function } = folder.settings()?;
         [shell_word(&file)].into_iter().chain(function.iter().map(|name| flag("function", name))).collect()
     } else {
-        flags(folder, |_, _| true)
+        flags(preamble, |_, _| true)
     };
     section
         .command(lines(format!("bitstorm {}", preamble.command), arguments.into_iter().chain(["--out FOLDER".into()])));

@@ -1,8 +1,8 @@
 //! The sentences that the terminal and the report share, so that neither can say more than the other.
 
-use super::format::{count, counted, file_name, list, number, percent, range, to_precision};
+use super::format::{count, counted, file_name, list, percent, range, to_precision, with_range};
 use crate::fault::target::{Bits, Targets};
-use crate::results::run::{Difference, GateCheck, RunSummary, Stop};
+use crate::results::run::{Difference, RunSummary, Stop};
 use crate::results::{Golden, Verification};
 use crate::settings::{RunSettings, Share, SubjectSettings, TargetSettings};
 use crate::stats::Rate;
@@ -11,13 +11,6 @@ use crate::stats::Rate;
 const TOO_WIDE: f64 = 0.25;
 /// So is one around zero that ends above this.
 const TOO_HIGH: f64 = 1e-3;
-
-/// What a gate has decided.
-pub struct Verdict {
-    /// `None` until the whole campaign is counted.
-    pub passed: Option<bool>,
-    pub text: String,
-}
 
 pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
     let name = format!("{:?}", golden.task).to_lowercase();
@@ -63,8 +56,14 @@ impl<'a> RunWording<'a> {
         }
     }
 
-    /// All that the rate is about, as in "stuck-at faults in weight bits, with bit 30 left out, on 8 inputs".
+    /// All that the claim is about, as in "bit flips in weight bits, on 8 inputs and others like them".
     pub fn coverage(&self) -> String {
+        let others = if self.summary.golden.inputs == 1 { " and others like it" } else { " and others like them" };
+        self.coverage_of_these_inputs() + self.summary.claim_for_other_inputs().map_or("", |_| others)
+    }
+
+    /// All that was run, as in "stuck-at faults in weight bits, with bit 30 left out, on 8 inputs".
+    pub fn coverage_of_these_inputs(&self) -> String {
         let (faults, summary) = (&self.settings.faults, self.summary);
         let place = match (&faults.fault_list, Targets::union(&faults.targets.target)) {
             (Some(list), _) => format!(" from {}", file_name(list)),
@@ -88,10 +87,12 @@ impl<'a> RunWording<'a> {
 
     /// The total Unsafe rate, and how sure it is.
     pub fn rate(&self) -> (String, String) {
-        let (summary, rate) = (self.summary, self.summary.total.rates.r#unsafe);
+        let (summary, rate) = (self.summary, self.summary.claimed_rate());
         let certainty = match (range(rate), rate.interval(), summary.preamble.shard) {
             (Some(range), ..) => format!("{} interval: {range}", self.settings.faults.confidence),
-            (_, Some(_), _) if summary.screen.is_some() => "every fault was run".into(),
+            (_, Some(_), _) if summary.screen.is_some() || summary.claim_for_other_inputs().is_some() => {
+                "every fault was run".into()
+            }
             (_, Some(_), _) => "exact for these inputs: every fault was run".into(),
             (.., Some(state)) => {
                 format!("shard {} alone, with no interval; `bitstorm merge` gives the campaign's figures", state.shard)
@@ -99,59 +100,15 @@ impl<'a> RunWording<'a> {
             _ if summary.confidence.is_none() => "a fault list, so a plain share with no interval".into(),
             _ => "unfinished, and so with no interval".into(),
         };
-        let screened = summary
-            .screen
-            .map(|screen| format!("; screened, and at most {} more were missed", percent(screen.missed_at_most)));
+        let screened = summary.screen.map(|screen| match rate.high {
+            Some(_) => format!(", which allows for {} that the screen may have missed", percent(screen.missed_at_most)),
+            None => format!("; screened, and at most {} more were missed", percent(screen.missed_at_most)),
+        });
+        let per_data_bit = summary.total.unsafe_per_data_bit.map_or("", |_| "; check bits do not dilute it");
         (
             rate.estimate.map_or("none".into(), |estimate| to_precision(estimate, rate)),
-            certainty + &screened.unwrap_or_default(),
+            certainty + &screened.unwrap_or_default() + per_data_bit,
         )
-    }
-
-    pub fn verdicts(&self) -> Vec<Verdict> {
-        let (summary, Some(gate)) = (self.summary, &self.summary.gate) else { return Vec::new() };
-        let word = |passed: Option<bool>| {
-            passed.map_or("is left to the whole campaign", |passed| if passed { "passed" } else { "FAILED" })
-        };
-        let verdict = |flag: &str, what: &str, scope: String, check: Option<GateCheck>| {
-            let GateCheck { limit, value, passed } = check?;
-            let found = value.map(|value| format!(": {what} is {}, {scope}", percent(value))).unwrap_or_default();
-            Some(Verdict { passed, text: format!("Gate --{flag} {} {}{found}.", percent(limit), word(passed)) })
-        };
-        let figure =
-            if summary.confidence.is_some() { "the upper end of the Unsafe interval" } else { "the Unsafe rate" };
-        let figure =
-            format!("{figure}{}", if summary.screen.is_some() { " plus what the screen may have missed" } else { "" });
-        let (faults, inputs) =
-            (format!("for {}", self.coverage()), format!("on {}", counted(summary.golden.inputs as u64, "input")));
-        let baseline = self.settings.gate.baseline.as_ref().map(|folder| {
-            let (passed, name) = (summary.baseline.as_ref().map(|baseline| baseline.passed), file_name(folder));
-            let found = summary.baseline.as_ref().map(|baseline| {
-                let (limit, found) = (Share(1.0 + baseline.max_regression), &baseline.found);
-                let ratio = ratio("the Unsafe rate", &name, found, 1.0);
-                format!(
-                    ": {ratio}, {faults}. It fails when the rate is surely above {limit} of the baseline's. {}",
-                    pairing(found)
-                )
-            });
-            Verdict { passed, text: format!("Gate --baseline {name} {}{}", word(passed), found.unwrap_or(".".into())) }
-        });
-        let max_fit = gate.max_fit.map(|GateCheck { limit, value, passed }| {
-            let found =
-                value.map(|fit| format!(": the upper end of the residual rate is {} FIT, {faults}", number(fit)));
-            Verdict {
-                passed,
-                text: format!("Gate --max-fit {} {}{}.", number(limit), word(passed), found.unwrap_or_default()),
-            }
-        });
-        let limits = [
-            max_fit,
-            verdict("max-unsafe", &figure, faults, gate.max_unsafe),
-            verdict("min-accuracy", "golden accuracy", inputs, gate.min_accuracy),
-        ];
-        let mut verdicts: Vec<Verdict> = limits.into_iter().chain([baseline]).flatten().collect();
-        verdicts.sort_by_key(|verdict| verdict.passed);
-        verdicts
     }
 
     /// How the faults were chosen and run, where that is not the plain way.
@@ -182,10 +139,21 @@ impl<'a> RunWording<'a> {
         rounds.into_iter().chain(screen).collect()
     }
 
+    /// What the inputs add to the interval, if they limit it more than the faults do.
+    pub fn inputs_advice(&self) -> Option<String> {
+        let (inputs, own) = (count(self.summary.inputs_needed?), with_range(self.summary.unsafe_rate()));
+        Some(format!(
+            "The inputs limit this answer more than the faults do: about {inputs} of them would narrow it. On the chosen \
+             inputs alone (--these-inputs) it is {own}."
+        ))
+    }
+
     /// The flag that would narrow the interval, if that is too wide to act on.
     pub fn narrowing(&self) -> Option<String> {
         let (total, settings) = (&self.summary.total, &self.settings);
         let (estimate, [low, high]) = (total.rates.r#unsafe.estimate?, total.rates.r#unsafe.interval()?);
+        // No number of faults takes away what the screen may have missed.
+        let high = high - self.summary.screen.map_or(0.0, |screen| screen.missed_at_most);
         if estimate == 0.0 {
             let faults = (10 * total.faults).max(10_000);
             let flag = if faults < total.population { format!("--count {faults}") } else { "--exhaustive".into() };

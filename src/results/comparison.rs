@@ -10,7 +10,7 @@ use super::words::FaultAddress;
 use super::{fault_table, files};
 use crate::error::{Error, Result};
 use crate::settings::{Per, RunSettings};
-use crate::stats::{self, Contrast, Rate, Stratum};
+use crate::stats::{self, Contrast, Stratum};
 use crate::text::name_in_cell;
 
 /// A campaign's summary, with the number of Unsafe trials of each fault that has any, as far as they were kept.
@@ -104,7 +104,7 @@ impl Difference {
             [first, second].map(|findings| findings.summary.preamble.campaign.settings.typed::<RunSettings>());
         let (old, new) = (old?, new?);
         let Some(cause) = obstacle([first, second], [&old, &new]) else { return Ok(Self::paired(first, second, &new)) };
-        let contrast = Contrast::unpaired(first.summary.total.rates.r#unsafe, second.summary.total.rates.r#unsafe);
+        let contrast = Contrast::unpaired(first.summary.unsafe_rate(), second.summary.unsafe_rate());
         Ok(contrast.map(|contrast| Self {
             paired: false,
             unpaired_because: Some(cause.into()),
@@ -141,6 +141,10 @@ impl Difference {
             let rate = if inputs < summary.golden.inputs as f64 { stats::noisy_rate } else { stats::rate };
             rate(&strata.collect::<Vec<_>>(), summary.confidence)
         });
+        // What a screen may have missed could be that campaign's alone.
+        let missed = |findings: &Findings| findings.summary.screen.map_or(0.0, |screen| screen.missed_at_most);
+        let [common, lost, gained] = [common, lost.raised(missed(first)), gained.raised(missed(second))]
+            .map(|part| part.times(summary.dilution()));
         let contrast = Contrast::paired(common, lost, gained)?;
         let worse = faults.iter().filter(|(_, [old, new])| new > old);
         let regression = |(&address, &[old, new]): (&&FaultAddress, &[u64; 2])| Regression {
@@ -159,11 +163,5 @@ impl Difference {
             better: Some(faults.values().filter(|[old, new]| new < old).count() as u64),
             regressions,
         })
-    }
-
-    /// Whether the second's rate is surely more than `factor` times the first's. A fault list goes by its plain rates.
-    pub fn exceeds(&self, factor: f64) -> bool {
-        let least = |rate: Rate| rate.low.or(rate.estimate);
-        least(self.ratio).map_or(least(self.difference) > Some(0.0), |ratio| ratio > factor)
     }
 }

@@ -12,19 +12,56 @@ pub const TABLE: &str = "fmeda.csv";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fit {
-    /// Upsets in FIT per 10^6 bits, and the inferences after which one is gone.
+    /// The rate of upsets, in FIT per 10^6 bits.
     pub ser: f64,
+    /// The inferences after which an upset is gone, if `--scrub-every` gives a number of them.
     pub scrub_every: Option<u64>,
     /// The exposed bits, check bits included, and their rate of upsets.
     pub bits: u64,
     pub raw: f64,
-    /// The upsets that make an inference Unsafe, and those that do so with no alarm.
+    /// The upsets that make an inference Unsafe, and those that do so with no alarm. Both include pile-ups.
     pub r#unsafe: Rate,
     pub residual: Rate,
+    /// `None` until the whole campaign is counted, and in a summary from before 0.2.0, whose rates hold for the chosen
+    /// inputs alone.
+    #[serde(flatten)]
+    pub mission: Option<MissionFigures>,
     pub by_tensor: Vec<FmedaRow>,
 }
 
-/// A tensor from which no fault was drawn has only its bits and its raw rate.
+/// What the failure rates assume, and what they come to over a mission.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MissionFigures {
+    /// Whether the intervals hold for the chosen inputs alone.
+    pub these_inputs: bool,
+    pub lifetime_hours: f64,
+    /// The time and the inferences from one scrub to the next. The inferences are unlimited if there is no number.
+    pub scrub_seconds: f64,
+    pub inferences: Option<f64>,
+    /// Whether an upset meets more inputs than were tried, so that more of them would raise the estimates.
+    pub estimates_are_lower_bounds: bool,
+    /// The FIT of Unsafe failures that take two upsets in one code word, and the FIT of all such pairs.
+    pub piled_up: Rate,
+    pub piled_up_raw: f64,
+    /// If no pairs were run, each counts as failing in the upper ends.
+    pub piled_up_were_run: bool,
+    /// The probability of a residual failure in the lifetime. Its upper end includes `two_upsets`.
+    pub lifetime_failure: Rate,
+    /// The probability that two upsets which are neither corrected nor flagged are ever present at once.
+    pub two_upsets: f64,
+    /// The share of the bits that are flipped just before a scrub.
+    pub bit_error_rate: f64,
+    /// The share of all inferences that are Unsafe with no alarm.
+    pub unsafe_inferences: Rate,
+    /// ISO 26262's single-point fault metric for this memory: 1 - residual / raw.
+    pub single_point_metric: Rate,
+    /// The raw FIT of the stored bits that the campaign's settings leave out.
+    pub left_out: f64,
+    /// The raw FIT of the file's numbers that are worked into operations at load, where no fault can hit them.
+    pub folded: f64,
+}
+
+/// A tensor from which no fault was drawn has no estimates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FmedaRow {
     pub tensor: String,
@@ -32,12 +69,37 @@ pub struct FmedaRow {
     pub raw_fit: f64,
     pub safe_fraction: Option<f64>,
     pub unsafe_fit: Option<f64>,
-    /// It takes a comparison with `none`, in which the tensor has Unsafe trials.
+    /// 1 - `residual_fit` / `unprotected_fit`, held to the range 0 to 1.
     pub diagnostic_coverage: Option<f64>,
     pub residual_fit: Option<f64>,
+    /// The tensor's Unsafe FIT with no protection.
+    pub unprotected_fit: Option<f64>,
+    /// The ends of the intervals on the side of caution.
+    pub residual_fit_high: Option<f64>,
+    pub diagnostic_coverage_low: Option<f64>,
+    pub unsafe_fit_low: Option<f64>,
 }
 
-/// Writes the table into `folder`. Without `fit` it removes an earlier one, which would pass for this sitting's.
+impl FmedaRow {
+    /// A row that has yet to be compared with the unprotected tensor.
+    pub fn new(tensor: &str, bits: u64, raw_fit: f64, r#unsafe: Rate, residual: Rate) -> Self {
+        Self {
+            tensor: tensor.into(),
+            bits,
+            raw_fit,
+            safe_fraction: r#unsafe.estimate.map(|fit| (1.0 - fit / raw_fit).max(0.0)),
+            unsafe_fit: r#unsafe.estimate,
+            diagnostic_coverage: None,
+            residual_fit: residual.estimate,
+            unprotected_fit: None,
+            residual_fit_high: residual.high,
+            diagnostic_coverage_low: None,
+            unsafe_fit_low: r#unsafe.low,
+        }
+    }
+}
+
+/// Writes the table into `folder`. Without `fit` it removes an earlier one, which would pass for a current one.
 pub fn write_table(fit: Option<&Fit>, folder: &Path) -> Result<()> {
     match fit {
         Some(fit) => flat::write(&folder.join(TABLE), &fit.by_tensor, "")?,

@@ -2,6 +2,7 @@
 
 pub mod code;
 pub mod comparison;
+mod coverage;
 pub mod fault_table;
 pub mod files;
 pub mod fit;

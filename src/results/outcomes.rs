@@ -17,6 +17,9 @@ pub struct Outcomes {
     /// For a whole tensor, the number of bits in its words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub width: Option<u8>,
+    /// Whether the tensor holds the check bits of another.
+    #[serde(skip)]
+    pub(crate) is_check: bool,
     /// The size of their bursts, if they are one size of the setting `burst`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<u8>,
@@ -51,9 +54,15 @@ pub struct Outcomes {
     pub rates: Rates,
     /// The Unsafe rate times the population, by which number formats can be ranked. It needs a complete sample.
     pub unsafe_bits: Option<f64>,
-    /// The same for Unsafe with no alarm, with its interval.
+    /// The rate of Unsafe with no alarm times the population, with its interval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected_bits: Option<Rate>,
+    /// In a total over check bits too: the Unsafe rate for each data bit, which check bits do not dilute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsafe_per_data_bit: Option<Rate>,
+    /// In a total: the Unsafe rate for each data bit on further inputs like the chosen ones. It needs a complete sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_inputs: Option<Rate>,
 }
 
 /// Shares of the population's trials, but for `unsafe_faults`, which is a share of its faults.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::choice::DeviceInfo;
+use crate::model::RuleNumber;
 use crate::settings::{Recorded, Shard};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -55,6 +56,9 @@ pub struct Description {
     #[serde(flatten)]
     pub settings: Recorded,
     pub version: String,
+    /// The number of the rule by which trials are counted. Summaries from before 0.2.0 have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<RuleNumber>,
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
 }
@@ -97,7 +101,7 @@ impl Preamble {
             seconds: 0.0,
             device: None,
             mixed: Vec::new(),
-            campaign: Description { settings, version: VERSION.into(), sha256 },
+            campaign: Description { settings, version: VERSION.into(), rule: None, sha256 },
             profile: None,
         }
     }

@@ -39,7 +39,16 @@ pub struct RunSummary {
     pub estimated_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fit: Option<Fit>,
-    /// It takes a comparison with the scheme `none`.
+    /// Whether the headline, the gates and `fit` are about the chosen inputs alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub these_inputs: bool,
+    /// Where the inputs limit `other_inputs` more than the faults do, a number of them that would narrow it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_needed: Option<u64>,
+    /// With a scheme and without `--ser`: how many faults of the population are ever Unsafe with no alarm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undetected_faults: Option<Rate>,
+    /// It takes `--ser`, or a comparison with the scheme `none`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic_coverage: Option<Rate>,
     pub total: Outcomes,
@@ -55,6 +64,36 @@ pub struct RunSummary {
     pub worst_faults: Vec<WorstFault>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worst_mask: Option<WorstMask>,
+}
+
+impl RunSummary {
+    /// The Unsafe rate for each data bit, on the chosen inputs.
+    pub fn unsafe_rate(&self) -> Rate {
+        self.total.unsafe_per_data_bit.unwrap_or(self.total.rates.r#unsafe)
+    }
+
+    /// The population over the population without check bits. It is 1 where no trial could be Unsafe.
+    pub fn dilution(&self) -> f64 {
+        let [per_data_bit, diluted] = [self.unsafe_rate(), self.total.rates.r#unsafe];
+        let ends = [(per_data_bit.estimate, diluted.estimate), (per_data_bit.high, diluted.high)];
+        ends.into_iter().find_map(|(own, diluted)| Some(own? / diluted.filter(|&it| it > 0.0)?)).unwrap_or(1.0)
+    }
+
+    /// The Unsafe rate on further inputs, if that is what the campaign claims.
+    pub fn claim_for_other_inputs(&self) -> Option<Rate> {
+        self.total.other_inputs.filter(|_| !self.these_inputs)
+    }
+
+    /// The Unsafe rate that the headline states.
+    pub fn claimed_rate(&self) -> Rate {
+        self.claim_for_other_inputs().unwrap_or(self.unsafe_rate())
+    }
+
+    /// Whether the gates are not passed only because the samples cannot decide the baseline's.
+    pub fn is_undecided(&self) -> bool {
+        let limits_pass = self.gate.iter().flat_map(GateVerdict::limits).all(|check| check.passed == Some(true));
+        limits_pass && self.baseline.as_ref().is_some_and(|baseline| !baseline.decided)
+    }
 }
 
 /// A segmentation's worst fault, on the input in which it changes the most pixels.
@@ -108,19 +147,40 @@ pub struct GateVerdict {
     pub max_fit: Option<GateCheck>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+impl GateVerdict {
+    pub fn limits(&self) -> impl Iterator<Item = &GateCheck> {
+        [&self.max_unsafe, &self.min_accuracy, &self.max_fit].into_iter().flatten()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct GateCheck {
     pub limit: f64,
     pub value: Option<f64>,
     pub passed: Option<bool>,
+    /// Whether it would pass for the chosen inputs alone, and how many inputs would then be likely to pass it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails_for_other_inputs: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_needed: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BaselineVerdict {
     pub passed: bool,
+    /// Whether the samples could tell. A summary from before 0.2.0 does not say.
+    #[serde(default = "yes")]
+    pub decided: bool,
+    /// If they could not, the `--count` for both campaigns that is likely to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count_needed: Option<u64>,
     pub max_regression: f64,
     #[serde(flatten)]
     pub found: Difference,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -7,12 +7,8 @@ use serde_json::{Map, Value};
 
 use super::run::RunSummary;
 use super::sweep::SweepSummary;
-use super::{Golden, Outcomes, Preamble, files};
-use crate::settings::keys_of;
-use crate::stats::{Contrast, Rate};
-
-/// The flags in which a protected campaign may differ from the one that its coverage is measured against.
-const PROTECTION_FLAGS: [&str; 4] = ["protect", "protect-tensors", "clip-margin", "per-fault"];
+use super::{Golden, Preamble, files};
+use crate::stats::Rate;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VariantsSummary {
@@ -28,12 +24,14 @@ pub struct VariantsSummary {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct VariantFigures {
-    /// That of its subfolder too.
+    /// The variant's name, which is also the name of its subfolder.
     pub name: String,
     pub extra_bits: Option<u64>,
     pub golden_accuracy: Option<f64>,
-    /// A campaign of single faults has these.
+    /// In a campaign of single faults, the Unsafe rate for each data bit: on the chosen inputs, and on further ones.
     pub r#unsafe: Option<Rate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_inputs: Option<Rate>,
     pub unsafe_bits: Option<f64>,
     pub unsafe_undetected_bits: Option<Rate>,
     pub diagnostic_coverage: Option<Rate>,
@@ -58,18 +56,18 @@ impl VariantFigures {
 impl VariantsSummary {
     /// Compares campaigns, and gives each its diagnostic coverage where the same campaign with `none` is among them.
     pub fn of_runs(named: &mut [(String, RunSummary)]) -> Self {
-        let is_bare = |summary: &&RunSummary| summary.golden.protection.as_ref().is_some_and(|it| it.scheme == "none");
-        let bare: Vec<RunSummary> = named.iter().map(|(_, summary)| summary).filter(is_bare).cloned().collect();
-        for (_, summary) in named.iter_mut() {
-            if let Some(bare) = bare.iter().find(|bare| differ_in_protection_alone(&bare.preamble, &summary.preamble)) {
-                add_coverage(summary, bare);
+        for position in 0..named.len() {
+            let mut others = named.iter().map(|(_, summary)| summary);
+            if let Some(bare) = others.find(|other| named[position].1.is_protected_form_of(other)).cloned() {
+                named[position].1.measure_coverage(&bare);
             }
         }
         let figures = |(name, summary): &(String, RunSummary)| VariantFigures {
-            r#unsafe: Some(summary.total.rates.r#unsafe),
+            r#unsafe: Some(summary.unsafe_rate()),
+            other_inputs: summary.claim_for_other_inputs(),
             unsafe_bits: summary.total.unsafe_bits,
             unsafe_undetected_bits: summary.total.unsafe_undetected_bits,
-            diagnostic_coverage: summary.diagnostic_coverage,
+            diagnostic_coverage: summary.coverage_of_failure_rate(),
             residual_fit: summary.fit.as_ref().map(|fit| fit.residual),
             gate_passed: summary.gate.as_ref().and_then(|gate| gate.passed),
             ..VariantFigures::new(name, &summary.golden)
@@ -123,41 +121,4 @@ pub fn result_folders(folder: &Path) -> Vec<PathBuf> {
         Some(summary) => summary.variants.iter().map(|variant| folder.join(&variant.name)).collect(),
         None => vec![folder.to_owned()],
     }
-}
-
-fn differ_in_protection_alone(first: &Preamble, second: &Preamble) -> bool {
-    let (keys, [a, b]) = (keys_of(&first.command), [first, second].map(|preamble| &preamble.campaign));
-    let differences = a.settings.identity(&keys).differences(&b.settings.identity(&keys));
-    let mut files = a.sha256.keys().chain(b.sha256.keys()).filter(|file| *file != "calibrate");
-    first.complete
-        && second.complete
-        && differences.iter().all(|(flag, _)| PROTECTION_FLAGS.contains(&flag.as_str()))
-        && files.all(|file| a.sha256.get(file) == b.sha256.get(file))
-}
-
-fn add_coverage(summary: &mut RunSummary, bare: &RunSummary) {
-    let is_bare = summary.golden.protection == bare.golden.protection;
-    summary.diagnostic_coverage = Some(match coverage(&summary.total, &bare.total) {
-        // A campaign has no doubt about how it compares with itself.
-        Rate { estimate: Some(_), low, .. } if is_bare => Rate::new(0.0, low.map(|_| [0.0; 2])),
-        other => other,
-    });
-    for (row, own) in summary.fit.iter_mut().flat_map(|fit| &mut fit.by_tensor).zip(&summary.by_tensor) {
-        let bare = bare.by_tensor.iter().find(|bare| bare.tensor == own.tensor);
-        row.diagnostic_coverage = bare.and_then(|bare| coverage(own, bare).estimate);
-    }
-}
-
-/// 1 - the undetected Unsafe bits of `own` / the Unsafe bits of `bare`.
-///
-/// The interval takes the two samples to be independent. They hold the same faults, so it errs on the wide side.
-fn coverage(own: &Outcomes, bare: &Outcomes) -> Rate {
-    // A fault list has no population, but both ran all of it.
-    let counted = |it: &Outcomes| Some(Rate::new(it.unsafe_undetected? as f64, None)).filter(|_| it.trials > 0);
-    let [bare, own] =
-        [bare, own].map(|it| it.unsafe_undetected_bits.filter(|bits| bits.estimate.is_some()).or(counted(it)));
-    let ratio =
-        bare.zip(own).and_then(|(bare, own)| Contrast::unpaired(bare, own)).map(|it| it.ratio()).unwrap_or_default();
-    let [estimate, low, high] = [ratio.estimate, ratio.high, ratio.low].map(|ratio| ratio.map(|ratio| 1.0 - ratio));
-    Rate { estimate, low, high }
 }

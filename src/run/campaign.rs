@@ -1,18 +1,19 @@
 //! Runs a campaign of single faults, plans one, or merges its shards.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::gate;
 use super::ledger::{MISSED, MOST_ROWS, RunContext, RunLedger};
 use super::work::FaultWork;
+use super::{baseline, gate, unprotected};
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
-use crate::lifecycle::{Context, Header, Ledger, Shards, Sitting, Work};
-use crate::model::Model;
+use crate::fault::target::Targets;
+use crate::lifecycle::{Context, Header, Ledger, Shards, Sitting, Work, stored_header};
+use crate::model::{Model, RuleNumber};
 use crate::monitor::Monitor;
 use crate::results::run::RunSummary;
 use crate::results::{Preamble, files};
-use crate::settings::{GateSettings, PerFault, RunSettings, Shard};
+use crate::settings::{GateSettings, JobSettings, PerFault, RunSettings, Shard};
 use crate::subject::{FaultPlan, InMemory, Subject};
 
 /// An exact campaign of more multiply-adds takes minutes on two cores. The screen helps if its trials are dear ones.
@@ -21,8 +22,40 @@ const DEAR_TRIAL: f64 = 1e6;
 
 /// Runs, resumes or just reports the campaign. A failed gate or verification is in the summary, and is no error.
 pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
+    let settings = with_defaults(settings)?;
+    let mut summary = run_alone(&settings, memory, monitor)?;
+    if unprotected::is_needed(&settings) && !settings.dry_run {
+        let bare = unprotected::run(&settings, &|settings| run_alone(settings, memory, monitor), monitor)?;
+        unprotected::add_coverage(&mut summary, &bare, settings.output.out.as_deref())?;
+    }
+    Ok(summary)
+}
+
+/// Spells out what `--ser` makes the default in a new campaign. A campaign that has begun keeps the faults that it has.
+pub fn with_defaults(given: &RunSettings) -> Result<RunSettings> {
+    let mut settings = given.clone();
+    let faults = &mut settings.faults;
+    let stored = stored_header(&given.output).filter(|header| header.command == RunSettings::COMMAND);
+    let (target, every_tensor) = match stored.map(|header| header.settings.typed::<RunSettings>()).transpose()? {
+        Some(begun) if given.gate.ser.is_some() => (begun.faults.targets.target, begun.faults.every_tensor),
+        Some(begun) if begun.gate.ser.is_some() => {
+            let by_default = begun.faults.targets.target.into_iter().filter(|target| *target == Targets::stored());
+            (by_default.collect(), begun.faults.every_tensor)
+        }
+        None if given.gate.ser.is_some() && faults.fault_list.is_none() => (vec![Targets::stored()], true),
+        _ => (Vec::new(), false),
+    };
+    if faults.targets.target.is_empty() {
+        faults.targets.target = target;
+    }
+    faults.every_tensor |= every_tensor;
+    Ok(settings)
+}
+
+/// Runs a campaign whose defaults are spelt out, without the unprotected one that its coverage may need.
+pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
     let sitting = Sitting::start(&settings.output, monitor)?;
-    gate::check_baseline(&settings.gate, settings.output.out.as_deref())?;
+    baseline::check_folder(&settings.gate, settings.output.out.as_deref())?;
     if settings.draws_in_rounds() && settings.output.own_shard()? != Shard::WHOLE {
         let cause = "--shard cannot be used with --precision or --time: each round is planned from all the counts before \
                      it, which no shard has. Use --count or --margin for shards";
@@ -31,11 +64,23 @@ pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) 
     let load = if settings.dry_run && !settings.estimate { Subject::load_for_dry_run } else { Subject::load };
     let mut subject = load(&settings.subject, memory, &|all| FaultPlan::aim(&settings.faults, all), monitor)?;
     let (work, header) = prepare(settings, &mut subject, monitor)?;
+    baseline::check_comparable(&header.preamble(), work.subject.rule.task, &work.subject.dataset.positions)?;
+    refuse_outdated_counts(settings, &header)?;
     if settings.dry_run {
         return dry_run(&work, &header, &sitting);
     }
     let summary = sitting.carry_out(&work, header, work.subject)?;
     Ok(warn_of_misses(summary, monitor))
+}
+
+/// Refuses to decide a gate or a failure rate by counts that are known to follow a rule which has been corrected.
+fn refuse_outdated_counts(settings: &RunSettings, header: &Header) -> Result<()> {
+    let is_at_stake = settings.gate.rest_on_counts() && header.rule_number() > RuleNumber::UNCHANGED;
+    let stored = is_at_stake.then(|| stored_header(&settings.output)).flatten();
+    match stored.and_then(|stored| stored.rule_conflict(header, "now")).zip(settings.output.out.as_ref()) {
+        Some((cause, folder)) => Err(Error::file(folder, cause + ". For a gate or --ser, add --overwrite")),
+        None => Ok(()),
+    }
 }
 
 fn warn_of_misses(summary: RunSummary, monitor: &dyn Monitor) -> RunSummary {
@@ -62,6 +107,7 @@ pub fn prepare<'a>(
     let new_plan = if in_rounds { FaultPlan::for_rounds } else { FaultPlan::new };
     let mut plan = new_plan(&mut settings.faults, settings.subject.seed, subject)?;
     plan.design.inputs_per_fault = settings.inputs_per_fault.filter(|&size| size < subject.dataset.len() as u64);
+    gate::check_task(&settings.gate, &subject.golden_unmeasured())?;
     gate::check_passable(&settings.gate, &plan.design, subject.has_accuracy())?;
     if !in_rounds {
         let is_large = plan.design.faults() > MOST_ROWS;
@@ -102,10 +148,10 @@ fn dry_run(work: &FaultWork<'_>, header: &Header, sitting: &Sitting<'_>) -> Resu
     let (monitor, mut ledger) = (sitting.monitor, RunLedger::new(work.settings.clone(), work.context()));
     for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit).filter(|_| !header.draws_in_rounds())
     {
-        by_bit.iter_mut().zip(group.draws.count_by_bit()).for_each(|(sums, faults)| sums.faults = faults);
+        by_bit.iter_mut().zip(group.draws.count_by_bit()).for_each(|(sums, faults)| sums.counts.faults = faults);
     }
-    let (mut summary, _) =
-        ledger.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured());
+    let mut summary =
+        ledger.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured(), None);
     if work.settings.estimate {
         let mut engine = work.subject.engine(monitor)?;
         work.subject.golden(engine.as_mut(), monitor)?;
@@ -119,8 +165,30 @@ fn dry_run(work: &FaultWork<'_>, header: &Header, sitting: &Sitting<'_>) -> Resu
     Ok(summary)
 }
 
-/// Joins the shards of a campaign. Gates that are not given are those that the shards were run with.
+/// Joins the shards of a campaign, which lie in `folders`. Gates that are not given are those that the shards were run
+/// with. The unprotected campaign that the shards may hold is joined too.
 pub fn merge(
+    (shards, folders): (Shards, &[PathBuf]),
+    out: &Path,
+    overwrite: bool,
+    gates: &GateSettings,
+    monitor: &dyn Monitor,
+) -> Result<(RunSummary, Option<RunSummary>)> {
+    let mut summary = merge_alone(shards, out, overwrite, gates, monitor)?;
+    let settings: RunSettings = summary.preamble.campaign.settings.typed()?;
+    let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.join(unprotected::FOLDER)).collect();
+    if !unprotected::is_needed(&settings) || !folders.iter().all(|folder| folder.join(files::JOURNAL).exists()) {
+        return Ok((summary, None));
+    }
+    let (shards, gates) = (Shards::read(&folders)?, unprotected::assumptions(&settings.gate));
+    let bare = merge_alone(shards, &out.join(unprotected::FOLDER), overwrite, &gates, monitor)?;
+    if summary.is_protected_form_of(&bare) {
+        unprotected::add_coverage(&mut summary, &bare, Some(out))?;
+    }
+    Ok((summary, Some(bare)))
+}
+
+fn merge_alone(
     mut shards: Shards,
     out: &Path,
     overwrite: bool,
@@ -130,7 +198,9 @@ pub fn merge(
     shards.header.settings = shards.header.settings.with(gates);
     let Context::<RunContext> { golden, job } = shards.header.context()?;
     let gates = shards.header.settings.typed()?;
-    gate::check_baseline(&gates, Some(out))?;
+    baseline::check_folder(&gates, Some(out))?;
+    baseline::check_comparable(&shards.header.preamble(), golden.task, &job.positions)?;
+    gate::check_task(&gates, &golden)?;
     gate::check_passable(&gates, &job.design, golden.golden_accuracy.is_some())?;
     Ok(warn_of_misses(shards.merge::<RunLedger>(out, overwrite, monitor)?, monitor))
 }

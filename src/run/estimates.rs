@@ -1,8 +1,11 @@
 //! From the counts of a sample to rates for its population.
 
-use super::record::{FaultSums, SURE, Totals};
+use std::cell::OnceCell;
+
+use super::record::{CellSums, Chance, Failure, FaultSums, SURE, Totals};
 use super::rounds::Rounds;
 use crate::fault::target::Bits;
+use crate::outcome::Tally;
 use crate::results::run::ScreenAudit;
 use crate::results::{Outcomes, Rates};
 use crate::stats::bets::Evidence;
@@ -15,47 +18,53 @@ pub enum Figure {
     Masked,
     Safe,
     /// Without the misses of the screen, which only its audit has found and which therefore weigh more.
-    Unsafe,
+    Trials(Failure),
     Top1Changed,
     NonFinite,
     UnsafeFaults,
     Detected,
-    /// Likewise without the misses of the screen.
-    UnsafeUndetected,
-    /// The chance to make an inference Unsafe before a scrub, and to do so with no alarm.
-    Failing,
-    FailingUndetected,
+    Chance(Chance, Failure),
 }
 
 impl Figure {
-    const ALL: [Self; 10] = [
-        Self::Masked,
-        Self::Safe,
-        Self::Unsafe,
-        Self::Top1Changed,
-        Self::NonFinite,
-        Self::UnsafeFaults,
-        Self::Detected,
-        Self::UnsafeUndetected,
-        Self::Failing,
-        Self::FailingUndetected,
-    ];
+    fn all() -> impl Iterator<Item = Self> {
+        let chances = Chance::ALL.into_iter().flat_map(|chance| Failure::BOTH.map(|it| Self::Chance(chance, it)));
+        let plain = [Self::Masked, Self::Safe, Self::Top1Changed, Self::NonFinite, Self::UnsafeFaults, Self::Detected];
+        plain.into_iter().chain(Failure::BOTH.map(Self::Trials)).chain(chances)
+    }
 
     /// Its sum over some faults, all of which met as many inputs.
-    pub fn sum(self, FaultSums { faults, unsafe_faults, tally, failing }: &FaultSums) -> f64 {
+    pub fn sum(self, CellSums { counts: FaultSums { faults, unsafe_faults, tally }, chances }: &CellSums) -> f64 {
         let trials = match self {
             Self::Masked => tally.masked,
             Self::Safe => tally.safe,
-            Self::Unsafe => tally.r#unsafe - tally.missed,
+            Self::Trials(Failure::Unsafe) => tally.r#unsafe - tally.missed,
+            Self::Trials(Failure::Undetected) => tally.unsafe_undetected.saturating_sub(tally.missed),
             Self::Top1Changed => tally.top1_changed,
             Self::NonFinite => tally.non_finite,
             Self::UnsafeFaults => return *unsafe_faults as f64,
             Self::Detected => tally.detected,
-            Self::UnsafeUndetected => tally.unsafe_undetected.saturating_sub(tally.missed),
-            Self::Failing => return failing[0] as f64 / SURE,
-            Self::FailingUndetected => return failing[1] as f64 / SURE,
+            Self::Chance(chance, failure) => return chances[chance as usize][failure as usize] as f64 / SURE,
         };
         trials as f64 / (tally.trials() / faults.max(&1)).max(1) as f64
+    }
+}
+
+/// A part of the population that was sampled uniformly.
+struct Sample {
+    population: u64,
+    /// What one of its faults counts for.
+    weight: f64,
+    sums: CellSums,
+}
+
+impl Sample {
+    fn tally(&self) -> &Tally {
+        &self.sums.counts.tally
+    }
+
+    fn mass(&self) -> f64 {
+        self.weight * self.population as f64
     }
 }
 
@@ -64,7 +73,7 @@ struct BitSample {
     group: usize,
     bit: u8,
     population: u64,
-    sums: FaultSums,
+    sums: CellSums,
 }
 
 /// Gives the outcomes of any set of bits of tensors. These are its cells, which are numbered in order.
@@ -75,12 +84,14 @@ pub struct Estimator<'a> {
     weights: Vec<f64>,
     /// `None` for a fault list, and until the sample is complete.
     confidence: Option<f64>,
-    /// For each figure, if the sample is complete and was drawn in rounds.
-    evidence: Option<[Evidence<'a>; 10]>,
+    /// `None` unless the sample is complete and was drawn in rounds.
+    rounds: Option<&'a Rounds>,
+    /// What the rounds show of each figure.
+    evidence: Vec<(Figure, OnceCell<Evidence<'a>>)>,
     /// The probability of an audit, under the screen.
     pub audit: Option<f64>,
-    /// The confidence of the audit's bound, which even a fault list has.
-    pub audit_confidence: f64,
+    /// The confidence that was asked for. Even a fault list has one, for the audit's bound.
+    pub stated_confidence: f64,
     pub has_top_class: bool,
 }
 
@@ -91,18 +102,16 @@ impl<'a> Estimator<'a> {
                 move |bit| BitSample { group, bit, population: tensor.bit_population, sums: sums[usize::from(bit)] };
             Bits(tensor.bits).iter().map(cell)
         });
-        let evidence = rounds
-            .filter(|_| is_complete)
-            .map(|rounds| Figure::ALL.map(|figure| rounds.evidence(|sums| figure.sum(sums))));
         let confidence = design.confidence.filter(|_| is_complete);
         Self {
             design,
             cells: cells.collect(),
             weights: design.weights(),
             confidence,
-            evidence,
+            rounds: rounds.filter(|_| is_complete),
+            evidence: Figure::all().map(|figure| (figure, OnceCell::new())).collect(),
             audit: None,
-            audit_confidence: 0.95,
+            stated_confidence: 0.95,
             has_top_class: true,
         }
     }
@@ -117,7 +126,13 @@ impl<'a> Estimator<'a> {
         let of_tensor = |cells: &[usize], bit: Option<u8>| {
             let tensor = &self.design.tensors[self.cells[cells[0]].group];
             let width = Some(tensor.width).filter(|&width| width > 0 && bit.is_none());
-            Outcomes { tensor: Some(tensor.name.clone()), bit, width, ..self.outcomes(cells) }
+            Outcomes {
+                tensor: Some(tensor.name.clone()),
+                bit,
+                width,
+                is_check: tensor.is_check() && bit.is_none(),
+                ..self.outcomes(cells)
+            }
         };
         let of_position = |bit: u8| {
             let cells: Vec<usize> = all.iter().copied().filter(|&cell| self.cells[cell].bit == bit).collect();
@@ -156,33 +171,84 @@ impl<'a> Estimator<'a> {
         cells.iter().map(|&cell| self.cells[cell].population as f64 * self.weights[self.cells[cell].group]).sum()
     }
 
+    /// Each group and its part of `cells`.
+    pub fn groups<'b>(&'b self, cells: &'b [usize]) -> impl Iterator<Item = (usize, &'b [usize])> {
+        let group = |cell: usize| self.cells[cell].group;
+        cells.chunk_by(move |&a, &b| group(a) == group(b)).map(move |cells| (group(cells[0]), cells))
+    }
+
+    pub fn faults(&self, cells: &[usize]) -> u64 {
+        cells.iter().map(|&cell| self.cells[cell].sums.counts.faults).sum()
+    }
+
+    /// What one failing trial counts for, on average, in the `cells` of one group or in one `bit` of them.
+    pub fn mean_weight(&self, failure: Failure, cells: &[usize], bit: Option<u8>) -> f64 {
+        let own = cells.iter().copied().filter(|&cell| bit.is_none_or(|bit| self.cells[cell].bit == bit));
+        let (mut weighted, mut trials) = (0.0, 0.0);
+        for sample in self.strata(&own.collect::<Vec<_>>()) {
+            let failing = Failure::count_both(sample.tally(), self.design.has_alarms)[failure as usize] as f64;
+            weighted += failing * sample.mass() / sample.tally().trials().max(1) as f64;
+            trials += failing;
+        }
+        if trials > 0.0 { weighted / trials } else { 0.0 }
+    }
+
+    /// The share of the trials in `cells` that is not Masked, and the most of that which one bit of each tensor holds.
+    /// Screened trials, and tensors without a draw, count as not Masked.
+    pub fn not_masked(&self, cells: &[usize]) -> [f64; 2] {
+        let share = |tally: &Tally| 1.0 - tally.masked as f64 / tally.trials().max(1) as f64;
+        let all: f64 = self.strata(cells).iter().map(|sample| sample.mass() * share(sample.tally())).sum();
+        let of_cell = |&cell: &usize| self.mass(&[cell]) * share(&self.cells[cell].sums.counts.tally);
+        let one_bit: f64 = self.groups(cells).map(|(_, cells)| cells.iter().map(of_cell).fold(0.0, f64::max)).sum();
+        [all, one_bit].map(|mass| mass / self.mass(cells))
+    }
+
     pub fn rate_of(&self, figure: Figure, cells: &[usize]) -> Rate {
         self.rate(figure, cells, &self.strata(cells))
     }
 
-    /// The parts of `cells` that were each sampled uniformly, with their populations and weights.
-    fn strata(&self, cells: &[usize]) -> Vec<(u64, f64, FaultSums)> {
+    /// The share of the trials in `cells` that are such a `failure`, with what the screen may have missed.
+    pub fn failure_rate(&self, failure: Failure, cells: &[usize]) -> Rate {
+        let failure = if self.design.has_alarms { failure } else { Failure::Unsafe };
+        let strata = self.strata(cells);
+        let rate = self.rate(Figure::Trials(failure), cells, &strata);
+        let (Some(estimate), Some(audit)) = (rate.estimate, self.audit) else { return rate };
+        let [found, at_most] = self.misses(failure, &strata);
+        Rate::new((estimate + found / audit).min(1.0), rate.raised(at_most).interval())
+    }
+
+    /// The most failing trials that the screen may have passed in `cells`, as a weighted share of all their trials.
+    pub fn missed_at_most(&self, failure: Failure, cells: &[usize]) -> f64 {
+        self.misses(failure, &self.strata(cells))[1]
+    }
+
+    /// The parts of `cells` that were each sampled uniformly.
+    fn strata(&self, cells: &[usize]) -> Vec<Sample> {
         let together = |&a: &usize, &b: &usize| !self.design.per_bit && self.cells[a].group == self.cells[b].group;
         let stratum = |cells: &[usize]| {
             let weight = self.weights[self.cells[cells[0]].group];
             let cells = || cells.iter().map(|&cell| &self.cells[cell]);
-            let sums = FaultSums::total(cells().map(|cell| cell.sums));
+            let sums = CellSums::total(cells().map(|cell| cell.sums));
             // A fault list is its own population.
-            (if self.design.is_list() { sums.faults } else { cells().map(|cell| cell.population).sum() }, weight, sums)
+            let population =
+                if self.design.is_list() { sums.counts.faults } else { cells().map(|it| it.population).sum() };
+            Sample { population, weight, sums }
         };
         cells.chunk_by(together).map(stratum).collect()
     }
 
-    fn rate(&self, figure: Figure, cells: &[usize], strata: &[(u64, f64, FaultSums)]) -> Rate {
-        if strata.iter().all(|(.., sums)| sums.tally.trials() == 0) {
+    fn rate(&self, figure: Figure, cells: &[usize], strata: &[Sample]) -> Rate {
+        if strata.iter().all(|sample| sample.tally().trials() == 0) {
             return Rate::default();
         }
-        if let Some((evidence, confidence)) = self.evidence.as_ref().zip(self.confidence) {
-            return evidence[figure as usize].rate(cells, confidence);
+        if let Some((rounds, confidence)) = self.rounds.zip(self.confidence)
+            && let Some((_, evidence)) = self.evidence.iter().find(|(known, _)| *known == figure)
+        {
+            return evidence.get_or_init(|| rounds.evidence(|sums| figure.sum(sums))).rate(cells, confidence);
         }
-        let stratum = |&(population, weight, sums): &(u64, f64, FaultSums)| Stratum {
-            weight,
-            ..Stratum::new(population, sums.faults, figure.sum(&sums))
+        let stratum = |Sample { population, weight, sums }: &Sample| Stratum {
+            weight: *weight,
+            ..Stratum::new(*population, sums.counts.faults, figure.sum(sums))
         };
         let rate = if self.design.inputs_per_fault.is_some() { stats::noisy_rate } else { stats::rate };
         rate(&strata.iter().map(stratum).collect::<Vec<_>>(), self.confidence)
@@ -191,22 +257,17 @@ impl<'a> Estimator<'a> {
     pub fn outcomes(&self, cells: &[usize]) -> Outcomes {
         let strata = self.strata(cells);
         let rate = |figure, applies: bool| if applies { self.rate(figure, cells, &strata) } else { Rate::default() };
-        let FaultSums { faults, unsafe_faults, tally, .. } = FaultSums::total(strata.iter().map(|(.., sums)| *sums));
-        let not_safe = self.with_misses(rate(Figure::Unsafe, true), &strata);
-        let has_alarms = self.design.has_alarms;
-        // A miss is taken to have had no alarm, as far as there are such trials.
-        let mut quiet = strata.clone();
-        quiet
-            .iter_mut()
-            .for_each(|(.., FaultSums { tally, .. })| tally.missed = tally.missed.min(tally.unsafe_undetected));
-        let undetected = has_alarms.then(|| self.with_misses(rate(Figure::UnsafeUndetected, true), &quiet));
+        let FaultSums { faults, unsafe_faults, tally } = FaultSums::total(strata.iter().map(|it| it.sums.counts));
+        let (has_alarms, [_, missed]) = (self.design.has_alarms, self.misses(Failure::Unsafe, &strata));
+        let undetected = has_alarms.then(|| self.failure_rate(Failure::Undetected, cells));
         let rates = Rates {
             masked: rate(Figure::Masked, self.audit.is_none()),
             safe: rate(Figure::Safe, self.audit.is_none()),
-            r#unsafe: not_safe,
-            top1_changed: rate(Figure::Top1Changed, self.has_top_class),
-            non_finite: rate(Figure::NonFinite, true),
-            unsafe_faults: rate(Figure::UnsafeFaults, true),
+            r#unsafe: self.failure_rate(Failure::Unsafe, cells),
+            top1_changed: rate(Figure::Top1Changed, self.has_top_class).raised(missed),
+            non_finite: rate(Figure::NonFinite, true).raised(missed),
+            // Each missed trial may be the only Unsafe one of its fault.
+            unsafe_faults: rate(Figure::UnsafeFaults, true).raised(missed * (tally.trials() / faults.max(1)) as f64),
             detected: has_alarms.then(|| rate(Figure::Detected, true)),
             unsafe_undetected: undetected,
         };
@@ -215,6 +276,7 @@ impl<'a> Estimator<'a> {
             tensor: None,
             bit: None,
             width: None,
+            is_check: false,
             burst: None,
             population,
             faults,
@@ -232,42 +294,40 @@ impl<'a> Estimator<'a> {
             unsafe_undetected_bits: undetected
                 .map(|rate| self.confidence.map_or(Rate::default(), |_| rate.times(self.mass(cells)))),
             rates,
+            unsafe_per_data_bit: None,
+            other_inputs: None,
         }
     }
 
-    /// Adds to `rate` what the misses that the audit found in `strata` stand for.
-    fn with_misses(&self, rate: Rate, strata: &[(u64, f64, FaultSums)]) -> Rate {
-        let has_misses = strata.iter().any(|(.., sums)| sums.tally.missed > 0);
-        let (Some(estimate), Some(audit), true) = (rate.estimate, self.audit, has_misses) else { return rate };
-        let (found, at_most) = self.misses(strata, audit);
-        let interval = rate.interval().map(|[low, high]| [low, (high + at_most).min(1.0)]);
-        Rate::new((estimate + found / audit).min(1.0), interval)
-    }
-
-    /// The misses that the audit found, and the most that there may be, as weighted shares of all trials.
-    fn misses(&self, strata: &[(u64, f64, FaultSums)], audit: f64) -> (f64, f64) {
-        let sampled = || strata.iter().filter(|(.., sums)| sums.tally.trials() > 0);
-        let covered: f64 = sampled().map(|(population, weight, _)| *population as f64 * weight).sum();
+    /// The failing trials that the audit found, and the most that the screen may have passed, as weighted shares.
+    fn misses(&self, failure: Failure, strata: &[Sample]) -> [f64; 2] {
+        let Some(audit) = self.audit else { return [0.0; 2] };
+        let sampled = || strata.iter().filter(|sample| sample.tally().trials() > 0);
+        let covered: f64 = sampled().map(Sample::mass).sum();
         let (mut events, mut found, mut unaudited) = (Vec::new(), 0.0, 0.0);
-        for (population, weight, FaultSums { tally, .. }) in
-            sampled().filter(|(.., sums)| sums.tally.screened + sums.tally.audited > 0)
-        {
-            let weight = weight * *population as f64 / covered / tally.trials() as f64;
-            events.push((weight, tally.missed));
-            found += weight * tally.missed as f64;
-            unaudited += weight * tally.screened as f64;
+        for (sample, tally) in sampled().map(|sample| (sample, sample.tally())) {
+            // A miss is taken to have had no alarm, as far as there are such trials.
+            let (missed, can_hide) = match failure {
+                Failure::Undetected if self.design.has_alarms => {
+                    (tally.missed.min(tally.unsafe_undetected), tally.detected < tally.trials())
+                }
+                _ => (tally.missed, true),
+            };
+            if can_hide && tally.screened + tally.audited > 0 {
+                let weight = sample.mass() / covered / tally.trials() as f64;
+                events.push((weight, missed));
+                found += weight * missed as f64;
+                unaudited += weight * tally.screened as f64;
+            }
         }
-        (found, stats::audit_bound(&events, audit, self.audit_confidence).min(found + unaudited))
+        [found, stats::audit_bound(&events, audit, self.stated_confidence).min(found + unaudited)]
     }
 
-    /// What the audit of the screen says, and the figure that a gate on the Unsafe rate then goes by.
-    pub fn screen(&self) -> Option<(ScreenAudit, Option<f64>)> {
-        let (audit, all) = (self.audit?, self.all());
-        let strata = self.strata(&all);
-        let tally = FaultSums::total(strata.iter().map(|(.., sums)| *sums)).tally;
-        let (missed_at_most, rate) = (self.misses(&strata, audit).1, self.rate(Figure::Unsafe, &all, &strata));
+    /// What the audit of the screen says.
+    pub fn screen(&self) -> Option<ScreenAudit> {
+        let (audit, missed_at_most) = (self.audit?, self.missed_at_most(Failure::Unsafe, &self.all()));
+        let tally = FaultSums::total(self.cells.iter().map(|cell| cell.sums.counts)).tally;
         let run_in_full = tally.run_in_full as f64 / tally.trials().max(1) as f64;
-        let found = ScreenAudit { audit, audited: tally.audited, missed: tally.missed, missed_at_most, run_in_full };
-        Some((found, rate.high.or(rate.estimate).map(|rate| (rate + missed_at_most).min(1.0))))
+        Some(ScreenAudit { audit, audited: tally.audited, missed: tally.missed, missed_at_most, run_in_full })
     }
 }

@@ -1,16 +1,12 @@
-//! Gates, which turn a campaign into a check for CI.
+//! The gates on a campaign's own figures, which turn it into a check for CI.
 
-use std::path::Path;
-
+use super::other_inputs::Scope;
 use crate::error::{Error, Result};
-use crate::results::comparison::Findings;
-use crate::results::files;
-use crate::results::run::{BaselineVerdict, Difference, GateCheck, GateVerdict, RunSummary};
+use crate::results::Golden;
+use crate::results::run::{GateCheck, GateVerdict, RunSummary};
 use crate::settings::{GateSettings, Share};
-use crate::stats::{self, Stratum};
+use crate::stats::{self, Rate, Stratum};
 use crate::subject::SampleDesign;
-
-const DEFAULT_REGRESSION: f64 = 0.1;
 
 /// Refuses a gate that no result could pass.
 pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy: bool) -> Result<()> {
@@ -19,14 +15,15 @@ pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy:
         return Err(Error::Usage("--min-accuracy needs a classifier and labels (--labels or --label-column)".into()));
     }
     let (Some(limit), Some(confidence)) = (gates.max_unsafe, design.confidence) else { return Ok(()) };
-    // A tensor that is sampled bit by bit has equal strata, which count as one.
-    let populations: Vec<u64> = design.tensors.iter().map(|tensor| tensor.population()).collect();
+    // A tensor that is sampled bit by bit has equal strata, which count as one. Check bits are drawn on top.
+    let data = || design.tensors.iter().filter(|tensor| !tensor.is_check());
+    let populations: Vec<u64> = data().map(|tensor| tensor.population()).collect();
     let best_case = |drawn: Vec<u64>| {
         let stratum = |(&population, drawn)| Stratum::new(population, drawn, 0.0);
         let strata: Vec<Stratum> = populations.iter().zip(drawn).map(stratum).collect();
         stats::rate(&strata, Some(confidence)).high.unwrap_or(1.0)
     };
-    let planned = best_case(design.units());
+    let planned = best_case(data().map(|tensor| tensor.faults).collect());
     if planned <= limit.0 {
         return Ok(());
     }
@@ -43,39 +40,45 @@ pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy:
     )))
 }
 
-pub fn against_baseline(gates: &GateSettings, folder: &Path, own: &Findings) -> Result<Option<BaselineVerdict>> {
-    let baseline = Findings::with_rows(Findings::read_summary(folder)?, folder);
-    let max_regression = gates.max_regression.map_or(DEFAULT_REGRESSION, |share| share.0);
-    let verdict =
-        |found: Difference| BaselineVerdict { passed: !found.exceeds(1.0 + max_regression), max_regression, found };
-    Ok(Difference::between(&baseline, own)?.map(verdict))
-}
-
-/// Refuses a baseline that holds no finished campaign, or that this one would write over.
-pub fn check_baseline(gates: &GateSettings, out: Option<&Path>) -> Result<()> {
-    let Some(folder) = &gates.baseline else { return Ok(()) };
-    if out.is_some_and(|out| files::is_same(out, folder)) {
-        return Err(Error::Usage("--out is the --baseline, whose results would be lost; choose another --out".into()));
+/// Refuses a figure for a safety case that would rest on a task which is only a guess.
+pub fn check_task(gates: &GateSettings, golden: &Golden) -> Result<()> {
+    let flag =
+        [("--max-unsafe", gates.max_unsafe.is_some()), ("--ser", gates.ser.is_some())].into_iter().find(|it| it.1);
+    match flag.filter(|_| golden.task_is_guess) {
+        Some((flag, _)) => Err(Error::Usage(format!(
+            "{flag} needs --task: the model's outputs do not show what they mean, and {} is only a guess. Give --task \
+             with the right one (see docs/tasks.md)",
+            format!("{:?}", golden.task).to_lowercase()
+        ))),
+        None => Ok(()),
     }
-    Findings::read_summary(folder).map(drop)
 }
 
-/// `unsafe_at_most` is the figure that the limit on the Unsafe rate applies to.
-pub fn verdict(gates: &GateSettings, summary: &RunSummary, unsafe_at_most: Option<f64>) -> Option<GateVerdict> {
-    let check = |limit: Option<Share>, value: Option<f64>, passes: fn(&f64, &f64) -> bool| {
-        let value = value.filter(|_| summary.preamble.complete);
-        limit.map(|Share(limit)| GateCheck { limit, value, passed: value.map(|value| passes(&value, &limit)) })
+/// The verdicts on the limits. Each rate comes as a function of the inputs that it is claimed for.
+pub fn verdict(
+    gates: &GateSettings,
+    summary: &RunSummary,
+    unsafe_rate: &dyn Fn(Scope) -> Rate,
+    residual_fit: &dyn Fn(Scope) -> Rate,
+) -> Option<GateVerdict> {
+    let is_complete = summary.preamble.complete;
+    let at_most = |limit: f64, rate: &dyn Fn(Scope) -> Rate| {
+        let upper_end = |scope| Some(rate(scope)).and_then(|rate| rate.high.or(rate.estimate)).filter(|_| is_complete);
+        let passes = |scope| upper_end(scope).map(|value| value <= limit);
+        let scope = Scope::of(gates.these_inputs);
+        let fails_for_other_inputs = passes(scope) == Some(false) && passes(Scope::TheseInputs) == Some(true);
+        let is_enough = |times| passes(Scope::OtherInputs { times }) == Some(true);
+        let inputs_needed = fails_for_other_inputs.then(|| stats::inputs_needed(summary.golden.inputs, is_enough));
+        let (value, passed) = (upper_end(scope), passes(scope));
+        GateCheck { limit, value, passed, fails_for_other_inputs, inputs_needed: inputs_needed.flatten() }
     };
-    let max_unsafe = check(gates.max_unsafe, unsafe_at_most, f64::le);
-    let min_accuracy = check(gates.min_accuracy, summary.golden.golden_accuracy, f64::ge);
-    let max_fit = check(gates.max_fit.map(Share), summary.fit.as_ref().and_then(|fit| fit.residual.high), f64::le);
-    let all_pass = [max_unsafe, min_accuracy, max_fit].iter().flatten().all(|check| check.passed == Some(true));
-    let passed =
-        summary.preamble.complete.then_some(all_pass && summary.baseline.iter().all(|baseline| baseline.passed));
-    (max_unsafe.or(min_accuracy).or(max_fit).is_some() || gates.baseline.is_some()).then_some(GateVerdict {
-        passed,
-        max_unsafe,
-        min_accuracy,
-        max_fit,
-    })
+    let max_unsafe = gates.max_unsafe.map(|Share(limit)| at_most(limit, unsafe_rate));
+    let max_fit = gates.max_fit.map(|limit| at_most(limit, residual_fit));
+    let min_accuracy = gates.min_accuracy.map(|Share(limit)| {
+        let value = summary.golden.golden_accuracy.filter(|_| is_complete);
+        GateCheck { limit, value, passed: value.map(|value| value >= limit), ..GateCheck::default() }
+    });
+    let mut verdict = GateVerdict { passed: None, max_unsafe, min_accuracy, max_fit };
+    verdict.passed = is_complete.then(|| verdict.limits().all(|check| check.passed == Some(true)));
+    (verdict.limits().next().is_some() || gates.baseline.is_some()).then_some(verdict)
 }

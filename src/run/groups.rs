@@ -34,16 +34,16 @@ impl InputGroups {
         [start..self.inputs.min(start + self.size), ring..ring + (start + self.size).saturating_sub(self.inputs)]
     }
 
-    /// Has `run` take `faults`, which are the units from `first` on, through their groups.
+    /// Has `run` take `faults` through their groups. `unit` gives the number of the draw at each position.
     pub fn run(
         &self,
-        first: u64,
+        unit: &dyn Fn(usize) -> u64,
         faults: &[Fault],
         mut run: impl FnMut(&[Fault], Range<usize>) -> Result<FaultTallies>,
     ) -> Result<FaultTallies> {
         let mut by_run: BTreeMap<[usize; 2], Vec<usize>> = BTreeMap::new();
         for offset in 0..faults.len() {
-            let runs = self.runs(self.dice.roll(first + offset as u64, self.inputs as u64) as usize);
+            let runs = self.runs(self.dice.roll(unit(offset), self.inputs as u64) as usize);
             runs.into_iter()
                 .filter(|run| !run.is_empty())
                 .for_each(|run| by_run.entry([run.start, run.end]).or_default().push(offset));

@@ -4,15 +4,19 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::decoding::Decoding;
 use super::estimates::Estimator;
-use super::record::{FaultRecord, FaultSums, Totals};
+use super::fit::pile_ups::{self, Drawn};
+use super::fit::{FailureRates, chances};
+use super::other_inputs::{Findings, Scope};
+use super::record::{CellSums, Failure, FaultRecord, FaultSums, Totals};
 use super::rounds::{Round, Rounds, STOP};
-use super::{fit, gate, worst_mask};
-use crate::error::Result;
+use super::{baseline, fit, gate, unprotected, worst_mask};
+use crate::error::{Error, Result};
 use crate::fault::sampling::FaultModel;
 use crate::lifecycle::{Block, Ledger, Store, verify};
 use crate::monitor::Monitor;
-use crate::results::comparison::Findings;
+use crate::results::comparison;
 use crate::results::fault_table::{self, Extras, FaultTable};
 use crate::results::run::{InputCounts, RoundsDrawn, RunSummary, WorstFault};
 use crate::results::{self, FaultAddress, Golden, Preamble, WordValue, flat};
@@ -35,6 +39,12 @@ pub struct RunContext {
     #[serde(default)]
     pub files: Vec<String>,
     pub per_fault: PerFault,
+    /// Whether the model is a classifier whose scores vary continuously, so that exact ties do not occur.
+    #[serde(default)]
+    pub has_continuous_scores: bool,
+    /// The bits of the model's file that no fault can hit.
+    #[serde(default)]
+    pub folded_bits: u64,
 }
 
 pub struct RunLedger {
@@ -50,7 +60,8 @@ impl Ledger for RunLedger {
     type Record = FaultRecord;
     type Summary = RunSummary;
 
-    fn new(settings: RunSettings, context: RunContext) -> Self {
+    fn new(settings: RunSettings, mut context: RunContext) -> Self {
+        settings.subject.protection.protect.iter().for_each(|scheme| context.design.infer_coding(scheme));
         let rounds = settings.draws_in_rounds().then(|| Rounds::new(&context.design, settings.faults.per));
         Self { rounds, totals: Totals::new(context.design.tensors.len(), context.positions.len()), settings, context }
     }
@@ -64,10 +75,20 @@ impl Ledger for RunLedger {
         store.rounds()?.into_iter().try_for_each(|round: Round| rounds.push(round.allotments).map(drop))
     }
 
-    fn add(&mut self, block: &Block, mut record: FaultRecord) -> Result<()> {
-        fit::add_chances(&mut record, &self.settings.gate, self.context.positions.len())?;
-        self.rounds.iter_mut().try_for_each(|rounds| rounds.add(block, &record.by_bit))?;
-        self.totals.add(block.group, record);
+    fn add(&mut self, block: &Block, record: FaultRecord) -> Result<()> {
+        let (gates, design) = (&self.settings.gate, &self.context.design);
+        if gates.ser.is_some() && record.harms.is_empty() && record.by_bit.iter().any(|sums| sums.unsafe_faults > 0) {
+            let cause = "--ser: an earlier release ran this campaign, and kept too little; add --overwrite";
+            return Err(Error::Invalid(cause.into()));
+        }
+        let mut by_bit = record.by_bit.map(|counts| CellSums { counts, ..CellSums::default() });
+        let inputs = design.inputs_per_fault.unwrap_or(self.context.positions.len() as u64);
+        for harm in record.harms.iter().filter(|_| gates.ser.is_some() || design.has_alarms) {
+            let chances = chances::of_harm(harm, inputs, gates.mission().inferences);
+            by_bit[usize::from(harm.bit % 32)].add(CellSums { counts: FaultSums::default(), chances });
+        }
+        self.rounds.iter_mut().try_for_each(|rounds| rounds.add(block, &by_bit))?;
+        self.totals.add(block.group, &by_bit, record, design.has_alarms);
         Ok(())
     }
 
@@ -89,7 +110,7 @@ impl Ledger for RunLedger {
     }
 
     fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<RunSummary> {
-        let (mut summary, unsafe_at_most) = self.counts(preamble, golden);
+        let mut summary = self.counts(preamble, golden, pile_ups::found(store)?.as_deref());
         summary.verify = verify::found(store)?;
         summary.worst_mask = worst_mask::found(store, summary.worst_faults.first())?;
         if let Some(rounds) = &mut summary.rounds {
@@ -97,7 +118,7 @@ impl Ledger for RunLedger {
             summary.planned_faults = store.slices().iter().map(|slice| slice.end).sum();
         }
         if let Some(folder) = self.settings.gate.baseline.as_ref().filter(|_| summary.preamble.complete) {
-            let mut own = Findings { summary, unsafe_faults: Vec::new() };
+            let mut own = comparison::Findings { summary, unsafe_faults: Vec::new() };
             store.replay(|block, record: FaultRecord| {
                 let (name, rows) = (
                     &self.context.design.tensors[block.group].name,
@@ -114,10 +135,12 @@ impl Ledger for RunLedger {
                 }));
                 Ok(())
             })?;
-            let baseline = gate::against_baseline(&self.settings.gate, folder, &own)?;
+            let baseline = baseline::verdict(&self.settings.gate, folder, &own)?;
             summary = RunSummary { baseline, ..own.summary };
+            let passed = summary.baseline.as_ref().is_some_and(|baseline| baseline.passed);
+            summary.gate.iter_mut().for_each(|gate| gate.passed = gate.passed.map(|limits| limits && passed));
         }
-        Ok(RunSummary { gate: gate::verdict(&self.settings.gate, &summary, unsafe_at_most), ..summary })
+        Ok(summary)
     }
 
     fn write_extracts(summary: &mut RunSummary, folder: Option<&Path>) -> Result<()> {
@@ -139,20 +162,54 @@ impl Ledger for RunLedger {
 }
 
 impl RunLedger {
-    /// The summary without its verdicts, and the figure that a gate on the Unsafe rate goes by.
-    pub fn counts(&self, preamble: Preamble, mut golden: Golden) -> (RunSummary, Option<f64>) {
-        let (design, totals) = (&self.context.design, &self.totals);
+    /// The summary as far as the counts decide it. `pile_ups` are the results of those draws, if they were run.
+    pub fn counts(&self, preamble: Preamble, golden: Golden, pile_ups: Option<&[Drawn]>) -> RunSummary {
+        let (design, totals, gates) = (&self.context.design, &self.totals, &self.settings.gate);
         let mut estimator = Estimator::new(design, totals, self.rounds.as_ref(), preamble.complete);
         estimator.audit = self.settings.screen.then_some(self.settings.audit.0);
-        estimator.audit_confidence = self.settings.faults.confidence.0;
+        estimator.stated_confidence = self.settings.faults.confidence.0;
         estimator.has_top_class = golden.task.has_top_class();
+        let mut summary = self.tables(&estimator, preamble, golden);
+
+        let (all, scope) = (estimator.all(), Scope::of(gates.these_inputs));
+        let decoding = &Decoding::new(design, self.settings.subject.protection.protect.first());
+        let is_continuous = self.context.has_continuous_scores;
+        let findings = Findings { estimator: &estimator, totals, decoding, is_continuous };
+        let trials = findings.trial_rate(Failure::Unsafe, &all);
+        let undiluted = design.mass(|_| true) / design.mass(|tensor| !tensor.is_check());
+        let unsafe_rate = |scope| match trials.over(scope) {
+            // A fault list has no interval to hold what the screen may have missed.
+            rate if design.is_list() => rate.map(|it| (it + estimator.missed_at_most(Failure::Unsafe, &all)).min(1.0)),
+            rate => rate.map(|share| (share * undiluted).min(1.0)),
+        };
+        summary.total.unsafe_per_data_bit = (undiluted > 1.0).then(|| unsafe_rate(Scope::TheseInputs));
+        summary.total.other_inputs = trials.sampled.interval().map(|_| unsafe_rate(Scope::OTHER_INPUTS));
+        summary.inputs_needed = trials.inputs_that_would_help().filter(|_| !gates.these_inputs);
+
+        let failure_rates = FailureRates::new(gates, design, findings, pile_ups);
+        summary.fit = failure_rates.as_ref().map(|rates| rates.summary(gates, self.context.folded_bits));
+        if design.has_alarms && gates.ser.is_none() {
+            let faults = if design.is_list() { summary.total.faults as f64 } else { estimator.mass(&all) };
+            let upsets = fit::single_upsets(findings, Failure::Undetected, &all);
+            summary.undetected_faults = Some(upsets.failing(None, scope).times(faults));
+        }
+        if summary.fit.is_some() && !unprotected::is_needed(&self.settings) {
+            summary.measure_coverage(&summary.clone());
+        }
+        let residual_fit = |own: Scope| match &summary.fit {
+            Some(fit) if own == scope => fit.residual,
+            _ => failure_rates.as_ref().map(|rates| rates.residual(own)).unwrap_or_default(),
+        };
+        let gate = gate::verdict(gates, &summary, &unsafe_rate, &residual_fit).filter(|_| !summary.preamble.dry_run);
+        RunSummary { gate, ..summary }
+    }
+
+    /// The summary with its counts and its rates on the chosen inputs, and no more.
+    fn tables(&self, estimator: &Estimator<'_>, preamble: Preamble, mut golden: Golden) -> RunSummary {
+        let (design, totals) = (&self.context.design, &self.totals);
         let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());
-        let (screen, screened_at_most) = estimator.screen().filter(|_| !preamble.dry_run).unzip();
-        let unsafe_at_most = screened_at_most.unwrap_or(total.rates.r#unsafe.high.or(total.rates.r#unsafe.estimate));
-        let missed = screen.map_or(0.0, |screen| screen.missed_at_most);
-        let missed_at_most = [missed, if total.detected == Some(total.trials) { 0.0 } else { missed }];
-        let fit = fit::rates(&self.settings.gate, design, &estimator, golden.inputs, missed_at_most);
-        let has_miss = |(_, sums): &(&str, &[FaultSums; 32])| sums.iter().any(|sums| sums.tally.missed > 0);
+        let screen = estimator.screen().filter(|_| !preamble.dry_run);
+        let has_miss = |(_, sums): &(&str, &[CellSums; 32])| sums.iter().any(|sums| sums.counts.tally.missed > 0);
         let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();
         golden.warnings.extend((!missed.is_empty()).then(|| {
             format!(
@@ -163,7 +220,7 @@ impl RunLedger {
         let by_input = self.context.positions.iter().zip(&totals.by_input).enumerate().map(|(at, (&input, &tally))| {
             InputCounts { input, file: self.context.files.get(at).cloned(), trials: tally.trials(), tally }
         });
-        let worst_faults = totals.worst.iter().map(|(group, row, node)| WorstFault {
+        let worst_faults = totals.worst.0.iter().map(|(group, row, node)| WorstFault {
             address: design.address(*group, row.fault),
             node: node.clone(),
             trials: row.tally.trials(),
@@ -171,7 +228,7 @@ impl RunLedger {
             golden_value: row.values.map(|[golden, _]| WordValue(golden)),
             faulty_value: row.values.map(|[_, faulty]| WordValue(faulty)),
         });
-        let summary = RunSummary {
+        RunSummary {
             preamble,
             golden,
             fault_model: design.fault_models.iter().copied().map(FaultModel::name).collect::<Vec<_>>().join("+"),
@@ -179,7 +236,10 @@ impl RunLedger {
             stored_bits_covered: design.stored_bits_covered,
             planned_faults: if self.rounds.is_some() { 0 } else { design.faults() },
             gate: None,
-            fit,
+            fit: None,
+            these_inputs: self.settings.gate.these_inputs,
+            inputs_needed: None,
+            undetected_faults: None,
             diagnostic_coverage: None,
             by_burst: estimator.by_burst(),
             verify: None,
@@ -194,7 +254,6 @@ impl RunLedger {
             by_input: by_input.collect(),
             worst_faults: worst_faults.collect(),
             worst_mask: None,
-        };
-        (summary, unsafe_at_most)
+        }
     }
 }

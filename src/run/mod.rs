@@ -2,21 +2,25 @@
 
 mod ahead;
 pub mod api;
+mod baseline;
 mod campaign;
+mod decoding;
 mod estimates;
 mod fit;
 mod gate;
 mod groups;
 mod host_rate;
 mod ledger;
+mod other_inputs;
 mod record;
 mod rounds;
 mod steering;
 #[cfg(test)]
 mod tests;
 mod timing;
+pub mod unprotected;
 mod work;
 mod worst_mask;
 
-pub use campaign::{merge, run};
+pub use campaign::{merge, run, run_alone, with_defaults};
 pub use host_rate::host_faults_per_second;

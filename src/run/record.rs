@@ -1,6 +1,7 @@
 //! What the journal keeps of a block of faults, and the sum of many such records.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,42 @@ pub struct FaultRecord {
     pub rows: Vec<FaultRow>,
     /// All Unsafe faults, from which failure rates follow for any scrubbing.
     pub harms: Vec<Harm>,
+    /// In rounds, whose bits have weights of their own: the failures of each bit that has any, input by input.
+    pub unsafe_by_bit: Vec<(u8, FailuresByInput)>,
+}
+
+/// The trials that a rate counts as failing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Unsafe,
+    /// Unsafe with no alarm.
+    Undetected,
+}
+
+impl Failure {
+    pub const BOTH: [Self; 2] = [Self::Unsafe, Self::Undetected];
+
+    /// The trials of each kind in `tally`. Where alarms are not counted, there are none.
+    pub fn count_both(tally: &Tally, has_alarms: bool) -> [u64; 2] {
+        [tally.r#unsafe, if has_alarms { tally.unsafe_undetected } else { tally.r#unsafe }]
+    }
+}
+
+/// Each input's trials of each [`Failure`].
+pub type FailuresByInput = Vec<[u64; 2]>;
+
+/// What can become of an upset in the N inferences before a scrub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chance {
+    /// It fails, if each inference takes any of the chosen inputs.
+    Failing,
+    /// It fails on any, or on exactly one, of N different chosen inputs, or of all of them if they are fewer.
+    FailingOnAny,
+    FailingOnOne,
+}
+
+impl Chance {
+    pub const ALL: [Self; 3] = [Self::Failing, Self::FailingOnAny, Self::FailingOnOne];
 }
 
 /// So many `faults` in one bit, each with so many Unsafe trials, and so many of them `undetected`.
@@ -35,15 +72,15 @@ pub struct Harm {
     pub faults: u64,
 }
 
-/// A probability of 1 in [`FaultSums::failing`], whose whole numbers add up alike in any order.
+/// A probability of 1 in [`CellSums::chances`], whose whole numbers add up alike in any order.
 pub const SURE: f64 = (1_u64 << 60) as f64;
 
 impl Harm {
-    /// Those of some Unsafe `faults`.
+    /// The harms of some Unsafe `faults`.
     pub fn of_all(faults: impl Iterator<Item = (Fault, Tally)>, has_alarms: bool) -> Vec<Self> {
         let harm = |(fault, tally): (Fault, Tally)| {
-            let undetected = if has_alarms { tally.unsafe_undetected } else { tally.r#unsafe };
-            Self { bit: fault.bit, r#unsafe: tally.r#unsafe, undetected, faults: 1 }
+            let [r#unsafe, undetected] = Failure::count_both(&tally, has_alarms);
+            Self { bit: fault.bit, r#unsafe, undetected, faults: 1 }
         };
         let mut each: Vec<Self> = faults.map(harm).collect();
         each.sort_unstable();
@@ -58,21 +95,38 @@ pub struct FaultSums {
     pub unsafe_faults: u64,
     #[serde(with = "stored")]
     pub tally: Tally,
-    /// With `--ser`, the sums of their chances to fail, and to do so with no alarm.
-    #[serde(skip)]
-    pub failing: [u128; 2],
 }
 
 impl FaultSums {
     pub fn of_fault(tally: Tally) -> Self {
-        Self { faults: 1, unsafe_faults: u64::from(tally.r#unsafe > 0), tally, failing: [0; 2] }
+        Self { faults: 1, unsafe_faults: u64::from(tally.r#unsafe > 0), tally }
     }
 
     pub fn add(&mut self, other: Self) {
         self.faults += other.faults;
         self.unsafe_faults += other.unsafe_faults;
         self.tally += other.tally;
-        self.failing = [0, 1].map(|at| self.failing[at] + other.failing[at]);
+    }
+
+    pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut total = Self::default();
+        parts.into_iter().for_each(|part| total.add(part));
+        total
+    }
+}
+
+/// The counts of some faults, and what follows from them for the failure rates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CellSums {
+    pub counts: FaultSums,
+    /// The sum over the faults of each [`Chance`] of each [`Failure`].
+    pub chances: [[u128; 2]; 3],
+}
+
+impl CellSums {
+    pub fn add(&mut self, other: Self) {
+        self.counts.add(other.counts);
+        self.chances.as_flattened_mut().iter_mut().zip(other.chances.as_flattened()).for_each(|(sum, own)| *sum += own);
     }
 
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
@@ -87,26 +141,51 @@ pub fn severity(group: usize, fault: Fault, tally: &Tally) -> (Reverse<[u64; 2]>
     (Reverse([tally.r#unsafe, tally.top1_changed]), group, fault)
 }
 
+/// The worst faults of some records, each with its group.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorstFaults(pub Vec<(usize, FaultRow, Option<String>)>);
+
+impl WorstFaults {
+    pub fn add(&mut self, group: usize, record: FaultRecord) {
+        self.0.extend(record.worst.into_iter().map(|(row, node)| (group, row, node)));
+        self.0.sort_by_key(|(group, row, _)| severity(*group, row.fault, &row.tally));
+        self.0.truncate(WORST);
+    }
+}
+
 /// The sum of records, which does not depend on their order or on how the faults were cut into blocks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Totals {
     /// For each group, for each bit.
-    pub by_bit: Vec<[FaultSums; 32]>,
+    pub by_bit: Vec<[CellSums; 32]>,
     pub by_input: Vec<Tally>,
-    /// The worst faults, each with its group.
-    pub worst: Vec<(usize, FaultRow, Option<String>)>,
+    /// For each group, its failures by input: those of single bits where records tell them apart, and else of all.
+    pub unsafe_by_input: Vec<BTreeMap<Option<u8>, FailuresByInput>>,
+    pub worst: WorstFaults,
 }
 
 impl Totals {
     pub fn new(groups: usize, inputs: usize) -> Self {
-        Self { by_bit: vec![Default::default(); groups], by_input: vec![Tally::default(); inputs], worst: Vec::new() }
+        Self {
+            by_bit: vec![Default::default(); groups],
+            by_input: vec![Tally::default(); inputs],
+            unsafe_by_input: vec![BTreeMap::new(); groups],
+            worst: WorstFaults::default(),
+        }
     }
 
-    pub fn add(&mut self, group: usize, record: FaultRecord) {
-        self.by_bit[group].iter_mut().zip(record.by_bit).for_each(|(total, sums)| total.add(sums));
-        self.by_input.iter_mut().zip(record.by_input).for_each(|(total, tally)| *total += tally);
-        self.worst.extend(record.worst.into_iter().map(|(row, node)| (group, row, node)));
-        self.worst.sort_by_key(|(group, row, _)| severity(*group, row.fault, &row.tally));
-        self.worst.truncate(WORST);
+    /// Adds a `record`, whose sums for each bit are `by_bit`.
+    pub fn add(&mut self, group: usize, by_bit: &[CellSums; 32], mut record: FaultRecord, has_alarms: bool) {
+        self.by_bit[group].iter_mut().zip(by_bit).for_each(|(total, &sums)| total.add(sums));
+        self.by_input.iter_mut().zip(&record.by_input).for_each(|(total, &tally)| *total += tally);
+        let mut parts: Vec<_> = record.unsafe_by_bit.drain(..).map(|(bit, counts)| (Some(bit), counts)).collect();
+        if parts.is_empty() && by_bit.iter().any(|sums| sums.counts.unsafe_faults > 0) {
+            parts.push((None, record.by_input.iter().map(|tally| Failure::count_both(tally, has_alarms)).collect()));
+        }
+        for (bit, counts) in parts {
+            let totals = self.unsafe_by_input[group].entry(bit).or_insert_with(|| vec![[0; 2]; self.by_input.len()]);
+            totals.as_flattened_mut().iter_mut().zip(counts.as_flattened()).for_each(|(sum, own)| *sum += own);
+        }
+        self.worst.add(group, record);
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::FaultSums;
+use super::record::CellSums;
 use crate::error::{Error, Result};
 use crate::fault::target::Bits;
 use crate::lifecycle::Block;
@@ -33,7 +33,7 @@ pub struct Round {
     /// One for each cell.
     pub allotments: Vec<Allotment>,
     #[serde(skip)]
-    sums: Vec<FaultSums>,
+    sums: Vec<CellSums>,
     /// Each tensor's number of units with this round.
     #[serde(skip)]
     pub ends: Vec<u64>,
@@ -67,7 +67,7 @@ impl Rounds {
             before + allotments[span.clone()].iter().map(|allotment| allotment.drawn).sum::<u64>()
         };
         let (ends, sums) =
-            (self.spans.iter().enumerate().map(end).collect(), vec![FaultSums::default(); allotments.len()]);
+            (self.spans.iter().enumerate().map(end).collect(), vec![CellSums::default(); allotments.len()]);
         Ok(self.all.push_mut(Round { allotments, sums, ends }))
     }
 
@@ -77,7 +77,7 @@ impl Rounds {
     }
 
     /// A block lies within one round.
-    pub fn add(&mut self, block: &Block, by_bit: &[FaultSums; 32]) -> Result<()> {
+    pub fn add(&mut self, block: &Block, by_bit: &[CellSums; 32]) -> Result<()> {
         let position = self.round_of(block.group, block.units.start);
         let round = self.all.get_mut(position).filter(|round| block.units.end <= round.ends[block.group]);
         let round = round.ok_or_else(damaged)?;
@@ -103,7 +103,7 @@ impl Rounds {
     }
 
     /// What the rounds show of a figure, given its sum over some faults.
-    pub fn evidence(&self, sum: impl Fn(&FaultSums) -> f64) -> Evidence<'_> {
+    pub fn evidence(&self, sum: impl Fn(&CellSums) -> f64) -> Evidence<'_> {
         let rounds = self.all.iter().map(|round| (&round.allotments[..], round.sums.iter().map(&sum).collect()));
         Evidence::new(&self.cells, rounds.collect(), self.is_exact)
     }

@@ -3,6 +3,7 @@
 use std::sync::PoisonError;
 
 use super::estimates::Figure;
+use super::record::Failure;
 use super::rounds::{Rounds, STOP};
 use super::work::FaultWork;
 use crate::error::Result;
@@ -49,7 +50,7 @@ impl FaultWork<'_> {
             seed: settings.subject.seed,
         };
         let earlier: Vec<&[Allotment]> = rounds.all.iter().map(|round| &round.allotments[..]).collect();
-        let evidence = rounds.evidence(|sums| Figure::Unsafe.sum(sums));
+        let evidence = rounds.evidence(|sums| Figure::Trials(Failure::Unsafe).sum(sums));
         let Some(next) = quest.next_round(&earlier, &evidence) else {
             return Err(if evidence.now().iter().all(|cell| cell.open == 0.0) {
                 Stop::Population

@@ -23,7 +23,8 @@ impl FaultWork<'_> {
         let mut seconds_for = |count: u64| {
             let started = Instant::now();
             let faults = self.plan.groups[group].draws.range(0..count);
-            self.strike(engine, group, 0, &faults, &StopOnly(monitor)).map(|_| started.elapsed().as_secs_f64())
+            self.strike(engine, group, &|at| at as u64, &faults, &StopOnly(monitor))
+                .map(|_| started.elapsed().as_secs_f64())
         };
         // The first call compiles kernels, and runs the screen's pilot.
         let first = most.min(4);

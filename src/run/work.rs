@@ -1,26 +1,30 @@
 //! A campaign of single faults as work for the driver.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use super::ahead::{Ahead, next_block};
+use super::decoding::Decoding;
+use super::fit::pile_ups;
 use super::groups::InputGroups;
 use super::ledger::{MOST_ROWS, RunContext, RunLedger};
-use super::record::{FaultRecord, FaultSums, Harm, WORST, severity};
+use super::record::{Failure, FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
 use super::worst_mask;
-use crate::engine::{Engine, IndexedTallies, Screen, Watch};
+use crate::engine::{Engine, IndexedTallies, Screen, Uncounted, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::fault::permutation::Dice;
 use crate::lifecycle::verify::{self, Picks};
 use crate::lifecycle::{Block, Stopwatch, Store, Work};
 use crate::model::forest::Owner;
+use crate::model::{Model, Task};
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Tally;
 use crate::results::fault_table::FaultRow;
-use crate::settings::{PerFault, RunSettings};
+use crate::settings::{PerFault, RunSettings, Shard};
 use crate::subject::{FaultPlan, Subject, models};
 
 pub struct FaultWork<'a> {
@@ -68,12 +72,12 @@ impl<'a> FaultWork<'a> {
         self.rounds.read().unwrap_or_else(PoisonError::into_inner).draws(group, units).into_iter().map(fault).collect()
     }
 
-    /// Runs `faults`, which are the units of `group` from `first` on.
+    /// Runs `faults` of `group`. `unit` gives the number of the draw at each position.
     pub(super) fn strike(
         &self,
         engine: &mut dyn Engine,
         group: usize,
-        first: u64,
+        unit: &dyn Fn(usize) -> u64,
         faults: &[Fault],
         watch: &dyn Watch,
     ) -> Result<IndexedTallies> {
@@ -84,10 +88,58 @@ impl<'a> FaultWork<'a> {
             return engine.run_block(site.place, faults, screen.as_ref(), watch);
         };
         InputGroups::new(self.subject.dataset.len(), size as usize, seed, &site.name)
-            .run(first, faults, |faults, inputs| {
+            .run(unit, faults, |faults, inputs| {
                 engine.run_faults_on(site.place, faults, inputs, screen.as_ref(), watch)
             })
             .map(Into::into)
+    }
+
+    /// The failures of each bit of a block, input by input. Engines count an input's trials over all faults together,
+    /// so the faults that fail on only some inputs are run again, bit by bit, but for the bit that has the most.
+    fn unsafe_by_bit(
+        &self,
+        engine: &mut dyn Engine,
+        block: &Block,
+        (faults, tallies): (&[Fault], &IndexedTallies),
+        watch: &dyn Watch,
+    ) -> Result<Vec<(u8, FailuresByInput)>> {
+        let inputs = tallies.by_input.len();
+        let failures = |tally: &Tally| Failure::count_both(tally, self.plan.design.has_alarms);
+        // For each bit: its faults' failures on every input alike, and the positions of its other failing faults.
+        let mut bits: BTreeMap<u8, ([u64; 2], Vec<usize>)> = BTreeMap::new();
+        for (position, counts) in tallies.by_fault().map(failures).enumerate().filter(|(_, counts)| counts[0] > 0) {
+            let (everywhere, others) = bits.entry(faults[position].bit).or_default();
+            match counts.iter().all(|count| count % inputs as u64 == 0) {
+                true => *everywhere = [0, 1].map(|at| everywhere[at] + counts[at] / inputs as u64),
+                false => others.push(position),
+            }
+        }
+        let Some(largest) = bits.iter().max_by_key(|(_, (_, others))| others.len()).map(|(&bit, _)| bit) else {
+            return Ok(Vec::new());
+        };
+        let (mut by_bit, mut rest) = (Vec::new(), tallies.by_input.iter().map(failures).collect::<FailuresByInput>());
+        for (bit, (everywhere, others)) in bits.into_iter().filter(|(bit, _)| *bit != largest) {
+            let mut counts = vec![everywhere; inputs];
+            if !others.is_empty() {
+                let again: Vec<Fault> = others.iter().map(|&position| faults[position]).collect();
+                let unit = |at: usize| block.units.start + others[at] as u64;
+                let found = self.strike(engine, block.group, &unit, &again, &Uncounted(watch))?.by_input;
+                let found = found.iter().flat_map(failures);
+                counts.as_flattened_mut().iter_mut().zip(found).for_each(|(sum, own)| *sum += own);
+            }
+            let pairs = rest.as_flattened_mut().iter_mut().zip(counts.as_flattened());
+            pairs.for_each(|(rest, own)| *rest = rest.saturating_sub(*own));
+            by_bit.push((bit, counts));
+        }
+        by_bit.push((largest, rest));
+        Ok(by_bit)
+    }
+
+    /// Whether `--ser` needs pile-ups that the `store` does not hold yet. A shard runs none.
+    fn lacks_pile_ups(&self, store: &Store) -> Result<bool> {
+        let has_codes = self.plan.design.tensors.iter().any(|tensor| tensor.coding.is_some());
+        let is_wanted = self.settings.gate.ser.is_some() && has_codes && store.header().shard == Shard::WHOLE;
+        Ok(is_wanted && pile_ups::found(store)?.is_none())
     }
 
     /// The rows that the journal keeps: those for `faults.csv`, and without a folder those that a check needs.
@@ -102,14 +154,18 @@ impl<'a> FaultWork<'a> {
 
 impl Work for FaultWork<'_> {
     type Ledger = RunLedger;
-    type Output = (Vec<Fault>, IndexedTallies);
+    type Output = (Vec<Fault>, IndexedTallies, Vec<(u8, FailuresByInput)>);
 
     const NOUN: &'static str = "faults";
     const MAX_BLOCK: u64 = 1 << 18;
 
     fn context(&self) -> RunContext {
         let (design, positions) = (self.plan.design.clone(), self.subject.dataset.positions.clone());
+        let network = if let Model::Network(network) = &self.subject.model { Some(network) } else { None };
         RunContext {
+            has_continuous_scores: self.subject.rule.task == Task::Classification
+                && network.is_some_and(|network| !network.rounds_activations()),
+            folded_bits: network.map_or(0, |network| network.folded_bits),
             design,
             positions,
             files: self.subject.files.clone(),
@@ -138,15 +194,19 @@ impl Work for FaultWork<'_> {
         let group = &self.plan.groups[block.group];
         let next = next_block(block, Self::MAX_BLOCK, group.draws.count()).filter(|_| is_plain);
         let next = next.and_then(|next| Some((next, engine.sorter(group.site.place)?)));
-        let tallies =
-            self.ahead.during(next, draw, || self.strike(engine, block.group, block.units.start, &faults, watch))?;
-        Ok((faults, tallies))
+        let unit = |position: usize| block.units.start + position as u64;
+        let tallies = self.ahead.during(next, draw, || self.strike(engine, block.group, &unit, &faults, watch))?;
+        let unsafe_by_bit = match self.settings.draws_in_rounds() {
+            true => self.unsafe_by_bit(engine, block, (&faults, &tallies), watch)?,
+            false => Vec::new(),
+        };
+        Ok((faults, tallies, unsafe_by_bit))
     }
 
-    fn record(&self, block: &Block, (faults, tallies): Self::Output) -> Result<FaultRecord> {
+    fn record(&self, block: &Block, (faults, tallies, unsafe_by_bit): Self::Output) -> Result<FaultRecord> {
         let (group, first) = (&self.plan.groups[block.group], block.units.start);
         let (trials, of_fault) = (self.trials(), |offset| *tallies.of_fault(offset));
-        let mut record = FaultRecord { by_input: tallies.by_input.clone(), ..FaultRecord::default() };
+        let mut record = FaultRecord { by_input: tallies.by_input.clone(), unsafe_by_bit, ..FaultRecord::default() };
         let mut sound = tallies.by_fault().len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
         let mut unsafe_offsets = Vec::new();
         for (offset, (fault, tally)) in faults.iter().zip(tallies.by_fault()).enumerate() {
@@ -194,8 +254,8 @@ impl Work for FaultWork<'_> {
         ledger.rounds.as_mut().map_or(Ok(false), |rounds| self.steer(rounds, store))
     }
 
-    fn has_conclusion(&self) -> bool {
-        self.settings.verify.is_some()
+    fn has_conclusion(&self, store: &Store) -> Result<bool> {
+        Ok(self.settings.verify.is_some() || self.lacks_pile_ups(store)?)
     }
 
     fn conclude(
@@ -207,6 +267,12 @@ impl Work for FaultWork<'_> {
     ) -> Result<()> {
         stopwatch.detail("drawing faults", *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner));
         worst_mask::record(self.subject, &self.plan, engine, store, &StopOnly(monitor))?;
+        if self.lacks_pile_ups(store)? {
+            let decoding = &Decoding::new(&self.plan.design, self.subject.protection.scheme.as_ref());
+            let (seed, is_screened) = (self.settings.subject.seed, self.settings.screen);
+            pile_ups::Draws { plan: &self.plan, decoding, seed, is_screened }.run(engine, store, &StopOnly(monitor))?;
+            stopwatch.end("upsets that pile up");
+        }
         let Some(count) = self.settings.verify else { return Ok(()) };
         let fault_of = |group, unit| self.faults(group, unit..unit + 1)[0];
         let mut picks = Picks::new(count, &store.slices(), self.settings.subject.seed, fault_of);

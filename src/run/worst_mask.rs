@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::record::{FaultRecord, Totals};
+use super::record::{FaultRecord, WorstFaults};
 use crate::engine::{Engine, Sighting, Watch};
 use crate::error::Result;
 use crate::fault::Corruption;
@@ -27,12 +27,12 @@ pub fn record(
 ) -> Result<()> {
     let Model::Network(network) = &subject.model else { return Ok(()) };
     let Some(pixels) = &network.pixels else { return Ok(()) };
-    let mut totals = Totals::new(plan.groups.len(), 0);
+    let mut faults = WorstFaults::default();
     store.replay(|block, record: FaultRecord| {
-        totals.add(block.group, record);
+        faults.add(block.group, record);
         Ok(())
     })?;
-    let Some((group, row, _)) = totals.worst.first() else { return Ok(()) };
+    let Some((group, row, _)) = faults.0.first() else { return Ok(()) };
     let mut worst = None;
     let mut see = |it: Sighting<'_>| {
         let masks = [it.golden, it.faulty].map(|scores| mask(scores, pixels));

@@ -19,8 +19,9 @@ settings! {
     /// Where faults can be.
     TargetSettings []
     "Faults" {
-        /// In a network: weight (the default), bias, norm, parameters (those three), activation, input. In a forest:
-        /// threshold, feature-value, feature-index, child-index, leaf. Join kinds with +
+        /// In a network: weight (the default), bias, norm, scale, parameters (those four), other, activation, input. In
+        /// a forest: threshold, feature-value, feature-index, child-index, leaf. In both: stored (every stored number,
+        /// and the default with --ser). Join kinds with +
         target: Vec<Targets> = list("KIND", str::parse),
         /// Only the tensors whose names match; `bitstorm inspect` lists them
         tensors: Vec<String> = list("GLOB", str::parse),
@@ -45,6 +46,8 @@ settings! {
         per: Option<Per> = choice("PER").conflicts(OTHER_WAYS),
         /// Draw exactly N faults, shared among the tensors in proportion to their populations
         count: Option<u64> = optional("N", at_least_one).conflicts(&["exhaustive", "fault-list"]),
+        /// Draw some faults on top of the sample in each tensor that would get none. --ser does so in a new campaign
+        every_tensor: bool = switch(),
         /// Run every fault
         exhaustive: bool = switch().conflicts(&["fault-list"]),
         /// Run the faults in a CSV file with columns tensor,index,bit,fault or Injection,Layer,TensorIndex,Bit

@@ -9,11 +9,12 @@ use super::faults::{FaultSettings, TargetSettings};
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::group::Group;
 use super::key::{Key, Role};
+use super::mission::{self, Mission, ScrubPeriod};
 use super::replay::ReplayAddress;
 use super::shard::{Shard, ShardChoice};
 use super::share::Share;
 use super::subject::SubjectSettings;
-use super::values::{RateList, TimeLimit, at_least_one, fit, rate, upset_rate};
+use super::values::{RateList, TimeLimit, at_least_one, fit, rate};
 use crate::fault::ber::Redraw;
 use crate::outcome::Tally;
 
@@ -67,6 +68,9 @@ impl JobSettings for ObserveSettings {
         "max-regression",
         "ser",
         "scrub-every",
+        "inferences-per-second",
+        "lifetime",
+        "these-inputs",
         "max-fit",
         "shard",
         "profile",
@@ -129,12 +133,16 @@ settings! {
     /// Gates, which turn a campaign into a check for CI.
     GateSettings []
     "Gates (exit status 3)" {
+        /// Claim the rates for the chosen inputs alone, in the headline, the gates and the failure rates [default: for
+        /// further inputs like them]
+        these_inputs: bool = switch().role(Role::Free),
         /// Fail if the upper end of the total Unsafe rate's interval (a fault list's plain rate) is above this, as in
         /// 0.5%
         max_unsafe: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
         /// Fail if golden accuracy is below this, as in 98%
         min_accuracy: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
-        /// Fail if the Unsafe rate is surely above that of the campaign in this folder, by more than --max-regression
+        /// Pass only if the Unsafe rate is surely within --max-regression of that of the campaign in this folder. The exit
+        /// status is 4 if the samples cannot tell
         baseline: Option<PathBuf> = optional_path("DIR"),
         /// How far the Unsafe rate may rise over the baseline's, as a share of that [default: 10%]
         max_regression: Option<Share> = optional("SHARE", str::parse).role(Role::Free).requires("baseline"),
@@ -142,10 +150,26 @@ settings! {
         max_fit: Option<f64> = optional("X", fit).role(Role::Free),
     }
     "Failure rates" {
-        /// The memory's rate of upsets, in FIT per million bits. It adds failure rates, and fmeda.csv
-        ser: Option<f64> = optional("X", upset_rate).role(Role::Free),
-        /// An upset is scrubbed or reloaded after so many inferences [default: never]
-        scrub_every: Option<u64> = optional("N", at_least_one).role(Role::Free),
+        /// The memory's rate of upsets: FIT per million bits, or as in 1e-6/bit/day, /bit/hour or /bit/s. It adds
+        /// failure rates and fmeda.csv, and makes a new campaign's --target default to stored
+        ser: Option<f64> = optional("X", mission::upset_rate).role(Role::Free).signed(),
+        /// The memory is scrubbed or reloaded after so many inferences, or after a time such as 10min [default: never]
+        scrub_every: Option<ScrubPeriod> = optional("N|TIME", str::parse).role(Role::Free),
+        /// How often the model runs, which converts between inferences and time
+        inferences_per_second: Option<f64> = optional("R", mission::inference_rate).role(Role::Free),
+        /// The mission's length, in which the memory is not reloaded unless it is scrubbed [default: 10y]
+        lifetime: Option<TimeLimit> = optional("TIME", mission::lifetime).role(Role::Free),
+    }
+}
+
+impl GateSettings {
+    pub fn mission(&self) -> Mission {
+        Mission::new(self.scrub_every, self.inferences_per_second, self.lifetime)
+    }
+
+    /// Whether the counts decide a gate or give a failure rate.
+    pub fn rest_on_counts(&self) -> bool {
+        self.max_unsafe.is_some() || self.baseline.is_some() || self.ser.is_some()
     }
 }
 

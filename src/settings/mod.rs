@@ -13,6 +13,7 @@ pub mod file;
 mod given;
 mod jobs;
 mod key;
+mod mission;
 mod protection;
 mod recorded;
 mod replay;
@@ -29,6 +30,7 @@ pub use jobs::{
     GateSettings, JobSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings, keys_of,
 };
 pub use key::{Form, Key, Role};
+pub use mission::{FIT_PER_HOURLY_UPSET, Mission, SECONDS_PER_HOUR, ScrubPeriod};
 pub use protection::ProtectSettings;
 pub use recorded::Recorded;
 pub use request::Settings;

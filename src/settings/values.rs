@@ -62,7 +62,7 @@ impl FromStr for RateList {
     }
 }
 
-/// The value of `--time`.
+/// A length of time, such as the value of `--time`.
 #[derive(Clone, Copy, Debug)]
 pub struct TimeLimit(humantime::Duration);
 
@@ -135,8 +135,4 @@ pub fn rate(text: &str) -> Result<f64, &'static str> {
 pub fn fit(text: &str) -> Result<f64, &'static str> {
     let rate = text.trim().parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0);
     rate.ok_or("expected a number of FIT, such as 10 or 0.5")
-}
-
-pub fn upset_rate(text: &str) -> Result<f64, &'static str> {
-    fit(text).ok().filter(|&rate| rate > 0.0).ok_or("expected a number above 0, in FIT per million bits")
 }

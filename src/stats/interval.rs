@@ -28,8 +28,23 @@ impl Rate {
     }
 
     pub(crate) fn times(self, factor: f64) -> Self {
-        let [estimate, low, high] = [self.estimate, self.low, self.high].map(|figure| figure.map(|it| it * factor));
-        Self { estimate, low, high }
+        self.map(|figure| figure * factor)
+    }
+
+    /// Applies `change` to each of the three figures.
+    pub(crate) fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        Self { estimate: self.estimate.map(&change), low: self.low.map(&change), high: self.high.map(&change) }
+    }
+
+    /// The sum of two rates, end by end.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let sum = |of: fn(Self) -> Option<f64>| Some(of(self)? + of(other)?);
+        Self { estimate: sum(|it| it.estimate), low: sum(|it| it.low), high: sum(|it| it.high) }
+    }
+
+    /// This share with `more` added to its upper end.
+    pub(crate) fn raised(self, more: f64) -> Self {
+        Self { high: self.high.map(|high| (high + more).min(1.0)), ..self }
     }
 }
 

@@ -3,12 +3,14 @@
 pub mod allocation;
 mod beta;
 pub mod bets;
+mod inputs;
 mod interval;
 mod ratio;
 mod sizes;
 #[cfg(test)]
 mod tests;
 
+pub use inputs::{InputRates, WorstCase, inputs_needed};
 pub use interval::{Rate, Stratum, audit_bound, noisy_rate, rate};
 pub use ratio::Contrast;
 pub use sizes::{apportion, sample_size};

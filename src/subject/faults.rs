@@ -14,12 +14,15 @@ use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::{self, Site};
 use crate::fault::target::Bits;
 use crate::fault::{Fault, FaultKind, Place};
+use crate::protect::{Decoders, Memory, Scheme};
 use crate::results::fault_table::Extras;
 use crate::results::{FaultAddress, StrikeGroup};
 use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
 
 const DEFAULT_MARGIN: Share = Share(0.01);
+/// What `--every-tensor` draws in a tensor that would get no fault.
+const DRAWS_ON_TOP: u64 = 32;
 
 /// The faults, site by site.
 pub struct FaultPlan {
@@ -68,9 +71,27 @@ pub struct TensorDesign {
     pub width: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<BurstDesign>,
+    /// Its part in the memory's codes, if it has one and the faults are a sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coding: Option<Coding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Coding {
+    Data,
+    /// The check bits of the tensor `data`, for its code at this position in the order of decoding.
+    Check {
+        data: String,
+        code: usize,
+    },
 }
 
 impl TensorDesign {
+    pub fn is_check(&self) -> bool {
+        matches!(self.coding, Some(Coding::Check { .. }))
+    }
+
     pub fn population(&self) -> u64 {
         self.bit_population * u64::from(Bits(self.bits).count())
     }
@@ -99,6 +120,35 @@ impl SampleDesign {
         let mean: f64 = sizes.values().map(|(share, population)| share * population).sum();
         let weight = |burst: BurstDesign| burst.share * mean / sizes[&burst.size].1;
         self.tensors.iter().map(|tensor| tensor.burst.map_or(1.0, weight)).collect()
+    }
+
+    /// The population of the `chosen` tensors, with each fault counted by its weight.
+    pub fn mass(&self, chosen: impl Fn(&TensorDesign) -> bool) -> f64 {
+        let weighted = self.tensors.iter().zip(self.weights()).filter(|(tensor, _)| chosen(tensor));
+        weighted.map(|(tensor, weight)| tensor.population() as f64 * weight).sum()
+    }
+
+    /// The bits that upsets can hit in each tensor, by its name.
+    pub fn exposed_bits(&self) -> BTreeMap<&str, u64> {
+        let bits = |tensor: &TensorDesign| tensor.burst.map_or(tensor.population(), |burst| burst.exposed_bits);
+        self.tensors.iter().map(|tensor| (tensor.name.as_str(), bits(tensor))).collect()
+    }
+
+    /// Fills in each tensor's `coding` from the names, where a journal from before 0.2.0 does not record it.
+    pub fn infer_coding(&mut self, scheme: &Scheme) {
+        if self.is_list() || self.tensors.iter().any(|tensor| tensor.coding.is_some()) {
+            return;
+        }
+        let mut codings = BTreeMap::new();
+        for TensorDesign { name, width, .. } in &self.tensors {
+            for (code, kind) in Decoders::new(scheme, *width).names().enumerate() {
+                let check = if code == 0 { format!("{name}.check") } else { format!("{name}.{kind}.check") };
+                if self.names().any(|name| name == check) {
+                    codings.extend([(name.clone(), Coding::Data), (check, Coding::Check { data: name.clone(), code })]);
+                }
+            }
+        }
+        self.tensors.iter_mut().for_each(|tensor| tensor.coding = codings.get(&tensor.name).cloned());
     }
 
     /// How results name a fault of the tensor at position `tensor`.
@@ -139,6 +189,12 @@ impl FaultPlan {
             None => {
                 let mut sites = options.targets.select(&all)?;
                 subject.aim_protection(&sites)?;
+                if options.every_tensor {
+                    // It is recorded only where it adds faults, so that it makes no other campaign elsewhere.
+                    let mut plain = FaultSettings { every_tensor: false, ..options.clone() };
+                    let groups = bursts::sample(&mut plain, seed, &sites, sampled)?;
+                    options.every_tensor = groups.iter().any(|(group, _)| group.draws.count() == 0);
+                }
                 let (groups, bursts): (Vec<_>, Vec<_>) =
                     bursts::sample(options, seed, &sites, sampled)?.into_iter().unzip();
                 sites.retain(|site| groups.iter().any(|group| group.site.place == site.place));
@@ -154,6 +210,9 @@ impl FaultPlan {
                 }
                 let mut plan = Self::of_groups(groups, vec![*options.fault.get_or_insert_default()]);
                 plan.design.tensors.iter_mut().zip(bursts).for_each(|(tensor, burst)| tensor.burst = burst);
+                for (tensor, group) in plan.design.tensors.iter_mut().zip(&plan.groups) {
+                    tensor.coding = coding(&group.site, &all, &subject.protection.memory);
+                }
                 plan.design.has_bursts = options.burst.is_some();
                 plan.design.stored_bits_covered = site::share_of_stored_bits(&sites, &all);
                 plan
@@ -209,6 +268,7 @@ impl FaultPlan {
             faults: draws.count(),
             width: site.width,
             burst: None,
+            coding: None,
         };
         let tensors = groups.iter().map(tensor).collect();
         let design = SampleDesign {
@@ -235,6 +295,12 @@ impl FaultPlan {
     }
 }
 
+fn coding(site: &Site, all: &[Site], memory: &Memory) -> Option<Coding> {
+    let Some(guarded) = site.guards else { return memory.covers(site.place).then_some(Coding::Data) };
+    let data = all.iter().find(|data| data.place == guarded)?.name.clone();
+    Some(Coding::Check { data, code: memory.checks(guarded).position(|check| check.place == site.place)? })
+}
+
 fn sampled(options: &FaultSettings, seed: u64, sites: Vec<Site>) -> Result<Vec<FaultGroup>> {
     let model = options.fault.unwrap_or_default();
     let populations: Vec<u64> = sites.iter().map(|site| model.population(site)).collect();
@@ -255,6 +321,9 @@ fn sampled(options: &FaultSettings, seed: u64, sites: Vec<Site>) -> Result<Vec<F
         let draws = match options.per {
             Some(Per::Bit) => {
                 Draws::sample_per_bit(&site, model, seed, size(model.population(&site) / u64::from(site.bits.count())))
+            }
+            _ if count == 0 && options.every_tensor => {
+                Draws::sample(&site, model, seed, DRAWS_ON_TOP.min(model.population(&site)))
             }
             _ => Draws::sample(&site, model, seed, count),
         };

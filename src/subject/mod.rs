@@ -15,7 +15,7 @@ mod protection;
 mod storage;
 mod task;
 
-pub use faults::{FaultPlan, SampleDesign};
+pub use faults::{Coding, FaultPlan, SampleDesign};
 pub use hardware::Hardware;
 pub use hashes::sha256;
 pub use loading::{InMemory, Subject};

@@ -8,7 +8,8 @@ use crate::report::folder::Folder;
 use crate::report::format::{count, list, number, or_dash, percent, with_range};
 use crate::report::page::Page;
 use crate::report::plot::{self, Bar, Unit};
-use crate::report::wording::{self, RunWording, Verdict};
+use crate::report::verdicts::{Verdict, verdicts};
+use crate::report::wording::{self, RunWording};
 use crate::results::comparison::Findings;
 use crate::results::run::{Difference, RunSummary};
 
@@ -31,6 +32,11 @@ impl Entrant<'_> {
         let total = &self.summary().total;
         let rate = total.rates.r#unsafe.estimate.filter(|&rate| rate > 0.0 && self.summary().by_burst.len() > 1);
         total.unsafe_bits.zip(rate).map_or(total.population as f64, |(bits, rate)| bits / rate)
+    }
+
+    /// The population without check bits, which is what its Unsafe rate for each data bit is a share of.
+    fn data_mass(&self) -> f64 {
+        self.mass() / self.summary().dilution()
     }
 
     fn unsafe_bits(&self) -> Option<Bar> {
@@ -61,7 +67,7 @@ impl Entrant<'_> {
 
     /// How it compares with `other`: by the rate if they have as many faults, and else by Unsafe bits.
     fn against(&self, other: &Self) -> Result<Option<(Difference, f64)>> {
-        let sizes = self.mass() / other.mass();
+        let sizes = self.data_mass() / other.data_mass();
         let factor = if self.summary().confidence.is_some() { sizes } else { 1.0 };
         Ok(Difference::between(&other.findings, &self.findings)?.map(|found| (found, factor)))
     }
@@ -76,7 +82,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
         let words = RunWording::new(own.summary())?;
         page.definitions.extend(definitions(&own.basis, &words));
         page.verdicts
-            .extend(words.verdicts().into_iter().map(|it| Verdict { text: format!("{name}: {}", it.text), ..it }));
+            .extend(verdicts(&words).into_iter().map(|it| Verdict { text: format!("{name}: {}", it.text), ..it }));
         all.push(own);
     }
     let mut unlike: Vec<String> = all.iter().flat_map(|own| own.differs_from(&all[0])).collect();
@@ -93,7 +99,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
         return Ok(answer);
     }
 
-    let rate = |own: &Entrant<'_>| with_range(own.summary().total.rates.r#unsafe);
+    let rate = |own: &Entrant<'_>| with_range(own.summary().claimed_rate());
     if !unlike.is_empty() {
         page.notices.push(format!(
             "These campaigns cover different things, so they are not ranked: they differ in {}.",
@@ -186,7 +192,7 @@ fn figures(page: &mut Page, all: &[Entrant<'_>], are_alike: bool) {
         let (total, golden) = (&own.summary().total, &own.basis.golden);
         vec![
             own.name.into(),
-            with_range(total.rates.r#unsafe),
+            with_range(own.summary().claimed_rate()),
             count(total.faults),
             count(total.population),
             or_dash(total.unsafe_bits, number),

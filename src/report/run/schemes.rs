@@ -1,9 +1,11 @@
 //! Protection and failure rates: of one campaign, and of several schemes side by side.
 
+use crate::report::failure_rates::{self, fit_with_range};
 use crate::report::format::{count, number, or_dash, percent, share, with_range};
 use crate::report::page::{Definitions, Page, Section};
 use crate::report::plot::{self, Axis, Point, Series, Unit};
-use crate::report::protection::{cost, coverage, fault_free, fit_with_range, upsets};
+use crate::report::protection::{cost, coverage, fault_free};
+use crate::report::wording::RunWording;
 use crate::results::fit::{Fit, FmedaRow};
 use crate::results::run::RunSummary;
 use crate::results::variants::{VariantFigures, VariantsSummary};
@@ -13,7 +15,8 @@ use crate::stats::Rate;
 const ROWS_SHOWN: usize = 12;
 
 /// Adds what one campaign has of bursts, protection and failure rates.
-pub fn fill(page: &mut Page, summary: &RunSummary) {
+pub fn fill(page: &mut Page, words: &RunWording<'_>) {
+    let summary = words.summary;
     let (golden, rates) = (&summary.golden, &summary.total.rates);
     if summary.by_burst.len() > 1 {
         let row = |it: &Outcomes| {
@@ -26,8 +29,9 @@ pub fn fill(page: &mut Page, summary: &RunSummary) {
     if let (Some(facts), Some(detected), Some(undetected)) =
         (&golden.protection, rates.detected, rates.unsafe_undetected)
     {
-        page.answer +=
-            &format!(" With {}, {} of trials are Unsafe and raise no alarm.", facts.scheme, with_range(undetected));
+        let undetected = undetected.times(summary.dilution());
+        let (scheme, share) = (&facts.scheme, with_range(undetected));
+        page.answer += &format!(" With {scheme}, {share} of the trials on these inputs are Unsafe and raise no alarm.");
         let section = page.section("Protection");
         section.text(Vec::from_iter(cost(golden).into_iter().chain(fault_free(golden))).join(" "));
         let terms = [
@@ -35,38 +39,51 @@ pub fn fill(page: &mut Page, summary: &RunSummary) {
             ("Detected", with_range(detected)),
             ("Undetected Unsafe", with_range(undetected)),
         ];
-        let covered = summary.diagnostic_coverage.and_then(coverage).map(|text| ("Diagnostic coverage", text));
+        let covered = summary.coverage_of_failure_rate().and_then(coverage).map(|text| ("Diagnostic coverage", text));
         section.terms(terms.into_iter().chain(covered));
     }
-    if let Some((fit, residual)) = summary.fit.as_ref().and_then(|fit| Some((fit, fit_with_range(fit.residual)?))) {
-        page.answer += &format!(" The residual failure rate is {residual} FIT.");
-        failure_rates(page.section("Failure rates"), fit);
+    if let Some((fit, answer)) = summary.fit.as_ref().and_then(|fit| Some((fit, failure_rates::answer(fit)?))) {
+        page.answer += &format!(" {answer}");
+        let section = page.section("Failure rates");
+        if let Some((sentence, command)) = failure_rates::two_upsets(words) {
+            section.text(sentence).command(command);
+        }
+        fmeda(section.terms(failure_rates::figures(fit)).text(assumptions(fit)), fit);
     }
     page.definitions.extend(definitions(summary));
 }
 
-fn failure_rates(section: &mut Section, fit: &Fit) {
-    let [not_safe, residual] = [fit.r#unsafe, fit.residual].map(|rate| or_dash(fit_with_range(rate), |text| text));
-    let raw = format!("{} FIT over {} bits", number(fit.raw), count(fit.bits));
-    section
-        .terms([("Raw", raw), ("Unsafe", not_safe + " FIT"), ("Residual", residual + " FIT")])
-        .text(assumptions(fit));
+fn fmeda(section: &mut Section, fit: &Fit) {
     let row = |row: &FmedaRow| {
-        let covered = row.diagnostic_coverage.and_then(|share| coverage(Rate::new(share, None)));
         vec![
             row.tensor.clone(),
+            or_dash(row.residual_fit_high, number),
+            or_dash(row.diagnostic_coverage_low, percent),
             count(row.bits),
             number(row.raw_fit),
-            or_dash(row.safe_fraction, percent),
-            or_dash(row.unsafe_fit, number),
-            or_dash(covered, |text| text),
+            or_dash(row.unprotected_fit, number),
+            // A summary from before 0.2.0 has no unprotected rate, and its coverage is a share of trials.
+            or_dash(row.unprotected_fit.and(row.diagnostic_coverage), percent),
             or_dash(row.residual_fit, number),
         ]
     };
     let mut rows: Vec<&FmedaRow> = fit.by_tensor.iter().collect();
-    rows.sort_by(|a, b| b.residual_fit.unwrap_or(0.0).total_cmp(&a.residual_fit.unwrap_or(0.0)));
-    section.text("The tensors with the highest residual rate come first. fmeda.csv has them all.");
-    let header = ["Tensor", "Bits", "Raw FIT", "Safe fraction", "Unsafe FIT", "Diagnostic coverage", "Residual FIT"];
+    let at_most = |row: &FmedaRow| row.residual_fit_high.or(row.residual_fit).unwrap_or(0.0);
+    rows.sort_by(|a, b| at_most(b).total_cmp(&at_most(a)));
+    section.text(
+        "The tensors that may have the highest residual rate come first, and fmeda.csv has them all. The first two \
+         figures are the ends of intervals, and the last three are estimates.",
+    );
+    let header = [
+        "Tensor",
+        "Residual FIT at most",
+        "Coverage at least",
+        "Bits",
+        "Raw FIT",
+        "Unprotected FIT",
+        "Diagnostic coverage",
+        "Residual FIT",
+    ];
     section.table(&header, 1, rows.into_iter().take(ROWS_SHOWN).map(row));
 }
 
@@ -75,7 +92,7 @@ fn assumptions(fit: &Fit) -> String {
         "{} They hit every exposed bit alike, check bits included, and inferences meet inputs like the chosen ones. \
          Decoders, voters and checks do not fail themselves, and every alarm is acted on in time. These figures cover \
          the model's memory and not a whole system: not activations, logic, the program, or the model's own mistakes.",
-        upsets(fit)
+        failure_rates::assumptions(fit)
     )
 }
 
@@ -177,12 +194,16 @@ fn plot_residuals(section: &mut Section, unit: &str, points: &[(&str, f64, Rate)
 fn definitions(summary: &RunSummary) -> Definitions {
     let protection = [
         ("Detected", "A parity check, a decoder or a range check raised its alarm, whatever the output did."),
-        ("Diagnostic coverage", "1 - the undetected Unsafe bits with the scheme / the Unsafe bits with no protection."),
+        (
+            "Diagnostic coverage",
+            "1 - the residual failure rate with the scheme / the Unsafe failure rate with no protection.",
+        ),
     ];
     let rates = [
         ("FIT", "Failures in 10⁹ hours."),
         ("Residual", "The rate of upsets that, before they are scrubbed, make an inference Unsafe with no alarm."),
+        ("Single-point fault metric", "ISO 26262's SPFM for this memory: 1 - the residual rate / the raw rate."),
     ];
-    let used = [summary.golden.protection.as_ref().map(|_| protection), summary.fit.as_ref().map(|_| rates)];
-    used.into_iter().flatten().flatten().map(|(word, meaning)| (word, meaning.into())).collect()
+    let used = [summary.golden.protection.as_ref().map(|_| &protection[..]), summary.fit.as_ref().map(|_| &rates[..])];
+    used.into_iter().flatten().flatten().map(|&(word, meaning)| (word, meaning.into())).collect()
 }

@@ -7,6 +7,7 @@ use crate::report::basis::Basis;
 use crate::report::folder::Folder;
 use crate::report::format::{count, counted, percent, stored_value, with_range};
 use crate::report::page::{Definitions, Page, Section};
+use crate::report::verdicts::verdicts;
 use crate::report::wording::{self, RunWording};
 use crate::report::{plot, settings};
 use crate::results::run::{RunSummary, WorstFault};
@@ -21,7 +22,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
     let (basis, summary): (_, RunSummary) = (Basis::of(folder)?, folder.summary()?);
     let (words, ranking) = (RunWording::new(&summary)?, Ranking::new(&summary, basis.is_forest));
     page.title = format!("Single faults in {}", basis.model());
-    page.verdicts = words.verdicts();
+    page.verdicts = verdicts(&words);
     page.answer = match words.rate() {
         _ if summary.total.trials == 0 => "No fault has been run.".into(),
         (rate, certainty) => format!(
@@ -33,11 +34,12 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
     page.advice = words.narrowing().map(|flag| {
         let keys = keys_of("run");
         let is_default = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| key.is_default(value));
-        let others = settings::flags(folder, |name, value| !SIZE_FLAGS.contains(&name) && !is_default(name, value));
+        let others =
+            settings::flags(&folder.preamble, |name, value| !SIZE_FLAGS.contains(&name) && !is_default(name, value));
         settings::lines(format!("bitstorm run {flag} --out FOLDER"), others)
     });
     page.scope = scope(&basis, &words);
-    schemes::fill(page, &summary);
+    schemes::fill(page, &words);
     if summary.total.trials > 0 {
         tensors::fill(page, &summary, words.settings.faults.confidence, &basis);
     }
@@ -62,7 +64,8 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
 
 fn scope(basis: &Basis, words: &RunWording<'_>) -> String {
     let (summary, total) = (words.summary, &words.summary.total);
-    let mut scope = format!("{} ran on {}", counted(total.faults, "fault"), basis.inputs());
+    let mut scope = words.inputs_advice().map(|advice| advice + " ").unwrap_or_default();
+    scope += &format!("{} ran on {}", counted(total.faults, "fault"), basis.inputs());
     if summary.confidence.is_some() {
         let (population, covered) = (count(total.population), percent(summary.stored_bits_covered));
         scope += &format!(", out of a population of {population} that covers {covered} of the model's stored bits");
@@ -124,7 +127,10 @@ pub fn definitions(basis: &Basis, words: &RunWording<'_>) -> Definitions {
     terms.extend([
         ("SFAD", "Safe faults, application dependent: the share that is not Unsafe. Per trial it is of the trials; per fault it is of the faults that are Unsafe on no input, and falls as inputs are added.".into()),
         ("Unsafe bits", "The Unsafe rate times the population. Unlike the rate, it can rank formats of different widths.".into()),
-        ("Interval", format!("{interval} Its unit is the fault, and it holds for the chosen inputs only. A fault list or an incomplete run has none.")),
+        ("Interval", format!("{interval} Its unit is the fault, and in the tables it holds for the chosen inputs only. A fault list or an incomplete run has none.")),
     ]);
+    terms.extend(words.summary.claim_for_other_inputs().map(|_| {
+        ("Others like them", "Further inputs from the same source as the chosen ones. The interval of the answer allows for the differences between inputs, and for one that is worse than any that was tried.".into())
+    }));
     terms
 }

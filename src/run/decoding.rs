@@ -1,0 +1,78 @@
+//! What the memory's codes make of a campaign's whole population. It follows from the design, with no model.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::fault::target::Bits;
+use crate::protect::{Decoders, PileUps, Runs, Scheme, Upsets};
+use crate::subject::{Coding, SampleDesign};
+
+pub struct Decoding {
+    /// For each group, the share of its faults that leave a flip, and the share that leave one with no alarm.
+    pub shares_left: Vec<[f64; 2]>,
+    pub coded: Vec<CodedTensor>,
+}
+
+/// A tensor of data that has codes.
+pub struct CodedTensor {
+    /// Its first group in the design.
+    pub group: usize,
+    pub name: String,
+    decoders: Decoders,
+    elements: u64,
+    /// The upsets in its data and in its check tensors.
+    upsets: Vec<Upsets>,
+}
+
+/// The pile-ups of one tensor, in each of its runs of words.
+pub type TensorPileUps = Vec<(Runs, Rc<PileUps>)>;
+
+impl Decoding {
+    pub fn new(design: &SampleDesign, scheme: Option<&Scheme>) -> Self {
+        let mut decoding = Self { shares_left: vec![[1.0; 2]; design.tensors.len()], coded: Vec::new() };
+        let Some(scheme) = scheme else { return decoding };
+        let kinds_of_fault: u64 = design.fault_models.iter().map(|model| model.kinds().len() as u64).sum();
+        let (weights, mut positions) = (design.weights(), HashMap::new());
+        let per_weight = design.exposed_bits().values().sum::<u64>() as f64 / design.mass(|_| true);
+        for (group, tensor) in design.tensors.iter().enumerate() {
+            let (name, array) = match &tensor.coding {
+                Some(Coding::Data) => (&tensor.name, 0),
+                Some(Coding::Check { data, code }) => (data, code + 1),
+                None => continue,
+            };
+            if array == 0 && !positions.contains_key(name) {
+                positions.insert(name, decoding.coded.len());
+                let (decoders, elements) =
+                    (Decoders::new(scheme, tensor.width), tensor.bit_population / kinds_of_fault);
+                decoding.coded.push(CodedTensor { group, name: name.clone(), decoders, elements, upsets: Vec::new() });
+            }
+            let Some(coded) = positions.get(name).map(|&at| &mut decoding.coded[at]) else { continue };
+            let size = tensor.burst.map_or(1, |burst| burst.size);
+            let upsets = Upsets { array, bits: Bits(tensor.bits), size, rate: weights[group] * per_weight };
+            decoding.shares_left[group] = coded.decoders.shares_left(coded.elements, upsets);
+            coded.upsets.push(upsets);
+        }
+        decoding
+    }
+
+    /// The pile-ups of each coded tensor. Most tensors are coded alike, and share them.
+    pub fn pile_ups(&self) -> Vec<TensorPileUps> {
+        let mut known: Vec<(&CodedTensor, u64, Rc<PileUps>)> = Vec::new();
+        let mut all = Vec::new();
+        for tensor in &self.coded {
+            let mut own = Vec::new();
+            for runs in tensor.decoders.runs(tensor.elements) {
+                let is_alike = |(other, length, _): &(&CodedTensor, u64, _)| {
+                    (&other.decoders, &other.upsets, *length) == (&tensor.decoders, &tensor.upsets, runs.length)
+                };
+                let position = known.iter().position(is_alike).unwrap_or_else(|| {
+                    known.push((tensor, runs.length, Rc::new(tensor.decoders.pile_ups(runs.length, &tensor.upsets))));
+                    known.len() - 1
+                });
+                own.push((runs, known[position].2.clone()));
+            }
+            all.push(own);
+        }
+        all
+    }
+}

@@ -1,0 +1,221 @@
+//! From a sample of upsets to failure rates.
+
+pub mod chances;
+pub mod pile_ups;
+
+use self::chances::Upsets;
+use self::pile_ups::Drawn;
+use super::estimates::Figure;
+use super::other_inputs::{Findings, Scope};
+use super::record::{Chance, Failure};
+use crate::error::{Error, Result};
+use crate::fault::sampling::FaultModel;
+use crate::results::fit::{Fit, FmedaRow, MissionFigures};
+use crate::settings::{FIT_PER_HOURLY_UPSET, GateSettings, Mission, SECONDS_PER_HOUR, ScrubPeriod};
+use crate::stats::Rate;
+use crate::subject::SampleDesign;
+
+/// The hours in which a FIT counts failures.
+const FIT_HOURS: f64 = 1e9;
+/// The bits for which `--ser` gives its rate.
+const SER_BITS: f64 = 1e6;
+
+/// Refuses faults whose counts say nothing of a memory's failure rate.
+pub fn check(gates: &GateSettings, design: &SampleDesign) -> Result<()> {
+    let needing = [
+        ("--max-fit", gates.max_fit.is_some()),
+        ("--scrub-every", gates.scrub_every.is_some()),
+        ("--inferences-per-second", gates.inferences_per_second.is_some()),
+        ("--lifetime", gates.lifetime.is_some()),
+    ];
+    let cause = match gates.ser {
+        None if let Some((flag, _)) = needing.iter().find(|(_, is_given)| *is_given) => {
+            return Err(Error::Usage(format!("{flag} needs --ser, the memory's rate of upsets")));
+        }
+        None => return Ok(()),
+        _ if design.is_list() => "needs a sample of all upsets, which a --fault-list is not",
+        _ if design.fault_models != [FaultModel::Flip] => "is a rate of upsets, which flip bits; add --fault flip",
+        _ if design.hits_values => {
+            "is the rate of the memory that stores the model, and these faults hit computed values; choose another --target"
+        }
+        _ if design.inputs_per_fault.is_some() => "needs each fault on all chosen inputs; leave out --inputs-per-fault",
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(format!("--ser {cause}")))
+}
+
+/// What a campaign shows of the single upsets in `cells`.
+pub fn single_upsets(findings: Findings<'_>, failure: Failure, cells: &[usize]) -> Upsets {
+    let estimator = findings.estimator;
+    Upsets {
+        chances: Chance::ALL.map(|chance| estimator.rate_of(Figure::Chance(chance, failure), cells)),
+        trials: findings.trial_rate(failure, cells),
+        missed_at_most: estimator.missed_at_most(failure, cells),
+        at_most: findings.share_left(failure, cells),
+    }
+}
+
+/// Some upsets, and how often they happen.
+struct Source {
+    fit: f64,
+    /// What is known of each [`Failure`]. Pile-ups that were not run have only the shares that can fail.
+    upsets: Result<[Upsets; 2], [f64; 2]>,
+}
+
+impl Source {
+    /// The FIT of the upsets that the decoders leave able to be such a `failure`.
+    fn at_most(&self, failure: Failure) -> f64 {
+        let at = failure as usize;
+        self.fit * self.upsets.as_ref().map_or_else(|shares| shares[at], |upsets| upsets[at].at_most)
+    }
+
+    /// The FIT times the `share` of the upsets. Where they were not run, each counts in full in the upper end.
+    fn times(&self, failure: Failure, share: impl Fn(&Upsets) -> Rate) -> Rate {
+        match &self.upsets {
+            Ok(upsets) => share(&upsets[failure as usize]).times(self.fit),
+            Err(_) => Rate::new(0.0, Some([0.0, self.at_most(failure)])),
+        }
+    }
+}
+
+/// A part of the memory: all of it, or one tensor.
+struct Part {
+    single: Source,
+    piled: Source,
+}
+
+/// The failure rates of one campaign.
+pub struct FailureRates<'a> {
+    findings: Findings<'a>,
+    design: &'a SampleDesign,
+    ser: f64,
+    mission: Mission,
+    /// For each coded tensor, its pairs of upsets and the results of its draws.
+    pile_ups: Vec<([f64; 2], Option<&'a Drawn>)>,
+    whole: Option<Part>,
+}
+
+impl<'a> FailureRates<'a> {
+    /// `None` without `--ser`. `drawn` has the results of the pile-ups, if they were run.
+    pub fn new(
+        gates: &GateSettings,
+        design: &'a SampleDesign,
+        findings: Findings<'a>,
+        drawn: Option<&'a [Drawn]>,
+    ) -> Option<Self> {
+        let (ser, mission) = (gates.ser?, gates.mission());
+        let of_tensor = |(at, tensor)| (pile_ups::pairs(&tensor), drawn.and_then(|drawn| drawn.get(at)));
+        let pile_ups = findings.decoding.pile_ups().into_iter().enumerate().map(of_tensor).collect();
+        let mut rates = Self { findings, design, ser, mission, pile_ups, whole: None };
+        rates.whole = Some(rates.part(&findings.estimator.all(), &rates.pile_ups));
+        Some(rates)
+    }
+
+    fn whole(&self) -> &Part {
+        self.whole.as_ref().expect("it is set on creation")
+    }
+
+    fn raw(&self, bits: u64) -> f64 {
+        self.ser * bits as f64 / SER_BITS
+    }
+
+    /// The expected upsets in one bit from one scrub to the next.
+    fn upsets_per_period(&self) -> f64 {
+        self.ser / FIT_PER_HOURLY_UPSET * self.mission.scrub_hours
+    }
+
+    fn part(&self, cells: &[usize], pile_ups: &[([f64; 2], Option<&Drawn>)]) -> Part {
+        let estimator = self.findings.estimator;
+        let raw = self.raw(self.design.exposed_bits().values().sum());
+        let single = Source {
+            fit: raw * estimator.mass(cells) / self.design.mass(|_| true),
+            upsets: Ok(Failure::BOTH.map(|failure| single_upsets(self.findings, failure, cells))),
+        };
+        let [pairs, silent] = [0, 1].map(|at| pile_ups.iter().map(|(pairs, _)| pairs[at]).sum::<f64>());
+        let drawn: Option<Vec<_>> = pile_ups.iter().map(|&(pairs, drawn)| Some((pairs, drawn?))).collect();
+        let of_draws = |drawn: Vec<_>| {
+            let (inferences, confidence) = (self.mission.inferences, estimator.stated_confidence);
+            Failure::BOTH.map(|failure| pile_ups::upsets(&drawn, failure, inferences, confidence))
+        };
+        let shares = [1.0, if pairs > 0.0 { silent / pairs } else { 0.0 }];
+        // Both upsets of a pair come within T with probability (rate x T)^2. Each pile-up takes an upset of its own.
+        let fit = (pairs * self.upsets_per_period() * self.ser / SER_BITS).min(raw);
+        Part { single, piled: Source { fit, upsets: drawn.filter(|_| pairs > 0.0).map(of_draws).ok_or(shares) } }
+    }
+
+    fn failing(&self, source: &Source, failure: Failure, scope: Scope) -> Rate {
+        source.times(failure, |upsets| upsets.failing(self.mission.inferences, scope))
+    }
+
+    fn of_part(&self, part: &Part, failure: Failure, scope: Scope) -> Rate {
+        self.failing(&part.single, failure, scope).plus(self.failing(&part.piled, failure, scope))
+    }
+
+    /// The FIT of Unsafe inferences with no alarm.
+    pub fn residual(&self, scope: Scope) -> Rate {
+        self.of_part(self.whole(), Failure::Undetected, scope)
+    }
+
+    fn rows(&self, scope: Scope) -> Vec<FmedaRow> {
+        let (estimator, exposed) = (self.findings.estimator, self.design.exposed_bits());
+        let row = |(name, cells): (&str, &[usize])| {
+            let coded = self.findings.decoding.coded.iter().position(|coded| coded.name == name);
+            let part = self.part(cells, coded.map_or(&[], |at| &self.pile_ups[at..=at]));
+            let [r#unsafe, residual] = Failure::BOTH.map(|failure| self.of_part(&part, failure, scope));
+            FmedaRow::new(name, exposed[name], self.raw(exposed[name]), r#unsafe, residual)
+        };
+        estimator.tensors(&estimator.all()).map(row).collect()
+    }
+
+    /// The summary's `fit`. `folded_bits` are those of the model's file that no fault can hit.
+    pub fn summary(&self, gates: &GateSettings, folded_bits: u64) -> Fit {
+        let (scope, by_tensor) = (Scope::of(gates.these_inputs), self.rows(Scope::of(gates.these_inputs)));
+        let bits: u64 = by_tensor.iter().map(|row| row.bits).sum();
+        // Rounds estimate a total and its tensors apart, and an FMEDA's rows must add up.
+        let total = |failure, of_row: fn(&FmedaRow) -> Option<f64>| {
+            let rate = self.of_part(self.whole(), failure, scope);
+            by_tensor.iter().map(of_row).sum::<Option<f64>>().map_or(rate, |sum| Rate::new(sum, rate.interval()))
+        };
+        let r#unsafe = total(Failure::Unsafe, |row| row.unsafe_fit);
+        let residual = total(Failure::Undetected, |row| row.residual_fit);
+        let mission = residual.interval().map(|_| self.over_mission(residual, bits, folded_bits, scope));
+        let scrub_every = if let Some(ScrubPeriod::Inferences(count)) = gates.scrub_every { Some(count) } else { None };
+        Fit { ser: self.ser, scrub_every, bits, raw: self.raw(bits), r#unsafe, residual, mission, by_tensor }
+    }
+
+    fn over_mission(&self, residual: Rate, bits: u64, folded_bits: u64, scope: Scope) -> MissionFigures {
+        let (Mission { lifetime_hours, scrub_hours, inferences }, Part { single, piled }) =
+            (self.mission, self.whole());
+        let per_period = scrub_hours / FIT_HOURS;
+        let silent = per_period * (single.at_most(Failure::Undetected) + piled.at_most(Failure::Undetected));
+        // A period has at most one of them with probability (1 + silent) / e^silent.
+        let log_of_one = if silent < 1e-5 { -silent * silent / 2.0 } else { silent.ln_1p() - silent };
+        let two_upsets = -(log_of_one * lifetime_hours / scrub_hours).exp_m1();
+        let failure = residual.map(|fit| -(-fit * lifetime_hours / FIT_HOURS).exp_m1());
+        // A single upset is there for half a period on average. The second of a pair comes later, and stays for a third.
+        let present = |source: &Source, stay: f64| {
+            source.times(Failure::Undetected, |upsets| upsets.trials.over(scope)).times(per_period * stay)
+        };
+        let unharmed = residual.map(|fit| (1.0 - fit / self.raw(bits)).max(0.0));
+        let all_bits = (bits as f64 / self.design.stored_bits_covered).round() as u64;
+        let tried = self.findings.totals.by_input.len() as f64;
+        MissionFigures {
+            these_inputs: scope == Scope::TheseInputs,
+            lifetime_hours,
+            scrub_seconds: scrub_hours * SECONDS_PER_HOUR,
+            inferences,
+            estimates_are_lower_bounds: scope != Scope::TheseInputs && inferences.is_none_or(|count| count > tried),
+            piled_up: self.failing(piled, Failure::Unsafe, scope),
+            piled_up_raw: piled.fit,
+            piled_up_were_run: piled.upsets.is_ok() || piled.fit == 0.0,
+            lifetime_failure: Rate { high: failure.high.map(|high| (high + two_upsets).min(1.0)), ..failure },
+            two_upsets,
+            // A second upset of one bit puts it right again.
+            bit_error_rate: -(-2.0 * self.upsets_per_period()).exp_m1() / 2.0,
+            unsafe_inferences: present(single, 0.5).plus(present(piled, 1.0 / 3.0)).map(|share| share.min(1.0)),
+            single_point_metric: Rate { low: unharmed.high, high: unharmed.low, ..unharmed },
+            left_out: self.raw(all_bits.saturating_sub(bits)),
+            folded: self.raw(folded_bits),
+        }
+    }
+}

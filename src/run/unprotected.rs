@@ -1,0 +1,48 @@
+//! The unprotected campaign that a scheme's diagnostic coverage is measured against under `--ser`.
+
+use std::path::Path;
+
+use crate::error::Result;
+use crate::monitor::Monitor;
+use crate::protect::Scheme;
+use crate::results::run::RunSummary;
+use crate::results::{files, fit};
+use crate::settings::{GateSettings, OutputSettings, PerFault, ProtectSettings, RunSettings, Settings};
+
+/// The subfolder of a protected campaign that holds the unprotected one.
+pub const FOLDER: &str = "unprotected";
+
+/// Whether the campaign's own outputs are not those of the unprotected model. An alarm alone changes no output.
+pub fn is_needed(settings: &RunSettings) -> bool {
+    settings.gate.ser.is_some() && settings.subject.protection.protect.iter().any(Scheme::changes_outputs)
+}
+
+/// What an unprotected campaign keeps of the `gates`: the assumptions about upsets, and no limit.
+pub fn assumptions(gates: &GateSettings) -> GateSettings {
+    let (max_unsafe, min_accuracy, baseline, max_regression, max_fit) = Default::default();
+    GateSettings { max_unsafe, min_accuracy, baseline, max_regression, max_fit, ..gates.clone() }
+}
+
+/// Has `run_alone` run the faults of the `protected` campaign on its inputs, with no protection and no gate.
+pub fn run(
+    protected: &RunSettings,
+    run_alone: &dyn Fn(&RunSettings) -> Result<RunSummary>,
+    monitor: &dyn Monitor,
+) -> Result<RunSummary> {
+    monitor.note("the same faults with no protection, for the diagnostic coverage");
+    let mut settings = RunSettings { verify: None, per_fault: Some(PerFault::None), ..protected.clone() };
+    settings.subject.protection = Settings::NONE.set("protect", "none").typed::<ProtectSettings>("run", &[])?;
+    settings.gate = assumptions(&protected.gate);
+    let out = protected.output.out.as_ref().map(|out| out.join(FOLDER));
+    settings.output = OutputSettings { out, profile: false, ..protected.output.clone() };
+    run_alone(&settings)
+}
+
+/// Gives `summary` its coverage against `unprotected`, and writes it to its `folder` again.
+pub fn add_coverage(summary: &mut RunSummary, unprotected: &RunSummary, folder: Option<&Path>) -> Result<()> {
+    summary.measure_coverage(unprotected);
+    folder.filter(|_| summary.preamble.complete).map_or(Ok(()), |folder| {
+        fit::write_table(summary.fit.as_ref(), folder)?;
+        files::write_summary(folder, summary)
+    })
+}
