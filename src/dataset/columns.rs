@@ -6,7 +6,9 @@ use super::InputSpec;
 use super::header::TableTop;
 use super::names::{self, is_label_name};
 use super::notes::Notes;
+use super::numbered;
 use super::options::ColumnMatching;
+use crate::model::RuleNumber;
 use crate::text::{self, TableRow, excerpt, listing};
 
 /// The column that `name` stands for: a name in the header, `first`, `last`, or a position from 0 (from -1 backwards).
@@ -72,14 +74,15 @@ impl Columns {
             .map(|pipeline| pipeline.features.iter().map(|recipe| recipe.column).collect());
         let is_used = |feature: usize| used.as_ref().is_none_or(|used| used.contains(&feature));
 
-        let wanted = &spec.intake.names;
-        let named = if wanted.is_empty() || matching == Some(ColumnMatching::Position) {
-            None
-        } else {
-            by_name(wanted, &columns, &is_used, notes)?
+        let by_names = match matching {
+            Some(ColumnMatching::Position) => None,
+            _ => match by_name(&spec.intake.names, &columns, &is_used, notes)? {
+                Some(features) => Some(Self { features, label }),
+                None => by_number(&columns, label, spec, notes)?,
+            },
         };
-        let (mut features, label) = match named {
-            Some(features) => (features, label),
+        let Self { mut features, label } = match by_names {
+            Some(found) => found,
             None => by_position(columns, header.is_some(), label, spec, notes)?,
         };
         features.iter_mut().enumerate().for_each(|(feature, column)| *column = column.filter(|_| is_used(feature)));
@@ -94,6 +97,9 @@ fn by_name(
     is_used: &dyn Fn(usize) -> bool,
     notes: &mut Notes,
 ) -> Result<Option<Vec<Option<usize>>>, String> {
+    if wanted.is_empty() {
+        return Ok(None);
+    }
     let paired = names::pair(wanted, columns)?;
     let missing = (0..wanted.len()).filter(|&feature| paired[feature].is_none() && is_used(feature));
     let missing: Vec<&str> = missing.map(|feature| wanted[feature].as_str()).collect();
@@ -121,17 +127,46 @@ fn by_name(
     Err(names::not_found(&missing, &spare))
 }
 
-/// The columns in their order, and that of the labels. Row numbers and labels are left out if there are too many.
+/// The columns in the order of the numbers in their names, or `None` if the names give no such order.
+fn by_number(
+    columns: &[(usize, &str)],
+    label: Option<usize>,
+    spec: &InputSpec,
+    notes: &mut Notes,
+) -> Result<Option<Columns>, String> {
+    let Some(features) = numbered::pair(columns, spec.width(), |count| fills(count, spec))? else { return Ok(None) };
+    if !features.is_sorted() {
+        notes.rule_number = notes.rule_number.max(RuleNumber::CHANGED_IN_0_2);
+    }
+    let label = label.or_else(|| lone_label(columns).map(|found| take_for_labels(found, notes)));
+    Ok(Some(Columns { features: features.into_iter().map(Some).collect(), label }))
+}
+
+/// Whether `count` columns fill the model's input. Grey pixels fill each channel of a model that takes colour.
+fn fills(count: usize, spec: &InputSpec) -> bool {
+    count == spec.width() || spec.image().is_some_and(|[channels, ..]| channels == 3 && 3 * count == spec.width())
+}
+
+/// The column that is named as labels commonly are, if there is exactly one.
+fn lone_label<'a>(columns: &[(usize, &'a str)]) -> Option<(usize, &'a str)> {
+    let mut named = columns.iter().copied().filter(|(_, name)| is_label_name(name));
+    named.next().filter(|_| named.next().is_none())
+}
+
+fn take_for_labels((column, name): (usize, &str), notes: &mut Notes) -> usize {
+    notes.warn(format!("column {} is taken for the labels; --label-column makes that explicit", excerpt(name)));
+    column
+}
+
+/// The columns in the table's order. Row numbers and labels are left out if there are too many columns.
 fn by_position(
     mut columns: Vec<(usize, &str)>,
     has_header: bool,
     mut label: Option<usize>,
     spec: &InputSpec,
     notes: &mut Notes,
-) -> Result<(Vec<Option<usize>>, Option<usize>), String> {
-    let fits = |count: usize| {
-        count == spec.width() || spec.image().is_some_and(|[channels, ..]| channels == 3 && 3 * count == spec.width())
-    };
+) -> Result<Columns, String> {
+    let fits = |count: usize| fills(count, spec);
     if has_header && matches!(columns[..], [(0, name), ..] if numbers_rows(name)) {
         if fits(columns.len()) {
             notes.warn("the first column has no name, as one of row numbers, but is taken for a feature to fill the model's input");
@@ -139,19 +174,16 @@ fn by_position(
             columns.remove(0);
         }
     }
-    if let (None, &[(column, name)]) =
-        (label, &columns.iter().copied().filter(|(_, name)| is_label_name(name)).collect::<Vec<_>>()[..])
-    {
+    if let (None, Some((column, name))) = (label, lone_label(&columns)) {
         if !fits(columns.len()) {
-            notes.warn(format!("column {} is taken for the labels; --label-column makes that explicit", excerpt(name)));
             columns.retain(|&(other, _)| other != column);
-            label = Some(column);
+            label = Some(take_for_labels((column, name), notes));
         } else if name.len() > 1 {
             notes.warn(format!("column {} is taken for a feature, to fill the model's input", excerpt(name)));
         }
     }
     if fits(columns.len()) {
-        return Ok((columns.iter().map(|&(column, _)| Some(column)).collect(), label));
+        return Ok(Columns { features: columns.iter().map(|&(column, _)| Some(column)).collect(), label });
     }
     let names: Vec<&str> = columns.iter().map(|&(_, name)| name).collect();
     Err(format!(

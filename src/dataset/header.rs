@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::InputSpec;
 use super::names::{self, is_label_name};
 use super::notes::{Notes, lines_named};
+use crate::model::RuleNumber;
 use crate::text::{self, TableRow};
 
 /// How a table starts.
@@ -103,6 +104,20 @@ fn is_header_of_numbers(rows: &[TableRow], notes: &mut Notes) -> bool {
     if counts_as_pandas || counts {
         notes.warn(format!("line {} counts up from {}, so it is taken for a header", first.line, numbers[0]));
         return true;
+    }
+    let is_shuffled_count = |row: &TableRow| {
+        let mut numbers: Vec<_> = columns.iter().map(|&column| whole(row, column)).collect();
+        numbers.sort_unstable();
+        numbers.len() >= 3 && numbers.into_iter().zip(0..).all(|(number, count)| number == Some(count))
+    };
+    if is_shuffled_count(first) && !others.iter().any(is_shuffled_count) {
+        if numbers.len() >= 8 || stands_out && others.len() >= 5 {
+            notes.warn(format!("line {} numbers the columns from 0, so it is taken for a header", first.line));
+            notes.rule_number = notes.rule_number.max(RuleNumber::CHANGED_IN_0_2);
+            return true;
+        }
+        notes.warn(format!("line {} is taken for an input; if it is a header, write f before each number", first.line));
+        return false;
     }
     let rises = numbers.len() >= 3 && numbers.is_sorted_by(|a, b| a < b);
     if rises && (stands_out || numbers.len() >= 5) || counts_from(0) && (stands_out || numbers.len() > 1) {

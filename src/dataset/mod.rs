@@ -19,6 +19,7 @@ mod names;
 mod notes;
 mod npy;
 mod npz;
+mod numbered;
 mod options;
 mod picture;
 mod resize;

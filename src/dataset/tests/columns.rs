@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::RuleNumber;
 
 #[test]
 fn names_match_in_any_order_and_in_the_spellings_of_r_and_skl2onnx() {
@@ -35,6 +36,41 @@ fn generated_names_are_no_names() {
     }
     for text in ["7,5\n", "V1,V2\n7,5\n"] {
         assert_warns(&read(text, &named(&["a", "b"])).unwrap(), "taken in the model's order");
+    }
+}
+
+#[test]
+fn the_names_that_tree_libraries_make_up_are_matched_by_their_numbers() {
+    for spec in [forest(3), named(&["f0", "f1", "f2"]), named(&["Column_0", "Column_1", "Column_2"]), network(&[3])] {
+        for header in ["f2,f0,f1", "F2,F0,F1", "Column_2,Column_0,Column_1", "x2,x0,x1", "# f2,f0,f1"] {
+            let loaded = read(&format!("{header},id\n7,5,6,9\n"), &spec).expect(header);
+            assert_eq!((loaded.dataset.values, loaded.warnings), (vec![5.0, 6.0, 7.0], vec![]), "{header}");
+        }
+    }
+    for (header, values, rule_number) in
+        [("f1,f0", [6.0, 5.0], RuleNumber::CHANGED_IN_0_2), ("f0,f1", [5.0, 6.0], RuleNumber::UNCHANGED)]
+    {
+        let loaded = read(&format!(",{header},label\n0,5,6,2\n"), &forest(2)).unwrap();
+        assert_eq!((loaded.dataset.values, loaded.dataset.labels), (values.into(), Some(vec![2])));
+        assert_eq!(loaded.rule_number, rule_number);
+    }
+    let by_position = DataOptions { columns: Some(ColumnMatching::Position), ..options() };
+    assert_eq!(values(b"f1,f0\n5,6\n", &by_position, &forest(2)), [5.0, 6.0]);
+    let numbers = format!("2,0,1\n{}", "7.5,5.5,6.5\n".repeat(5));
+    assert_eq!(values(numbers.as_bytes(), &options(), &named(&["0", "1", "2"])), [5.5, 6.5, 7.5].repeat(5));
+}
+
+#[test]
+fn numbered_columns_that_leave_their_order_in_doubt_are_refused() {
+    for header in ["V3,V1,V2", "f3,f1,f2", "sensor 2,sensor 0,sensor 1"] {
+        assert_refused(read(&format!("{header}\n7,5,6\n"), &forest(3)), "sort the columns by number");
+    }
+    for header in ["id,f0,f1", "f0,f1,f3", "f1,f0,f0", "f0,f1,label"] {
+        assert_refused(read(&format!("{header}\n7,5,6\n"), &forest(3)), "no column for the model's feature \"f2\"");
+    }
+    assert_refused(read("f0,f1,f2,f3\n7,5,6,8\n", &forest(3)), "4 columns of features");
+    for header in ["f1,f2,f3", "V1,V2,V3", "age,f0,height", "pm10,pm2,co2"] {
+        assert_eq!(read(&format!("{header}\n7,5,6\n"), &forest(3)).unwrap().dataset.values, [7.0, 5.0, 6.0]);
     }
 }
 
