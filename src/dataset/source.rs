@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::Encoding;
 use flate2::read::MultiGzDecoder;
 
 use super::array::DataArray;
@@ -33,7 +34,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Zero bytes are let through, for UTF-16.
+/// A zero byte is let through, since the reader of text has the better message for it.
 fn is_text(file: &[u8]) -> bool {
-    matches!(file, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || !file.iter().take(256).any(|byte| matches!(byte, 1..=8))
+    Encoding::for_bom(file).is_some() || !file.iter().take(256).any(|byte| matches!(byte, 1..=8))
 }

@@ -81,8 +81,26 @@ impl<'a> InputTable<'a> {
         let coder = |feature| spec.intake.categories.get(&feature).map(CategoryCoder::new);
         let mut coders: Vec<_> = (0..columns.features.len()).map(coder).collect();
 
+        if let Some(encoding) = coders.iter().flatten().next().and_then(|_| text::guessed_encoding(file.bytes)) {
+            notes.warn(format!(
+                "the table is not UTF-8 and is read as {encoding}, which is a guess; save it as UTF-8 to be sure that \
+                 its categories match the model's"
+            ));
+        }
+
         let (mut count, mut labels, mut gaps, mut last_line) = (0, Vec::new(), Vec::new(), None);
-        let reader = file.each_row(|_, row| {
+        // The position, the line and the first cell of the first row that starts with a word such as "Total".
+        let mut first_total = None;
+        let is_free_text = |column: usize| {
+            let feature = columns.features.iter().position(|&own| own == Some(column));
+            let known = feature.and_then(|feature| spec.intake.categories.get(&feature));
+            let is_total = |name: &String| names_a_total(name);
+            columns.label != Some(column) && !known.is_some_and(|known| known.values.iter().any(is_total))
+        };
+        let reader = file.each_row(|position, row| {
+            if first_total.is_none() && names_a_total(row.cell(0)) && is_free_text(0) {
+                first_total = Some((position, row.line, excerpt(row.cell(0))));
+            }
             if row.len() < used || row.filled() > used {
                 return Err(format!("the row has {} cells, but the table has {used} columns", row.len()));
             }
@@ -99,6 +117,10 @@ impl<'a> InputTable<'a> {
             count += 1;
             Ok(())
         })?;
+        if let Some((_, line, word)) = first_total.filter(|&(position, ..)| position + 1 == count) {
+            let cause = format!("line {line}: the last row starts with {word}, as a row of totals does; delete it");
+            return Err(Error::file(file.path, cause));
+        }
         gaps.extend(
             reader.empty_rows.iter().filter(|&&line| top.header.as_ref().is_none_or(|header| line > header.line)),
         );
@@ -151,4 +173,10 @@ impl<'a> InputTable<'a> {
         }
         marks.check(reader.delimiter).map_err(|cause| Error::file(self.file.path, cause))
     }
+}
+
+/// Whether a spreadsheet's row of totals could start with `cell`.
+fn names_a_total(cell: &str) -> bool {
+    let cell = cell.trim_end_matches(':');
+    ["total", "totals", "grand total", "sum", "average", "mean"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }

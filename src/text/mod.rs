@@ -10,6 +10,7 @@ use std::path::Path;
 pub use cell::{
     DecimalMarks, csv_cell, excerpt, is_missing, is_number, key, listing, name_in_cell, number, whole_number,
 };
+pub use lines::guessed_encoding;
 pub use table::{TableReader, TableRow};
 
 use crate::error::{Error, Result};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
@@ -64,7 +64,7 @@ pub struct TableReader<'a> {
 
 impl<'a> TableReader<'a> {
     /// Reads `source`, which messages call `path`.
-    pub fn new(path: &Path, source: impl Read + Seek + 'a) -> Result<Self> {
+    pub fn new(path: &Path, source: impl Read + 'a) -> Result<Self> {
         let fail = |cause| Error::file(path, cause);
         let mut lines = lines(source, limits::ROW_BYTES).map_err(fail)?;
         let filled = lines.by_ref().filter(|line| !line.as_ref().is_ok_and(|(_, line)| line.trim().is_empty()));

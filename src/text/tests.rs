@@ -13,24 +13,25 @@ fn every_encoding_and_line_end_gives_the_same_text() {
     let clean = "größe,1\n".repeat(40_000);
     for ending in ["\n", "\r\n", "\r"] {
         let plain = clean.replace('\n', ending);
-        for text in [format!("\u{feff}{plain}"), plain.clone()] {
-            let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [text.as_bytes(), &little, &big, &encoding_rs::WINDOWS_1252.encode(&plain).0] {
-                assert!(decode(Path::new("t"), bytes).unwrap() == clean);
-            }
+        let marked = format!("\u{feff}{plain}");
+        let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        let western = encoding_rs::WINDOWS_1252.encode(&plain).0;
+        for bytes in [plain.as_bytes(), marked.as_bytes(), &little, &big, &western] {
+            assert!(decode(Path::new("t"), bytes).unwrap() == clean);
         }
+        assert_eq!([&little, plain.as_bytes(), &western].map(guessed_encoding), [None, None, Some("windows-1252")]);
     }
 }
 
 #[test]
-fn one_western_letter_is_enough_for_windows_1252_however_late_it_comes() {
-    for word in ["é", "größe", "año", "µg/l", "°C", "€", "naïve", "Ærø", "ação", "m²", "a\u{a0}b", "“x”", "½"]
-    {
-        for text in [format!("{word}\n"), format!("{}x,{word}\n", "1,2\n".repeat(50_000))] {
-            assert!(decode(Path::new("t"), &encoding_rs::WINDOWS_1252.encode(&text).0).unwrap() == text, "{word}");
-        }
+fn text_whose_encoding_cannot_be_told_is_refused_with_its_line() {
+    let refusal = |bytes: &[u8]| decode(Path::new("t"), bytes).unwrap_err().to_string();
+    for bytes in [&b"1\0,\x002\0"[..], b"\x001\0,\x002"] {
+        assert!(refusal(bytes).contains("UTF-16 without a byte-order mark; save it as UTF-8"));
     }
+    let late = ["1,2\n".repeat(100_000).as_bytes(), b"caf\xe9,3\n"].concat();
+    assert!(refusal(&late).starts_with("t: line 100001 is not UTF-8"));
 }
 
 #[test]

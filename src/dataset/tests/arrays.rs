@@ -46,12 +46,18 @@ fn a_header_that_claims_more_than_the_file_holds_is_refused() {
 }
 
 #[test]
-fn the_headers_of_python_2_and_of_other_writers_are_read() {
-    for (old, new) in [("(2, 3, )", "(2L, 3L)"), ("'|u1'", "'=u1'"), ("'|u1'", "\"<u1\"")] {
+fn a_header_that_numpy_does_not_write_is_read_or_refused_with_the_fix() {
+    let with = |old: &str, new: &str| {
         let file = counting(&[2, 3]);
         let header = String::from_utf8_lossy(&file[10..]).replace(old, new);
-        assert_eq!(values(&[&file[..10], header.as_bytes()].concat(), &options(), &network(&[3])), SIX);
-    }
+        load_bytes(&[&file[..10], header.as_bytes()].concat(), None, &options(), &network(&[3]))
+    };
+    assert_eq!(with("'|u1'", "\"<u1\"").unwrap().dataset.values, SIX);
+    assert_refused(with("(2, 3, )", "(2L, 3L)"), "save the array again with NumPy");
+    assert_refused(with("'|u1'", "'=u1'"), "save the array again with NumPy");
+    let nested = npy(&format!("', 'a': {}", "{(".repeat(500)), false, &[1], &[0]);
+    assert_refused(load_bytes(&nested, None, &options(), &network(&[3])), "damaged");
+    assert_refused(load_bytes(b"\x93NUMPY\x02\0\xff\xff\xff\xff{", None, &options(), &network(&[3])), "damaged");
 }
 
 #[test]

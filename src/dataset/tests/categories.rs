@@ -30,6 +30,12 @@ fn cells_become_the_codes_of_the_stored_categories() {
 }
 
 #[test]
+fn categories_in_a_guessed_encoding_get_a_warning() {
+    let spec = with(&["größer"], Unseen::LeftToPipeline);
+    assert_warns(&load_bytes(b"size,kind\n1,gr\xf6\xdfer\n", None, &options(), &spec).unwrap(), "is a guess");
+}
+
+#[test]
 fn an_unseen_category_does_what_the_library_does() {
     let text = "size,kind\n1,oak\n1,elm\n1,0\n";
     assert_refused(

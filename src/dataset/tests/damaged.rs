@@ -17,7 +17,7 @@ fn binary_files() -> [Vec<u8>; 7] {
 #[test]
 fn damaged_data_and_labels_give_a_whole_dataset_or_an_error_that_names_the_file() {
     let table = "Title\na;b;c;d;e;f;label\n1,5;2;3;4;5;6;0\n1;\"2\";3;4;5;6;1\n0;0;0;0;0;0;2\n1;1;1;1;1;1;1\n";
-    let utf16: Vec<u8> = table.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let options = DataOptions { labels: Some("data labels".into()), resize: Some(Resize::Letterbox), ..options() };
     for file in binary_files().into_iter().chain([table.into(), utf16, b"cat\ndog\nbee\ncat\n".into()]) {
         for copy in damaged_copies(&file, 600) {

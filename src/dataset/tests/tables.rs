@@ -71,3 +71,10 @@ fn rows_that_are_not_chosen_are_not_converted() {
         [3.0, 4.0]
     );
 }
+
+#[test]
+fn a_row_of_totals_is_no_input() {
+    let spec = named(&["a", "b"]);
+    assert_refused(read("id,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", &spec), "line 4: the last row starts with \"Total\"");
+    assert_eq!(read("kind,a,b\ntotal,1,2\npartial,3,4\ntotal,4,6\n", &spec).unwrap().dataset.len(), 3);
+}

@@ -79,7 +79,7 @@ fn sections(text: &str) -> Built<(ModelSection<'_>, Vec<ModelSection<'_>>)> {
 
 /// An objective's link, its number of classes if it classifies, and the factor inside its sigmoid.
 fn meaning(objective: &str, sums: usize) -> Built<(Link, Option<usize>, f32)> {
-    let refusal = || format!("the objective \"{objective}\" is not supported (see docs/forests.md)");
+    let refusal = || format!("the objective {objective:?} is not supported (see docs/forests.md)");
     let mut words = objective.split_whitespace();
     let (link, classes) = match words.next().unwrap_or_default() {
         "binary" if sums == 1 => (Link::Sigmoid, Some(2)),
@@ -171,7 +171,7 @@ impl ModelSection<'_> {
     /// Empty where the key is missing.
     fn list<T: FromStr>(&self, key: &str) -> Built<Vec<T>> {
         let (line, value) = self.0.get(key).copied().unwrap_or_default();
-        let parse = |word: &str| word.parse().map_err(|_| format!("line {line}: {key} cannot be \"{word}\""));
+        let parse = |word: &str| word.parse().map_err(|_| format!("line {line}: {key} cannot be {word:?}"));
         // Only plain spaces part the entries, since a feature's name may hold any other kind.
         value.split(' ').filter(|word| !word.is_empty()).map(parse).collect()
     }

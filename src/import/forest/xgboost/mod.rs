@@ -36,7 +36,7 @@ fn read_json(text: &str) -> Built<ReadForest> {
     })?;
     let (booster, parameters, model) = (&learner.gradient_booster, &learner.learner_model_param, learner.model());
     if booster.name != if booster.gbtree.is_some() { "dart" } else { "gbtree" } {
-        return Err(format!("the booster \"{}\" is not supported, only the trees of gbtree and dart", booster.name));
+        return Err(format!("the booster {:?} is not supported, only the trees of gbtree and dart", booster.name));
     }
     learner.refuse_unknown_fields()?;
     let mut warnings = Vec::new();
@@ -96,7 +96,7 @@ fn read_json(text: &str) -> Built<ReadForest> {
 }
 
 fn count(key: &str, text: &str) -> Built<usize> {
-    text.parse().map_err(|_| format!("{key} is \"{text}\", which is not a count"))
+    text.parse().map_err(|_| format!("{key} is {text:?}, which is not a count"))
 }
 
 /// An objective's link, and its number of classes if it classifies.
@@ -116,14 +116,14 @@ fn meaning(objective: &str, sums: usize) -> Built<(Link, Option<usize>)> {
         | "rank:pairwise"
         | "rank:ndcg"
         | "rank:map" => (Link::Identity, None),
-        _ => return Err(format!("the objective \"{objective}\" is not supported (see docs/forests.md)")),
+        _ => return Err(format!("the objective {objective:?} is not supported (see docs/forests.md)")),
     })
 }
 
 /// What the sums start from. The file gives it after the link, except for softmax.
 fn margins(parameters: &LearnerParameters, sums: usize, link: Link) -> Built<Vec<f32>> {
     let text = &parameters.base_score;
-    let wrong = || format!("base_score is \"{text}\", but must be one number or one for each of {sums} outputs");
+    let wrong = || format!("base_score is {text:?}, but must be one number or one for each of {sums} outputs");
     let scores = text.trim_matches(['[', ']']).split(',').map(|score| score.trim().parse::<f32>());
     let scores = scores.collect::<Result<Vec<_>, _>>().map_err(|_| wrong())?;
     if ![1, sums].contains(&scores.len()) {
