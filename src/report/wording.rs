@@ -101,7 +101,9 @@ impl<'a> RunWording<'a> {
             _ => "unfinished, and so with no interval".into(),
         };
         let screened = summary.screen.map(|screen| match rate.high {
-            Some(_) => format!(", which allows for {} that the screen may have missed", percent(screen.missed_at_most)),
+            Some(_) => {
+                format!("; screened, and at most {} were missed, which that allows for", percent(screen.missed_at_most))
+            }
             None => format!("; screened, and at most {} more were missed", percent(screen.missed_at_most)),
         });
         let per_data_bit = summary.total.unsafe_per_data_bit.map_or("", |_| "; check bits do not dilute it");

@@ -183,3 +183,26 @@ fn a_ratio_holds_the_truth_paired_or_not() {
         });
     }
 }
+
+#[test]
+fn a_ratio_just_above_a_limit_is_rarely_shown_to_be_within_it() {
+    let (population, limit) = (1_000_000_000, 1.1);
+    // The shares of the faults that fail in both campaigns, in the first alone and in the second alone.
+    for shares in [[0.01, 0.0, 0.001_01], [0.01, 0.005, 0.006_51], [0.4, 0.1, 0.150_1], [0.0, 0.02, 0.022_01]] {
+        for draws in [30, 300, 3000, 30_000] {
+            let passes = |&seed: &u64| {
+                let (random, mut counts) = (&mut ChaCha8Rng::seed_from_u64(seed), [0.0; 4]);
+                let ends = [shares[0], shares[0] + shares[1], shares[0] + shares[1] + shares[2]];
+                (0..draws)
+                    .map(|_| uniform(random))
+                    .for_each(|at| counts[ends.partition_point(|&end| end <= at)] += 1.0);
+                let [common, first, second, _] =
+                    counts.map(|sum| rate(&[Stratum::new(population, draws, sum)], Some(0.95)));
+                Contrast::paired(common, first, second).unwrap().ratio().high.is_some_and(|high| high <= limit)
+            };
+            let passed = (0..SAMPLES).filter(passes).count() as f64 / SAMPLES as f64;
+            println!("{shares:?} in {draws} draws: {passed}");
+            assert!(passed <= 0.025 + 3.0 * (0.025 * 0.975 / SAMPLES as f64).sqrt(), "{shares:?}, {draws}: {passed}");
+        }
+    }
+}

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
-use crate::support::{Run, bitstorm, on_digits, read, rows, summary};
+use crate::support::{Run, bitstorm, on_digits, read, rows, summary, test_data};
 
 /// A dense classifier of 16 inputs and 4 classes. With an `outlier`, one weight that no input uses is that large.
 fn model(folder: &Path, name: &str, outlier: Option<f32>) {
@@ -96,6 +96,62 @@ fn a_baseline_without_an_unsafe_trial_goes_by_the_difference() {
             .is_null()
     );
     run(&folder, "coarse", "--bits 0-2 --exhaustive --baseline base").exits(3);
+
+    run(&folder, "sound", "--bits 0-2 --count 100 --out sample").exits(0);
+    let other_faults = "--bits 0-2 --count 100 --seed 1 --baseline sample";
+    run(&folder, "sound", other_faults).exits(4);
+    run(&folder, "sound", &format!("{other_faults} --max-unsafe 10% --these-inputs")).exits(0);
+    run(&folder, "sound", "--bits 0-2 --exhaustive --baseline sample").exits(0);
+}
+
+#[test]
+fn a_sample_that_cannot_tell_is_undecided_and_names_a_count_that_can() {
+    let folder = project();
+    run(&folder, "sound", "--count 6 --out base").exits(0);
+    let err = run(&folder, "coarse", "--count 6 --baseline base --out new").exits(4).err;
+    let found = summary(folder.path().join("new"));
+    assert!(
+        found["baseline"]["decided"] == false
+            && found["baseline"]["passed"] == false
+            && found["gate"]["passed"] == false
+    );
+    let count = &found["baseline"]["count_needed"];
+    assert!(err.contains(&format!("--count {count}")), "{err}");
+    run(&folder, "coarse", "--count 6 --baseline base --max-unsafe 50%").exits(3);
+    run(&folder, "sound", &format!("--count {count} --out base --overwrite")).exits(0);
+    run(&folder, "coarse", &format!("--count {count} --baseline base")).exits(3);
+}
+
+#[test]
+fn campaigns_that_measure_different_things_are_not_compared() {
+    let folder = project();
+    run(&folder, "sound", "--count 20 --out base").exits(0);
+    for (flags, words) in [
+        ("--limit 3", "their inputs"),
+        ("--burst 2", "--burst"),
+        ("--target weight+bias", "--target"),
+        ("--tensors 0.weight", "--tensors"),
+        ("--bits 7", "--bits"),
+        ("--task values", "their tasks"),
+        ("--safe-within 1%", "--safe-within"),
+    ] {
+        run(&folder, "sound", &format!("--count 20 --baseline base --out new {flags}")).is_refused(2, &[words]);
+    }
+    assert!(!folder.path().join("new").exists());
+}
+
+#[test]
+#[ignore = "needs BITSTORM_TEST_DATA"]
+fn a_model_that_is_half_as_bad_again_never_passes() {
+    let (base, softer) = (tempdir().unwrap(), test_data("to-mend/lenet5-softer.onnx"));
+    for (count, seed) in [(100, 0), (100, 1), (1000, 2), (1000, 3), (20_000, 4)] {
+        let flags =
+            format!("run --data models/digits-images.idx.gz --limit 100 --format int8 --count {count} --seed {seed}");
+        bitstorm(flags.split(' ')).args(["--model", "models/lenet5.onnx", "--overwrite"]).out(&base).exits(0);
+        let mut command = bitstorm(flags.split(' '));
+        let status = command.arg("--model").arg(&softer).arg("--baseline").arg(base.path()).output().unwrap().status;
+        assert!(matches!(status.code(), Some(3 | 4)), "{count}: {status}");
+    }
 }
 
 #[test]

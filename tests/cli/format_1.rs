@@ -1,4 +1,6 @@
-//! Folders that release 0.1.0 wrote. Every later release must open them, so they are never made again.
+//! Folders that earlier releases wrote. Every later release must open them, so they are never made again.
+//!
+//! Those in `rule-1` are from the second release, and the others from the first.
 
 use std::fs;
 use std::path::Path;
@@ -54,7 +56,7 @@ fn an_unfinished_journal_resumes_with_the_same_faults() {
         ("sweep", "sweep.csv", &["target", "ber", "repeat", "flips", "unsafe"]),
     ];
     for (command, table, columns) in tables {
-        let folder = journal_of(&format!("{command}-unfinished"));
+        let folder = journal_of(&format!("rule-1/{command}-unfinished"));
         let said = bitstorm([command, &format!("{FIXTURES}/{command}.toml")]).out(&folder).exits(0).err;
         assert!(said.contains("resuming"), "{said}");
         let [new, old] = [folder.path(), &Path::new(FIXTURES).join(format!("{command}-finished"))].map(|folder| {
@@ -68,7 +70,8 @@ fn an_unfinished_journal_resumes_with_the_same_faults() {
 #[test]
 fn an_old_shard_merges_with_a_new_one() {
     for command in ["run", "sweep"] {
-        let (old, new, merged) = (journal_of(&format!("{command}-shard")), tempdir().unwrap(), tempdir().unwrap());
+        let (old, new, merged) =
+            (journal_of(&format!("rule-1/{command}-shard")), tempdir().unwrap(), tempdir().unwrap());
         bitstorm([command, &format!("{FIXTURES}/{command}.toml"), "--shard", "1/2"]).out(&new).exits(0);
         let total = &bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).json()["total"];
         let expected = &summary(format!("{FIXTURES}/{command}-finished"))["total"];
@@ -89,13 +92,32 @@ fn a_campaign_with_many_settings_keeps_its_identity_and_its_file() {
 }
 
 #[test]
-fn counts_of_files_that_are_now_read_differently_are_reported_but_not_added_to() {
-    let (old, new, merged) = (journal_of("reordered-shard"), tempdir().unwrap(), tempdir().unwrap());
-    let run = |shard: &str| bitstorm(["run", &format!("{FIXTURES}/reordered.toml"), "--shard", shard]);
-    run("0/2").out(&old).is_refused(1, &["read the same files differently", "name"]);
-    run("1/2").out(&new).exits(0);
-    bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).is_refused(1, &["read the same files differently"]);
+fn counts_of_another_rule_are_reported_but_not_added_to() {
+    let (old, new, merged) = (journal_of("run-shard"), tempdir().unwrap(), tempdir().unwrap());
+    let run = |flags: &[&str]| bitstorm(["run", &format!("{FIXTURES}/run.toml")].iter().chain(flags));
+    run(&[]).out(&journal_of("run-unfinished")).is_refused(1, &["counted by rule 0", "--overwrite"]);
+    run(&["--shard", "1/2"]).out(&new).exits(0);
+    bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).is_refused(1, &["two rules cannot be added"]);
     bitstorm(["report", &format!("{FIXTURES}/reordered-shard")]).out(&merged).exits(0);
+    assert!(run(&[]).out(&journal_of("run-finished")).exits(0).err.contains("a rule that has changed since"));
+}
+
+#[test]
+fn failure_rates_of_the_second_release_are_reported_and_worked_out_anew() {
+    let (old, out) = (Path::new(FIXTURES).join("rule-1/protected"), tempdir().unwrap());
+    bitstorm(["report"]).arg(&old).out(&out).exits(0);
+    assert!(read(out.path().join("report.html")).contains("FIT, on these inputs only"));
+
+    let (before, folder) = (summary(&old), journal_of("rule-1/protected"));
+    let merged = bitstorm(["merge"]).arg(&old).out(out.path().join("merged")).json();
+    let rerun = bitstorm(["run", &format!("{FIXTURES}/rule-1/protected.toml")]).out(&folder).json();
+    for now in [&merged, &rerun] {
+        assert_holds(&now["total"], &before["total"]);
+        assert!(now["total"]["unsafe_per_data_bit"].is_object() && now["fit"]["raw"] == before["fit"]["raw"]);
+        assert!(now["fit"]["unsafe"]["high"].as_f64() > before["fit"]["unsafe"]["high"].as_f64());
+    }
+    assert_eq!(merged["fit"]["piled_up_raw"], rerun["fit"]["piled_up_raw"]);
+    assert!(rerun["fit"]["by_tensor"][0]["unprotected_fit"].is_number());
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn run(flags: &str) -> Command {
 #[test]
 fn the_upper_end_of_the_interval_decides() {
     let folder = tempdir().unwrap();
-    let sample = "--limit 1 --count 500 --bits 30";
+    let sample = "--limit 1 --count 500 --bits 30 --these-inputs";
     let rate = run(sample).out(&folder).json()["total"]["rates"]["unsafe"].clone();
     let [estimate, high] = ["estimate", "high"].map(|key| rate[key].as_f64().unwrap());
     let between = estimate.midpoint(high);

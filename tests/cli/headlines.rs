@@ -25,7 +25,7 @@ fn comparison(folders: &[&Path]) -> String {
 #[test]
 fn the_headline_and_the_gate_name_every_restriction() {
     let out = tempdir().unwrap();
-    let flags = "--limit 2 --bits 0-29,31 --tensors fc3.* --safe-within 20% --count 100 --max-unsafe 10%";
+    let flags = "--limit 2 --bits 0-29,31 --tensors fc3.* --safe-within 20% --count 100 --max-unsafe 30%";
     let scope =
         "weight bits, in fc3.* alone, with bit 30 left out (--bits 0-29,31), with Safe meaning within 20%, on 2 inputs";
     for text in both("run", flags, out.path(), 0) {

@@ -14,6 +14,7 @@ mod manual;
 mod misread;
 mod networks;
 mod observe;
+mod other_inputs;
 mod precision;
 mod protect;
 mod report;

@@ -91,6 +91,11 @@ fn every_command_of_the_page_on_bursts_runs() {
 }
 
 #[test]
+fn every_command_of_the_page_on_failure_rates_runs() {
+    run_page("docs/failure-rates.md");
+}
+
+#[test]
 fn every_command_of_the_readme_runs() {
     run_page("README.md");
 }

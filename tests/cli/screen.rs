@@ -27,7 +27,8 @@ fn a_screened_campaign_says_so_and_its_gate_allows_for_misses() {
     assert!((0.04..0.06).contains(&(audited / (audited + count("screened") as f64))) && screen["missed"] == 0);
     // An audit of one in twenty overlooks 72 trials with a chance of 2.5%.
     assert!((at_most * count("trials") as f64 / 72.0 - 1.0).abs() < 0.05, "{screen}");
-    assert_eq!(found["gate"]["max_unsafe"]["value"], total["rates"]["unsafe"]["high"].as_f64().unwrap() + at_most);
+    assert_eq!(total["rates"]["unsafe"]["high"], exact["total"]["rates"]["unsafe"]["high"].as_f64().unwrap() + at_most);
+    assert_eq!(found["gate"]["max_unsafe"]["value"], total["other_inputs"]["high"]);
     assert!(found["verify"]["passed"] == true);
 
     let listed: u64 =

@@ -18,14 +18,16 @@ fn a_list_of_schemes_runs_each_and_names_the_cheapest_that_meets_the_limit() {
     assert_eq!(findings(out.join("secded")), findings(alone));
 
     let [none, tmr] = ["none", "tmr:30"].map(|name| summary(out.join(name)));
-    let left = |key: &str, tensor: usize| {
-        tmr[key][2 * tensor]["unsafe"].as_f64().unwrap() / none[key][tensor]["unsafe"].as_f64().unwrap()
-    };
-    let total = tmr["total"]["unsafe"].as_f64().unwrap() / none["total"]["unsafe"].as_f64().unwrap();
-    assert_near(&tmr["diagnostic_coverage"]["estimate"], 1.0 - total);
+    // With no scrubbing, a fault fails if it is Unsafe on any input. Pile-ups add to what the scheme leaves.
+    let failing = |counts: &serde_json::Value| counts["unsafe_faults"].as_f64().unwrap();
+    let piled_up = tmr["fit"]["piled_up"]["estimate"].as_f64().unwrap();
+    assert_near(
+        &tmr["diagnostic_coverage"]["estimate"],
+        1.0 - (failing(&tmr["total"]) + piled_up) / failing(&none["total"]),
+    );
     assert_eq!(json!([0, 2].map(|at| &found["variants"][at]["diagnostic_coverage"]["estimate"])), json!([0.0, 1.0]));
     let table = rows(&read(out.join("tmr:30/fmeda.csv")));
-    assert_near(&table[0]["diagnostic_coverage"], 1.0 - left("by_tensor", 0));
+    assert_near(&table[0]["unprotected_fit"], failing(&none["by_tensor"][0]));
 
     let page = read(out.join("report.html"));
     assert!(

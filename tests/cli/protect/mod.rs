@@ -4,6 +4,7 @@ mod bursts;
 mod codes;
 mod guards;
 mod lists;
+mod pile_ups;
 mod rates;
 
 use std::process::Command;
@@ -63,6 +64,12 @@ fn what_cannot_apply_is_refused_before_any_work() {
         ("--ser 100 --fault flip --target weight+activation", "computed values"),
         ("--ser 100 --fault flip --inputs-per-fault 2", "--inputs-per-fault"),
         ("--ser 0 --fault flip", "above 0"),
+        ("--ser 1e308 --fault flip", "more than one upset a second"),
+        ("--ser 1e-6/byte/day --fault flip", "the unit must be"),
+        ("--ser 100 --fault flip --scrub-every soon", "a time such as 10min"),
+        ("--ser 100 --fault flip --lifetime 10", "with its unit"),
+        ("--ser 100 --fault flip --inferences-per-second 0", "above 0"),
+        ("--lifetime 5y", "--ser"),
         ("--max-fit 1", "--ser"),
     ] {
         run(&format!("--device cpu {flags}")).out(folder.path().join("out")).is_refused(2, &[words]);
