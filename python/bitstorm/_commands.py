@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ import pandas as pd
 
 from . import _native
 from ._calls import Contents, call, flags
+from ._copies import copies_in, keep_copies
 from ._data import is_path, to_inputs
-from ._results import Result, Scratch, keep_copies
+from ._results import Result
+from ._scratch import Scratch
 from ._subject import export, prepare
 
 
@@ -19,7 +22,8 @@ def run(model: object, data: object, labels: object = None, **settings: object) 
 
     `model` is a path, an `onnx.ModelProto`, a `torch.nn.Module`, or a fitted scikit-learn, XGBoost or LightGBM model.
     `data` is a path, an array, a tensor, a dict of those, a frame or a `DataLoader`. `settings` are the flags of
-    `bitstorm run --help`, and `fault_list` may be a frame. With `out=`, the same call resumes after an interruption.
+    `bitstorm run --help`. `fault_list` may be a frame, and `calibrate` whatever `data` may be. With `out=`, the same
+    call resumes after an interruption.
 
     >>> result = bitstorm.run(model, images, labels, fault="flip", bits=range(23, 32), count=10_000)
     >>> bitstorm.run(model, other_images, fault_list=result.faults.query("unsafe > 0"))
@@ -45,27 +49,34 @@ def observe(model: object, data: object, labels: object = None, **settings: obje
 
 def job(command: str, model: object, data: object, labels: object, settings: dict[str, Any]) -> Result:
     subject, scratch = prepare(model, data, labels, settings), Scratch()
-    copies = dict(subject.contents)
-    if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
-        copies["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
-        settings["fault_list"] = scratch.path / "faults.csv"
-        settings["fault_list"].write_bytes(copies["fault_list"].data)
-    out = settings.get("out")
+    copies, out = subject.contents | subject.files, settings.get("out")
     if out is not None and not is_path(out):
         raise _native.Error(f"out must be a path, not {type(out).__name__}")
-    folder = scratch.path / command if out is None else Path(out)
-    try:
-        summary, text = call(command, settings | {"out": folder}, subject.contents)
-    except KeyboardInterrupt:
-        keep_copies(folder, {} if out is None else copies)
-        raise
-    if summary.get("dry_run"):
-        # A dry run leaves a folder that holds results as it is.
-        folder = scratch.path
-        (folder / "summary.json").write_text(json.dumps(summary), "utf-8")
-    elif out is not None:
+    if out is None or settings.get("dry_run") in (True, "true"):
+        files = Scratch()
+        settings |= paths_in(files, subject.files) | {"out": scratch.path if out is None else out}
+        summary, text = call(command, settings, subject.contents)
+        if summary.get("dry_run"):
+            # A dry run leaves a folder that holds results as it is.
+            (scratch.path / "summary.json").write_text(json.dumps(summary), "utf-8")
+        return Result(Path(), text, copies, scratch)
+
+    folder = Path(out)
+    with copies_in(folder, copies) as paths:
+        try:
+            _, text = call(command, settings | paths, subject.contents)
+        except KeyboardInterrupt:
+            keep_copies(folder, copies)
+            raise
         keep_copies(folder, copies)
-    return Result(folder, text, copies, scratch)
+    return Result(folder, text, copies)
+
+
+def paths_in(scratch: Scratch, files: Mapping[str, Contents]) -> dict[str, Path]:
+    """Writes `files` into `scratch`, and gives the settings that name them."""
+    for file in files.values():
+        (scratch.path / file.name).write_bytes(file.data)
+    return {key: scratch.path / file.name for key, file in files.items()}
 
 
 def predict(model: object, data: object, labels: object = None, **settings: object) -> pd.DataFrame:
@@ -73,8 +84,8 @@ def predict(model: object, data: object, labels: object = None, **settings: obje
 
     >>> bitstorm.predict(model, images, labels).attrs["golden_accuracy"]
     """
-    subject = prepare(model, data, labels, settings)
-    summary, text = call("predict", subject.settings, subject.contents)
+    subject, scratch = prepare(model, data, labels, settings), Scratch()
+    summary, text = call("predict", subject.settings | paths_in(scratch, subject.files), subject.contents)
     frame = pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
     if subject.classes and summary["task"] == "classification":
         frame["prediction"] = [subject.classes[position] for position in frame["prediction"]]

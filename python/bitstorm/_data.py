@@ -45,16 +45,16 @@ def to_array(value: Any, what: str) -> Array:
         raise Error(f"{what} holds objects that are neither numbers nor text") from cause
 
 
-def to_inputs(data: Any, enough: int | None) -> tuple[Inputs, Array | None]:
+def to_inputs(data: Any, enough: int | None, what: str = "data") -> tuple[Inputs, Array | None]:
     """The inputs, and the labels if they come with them. A loader is read until it has given `enough`."""
     if isinstance(data, pd.DataFrame):
         return data, None
     if isinstance(data, Mapping):
-        arrays = {str(name): to_array(value, f"data[{name!r}]") for name, value in data.items()}
+        arrays = {str(name): to_array(value, f"{what}[{name!r}]") for name, value in data.items()}
         return arrays, arrays.pop("labels", None)
     if is_a(data, "torch", "DataLoader"):
         return from_batches(data, enough)
-    return to_array(data, "data"), None
+    return to_array(data, what), None
 
 
 def from_batches(loader: Iterable[Any], enough: int | None) -> tuple[Inputs, Array | None]:

@@ -1,12 +1,8 @@
 """Result folders, as frames, plots and pages."""
 
-import hashlib
 import html
-import json
 import os
 import shutil
-import tempfile
-import weakref
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -16,19 +12,11 @@ import pandas as pd
 
 from . import _native
 from ._calls import Contents
+from ._copies import keep_copies, read_summary
 from ._native import Error
+from ._scratch import Scratch
 
 AnyPath: TypeAlias = str | os.PathLike[str]
-#: The subfolder of a result that keeps what came from memory.
-COPIES = "inputs"
-
-
-class Scratch:
-    """A folder that lasts as long as this object."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="bitstorm-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def copy_folder(source: Path, target: AnyPath) -> Path:
@@ -39,37 +27,6 @@ def copy_folder(source: Path, target: AnyPath) -> Path:
         return Path(shutil.copytree(source, target, dirs_exist_ok=True))
     except OSError as cause:
         raise Error(f"{target}: {cause}") from cause
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / "summary.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as cause:
-        raise Error(f"{folder}: this is no folder of results ({cause})") from cause
-
-
-def keep_copies(folder: Path, copies: Mapping[str, Contents]) -> None:
-    """Writes what came from memory into a folder, if its results are of that, and points its records there."""
-    if not copies or not (folder / "summary.json").exists():
-        return
-    summary, settings = read_summary(folder), folder / "campaign.toml"
-    hashes = summary["campaign"]["sha256"]
-    if any(hashes.get(key) != hashlib.sha256(copy.data).hexdigest() for key, copy in copies.items()):
-        return
-    (folder / COPIES).mkdir(exist_ok=True)
-    lines = settings.read_text("utf-8").splitlines() if settings.exists() else []
-    for key, copy in copies.items():
-        (folder / COPIES / copy.name).write_bytes(copy.data)
-        summary["campaign"][key] = str((folder / COPIES / copy.name).absolute())
-        start = f"{key.replace('_', '-')} = "
-        lines = [f'{start}"{COPIES}/{copy.name}"' if line.startswith(start) else line for line in lines]
-    for path, text in [(folder / "summary.json", json.dumps(summary, indent=2)), (settings, "\n".join(lines))]:
-        if text:
-            # A rename makes the file appear whole or not at all.
-            path.with_suffix(".new").write_text(text + "\n", "utf-8")
-            path.with_suffix(".new").replace(path)
-    if (folder / "report.html").exists():
-        _native.report([folder], folder)
 
 
 class Plot:
@@ -119,12 +76,21 @@ class Result:
     """
 
     def __init__(
-        self, folder: Path, text: str = "", copies: Mapping[str, Contents] | None = None, owner: object = None
+        self,
+        folder: Path,
+        text: str = "",
+        copies: Mapping[str, Contents] | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
+        """`folder` is relative to `scratch`, if the files are temporary."""
+        self._path, self._scratch = folder if scratch else folder.absolute(), scratch
+        self._text, self._copies = text, copies or {}
         #: `summary.json`.
-        self.summary = read_summary(folder)
-        # `owner` keeps a temporary folder alive.
-        self._folder, self._text, self._copies, self._owner = folder.absolute(), text, copies or {}, owner
+        self.summary = read_summary(self._folder)
+
+    @property
+    def _folder(self) -> Path:
+        return self._scratch.path / self._path if self._scratch else self._path
 
     def _table(self, name: str) -> pd.DataFrame:
         if not (self._folder / name).exists():

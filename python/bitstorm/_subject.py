@@ -10,6 +10,7 @@ from . import _torch, _trees
 from ._calls import Contents, warn
 from ._data import Inputs, contents, is_a, is_path, to_array, to_inputs
 from ._export import onnx_contents
+from ._libraries import EXPORTS
 from ._native import Error
 
 
@@ -18,6 +19,8 @@ class Subject:
     settings: dict[str, Any]
     #: What is in memory, by the setting that would name its file.
     contents: dict[str, Contents] = field(default_factory=dict)
+    #: What is in memory, but is read by the native code from a file alone.
+    files: dict[str, Contents] = field(default_factory=dict)
     #: The model's own labels, where its file has only their positions.
     classes: list[Any] | None = None
 
@@ -26,13 +29,12 @@ def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Conte
     """Takes `input_shape` out of `settings` if the export uses it up."""
     if is_a(model, "torch", "Module"):
         shape = settings.pop("input_shape", None)
-        sizes = shape.replace("x", ",").split(",") if isinstance(shape, str) else shape
+        lengths = shape.replace("x", ",").split(",") if isinstance(shape, str) else shape
+        sizes = [int(size) for size in lengths] if lengths else None
         # Data that is to be resized does not show the size that the module takes.
-        return _torch.export(
-            model, None if settings.get("resize") else inputs, [int(size) for size in sizes] if sizes else None
-        )
+        return EXPORTS.run(lambda: _torch.export(model, None if settings.get("resize") else inputs, sizes))
     if _trees.is_tree_model(model):
-        return _trees.export(model, inputs)
+        return EXPORTS.run(lambda: _trees.export(model, inputs))
     if type(model).__name__ == "ModelProto":
         return onnx_contents(model)
     raise Error(
@@ -42,17 +44,23 @@ def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Conte
 
 
 def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Subject:
-    subject, inputs = Subject(settings), None
+    subject, inputs, column = Subject(settings), None, settings.get("label_column")
     if is_path(data):
         settings["data"] = data
     else:
         skip, limit = settings.get("skip") or 0, settings.get("limit")
         inputs, own_labels = to_inputs(data, skip + limit if isinstance(skip, int) and isinstance(limit, int) else None)
-        column = settings.get("label_column")
         if labels is None and isinstance(inputs, pd.DataFrame) and column in list(inputs.columns):
             inputs, own_labels = inputs.drop(columns=settings.pop("label_column")), inputs[column]
         labels = own_labels if labels is None else labels
         subject.contents["data"] = contents("data", inputs)
+    if (calibration := settings.get("calibrate")) is not None and not is_path(calibration):
+        others = to_inputs(calibration, None, "calibrate")[0]
+        if isinstance(others, pd.DataFrame) and settings.get("label_column") is None and column in list(others.columns):
+            others = others.drop(columns=column)
+        subject.files["calibrate"] = contents("calibrate", others)
+    if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
+        subject.files["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
 
     if is_path(model):
         settings["model"] = model

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 from ._calls import Contents, require
 from ._data import Array, Inputs, to_array
 from ._export import check, onnx_contents, our_outputs
+from ._libraries import plain, without_their_warnings
 from ._native import Error
 
 #: How many inputs the export is checked on.
@@ -26,7 +26,7 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
     try:
         module = copy.deepcopy(module).cpu().eval()
     except Exception as cause:
-        raise Error(f"the module cannot be copied, so export it to ONNX yourself: {cause}") from cause
+        raise Error(f"the module cannot be copied, so export it to ONNX yourself: {plain(cause)}") from cause
     kind = next((weight.dtype for weight in module.parameters() if weight.is_floating_point()), torch.float32)
 
     def arguments(example: Any, row: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -48,19 +48,19 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
         except Exception as cause:
             failures.append(cause)
     else:
-        raise Error(f"the module does not run on the data: {failures[0]}") from failures[0]
+        raise Error(f"the module does not run on the data: {plain(failures[0])}") from failures[0]
 
     # The exporter reports on matters of its own, such as packages that it could use.
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     try:
         logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
+        with without_their_warnings():
             # Optimising would fold batch norm into the weights, and rename them.
             args, named = arguments(example, 0)
             program = torch.onnx.export(module, args, kwargs=named, dynamo=True, optimize=False, verbose=False)
     except Exception as cause:
-        raise Error(f"PyTorch cannot export the module to ONNX: {cause}") from cause
+        raise Error(f"PyTorch cannot export the module to ONNX: {plain(cause)}") from cause
     finally:
         logger.setLevel(level)
     model = onnx_contents(program.model_proto)

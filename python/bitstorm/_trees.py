@@ -1,7 +1,6 @@
 """Exports fitted models of XGBoost, LightGBM and scikit-learn, and checks each export against its model."""
 
 import json
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from ._calls import Contents, require
 from ._data import Inputs, is_a
 from ._export import DisagreementError, check, onnx_contents, our_outputs
+from ._libraries import plain, without_their_warnings
 from ._native import Error
 
 #: How many rows an export is checked on.
@@ -28,7 +28,7 @@ def export(model: Any, inputs: Inputs | None) -> Contents:
     # A search over settings stands for the best model that it found.
     model = getattr(model, "best_estimator_", model)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_their_warnings():
             if is_a(model, "xgboost", "Booster") or is_a(model, "xgboost", "XGBModel"):
                 return checked(Contents("model.ubj", xgboost_bytes(model)), model, rows)
             if is_a(model, "lightgbm", "Booster") or is_a(model, "lightgbm", "LGBMModel"):
@@ -38,7 +38,7 @@ def export(model: Any, inputs: Inputs | None) -> Contents:
     except Error:
         raise
     except Exception as cause:
-        raise Error(f"this {type(model).__name__} cannot be exported and run on the data: {cause}") from cause
+        raise Error(f"this {type(model).__name__} cannot be exported and run on the data: {plain(cause)}") from cause
 
 
 def xgboost_bytes(model: Any) -> bytes:
@@ -50,10 +50,14 @@ def xgboost_bytes(model: Any) -> bytes:
     return bytes(booster.save_raw("ubj"))
 
 
+def feature_names(model: Any) -> Any:
+    names = model.feature_name() if is_a(model, "lightgbm", "Booster") else getattr(model, "feature_names", None)
+    return getattr(model, "feature_names_in_", names)
+
+
 def in_training_order(model: Any, rows: Any) -> Any:
     """The columns of a frame that the model names. LightGBM writes `_` for a space."""
-    names = model.feature_name() if is_a(model, "lightgbm", "Booster") else getattr(model, "feature_names", None)
-    names = getattr(model, "feature_names_in_", names)
+    names = feature_names(model)
     if names is None or not isinstance(rows, pd.DataFrame):
         return rows
     own = {str(name).replace(" ", "_"): name for name in rows.columns} | {str(name): name for name in rows.columns}
@@ -63,7 +67,13 @@ def in_training_order(model: Any, rows: Any) -> Any:
 def checked(exported: Contents, model: Any, rows: Any) -> Contents:
     if rows is None:
         return exported
-    ours, rows = our_outputs(exported, rows), in_training_order(model, rows)
+    names = feature_names(model)
+    if names is None or list(names) == [f"Column_{position}" for position in range(len(names))]:
+        # The libraries take the columns of such a model by position, so the check does too.
+        rows = in_training_order(model, rows)
+        ours = our_outputs(exported, rows, columns="position")
+    else:
+        ours, rows = our_outputs(exported, rows), in_training_order(model, rows)
     if isinstance(rows, pd.DataFrame) and not exported.name.endswith("onnx"):
         rows = rows.astype(dict.fromkeys(rows.select_dtypes(["object", "string"]).columns, "category"))
     if is_a(model, "xgboost", "Booster"):

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bitstorm::embedding::{self, Answer, Monitor, Progress, Request};
@@ -73,10 +73,33 @@ impl Monitor for Watch {
     }
 }
 
+/// The stack of a main thread on Linux, since a whole call runs on a pool's thread in a fork.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The process that made the first call, and so holds the threads of rayon's global pool.
+static FIRST_CALLER: AtomicU32 = AtomicU32::new(0);
+
+/// Whether this process is a fork of one that has made a call. A fork inherits the global pool without its threads.
+fn is_forked() -> bool {
+    let this = std::process::id();
+    FIRST_CALLER.compare_exchange(0, this, Ordering::Relaxed, Ordering::Relaxed).is_err_and(|first| first != this)
+}
+
+/// Runs `work` so that its parallel loops find threads. In a fork, only the calling thread gets a pool: work that the
+/// library hands to a thread of its own must use no parallel loop.
+fn with_threads<T: Send>(work: impl FnOnce() -> bitstorm::Result<T> + Send) -> Result<T, String> {
+    if !is_forked() {
+        return work().map_err(|error| error.to_string());
+    }
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
+    let pool = pool.map_err(|cause| format!("the threads could not be started ({cause})"))?;
+    pool.install(|| work().map_err(|error| error.to_string()))
+}
+
 /// Runs `work` without the GIL. A panic would otherwise become an exception that `except Exception` does not catch.
 fn detached<T: Send>(python: Python<'_>, work: impl FnOnce() -> bitstorm::Result<T> + Send) -> PyResult<T> {
-    let result = python.detach(|| match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) => result.map_err(|error| error.to_string()),
+    let result = python.detach(|| match catch_unwind(AssertUnwindSafe(|| with_threads(work))) {
+        Ok(result) => result,
         Err(_) => Err("bitstorm has met a fault of its own; please report it with the message above".to_owned()),
     });
     result.map_err(Error::new_err)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import multiprocessing
 import subprocess
 import sys
 from pathlib import Path
@@ -31,5 +32,25 @@ def command_line():
     def run(*arguments):
         command = [sys.executable, "-m", "bitstorm", *map(str, arguments), "--json"]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def in_forked_child():
+    """Calls a function in a fork of this process, and gives its pickled result. A child that hangs fails the test."""
+
+    def run(function):
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(function()))
+        child.start()
+        sender.close()
+        try:
+            assert receiver.poll(600), "the child hangs"
+            result = receiver.recv()
+            child.join()
+            return result
+        finally:
+            child.kill()
 
     return run

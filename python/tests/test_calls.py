@@ -136,3 +136,17 @@ def test_the_readmes_example_runs(root, monkeypatch, tmp_path):
     names = {}
     exec((root / "README.md").read_text().split("```python\n")[1].split("```")[0], names)
     assert names["result"].summary["complete"]
+
+
+def test_calibration_inputs_may_be_in_memory(lenet, digits, command_line, tmp_path):
+    np.save(tmp_path / "others.npy", digits[0][10:])
+    guarded = {"protect": "clip+range-check", "clip_margin": 0, "device": "cpu"}
+    from_file = bitstorm.run(lenet, digits[0], calibrate=tmp_path / "others.npy", **FEW | guarded).summary
+    for out in [None, tmp_path / "out"]:
+        result = bitstorm.run(lenet, digits[0], calibrate=digits[0][10:], out=out, **FEW | guarded)
+        assert (result.summary["total"], result.summary["protection"]) == (from_file["total"], from_file["protection"])
+    assert command_line("run", tmp_path / "out/campaign.toml")["total"] == from_file["total"]
+    answers = bitstorm.predict(lenet, digits[0], calibrate=digits[0][10:], **guarded)
+    assert answers.equals(bitstorm.predict(lenet, digits[0], calibrate=tmp_path / "others.npy", **guarded))
+    with pytest.raises(bitstorm.Error, match="calibrate must be a path"):
+        bitstorm.predict(lenet, digits[0], calibrate=5, **guarded)

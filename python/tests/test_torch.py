@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -64,3 +66,27 @@ def test_a_model_from_transformers_takes_its_tokenizers_output():
     )
     answers = bitstorm.predict(model, tokens, task="values", device="cpu")
     assert np.allclose(answers.filter(like="score_"), model(**tokens).logits.detach(), atol=1e-6)
+
+
+def test_modules_are_exported_from_several_threads_at_once(module, digits):
+    with ThreadPoolExecutor(3) as threads:
+        answers = list(threads.map(lambda _: bitstorm.predict(module, digits[0], device="cpu"), range(3)))
+    alone = bitstorm.predict(module, digits[0], device="cpu")
+    assert all(answer.equals(alone) for answer in answers)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_exports_what_its_parent_has_exported(in_forked_child):
+    module, rows = nn.Linear(512, 512), torch.ones(2, 512)
+    parents = bitstorm.predict(module, rows, task="values")
+    assert in_forked_child(lambda: bitstorm.predict(module, rows, task="values")).equals(parents)
+
+
+def test_an_exporters_error_has_no_colour_codes():
+    class Branching(nn.Linear):
+        def forward(self, rows):
+            return super().forward(rows) if rows.sum() > 0 else rows
+
+    with pytest.raises(bitstorm.Error, match="cannot export") as caught:
+        bitstorm.predict(Branching(4, 4), torch.ones(2, 4))
+    assert "\x1b" in str(caught.value.__cause__) and "\x1b" not in str(caught.value)

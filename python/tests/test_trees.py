@@ -92,3 +92,14 @@ def test_what_cannot_be_exported_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     with pytest.raises(bitstorm.Error, match=r"bitstorm\[sklearn\]"):
         bitstorm.predict(model, NUMBERS)
+
+
+@pytest.mark.parametrize("stem", ["f", "Column_", "x"])
+@pytest.mark.parametrize(
+    "model", [xgboost.XGBClassifier(n_estimators=3), lightgbm.LGBMClassifier(verbose=-1), forest()]
+)
+def test_a_model_without_names_takes_numbered_columns_by_their_numbers(model, stem):
+    rows = np.random.default_rng(1).normal(size=(100, 3)).astype("float32")
+    model.fit(rows, (rows[:, 0] > 0).astype(int))
+    frame = pd.DataFrame(rows).add_prefix(stem).iloc[:, ::-1]
+    assert list(bitstorm.predict(model, frame, device="cpu").prediction) == list(model.predict(rows))
