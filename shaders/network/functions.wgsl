@@ -3,6 +3,8 @@
 
 #include network/batch.wgsl
 
+const TWO_TO_32_BITS = 0x4f800000u;
+
 fn from_bits(bits: u32, batch: Batch) -> vec4f {
     return bitcast<vec4f>(vec4(bits | batch.zero));
 }
@@ -79,6 +81,48 @@ fn wrapped(x: vec4f) -> vec4i {
     return vec4i(select(x, -x, x == vec4(2147483648.0)));
 }
 
+fn add_int32(a: vec4f, b: vec4f) -> vec4f {
+    return vec4f(wrapped(a) + wrapped(b));
+}
+
+// The float whose magnitude is that of `size`, and whose sign is the top bit of `signs`.
+fn with_sign(size: vec4f, signs: vec4u) -> vec4f {
+    return bitcast<vec4f>(magnitude(size) | (signs & vec4(SIGN_BIT)));
+}
+
+// A division of floats may be 2.5 units off in the last place, so whole numbers that fit 32 bits are divided as integers.
+fn whole_quotient(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
+    let fits = (max(magnitude(a), magnitude(b)) < vec4(TWO_TO_32_BITS)) & (magnitude(b) != vec4(0u));
+    let exact = vec4u(select(vec4(0.0), abs(a), fits)) / vec4u(select(vec4(1.0), abs(b), fits));
+    let rough = quotient(a, b, batch);
+    let otherwise = select(rough, trunc(rough), is_finite(rough));
+    return select(otherwise, with_sign(vec4f(exact), bitcast<vec4u>(a) ^ bitcast<vec4u>(b)), fits);
+}
+
+// A float's magnitude is its significand times 2^(exponent - 150).
+fn exponent_of(x: vec4f) -> vec4u {
+    return max(magnitude(x) >> vec4(23u), vec4(1u));
+}
+
+fn significand_of(x: vec4f) -> vec4u {
+    return magnitude(x) - ((exponent_of(x) - 1u) << vec4(23u));
+}
+
+// Long division of the significands, eight bits at a time, which is exact and takes at most 32 steps.
+fn remainder(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
+    let divisor = max(significand_of(b), vec4(1u));
+    var rest = significand_of(a) % divisor;
+    var shift = exponent_of(a) - min(exponent_of(a), exponent_of(b));
+    while any(shift != vec4(0u)) {
+        let bits = min(shift, vec4(8u));
+        rest = (rest << bits) % divisor;
+        shift -= bits;
+    }
+    let size = opaque(vec4f(rest) * 0x1p-23f, batch) * bitcast<vec4f>(exponent_of(b) << vec4(23u));
+    let result = select(with_sign(size, bitcast<vec4u>(a)), a, magnitude(a) < magnitude(b));
+    return select(from_bits(NAN_BITS, batch), result, is_finite(a) & !is_nan(b) & (magnitude(b) != vec4(0u)));
+}
+
 fn binary(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     switch BINARY {
         case 1u: { return a + b; }
@@ -90,7 +134,9 @@ fn binary(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
         case 7u: { return vec4f((rank(a) < rank(b)) & !is_nan(b)); }
         case 8u: { return vec4f(same(a, b) & !is_nan(a)); }
         case 9u: { return select(a, from_bits(SIGN_BIT, batch), magnitude(b) == vec4(0u)); }
-        case 10u: { return vec4f(wrapped(a) + wrapped(b)); }
+        case 10u: { return add_int32(a, b); }
+        case 11u: { return whole_quotient(a, b, batch); }
+        case 12u: { return remainder(a, b, batch); }
         default: { return a; }
     }
 }

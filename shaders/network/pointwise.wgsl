@@ -3,9 +3,15 @@
 // a function of one if UNARY.
 //
 // An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
-// `norms` holds (mean, scale / deviation, shift) for each channel, or with NORM == 2 just a factor.
+// `norms` holds an entry for each channel, of the kind that NORM names.
 
 #include network/functions.wgsl
+
+// The kinds of entry. `Entry` in lower/chain.rs describes each.
+const BATCH_NORM = 1u;
+const FACTOR = 2u;
+const INT32_BIAS = 3u;
+const FAULTY_INT32_BIAS = 4u;
 
 struct Params {
     batch: Batch,
@@ -65,11 +71,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         }
         if NORM != 0u {
             let norm = norms_at(first_norm + divide(divide(element, p.norm_run).x, p.norm_channels).y);
-            if NORM == 1u {
-                x = opaque(fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz), p.batch);
-            } else {
-                x = opaque(x * norm, p.batch);
+            switch NORM {
+                case BATCH_NORM: { x = fma(opaque(x - norm.x, p.batch), norm.yyyy, norm.zzzz); }
+                case INT32_BIAS: { x = add_int32(x, norm); }
+                case FAULTY_INT32_BIAS: { x = add_int32(x + norm.y, norm.xxxx); }
+                case FACTOR, default: { x *= norm; }
             }
+            x = opaque(x, p.batch);
         }
         if BINARY != 0u {
             source = element;

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use super::network::{Network, Node};
-use super::tensor::{Formula, Tensor, TensorId, View};
+use super::tensor::{Formula, Tensor, TensorId, View, int32_remainder};
 use crate::number::Codec;
 
 /// Gives the words that are faulty in a tensor, each with its index.
@@ -23,9 +23,13 @@ impl Network {
         node.views().flat_map(|view| self.sources(view.tensor))
     }
 
-    /// Whether a fault in `tensor` changes the values of another one.
+    /// Whether a fault in `tensor` changes the values of another one. An int32 bias's own remainder does not count, as
+    /// it changes in the same channel alone.
     pub fn feeds_a_formula(&self, tensor: TensorId) -> bool {
-        (0..self.tensors.len()).any(|other| self.sources(TensorId(other)).skip(1).any(|source| source == tensor))
+        let others = (0..self.tensors.len()).map(TensorId);
+        others
+            .filter(|&other| !matches!(self.tensor(other).formula, Some(Formula::Remainder { .. })))
+            .any(|other| self.sources(other).skip(1).any(|source| source == tensor))
     }
 
     /// The values of `id` that `faulty` words may have changed, each with its stored index.
@@ -60,10 +64,8 @@ impl Network {
                 decoded(&codec, &words(*levels))
             }
             Formula::Rescaled { scales, times, over } => values(scales).iter().map(|by| times * by / over).collect(),
-            Formula::Remainder { of } => {
-                let levels = of.arrange(words(of.tensor).into_owned()).into_iter().map(|word| i64::from(word as i32));
-                levels.map(|level| (level - level as f32 as i64) as f32).collect()
-            }
+            Formula::Remainder { of } => of.arrange(words(of.tensor).iter().copied().map(int32_remainder).collect()),
+            Formula::Cast { of } => decoded(&tensor.codec, &words(*of)),
         }
     }
 }

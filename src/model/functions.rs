@@ -77,8 +77,13 @@ pub enum Binary {
     Equal,
     /// `a` where `b` is not zero. Elsewhere it is minus zero, which changes nothing that it is added to.
     Keep,
-    /// Adds two whole numbers as int32, so that the sum wraps.
+    /// Adds a layer's int32 bias `b` to its sums `a`, so that the result wraps. The sums already hold what the bias loses
+    /// as an f32, its `Formula::Remainder`.
     AddInt32,
+    /// The quotient of two whole numbers, rounded towards zero. It is exact wherever they are.
+    Quotient,
+    /// The exact remainder of a division that rounds towards zero, as C's `fmod` gives it.
+    Remainder,
 }
 
 impl Binary {
@@ -97,6 +102,8 @@ impl Binary {
             Self::Equal => f32::from(a == b),
             // The greatest int32s round up to 2^31 as an f32, which must wrap rather than saturate.
             Self::AddInt32 => (a as i64 as i32).wrapping_add(b as i64 as i32) as f32,
+            Self::Quotient => (f64::from(a) / f64::from(b)).trunc() as f32,
+            Self::Remainder => a % b,
         }
     }
 }

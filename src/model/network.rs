@@ -26,6 +26,8 @@ pub struct Value {
     pub turn: Option<Turn>,
     /// How it is stored, unless as f32.
     pub(super) codec: Option<Codec>,
+    /// The float of 16 bits that the file computes it in, if it does. Only an activation format rounds to it.
+    pub(super) half: Option<Format>,
     /// The position of the node that makes it. The input has none.
     pub(super) maker: Option<usize>,
 }

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::guard::Guard;
 use super::network::{Network, Operand, Value, ValueId};
 use super::op::{Op, Unary};
-use super::tensor::{Role, TensorId};
+use super::tensor::{Formula, Role, Tensor, TensorId};
 use crate::number::{Codec, Format, largest_magnitude};
 
 impl Network {
@@ -35,7 +35,7 @@ impl Network {
             if tensor.role != Role::Weight || tensor.codec.format == format {
                 continue;
             }
-            let values = tensor.values();
+            let (values, cast_to) = (tensor.uncast_values(), tensor.codec.cast_to);
             let codec = match format.is_per_channel() {
                 true => codec_by_channel(format, &values, &self.output_channels(id)),
                 false => Codec::spanning(format, largest_magnitude(&values)),
@@ -45,9 +45,21 @@ impl Network {
                 saturated += u64::from(codec.saturates(index, value));
                 *word = codec.encode(index, value);
             }
-            tensor.codec = codec;
+            tensor.codec = Codec { cast_to, ..codec };
+            self.renew_casts_of(id);
         }
         saturated
+    }
+
+    /// Gives the casts of a tensor the words and the format that it now has.
+    fn renew_casts_of(&mut self, source: TensorId) {
+        for id in 0..self.tensors.len() {
+            if self.tensors[id].formula == Some(Formula::Cast { of: source }) {
+                let Tensor { codec, words, .. } = self.tensor(source).clone();
+                let cast = &mut self.tensors[id];
+                (cast.codec, cast.words) = (Codec { cast_to: cast.codec.cast_to, ..codec }, words);
+            }
+        }
     }
 
     /// The output channel or embedding row of each element of a kernel, counting on through the layers that read other parts
@@ -76,6 +88,34 @@ impl Network {
     pub fn storable_values(&self) -> Vec<ValueId> {
         let storable = |value: &Value| (value.is_input || value.layer_output) && value.codec.is_none();
         (0..self.values.len()).map(ValueId).filter(|&value| storable(self.value(value))).collect()
+    }
+
+    /// The type of float in which the file computes `value`. An input that is only cast has the type that it is cast to.
+    fn float_type(&self, value: ValueId) -> Format {
+        let cast_at_once = || {
+            let readers = self.nodes.iter().filter(|node| node.inputs().any(|input| input == value));
+            let types =
+                readers.map(|reader| self.value(reader.output).half.filter(|_| matches!(reader.op, Op::Store(_))));
+            types.reduce(|a, b| a.filter(|_| a == b)).flatten()
+        };
+        let Value { half, is_input, .. } = *self.value(value);
+        half.or_else(|| is_input.then(cast_at_once).flatten()).unwrap_or(Format::F32)
+    }
+
+    /// The one activation format that stores all [`Self::storable_values`] as the file does, if there is one.
+    #[allow(dead_code)]
+    pub fn common_float_type(&self) -> Option<Format> {
+        let mut types = self.storable_values().into_iter().map(|value| self.float_type(value));
+        let first = types.next().unwrap_or(Format::F32);
+        let fits = first == Format::F32 || self.quantised_activation().is_none();
+        (fits && types.all(|other| other == first)).then_some(first)
+    }
+
+    /// Rounds those of `values` that the file computes in f16 or bf16 to that type.
+    #[allow(dead_code)]
+    pub fn store_as_in_file(&mut self, values: Vec<ValueId>) {
+        let codecs = values.into_iter().map(|value| (value, Codec::plain(self.float_type(value))));
+        self.store_activations(Vec::from_iter(codecs.filter(|(_, codec)| codec.format.is_half())));
     }
 
     /// Rounds each of the values through its codec. The rounded value is a new one, which takes over the old one's

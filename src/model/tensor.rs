@@ -49,6 +49,14 @@ pub enum Formula {
     Rescaled { scales: View, times: f32, over: f32 },
     /// What each int32 loses when it is rounded to an f32. A layer adds it apart, so that its bias is exact.
     Remainder { of: View },
+    /// The words of another tensor, which the graph casts to another type of float. The codec rounds them.
+    Cast { of: TensorId },
+}
+
+/// What the int32 in `word` loses when it is rounded to an f32.
+pub fn int32_remainder(word: u32) -> f32 {
+    let level = i64::from(word as i32);
+    (level - level as f32 as i64) as f32
 }
 
 impl Formula {
@@ -58,6 +66,7 @@ impl Formula {
                 [scales, zero_points].into_iter().flatten().map(|view| view.tensor).chain([*levels]).collect()
             }
             Self::Rescaled { scales: view, .. } | Self::Remainder { of: view } => vec![view.tensor],
+            Self::Cast { of } => vec![*of],
         }
     }
 
@@ -67,6 +76,7 @@ impl Formula {
                 [scales, zero_points].into_iter().flatten().map(|view| &mut view.tensor).chain([levels]).collect()
             }
             Self::Rescaled { scales: view, .. } | Self::Remainder { of: view } => vec![&mut view.tensor],
+            Self::Cast { of } => vec![of],
         }
     }
 }
@@ -80,6 +90,12 @@ impl Tensor {
     /// The value of element `index`.
     pub fn value(&self, index: usize) -> f32 {
         self.codec.decode(index, self.words[index])
+    }
+
+    /// Every value in the stored order, before any cast rounds it.
+    pub fn uncast_values(&self) -> Vec<f32> {
+        let codec = Codec { cast_to: None, ..self.codec.clone() };
+        self.words.iter().enumerate().map(|(index, &word)| codec.decode(index, word)).collect()
     }
 
     /// Every value, in the stored order.

@@ -19,12 +19,14 @@ pub struct Codec {
     pub zero_points: Vec<i32>,
     /// How many consecutive elements share a step and a zero point.
     pub run: usize,
+    /// The narrower float that each decoded value is rounded to, where the graph casts a stored tensor.
+    pub cast_to: Option<Format>,
 }
 
 impl Codec {
     /// The codec of a format that needs no steps.
     pub const fn plain(format: Format) -> Self {
-        Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1 }
+        Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1, cast_to: None }
     }
 
     /// The codec of `format` with one step for a whole tensor, whose largest magnitude is `largest`.
@@ -43,7 +45,8 @@ impl Codec {
         if list.is_empty() { otherwise } else { list[index / self.run % list.len()] }
     }
 
-    fn step(&self, index: usize) -> f32 {
+    /// The value of one unit of element `index`.
+    pub fn step(&self, index: usize) -> f32 {
         self.entry(&self.steps, index, 1.0)
     }
 
@@ -90,7 +93,16 @@ impl Codec {
     /// The value that `word` stands for as element `index`.
     #[inline(always)]
     pub fn decode(&self, index: usize, word: u32) -> f32 {
-        if matches!(self.format, Format::F32) { f32::from_bits(word) } else { self.decode_any(index, word) }
+        match (self.format, self.cast_to) {
+            (Format::F32, None) => f32::from_bits(word),
+            (_, None) => self.decode_any(index, word),
+            (_, Some(narrower)) => Self::plain(narrower).round(index, self.decode_any(index, word)),
+        }
+    }
+
+    /// What `value` becomes when it is stored as element `index` and read again.
+    pub fn round(&self, index: usize, value: f32) -> f32 {
+        self.decode_any(index, self.encode(index, value))
     }
 
     fn decode_any(&self, index: usize, word: u32) -> f32 {

@@ -53,6 +53,11 @@ impl Format {
         matches!(self, Self::Int { .. } | Self::Fp8(_))
     }
 
+    /// Whether it is one of the two floats of 16 bits.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16)
+    }
+
     pub fn is_per_channel(self) -> bool {
         matches!(self, Self::Int { per_channel: true, .. })
     }

@@ -4,8 +4,8 @@ use super::channels::keeps_channels;
 use crate::fault::{Fault, Mask, Place};
 use crate::model::layout::broadcast_table;
 use crate::model::network::{Network, Node, Operand, ValueId};
-use crate::model::op::{Norm, Op};
-use crate::model::tensor::{Tensor, TensorId, View};
+use crate::model::op::{Binary, Norm, Op};
+use crate::model::tensor::{Tensor, TensorId, View, int32_remainder};
 use crate::number::Format;
 
 /// The place of some faults, when each changes just one channel of one value.
@@ -46,7 +46,8 @@ pub enum Damage {
     Bias {
         by: f32,
     },
-    /// The channel has this [`norm_entry`], or this element of a stored operand four times over.
+    /// The channel has this [`norm_entry`], or this element of a stored operand four times over. For an int32 bias
+    /// it is the faulty bias, and then how much the remainder that the golden sums hold has grown.
     Entry([f32; 4]),
     /// A mask on the stored word of one element of a value.
     Word {
@@ -130,6 +131,11 @@ impl Injection {
                 }
                 parameters[operand - 1] = faulty;
                 (position, Damage::Entry(norm_entry(norm, parameters)))
+            }
+            Op::Binary(Binary::AddInt32) => {
+                let word = network.tensor(view.tensor).words[fault.index as usize];
+                let change = int32_remainder(fault.mask().apply(word)) - int32_remainder(word);
+                (position, Damage::Entry([faulty, change, 0.0, 0.0]))
             }
             _ => (position, Damage::Entry([faulty; 4])),
         };

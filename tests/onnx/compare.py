@@ -19,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 from predictions import scores
 from quantised_cases import quantised_cases
 from quantiser import quantised_models
+from typed_cases import typed_cases
 from wider_cases import wider_cases
 
 # Shares of the largest output. One operator differs by rounding alone; through a whole network that adds up.
@@ -100,7 +101,7 @@ def generated(folder: Path, part: str) -> Iterator[tuple[str, Path, bool, float]
     """Each model whose name has `part` in it, whether its inputs lie on a grid, and its tolerance."""
     newest = newest_opset()
     print(f"opsets 8 to {newest}")
-    for case in all_cases() + wider_cases() + quantised_cases():
+    for case in all_cases() + wider_cases() + quantised_cases() + typed_cases():
         for name, model in variants(case, newest) if part in case.name else ():
             onnx.save(model, folder / "case.onnx")
             yield name, folder / "case.onnx", case.on_grid, OPERATOR_TOLERANCE

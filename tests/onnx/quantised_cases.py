@@ -115,6 +115,41 @@ def without_kernel(operator: str, options: dict[str, Any], kind: str, g: Graph) 
     return g(operator, *operands.get(operator.split("QLinear")[1], [*x, *output]), **options)
 
 
+def to_odd_zero_point(operator: str, options: dict[str, Any], step: float, g: Graph) -> str:
+    """An odd zero point shows whether halves are rounded before or after it is added."""
+    x = quantised(g, "uint8")
+    inputs = [*x, *quantised(g, "uint8", g("Abs", "x"))] if operator in ("Add", "Mul") else x
+    return g(f"com.microsoft.QLinear{operator}", *inputs, step, np.array(1, np.uint8), **options)
+
+
+def qdq_transposed(groups: int, g: Graph) -> str:
+    scale = scales(g, 3)
+    kernel = g("DequantizeLinear", levels(g, "int8", 4, 3, 3, 2), scale, axis=1)
+    bias = g("DequantizeLinear", levels(g, "int32", 3 * groups), np.tile(scale, groups) / 8, axis=0)
+    x = g("DequantizeLinear", *quantised(g, "uint8"))
+    return g("ConvTranspose", x, kernel, bias, strides=[2, 1], group=groups)
+
+
+def roundings() -> Iterator[Case]:
+    window = {"kernel_shape": [2, 4], "strides": [2, 3]}
+    variants: list[tuple[str, dict[str, Any], float]] = [
+        ("Add", {}, 0.25),
+        ("Mul", {}, 0.25),
+        ("Softmax", {"opset": 11}, 1 / 255),
+        ("Softmax", {"opset": 11, "axis": 2}, 0.015),
+        ("GlobalAveragePool", {}, 0.125),
+        ("AveragePool", {"kernel_shape": IMAGE[1:]}, 0.125),
+        ("AveragePool", {**window, "channels_last": 1}, 0.125),
+        ("AveragePool", {**window, "ceil_mode": 1}, 0.125),
+        ("AveragePool", {**window, "ceil_mode": 1, "count_include_pad": 1}, 0.125),
+        ("AveragePool", {**window, "pads": [1, 1, 0, 1], "count_include_pad": 1}, 0.125),
+    ]
+    for operator, options, step in variants:
+        yield Case(f"QLinear{operator} {options}", IMAGE, partial(to_odd_zero_point, operator, options, step), 17, 17)
+    for groups in (1, 2):
+        yield Case(f"QDQ ConvTranspose in {groups}", IMAGE, partial(qdq_transposed, groups), 21, 21)
+
+
 def dynamic(layer: Callable[[Graph, str, str], str], g: Graph) -> str:
     x, scale, point = g.several("DynamicQuantizeLinear", 3, "x")
     return g("Mul", g("Cast", layer(g, x, point), to=TensorProto.FLOAT), g("Mul", scale, scales(g)))
@@ -155,4 +190,4 @@ def qoperator() -> Iterator[Case]:
 
 
 def quantised_cases() -> list[Case]:
-    return [case.on_a_grid() for family in (qdq, qoperator) for case in family()]
+    return [case.on_a_grid() for family in (qdq, qoperator, roundings) for case in family()]

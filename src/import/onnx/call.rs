@@ -133,6 +133,7 @@ impl Call<'_, '_> {
         match item {
             Item::Value(value) => self.notes.kinds.get(value).copied().unwrap_or(DataType::Float),
             Item::Folded(array) => array.kind,
+            Item::Stored(view) if let Some(&kind) = self.notes.tensor_kinds.get(&view.tensor) => kind,
             Item::Stored(view) => match self.builder.network().tensor(view.tensor) {
                 dequantised if dequantised.formula.is_some() => DataType::Float,
                 tensor => DataType::of_format(tensor.codec.format),

@@ -77,6 +77,8 @@ fn in_f64(function: Binary, a: f64, b: f64) -> f64 {
         Binary::Sub => a - b,
         Binary::Mul => a * b,
         Binary::Div => a / b,
+        Binary::Quotient => (a / b).trunc(),
+        Binary::Remainder => a % b,
         Binary::Less => f64::from(a < b),
         Binary::Equal => f64::from(a == b),
         Binary::Max if a < b || b.is_nan() => b,

@@ -1,5 +1,6 @@
 //! The walk over a graph's nodes. It goes on after one is refused, so that one message can name them all.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -18,6 +19,9 @@ use crate::limits::FOLDED_ELEMENTS;
 use crate::model::builder::Builder;
 use crate::number::{Codec, Format};
 
+/// The operators that compute on an input's integers as they are, with no cast to a float.
+const ON_INTEGERS: [&str; 8] = ["Add", "Sub", "Mul", "Div", "Mod", "ConvInteger", "MatMulInteger", "QGemm"];
+
 pub struct Importer<'a> {
     pub builder: Builder,
     pub tensors: TensorReader<'a>,
@@ -31,6 +35,8 @@ pub struct Importer<'a> {
     items: HashMap<&'a str, Binding>,
     /// The elements of all that has been worked out at load.
     folded: usize,
+    /// Which of the current node's attributes have been read.
+    attributes_read: RefCell<Vec<usize>>,
 }
 
 impl<'a> Importer<'a> {
@@ -39,7 +45,18 @@ impl<'a> Importer<'a> {
         let builder = Builder::new("", &[1]).expect("one element is within the limits");
         let (tensors, notes, problems, unread, items) =
             (TensorReader::new(path), Notes::default(), Vec::new(), HashMap::new(), HashMap::new());
-        Self { builder, tensors, notes, problems, opset, batch: 1, unread, items, folded: 0 }
+        Self {
+            builder,
+            tensors,
+            notes,
+            problems,
+            opset,
+            batch: 1,
+            unread,
+            items,
+            folded: 0,
+            attributes_read: RefCell::default(),
+        }
     }
 
     /// Starts the network at the graph's inputs.
@@ -59,8 +76,14 @@ impl<'a> Importer<'a> {
         for (value, (_, name, kind)) in self.builder.inputs().to_vec().into_iter().zip(fed.inputs) {
             self.items.insert(name, Binding::Given(value.into()));
             self.notes.kinds.insert(value, kind);
+            kind.half().inspect(|&format| self.builder.computed_in(value, format));
+            let reads_it = |node: &&&NodeProto| node.input.iter().any(|input| input == name);
+            let is_computed_on = live.iter().filter(reads_it).any(|node| ON_INTEGERS.contains(&node.op_type.as_str()));
+            if kind == DataType::Uint8 && is_computed_on && !quantised {
+                self.notes.changed_in_0_2();
+            }
             // A float model casts its pixels at once, and --activation-format says how those are stored.
-            if kind.is_whole() && (kind != DataType::Uint8 || quantised) {
+            if kind.is_whole() && (kind != DataType::Uint8 || quantised || is_computed_on) {
                 let (width, signed) = if kind == DataType::Bool { (1, false) } else { (32, true) };
                 self.builder.stored_as(value, Codec::plain(kind.format().unwrap_or(Format::Levels { width, signed })));
             }
@@ -97,8 +120,8 @@ impl<'a> Importer<'a> {
     }
 
     pub fn call<'b>(&'b mut self, node: &'b NodeProto, inputs: Vec<Binding>) -> Call<'b, 'a> {
-        let Self { builder, tensors, notes, opset, batch, .. } = self;
-        let (attributes, outputs) = (Attributes(&node.attribute), &node.output[..]);
+        let Self { builder, tensors, notes, opset, batch, attributes_read, .. } = self;
+        let (attributes, outputs) = (Attributes::tracked(&node.attribute, attributes_read), &node.output[..]);
         Call { inputs, attributes, outputs, opset: *opset, batch: *batch, builder, tensors, notes, gives: None }
     }
 
@@ -112,9 +135,13 @@ impl<'a> Importer<'a> {
         let mut call = self.call(node, inputs);
         call.gives = call.inputs.first().and_then(|first| first.items().first()).map(|first| call.kind(first));
         let mut results = call.through_levels(operator.name, |call| operator.lower(call))?;
+        call.attributes.refuse_unread()?;
         for result in &mut results {
             if let (Binding::Given(item), Some(kind)) = (result, call.gives) {
-                typed(item, kind, call.notes);
+                if operator.can_overflow {
+                    *item = call.wrapped(item, kind)?;
+                }
+                typed(item, kind, &mut call);
             }
         }
         self.folded += results.iter().flat_map(Binding::items).map(Item::worked_out).sum::<usize>();
@@ -135,7 +162,7 @@ impl<'a> Importer<'a> {
             );
         }
         let name = if call.scalar(0)?.ok_or("its condition is empty")? == 0.0 { "else_branch" } else { "then_branch" };
-        let branch = Attributes(&node.attribute).graph(name)?.ok_or_else(|| format!("it has no {name}"))?;
+        let branch = Attributes::new(&node.attribute).graph(name)?.ok_or_else(|| format!("it has no {name}"))?;
         self.add_graph(branch);
         branch.output.iter().map(|output| self.input(&output.name)).collect()
     }
@@ -155,9 +182,12 @@ impl<'a> Importer<'a> {
 }
 
 /// Gives a node's result its type, unless the operator has given it one of its own.
-fn typed(item: &mut Item, kind: DataType, notes: &mut Notes) {
+fn typed(item: &mut Item, kind: DataType, call: &mut Call<'_, '_>) {
     match item {
-        Item::Value(value) => _ = notes.kinds.entry(*value).or_insert(kind),
+        Item::Value(value) => {
+            let kind = *call.notes.kinds.entry(*value).or_insert(kind);
+            kind.half().inspect(|&format| call.builder.computed_in(*value, format));
+        }
         Item::Folded(array) if array.kind != kind => *item = Numbers { kind, ..Numbers::clone(array) }.into(),
         Item::Folded(_) | Item::Stored(_) => {}
     }

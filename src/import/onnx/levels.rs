@@ -32,7 +32,7 @@ impl Call<'_, '_> {
         let centred = self.builder.quantise(x, divisor, format, zero_point)?;
         self.builder.name(centred, self.outputs.first().map_or("", String::as_str));
         self.gives = Some(kind);
-        Ok(self.integers(Levels { centred, zero_point, step })?.into())
+        Ok(self.integers(Levels { centred, zero_point, step, bits: format.bits() })?.into())
     }
 
     /// The integers that the file means by `levels`.

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod call;
+mod casts;
 mod folding;
 mod functions;
 mod graph;

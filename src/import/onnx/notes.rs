@@ -18,12 +18,28 @@ pub struct Levels {
     pub centred: ValueId,
     pub zero_point: i32,
     pub step: f32,
+    /// The width of the integers.
+    pub bits: u8,
+}
+
+/// A layer that sums integers and has no bias so far, so that an `Add` after it may give it one of int32.
+#[derive(Clone)]
+pub struct Unbiased {
+    pub sums: ValueId,
+    /// What a unit of the sums stands for, unless the layer's result is the integers themselves.
+    pub factors: Option<View>,
+    /// The shape in which a number for each output broadcasts over the sums.
+    pub bias_shape: Vec<usize>,
 }
 
 #[derive(Default)]
 pub struct Notes {
     /// A value that is not in here is of floats.
     pub kinds: HashMap<ValueId, DataType>,
+    /// The types of the stored tensors that are cast or dequantised.
+    pub tensor_kinds: HashMap<TensorId, DataType>,
+    /// By the layer's result.
+    pub unbiased: HashMap<ValueId, Unbiased>,
     /// The values that are a quantised activation's integers, as the file has them.
     pub integers: HashMap<ValueId, Levels>,
     /// The values that are a quantised activation, dequantised.
@@ -36,4 +52,11 @@ pub struct Notes {
     pub zero: Option<ValueId>,
     /// The latest change of bitstorm's arithmetic that affects this model.
     pub rule_number: RuleNumber,
+}
+
+impl Notes {
+    /// Records that releases before 0.2.0 computed the current node otherwise.
+    pub fn changed_in_0_2(&mut self) {
+        self.rule_number = self.rule_number.max(RuleNumber::CHANGED_IN_0_2);
+    }
 }

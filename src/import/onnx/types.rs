@@ -1,4 +1,4 @@
-//! ONNX's element types. The engines compute in f32, so a type matters only for storage and at load.
+//! ONNX's element types. The engines compute in f32, and `casts.rs` brings their results into the range of a type.
 
 use super::proto::DataType;
 use crate::model::input::Element;
@@ -35,6 +35,23 @@ impl DataType {
 
     pub fn of_format(format: Format) -> Self {
         FORMATS.iter().find(|(_, own)| *own == format).map_or(Self::Float, |&(kind, _)| kind)
+    }
+
+    /// Its format, if it is a float of 16 bits.
+    pub fn half(self) -> Option<Format> {
+        self.format().filter(|format| format.is_half())
+    }
+
+    /// The least value of an integer type that can overflow, and how many values it has. No model reaches int64's ends.
+    pub fn span(self) -> Option<[f64; 2]> {
+        match (self, self.format()) {
+            (Self::Uint32, _) => Some([0.0, 2_f64.powi(32)]),
+            (Self::Uint64, _) => Some([0.0, 2_f64.powi(64)]),
+            (_, Some(format @ Format::Levels { width, .. })) => {
+                Some([format.levels()[0] as f64, 2_f64.powi(width.into())])
+            }
+            _ => None,
+        }
     }
 
     /// Whether it is an integer or a Boolean.

@@ -1,5 +1,8 @@
+mod attributes;
 mod darknet;
+mod engines;
 mod graphs;
+mod integers;
 mod onnx;
 mod protos;
 mod quantised;

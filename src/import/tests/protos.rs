@@ -3,6 +3,7 @@
 use prost::Message;
 
 use crate::import::onnx::proto::*;
+use crate::number::Codec;
 
 pub fn floats(name: &str, dims: &[i64]) -> TensorProto {
     let float_data = (0..dims.iter().product()).map(|n| (n % 5 + 1) as f32 / 4.0).collect();
@@ -15,6 +16,21 @@ pub fn ints(name: &str, values: &[i64]) -> TensorProto {
         int64_data: values.to_vec(),
         ..named(name, &[values.len() as i64])
     }
+}
+
+pub fn whole(name: &str, kind: DataType, dims: &[i64], values: &[i32]) -> TensorProto {
+    TensorProto { data_type: kind.into(), int32_data: values.to_vec(), ..named(name, dims) }
+}
+
+pub fn reals(name: &str, dims: &[i64], values: &[f32]) -> TensorProto {
+    TensorProto { float_data: values.to_vec(), ..floats(name, dims) }
+}
+
+/// A tensor of f16 or bf16.
+#[allow(dead_code)]
+pub fn halves(name: &str, kind: DataType, dims: &[i64], values: &[f32]) -> TensorProto {
+    let codec = Codec::plain(kind.half().unwrap());
+    whole(name, kind, dims, &Vec::from_iter(values.iter().map(|&value| codec.encode(0, value) as i32)))
 }
 
 pub fn named(name: &str, dims: &[i64]) -> TensorProto {
@@ -59,6 +75,12 @@ pub fn graph(shape: &[i64], nodes: &[&str], initializer: Vec<TensorProto>) -> Gr
     let node: Vec<NodeProto> = nodes.iter().map(|text| node(text)).collect();
     let output = ValueInfoProto { name: node[node.len() - 1].output[0].clone(), kind: None };
     GraphProto { node, initializer, input: vec![input], output: vec![output] }
+}
+
+/// `graph` with an input of another type.
+pub fn taking(kind: DataType, mut graph: GraphProto) -> GraphProto {
+    graph.input[0].kind.as_mut().unwrap().tensor_type.as_mut().unwrap().elem_type = kind.into();
+    graph
 }
 
 pub fn file(graph: GraphProto) -> Vec<u8> {

@@ -1,8 +1,8 @@
-//! Quantised tensors and activations.
+//! Tensors and activations that are quantised, or rounded to a narrower float.
 
 use super::Builder;
 use crate::error::Built;
-use crate::model::network::ValueId;
+use crate::model::network::{Node, ValueId};
 use crate::model::op::{Op, Unary};
 use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
 use crate::number::{Codec, Format};
@@ -20,6 +20,39 @@ impl Builder {
     pub fn store(&mut self, x: ValueId, codec: Codec) -> Built<ValueId> {
         let stored = self.push(Op::Store(codec), vec![x.into()], self.shape(x).to_vec())?;
         Ok(self.layer_output(stored))
+    }
+
+    /// Rounds `x` to the float `format`. Unlike [`Self::store`], this makes no activation that a target hits.
+    pub fn round_to(&mut self, x: ValueId, format: Format) -> Built<ValueId> {
+        self.push(Op::Store(Codec::plain(format)), vec![x.into()], self.shape(x).to_vec())
+    }
+
+    /// Says that the file computes `value` in `format`, a float of 16 bits.
+    pub fn computed_in(&mut self, value: ValueId, format: Format) {
+        self.network.values[value.0].half = Some(format);
+    }
+
+    /// The words of `view` as a tensor of their own, whose values are rounded if the cast is to a `narrower` float.
+    pub fn cast(&mut self, view: &View, narrower: Option<Format>) -> Built<View> {
+        let mut tensor = self.network.tensor(view.tensor).clone();
+        if tensor.codec.cast_to.zip(narrower).is_some_and(|(first, second)| first != second) {
+            return Err("a stored tensor that is cast to both f16 and bf16 in turn is not supported".into());
+        }
+        tensor.codec.cast_to = narrower.or(tensor.codec.cast_to);
+        tensor.formula.get_or_insert(Formula::Cast { of: view.tensor });
+        self.network.tensors.push(tensor);
+        Ok(View { tensor: TensorId(self.network.tensors.len() - 1), ..view.clone() })
+    }
+
+    /// A copy of the convolution or dense layer that gives `sums` and has no bias, with `bias`.
+    pub fn with_bias(&mut self, sums: ValueId, bias: &View) -> Built<ValueId> {
+        let node = self.network.producer(sums).expect("a layer makes the sums").clone();
+        let (before, Node { op, mut operands, .. }) = (node.first_input(), node);
+        match op {
+            Op::Linear(_) => operands.push(bias.clone().into()),
+            _ => operands[0] = self.with_bias(before, bias)?.into(),
+        }
+        self.push(op, operands, self.shape(sums).to_vec())
     }
 
     /// Says that every element of `value` is one that `codec` holds exactly, so that faults meet its words.

@@ -76,4 +76,34 @@ impl Builder {
         let (below, above) = (term(f32::floor, |part| 1.0 - part)?, term(f32::ceil, |part| part)?);
         self.binary(Binary::Add, below, above)
     }
+
+    /// [`Self::interpolate`] along up to three `axes`, as one sum over the corners of the cell in which each result lies.
+    pub fn interpolate_at_once(&mut self, x: ValueId, axes: &[(usize, Vec<f32>)]) -> Built<ValueId> {
+        if axes.len() > 3 {
+            return Err("a linear resize of integers along more than 3 axes is not supported".into());
+        }
+        let from = self.shape(x).to_vec();
+        let mut sum = None;
+        for corner in 0..1_usize << axes.len() {
+            let (mut neighbours, mut shape, mut weights) = (x, vec![1; from.len()], vec![1.0_f32]);
+            for (bit, (axis, at)) in axes.iter().rev().enumerate() {
+                let (is_above, last) = (corner >> bit & 1 == 1, from[*axis] - 1);
+                let at = at.iter().map(|at| at.clamp(0.0, last as f32));
+                let positions = at.clone().map(|at| (at as usize + usize::from(is_above)).min(last));
+                neighbours = self.slice(neighbours, *axis, positions)?;
+                // At the last position both neighbours are the same element, and each takes half.
+                let weight = |at: f32| match is_above {
+                    _ if at == last as f32 => 0.5,
+                    true => at.fract(),
+                    false => 1.0 - at.fract(),
+                };
+                shape[*axis] = at.len();
+                weights = at.flat_map(|at| weights.iter().map(move |inner| inner * weight(at))).collect();
+            }
+            let weights = self.constant(&shape, &weights);
+            let term = self.binary(Binary::Mul, neighbours, weights)?;
+            sum = Some(sum.map_or(Ok(term), |sum| self.binary(Binary::Add, sum, term))?);
+        }
+        Ok(sum.expect("there is a corner"))
+    }
 }

@@ -26,7 +26,7 @@ impl Builder {
             if let Some(parameter) = self.norm_parameter(self.node(at)).cloned() {
                 self.claim(&parameter, Role::Norm);
             }
-            if self.network.value(self.node(at).output).codec.is_some() {
+            if self.network.value(self.node(at).output).codec.as_ref().is_some_and(|codec| !codec.format.is_half()) {
                 self.take_over_as_stored(self.node(at).output, readers);
             }
         }
@@ -51,7 +51,7 @@ impl Builder {
                     let quantised = node.views().any(|kernel| self.network.tensor(kernel.tensor).is_quantised());
                     return (quantised || !rescaled).then_some((layer_output?, bias.clone(), add.output));
                 }
-                Op::Reshape => {}
+                op if only_reshapes_or_casts(op) => {}
                 Op::Gather { sources, .. } if layout::is_selection(sources, elements) => {}
                 Op::Binary(Binary::Mul) | Op::Unary(Unary::Quantise { .. }) => rescaled = true,
                 _ => return None,
@@ -100,7 +100,7 @@ impl Builder {
         }
     }
 
-    /// Each way in which a graph reads an integer tensor is a tensor of its own. The first that is used becomes the
+    /// Each way in which a graph dequantises or casts a tensor is a tensor of its own. The first that is used becomes the
     /// one that faults hit, and the others follow its words. Only a kernel's scales and zero points can be hit.
     fn adopt_readings(&mut self, live: &[usize]) {
         let used: Vec<TensorId> = live.iter().flat_map(|&at| self.node(at).views().map(|view| view.tensor)).collect();
@@ -109,26 +109,34 @@ impl Builder {
         let mut owners: HashMap<TensorId, TensorId> = plain.map(|&id| (id, id)).collect();
         let mut settled = vec![false; tensors.len()];
         for id in used.into_iter().filter(|id| !std::mem::replace(&mut settled[id.0], true)) {
-            let (role, mut scaled_by) = (tensors[id.0].role, Vec::new());
+            let (role, mut scaled_by, mut owner) = (tensors[id.0].role, Vec::new(), id);
             match &mut tensors[id.0].formula {
                 Some(Formula::Dequantised { levels, scales, zero_points }) => {
                     if role != Role::Weight {
                         (*scales, *zero_points) = (None, None);
                     }
                     scaled_by.extend([scales, zero_points].into_iter().flatten().map(|view| view.tensor));
-                    let owner = *owners.entry(*levels).or_insert(id);
-                    *levels = owner;
-                    tensors[id.0].role = Role::Constant;
-                    if tensors[owner.0].role == Role::Constant || role == Role::Weight {
-                        tensors[owner.0].role = role;
-                    }
+                    *levels = *owners.entry(*levels).or_insert(id);
+                    owner = *levels;
+                }
+                Some(Formula::Cast { of }) => {
+                    *of = *owners.entry(*of).or_insert(id);
+                    owner = *of;
                 }
                 Some(Formula::Rescaled { scales, .. }) => scaled_by.push(scales.tensor),
                 _ => {}
             }
+            tensors[id.0].role = Role::Constant;
+            if tensors[owner.0].role == Role::Constant || role == Role::Weight {
+                tensors[owner.0].role = role;
+            }
             for scale in scaled_by.into_iter().filter(|scale| !self.made_up.contains(scale)) {
                 tensors[scale.0].role = Role::Scale;
             }
+        }
+        // A cast that owns its words, or that only a formula reads, follows no other tensor.
+        for (id, tensor) in tensors.iter_mut().enumerate() {
+            tensor.formula.take_if(|formula| matches!(formula, Formula::Cast { of } if of.0 == id || !settled[id]));
         }
     }
 }
@@ -161,10 +169,14 @@ impl Network {
     }
 }
 
+fn only_reshapes_or_casts(op: &Op) -> bool {
+    *op == Op::Reshape || matches!(op, Op::Store(codec) if codec.format.is_half())
+}
+
 /// Whether `value` is the root of a mean plus a constant, or the reciprocal of that.
 fn is_deviation(network: &Network, value: ValueId) -> bool {
     let chain = std::iter::successors(network.producer(value), |node| network.producer(node.first_input()));
-    let mut ops = chain.map(|node| &node.op).take(8).filter(|op| **op != Op::Reshape).peekable();
+    let mut ops = chain.map(|node| &node.op).take(8).filter(|op| !only_reshapes_or_casts(op)).peekable();
     ops.next_if_eq(&&Op::Binary(Binary::Div));
     matches!(
         [ops.next(), ops.next(), ops.next()],

@@ -24,6 +24,10 @@ pub fn unary(function: Unary, block: &mut [Octet]) {
     }
 }
 
+pub fn add(number: f32, block: &mut [Octet]) {
+    map(bytemuck::cast_slice_mut(block), move |x| x + number);
+}
+
 /// Applies a guard that raises alarms, and gives a number for each lane that is zero only where nothing offends.
 pub fn check_range(guard: Guard, block: &mut [Octet]) -> Octet {
     let mut offences = Octet::default();
@@ -43,6 +47,7 @@ pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: b
         Binary::Mul => zip(pairs, |a, b| a * b),
         Binary::Div => zip(pairs, |a, b| a / b),
         Binary::PRelu => zip(pairs, |a, b| if a < 0.0 { a * b } else { a }),
+        Binary::AddInt32 => zip(pairs, add_int32),
         _ => zip(pairs, |a, b| function.apply(a, b)),
     }
 }
@@ -69,6 +74,16 @@ fn zip((values, others, swapped): (&mut [f32], &[f32], bool), function: impl Fn(
 fn clip(x: f32, low: f32, high: f32) -> f32 {
     let x = if x < low { low } else { x };
     if x > high { high } else { x }
+}
+
+/// [`Binary::AddInt32`] in floats, whose conversions to integers would not become vector instructions. The distance
+/// from a large bias to either end of the range is exact, and so is the test of whether the sum passes that end.
+#[inline(always)]
+fn add_int32(sum: f32, bias: f32) -> f32 {
+    const END: f32 = 2_147_483_648.0;
+    let (above, below) = (bias - END + sum, bias + END + sum);
+    let within = if below < 0.0 { below + END } else { sum + bias };
+    if above >= 0.0 { above - END } else { within }
 }
 
 /// The value at `x` of a polynomial whose coefficients start with the highest power.
@@ -117,6 +132,16 @@ fn erf(x: f32) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bias_wraps_in_floats_as_it_does_in_integers() {
+        let biases = [0, 1, -77, 1 << 24, 1 << 30, -(1 << 30), i32::MAX, i32::MAX - 127, i32::MIN, i32::MIN + 256];
+        for bias in biases.map(|bias| bias as f32) {
+            for sum in (-600..600).chain([-5_000_001, 5_000_001]).map(|sum| sum as f32) {
+                assert_eq!(add_int32(sum, bias), Binary::AddInt32.apply(sum, bias), "{sum} + {bias}");
+            }
+        }
+    }
 
     #[test]
     fn each_series_is_good_to_a_few_units_in_the_last_place_and_keeps_nan_and_infinity() {

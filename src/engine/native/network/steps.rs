@@ -76,9 +76,7 @@ impl Batch<'_> {
                     let from = &self.computed(step.reads[0].source, block)[input as usize * area..][..area];
                     sliding::add_tap(&linear.window, tap as usize, flushed(by), from, to);
                 }
-                Damage::Bias { by } => {
-                    to.iter_mut().for_each(|sum| *sum = sum.zip(Octet::splat(by), |sum, by| sum + by))
-                }
+                Damage::Bias { by } => functions::add(by, to),
                 damage => unreachable!("a layer has no {damage:?}"),
             }
         }
@@ -167,6 +165,12 @@ impl Batch<'_> {
         let kept = usize::from(self.spent(step, 0, position).is_none() && self.spent(step, 1, position).is_some());
         let (mut output, shape) = (self.start_from(step, kept, position), &self.setting.plan.temp(step.output).shape);
         let (other, elements) = (&step.reads[1 - kept], output.elements);
+        if let (Binary::AddInt32, Action::Run { stored: Stored::Hit, .. }) = (function, step.action) {
+            for (block, to) in output.blocks_mut().enumerate() {
+                let Damage::Entry([_, change, ..]) = self.damage(block) else { unreachable!("a bias has an entry") };
+                functions::add(change, to);
+            }
+        }
         let (broadcast, mut expanded) = (Broadcast::new(&other.shape, shape), Tensor::new(1, EXPANDED));
         self.each_part(step, 1 - kept, |block, part| {
             let (to, first) = (&mut output[block * elements..][..elements], self.first(step.output, block));

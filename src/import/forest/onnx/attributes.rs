@@ -11,7 +11,7 @@ const KNOWN: &str = "aggregate_function base_values class_ids class_nodeids clas
     post_transform target_ids target_nodeids target_treeids target_weights";
 
 pub fn refuse_unknown(attributes: Attributes<'_>) -> Built<()> {
-    let names = attributes.0.iter().map(|attribute| attribute.name.as_str());
+    let names = attributes.names();
     let known = |name: &str| KNOWN.split(' ').any(|known| known == name.trim_end_matches("_as_tensor"));
     match names.filter(|name| !known(name)).collect::<Vec<_>>().join(", ") {
         unknown if unknown.is_empty() => Ok(()),

@@ -22,7 +22,7 @@ pub fn recognises(graph: &GraphProto) -> bool {
 
 pub fn read(graph: &GraphProto) -> Built<ReadForest> {
     let (ensemble, before) = lone_ensemble(graph)?;
-    let attributes = Attributes(&ensemble.attribute);
+    let attributes = Attributes::new(&ensemble.attribute);
     attributes::refuse_unknown(attributes)?;
     let classifies = operator(ensemble) == "TreeEnsembleClassifier";
     let weights = trees::LeafWeights::read(attributes, if classifies { "class" } else { "target" })?;
@@ -70,7 +70,7 @@ fn is_ensemble(node: &NodeProto) -> bool {
 
 /// Whether `node` leaves numbers as they are.
 fn passes_on(node: &NodeProto) -> bool {
-    let to = Attributes(&node.attribute).int("to").ok().flatten();
+    let to = Attributes::new(&node.attribute).int("to").ok().flatten();
     match operator(node) {
         "Cast" => to.is_some_and(|to| to == DataType::Float as i64 || to == DataType::Double as i64),
         other => ["Identity", "ZipMap", "Reshape", "Flatten", "Constant"].contains(&other),

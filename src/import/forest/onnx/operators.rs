@@ -46,6 +46,8 @@ pub fn apply(
             Cells { kind, ..cells(0)?.then(&stage) }
         }
         "Cast" => {
+            // It concerns casts to 8-bit floats alone.
+            attributes.have_no_effect(&["saturate"]);
             let to = attributes.int("to")?.and_then(|to| DataType::try_from(to as i32).ok());
             cells(0)?.cast(to.unwrap_or(DataType::Undefined))?
         }
@@ -68,6 +70,8 @@ pub fn apply(
         }
         "Binarizer" => cells(0)?.then(&Stage::IsAbove(float("threshold", 0.0)?)),
         "Imputer" => {
+            // Only the marker of the imputed values' own type counts.
+            attributes.have_no_effect(&["replaced_value_float", "replaced_value_int64"]);
             let (old, new) = match ints(attributes, "imputed_value_int64s")? {
                 [] => (float("replaced_value_float", 0.0)?, numbers(attributes, "imputed_value_floats")?),
                 // skl2onnx turns NaN into the lowest integer.
@@ -86,7 +90,9 @@ pub fn apply(
             concat(&(0..inputs.len()).map(cells).collect::<Built<Vec<_>>>()?, attributes.int("axis")?.unwrap_or(0))?
         }
         "Flatten" if attributes.int("axis")?.unwrap_or(1) == 1 => reshape(cells(0)?, &[0.0, -1.0])?,
-        "Reshape" => reshape(cells(0)?, constant(1)?)?,
+        "Reshape" if !attributes.flag("allowzero", false)? || !constant(1)?.contains(&0.0) => {
+            reshape(cells(0)?, constant(1)?)?
+        }
         _ => return Err("this use of the operator is not supported".into()),
     }))
 }
@@ -121,10 +127,10 @@ fn label_encoder(attributes: Attributes<'_>, words: &mut Vocabulary) -> Built<(S
     if keys.len() != values.len() {
         return Err(format!("it has {} keys and {} values", keys.len(), values.len()));
     }
+    // Only the default of the values' own type counts.
+    attributes.have_no_effect(&["default_string", "default_int64", "default_float"]);
     let default = match kind {
-        DataType::String => {
-            attributes.0.iter().find(|given| given.name == "default_string").map(|given| words.code(&given.s))
-        }
+        DataType::String => attributes.string("default_string")?.map(|default| words.code(default)),
         DataType::Int64 => attributes.int("default_int64")?.map(|default| default as f64),
         _ => attributes.float("default_float")?.map(f64::from),
     };

@@ -1,5 +1,6 @@
 //! Follows the nodes before an ensemble, to learn how each feature comes from a column of the table.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ pub fn read(
         symbols.insert(&input.name, Symbol::Cells(cells));
     }
 
-    let (mut words, mut work) = (Vocabulary::default(), 1);
+    let (mut words, mut work, attributes_read) = (Vocabulary::default(), 1, RefCell::default());
     for node in nodes {
         let fail = |cause| format!("{} (node {:?}): {cause}", node.op_type, node.name);
         let find = |name: &String| match symbols.get(name) {
@@ -47,8 +48,9 @@ pub fn read(
             };
         }
         Draft::within(work, limits::PIPELINE_STAGES, "stages in its pipeline")?;
-        let result =
-            operators::apply(&node.op_type, Attributes(&node.attribute), &operands, &mut words).map_err(fail)?;
+        let attributes = Attributes::tracked(&node.attribute, &attributes_read);
+        let result = operators::apply(&node.op_type, attributes, &operands, &mut words).map_err(fail)?;
+        attributes.refuse_unread().map_err(fail)?;
         symbols.extend(node.output.first().map(|name| (name, result)));
     }
 

@@ -13,7 +13,7 @@ use crate::model::op::{Binary, Unary};
 pub const OPERATORS: &[Operator] = &[
     Operator::new("Relu", "", |call| unary(call, Unary::RELU)),
     Operator::new("LeakyRelu", "alpha", leaky_relu),
-    Operator::new("PRelu", "", |call| of_all(call, Binary::PRelu)),
+    Operator::new("PRelu", "", |call| of_all(call, Binary::PRelu)).wrapping(),
     Operator::new("ThresholdedRelu", "alpha", |call| {
         let alpha = call.float("alpha", 1.0)?;
         call.of_inputs(|[x]| x.greater(alpha).choose(x, 0.0))

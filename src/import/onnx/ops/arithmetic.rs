@@ -3,18 +3,21 @@
 use std::f32::consts::FRAC_PI_2;
 
 use super::super::call::Call;
+use super::super::casts::wrap;
 use super::super::item::{Item, Numbers};
+use super::super::proto::DataType;
 use super::super::terms::{Argument, Term};
+use super::int32_bias;
 use super::operator::Operator;
 use crate::error::Built;
 use crate::model::op::{Binary, Unary};
 use crate::model::tensor::Role;
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Add", "", |call| of_all(call, Binary::Add)),
-    Operator::new("Sub", "", |call| of_all(call, Binary::Sub)),
-    Operator::new("Mul", "", multiply),
-    Operator::new("Div", "", divide),
+    Operator::new("Add", "", add),
+    Operator::new("Sub", "", |call| of_all(call, Binary::Sub)).wrapping(),
+    Operator::new("Mul", "", multiply).wrapping(),
+    Operator::new("Div", "", divide).wrapping(),
     Operator::new("Sum", "", |call| of_all(call, Binary::Add)),
     Operator::new("Mean", "", |call| {
         let (sum, count) = (of_all(call, Binary::Add)?, call.inputs.len() as f32);
@@ -23,9 +26,9 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("Max", "", |call| bound(call, true)),
     Operator::new("Min", "", |call| bound(call, false)),
     Operator::new("Mod", "fmod", remainder),
-    Operator::new("Pow", "", power),
-    Operator::new("Neg", "", |call| call.of_inputs(|[x]| -x)),
-    Operator::new("Abs", "", |call| unary(call, Unary::ABS)),
+    Operator::new("Pow", "", power).wrapping(),
+    Operator::new("Neg", "", |call| call.of_inputs(|[x]| -x)).wrapping(),
+    Operator::new("Abs", "", |call| unary(call, Unary::ABS)).wrapping(),
     Operator::new("Sign", "", |call| call.of_inputs(|[x]| x.is_nan().choose(x, x.greater(0.0) - x.less(0.0)))),
     Operator::new("Reciprocal", "", |call| call.of_inputs(|[x]| 1.0 / x)),
     Operator::new("Floor", "", |call| unary(call, Unary::Floor)),
@@ -34,7 +37,10 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("Exp", "", |call| unary(call, Unary::Exp)),
     Operator::new("Log", "", |call| unary(call, Unary::Log)),
     Operator::new("Sqrt", "", |call| unary(call, Unary::Sqrt)),
-    Operator::new("Erf", "", |call| unary(call, Unary::Erf)),
+    Operator::new("Erf", "", |call| match call.kind(&call.input(0)?).is_whole() {
+        true => Err("it is not supported on integers".into()),
+        false => unary(call, Unary::Erf),
+    }),
     Operator::new("Sin", "", |call| unary(call, Unary::Sin)),
     Operator::new("Cos", "", |call| unary(call, Unary::Cos)),
     Operator::new("Tan", "", |call| call.of_inputs(|[x]| x.map(Unary::Sin) / x.map(Unary::Cos))),
@@ -54,6 +60,17 @@ pub fn of_all(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     inputs[1..].iter().try_fold(inputs[0].clone(), |result, next| call.combine(function, &result, next))
 }
 
+/// A layer's int32 bias has wrapped already, so this operator wraps its other sums itself.
+fn add(call: &mut Call<'_, '_>) -> Built<Item> {
+    if let [Item::Value(layer), Item::Stored(bias)] | [Item::Stored(bias), Item::Value(layer)] = &call.all_inputs()?[..]
+        && let Some(biased) = int32_bias::add_to_layer(call, *layer, bias)?
+    {
+        return Ok(biased.into());
+    }
+    let sum = of_all(call, Binary::Add)?;
+    call.wrapped(&sum, call.kind(&call.input(0)?))
+}
+
 fn multiply(call: &mut Call<'_, '_>) -> Built<Item> {
     if let [Item::Value(scale), Item::Stored(factor)] | [Item::Stored(factor), Item::Value(scale)] =
         &call.all_inputs()?[..]
@@ -61,24 +78,38 @@ fn multiply(call: &mut Call<'_, '_>) -> Built<Item> {
     {
         call.builder.claim(factor, Role::Scale);
     }
+    if let DataType::Int16 | DataType::Uint16 = call.kind(&call.input(0)?) {
+        // The whole product could have more digits than an f32, so each byte of one factor is taken apart.
+        return call.of_inputs(|[a, b]| {
+            let high = (b * (1.0 / 256.0)).map(Unary::Floor);
+            wrap(a * high, 0.0, 256.0) * 256.0 + wrap(a * (b - high * 256.0), 0.0, 65_536.0)
+        });
+    }
     of_all(call, Binary::Mul)
 }
 
 fn divide(call: &mut Call<'_, '_>) -> Built<Item> {
-    match of_all(call, Binary::Div)? {
-        quotient @ Item::Value(_) if call.kind(&call.input(0)?).is_whole() => {
-            call.compute([&quotient], |[x]| x.trunc())
-        }
-        quotient => Ok(quotient),
-    }
+    if call.kind(&call.input(0)?).is_whole() { exactly(call, Binary::Quotient) } else { of_all(call, Binary::Div) }
 }
 
+/// Without `fmod`, the remainder has the sign of the divisor.
 fn remainder(call: &mut Call<'_, '_>) -> Built<Item> {
-    let (truncates, a, b) = (call.attributes.flag("fmod", false)?, call.input(0)?, call.input(1)?);
-    if !a.is_value() && !b.is_value() {
-        return call.fold([&a, &b], |[a, b]| if truncates { a % b } else { a - b * (a / b).floor() });
+    let (truncates, rest) = (call.attributes.flag("fmod", false)?, exactly(call, Binary::Remainder)?);
+    if truncates {
+        return Ok(rest);
     }
-    call.compute([&a, &b], |[a, b]| a - b * if truncates { (a / b).trunc() } else { (a / b).map(Unary::Floor) })
+    call.compute([&rest, &call.input(1)?], |[rest, by]| {
+        (rest.less(0.0) * by.greater(0.0) + rest.greater(0.0) * by.less(0.0)).choose(rest + by, rest)
+    })
+}
+
+/// A division that owes nothing to how a device divides floats.
+fn exactly(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
+    let result = call.combine(function, &call.input(0)?, &call.input(1)?)?;
+    if result.is_value() {
+        call.notes.changed_in_0_2();
+    }
+    Ok(result)
 }
 
 /// `Max` or `Min`. Against one number it is a clip, which engines apply for free.

@@ -17,6 +17,7 @@ pub const OPERATORS: &[Operator] = &[Operator::several("Attention", ATTRIBUTES, 
 const BY_HEAD: [usize; 4] = [0, 2, 1, 3];
 
 fn attention(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
+    call.check_precision("softmax_precision")?;
     let queries = by_head(call, 0, "q_num_heads", None)?;
     let (keys, values) = (by_head(call, 1, "kv_num_heads", Some(4))?, by_head(call, 2, "kv_num_heads", Some(5))?);
     let ([images, heads, tokens, width], known) = (four(call, &queries)?, four(call, &keys)?[2]);
@@ -64,6 +65,7 @@ fn by_head(call: &mut Call<'_, '_>, position: usize, count: &str, past: Option<u
         let split = call.reshape(&x, vec![images, tokens, heads as usize, width / heads as usize])?;
         x = call.transpose(&split, &BY_HEAD)?;
     }
+    call.attributes.confirm(count, four(call, &x)?[1])?;
     match past.map(|position| call.optional(position)).transpose()?.flatten() {
         Some(past) => call.concat(&[past, x], 2),
         None => Ok(x),

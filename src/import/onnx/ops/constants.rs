@@ -58,6 +58,7 @@ fn range(call: &mut Call<'_, '_>) -> Built<Item> {
     let (Some(start), Some(limit), Some(step)) = (call.scalar(0)?, call.scalar(1)?, call.scalar(2)?) else {
         return Err("it needs a start, a limit and a step".into());
     };
+    call.check_precision("stash_type")?;
     let count = shape::elements(&[((limit - start) / step).ceil() as usize])?;
     Ok(Numbers::list((0..count).map(|index| start + index as f64 * step), call.array(&call.input(0)?)?.kind).into())
 }

@@ -72,22 +72,18 @@ fn requantised(call: &mut Call<'_, '_>, layer: &Layer, x: &Item, wiring: Wiring)
     }
     let x = call.centred(x, zero_point)?;
     let bias = wiring.bias.map(|position| call.optional(position)).transpose()?.flatten();
-    let (sums, biased) = match &bias {
-        None => layer.sums(call, x, &kernel, None).map(|sums| (sums, sums))?,
-        Some(item @ Item::Stored(bias)) if call.kind(item) == DataType::Int32 => {
-            call.builder.claim(bias, Role::Bias);
-            let remainder = call.builder.derived(&[bias.elements()], Formula::Remainder { of: bias.clone() });
-            let sums = layer.sums(call, x, &kernel, Some(&remainder))?;
-            (sums, call.builder.binary(Binary::AddInt32, sums, layer.bias(call, sums, &kernel, bias)?)?)
-        }
+    let bias = match &bias {
+        None => None,
+        Some(item @ Item::Stored(bias)) if call.kind(item) == DataType::Int32 => Some(bias),
         Some(_) => return Err("its bias must be stored in the file as int32".into()),
     };
+    let sums = layer.integer_sums(call, x, &kernel, bias)?;
     // QGemm gives floats where its output has no scale.
     let output = call.optional(wiring.output)?.map(|_| output_scale(call, wiring.output)).transpose()?;
     let (scales, over) = (call.view(&scales)?, output.map_or(1.0, |(step, ..)| step));
     let shape = layer.per_output(call, sums, scales.elements());
     let factors = call.builder.derived(&shape, Formula::Rescaled { scales, times: wiring.alpha * step, over });
-    let rescaled = call.builder.binary(Binary::Mul, biased, factors)?;
+    let rescaled = call.builder.binary(Binary::Mul, sums, factors)?;
     call.builder.extend_layer(sums, rescaled);
     call.gives = Some(DataType::Float);
     output.map_or(Ok(rescaled.into()), |(step, zero_point, kind)| call.quantise(rescaled, 1.0, step, zero_point, kind))
@@ -138,5 +134,7 @@ fn integer_sums(call: &mut Call<'_, '_>, layer: &Layer) -> Built<Item> {
         call.within_one_input(&[call.builder.shape(x).len().saturating_sub(1)])?;
     }
     call.gives = Some(DataType::Int32);
-    Ok(layer.sums(call, x, &kernel, None)?.into())
+    let sums = layer.sums(call, x, &kernel, None)?;
+    layer.await_bias(call, sums, sums, None);
+    Ok(sums.into())
 }

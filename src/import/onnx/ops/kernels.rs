@@ -1,7 +1,9 @@
 //! Runs a stored kernel over a value, on levels where both are quantised.
 
-use super::super::call::Call;
+use super::super::call::{Call, lengths};
 use super::super::item::Item;
+use super::super::notes::Unbiased;
+use super::int32_bias;
 use super::window::{Placement, pair, spatial};
 use crate::error::Built;
 use crate::model::layout::Layout;
@@ -29,6 +31,14 @@ pub enum Layer {
         size: [usize; 2],
         groups: usize,
     },
+    /// A transposed convolution. Its result has `extra` positions at its ends, or else the size that is `wanted`.
+    Transposed {
+        placement: Placement,
+        size: [usize; 2],
+        groups: usize,
+        extra: [usize; 2],
+        wanted: Option<[usize; 2]>,
+    },
     /// The kernel is `[outputs, inputs]` if `outputs_first`, and else `[inputs, outputs]`.
     Dense {
         outputs_first: bool,
@@ -46,14 +56,25 @@ impl Layer {
         Ok(Self::Conv { placement, size, groups: call.attributes.int("group")?.unwrap_or(1).max(0) as usize })
     }
 
+    /// The transposed convolution that the node's attributes describe.
+    pub fn transposed(call: &Call<'_, '_>, kernel: &View) -> Built<Self> {
+        let Self::Conv { placement, size, groups } = Self::conv(call, kernel)? else { unreachable!("it is one") };
+        let extra = match lengths(call.attributes.ints("output_padding")?.unwrap_or_default(), "output_padding")?[..] {
+            [] => [0, 0],
+            [columns] => [0, columns],
+            ref both => spatial(both)?,
+        };
+        Ok(Self::Transposed { placement, size, groups, extra, wanted: pair(call.attributes, "output_shape")? })
+    }
+
     /// The axis of the kernel that counts the outputs.
     pub fn output_axis(&self) -> usize {
-        usize::from(matches!(self, Self::Dense { outputs_first: false }))
+        usize::from(matches!(self, Self::Dense { outputs_first: false } | Self::Transposed { .. }))
     }
 
     /// The shape in which `count` numbers, one or one for each output, broadcast over the layer's `result`.
     pub fn per_output(&self, call: &Call<'_, '_>, result: ValueId, count: usize) -> Vec<usize> {
-        let after = if matches!(self, Self::Conv { .. }) { call.builder.shape(result).len() - 2 } else { 0 };
+        let after = if matches!(self, Self::Dense { .. }) { 0 } else { call.builder.shape(result).len() - 2 };
         [vec![count], vec![1; after]].concat()
     }
 
@@ -63,6 +84,17 @@ impl Layer {
             Self::Conv { placement, size, groups } => {
                 let slide = placement.slide(call.builder.shape(x), *size)?;
                 call.builder.conv(x, kernel, bias, *groups, slide)
+            }
+            Self::Transposed { placement, size: taps, groups, extra, wanted } => {
+                let from = call.builder.shape(x).to_vec();
+                let plane = spatial(from.get(2..).unwrap_or_default())?;
+                let (slide, size) = placement.spread(plane, *taps, *extra, *wanted)?;
+                let x = call.builder.reshape(x, &[from[0], from[1], plane[0], plane[1]])?;
+                let kernel = kernel.with_shape(&[kernel.shape[0], kernel.shape[1], taps[0], taps[1]]);
+                let y = call.builder.conv_transpose(x, &kernel, bias, (*groups).max(1), slide, size)?;
+                let shaped =
+                    call.builder.reshape(y, &[&call.builder.shape(y)[..2], &size[4 - from.len()..]].concat())?;
+                Ok(call.builder.extend_layer(y, shaped))
             }
             Self::Dense { outputs_first: true } => call.builder.dense(x, kernel, bias),
             Self::Dense { outputs_first: false } => call.builder.matmul(x, kernel, bias),
@@ -81,22 +113,63 @@ impl Layer {
         let Some(Formula::Dequantised { zero_points, .. }) = tensor.formula.clone() else {
             unreachable!("it has scales")
         };
-        let codec = Codec { steps: Vec::new(), ..tensor.codec.clone() };
+        let codec = Codec { steps: Vec::new(), cast_to: None, ..tensor.codec.clone() };
+        // Sums of wider integers outgrow an int32 with no fault, so devices give them a wider accumulator.
+        let sums_in_int32 = levels.bits.max(codec.format.bits()) <= 8;
         let whole = call.builder.reading(kernel, codec, None, zero_points);
-        let sums = self.sums(call, levels.centred, &whole, None)?;
-        let shape = self.per_output(call, sums, scales.elements());
-        let factors = call.builder.derived(&shape, Formula::Rescaled { scales, times: levels.step, over: 1.0 });
-        let mut y = call.builder.binary(Binary::Mul, sums, factors)?;
-        if let Some(bias) = bias {
-            call.builder.claim(bias, Role::Bias);
-            y = call.builder.binary(Binary::Add, y, self.bias(call, sums, kernel, bias)?)?;
+        let factors =
+            call.builder.derived(&[scales.elements()], Formula::Rescaled { scales, times: levels.step, over: 1.0 });
+        let units = call.builder.network().tensor(factors.tensor).values();
+        let int32 = bias.filter(|_| sums_in_int32).and_then(|bias| int32_bias::at_scale_of_sums(call, bias, &units));
+        if int32.is_some() || matches!(self, Self::Transposed { .. }) {
+            call.notes.changed_in_0_2();
+        }
+        let sums = self.integer_sums(call, levels.centred, &whole, int32.as_ref())?;
+        let factors = factors.with_shape(&self.per_output(call, sums, units.len()));
+        let mut y = call.builder.binary(Binary::Mul, sums, factors.clone())?;
+        match bias {
+            None if sums_in_int32 => self.await_bias(call, y, sums, Some(factors)),
+            Some(bias) if int32.is_none() => {
+                call.builder.claim(bias, Role::Bias);
+                y = call.builder.binary(Binary::Add, y, self.bias(call, sums, bias)?)?;
+            }
+            _ => {}
         }
         Ok(call.builder.extend_layer(sums, y))
     }
 
+    /// The layer on integers, with a `bias` of int32 that wraps.
+    pub fn integer_sums(
+        &self,
+        call: &mut Call<'_, '_>,
+        x: ValueId,
+        kernel: &View,
+        bias: Option<&View>,
+    ) -> Built<ValueId> {
+        let Some(bias) = bias else { return self.sums(call, x, kernel, None) };
+        let remainder = int32_bias::remainder(call, bias);
+        let sums = self.sums(call, x, kernel, Some(&remainder))?;
+        let biased = call.builder.binary(Binary::AddInt32, sums, self.bias(call, sums, bias)?)?;
+        Ok(call.builder.extend_layer(sums, biased))
+    }
+
+    /// Lets an `Add` give an int32 bias to the layer whose `result` is its `sums` times any `factors`.
+    pub fn await_bias(&self, call: &mut Call<'_, '_>, result: ValueId, sums: ValueId, factors: Option<View>) {
+        if !matches!(self, Self::Transposed { .. }) {
+            let bias_shape = self.per_output(call, sums, self.outputs(call, sums));
+            call.notes.unbiased.insert(result, Unbiased { sums, factors, bias_shape });
+        }
+    }
+
+    /// The number of channels in the layer's `result`.
+    fn outputs(&self, call: &Call<'_, '_>, result: ValueId) -> usize {
+        let shape = call.builder.shape(result);
+        shape[if matches!(self, Self::Dense { .. }) { shape.len() - 1 } else { 1 }]
+    }
+
     /// `bias` in the shape in which it is added to the layer's `result`.
-    pub fn bias(&self, call: &Call<'_, '_>, result: ValueId, kernel: &View, bias: &View) -> Built<View> {
-        let outputs = kernel.shape[self.output_axis()];
+    fn bias(&self, call: &Call<'_, '_>, result: ValueId, bias: &View) -> Built<View> {
+        let outputs = self.outputs(call, result);
         if bias.elements() != outputs {
             return Err(format!("a bias of shape {:?} does not fit {outputs} outputs", bias.shape));
         }
@@ -120,6 +193,10 @@ impl Layer {
         let slots = kernel.arrange(slots.collect());
         let sources: Vec<u32> = slots.iter().step_by(inner.max(1)).take(outputs).copied().collect();
         let alike = slots.iter().enumerate().all(|(at, slot)| *slot == sources[at / inner % outputs]);
-        (alike && sources.len() == outputs).then(|| scales.rearranged(Layout { shape: vec![outputs], sources }))
+        // The groups of a transposed convolution lie along the kernel's other axis, so they share these scales.
+        let repeats =
+            if let Self::Transposed { groups, .. } = self { (*groups).clamp(1, kernel.shape[0].max(1)) } else { 1 };
+        let layout = Layout { shape: vec![outputs * repeats], sources: sources.repeat(repeats) };
+        (alike && sources.len() == outputs).then(|| scales.rearranged(layout))
     }
 }

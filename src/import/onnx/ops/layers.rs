@@ -1,10 +1,9 @@
 //! Convolutions and matrix products.
 
-use super::super::call::{Call, MIXES_INPUTS, lengths};
+use super::super::call::{Call, MIXES_INPUTS};
 use super::super::item::Item;
 use super::kernels::{Layer, kernel};
 use super::operator::Operator;
-use super::window::{Placement, pair, spatial};
 use crate::error::Built;
 use crate::model::network::ValueId;
 use crate::model::op::Binary;
@@ -13,25 +12,21 @@ use crate::model::tensor::{Role, View};
 pub const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("Conv", CONV, |call| {
-        let kernel = kernel(&call.input(1)?)?;
-        let (layer, bias) = (Layer::conv(call, &kernel)?, bias(call)?.map(|bias| call.view(&bias)).transpose()?);
-        let x = call.value(0)?;
-        Ok(layer.run(call, x, &kernel, bias.as_ref())?.into())
-    }),
+    Operator::new("Conv", CONV, |call| convolution(call, Layer::conv)),
     Operator::new(
         "ConvTranspose",
         "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
-        conv_transpose,
+        |call| convolution(call, Layer::transposed),
     ),
-    Operator::new("Gemm", "alpha beta transA transB", gemm),
+    Operator::new("Gemm", "alpha beta transA transB", gemm).wrapping(),
     Operator::new("MatMul", "", |call| {
         let b = call.input(1)?;
         if call.input(0).is_err() && !b.is_value() {
             kernel(&b)?;
         }
         Ok(product(call, &call.input(0)?, &b)?.into())
-    }),
+    })
+    .wrapping(),
 ];
 
 /// The bias, unless it is the zeros that some exporters compute for a layer that has none.
@@ -40,28 +35,18 @@ fn bias(call: &Call<'_, '_>) -> Built<Option<Item>> {
     Ok(call.optional(2)?.filter(|item| !zeros(item)))
 }
 
-fn conv_transpose(call: &mut Call<'_, '_>) -> Built<Item> {
-    let (placement, kernel) = (Placement::read(call.attributes)?, kernel(&call.input(1)?)?);
-    let taps = spatial(kernel.shape.get(2..).unwrap_or_default())?;
-    let extra = match lengths(call.attributes.ints("output_padding")?.unwrap_or_default(), "output_padding")?[..] {
-        [] => [0, 0],
-        [columns] => [0, columns],
-        ref both => spatial(both)?,
-    };
-    let (groups, wanted) = (call.attributes.int("group")?.unwrap_or(1).max(1), pair(call.attributes, "output_shape")?);
-    let (bias, x) = (bias(call)?.map(|bias| call.view(&bias)).transpose()?, call.value(0)?);
-    let from = call.builder.shape(x).to_vec();
-    let plane = spatial(from.get(2..).unwrap_or_default())?;
-    let (slide, size) = placement.spread(plane, taps, extra, wanted)?;
-    let x = call.builder.reshape(x, &[from[0], from[1], plane[0], plane[1]])?;
-    let kernel = kernel.with_shape(&[kernel.shape[0], kernel.shape[1], taps[0], taps[1]]);
-    let y = call.builder.conv_transpose(x, &kernel, bias.as_ref(), groups as usize, slide, size)?;
-    let shaped = call.builder.reshape(y, &[&call.builder.shape(y)[..2], &size[4 - from.len()..]].concat())?;
-    Ok(call.builder.extend_layer(y, shaped).into())
+fn convolution(call: &mut Call<'_, '_>, layer: fn(&Call<'_, '_>, &View) -> Built<Layer>) -> Built<Item> {
+    let kernel = kernel(&call.input(1)?)?;
+    let (layer, bias) = (layer(call, &kernel)?, bias(call)?.map(|bias| call.view(&bias)).transpose()?);
+    let x = call.value(0)?;
+    Ok(layer.run(call, x, &kernel, bias.as_ref())?.into())
 }
 
 fn gemm(call: &mut Call<'_, '_>) -> Built<Item> {
     let (alpha, beta) = (call.float("alpha", 1.0)?, call.float("beta", 1.0)?);
+    if call.kind(&call.input(0)?).is_whole() && (alpha.fract() != 0.0 || beta != 1.0) {
+        return Err("on integers, alpha must be a whole number and beta 1".into());
+    }
     let (turn_a, turn_b) = (call.attributes.flag("transA", false)?, call.attributes.flag("transB", false)?);
     let [a, b] = [call.input(0)?, call.input(1)?];
     if let Some(shape) = [&a, &b].map(|factor| call.shape(factor)).into_iter().find(|shape| shape.len() != 2) {

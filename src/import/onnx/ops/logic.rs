@@ -1,12 +1,12 @@
 //! Comparisons, Booleans and casts. Truth is 1 and falsehood 0.
 
 use super::super::call::Call;
-use super::super::item::{Item, Numbers};
+use super::super::item::Item;
 use super::super::proto::DataType;
 use super::super::terms::Term;
 use super::operator::Operator;
 use crate::error::Built;
-use crate::model::op::{Binary, Unary};
+use crate::model::op::Binary;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("Equal", "", |call| truth(call, |[a, b]| a.equal(b))),
@@ -44,29 +44,12 @@ pub fn choose(call: &mut Call<'_, '_>) -> Built<Item> {
     call.of_inputs(|[test, yes, no]| test.choose(yes, no))
 }
 
-/// All arithmetic is in f32, so a cast to a float, or from one integer to another, changes nothing.
 fn cast(call: &mut Call<'_, '_>, to: DataType) -> Built<Item> {
     if !to.is_float() && !to.is_whole() || to.format().is_some_and(|format| format.bits() < 8) {
         return Err(format!("a cast to {to:?} is not supported"));
     }
-    let x = call.input(0)?;
-    let from = call.kind(&x);
+    // Both concern casts to 8-bit floats alone.
+    call.attributes.have_no_effect(&["saturate", "round_mode"]);
     call.gives = Some(to);
-    // An integer that a narrower type cannot hold wraps.
-    let narrower =
-        to.format().filter(|format| to.is_whole() && format.bits() < 32 && from != to && from != DataType::Bool);
-    let cast = match &x {
-        _ if to == DataType::Bool && from != to => call.compute([&x], |[x]| x.equal(0.0).equal(0.0))?,
-        Item::Value(_) if to.is_whole() && !from.is_whole() => call.compute([&x], |[x]| x.trunc())?,
-        Item::Value(_) => call.reshape(&x, call.shape(&x))?,
-        Item::Stored(_) if from == to || from.is_float() && to.is_float() => x,
-        _ => {
-            let array = call.array(&x)?;
-            let values = array.values.iter().map(|&value| if to.is_whole() { value.trunc() } else { value });
-            Numbers::new(array.shape.clone(), values.collect(), to).into()
-        }
-    };
-    let Some(format) = narrower.filter(|_| from.is_whole()) else { return Ok(cast) };
-    let (low, count) = (format.levels()[0] as f32, (1 << format.bits()) as f32);
-    call.compute([&cast], |[x]| x - ((x - low) * count.recip()).map(Unary::Floor) * count)
+    call.cast(&call.input(0)?, to)
 }

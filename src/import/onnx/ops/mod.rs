@@ -6,6 +6,7 @@ mod attention;
 mod cells;
 mod constants;
 mod indexing;
+mod int32_bias;
 mod integer_layers;
 mod kernels;
 mod layers;

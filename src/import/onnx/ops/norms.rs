@@ -35,6 +35,8 @@ fn batch_norm(call: &mut Call<'_, '_>) -> Built<Item> {
     if !call.attributes.flag("spatial", true)? {
         return Err("spatial=0 is not supported".into());
     }
+    // Only training updates the mean and the variance.
+    call.attributes.have_no_effect(&["momentum"]);
     let norm = Norm { inside: call.float("epsilon", 1e-5)?, outside: 0.0 };
     let mut parameter = |position| call.view(&call.input(position)?);
     let parameters = [parameter(1)?, parameter(2)?, parameter(3)?, parameter(4)?];
@@ -51,6 +53,7 @@ fn standardised(call: &mut Call<'_, '_>, x: &Item, axes: &[usize]) -> Built<[Ite
 }
 
 fn root_mean_square(call: &mut Call<'_, '_>, x: &Item, axes: &[usize]) -> Built<Item> {
+    call.check_precision("stash_type")?;
     let epsilon = call.float("epsilon", 1e-5)?;
     call.compute([x], |[x]| ((x * x).fold(Fold::MEAN, axes) + epsilon).sqrt())
 }

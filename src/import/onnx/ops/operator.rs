@@ -7,9 +7,12 @@ use crate::error::Built;
 pub struct Operator {
     /// With the domain and a dot in front, unless it is one of ONNX's own.
     pub name: &'static str,
-    /// The attributes that it honours or that do not change inference, with spaces between. Any other refuses the node.
+    /// The attributes that it knows, with spaces between. Any other refuses the node, and so does one of these that the
+    /// lowering does not read.
     pub attributes: &'static str,
     pub lowering: Lowering,
+    /// Whether a result of integers can leave the range of their type, and must then wrap.
+    pub can_overflow: bool,
 }
 
 /// Adds a node to the network, or folds it. It should check its attributes and constants before it asks for a value,
@@ -27,7 +30,7 @@ impl Operator {
         attributes: &'static str,
         lower: fn(&mut Call<'_, '_>) -> Built<Item>,
     ) -> Self {
-        Self { name, attributes, lowering: Lowering::One(lower) }
+        Self { name, attributes, lowering: Lowering::One(lower), can_overflow: false }
     }
 
     pub const fn several(
@@ -35,7 +38,12 @@ impl Operator {
         attributes: &'static str,
         lower: fn(&mut Call<'_, '_>) -> Built<Vec<Item>>,
     ) -> Self {
-        Self { name, attributes, lowering: Lowering::Several(lower) }
+        Self { name, attributes, lowering: Lowering::Several(lower), can_overflow: false }
+    }
+
+    /// The same operator, with results of integers that wrap.
+    pub const fn wrapping(self) -> Self {
+        Self { can_overflow: true, ..self }
     }
 
     /// What each of the node's outputs is to the nodes that read it.

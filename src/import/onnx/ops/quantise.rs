@@ -16,10 +16,10 @@ const DEQUANTISE: &str = "axis block_size output_dtype";
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("QuantizeLinear", QUANTISE, quantise),
-    Operator::new("DequantizeLinear", DEQUANTISE, |call| dequantise(call, 0, spread(call)?)),
+    Operator::new("DequantizeLinear", DEQUANTISE, dequantise_linear),
     // onnxruntime writes these for 4 and 16 bits in the opsets before 21.
     Operator::new("com.microsoft.QuantizeLinear", QUANTISE, quantise),
-    Operator::new("com.microsoft.DequantizeLinear", DEQUANTISE, |call| dequantise(call, 0, spread(call)?)),
+    Operator::new("com.microsoft.DequantizeLinear", DEQUANTISE, dequantise_linear),
     Operator::several("DynamicQuantizeLinear", "", quantise_dynamically),
 ];
 
@@ -70,9 +70,11 @@ fn quantise(call: &mut Call<'_, '_>) -> Built<Item> {
     let stated = call.attributes.int("output_dtype")?.filter(|&kind| kind != 0).map(DataType::numbered);
     let kind = stated.or(call.optional(2)?.map(|zero| call.kind(&zero))).unwrap_or(DataType::Uint8);
     let ((format, scale, zero_point), spread) = (parameters(call, 0, kind)?, spread(call)?);
-    if !kind.is_whole() && !call.attributes.flag("saturate", true)? {
+    // Integers always saturate.
+    if !call.attributes.flag("saturate", true)? && !kind.is_whole() {
         return Err("saturate=0 is not supported".into());
     }
+    call.check_precision("precision")?;
     call.gives = Some(kind);
     let x = call.input(0)?;
     match x {
@@ -120,6 +122,27 @@ fn quantised_words(call: &mut Call<'_, '_>, floats: &View, codec: Codec) -> View
     View { tensor: words.tensor, ..floats.clone() }
 }
 
+/// The result has the type that the node states, or else that of its scale.
+fn dequantise_linear(call: &mut Call<'_, '_>) -> Built<Item> {
+    let stated = call.attributes.int("output_dtype")?.filter(|&kind| kind != 0).map(DataType::numbered);
+    let (real, kind) = (dequantise(call, 0, spread(call)?)?, stated.unwrap_or(call.kind(&call.input(1)?)));
+    if !kind.is_float() {
+        return Err(format!("output_dtype {kind:?} is not supported"));
+    }
+    if kind.half().is_none() {
+        return Ok(real);
+    }
+    call.gives = Some(kind);
+    let rounded = call.rounded(&real, kind)?;
+    // A layer still sums the levels, as a device does.
+    if let (Item::Value(real), Item::Value(rounded)) = (&real, &rounded)
+        && let Some(&levels) = call.notes.reals.get(real)
+    {
+        call.notes.reals.insert(*rounded, levels);
+    }
+    Ok(rounded)
+}
+
 /// Dequantises the input at `position` with the scale and the zero point that follow it.
 pub fn dequantise(call: &mut Call<'_, '_>, position: usize, spread: Spread) -> Built<Item> {
     call.gives = Some(DataType::Float);
@@ -146,7 +169,7 @@ pub fn dequantise(call: &mut Call<'_, '_>, position: usize, spread: Spread) -> B
         &Item::Value(integers) if kind.is_whole() && is_per_tensor(call, &scale, zero_point.as_ref()) => {
             let (step, zero_point) = call.one_scale(position + 1, kind)?;
             let centred = call.centred(integers, zero_point)?;
-            return Ok(call.real(Levels { centred, zero_point, step })?.into());
+            return Ok(call.real(Levels { centred, zero_point, step, bits: format.bits() })?.into());
         }
         _ => {}
     }

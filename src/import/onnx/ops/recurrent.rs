@@ -39,6 +39,7 @@ fn unrolled(call: &mut Call<'_, '_>, cell: Cell) -> Built<Vec<Item>> {
         return Err(format!("its input of shape {:?} has not 3 axes", call.shape(&x)));
     };
     let hidden = directions[0].hidden;
+    call.attributes.confirm("hidden_size", hidden)?;
     // Engines hold the recurrent kernel once for each step.
     if steps.saturating_mul(ways.len() * cell.gates() * hidden * hidden) > FOLDED_ELEMENTS {
         return Err(format!(

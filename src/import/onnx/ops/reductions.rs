@@ -8,19 +8,20 @@ use super::operator::Operator;
 use crate::error::Built;
 use crate::model::builder::Builder;
 use crate::model::network::ValueId;
-use crate::model::op::{Binary, Fold};
+use crate::model::op::{Binary, Fold, Unary};
 
 const REDUCTION: &str = "axes keepdims noop_with_empty_axes";
 const ARGMAX: &str = "axis keepdims select_last_index";
 
 pub const OPERATORS: &[Operator] = &[
-    Operator::new("ReduceMean", REDUCTION, |call| by_formula(call, |x, axes| x.fold(Fold::MEAN, axes))),
-    Operator::new("ReduceSum", REDUCTION, |call| by_formula(call, |x, axes| x.fold(Fold::Sum, axes))),
+    Operator::new("ReduceMean", REDUCTION, mean),
+    Operator::new("ReduceSum", REDUCTION, |call| by_formula(call, |x, axes| x.fold(Fold::Sum, axes))).wrapping(),
     Operator::new("ReduceMax", REDUCTION, |call| by_formula(call, |x, axes| x.fold(Fold::Max, axes))),
     Operator::new("ReduceMin", REDUCTION, |call| by_formula(call, |x, axes| -(-x).fold(Fold::Max, axes))),
-    Operator::new("ReduceL1", REDUCTION, |call| by_formula(call, |x, axes| x.abs().fold(Fold::Sum, axes))),
-    Operator::new("ReduceL2", REDUCTION, |call| by_formula(call, |x, axes| (x * x).fold(Fold::Sum, axes).sqrt())),
-    Operator::new("ReduceSumSquare", REDUCTION, |call| by_formula(call, |x, axes| (x * x).fold(Fold::Sum, axes))),
+    Operator::new("ReduceL1", REDUCTION, |call| by_formula(call, |x, axes| x.abs().fold(Fold::Sum, axes))).wrapping(),
+    Operator::new("ReduceL2", REDUCTION, length),
+    Operator::new("ReduceSumSquare", REDUCTION, |call| by_formula(call, |x, axes| (x * x).fold(Fold::Sum, axes)))
+        .wrapping(),
     Operator::new("ReduceLogSum", REDUCTION, |call| by_formula(call, |x, axes| x.fold(Fold::Sum, axes).ln())),
     Operator::new("ReduceLogSumExp", REDUCTION, |call| {
         by_formula(call, |x, axes| {
@@ -28,10 +29,10 @@ pub const OPERATORS: &[Operator] = &[
             (x - largest).exp().fold(Fold::Sum, axes).ln() + largest
         })
     }),
-    Operator::new("ReduceProd", REDUCTION, |call| reduction(call, product)),
+    Operator::new("ReduceProd", REDUCTION, |call| reduction(call, product)).wrapping(),
     Operator::new("ArgMax", ARGMAX, |call| arg_extreme(call, 1.0)),
     Operator::new("ArgMin", ARGMAX, |call| arg_extreme(call, -1.0)),
-    Operator::new("CumSum", "exclusive reverse", running_sum),
+    Operator::new("CumSum", "exclusive reverse", running_sum).wrapping(),
     Operator::new("Softmax", "axis", |call| softmax(call, Builder::softmax)),
     Operator::new("LogSoftmax", "axis", |call| softmax(call, Builder::log_softmax)),
 ];
@@ -40,13 +41,42 @@ pub fn by_formula(call: &mut Call<'_, '_>, formula: for<'t> fn(Term<'t>, &[usize
     reduction(call, |call, x, axes| call.compute([x], |[x]| formula(x, axes)))
 }
 
+fn mean(call: &mut Call<'_, '_>) -> Built<Item> {
+    if !is_of_computed_integers(call)? {
+        return by_formula(call, |x, axes| x.fold(Fold::MEAN, axes));
+    }
+    call.notes.changed_in_0_2();
+    reduction(call, |call, x, axes| {
+        let count: usize = axes.iter().map(|&axis| call.shape(x)[axis]).product();
+        call.compute([x], |[x]| x.fold(Fold::Sum, axes).with(Binary::Quotient, count as f32))
+    })
+}
+
+fn length(call: &mut Call<'_, '_>) -> Built<Item> {
+    if !is_of_computed_integers(call)? {
+        return by_formula(call, |x, axes| (x * x).fold(Fold::Sum, axes).sqrt());
+    }
+    call.notes.changed_in_0_2();
+    // A device's root of a square may be just below the whole number.
+    by_formula(call, |x, axes| {
+        let square = (x * x).fold(Fold::Sum, axes);
+        let nearest = square.sqrt().map(Unary::Round);
+        nearest - square.less(nearest * nearest)
+    })
+}
+
+fn is_of_computed_integers(call: &Call<'_, '_>) -> Built<bool> {
+    call.input(0).map(|x| x.is_value() && call.kind(&x).is_whole())
+}
+
 /// `fold` must leave the axes with length 1.
 fn reduction(call: &mut Call<'_, '_>, fold: impl Fn(&mut Call<'_, '_>, &Item, &[usize]) -> Built<Item>) -> Built<Item> {
     let x = call.input(0)?;
     let rank = call.shape(&x).len();
+    let none_by_default = call.attributes.flag("noop_with_empty_axes", false)?;
     let axes = match call.ints_of("axes", 1)? {
         Some(given) => axes(&given, rank)?,
-        None if call.attributes.flag("noop_with_empty_axes", false)? => Vec::new(),
+        None if none_by_default => Vec::new(),
         None => (0..rank).collect(),
     };
     let mut folded = fold(call, &x, &axes)?;
@@ -110,13 +140,17 @@ fn running_sum(call: &mut Call<'_, '_>) -> Built<Item> {
     Ok(sums)
 }
 
-pub fn softmax(call: &mut Call<'_, '_>, build: fn(&mut Builder, ValueId, &[usize]) -> Built<ValueId>) -> Built<Item> {
+type BuildSoftmax = fn(&mut Builder, ValueId, &[usize]) -> Built<ValueId>;
+
+fn softmax(call: &mut Call<'_, '_>, build: BuildSoftmax) -> Built<Item> {
+    softmax_from(call, if call.opset < 13 { 1 } else { -1 }, build)
+}
+
+pub fn softmax_from(call: &mut Call<'_, '_>, default_axis: i64, build: BuildSoftmax) -> Built<Item> {
     let x = call.value(0)?;
+    let axis = call.axis(&x.into(), default_axis)?;
     // Before opset 13 it covers every axis from the given one on.
-    let axes: Vec<usize> = match call.opset {
-        ..13 => (call.axis(&x.into(), 1)?..call.builder.shape(x).len()).collect(),
-        _ => vec![call.axis(&x.into(), -1)?],
-    };
+    let axes = Vec::from_iter(axis..if call.opset < 13 { call.builder.shape(x).len() } else { axis + 1 });
     call.within_one_input(&axes)?;
     Ok(build(call.builder, x, &axes)?.into())
 }

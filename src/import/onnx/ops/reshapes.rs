@@ -8,10 +8,7 @@ use crate::model::shape;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("Identity", "", identity),
-    Operator::new("Dropout", "ratio seed", |call| match call.scalar(2)? {
-        None | Some(0.0) => identity(call),
-        Some(_) => Err("it is in training mode; call model.eval() before exporting".into()),
-    }),
+    Operator::new("Dropout", "ratio seed", dropout),
     Operator::new("Reshape", "allowzero", reshape),
     Operator::new("Flatten", "axis", flatten),
     Operator::new("Squeeze", "axes", squeeze),
@@ -21,6 +18,15 @@ pub const OPERATORS: &[Operator] = &[
 fn identity(call: &mut Call<'_, '_>) -> Built<Item> {
     let x = call.input(0)?;
     call.reshape(&x, call.shape(&x))
+}
+
+fn dropout(call: &mut Call<'_, '_>) -> Built<Item> {
+    // Only training drops anything.
+    call.attributes.have_no_effect(&["ratio", "seed"]);
+    match call.scalar(2)? {
+        None | Some(0.0) => identity(call),
+        Some(_) => Err("it is in training mode; call model.eval() before exporting".into()),
+    }
 }
 
 fn reshape(call: &mut Call<'_, '_>) -> Built<Item> {

@@ -2,9 +2,11 @@
 
 use super::super::call::{Call, axes, lengths};
 use super::super::item::Item;
+use super::super::proto::DataType;
 use super::operator::Operator;
 use crate::error::Built;
 use crate::model::layout::Layout;
+use crate::model::network::ValueId;
 use crate::model::shape;
 
 const ATTRIBUTES: &str = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside \
@@ -12,6 +14,9 @@ const ATTRIBUTES: &str = "antialias axes coordinate_transformation_mode cubic_co
 
 pub const OPERATORS: &[Operator] =
     &[Operator::new("Resize", ATTRIBUTES, resize), Operator::new("Upsample", "mode scales", resize)];
+
+/// onnxruntime resizes bytes whose channels come last in fixed point, with so many parts to a pixel.
+const FIXED_POINT: f32 = 1024.0;
 
 /// One axis before and after.
 #[derive(Clone, Copy)]
@@ -57,7 +62,14 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     let linear = attributes.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])?;
     let mapping = if early { ASYMMETRIC } else { attributes.choice("coordinate_transformation_mode", &MAPPINGS)? };
     let rounding = attributes.choice("nearest_mode", &ROUNDINGS)?;
+    let antialias = attributes.flag("antialias", false)?;
+    // Only cubic resizes and crops use the first two. A linear resize has the same result with or without the third.
+    attributes.have_no_effect(&["cubic_coeff_a", "extrapolation_value", "exclude_outside"]);
     let x = call.input(0)?;
+    let kind = call.kind(&x);
+    if antialias && (!linear || kind.is_whole()) {
+        return Err("antialias is supported only for a linear resize of floats".into());
+    }
     let from = call.shape(&x);
     let stretches = stretches(call, &from)?;
     let to: Vec<usize> = stretches.iter().map(|axis| axis.to).collect();
@@ -77,16 +89,37 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
         });
         return call.rearrange(&x, layout?, 0.0);
     }
-    if attributes.flag("antialias", false)? && stretches.iter().any(|axis| axis.scale < 1.0) {
+    if antialias && stretches.iter().any(|axis| axis.scale < 1.0) {
         return Err("shrinking with antialias is not supported".into());
     }
-    let mut result = call.value(0)?;
-    for axis in (0..from.len()).rev().filter(|&axis| !stays(axis)) {
-        call.within_one_input(&[axis])?;
-        let sources: Vec<f32> = (0..to[axis]).map(|at| mapping(at as f32, stretches[axis])).collect();
-        result = call.builder.interpolate(result, axis, &sources)?;
+    let resized = Vec::from_iter((0..from.len()).filter(|&axis| !stays(axis)));
+    call.within_one_input(&resized)?;
+    let sources = |axis: usize| {
+        let source = |at: usize| if stays(axis) { at as f32 } else { mapping(at as f32, stretches[axis]) };
+        (axis, Vec::from_iter((0..to[axis]).map(source)))
+    };
+    let x = call.value(0)?;
+    if !kind.is_whole() || resized.is_empty() {
+        return Ok(axis_by_axis(call, x, resized.into_iter().map(sources).collect())?.into());
     }
-    Ok(result.into())
+    // Integers are rounded towards zero, so the last bit of a sum can decide one. The sums are therefore onnxruntime's.
+    call.notes.changed_in_0_2();
+    let channels_last = from.len() == 4 && resized.contains(&1) && !resized.contains(&3);
+    let interpolated = if channels_last && matches!(kind, DataType::Int8 | DataType::Uint8) {
+        let mut axes = Vec::from_iter(resized.into_iter().map(sources));
+        axes.iter_mut().flat_map(|(_, at)| at).for_each(|at| *at = (*at * FIXED_POINT).floor() / FIXED_POINT);
+        axis_by_axis(call, x, axes)?
+    } else {
+        let is_in_plane = |axis: usize| axis > 0 && axis + 2 >= from.len() && !channels_last;
+        let axes = (0..from.len()).filter(|&axis| resized.contains(&axis) || is_in_plane(axis));
+        call.builder.interpolate_at_once(x, &Vec::from_iter(axes.map(sources)))?
+    };
+    call.compute([&interpolated.into()], |[x]| x.trunc())
+}
+
+/// A linear resize along each of `axes` in turn, from the last. Each comes with where its positions lie in `x`.
+fn axis_by_axis(call: &mut Call<'_, '_>, x: ValueId, axes: Vec<(usize, Vec<f32>)>) -> Built<ValueId> {
+    axes.into_iter().rev().try_fold(x, |x, (axis, sources)| call.builder.interpolate(x, axis, &sources))
 }
 
 fn stretches(call: &Call<'_, '_>, from: &[usize]) -> Built<Vec<Stretch>> {

@@ -117,6 +117,6 @@ impl Call<'_, '_> {
             view.as_ref().map_or(Vec::new(), |view| view.arrange(self.builder.network().tensor(view.tensor).values()))
         };
         let zero_points = values(&views[1]).into_iter().map(|level| level as i32).collect();
-        Ok((Codec { format, steps: values(&views[0]), zero_points, run: run.max(1) }, views))
+        Ok((Codec { format, steps: values(&views[0]), zero_points, run: run.max(1), cast_to: None }, views))
     }
 }

@@ -9,7 +9,12 @@ use crate::model::layout::Layout;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::several("Split", "axis split num_outputs", split),
-    Operator { name: "SplitToSequence", attributes: "axis keepdims", lowering: Lowering::Sequence(to_sequence) },
+    Operator {
+        name: "SplitToSequence",
+        attributes: "axis keepdims",
+        lowering: Lowering::Sequence(to_sequence),
+        can_overflow: false,
+    },
     Operator::new("SequenceAt", "", |call| {
         let (items, at) = (call.sequence(0)?, call.scalar(1)?.ok_or("its position is missing")?);
         Ok(items[position(at as i64, items.len(), "position")?].clone())
@@ -25,6 +30,7 @@ fn whole(call: &Call<'_, '_>) -> Built<(Item, Vec<usize>, usize)> {
 
 fn split(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     let ((_, shape, axis), count) = (whole(call)?, call.outputs.len());
+    call.attributes.confirm("num_outputs", count)?;
     let sizes = match call.ints_of("split", 1)? {
         Some(given) => lengths(&given, "split")?,
         None => runs(shape[axis], shape[axis].div_ceil(count.max(1))),
@@ -40,6 +46,8 @@ fn to_sequence(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     let Some(given) = call.optional(1)? else {
         return parts(call, &runs(shape[axis], 1), call.attributes.flag("keepdims", true)?);
     };
+    // ONNX drops the axis only where no lengths are given.
+    call.attributes.have_no_effect(&["keepdims"]);
     let sizes = lengths(&call.ints(1)?.unwrap_or_default(), "split")?;
     let sizes = if call.shape(&given).is_empty() { runs(shape[axis], sizes[0]) } else { sizes };
     parts(call, &sizes, true)

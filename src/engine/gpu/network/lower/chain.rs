@@ -26,8 +26,18 @@ pub struct Input {
 #[derive(Clone, Copy, Debug)]
 pub struct Norming {
     pub entries: Held,
-    /// Whether an entry is one factor, and not a batch norm's three numbers.
-    pub only_scales: bool,
+    pub kind: Entry,
     pub channels: usize,
     pub run: usize,
+}
+
+/// What batch norm's link holds for each channel. The numbers are `NORM` in `pointwise.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Entry {
+    /// The mean, the scale over the deviation, and the shift.
+    BatchNorm = 1,
+    Factor = 2,
+    Int32Bias = 3,
+    /// The bias, and the change in its remainder.
+    FaultyInt32Bias = 4,
 }

@@ -1,14 +1,14 @@
 //! Operations on single elements, fused into chains, and those that only move elements.
 
 use super::Slot;
-use super::chain::{Chain, Input, Norming};
+use super::chain::{Chain, Entry, Input, Norming};
 use super::lowering::{Lowered, Lowering};
 use super::operand::{Held, UNCLIPPED};
 use super::params::{PlaceParams, PointwiseParams};
 use crate::engine::gpu::network::arrays::Array;
 use crate::model::layout::broadcast_table;
 use crate::model::op::{Binary, Op, Unary};
-use crate::plan::{Source, Step, TempId};
+use crate::plan::{Action, Source, Step, Stored, TempId};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Link {
@@ -32,7 +32,8 @@ impl Chain {
 impl Lowering<'_> {
     pub fn norm(&mut self, step: &Step) {
         let (shape, entries) = (&step.reads[0].shape, self.stored(step, |node| Array::Norms { node }));
-        let norm = Some(Norming { entries, only_scales: false, channels: shape[1], run: shape[2..].iter().product() });
+        let norm =
+            Some(Norming { entries, kind: Entry::BatchNorm, channels: shape[1], run: shape[2..].iter().product() });
         let chain = self.chain(step, 0, Link::Norm);
         self.end_with(step, Chain { norm, ..chain });
     }
@@ -54,12 +55,12 @@ impl Lowering<'_> {
     }
 
     pub fn binary(&mut self, step: &Step, function: Binary) {
-        // A factor for each channel takes batch norm's link, which leaves room for the addition that most often follows.
-        if let Some((factors, run)) = self.channel_factors(step).filter(|_| function == Binary::Mul) {
-            let (entries, channels) = (self.operand(step, factors), step.reads[factors].elements());
-            let chain = self.chain(step, 1 - factors, Link::Norm);
-            let norm = Some(Norming { entries, only_scales: true, channels, run });
-            return self.end_with(step, Chain { norm, ..chain });
+        if let Some((operand, run)) = self.by_channel(step)
+            && let Some(kind) = self.entry_for(step, function, 1 - operand)
+        {
+            let (entries, channels) = (self.operand(step, operand), step.reads[operand].elements());
+            let chain = self.chain(step, 1 - operand, Link::Norm);
+            return self.end_with(step, Chain { norm: Some(Norming { entries, kind, channels, run }), ..chain });
         }
         let first = (0..2).find(|&operand| self.pending(step, operand, Link::Binary).is_some()).unwrap_or(0);
         let chain = self.chain(step, first, Link::Binary);
@@ -93,12 +94,26 @@ impl Lowering<'_> {
     }
 
     /// The stored operand, if it has one element for each position along one axis, and how many in a row share each.
-    fn channel_factors(&self, step: &Step) -> Option<(usize, usize)> {
+    fn by_channel(&self, step: &Step) -> Option<(usize, usize)> {
         let operand = step.reads.iter().position(|read| read.source == Source::Stored)?;
         let (own, shape) = (&step.reads[operand].shape, &self.plan.temp(step.output).shape);
         let after = own.iter().rev().take_while(|&&length| length == 1).count();
         let has_one_axis = own.iter().filter(|&&length| length > 1).count() <= 1;
         has_one_axis.then(|| (operand, shape.iter().rev().take(after).product()))
+    }
+
+    /// How batch norm's link applies `function` with a number for each channel to the operand `computed`, if it should.
+    /// That leaves room for the function that most often follows: an addition after a factor, a factor after a bias.
+    fn entry_for(&self, step: &Step, function: Binary, computed: usize) -> Option<Entry> {
+        let before = self.pending(step, computed, Link::Binary).and_then(|chain| chain.norm);
+        match (function, step.action) {
+            (Binary::AddInt32, Action::Run { stored: Stored::Hit, .. }) => Some(Entry::FaultyInt32Bias),
+            (Binary::AddInt32, _) => Some(Entry::Int32Bias),
+            (Binary::Mul, _) if before.is_none_or(|norm| matches!(norm.kind, Entry::BatchNorm | Entry::Factor)) => {
+                Some(Entry::Factor)
+            }
+            _ => None,
+        }
     }
 
     fn is_broadcast(&self, step: &Step, operand: usize) -> bool {
@@ -148,14 +163,14 @@ impl Lowering<'_> {
             Some((function, b, swapped)) => (binary_code(function), b, swapped),
             None => (0, Input { held: Held::UNUSED, table: None }, false),
         };
-        let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, only_scales: false, channels: 1, run: 1 });
+        let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, kind: Entry::Factor, channels: 1, run: 1 });
         let guard = chain.guard.unwrap_or_default();
         let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_narrow()))
             .with("A_TABLE", chain.a.table.is_some().into())
             .with("B_TABLE", b.table.is_some().into())
             .with("CLIPS", guard.clips.into())
             .with("ALARMS", guard.alarms.into())
-            .with("NORM", chain.norm.map_or(0, |norm| 1 + u32::from(norm.only_scales)))
+            .with("NORM", chain.norm.map_or(0, |norm| norm.kind as u32))
             .with("BINARY", binary)
             .with("SWAPPED", swapped.into())
             .with("UNARY", unary);
@@ -218,5 +233,7 @@ fn binary_code(function: Binary) -> u32 {
         Binary::Equal => 8,
         Binary::Keep => 9,
         Binary::AddInt32 => 10,
+        Binary::Quotient => 11,
+        Binary::Remainder => 12,
     }
 }
