@@ -20,6 +20,7 @@ import numpy as np
 DIGITS = "--data mnist/t10k-images-idx3-ubyte.gz --limit 64"
 CIFAR = "--data cifar10/images.npy --limit 32"
 NORMALISED = f"{CIFAR} --mean 0.4914,0.4822,0.4465 --std 0.2023,0.1994,0.2010"
+SMALL_DIGITS = "--data ../to-mend/digits14.npy"
 PHOTOS = "--data photos --limit 4"
 
 
@@ -55,6 +56,12 @@ NETWORKS = {
     "hyperlpr": Network("deployed/hyperlpr-yolov5-320.onnx", f"{PHOTOS} --task values", 500),
     "bert": Network("transformers/bert.onnx", "--data transformers/bert-inputs.npz"),
     "unet": Network("segmentation/unet.onnx", f"{DIGITS} --task segmentation"),
+    "multi-label": Network("../to-mend/multilabel-sigmoid.onnx", SMALL_DIGITS),
+    "resnet20-multi-label": Network("resnet20/resnet20.onnx", f"{NORMALISED} --task multi-label"),
+    "tokens": Network("../to-mend/lm.onnx", "--data ../to-mend/lm-x.npy"),
+    "vit-embedding": Network("transformers/vit.onnx", f"{DIGITS} --task embedding"),
+    "box-and-scores": Network("../to-mend/box-and-scores.onnx", SMALL_DIGITS),
+    "tolerance": Network("../to-mend/box-and-scores.onnx", f"{SMALL_DIGITS} --tolerance box=2,scores=0.05"),
     "yolo-fastest": Network("yolo-fastest/yolo-fastest-1.1.cfg", PHOTOS, 500),
     "yolox-nano": Network("onnx/yolox-nano.onnx", f"{PHOTOS} --head yolox --scale 1 --channels bgr", 500),
     "yolov3-tiny": Network("yolov3-tiny/yolov3-tiny.cfg", PHOTOS, 500),

@@ -60,6 +60,8 @@ def flags(settings: Mapping[str, object]) -> list[tuple[str, str]]:
             return f"<{value.name}>"
         if isinstance(value, str | os.PathLike):
             return os.fsdecode(value)
+        if isinstance(value, Mapping):
+            return ",".join(f"{name}={text(item)}" for name, item in value.items())
         if isinstance(value, Iterable):
             return ",".join(map(text, value))
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:

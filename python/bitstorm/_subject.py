@@ -13,6 +13,9 @@ from ._export import onnx_contents
 from ._libraries import EXPORTS
 from ._native import Error
 
+#: The task `values` measures its scales on so many of the first inputs, whichever are chosen.
+SCALED_INPUTS = 100
+
 
 @dataclass
 class Subject:
@@ -49,7 +52,8 @@ def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Sub
         settings["data"] = data
     else:
         skip, limit = settings.get("skip") or 0, settings.get("limit")
-        inputs, own_labels = to_inputs(data, skip + limit if isinstance(skip, int) and isinstance(limit, int) else None)
+        enough = max(skip + limit, SCALED_INPUTS) if isinstance(skip, int) and isinstance(limit, int) else None
+        inputs, own_labels = to_inputs(data, enough)
         if labels is None and isinstance(inputs, pd.DataFrame) and column in list(inputs.columns):
             inputs, own_labels = inputs.drop(columns=settings.pop("label_column")), inputs[column]
         labels = own_labels if labels is None else labels

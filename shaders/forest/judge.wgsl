@@ -1,4 +1,4 @@
-// Decides one trial's outcome from its sums, and counts it: the twin of `linked` in src/outcome/judge.rs.
+// Decides one trial's outcome from its sums, and counts it: the twin of `forest` in src/outcome/judge.rs.
 
 #include forest/trial.wgsl
 
@@ -47,7 +47,7 @@ fn place(trial: Trial, output: u32) -> u32 {
     return before;
 }
 
-// Whether an answer lies beyond the input's bound. `top` and `total` are softmax's largest score and its divisor.
+// Whether an answer lies beyond its bound. `top` and `total` are softmax's largest score and its divisor.
 fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
     var answer = score(trial, output);
     if LINK == SIGMOID {
@@ -58,9 +58,10 @@ fn moved(trial: Trial, output: u32, top: f32, total: f32) -> bool {
         answer = bounded_exp(answer);
     }
     let record = trial.input * GOLDEN_WORDS;
-    let golden = bitcast<f32>(golden_at(record + GOLDEN_ANSWERS + place(trial, output)));
+    let at = place(trial, output);
+    let golden = bitcast<f32>(golden_at(record + GOLDEN_ANSWERS + at));
     let change = bitcast<u32>(answer - golden) & MAGNITUDE_BITS;
-    return change > golden_at(record + GOLDEN_BOUND);
+    return change > golden_at(record + GOLDEN_BOUNDS + min(at, BOUNDS - 1u));
 }
 
 fn tell(trial: Trial, counter: u32, happened: bool) {

@@ -37,13 +37,14 @@ const ENDLESS = 8u;
 const CORRECT_NOT_FINITE = 9u;
 const COUNTERS = 10u;
 
-// An input's golden record: these three, then its sums, then its answers.
+// An input's golden record: its label and its top class, then its sums, its answers, and the BOUNDS on how far those may
+// move. A classifier has one bound, for its confidence.
 const GOLDEN_LABEL = 0u;
 const GOLDEN_TOP = 1u;
-const GOLDEN_BOUND = 2u;
-const GOLDEN_SUMS = 3u;
+const GOLDEN_SUMS = 2u;
 const GOLDEN_ANSWERS = GOLDEN_SUMS + SUMS;
-const GOLDEN_WORDS = GOLDEN_ANSWERS + OUTPUTS;
+const GOLDEN_BOUNDS = GOLDEN_ANSWERS + OUTPUTS;
+const GOLDEN_WORDS = GOLDEN_BOUNDS + BOUNDS;
 
 struct Trial {
     // False beyond the last trial, where the other fields still address valid data.

@@ -1,7 +1,8 @@
 // What the detection kernels share: boxes are decoded from a detector's joined outputs as outcome/boxes.rs does it.
 //
 // Suppression goes in rounds. Each picks the most confident candidate left in each trial and removes those that it
-// suppresses. One round more than golden has detections settles a trial, however many boxes a fault lights up.
+// suppresses. After a trial's first ghost, further ghosts are passed over. So one round more than golden has detections
+// settles a trial, however many boxes a fault lights up.
 
 #include network/functions.wgsl
 
@@ -21,6 +22,8 @@ struct Params {
     overlap: f32,
     safe_within: f32,
     all_boxes: u32,
+    best_class_only: u32,
+    across_classes: u32,
 }
 
 struct Anchor {
@@ -52,6 +55,12 @@ struct Pick {
 
 // A box's record in `candidates` is the bits of its best confidence left, that one's class, then every class's.
 const RECORD_HEAD = 2u;
+
+// A trial's record in `matches` counts its ghosts so far, the golden detections that no pick has matched yet, and then
+// the same for each class.
+const GHOSTS = 0u;
+const MISSED = 1u;
+const UNMATCHED = 2u;
 
 // Where a trial's element 0 is in `outputs`. Its elements are four apart.
 fn first_output(trial: u32, p: Params) -> u32 {

@@ -1,10 +1,11 @@
 // The first half of a round, for one box of one trial: in round 0 (FIRST) it finds the box's candidates, and later drops
-// the one that the last pick suppresses. Then it bids its best confidence left.
+// those that the last pick suppresses. Then it bids its best confidence left.
 
 #include network/boxes.wgsl
 
-@group(0) @binding(4) var<storage, read_write> candidates: array<u32>;
-@group(0) @binding(5) var<storage, read_write> picks: array<Pick>;
+@group(0) @binding(4) var<storage, read> matches: array<u32>;
+@group(0) @binding(5) var<storage, read_write> candidates: array<u32>;
+@group(0) @binding(6) var<storage, read_write> picks: array<Pick>;
 
 // The bits of a confidence that makes a candidate, else zero. Positive floats sort as their bits do.
 fn bid(confidence: f32, p: Params) -> u32 {
@@ -26,6 +27,12 @@ fn list_candidates(record: u32, first: u32, anchor: Anchor, p: Params) -> bool {
         found = found || confidence != 0u;
     }
     return found;
+}
+
+// Whether a detection of this class would be a further ghost.
+fn is_passed_over(trial: u32, label: u32, p: Params) -> bool {
+    let record = trial * (UNMATCHED + p.classes);
+    return matches[record + GHOSTS] != 0u && matches[record + UNMATCHED + label] == 0u;
 }
 
 fn overlaps(a: vec4f, b: vec4f, p: Params) -> bool {
@@ -54,16 +61,24 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     } else {
         best = vec2(candidates[record], candidates[record + 1u]);
         let pick = divide(~atomicLoad(&picks[trial * p.rounds + p.round - 1u].candidate), p.classes);
-        if pick.x == split.y || overlaps(decode_box(first, anchors[pick.x], p), decode_box(first, anchor, p), p) {
+        let is_near = pick.x == split.y
+            || overlaps(decode_box(first, anchors[pick.x], p), decode_box(first, anchor, p), p);
+        if is_near {
             candidates[record + RECORD_HEAD + pick.y] = 0u;
-            stale = pick.y == best.y;
+        }
+        stale = (is_near && pick.y == best.y) || is_passed_over(trial, best.y, p);
+        if (is_near && p.across_classes == 1u) || (stale && p.best_class_only == 1u) {
+            best = vec2(0u);
+            stale = false;
         }
     }
     if stale {
         best = vec2(0u);
         for (var label = 0u; label < anchor.classes; label++) {
             let confidence = candidates[record + RECORD_HEAD + label];
-            best = select(best, vec2(confidence, label), confidence > best.x);
+            if confidence > best.x && !is_passed_over(trial, label, p) {
+                best = vec2(confidence, label);
+            }
         }
     }
     candidates[record] = best.x;

@@ -1,12 +1,15 @@
 // A detector's verdicts. One invocation holds one golden detection, or the lack of one, against its trial's.
-// `expected` has `rounds` detections for each input, and `found` for each trial.
+// `expected` has `rounds` detections for each input, and `found` for each trial. `objects` gets a word for each trial:
+// 1 if it has missed an object, plus 2 if it has a ghost.
 
 #include network/boxes.wgsl
 #include network/raise.wgsl
 
 @group(0) @binding(4) var<storage, read> found: array<Detection>;
 @group(0) @binding(5) var<storage, read> expected: array<Detection>;
-@group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
+@group(0) @binding(6) var<storage, read> matches: array<u32>;
+@group(0) @binding(7) var<storage, read_write> verdicts: array<atomic<u32>>;
+@group(0) @binding(8) var<storage, read_write> objects: array<u32>;
 
 fn place_of(detection: Detection) -> vec4f {
     return vec4(detection.centre, detection.size);
@@ -30,21 +33,21 @@ fn judge(trial: u32, own_round: u32, p: Params) -> u32 {
     let before = expected[first_expected + own_round];
     let after = found[trial * p.rounds + own_round];
 
-    // The lack of a detection counts as a label too, so a changed number shows as a changed set of labels.
-    var surplus = 0;
+    let record = trial * (UNMATCHED + p.classes);
+    let changed_objects = u32(matches[record + MISSED] != 0u) + 2u * u32(matches[record + GHOSTS] != 0u);
+    if is_top {
+        objects[trial] = changed_objects;
+    }
     var matched = false;
     for (var round = 0u; round < p.rounds; round++) {
-        let other = found[trial * p.rounds + round];
-        surplus += i32(label_of(other) == label_of(before));
-        surplus -= i32(label_of(expected[first_expected + round]) == label_of(before));
-        matched = matched || stays_within(before, other, p.safe_within);
+        matched = matched || stays_within(before, found[trial * p.rounds + round], p.safe_within);
     }
     let equal = before.label == after.label && before.confidence == after.confidence
         && all(same(place_of(before), place_of(after)));
     let strays = (is_top && !stays_within(before, after, p.safe_within)) || (p.all_boxes == 1u && !matched);
     return select(0u, JUDGED, is_top)
         | select(DIFFERS, 0u, equal)
-        | select(0u, UNSAFE, surplus != 0 || strays)
+        | select(0u, UNSAFE, changed_objects != 0u || strays)
         | select(0u, TOP1_CHANGED, is_top && label_of(before) != label_of(after));
 }
 

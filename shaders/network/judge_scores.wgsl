@@ -2,6 +2,7 @@
 // loop over, it takes up `carried` (RESUME) or leaves it to the next dispatch (not LAST).
 
 #include network/batch.wgsl
+#include network/softmax.wgsl
 
 struct Params {
     batch: Batch,
@@ -19,11 +20,9 @@ struct Expected {
     sum: vec4f,
 }
 
-// What is known of the scores so far. `sum` adds up exp(score - best).
+// What is known of the scores so far.
 struct Progress {
-    best: vec4f,
-    top: vec4u,
-    sum: vec4f,
+    softmax: Softmax,
     flags: vec4u,
 }
 
@@ -53,12 +52,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             let score = clip(scores_at(first_score + e), p.scores.low, p.scores.high);
             so_far.flags |= select(vec4(DIFFERS), vec4(0u), same(score, golden_at(at.y * p.elements + e)));
             so_far.flags |= select(vec4(NON_FINITE), vec4(0u), is_finite(score));
-            // NumPy's argmax: the first NaN wins, then the lowest index among ties.
-            let better = (rank(score) > rank(so_far.best)) | vec4(e == 0u);
-            let ratio = exp(-min(abs(score - so_far.best), vec4(80.0)));
-            so_far.sum = select(so_far.sum + ratio, fma(so_far.sum, ratio, vec4(1.0)), better);
-            so_far.best = select(so_far.best, score, better);
-            so_far.top = select(so_far.top, vec4(e), better);
+            so_far.softmax = with_score(so_far.softmax, score, e);
             continuing {
                 e++;
                 break if e >= p.end;
@@ -69,15 +63,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
             return;
         }
         let wanted = expected[at.y];
-        let differs = (so_far.flags & vec4(DIFFERS)) != vec4(0u);
-        let non_finite = (so_far.flags & vec4(NON_FINITE)) != vec4(0u);
-        let changed = so_far.top != wanted.top;
-        let moved = abs(wanted.sum - so_far.sum) > p.safe_within * so_far.sum;
-        verdict |= flag_where(DIFFERS, differs)
-            | flag_where(NON_FINITE, non_finite)
-            | flag_where(TOP1_CHANGED, changed)
-            | flag_where(UNSAFE, differs & (non_finite | changed | moved))
-            | flag_where(CORRECT, so_far.top == wanted.label);
+        verdict |= classifier_flags(so_far.softmax, so_far.flags, wanted.top, wanted.sum, p.safe_within)
+            | flag_where(CORRECT, so_far.softmax.top == wanted.label);
     }
     if LAST == 1u {
         verdicts[at.x] = verdict | (JUDGED * EACH_TRIAL);

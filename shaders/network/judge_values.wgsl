@@ -1,4 +1,5 @@
-// Compares outputs with golden, element by element. `limits` has the most that each input's outputs may move.
+// Compares outputs with golden, element by element. `largest` has the largest magnitude among each input's golden outputs.
+// With ALLOWANCES, `allowances` has the bound on each element's scale, or with the sign bit set its absolute tolerance.
 //
 // For a detector (FINITE_ONLY) it only looks for outputs that are not finite, and judge_boxes.wgsl does the rest.
 
@@ -9,25 +10,37 @@ struct Params {
     batch: Batch,
     outputs: Source,
     elements: u32,
+    safe_within: f32,
 }
 
 @group(0) @binding(2) var<storage, read> outputs: array<vec4f>;
 @group(0) @binding(3) var<storage, read> golden: array<vec4f>;
-@group(0) @binding(4) var<storage, read> limits: array<vec4f>;
-@group(0) @binding(5) var<storage, read_write> verdicts: array<atomic<u32>>;
+@group(0) @binding(4) var<storage, read> largest: array<vec4f>;
+@group(0) @binding(5) var<storage, read> allowances: array<u32>;
+@group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
+
+// The twin of `Allowance::limit`.
+fn limit(e: u32, was: vec4f, of_input: vec4f, safe_within: f32) -> vec4f {
+    if ALLOWANCES == 0u {
+        return safe_within * of_input;
+    }
+    let size = vec4(bitcast<f32>(allowances[e] & MAGNITUDE_BITS));
+    return select(safe_within * max(min(size, of_input), abs(was)), size, allowances[e] >= SIGN_BIT);
+}
 
 // The flags that one invocation's share of the outputs earns.
 fn judge(mine: Share, p: Params) -> u32 {
     let at = mine.position;
     let first_output = dot(p.outputs.strides, at);
-    let limit = limits[at.y];
+    let of_input = largest[at.y];
     var flags = select(0u, JUDGED * EACH_TRIAL, FINITE_ONLY == 0u && mine.first == 0u);
     for (var e = mine.first; e < p.elements; e += mine.step) {
         let x = clip(outputs[first_output + e], p.outputs.low, p.outputs.high);
         flags |= flag_where(DIFFERS | UNSAFE | NON_FINITE, !is_finite(x));
         if FINITE_ONLY == 0u {
             let was = golden[at.y * p.elements + e];
-            flags |= flag_where(DIFFERS, !same(x, was)) | flag_where(UNSAFE, abs(x - was) > limit);
+            let moved = abs(x - was) > limit(e, was, of_input, p.safe_within);
+            flags |= flag_where(DIFFERS, !same(x, was)) | flag_where(UNSAFE, moved);
         }
     }
     // Most invocations have no news, and reading is cheaper than contending.

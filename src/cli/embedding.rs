@@ -55,7 +55,7 @@ pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer>
         }
         "predict" => {
             let settings: SubjectSettings = settings.typed(command, &[])?;
-            let subject = Subject::load(&settings, memory, &|_| Ok(Vec::new()), monitor)?;
+            let subject = Subject::load_to_predict(&settings, memory, monitor)?;
             let mut engine = subject.engine(monitor)?;
             let golden = subject.golden(engine.as_mut(), monitor)?;
             Ok((json(&golden)?, predict::csv(&subject, engine.golden())))

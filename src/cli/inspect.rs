@@ -40,7 +40,6 @@ pub fn execute(args: &Args) -> Result<Exit> {
 
 fn text(inspection: &Inspection) -> String {
     let Inspection { task, input_shape, layers, forest, tensors, populations, .. } = inspection;
-    let task = format!("{task:?}").to_lowercase();
     let mut parts = vec![match forest {
         Some(forest) => format!(
             "A forest for {task} on {} features: {} trees with {} nodes, at most {} deep.\n",

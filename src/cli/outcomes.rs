@@ -71,8 +71,15 @@ fn headline(words: &RunWording<'_>) -> String {
     let ran = format!("Ran {} {fault_model} faults in {:.1} s{device}.", count(total.faults), preamble.seconds);
     let answer = [format!("Unsafe: {rate} of trials ({certainty})"), format!("under {}.", words.coverage())];
     let lines = |lines: Vec<String>| lines.iter().map(|line| wrapped(line)).collect::<String>();
-    lines(answer.into_iter().chain(words.inputs_advice()).chain(advice).chain(words.method()).collect())
-        + &population(words)
+    lines(
+        answer
+            .into_iter()
+            .chain(words.objects())
+            .chain(words.inputs_advice())
+            .chain(advice)
+            .chain(words.method())
+            .collect(),
+    ) + &population(words)
         + &golden_line(golden)
         + &wrapped(&ran)
 }
@@ -86,6 +93,7 @@ pub fn golden_line(golden: &Golden) -> String {
     if let Some((accuracy, overlap)) = golden.pixel_accuracy.zip(golden.mean_iou) {
         facts.push(format!("Golden pixel accuracy: {}. Mean IoU: {}.", percent(accuracy), percent(overlap)));
     }
+    facts.extend(golden.rmse.map(|error| format!("Golden root mean square error: {error:.4}.")));
     if let Saturated { weights, activations } = golden.saturated
         && weights + activations > 0
     {

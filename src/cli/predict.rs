@@ -10,7 +10,7 @@ use crate::engine::choice::DeviceInfo;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::outcome::judge::argmax;
-use crate::outcome::{Detection, Prediction, Task};
+use crate::outcome::{Detection, Prediction, Task, rows};
 use crate::results::Golden;
 use crate::results::files::{self, AtomicFile};
 use crate::settings::{Group, Recorded, SubjectSettings};
@@ -49,7 +49,7 @@ pub fn execute(args: &Args) -> Result<Exit> {
     });
     let file = file.transpose()?;
     let console = Console::default();
-    let subject = Subject::load(&settings, InMemory::default(), &|_| Ok(Vec::new()), &console)?;
+    let subject = Subject::load_to_predict(&settings, InMemory::default(), &console)?;
     let images = subject.files.iter().map(|file| settings.data.join(file));
     let named = Recorded::of(&settings).paths(&SubjectSettings::keys()).into_iter().map(|(_, path)| path);
     if let Some(path) = named
@@ -97,12 +97,16 @@ pub fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
         numbers.iter().for_each(|&number| text.extend([",", zmij::Buffer::new().format(number)]));
         text.push('\n');
     };
-    for ((prediction, input), frame) in predictions.iter().zip(&subject.dataset.positions).zip(&subject.frames) {
+    for (at, prediction) in predictions.iter().enumerate() {
+        let (input, frame) = (subject.dataset.positions[at], &subject.frames[at]);
         match prediction {
             Prediction::Outputs(scores) => {
                 let shown = shown(subject, scores);
                 let answer = match shown[..] {
                     _ if subject.rule.task == Task::Classification => class_name(&subject.model, argmax(scores)),
+                    _ if let Some(layout) = subject.rows() => {
+                        row_answers(subject, &rows::top_classes(scores, &layout, subject.dataset.input(at)))
+                    }
                     [only] => format!("{only:?}"),
                     _ => String::new(),
                 };
@@ -118,6 +122,15 @@ pub fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
     text
 }
 
+/// The labels that are present, or the top class of each position that counts, with spaces between them.
+fn row_answers(subject: &Subject, tops: &[Option<usize>]) -> String {
+    let answers: Vec<String> = match subject.rule.task {
+        Task::MultiLabel => (0..tops.len()).filter(|&label| tops[label] == Some(1)).map(|it| it.to_string()).collect(),
+        _ => tops.iter().flatten().map(|&class| class_name(&subject.model, class)).collect(),
+    };
+    answers.join(" ")
+}
+
 /// The outputs as the model's file defines them, where the engines work on others.
 fn shown(subject: &Subject, outputs: &[f32]) -> Vec<f32> {
     if let Model::Network(network) = &subject.model { network.shown_outputs(outputs) } else { outputs.to_vec() }
@@ -125,7 +138,10 @@ fn shown(subject: &Subject, outputs: &[f32]) -> Vec<f32> {
 
 /// The class at `position` as a CSV cell: its label where the model has labels, as its own library would answer.
 fn class_name(model: &Model, position: usize) -> String {
-    let labels = if let Model::Forest(forest) = model { forest.classes.as_ref() } else { None };
+    let labels = match model {
+        Model::Forest(forest) => forest.classes.as_ref(),
+        Model::Network(network) => Some(&network.readout.class_names),
+    };
     match labels.and_then(|labels| labels.get(position)) {
         Some(label) if label.parse::<i64>().is_ok() => label.clone(),
         Some(label) => csv_cell(label).into_owned(),

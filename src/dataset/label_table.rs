@@ -86,7 +86,11 @@ pub fn read(
 }
 
 /// The row of each of `images` if one of `columns` names those, else all rows in their order.
-fn order_of(images: &[PathBuf], rows: &[TableRow], columns: impl Iterator<Item = usize>) -> Result<Vec<usize>, String> {
+pub fn order_of(
+    images: &[PathBuf],
+    rows: &[TableRow],
+    columns: impl Iterator<Item = usize>,
+) -> Result<Vec<usize>, String> {
     let mut missing = None;
     for column in columns.filter(|_| !images.is_empty()) {
         let names: Vec<&str> = rows.iter().map(|row| row.cell(column)).collect();

@@ -5,6 +5,8 @@ use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use super::array::DataArray;
+use super::label_kind::LabelKind;
+use super::label_rows::LabelRows;
 use super::label_table::{self, wrong_count};
 use super::masks::{self, Masks};
 use super::notes::Notes;
@@ -17,14 +19,7 @@ pub enum RawLabels {
     /// One for every input in the data, chosen or not.
     Texts(Vec<String>),
     Masks(Masks),
-}
-
-/// What labels tell about a model's task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LabelKind {
-    TwoClasses,
-    Masks,
-    Other,
+    Rows(LabelRows),
 }
 
 /// The inputs that labels are wanted for.
@@ -39,14 +34,24 @@ pub struct Labelled<'a> {
 
 impl RawLabels {
     pub fn kind(&self) -> LabelKind {
-        let Self::Texts(texts) = self else { return LabelKind::Masks };
+        let texts = match self {
+            Self::Texts(texts) => texts,
+            Self::Masks(_) => return LabelKind::Masks,
+            Self::Rows(rows) => return rows.kind(),
+        };
         let distinct: BTreeSet<&str> =
             texts.iter().map(String::as_str).filter(|text| !text::is_missing(text)).collect();
         let is_class = |text: &&str| text::whole_number(text).is_some() || !text::is_number(text);
         let is_0_or_1 = |text: &&str| matches!(text::whole_number(text), Some(0 | 1));
         let are_two = distinct.len() == 2 && distinct.iter().all(is_class)
             || !distinct.is_empty() && distinct.iter().all(is_0_or_1);
-        if are_two { LabelKind::TwoClasses } else { LabelKind::Other }
+        if are_two {
+            LabelKind::TwoClasses
+        } else if distinct.iter().all(|text| text::is_number(text)) && !distinct.iter().all(is_class) {
+            LabelKind::Numbers(1)
+        } else {
+            LabelKind::Classes
+        }
     }
 }
 
@@ -67,13 +72,17 @@ pub fn read(
         Source::Image(_) => Err("this is an image, not a file of labels; for masks, give their folder".into()),
         Source::Text(text) => {
             let rows: Vec<_> = TableReader::new(path, Cursor::new(text))?.collect::<Result<_>>()?;
-            label_table::read(&rows, column, inputs.count, inputs.images, notes).map(RawLabels::Texts)
+            match label_table::read(&rows, column, inputs.count, inputs.images, notes) {
+                Err(misfit) if column.is_none() => LabelRows::of_table(&rows, inputs.count, inputs.images, misfit)
+                    .map(|rows| rows.classes().map_or(RawLabels::Rows(rows), RawLabels::Texts)),
+                texts => texts.map(RawLabels::Texts),
+            }
         }
     };
     labels.map_err(|cause| Error::file(path, cause))
 }
 
-/// One label for each input, a one-hot row for each, or a mask for each.
+/// One label for each input, a row of numbers for each, or a mask for each.
 pub fn of_array(
     array: &DataArray,
     Labelled { count, positions, .. }: Labelled<'_>,
@@ -87,12 +96,16 @@ pub fn of_array(
             _ => Err(format!("row {row} of the labels is neither one label nor one-hot")),
         }
     };
+    let as_rows = |misfit: String| match array.shape[0] == count {
+        true => LabelRows::of_array(array, misfit).map(RawLabels::Rows),
+        false => Err(misfit),
+    };
     match array.shape[..] {
         _ if elements == count && array.shape.contains(&count) => {
             Ok(RawLabels::Texts((0..count).map(|index| array.text(index)).collect()))
         }
         [rows, classes] if rows == count => {
-            (0..count).map(|row| one_hot(row, classes)).collect::<Result<_, _>>().map(RawLabels::Texts)
+            (0..count).map(|row| one_hot(row, classes)).collect::<Result<_, _>>().map(RawLabels::Texts).or_else(as_rows)
         }
         [masks, rows, columns] | [masks, 1, rows, columns] | [masks, rows, columns, 1]
             if masks <= count && positions.iter().all(|&position| position < masks) =>
@@ -103,10 +116,10 @@ pub fn of_array(
                     "the {masks} masks are taken to be those of the first {masks} of its {count} inputs"
                 ));
             }
-            masks::of_array(array, [rows, columns], positions).map(RawLabels::Masks)
+            masks::of_array(array, [rows, columns], positions).map(RawLabels::Masks).or_else(as_rows)
         }
         [rows] | [rows, _] | [rows, _, _] | [rows, 1, _, _] | [rows, _, _, 1] => Err(wrong_count(rows, count)),
-        _ => Err(format!(
+        _ => as_rows(format!(
             "an array of shape {:?} cannot be labels; a mask holds one class number for each pixel",
             array.shape
         )),

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::classes::Labels;
 use super::label_table::pair_files;
-use super::labels::{self, LabelKind, RawLabels};
+use super::label_use::{FittedLabels, ReadLabels};
+use super::labels::{self, RawLabels};
 use super::loader::Loader;
 use super::notes::Notes;
 use super::resize::Frame;
@@ -28,7 +28,8 @@ pub struct LoadedData {
     pub warnings: Vec<String>,
     /// The latest change of bitstorm's readers or tasks that affects these inputs and labels.
     pub rule_number: RuleNumber,
-    pub label_kind: Option<LabelKind>,
+    /// Each input's row of labels, if the task takes rows. NaN is to be ignored.
+    pub label_rows: Option<Vec<f32>>,
     /// Each input's class for each pixel, if the model segments and the labels are masks. 255 is to be ignored.
     pub masks: Option<Vec<u32>>,
     /// Where each input's picture lies in it: all of it, unless it was padded or cropped.
@@ -48,8 +49,30 @@ pub struct InMemory<'a> {
     pub labels: Option<&'a [u8]>,
 }
 
-/// Reads the inputs that `options` choose, and fits them to a model.
+impl LoadedData {
+    /// Fits `labels` to the task that `spec` is for. `data` names the data in warnings.
+    pub fn add_labels(&mut self, labels: ReadLabels, spec: &InputSpec, data: &Path) -> Result<()> {
+        let mut notes = Notes::default();
+        match labels.fit(&self.dataset.positions, spec, &mut notes)? {
+            Some(FittedLabels::Classes(classes)) => self.dataset.labels = Some(classes),
+            Some(FittedLabels::Masks(masks)) => self.masks = Some(masks),
+            Some(FittedLabels::Rows(rows)) => self.label_rows = Some(rows),
+            None => {}
+        }
+        self.warnings.extend(notes.warnings.iter().map(|warning| format!("{}: {warning}", data.display())));
+        Ok(())
+    }
+}
+
+/// Reads the inputs that `options` choose and their labels, and fits both to a model.
 pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Result<LoadedData> {
+    let (mut loaded, labels) = read(options, memory, spec)?;
+    labels.map_or(Ok(()), |labels| loaded.add_labels(labels, spec, &options.data))?;
+    Ok(loaded)
+}
+
+/// Like [`load`] for a model whose task is not known yet. [`LoadedData::add_labels`] does the rest.
+pub fn read(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Result<(LoadedData, Option<ReadLabels>)> {
     let labels_path = options.labels.as_deref().or(memory.labels.map(|_| Path::new("labels")));
     let labels_file = labels_path.map(|path| contents(path, memory.labels)).transpose()?;
     let mut loader = Loader::new(options, spec, labels_path.is_some())?;
@@ -71,35 +94,20 @@ pub fn load(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Re
 
     let Loader { values, positions, frames, files, resize, .. } = loader;
     let values = values.finish(&positions, &mut notes).map_err(|cause| Error::file(&options.data, cause))?;
-    let (path, label_kind) = (labels_path.unwrap_or(&options.data), labels.as_ref().map(RawLabels::kind));
+    let path = labels_path.unwrap_or(&options.data).to_owned();
     let asked_for = labels_path.is_some() || options.label_column.is_some();
-    let (labels, masks) = match (labels, spec.mask) {
-        (Some(RawLabels::Texts(texts)), None) if spec.classes > 0 => {
-            (Labels { path: path.to_owned(), texts, asked_for }.classes(&positions, spec, &mut notes.warnings)?, None)
-        }
-        (Some(RawLabels::Masks(masks)), Some(size)) => {
-            (None, Some(masks::fit(&masks, size, resize, spec, &mut notes).map_err(|cause| Error::file(path, cause))?))
-        }
-        (Some(RawLabels::Masks(_)), None) if spec.classes > 0 && asked_for => {
-            return Err(Error::file(path, "these labels are masks, and a classifier needs one class for each input"));
-        }
-        (Some(_), _) if asked_for => {
-            notes.warn("the labels are not used: only a classifier takes classes, and only segmentation masks; --task sets the task");
-            (None, None)
-        }
-        _ => (None, None),
-    };
-    Ok(LoadedData {
+    let loaded = LoadedData {
         warnings: notes.warnings.iter().map(|warning| format!("{}: {warning}", options.data.display())).collect(),
         rule_number: notes.rule_number,
         files: positions.iter().filter_map(|&position| files.get(position).cloned()).collect(),
-        dataset: Dataset { width: spec.features(), values, positions, labels },
-        label_kind,
-        masks,
+        dataset: Dataset { width: spec.features(), values, positions, labels: None },
+        label_rows: None,
+        masks: None,
         frames,
         data_sha256,
         labels_sha256,
-    })
+    };
+    Ok((loaded, labels.map(|raw| ReadLabels { raw, path, asked_for, resize })))
 }
 
 /// The name and the shape of one input of each array in the data, for a model with open axes. The name is empty for the

@@ -10,7 +10,10 @@ mod from_arrays;
 mod header;
 mod idx;
 mod images;
+mod label_kind;
+mod label_rows;
 mod label_table;
+mod label_use;
 mod labels;
 mod load;
 mod loader;
@@ -28,11 +31,12 @@ mod spec;
 mod table;
 mod values;
 
-pub use labels::LabelKind;
-pub use load::{InMemory, LoadedData, load, shapes};
+pub use label_kind::LabelKind;
+pub use label_use::ReadLabels;
+pub use load::{InMemory, LoadedData, load, read, shapes};
 pub use options::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 pub use resize::Frame;
-pub use spec::InputSpec;
+pub use spec::{InputSpec, RowSpec};
 
 /// The chosen inputs, preprocessed and laid out as the model takes them.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +58,17 @@ impl Dataset {
 
     pub fn input(&self, index: usize) -> &[f32] {
         &self.values[index * self.width..][..self.width]
+    }
+
+    /// At most `count` of the first inputs, without their labels.
+    pub fn first(&self, count: usize) -> Self {
+        let (count, width) = (count.min(self.len()), self.width);
+        Self {
+            width,
+            values: self.values[..count * width].to_vec(),
+            positions: self.positions[..count].to_vec(),
+            labels: None,
+        }
     }
 
     /// The values of `inputs`, each element of `N` inputs together. The last input also fills the last group.

@@ -24,6 +24,27 @@ pub struct InputSpec {
     pub parts: Vec<InputPart>,
     /// The rows and columns of a label, if the task is segmentation.
     pub mask: Option<[usize; 2]>,
+    /// What a label is, if the task takes a row of numbers for each input.
+    pub label_row: Option<RowSpec>,
+}
+
+/// What a task takes as the label of one input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowSpec {
+    /// So many labels, each 0 or 1.
+    Flags(usize),
+    /// A class for each position.
+    Classes { positions: usize, classes: usize },
+    /// So many numbers.
+    Numbers(usize),
+}
+
+impl RowSpec {
+    pub(super) fn width(self) -> usize {
+        match self {
+            Self::Flags(width) | Self::Classes { positions: width, .. } | Self::Numbers(width) => width,
+        }
+    }
 }
 
 /// One of a network's inputs.
@@ -67,7 +88,8 @@ impl InputSpec {
         };
         let (parts, mask) = (network.inputs.iter().map(part).collect(), network.pixels.map(|pixels| pixels.size));
         let classes = network.pixels.map_or(classes, |pixels| pixels.classes);
-        Self { shape, channels_last, classes, parts, mask, ..Self::default() }
+        let class_names = network.readout.class_names.clone();
+        Self { shape, channels_last, classes, class_names, parts, mask, ..Self::default() }
     }
 
     /// What `forest` takes. `classes` is zero unless it is run as a classifier.

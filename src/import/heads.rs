@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Built;
 use crate::model::head::{Anchor, Head};
 use crate::model::network::Network;
-use crate::model::op::{Op, Unary};
+use crate::model::readout::Suppression;
 
 /// A family of detectors that lay out their boxes alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
@@ -21,6 +21,19 @@ pub enum HeadKind {
 }
 
 impl HeadKind {
+    /// The defaults of the project's own prediction code, all of which give a box its best class alone.
+    pub(super) fn suppression(self) -> Suppression {
+        let (threshold, overlap, across_classes) = match self {
+            // demo/ONNXRuntime/onnx_inference.py, and `multiclass_nms`, whose default is class-agnostic.
+            Self::Yolox => (0.3, 0.45, true),
+            // detect.py
+            Self::Yolov5 => (0.25, 0.45, false),
+            // The `predict` mode of Ultralytics, with cfg/default.yaml.
+            Self::Yolov8 => (0.25, 0.7, false),
+        };
+        Suppression { threshold: Suppression::above(threshold), overlap, best_class_only: true, across_classes }
+    }
+
     pub(super) fn head(self, network: &Network) -> Built<Head> {
         let image = match network.value(network.input).shape[..] {
             [1, 1..=4, height, width] | [1, height, width, 1..=4] => [width, height],
@@ -58,8 +71,8 @@ impl HeadKind {
 }
 
 fn yolox(network: &Network, image: [usize; 2], boxes: usize, fields: usize) -> Option<Head> {
-    // Exported with `decode_in_inference`, the graph takes the exponential itself and gives pixels.
-    let decoded = network.nodes.iter().any(|node| node.op == Op::Unary(Unary::Exp));
+    // Exported with `decode_in_inference`, the graph gives pixels, and a box's width is an exponential.
+    let decoded = network.is_exponential(network.outputs[0], 2);
     let mut anchors = Vec::new();
     for stride in grids(image, boxes)? {
         let [columns, rows] = image.map(|length| length.div_ceil(stride));

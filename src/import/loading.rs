@@ -13,7 +13,7 @@ pub struct LoadOptions {
     pub weights: Option<PathBuf>,
     /// How an ONNX detector's output stands for boxes.
     pub head: Option<HeadKind>,
-    /// Whether a final softmax stays, as it must when the outputs are compared as plain values.
+    /// Whether a final softmax or ArgMax stays, as it must when the outputs are compared as plain values.
     pub keep_softmax: bool,
     /// What `--input-shape` says of the open axes of an ONNX model. It goes before what the data says.
     pub input_shapes: Option<InputShapes>,

@@ -16,7 +16,7 @@ use onnx::proto::ModelProto;
 pub use shapes::InputShapes;
 
 use crate::error::{Error, Result};
-use crate::model::Model;
+use crate::model::{Model, RuleNumber};
 use crate::{limits, text};
 
 /// Reads the model in a file of any supported kind, which is told from the contents.
@@ -64,6 +64,8 @@ pub fn for_data(
         (None, _) => {}
         (Some(kind), Model::Network(network)) if network.heads.is_empty() => {
             network.heads = vec![kind.head(network).map_err(fail)?];
+            network.readout.suppression = kind.suppression();
+            loaded.rule_number = loaded.rule_number.max(RuleNumber::CHANGED_IN_0_2);
         }
         _ => return Err(fail("--head is for ONNX detectors; leave it out".into())),
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::model::RuleNumber;
+use crate::model::{RuleNumber, Task};
 use crate::results::{Preamble, ShardState};
 use crate::settings::{JobSettings, Recorded, Shard, keys_of};
 use crate::subject::Subject;
@@ -27,6 +27,8 @@ pub struct Header {
     pub in_rounds: Option<bool>,
     /// The number of the rule by which trials are counted. [`Header::rule_number`] reads it.
     pub rule: Option<RuleNumber>,
+    /// The task, whether it was given or guessed. [`Header::task`] reads it.
+    pub task: Option<Task>,
     /// When the first sitting began.
     pub started: Option<String>,
     /// Whatever else the command needs to write its results without the model.
@@ -46,6 +48,7 @@ impl Header {
             units,
             in_rounds: Some(false),
             rule: Some(subject.rule_number),
+            task: Some(subject.rule.task),
             started: None,
             context: Value::Null,
         }
@@ -55,6 +58,23 @@ impl Header {
     /// those of the first release also lack `in_rounds`.
     pub fn rule_number(&self) -> RuleNumber {
         self.rule.or(self.in_rounds.map(|_| RuleNumber::UNCHANGED)).unwrap_or(RuleNumber::FIRST_RELEASE)
+    }
+
+    /// The task, whether it was given or guessed. Journals from before 0.2.0 have it in their context alone.
+    pub fn task(&self) -> Option<Task> {
+        self.task.or_else(|| Task::deserialize(&self.context["golden"]["task"]).ok())
+    }
+
+    /// Whether every trial has counted a detector's missed and ghost objects.
+    pub fn counts_objects(&self) -> bool {
+        self.context["golden"]["objects_counted"] == true
+    }
+
+    /// Keeps what holds for the trials of this shard and of `other` together.
+    pub fn join(&mut self, other: &Self) {
+        if self.counts_objects() && !other.counts_objects() {
+            self.context["golden"]["objects_counted"] = false.into();
+        }
     }
 
     pub fn draws_in_rounds(&self) -> bool {
@@ -101,7 +121,13 @@ impl Header {
             }
         }
         let keys = keys_of(&self.command);
-        for (flag, values) in self.settings.identity(&keys).differences(&other.settings.identity(&keys)) {
+        let mut flags = self.settings.identity(&keys).differences(&other.settings.identity(&keys));
+        // A --task that equals the guess makes no other campaign, and a guess may change from release to release.
+        if let Some(tasks) = self.task().zip(other.task()).map(<[Task; 2]>::from) {
+            flags.retain(|(flag, _)| flag != "task");
+            flags.extend((tasks[0] != tasks[1]).then(|| ("task".into(), tasks.map(|task| Some(task.to_string())))));
+        }
+        for (flag, values) in flags {
             let [own, others] = values.map(|value| value.unwrap_or("not given".into()));
             found.push(format!("its --{flag} is {own}, but {others} {there}"));
         }

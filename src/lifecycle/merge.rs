@@ -35,6 +35,7 @@ impl Shards {
             let (first_folder, first) = first.get_or_insert_with(|| (folder, header.clone()));
             let mut differences = header.differences(first, "there");
             differences.extend(header.rule_conflict(first, "there"));
+            first.join(&header);
             if header.shard.count != first.shard.count {
                 differences.push(format!("it is shard {}, but {} is there", header.shard, first.shard));
             }

@@ -104,7 +104,7 @@ pub fn run(
         return Ok(());
     }
     let (mut reference, watch) = (subject.reference_engine(monitor)?, &StopOnly(monitor));
-    let mut verification = Verification::default();
+    let (mut verification, counts_objects) = (Verification::default(), store.header().counts_objects());
     for (group, picks) in picks.chosen() {
         let (site, (faults, counted)): (_, (Vec<Fault>, Vec<_>)) =
             (&plan.groups[group].site, picks.into_iter().unzip());
@@ -115,6 +115,7 @@ pub fn run(
         };
         let expected = reference.run_faults(site.place, &faults, watch)?.by_fault;
         for ((fault, counted), expected) in faults.into_iter().zip(counted).zip(expected) {
+            let [counted, expected] = [counted, expected].map(|tally| tally.with_objects_if(counts_objects));
             compare(&mut verification, plan.design.address(group, fault), counted, expected);
         }
     }
@@ -125,8 +126,11 @@ pub fn run(
 fn compare(verification: &mut Verification, address: FaultAddress, counted: Tally, reference: Tally) {
     // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
     let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
-    // A screened trial raises no range alarm.
-    let detected = reference.detected.clamp(counted.detected, counted.detected + counted.screened);
+    // A screened trial raises no range alarm. Where a bound is a golden value, a trial that one engine's rounding makes
+    // Masked has no alarm there, and the same trial as Safe has one in the other engine.
+    let fewest = counted.detected.saturating_sub(reference.masked.saturating_sub(masked));
+    let most = counted.detected + counted.screened + masked.saturating_sub(reference.masked);
+    let detected = reference.detected.clamp(fewest, most);
     let counted = Tally { masked, safe, detected, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted };
     verification.faults += 1;
     *verification.unsafe_faults.get_or_insert(0) += u64::from(reference.r#unsafe > 0);
@@ -139,6 +143,8 @@ fn compare(verification: &mut Verification, address: FaultAddress, counted: Tall
         non_finite: counted.non_finite.abs_diff(reference.non_finite),
         detected: counted.detected.abs_diff(reference.detected),
         unsafe_undetected: counted.unsafe_undetected.abs_diff(reference.unsafe_undetected),
+        missed_objects: counted.missed_objects.abs_diff(reference.missed_objects),
+        ghost_objects: counted.ghost_objects.abs_diff(reference.ghost_objects),
         ..Tally::default()
     };
     if counted != reference {
@@ -154,6 +160,8 @@ fn is_close_enough(verification: &Verification) -> bool {
         && within(verification.differences.detected, OVERFLOW_SHARE)
         && within(verification.differences.top1_changed, OVERFLOW_SHARE)
         && within(verification.differences.non_finite, OVERFLOW_SHARE)
+        && within(verification.differences.missed_objects, OVERFLOW_SHARE)
+        && within(verification.differences.ghost_objects, OVERFLOW_SHARE)
 }
 
 /// What the shards in `store` have found together.

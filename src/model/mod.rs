@@ -12,9 +12,11 @@ pub mod layout;
 pub mod network;
 pub mod op;
 mod prune;
+pub mod readout;
 mod rule_number;
 pub mod shape;
 mod storage;
+mod tail;
 mod task;
 pub mod tensor;
 pub mod turn;
@@ -23,7 +25,7 @@ mod turning;
 use forest::Forest;
 use network::Network;
 pub use rule_number::RuleNumber;
-pub use task::Task;
+pub use task::{Judge, Task};
 use tensor::Tensor;
 
 pub(crate) use crate::error::Built;
@@ -36,6 +38,14 @@ pub enum Model {
 }
 
 impl Model {
+    /// The number of values in all outputs together.
+    pub fn output_elements(&self) -> usize {
+        match self {
+            Self::Network(network) => network.output_elements(),
+            Self::Forest(forest) => forest.outputs(),
+        }
+    }
+
     /// The stored arrays, which a [`tensor::TensorId`] indexes.
     pub fn tensors(&self) -> &[Tensor] {
         match self {

@@ -3,6 +3,7 @@
 use super::head::Head;
 use super::input::Input;
 use super::op::{Binary, Op, Unary};
+use super::readout::Readout;
 use super::tensor::{Tensor, TensorId, View};
 use super::turn::Turn;
 use crate::number::{Codec, Format};
@@ -88,12 +89,10 @@ pub enum Ending {
     AsInFile,
     /// A final softmax was left out.
     Softmax,
-    /// The one score `z`, taken before any final sigmoid, became the two scores `(0, z)`.
+    /// Each score `z`, taken before any final sigmoid, became the two scores `(0, z)`.
     OneScore,
     /// Probabilities became their logarithms, whose softmax they are.
     Probabilities,
-    /// As in the file, whose first output is the result of an argmax.
-    ClassNumbers,
 }
 
 /// How a segmentation's output holds a score for each class and pixel.
@@ -146,6 +145,7 @@ pub struct Network {
     pub heads: Vec<Head>,
     /// Only a network that has been readied for segmentation has these.
     pub pixels: Option<Pixels>,
+    pub readout: Readout,
 }
 
 impl Network {

@@ -2,7 +2,6 @@ use super::builder::Builder;
 use super::network::{Ending, Network, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::tensor::Role;
-use crate::model::Task;
 use crate::number::{Codec, Format};
 
 /// A product with a `[2, 3]` kernel on `rows` rows, an added bias, and then `end`.
@@ -40,14 +39,6 @@ fn only_a_softmax_over_the_whole_output_is_left_out() {
     let (whole, by_row) = (layer(1, end), layer(4, end));
     assert!(whole.ending == Ending::Softmax && by_row.ending == Ending::AsInFile);
     assert_eq!(whole.value(whole.outputs[0]).name, "sum");
-}
-
-#[test]
-fn one_vector_of_outputs_is_taken_for_scores() {
-    assert_eq!(layer(1, |_, sum| sum).guess_task(), Task::Classification);
-    assert_eq!(layer(4, |_, sum| sum).guess_task(), Task::Values);
-    assert_eq!(layer(1, |builder, sum| builder.slice(sum, 2, [0]).unwrap()).guess_task(), Task::Values);
-    assert_eq!(layer(1, |builder, sum| builder.slice(sum, 2, [0, 1]).unwrap()).guess_task(), Task::Values);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::lifecycle::{Block, Ledger, Store, verify};
 use crate::monitor::Monitor;
 use crate::outcome::Comparison;
-use crate::results::fault_table::{FaultRow, FaultTable};
+use crate::results::fault_table::{Extras, FaultRow, FaultTable};
 use crate::results::observe::{self, ObserveSummary, ObservedCounts, TensorFigures};
 use crate::results::{Golden, Preamble, files, stored};
 use crate::settings::{ObserveSettings, PerFault};
@@ -69,8 +69,15 @@ impl Ledger for ObserveLedger {
 
     fn write_tables(&self, folder: &Path, store: &Store, monitor: &dyn Monitor) -> Result<()> {
         let design = self.context.design.as_ref().filter(|_| self.settings.per_fault != Some(PerFault::None));
-        let table =
-            design.map(|design| FaultTable::create(folder, design.names(), design.is_list(), design.extras(), monitor));
+        let table = design.map(|design| {
+            FaultTable::create(
+                folder,
+                design.names(),
+                design.is_list(),
+                Extras { objects: store.header().counts_objects(), ..design.extras() },
+                monitor,
+            )
+        });
         let (mut table, mut kept) = (table.transpose()?, vec![KeptValues::default(); self.context.tensors.len()]);
         each_batch(store, |group, batch| {
             kept.iter_mut().zip(batch.arrays).for_each(|(kept, more)| kept.append(more));
@@ -100,6 +107,7 @@ impl ObserveLedger {
     /// The summary without its figures.
     pub fn counts(&self, preamble: Preamble, golden: Golden) -> ObserveSummary {
         let CopyTally { tally, flips, .. } = self.total;
+        let tally = tally.with_objects_if(golden.objects_counted);
         let flips = (self.context.design.is_none() && !preamble.dry_run).then_some(flips);
         let (total, tensors) = (ObservedCounts { flips, trials: tally.trials(), tally }, self.context.tensors.clone());
         ObserveSummary { preamble, golden, copies: self.context.copies, total, verify: None, replay: None, tensors }

@@ -2,47 +2,58 @@
 
 use super::rule::Detection;
 use crate::model::head::Head;
+use crate::model::readout::Suppression;
 
-/// The first `most` detections that survive suppression, from `outputs`, which has each of the network's outputs.
+/// The detections that survive suppression, from `outputs`, which has each of the network's outputs. They come by
+/// falling confidence, then by box (through the heads in order), then by class.
 ///
-/// They come by falling confidence, then by box (through the heads in order), then by class. The work is the number of
-/// candidates times `most` at worst, however many boxes a fault lights up.
-pub fn detect(heads: &[Head], outputs: &[&[f32]], most: usize) -> Vec<Detection> {
+/// A faulty run gives its `golden` detections. After its first *ghost*, a detection beyond golden's number in its class,
+/// further ghosts are passed over. So the work is at worst the number of candidates times golden's detections, however
+/// many boxes a fault lights up.
+pub fn detect(heads: &[Head], rule: &Suppression, outputs: &[&[f32]], golden: Option<&[Detection]>) -> Vec<Detection> {
     let mut candidates = Vec::new();
     for head in heads {
-        add_candidates(head, outputs[head.output], &mut candidates);
+        add_candidates(head, rule, outputs[head.output], &mut candidates);
     }
     // The sort is stable, which settles ties.
     candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-    let mut kept: Vec<Detection> = Vec::new();
+    let mut unmatched = vec![0_usize; heads.iter().map(|head| head.classes).max().unwrap_or(0)];
+    golden.into_iter().flatten().for_each(|detection| unmatched[detection.class as usize] += 1);
+    let (mut kept, mut has_ghost): (Vec<Detection>, _) = (Vec::new(), false);
     for candidate in candidates {
-        if kept.len() == most {
-            break;
+        let unmatched = &mut unmatched[candidate.class as usize];
+        let suppresses = |other: &Detection| {
+            (rule.across_classes || other.class == candidate.class) && overlap(other, &candidate) > rule.overlap
+        };
+        if has_ghost && *unmatched == 0 || kept.iter().any(suppresses) {
+            continue;
         }
-        if !kept.iter().any(|other| other.class == candidate.class && overlap(other, &candidate) > Detection::OVERLAP) {
-            kept.push(candidate);
-        }
+        has_ghost |= golden.is_some() && *unmatched == 0;
+        *unmatched = unmatched.saturating_sub(1);
+        kept.push(candidate);
     }
     kept
 }
 
-fn add_candidates(head: &Head, output: &[f32], candidates: &mut Vec<Detection>) {
+fn add_candidates(head: &Head, rule: &Suppression, output: &[f32], candidates: &mut Vec<Detection>) {
     let first_class = 4 + usize::from(head.has_objectness);
     for anchor in &head.anchors {
         let raw = |field: usize| output[anchor.at as usize + field * head.field_stride];
         let unit = |field| if head.logits { 1.0 / (1.0 + (-raw(field)).exp()) } else { raw(field) };
         let extent = |field| if head.log_sizes { raw(field).exp() } else { raw(field) };
         let objectness = if head.has_objectness { unit(4) } else { 1.0 };
-        for class in 0..head.classes {
-            let confidence = objectness * unit(first_class + class);
-            if confidence >= Detection::THRESHOLD {
-                candidates.push(Detection {
-                    class: class as u32,
-                    confidence,
-                    centre: [0, 1].map(|axis| anchor.origin[axis] + unit(axis) * anchor.step[axis]),
-                    size: [0, 1].map(|axis| extent(2 + axis) * anchor.size[axis]),
-                });
-            }
+        let confidences = (0..head.classes).map(|class| (class, objectness * unit(first_class + class)));
+        let passing = confidences.filter(|&(_, confidence)| confidence >= rule.threshold);
+        let detection = |(class, confidence): (usize, f32)| Detection {
+            class: class as u32,
+            confidence,
+            centre: [0, 1].map(|axis| anchor.origin[axis] + unit(axis) * anchor.step[axis]),
+            size: [0, 1].map(|axis| extent(2 + axis) * anchor.size[axis]),
+        };
+        if rule.best_class_only {
+            candidates.extend(passing.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(detection));
+        } else {
+            candidates.extend(passing.map(detection));
         }
     }
 }

@@ -1,86 +1,80 @@
-//! The rule of each task. Every function returns the tally of one trial, and takes golden to be finite.
+//! The judges. Each returns the tally of one trial, and takes golden to be finite.
 
-use super::boxes;
-use super::rule::Prediction;
-use super::rule::{Detection, Rule};
+use super::classifier::classes;
+pub use super::classifier::{argmax, scores};
+use super::rule::{Detection, Prediction, Rule};
 use super::tally::Tally;
-use crate::model::Task;
+pub use super::trial::all_finite;
+use super::trial::trial;
+use super::{boxes, direction, rows};
+use crate::model::Judge;
+use crate::model::forest::Forest;
 use crate::model::network::{Network, Pixels};
+use crate::model::readout::Allowance;
 use crate::number::largest_magnitude;
-
-/// NumPy's argmax: the first NaN wins, then the first among the largest.
-pub fn argmax(scores: &[f32]) -> usize {
-    let largest = || (0..scores.len()).fold(0, |top, class| if scores[class] > scores[top] { class } else { top });
-    scores.iter().position(|score| score.is_nan()).unwrap_or_else(largest)
-}
 
 /// The answer that `network` gives with these outputs, `joined` in order.
 pub fn prediction(network: &Network, rule: &Rule, joined: Vec<f32>) -> Prediction {
-    match rule.task {
-        Task::Detection => {
-            Prediction::Detections(boxes::detect(&network.heads, &network.split_outputs(&joined), usize::MAX))
+    match rule.task.judge() {
+        Judge::Boxes => {
+            let outputs = network.split_outputs(&joined);
+            Prediction::Detections(boxes::detect(&network.heads, &network.readout.suppression, &outputs, None))
         }
         _ => Prediction::Outputs(joined),
     }
 }
 
-/// The outcome of a trial of `network` that has these outputs, `joined` in order, and whether its top class is `label`.
+/// The outcome of a trial of `network` on `input` that has these outputs, `joined` in order, and whether its top class
+/// is `label`.
 pub fn network(
     network: &Network,
     rule: &Rule,
     golden: &Prediction,
     joined: &[f32],
+    input: &[f32],
     label: Option<u32>,
 ) -> (Tally, bool) {
-    match golden {
+    let (readout, within) = (&network.readout, rule.safe_within);
+    let golden = match golden {
+        Prediction::Outputs(golden) => golden,
         Prediction::Detections(golden) => {
             let outputs = network.split_outputs(joined);
             let finite = network.heads.iter().all(|head| all_finite(outputs[head.output]));
-            (detections(golden, &boxes::detect(&network.heads, &outputs, golden.len() + 1), finite, rule), false)
+            let faulty = boxes::detect(&network.heads, &readout.suppression, &outputs, Some(golden));
+            return (detections(golden, &faulty, finite, rule), false);
         }
-        Prediction::Outputs(golden) if rule.task == Task::Classification => {
-            let tally = if golden == joined { Tally::all_masked(1) } else { scores(golden, joined, rule.safe_within) };
-            (tally, label.is_some_and(|label| label as usize == argmax(joined)))
-        }
-        Prediction::Outputs(golden) if let Some(layout) = &network.pixels => {
-            (pixels(golden, joined, layout, rule.safe_within), false)
-        }
-        Prediction::Outputs(golden) => (values(golden, joined, rule.safe_within), false),
-    }
+    };
+    let judge = rule.task.judge();
+    let tally = match judge {
+        _ if golden == joined => Tally::all_masked(1),
+        Judge::Scores => scores(golden, joined, within),
+        Judge::Rows => rows::judge(golden, joined, &readout.rows.expect("the task was checked"), input, within),
+        Judge::Pixels => pixels(golden, joined, &network.pixels.expect("the task was checked"), within),
+        Judge::Values => values(golden, joined, &readout.allowances, within),
+        Judge::Direction => direction::judge(golden, joined, within),
+        Judge::Boxes => unreachable!("a detector's answer is its detections"),
+    };
+    (tally, judge == Judge::Scores && label.is_some_and(|label| label as usize == argmax(joined)))
 }
 
-/// A classifier whose confidence is the softmax of its scores.
-pub fn scores(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
-    classes(golden, faulty, safe_within, |scores, top| {
-        1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>()
-    })
-}
-
-/// A forest, whose `link` turns scores into probabilities or values.
-pub fn linked(golden: &[f32], faulty: &[f32], link: impl Fn(&[f32]) -> Vec<f32>, rule: &Rule) -> Tally {
+/// A forest, whose link turns the scores into probabilities or values.
+pub fn forest(forest: &Forest, golden: &[f32], faulty: &[f32], rule: &Rule) -> Tally {
     if golden == faulty {
         return Tally::all_masked(1);
     }
-    if rule.task == Task::Classification {
-        return classes(golden, faulty, rule.safe_within, |scores, top| link(scores)[top]);
+    if rule.task.judge() == Judge::Scores {
+        return classes(golden, faulty, rule.safe_within, |scores, top| forest.answer(scores)[top]);
     }
-    let answer = link(faulty);
-    let close = values(&link(golden), &answer, rule.safe_within).r#unsafe == 0;
+    let answer = forest.answer(faulty);
+    let close = values(&forest.answer(golden), &answer, &forest.allowances, rule.safe_within).r#unsafe == 0;
     trial(all_finite(faulty) && all_finite(&answer), false, close, false)
 }
 
-fn classes(golden: &[f32], faulty: &[f32], safe_within: f32, confidence: impl Fn(&[f32], usize) -> f32) -> Tally {
-    let top = argmax(golden);
-    let (before, after) = (confidence(golden, top), confidence(faulty, top));
-    let top1_changed = argmax(faulty) != top;
-    let close = !top1_changed && (after - before).abs() <= safe_within * before.abs();
-    trial(all_finite(faulty), golden == faulty, close, top1_changed)
-}
-
 /// Outputs that are plain numbers. They have no top class.
-pub fn values(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
-    let allowed = safe_within * largest_magnitude(golden);
-    let close = golden.iter().zip(faulty).all(|(before, after)| (after - before).abs() <= allowed);
+pub fn values(golden: &[f32], faulty: &[f32], allowances: &[Allowance], safe_within: f32) -> Tally {
+    let largest = largest_magnitude(golden);
+    let close = (golden.iter().zip(faulty).zip(Allowance::each(allowances)))
+        .all(|((&before, after), allowance)| (after - before).abs() <= allowance.limit(before, largest, safe_within));
     trial(all_finite(faulty), golden == faulty, close, false)
 }
 
@@ -101,8 +95,8 @@ pub fn pixels(golden: &[f32], faulty: &[f32], pixels: &Pixels, share: f32) -> Ta
     trial(all_finite(faulty), golden == faulty, changed <= pixels.tolerated(share), changed > 0)
 }
 
-/// A detector, whose heads' outputs were all `finite` or not. One detection more than golden has settles the
-/// outcome, so `faulty` may stop there.
+/// A detector, whose heads' outputs were all `finite` or not. One ghost settles that there are ghosts, so `faulty`
+/// may leave the others out.
 pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule: &Rule) -> Tally {
     let labels = |detections: &[Detection]| {
         let mut labels: Vec<u32> = detections.iter().map(|detection| detection.class).collect();
@@ -111,10 +105,20 @@ pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule
     };
     let top_label = |detections: &[Detection]| detections.first().map(|top| top.class);
     let holds = |before: &Detection, after: &Detection| stays_within(before, after, rule.safe_within);
-    let close = labels(golden) == labels(faulty)
+    let (golden_labels, faulty_labels) = (labels(golden), labels(faulty));
+    let (missed, ghost) = (has_surplus(&golden_labels, &faulty_labels), has_surplus(&faulty_labels, &golden_labels));
+    let close = !missed
+        && !ghost
         && golden.first().is_none_or(|top| holds(top, &faulty[0]))
         && (!rule.all_boxes || golden.iter().all(|before| faulty.iter().any(|after| holds(before, after))));
-    trial(finite, golden == faulty, close, top_label(golden) != top_label(faulty))
+    let tally = trial(finite, golden == faulty, close, top_label(golden) != top_label(faulty));
+    Tally { missed_objects: missed.into(), ghost_objects: ghost.into(), ..tally }
+}
+
+/// Whether some label is more often in `labels` than in `others`. Both are sorted.
+fn has_surplus(labels: &[u32], others: &[u32]) -> bool {
+    let mut others = others.iter();
+    !labels.iter().all(|label| others.any(|other| other == label))
 }
 
 fn stays_within(before: &Detection, after: &Detection, share: f32) -> bool {
@@ -125,20 +129,4 @@ fn stays_within(before: &Detection, after: &Detection, share: f32) -> bool {
             let size = before.size[axis];
             near(before.centre[axis], after.centre[axis], size) && near(size, after.size[axis], size)
         })
-}
-
-pub fn all_finite(values: &[f32]) -> bool {
-    values.iter().all(|value| value.is_finite())
-}
-
-fn trial(finite: bool, equal: bool, close: bool, top1_changed: bool) -> Tally {
-    let (masked, safe) = (finite && equal, finite && !equal && close);
-    Tally {
-        masked: masked.into(),
-        safe: safe.into(),
-        r#unsafe: (!masked && !safe).into(),
-        top1_changed: top1_changed.into(),
-        non_finite: (!finite).into(),
-        ..Tally::default()
-    }
 }

@@ -1,14 +1,19 @@
 //! What a trial comes to: the rules for each task, and their counts.
 
 pub mod boxes;
+mod classifier;
+pub mod direction;
 pub mod judge;
 mod moments;
 pub mod overlap;
+pub mod rows;
 mod rule;
+pub mod scales;
 pub mod slack;
 mod tally;
+mod trial;
 
-pub use crate::model::Task;
+pub use crate::model::{Judge, Task};
 pub use moments::{Comparison, Moments};
 pub use rule::{Detection, Prediction, Rule};
 pub use tally::Tally;

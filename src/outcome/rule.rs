@@ -30,10 +30,3 @@ pub struct Detection {
     pub centre: [f32; 2],
     pub size: [f32; 2],
 }
-
-impl Detection {
-    /// The confidence that a class must reach to be a detection.
-    pub const THRESHOLD: f32 = 0.5;
-    /// A detection suppresses less confident ones of its class whose intersection over union with it is above this.
-    pub const OVERLAP: f32 = 0.45;
-}

@@ -3,17 +3,18 @@
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
-use super::boxes;
 use super::judge::{self, argmax};
-use super::rule::{Detection, Rule};
-use crate::model::Task;
-use crate::model::head::Head;
+use super::rule::Rule;
+use super::{boxes, direction};
+use crate::model::Judge;
+use crate::model::head::{Anchor, Head};
 use crate::model::network::{Network, Pixels};
+use crate::model::readout::{Allowance, Rows};
 use crate::number::largest_magnitude;
 
 /// How far rounding in f32 alone can move an output, as a share of the largest.
 const ROUNDING: f32 = 2e-6;
-/// A box below this confidence is far from being a detection.
+/// A box is far from being a detection if its confidence is below this, and below a fifth of the threshold.
 const FAINT: f32 = 0.1;
 /// A faint box's movement counts for this much. It still counts, since a fault may strike far from any object.
 const FAINT_WEIGHT: f32 = 0.2;
@@ -33,24 +34,42 @@ pub struct Slack {
 enum Measure {
     /// The largest change of any score against this one, the top.
     Against(usize),
+    /// The largest change of any score against the top one of its row. The list has each row that counts, with its top.
+    InRows(Rows, Vec<(usize, usize)>),
     /// The largest change of any output.
     Largest,
+    /// The largest change of any output over its unit.
+    InUnits(Vec<f32>),
+    /// The distance between the directions, times this length of golden.
+    Turn(f32),
     /// The largest change of these outputs, each times its weight.
     Weighted(Vec<(usize, f32)>),
 }
 
 impl Slack {
-    /// `golden` has all outputs, joined.
-    pub fn new(network: &Network, rule: &Rule, golden: &[f32]) -> Self {
-        let rounding = ROUNDING * largest_magnitude(golden);
-        let (amount, measure, rounding) = match rule.task {
-            Task::Classification => (of_scores(golden, rule.safe_within), Measure::Against(argmax(golden)), rounding),
-            Task::Values => (rule.safe_within * largest_magnitude(golden), Measure::Largest, rounding),
-            Task::Segmentation => {
-                let pixels = network.pixels.as_ref().expect("the task was checked");
-                (of_pixels(golden, pixels, rule.safe_within), Measure::Largest, rounding)
+    /// `golden` has all outputs on `input`, joined.
+    pub fn new(network: &Network, rule: &Rule, golden: &[f32], input: &[f32]) -> Self {
+        let (rounding, within) = (ROUNDING * largest_magnitude(golden), rule.safe_within);
+        let (amount, measure, rounding) = match rule.task.judge() {
+            Judge::Scores => (of_scores(golden, within), Measure::Against(argmax(golden)), rounding),
+            Judge::Rows => {
+                let (amount, measure) =
+                    of_rows(golden, network.readout.rows.expect("the task was checked"), input, within);
+                (amount, measure, rounding)
             }
-            Task::Detection => {
+            Judge::Values if network.readout.allowances.is_empty() => {
+                (within * largest_magnitude(golden), Measure::Largest, rounding)
+            }
+            Judge::Values => of_values(golden, &network.readout.allowances, within),
+            Judge::Direction => {
+                let length = direction::length(golden).unwrap_or(0.0);
+                (within * length, Measure::Turn(length), ROUNDING * length)
+            }
+            Judge::Pixels => {
+                let pixels = network.pixels.as_ref().expect("the task was checked");
+                (of_pixels(golden, pixels, within), Measure::Largest, rounding)
+            }
+            Judge::Boxes => {
                 let (amount, weights) = of_boxes(network, rule, golden);
                 (amount, Measure::Weighted(weights), 20.0 * ROUNDING)
             }
@@ -65,6 +84,16 @@ impl Slack {
         match &self.measure {
             _ if !judge::all_finite(faulty) => f32::INFINITY,
             Measure::Against(top) => largest(&mut (0..golden.len()).map(|at| change(at) - change(*top))),
+            Measure::InRows(rows, tops) => {
+                let [row_stride, class_stride] = rows.strides();
+                let of_row = |&(row, top): &(usize, usize)| {
+                    let change = |class: usize| change(row * row_stride + class * class_stride);
+                    largest(&mut (0..rows.classes).map(|class| change(class) - change(top)))
+                };
+                largest(&mut tops.iter().map(of_row))
+            }
+            Measure::InUnits(units) => largest(&mut units.iter().enumerate().map(|(at, unit)| change(at) / unit)),
+            Measure::Turn(length) => direction::distance(golden, faulty).map_or(f32::INFINITY, |turn| turn * length),
             Measure::Largest => largest(&mut (0..golden.len()).map(change)),
             Measure::Weighted(weights) => largest(&mut weights.iter().map(|&(at, weight)| weight * change(at))),
         }
@@ -89,6 +118,35 @@ fn of_scores(scores: &[f32], within: f32) -> f32 {
     gaps().chain([to_reach(1.0 - within), to_reach(1.0 + within)]).fold(f64::MAX.min(f32::MAX.into()), f64::min) as f32
 }
 
+/// The row with the least slack decides.
+fn of_rows(golden: &[f32], rows: Rows, input: &[f32], within: f32) -> (f32, Measure) {
+    let (mut amount, mut tops, mut buffer) = (f32::MAX, Vec::new(), Vec::new());
+    for row in rows.counted(input) {
+        let scores = rows.scores(golden, row, &mut buffer);
+        amount = amount.min(of_scores(scores, within));
+        tops.push((row, argmax(scores)));
+    }
+    (amount, Measure::InRows(rows, tops))
+}
+
+/// The slack, the measure and the rounding of elements that each have their own allowance. An element's unit is the same
+/// for all inputs, so that what the pilot finds on some inputs holds for the others.
+fn of_values(golden: &[f32], allowances: &[Allowance], within: f32) -> (f32, Measure, f32) {
+    let largest = largest_magnitude(golden);
+    let (mut amount, mut rounding, mut units) = (f32::MAX, 0.0_f32, Vec::with_capacity(golden.len()));
+    for (&value, &allowance) in golden.iter().zip(allowances) {
+        let unit = match allowance {
+            _ if allowance == Allowance::WIDEST => largest,
+            Allowance::Scale(unit) | Allowance::Absolute(unit) => unit,
+        };
+        let unit = unit.max(f32::MIN_POSITIVE);
+        amount = amount.min(allowance.limit(value, largest, within) / unit);
+        rounding = rounding.max(ROUNDING * value.abs() / unit);
+        units.push(unit);
+    }
+    (amount, Measure::InUnits(units), rounding)
+}
+
 /// A pixel changes class only if two of its scores together move by its margin, and one more pixel than is tolerated
 /// must do so.
 fn of_pixels(scores: &[f32], pixels: &Pixels, share: f32) -> f32 {
@@ -108,11 +166,12 @@ fn of_pixels(scores: &[f32], pixels: &Pixels, share: f32) -> f32 {
 fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize, f32)>) {
     let starts: Vec<usize> = network.output_ranges().map(|range| range.start).collect();
     let (mut heads, mut watched, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    let suppression = &network.readout.suppression;
     for head in &network.heads {
         let mut anchors = Vec::new();
         for anchor in &head.anchors {
             let at = |field: usize| starts[head.output] + anchor.at as usize + field * head.field_stride;
-            let (is_faint, fields) = fields_of(head, anchor, |field| golden[at(field)]);
+            let (is_faint, fields) = fields_of(head, anchor, suppression.threshold, |field| golden[at(field)]);
             let weight = if is_faint { FAINT_WEIGHT } else { 1.0 };
             weights.extend(fields.iter().map(|&(field, unit)| (at(field), weight / unit)));
             if !is_faint {
@@ -122,8 +181,9 @@ fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize,
         }
         heads.push(Head { anchors, ..*head });
     }
-    let detect = |joined: &[f32], most| boxes::detect(&heads, &network.split_outputs(joined), most);
-    let (found, mut moved) = (detect(golden, usize::MAX), golden.to_vec());
+    let found = boxes::detect(&heads, suppression, &network.split_outputs(golden), None);
+    let detect = |joined: &[f32]| boxes::detect(&heads, suppression, &network.split_outputs(joined), Some(&found));
+    let mut moved = golden.to_vec();
     let mut amount = MOST_BOX_SLACK;
     for pattern in 0..PATTERNS {
         let mut random = ChaCha8Rng::seed_from_u64(pattern / 2);
@@ -131,7 +191,7 @@ fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize,
         let signs: Vec<f32> = watched.iter().map(sign).collect();
         while amount > 0.0 {
             watched.iter().zip(&signs).for_each(|(&(at, unit), sign)| moved[at] = golden[at] + sign * amount * unit);
-            if judge::detections(&found, &detect(&moved, found.len() + 1), true, rule).r#unsafe == 0 {
+            if judge::detections(&found, &detect(&moved), true, rule).r#unsafe == 0 {
                 break;
             }
             amount = if amount > ROUNDING { 0.9 * amount } else { 0.0 };
@@ -142,27 +202,24 @@ fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize,
 
 /// Whether a box is faint, and the fields that the rule can look at. Each has its *unit*: the change that is like one
 /// logit, or like the size of the box.
-fn fields_of(
-    head: &Head,
-    anchor: &crate::model::head::Anchor,
-    raw: impl Fn(usize) -> f32,
-) -> (bool, Vec<(usize, f32)>) {
+fn fields_of(head: &Head, anchor: &Anchor, threshold: f32, raw: impl Fn(usize) -> f32) -> (bool, Vec<(usize, f32)>) {
     let share = |field| if head.logits { 1.0 / (1.0 + (-raw(field)).exp()) } else { raw(field) };
     let first_class = 4 + usize::from(head.has_objectness);
     let objectness = if head.has_objectness { share(4) } else { 1.0 };
     let classes = first_class..first_class + head.classes;
-    let likely: Vec<usize> = match objectness >= FAINT {
-        true => classes.clone().filter(|&class| objectness * share(class) >= FAINT).collect(),
+    let faint = FAINT.min(threshold / 5.0);
+    let likely: Vec<usize> = match objectness >= faint {
+        true => classes.clone().filter(|&class| objectness * share(class) >= faint).collect(),
         false => Vec::new(),
     };
     // Of a faint box, only what stands between it and the threshold counts.
     let best = || classes.clone().max_by(|&a, &b| raw(a).total_cmp(&raw(b))).unwrap_or(first_class);
-    let shares = match (likely.is_empty(), head.has_objectness && objectness < Detection::THRESHOLD) {
+    let shares = match (likely.is_empty(), head.has_objectness && objectness < threshold) {
         (true, true) => vec![4],
         (true, false) => vec![best()],
         (false, _) => (4..first_class).chain(likely.iter().copied()).collect(),
     };
-    let slope = |field| if head.logits { 1.0 } else { (share(field) * (1.0 - share(field))).max(0.05) };
+    let slope = |field| if head.logits { 1.0 } else { (share(field) * (1.0 - share(field))).max(faint.min(0.05)) };
     let mut fields: Vec<(usize, f32)> = shares.into_iter().map(|field| (field, slope(field))).collect();
     for axis in (0..2).filter(|_| !likely.is_empty()) {
         let extent = if head.log_sizes { raw(2 + axis).exp() } else { raw(2 + axis).abs() };

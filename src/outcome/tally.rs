@@ -28,6 +28,12 @@ pub struct Tally {
     pub detected: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unsafe_undetected: u64,
+    /// A detector's trials with fewer detections of some class than golden has.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub missed_objects: u64,
+    /// A detector's trials with more detections of some class than golden has.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub ghost_objects: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -47,6 +53,8 @@ impl Tally {
         run_in_full: 0,
         detected: 0,
         unsafe_undetected: 0,
+        missed_objects: 0,
+        ghost_objects: 0,
     };
 
     /// The tally of `trials` trials that are all Masked.
@@ -58,6 +66,12 @@ impl Tally {
     pub fn with_alarm(self, alarm: bool) -> Self {
         let (detected, unsafe_undetected) = if alarm { (self.trials(), 0) } else { (0, self.r#unsafe) };
         Self { detected, unsafe_undetected, ..self }
+    }
+
+    /// These trials, with their counts of objects only if `are_counted`. Blocks from before 0.2.0 lack those counts, so a
+    /// sum that includes any must not show them.
+    pub fn with_objects_if(self, are_counted: bool) -> Self {
+        if are_counted { self } else { Self { missed_objects: 0, ghost_objects: 0, ..self } }
     }
 
     pub fn trials(&self) -> u64 {
@@ -78,6 +92,8 @@ impl AddAssign for Tally {
         self.run_in_full += other.run_in_full;
         self.detected += other.detected;
         self.unsafe_undetected += other.unsafe_undetected;
+        self.missed_objects += other.missed_objects;
+        self.ghost_objects += other.ghost_objects;
     }
 }
 

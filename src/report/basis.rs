@@ -6,9 +6,8 @@ use super::page::Definitions;
 use super::wording;
 use crate::error::Result;
 use crate::fault::target::{Target, Targets};
-use crate::model::Task;
 use crate::results::Golden;
-use crate::settings::{Boxes, SubjectSettings, TargetSettings};
+use crate::settings::{SubjectSettings, TargetSettings};
 
 pub struct Basis {
     pub golden: Golden,
@@ -49,42 +48,19 @@ impl Basis {
         let pixels = self.golden.pixel_accuracy.zip(self.golden.mean_iou).map(|(accuracy, overlap)| {
             format!("With no fault, pixel accuracy is {} and mean IoU {}. ", percent(accuracy), percent(overlap))
         });
+        let error = self.golden.rmse.map(|error| format!("With no fault, the root mean square error is {error:.4}. "));
         stored
             .into_iter()
-            .chain([accuracy, pixels, Some(wording::task(&self.golden, &self.subject) + " ")])
+            .chain([accuracy, pixels, error, Some(wording::task(&self.golden, &self.subject) + " ")])
             .flatten()
             .collect()
     }
 
     pub fn outcome_definitions(&self) -> Definitions {
-        let within = self.subject.safe_within;
-        let boxes = if self.subject.boxes == Some(Boxes::All) { "any" } else { "the top" };
-        let (results, rule) = match self.golden.task {
-            Task::Detection => (
-                "The detections",
-                format!(
-                    "An output is not finite, or the number or labels of the detections change, or {boxes} detection's confidence, centre or size moves by more than {within}."
-                ),
-            ),
-            Task::Segmentation => (
-                "All scores",
-                format!(
-                    "A score is not finite, or more than {} of the pixels change class.",
-                    self.subject.changed_pixels.map_or("1%".into(), |share| share.to_string())
-                ),
-            ),
-            Task::Values => (
-                "All outputs",
-                format!("An output is not finite, or one moves by more than {within} of the largest golden magnitude."),
-            ),
-            _ => (
-                "All scores",
-                format!(
-                    "A score is not finite, or the top class changes, or the probability of the golden top class moves by more than {within} of its golden value."
-                ),
-            ),
-        };
-        vec![
+        let (results, rule) = super::rules::of_task(self.golden.task, &self.subject);
+        let objects =
+            self.golden.objects_counted.then(|| super::rules::OBJECTS.map(|(name, text)| (name, text.into())));
+        [
             ("Golden", "The run with no fault, in the chosen number format.".into()),
             ("Unsafe", rule),
             (
@@ -99,6 +75,6 @@ impl Basis {
                     if self.golden.task.has_top_class() { "" } else { " It does not apply to this task (n/a)." }
                 ),
             ),
-        ]
+        ].into_iter().chain(objects.into_iter().flatten()).collect()
     }
 }

@@ -13,6 +13,7 @@ mod observe;
 mod page;
 mod plot;
 pub mod protection;
+mod rules;
 mod run;
 mod settings;
 mod sweep;

@@ -94,7 +94,7 @@ fn overview(page: &mut Page, curves: &[Curve], levels: &[(&str, f64)]) {
 
 fn table(section: &mut Section, curve: &Curve, has_top_class: bool) {
     let row = |point @ RatePoint { counts, .. }: &RatePoint| {
-        vec![
+        let mut cells = vec![
             ber(point.ber),
             with_range(point.unsafe_rate),
             or_dash(point.finite_accuracy, with_range),
@@ -102,13 +102,16 @@ fn table(section: &mut Section, curve: &Curve, has_top_class: bool) {
             number(share(counts.flips, counts.passes)),
             if has_top_class { percent(share(counts.tally.top1_changed, counts.trials)) } else { "n/a".into() },
             percent(share(counts.tally.non_finite, counts.trials)),
-        ]
+        ];
+        let objects = counts.objects.iter().flat_map(|objects| [objects.missed_objects, objects.ghost_objects]);
+        cells.extend(objects.map(|trials| percent(share(trials, counts.trials))));
+        cells
     };
-    section.table(
-        &["BER", "Unsafe", "Accuracy", "Passes", "Flips a pass", "SDC-1", "Not finite"],
-        0,
-        curve.points().map(row),
-    );
+    let mut header = vec!["BER", "Unsafe", "Accuracy", "Passes", "Flips a pass", "SDC-1", "Not finite"];
+    if curve.points().any(|point| point.counts.objects.is_some()) {
+        header.extend(["Missed objects", "Ghost objects"]);
+    }
+    section.table(&header, 0, curve.points().map(row));
 }
 
 fn definitions(basis: &Basis) -> Definitions {

@@ -1,6 +1,6 @@
 //! The sentences that the terminal and the report share, so that neither can say more than the other.
 
-use super::format::{count, counted, file_name, list, percent, range, to_precision, with_range};
+use super::format::{count, counted, estimate, file_name, list, percent, range, to_precision, with_range};
 use crate::fault::target::{Bits, Targets};
 use crate::results::run::{Difference, RunSummary, Stop};
 use crate::results::{Golden, Verification};
@@ -13,7 +13,7 @@ const TOO_WIDE: f64 = 0.25;
 const TOO_HIGH: f64 = 1e-3;
 
 pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
-    let name = format!("{:?}", golden.task).to_lowercase();
+    let name = golden.task;
     format!("Task: {name}{}.", if subject.task.is_none() { " (guessed; --task sets it)" } else { "" })
 }
 
@@ -33,7 +33,14 @@ pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: 
         (subject.safe_within != Share(0.05)).then(|| format!("with Safe meaning within {}", subject.safe_within));
     let pixels =
         subject.changed_pixels.map(|share| format!("with Safe meaning that at most {share} of the pixels change"));
-    [tensors, bits, rule, pixels].into_iter().flatten().map(|clause| format!(", {clause}")).collect()
+    let tolerance = subject.tolerance.as_ref().map(|tolerance| format!("with Safe meaning within {tolerance}"));
+    let threshold = subject.confidence_threshold.map(|least| format!("with detections from a confidence of {least}"));
+    let overlap = subject.overlap.map(|overlap| format!("with suppression above an overlap of {overlap}"));
+    [tensors, bits, rule, tolerance, pixels, threshold, overlap]
+        .into_iter()
+        .flatten()
+        .map(|clause| format!(", {clause}"))
+        .collect()
 }
 
 /// A campaign of single faults.
@@ -43,6 +50,16 @@ pub struct RunWording<'a> {
 }
 
 impl<'a> RunWording<'a> {
+    /// How often a detector's trials lose an object, and how often they gain one.
+    pub fn objects(&self) -> Option<String> {
+        let total = &self.summary.total;
+        let [missed, ghost] = [total.rates.missed_objects?, total.rates.ghost_objects?].map(|rate| {
+            estimate(rate, total.trials) + &range(rate).map(|range| format!(" ({range})")).unwrap_or_default()
+        });
+        (total.trials > 0)
+            .then(|| format!("An object is missed in {missed} of trials, and a ghost appears in {ghost}."))
+    }
+
     pub fn new(summary: &'a RunSummary) -> crate::Result<Self> {
         Ok(Self { summary, settings: summary.preamble.campaign.settings.typed()? })
     }

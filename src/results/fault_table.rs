@@ -41,6 +41,7 @@ pub struct Extras<'a> {
     pub screened: bool,
     pub alarms: bool,
     pub bursts: bool,
+    pub objects: bool,
     /// Each row of a group gets a line, with the counts of the whole group.
     pub strike_groups: &'a [StrikeGroup],
 }
@@ -73,6 +74,7 @@ impl<'a> FaultTable<'a> {
             (",detected,unsafe_undetected", extras.alarms),
             (",burst", extras.bursts),
             (",strike_group", !extras.strike_groups.is_empty()),
+            (",missed_objects,ghost_objects", extras.objects),
         ];
         let further: String = further.into_iter().filter_map(|(names, is_used)| is_used.then_some(names)).collect();
         file.write(format!("{HEADER}{further}\n").as_bytes())?;
@@ -156,6 +158,10 @@ fn add_line(
     }
     if !extras.strike_groups.is_empty() {
         cell(&csv_cell(group));
+    }
+    if extras.objects {
+        cell(integer.format(tally.missed_objects));
+        cell(integer.format(tally.ghost_objects));
     }
     text.push('\n');
 }

@@ -33,6 +33,12 @@ pub struct Golden {
     pub pixel_accuracy: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mean_iou: Option<f64>,
+    /// The root mean square error of a regression that has labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
+    /// Whether all trials have counted missed and ghost objects. A detector's do, unless a release before 0.2.0 ran some.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub objects_counted: bool,
     pub saturated: Saturated,
     /// The check bits and copies of the tensors that faults are aimed at. This and the next need `--protect`.
     #[serde(skip_serializing_if = "Option::is_none")]

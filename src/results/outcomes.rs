@@ -50,6 +50,12 @@ pub struct Outcomes {
     /// Unsafe trials that raised none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected: Option<u64>,
+    /// A detector's trials with fewer detections of some class than golden has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_objects: Option<u64>,
+    /// A detector's trials with more detections of some class than golden has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ghost_objects: Option<u64>,
     /// The estimates for the whole population.
     pub rates: Rates,
     /// The Unsafe rate times the population, by which number formats can be ranked. It needs a complete sample.
@@ -89,6 +95,12 @@ pub struct Rates {
     /// Of [`Outcomes::unsafe_undetected`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected: Option<Rate>,
+    /// Of [`Outcomes::missed_objects`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_objects: Option<Rate>,
+    /// Of [`Outcomes::ghost_objects`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ghost_objects: Option<Rate>,
 }
 
 impl Outcomes {

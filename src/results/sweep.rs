@@ -92,6 +92,9 @@ pub struct PassCounts {
     /// These need `--protect`. The tally's own alarms are zero, so that no key is written twice.
     #[serde(flatten)]
     pub protected: Option<ProtectedCounts>,
+    /// Only a detector has these. The tally's own are zero too.
+    #[serde(flatten)]
+    pub objects: Option<ObjectCounts>,
     #[serde(flatten)]
     pub tally: Tally,
     /// Only a forest has these.
@@ -105,6 +108,12 @@ pub struct ProtectedCounts {
     pub unsafe_undetected: u64,
     #[serde(flatten)]
     pub words: Words,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ObjectCounts {
+    pub missed_objects: u64,
+    pub ghost_objects: u64,
 }
 
 /// How a figure varies over the repeats.
@@ -209,9 +218,12 @@ impl PassCounts {
         let mut sum = CopyTally::default();
         let passes = passes.map(|pass| sum += *pass).count() as u64;
         let CopyTally { mut tally, flips, strays, words, .. } = sum;
+        let Tally { missed_objects, ghost_objects, .. } = tally;
+        let objects = golden.objects_counted.then_some(ObjectCounts { missed_objects, ghost_objects });
+        tally = tally.with_objects_if(false);
         let (detected, unsafe_undetected) = (take(&mut tally.detected), take(&mut tally.unsafe_undetected));
         let protected = golden.protection.as_ref().map(|_| ProtectedCounts { detected, unsafe_undetected, words });
-        Self { passes, flips, trials: tally.trials(), protected, tally, strays: of_forest.then_some(strays) }
+        Self { passes, flips, trials: tally.trials(), protected, objects, tally, strays: of_forest.then_some(strays) }
     }
 }
 

@@ -23,6 +23,8 @@ pub enum Figure {
     NonFinite,
     UnsafeFaults,
     Detected,
+    MissedObjects,
+    GhostObjects,
     Chance(Chance, Failure),
 }
 
@@ -30,7 +32,11 @@ impl Figure {
     fn all() -> impl Iterator<Item = Self> {
         let chances = Chance::ALL.into_iter().flat_map(|chance| Failure::BOTH.map(|it| Self::Chance(chance, it)));
         let plain = [Self::Masked, Self::Safe, Self::Top1Changed, Self::NonFinite, Self::UnsafeFaults, Self::Detected];
-        plain.into_iter().chain(Failure::BOTH.map(Self::Trials)).chain(chances)
+        plain
+            .into_iter()
+            .chain([Self::MissedObjects, Self::GhostObjects])
+            .chain(Failure::BOTH.map(Self::Trials))
+            .chain(chances)
     }
 
     /// Its sum over some faults, all of which met as many inputs.
@@ -44,6 +50,8 @@ impl Figure {
             Self::NonFinite => tally.non_finite,
             Self::UnsafeFaults => return *unsafe_faults as f64,
             Self::Detected => tally.detected,
+            Self::MissedObjects => tally.missed_objects,
+            Self::GhostObjects => tally.ghost_objects,
             Self::Chance(chance, failure) => return chances[chance as usize][failure as usize] as f64 / SURE,
         };
         trials as f64 / (tally.trials() / faults.max(&1)).max(1) as f64
@@ -93,6 +101,7 @@ pub struct Estimator<'a> {
     /// The confidence that was asked for. Even a fault list has one, for the audit's bound.
     pub stated_confidence: f64,
     pub has_top_class: bool,
+    pub counts_objects: bool,
 }
 
 impl<'a> Estimator<'a> {
@@ -113,6 +122,7 @@ impl<'a> Estimator<'a> {
             audit: None,
             stated_confidence: 0.95,
             has_top_class: true,
+            counts_objects: false,
         }
     }
 
@@ -270,6 +280,8 @@ impl<'a> Estimator<'a> {
             unsafe_faults: rate(Figure::UnsafeFaults, true).raised(missed * (tally.trials() / faults.max(1)) as f64),
             detected: has_alarms.then(|| rate(Figure::Detected, true)),
             unsafe_undetected: undetected,
+            missed_objects: self.counts_objects.then(|| rate(Figure::MissedObjects, true).raised(missed)),
+            ghost_objects: self.counts_objects.then(|| rate(Figure::GhostObjects, true).raised(missed)),
         };
         let population = cells.iter().map(|&cell| self.cells[cell].population).sum();
         Outcomes {
@@ -290,6 +302,8 @@ impl<'a> Estimator<'a> {
             non_finite: tally.non_finite,
             detected: has_alarms.then_some(tally.detected),
             unsafe_undetected: has_alarms.then_some(tally.unsafe_undetected),
+            missed_objects: self.counts_objects.then_some(tally.missed_objects),
+            ghost_objects: self.counts_objects.then_some(tally.ghost_objects),
             unsafe_bits: self.confidence.and(rates.r#unsafe.estimate).map(|rate| rate * self.mass(cells)),
             unsafe_undetected_bits: undetected
                 .map(|rate| self.confidence.map_or(Rate::default(), |_| rate.times(self.mass(cells)))),

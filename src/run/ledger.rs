@@ -97,7 +97,8 @@ impl Ledger for RunLedger {
         if *per_fault == PerFault::None || !store.has_grown() && folder.join(fault_table::NAME).exists() {
             return Ok(());
         }
-        let extras = Extras { screened: self.settings.screen, ..design.extras() };
+        let extras =
+            Extras { screened: self.settings.screen, objects: store.header().counts_objects(), ..design.extras() };
         let mut table = FaultTable::create(folder, design.names(), design.is_list(), extras, monitor)?;
         // Only now is it known how many faults the rounds have come to.
         let is_large =
@@ -169,6 +170,7 @@ impl RunLedger {
         estimator.audit = self.settings.screen.then_some(self.settings.audit.0);
         estimator.stated_confidence = self.settings.faults.confidence.0;
         estimator.has_top_class = golden.task.has_top_class();
+        estimator.counts_objects = golden.objects_counted;
         let mut summary = self.tables(&estimator, preamble, golden);
 
         let (all, scope) = (estimator.all(), Scope::of(gates.these_inputs));
@@ -217,14 +219,18 @@ impl RunLedger {
                 missed.join(", ")
             )
         }));
-        let by_input = self.context.positions.iter().zip(&totals.by_input).enumerate().map(|(at, (&input, &tally))| {
-            InputCounts { input, file: self.context.files.get(at).cloned(), trials: tally.trials(), tally }
-        });
+        let by_input =
+            self.context.positions.iter().zip(&totals.by_input).enumerate().map(|(at, (&input, &tally))| InputCounts {
+                input,
+                file: self.context.files.get(at).cloned(),
+                trials: tally.trials(),
+                tally: tally.with_objects_if(estimator.counts_objects),
+            });
         let worst_faults = totals.worst.0.iter().map(|(group, row, node)| WorstFault {
             address: design.address(*group, row.fault),
             node: node.clone(),
             trials: row.tally.trials(),
-            tally: row.tally,
+            tally: row.tally.with_objects_if(estimator.counts_objects),
             golden_value: row.values.map(|[golden, _]| WordValue(golden)),
             faulty_value: row.values.map(|[_, faulty]| WordValue(faulty)),
         });

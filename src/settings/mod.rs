@@ -21,6 +21,7 @@ mod request;
 mod shard;
 mod share;
 mod subject;
+mod tolerance;
 mod values;
 mod variants;
 
@@ -37,5 +38,6 @@ pub use request::Settings;
 pub use shard::Shard;
 pub use share::Share;
 pub use subject::{Boxes, InspectSettings, SubjectSettings};
+pub use tolerance::Tolerance;
 pub use values::{RateList, Storage, parse_threads};
 pub use variants::Variants;

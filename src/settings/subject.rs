@@ -8,7 +8,8 @@ use super::field::{choice, list, one_of, optional, optional_path, path, with_def
 use super::key::Role;
 use super::protection::ProtectSettings;
 use super::share::Share;
-use super::values::{Storage, at_least_one, finite, parse_threads, ratio};
+use super::tolerance::Tolerance;
+use super::values::{Storage, at_least_one, finite, from_0_to_1, parse_threads, ratio};
 use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
@@ -71,10 +72,17 @@ settings! {
         task: Option<Task> = choice("TASK"),
         /// How far a result may move from golden and stay Safe
         safe_within: Share = with_default("SHARE", "5%", str::parse).always_recorded(),
+        /// How far a value may move and stay Safe, in its own unit and in place of --safe-within: 0.5, a list with one for
+        /// each output element, or NAME=0.5,... for output tensors
+        tolerance: Option<Tolerance> = optional("X", str::parse).signed(),
         /// The share of a segmentation's pixels that may change class and stay Safe [default: 1%]
         changed_pixels: Option<Share> = optional("SHARE", str::parse),
         /// Which detections are held to --safe-within [default: top]
         boxes: Option<Boxes> = choice("BOXES"),
+        /// The confidence from which a box is a detection [default: 0.5 for Darknet, 0.3 for yolox, else 0.25]
+        confidence_threshold: Option<f32> = optional("X", from_0_to_1).signed(),
+        /// The intersection over union above which a detection suppresses another [default: 0.7 for yolov8, else 0.45]
+        overlap: Option<f32> = optional("X", from_0_to_1).signed(),
         /// auto (a hardware GPU, else native), gpu, native (the fast engine on the CPU), software (the GPU's kernels on the
         /// CPU), cpu (the reference engine), or an index or PCI address from `bitstorm devices`
         device: DeviceChoice = with_default("NAME", "auto", str::parse).always_recorded().role(Role::Free),

@@ -126,6 +126,11 @@ pub fn finite(text: &str) -> Result<f32, &'static str> {
         .ok_or("expected finite numbers with commas between")
 }
 
+pub fn from_0_to_1(text: &str) -> Result<f32, &'static str> {
+    let number = text.trim().parse().ok().filter(|number| (0.0..=1.0).contains(number));
+    number.map(f32::abs).ok_or("expected a number from 0 to 1, such as 0.25")
+}
+
 pub fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
     // A rate's bits key its flips, so -0 must not differ from 0.

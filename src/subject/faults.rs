@@ -161,7 +161,13 @@ impl SampleDesign {
 
     /// What `faults.csv` has beyond its usual columns.
     pub fn extras(&self) -> Extras<'_> {
-        Extras { screened: false, alarms: self.has_alarms, bursts: self.has_bursts, strike_groups: &self.strike_groups }
+        Extras {
+            screened: false,
+            objects: false,
+            alarms: self.has_alarms,
+            bursts: self.has_bursts,
+            strike_groups: &self.strike_groups,
+        }
     }
 
     pub fn is_list(&self) -> bool {

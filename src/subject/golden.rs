@@ -5,9 +5,8 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::Model;
 use crate::monitor::Monitor;
-use crate::outcome::judge::{argmax, mask};
-use crate::outcome::overlap::accuracy_and_mean_iou;
-use crate::outcome::{Prediction, Task};
+use crate::outcome::judge::argmax;
+use crate::outcome::{Judge, Prediction, Task, rows};
 use crate::results::Golden;
 
 /// With fewer inputs, a poor accuracy or one answer throughout may be chance.
@@ -29,6 +28,8 @@ impl Subject {
             answers_changed: None,
             pixel_accuracy: None,
             mean_iou: None,
+            rmse: None,
+            objects_counted: self.rule.task.judge() == Judge::Boxes,
             saturated: self.saturated,
             extra_bits: self.protection_cost.as_ref().map(|(extra_bits, _)| *extra_bits),
             protection: self.protection_cost.as_ref().map(|(_, facts)| facts.clone()),
@@ -43,13 +44,14 @@ impl Subject {
         golden.f32_accuracy = golden.golden_accuracy;
         if let Some(original) = &self.original {
             let original = self.engine_for(original, monitor)?;
-            let changed =
-                original.golden().iter().zip(engine.golden()).filter(|(was, is)| self.is_another_answer(was, is));
+            let answers = original.golden().iter().zip(engine.golden()).enumerate();
+            let changed = answers.filter(|(input, (was, is))| self.is_another_answer(*input, was, is));
             golden.answers_changed = Some(changed.count() as f64 / self.dataset.len() as f64);
             golden.f32_accuracy = self.accuracy(original.golden());
         }
         golden.accuracy_lost = golden.f32_accuracy.zip(golden.golden_accuracy).map(|(before, now)| before - now);
         (golden.pixel_accuracy, golden.mean_iou) = self.overlap(engine.golden()).map(Into::into).unzip();
+        golden.rmse = self.rmse(engine.golden());
         golden.saturated.activations += self.saturated_activations(engine, monitor)?;
         if let Some(facts) = &mut golden.protection {
             self.measure_guards(facts, engine, |answers| self.accuracy(answers), monitor)?;
@@ -76,10 +78,16 @@ impl Subject {
     }
 
     /// Whether an answer has changed in kind, which is far more than it takes to be Unsafe.
-    fn is_another_answer(&self, was: &Prediction, is: &Prediction) -> bool {
+    fn is_another_answer(&self, input: usize, was: &Prediction, is: &Prediction) -> bool {
         match (was, is) {
             (Prediction::Outputs(was), Prediction::Outputs(is)) if self.rule.task == Task::Classification => {
                 argmax(was) != argmax(is)
+            }
+            (Prediction::Outputs(was), Prediction::Outputs(is)) if let Some(layout) = self.rows() => {
+                let [was, is] = [was, is].map(|scores| rows::top_classes(scores, &layout, self.dataset.input(input)));
+                let changed = was.iter().zip(is).filter(|(was, is)| *was != is).count();
+                let tolerated = if self.rule.task == Task::Tokens { was.iter().flatten().count() / 5 } else { 0 };
+                changed > tolerated
             }
             (Prediction::Outputs(was), Prediction::Outputs(is)) => {
                 let largest = was.iter().fold(0.0, |largest, value| value.abs().max(largest));
@@ -90,34 +98,6 @@ impl Subject {
             }
             _ => true,
         }
-    }
-
-    /// Each input's top class, if the task is classification.
-    fn top_classes(&self, predictions: &[Prediction]) -> Option<Vec<usize>> {
-        let top = |prediction: &Prediction| match prediction {
-            Prediction::Outputs(scores) if self.rule.task == Task::Classification => Some(argmax(scores)),
-            _ => None,
-        };
-        predictions.iter().map(top).collect()
-    }
-
-    /// A segmentation's pixel accuracy and mean intersection over union.
-    fn overlap(&self, predictions: &[Prediction]) -> Option<[f64; 2]> {
-        let Model::Network(network) = &self.model else { return None };
-        let (pixels, labels) = (network.pixels?, self.masks.as_ref()?);
-        let found = predictions.iter().flat_map(|prediction| match prediction {
-            Prediction::Outputs(scores) => mask(scores, &pixels),
-            Prediction::Detections(_) => Vec::new(),
-        });
-        accuracy_and_mean_iou(&Vec::from_iter(found), labels, pixels.classes)
-    }
-
-    fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {
-        let (labels, tops) = (self.dataset.labels.as_ref()?, self.top_classes(predictions)?);
-        Some(
-            labels.iter().zip(tops).filter(|(label, top)| **label as usize == *top).count() as f64
-                / labels.len() as f64,
-        )
     }
 
     fn doubt(&self, predictions: &[Prediction], accuracy: Option<f64>) -> Option<String> {
@@ -133,11 +113,11 @@ impl Subject {
             Prediction::Outputs(scores) if predictions.len() >= ENOUGH_INPUTS => scores.len(),
             _ => return None,
         };
+        let tops = self.top_classes(predictions)?;
         let chance = 1.0 / classes as f64;
         if let Some(accuracy) = accuracy.filter(|&accuracy| accuracy < chance + NEAR_CHANCE * (1.0 - chance)) {
             return Some(format!("golden accuracy is {:.1}%, near chance for {classes} classes", 100.0 * accuracy));
         }
-        let tops = self.top_classes(predictions)?;
         let one_answer = tops.iter().all(|&top| top == tops[0]) && accuracy != Some(1.0);
         one_answer.then(|| format!("the golden answer is constant: class {} for every input", tops[0]))
     }

@@ -1,8 +1,10 @@
 //! Finds the bounds for `clip` and `range-check`, and what they do to inputs with no fault.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::hardware::Hardware;
 use super::loading::Subject;
 use super::models;
 use super::protection::protectable;
@@ -12,10 +14,11 @@ use crate::error::{Error, Result};
 use crate::fault::target::Target;
 use crate::fault::{Corruption, Place};
 use crate::model::guard::Guard;
-use crate::model::network::ValueId;
+use crate::model::network::{Node, ValueId};
+use crate::model::op::{Op, Unary};
 use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
-use crate::outcome::Prediction;
+use crate::outcome::{Moments, Prediction};
 use crate::results::ProtectionFacts;
 use crate::settings::SubjectSettings;
 
@@ -40,7 +43,7 @@ impl Subject {
             facts.guarded_values = sites.iter().map(|site| site.elements()).sum();
         }
         let inputs = match calibrate {
-            Some(path) => self.calibration(path, options)?,
+            Some(path) => self.calibration_inputs(path, options)?,
             None => Arc::clone(&self.dataset),
         };
         if calibrate.is_some() && scheme.checks_ranges() {
@@ -63,21 +66,41 @@ impl Subject {
             self.original.get_or_insert_with(|| self.model.clone());
         }
         let guards = ranges.iter().map(|range| {
-            // A tensor with no finite value has no range.
-            let (least, greatest) =
-                if range.golden.finite > 0 { (range.golden.min, range.golden.max) } else { (0.0, 0.0) };
-            let room = margin * (greatest - least);
-            let [low, high] = [least - room, greatest + room].map(|end| (end as f32).clamp(f32::MIN, f32::MAX));
+            let [low, high] = bounds(&range.golden, margin);
             Guard { low, high, clips: scheme.clips(), alarms: scheme.checks_ranges() }
         });
+        self.calibration = Some((inputs, margin));
         if let Model::Network(network) = &mut self.model {
             network.guard_activations(values.into_iter().zip(guards));
         }
         Ok(())
     }
 
+    /// The model with the bounds that the reference engine finds for itself. Another engine's bounds may be so tight that
+    /// the reference's own rounding offends them, as where a tensor has one value.
+    pub(super) fn with_reference_bounds(&self, monitor: &dyn Monitor) -> Result<Cow<'_, Model>> {
+        let (Model::Network(network), Some((inputs, margin))) = (&self.model, &self.calibration) else {
+            return Ok(Cow::Borrowed(&self.model));
+        };
+        let (mut unbounded, mut bounded, watch) = (network.clone(), network.clone(), &StopOnly(monitor));
+        let is_guard = |node: &&mut Node| matches!(node.op, Op::Unary(Unary::Guard(_)));
+        let disarm = |node: &mut Node| {
+            node.op = Op::Unary(Unary::Guard(Guard::default()));
+            node.first_input()
+        };
+        let values: Vec<ValueId> = unbounded.nodes.iter_mut().filter(is_guard).map(disarm).collect();
+        let mut engine = Hardware::Reference.engine(&Model::Network(unbounded), inputs, self.rule, watch)?;
+        let ranges = engine.observe(&[Corruption::None], &values, None, watch)?.comparisons;
+        for (node, range) in bounded.nodes.iter_mut().filter(is_guard).zip(ranges) {
+            if let Op::Unary(Unary::Guard(guard)) = &mut node.op {
+                [guard.low, guard.high] = bounds(&range.golden, *margin);
+            }
+        }
+        Ok(Cow::Owned(Model::Network(bounded)))
+    }
+
     /// All the inputs at `path`, prepared as the campaign's own are.
-    fn calibration(&mut self, path: &Path, options: &SubjectSettings) -> Result<Arc<Dataset>> {
+    fn calibration_inputs(&mut self, path: &Path, options: &SubjectSettings) -> Result<Arc<Dataset>> {
         let own = options.data_options();
         // A column of labels within the data must not be taken for a feature.
         let label_column = own.label_column.clone().filter(|_| own.labels.is_none());
@@ -109,4 +132,12 @@ impl Subject {
         facts.accuracy_lost = accuracy(unguarded).zip(accuracy(engine.golden())).map(|(before, now)| before - now);
         Ok(())
     }
+}
+
+/// The range of a tensor's golden values, widened on each side by `margin` times its width.
+fn bounds(golden: &Moments, margin: f64) -> [f32; 2] {
+    // A tensor with no finite value has no range.
+    let (least, greatest) = if golden.finite > 0 { (golden.min, golden.max) } else { (0.0, 0.0) };
+    let room = margin * (greatest - least);
+    [least - room, greatest + room].map(|end| (end as f32).clamp(f32::MIN, f32::MAX))
 }

@@ -77,7 +77,9 @@ impl Inspection {
         let options = LoadOptions { weights, head: settings.head, input_shapes, ..LoadOptions::default() };
         let mut model = import::load(path, &options)?;
         store_weights(&mut model, settings.format)?;
-        let (task, sites) = (models::task(&mut model, None)?, models::sites(&model));
+        let task = models::guess_task(&model, None)?;
+        models::end_for(&mut model, task)?;
+        let sites = models::sites(&model);
         let (layers, forest) = match &model {
             Model::Network(network) => (layers(network), None),
             Model::Forest(forest) => {

@@ -17,7 +17,7 @@ use crate::import::Loaded;
 use crate::limits;
 use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
-use crate::outcome::{Prediction, Rule, Task};
+use crate::outcome::{Prediction, Rule};
 use crate::results::{ProtectionFacts, Saturated};
 use crate::settings::SubjectSettings;
 
@@ -53,6 +53,8 @@ pub struct Subject {
     pub protection: Protection,
     /// Its extra bits, and what else a summary tells of it.
     pub(super) protection_cost: Option<(u64, ProtectionFacts)>,
+    /// The inputs that gave the guards their bounds, and the margin.
+    pub(super) calibration: Option<(Arc<Dataset>, f64)>,
     /// The golden answers without guards, if their bounds come from other inputs.
     pub(super) unguarded: Option<Vec<Prediction>>,
     /// The model as its file has it, if a format or clipping has changed it.
@@ -60,22 +62,37 @@ pub struct Subject {
     pub(super) saturated: Saturated,
     /// A segmentation's labels: the class of each pixel of each input.
     pub(super) masks: Option<Vec<u32>>,
+    /// Each input's row of labels, if the task takes rows.
+    pub(super) label_rows: Option<Vec<f32>>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Subject {
     /// Reads the files and stores the model in its formats. Hashing and opening the device go on meanwhile.
     pub fn load(options: &SubjectSettings, memory: InMemory<'_>, aim: Aim<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let mut subject = Self::stored(options, memory, aim, monitor)?;
+        subject.set_allowances(options, memory.inputs, monitor)?;
+        subject.guard_activations(options, Some(monitor))?;
+        Ok(subject)
+    }
+
+    /// Like [`Self::load`] for the fault-free answers alone, so no trial may be judged.
+    pub fn load_to_predict(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let mut subject = Self::stored(options, memory, &|_| Ok(Vec::new()), monitor)?;
+        subject.guard_activations(options, Some(monitor))?;
+        Ok(subject)
+    }
+
+    fn stored(options: &SubjectSettings, memory: InMemory<'_>, aim: Aim<'_>, monitor: &dyn Monitor) -> Result<Self> {
         let (subject, hardware) = alongside(|| Self::read(options, memory, monitor), || Hardware::open(options));
         let mut subject = subject?;
         subject.hardware = hardware?;
         subject.hardware.warning(options).inspect(|warning| monitor.warn(warning));
         subject.store(options, aim, Some(monitor))?;
-        subject.guard_activations(options, Some(monitor))?;
         Ok(subject)
     }
 
-    /// The same without a device and without running the model, so only its sites and sizes are to be relied on.
+    /// Like [`Self::load`] without a device and without running the model, so only its sites and sizes are to be relied on.
     pub fn load_for_dry_run(
         options: &SubjectSettings,
         memory: InMemory<'_>,
@@ -94,9 +111,11 @@ impl Subject {
             None => Cow::Owned(limits::read_file(&options.model)?),
         };
         let Loaded { mut model, companions, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
-        let (settled, hashes) =
-            alongside(|| task::settle(&mut model, options, memory.inputs), || model_hashes(&bytes, &companions));
-        let ((rule, loaded), mut sha256) = (settled?, hashes?);
+        let (settled, hashes) = alongside(
+            || task::settle(&mut model, &bytes, options, memory.inputs),
+            || model_hashes(&bytes, &companions),
+        );
+        let (task::Settled { rule, is_guess, data: loaded }, mut sha256) = (settled?, hashes?);
         sha256.insert("data".into(), loaded.data_sha256);
         sha256.extend(loaded.labels_sha256.map(|hash| ("labels".into(), hash)));
         let of_model = warnings.iter().map(|warning| format!("{}: {warning}", options.model.display()));
@@ -109,15 +128,17 @@ impl Subject {
             files: loaded.files.iter().map(|file| file.to_string_lossy().into()).collect(),
             companions,
             rule,
-            task_is_guess: false,
+            task_is_guess: is_guess,
             sha256,
             hardware: Hardware::Reference,
             protection: Protection::default(),
             protection_cost: None,
+            calibration: None,
             unguarded: None,
             original: None,
             saturated: Saturated::default(),
             masks: loaded.masks,
+            label_rows: loaded.label_rows,
             warnings,
             rule_number: rule_number.max(loaded.rule_number),
         })
@@ -128,11 +149,6 @@ impl Subject {
         let with_checks =
             |site: Site| [site.clone()].into_iter().chain(self.protection.memory.checks(site.place).cloned());
         models::sites(&self.model).into_iter().flat_map(with_checks).collect()
-    }
-
-    /// Whether answers can be right or wrong, which takes a classifier and labels.
-    pub fn has_accuracy(&self) -> bool {
-        self.dataset.labels.is_some() && self.rule.task == Task::Classification
     }
 
     /// An engine on the chosen device. Making it runs the golden pass.
@@ -146,7 +162,7 @@ impl Subject {
     }
 
     fn bare_reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        Hardware::Reference.engine(&self.model, &self.dataset, self.rule, &StopOnly(monitor))
+        Hardware::Reference.engine(&*self.with_reference_bounds(monitor)?, &self.dataset, self.rule, &StopOnly(monitor))
     }
 
     fn behind_protection(&self, engine: Box<dyn Engine>, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {

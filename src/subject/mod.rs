@@ -1,10 +1,13 @@
 //! A model, its inputs and its rule, loaded and checked, and the faults that can be drawn from it.
 
+mod accuracy;
+mod allowances;
 mod bursts;
 mod faults;
 mod golden;
 mod groups;
 mod guards;
+mod guess;
 mod hardware;
 mod hashes;
 pub mod inspection;
@@ -14,6 +17,7 @@ pub mod models;
 mod protection;
 mod storage;
 mod task;
+mod tolerances;
 
 pub use faults::{Coding, FaultPlan, SampleDesign};
 pub use hardware::Hardware;

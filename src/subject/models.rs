@@ -1,6 +1,7 @@
 //! What a campaign needs to know of a model, whichever kind it is.
 
-use crate::dataset::{self, InMemory, InputSpec};
+use super::guess;
+use crate::dataset::{self, InMemory, InputSpec, ReadLabels, RowSpec};
 use crate::error::{Error, Result};
 use crate::fault::Place;
 use crate::fault::site::Site;
@@ -28,23 +29,35 @@ pub fn read(bytes: &[u8], options: &SubjectSettings, data: InMemory<'_>) -> Resu
     Ok(loaded)
 }
 
-/// The task that was `given`, if it fits, or else the likeliest. A network's outputs are readied for it.
-pub fn task(model: &mut Model, given: Option<Task>) -> Result<Task> {
+/// The likeliest task of a model that has not been readied for any.
+pub fn guess_task(model: &Model, labels: Option<&ReadLabels>) -> Result<Task> {
     match model {
-        Model::Network(network) => {
-            let task = given.unwrap_or_else(|| network.guess_task());
-            network.end_for(task, InputSpec::of_network(network, 0).channels_last).map(|()| task)
-        }
-        Model::Forest(forest) => forest.task(given),
+        Model::Network(network) => Ok(guess::task(network, labels)),
+        Model::Forest(forest) => forest.task(None),
     }
 }
 
-pub fn input_spec(model: &Model, task: Task) -> InputSpec {
-    let classes = |outputs| if task == Task::Classification { outputs } else { 0 };
+/// Readies the model's outputs for `task`, or says why they do not fit it.
+pub fn end_for(model: &mut Model, task: Task) -> Result<()> {
     match model {
-        Model::Network(network) => InputSpec::of_network(network, classes(network.output_elements())),
-        Model::Forest(forest) => InputSpec::of_forest(forest, classes(forest.outputs())),
+        Model::Network(network) => network.end_for(task, InputSpec::of_network(network, 0).channels_last),
+        Model::Forest(forest) => forest.task(Some(task)).map(drop),
     }
+}
+
+/// The inputs that `model` takes, and the labels that it takes once it has been readied for `task`.
+pub fn input_spec(model: &Model, task: Task) -> InputSpec {
+    let classes = if task == Task::Classification { model.output_elements() } else { 0 };
+    let (spec, rows) = match model {
+        Model::Network(network) => (InputSpec::of_network(network, classes), network.readout.rows),
+        Model::Forest(forest) => (InputSpec::of_forest(forest, classes), None),
+    };
+    let label_row = match (task, rows) {
+        (Task::Values, _) => Some(RowSpec::Numbers(model.output_elements())),
+        (Task::MultiLabel, Some(rows)) => Some(RowSpec::Flags(rows.count)),
+        (_, rows) => rows.map(|rows| RowSpec::Classes { positions: rows.count, classes: rows.classes }),
+    };
+    InputSpec { label_row, ..spec }
 }
 
 /// Every site that a fault can hit. A network's are in the order in which an inference meets them.

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use super::models;
-use crate::dataset::{self, Dataset, InMemory, LabelKind, LoadedData};
+use super::tolerances::tolerances;
+use super::{guess, models};
+use crate::dataset::{self, Dataset, InMemory, LoadedData};
 use crate::engine::Engine;
 use crate::engine::reference::NetworkEngine;
 use crate::error::{Error, Result};
-use crate::model::Model;
 use crate::model::network::{Ending, Network};
-use crate::outcome::{Prediction, Rule, Task};
+use crate::model::readout::Suppression;
+use crate::model::{Model, RuleNumber};
+use crate::outcome::{Judge, Prediction, Rule, Task};
 use crate::settings::{Boxes, Share, SubjectSettings};
 
 const CHANGED_PIXELS: f64 = 0.01;
@@ -18,39 +20,89 @@ const PROBED_INPUTS: usize = 4;
 /// How far from 1 a sum of probabilities may be. Clipping them, or storing them in f16, takes it this far.
 const SUM_TOLERANCE: f32 = 2e-3;
 
-/// Loads the data for `model`, and readies the model for its task. What the user should know joins the data's warnings.
-pub fn settle(model: &mut Model, options: &SubjectSettings, memory: InMemory<'_>) -> Result<(Rule, LoadedData)> {
-    let load = |model: &Model, task| dataset::load(&options.data_options(), memory, &models::input_spec(model, task));
-    let mut task = models::task(model, options.task)?;
-    let mut loaded = load(model, task)?;
-    if let (Model::Network(network), None, Task::Values) = (&*model, options.task, task) {
-        let by_labels = match loaded.label_kind {
-            Some(LabelKind::TwoClasses) if network.output_elements() == 1 => Some(Task::Classification),
-            Some(LabelKind::Masks) if network.find_pixels(false).is_ok() => Some(Task::Segmentation),
-            _ => None,
-        };
-        if by_labels.is_some() {
-            task = models::task(model, by_labels)?;
-            loaded = load(model, task)?;
-        }
-    }
-    if let Model::Network(network) = model {
-        probe(network, &loaded.dataset, task)?;
-        let doubt = network.doubt_about(task, loaded.dataset.labels.is_some()).filter(|_| options.task.is_none());
-        loaded.warnings.extend(doubt);
-    }
-    Ok((rule(task, options)?, loaded))
+/// A model's rule, and its data with the labels that the rule can use.
+pub struct Settled {
+    pub rule: Rule,
+    /// Whether the task is a doubtful guess.
+    pub is_guess: bool,
+    /// What the user should know of the task is among its warnings, and its rule number covers the task.
+    pub data: LoadedData,
 }
 
-/// The rule of `task`, with the limits in `options`.
-fn rule(task: Task, options: &SubjectSettings) -> Result<Rule> {
-    let share = match (task, options.changed_pixels) {
-        (Task::Segmentation, _) if options.safe_within != Share(0.05) => {
+/// Loads the data for `model`, which was read from `bytes`, and readies the model for its task.
+pub fn settle(model: &mut Model, bytes: &[u8], options: &SubjectSettings, memory: InMemory<'_>) -> Result<Settled> {
+    // A task that is given is checked before the data is read, which can take long.
+    let given = options.task.map(|task| ready(model, task, options)).transpose()?;
+    let (mut data, labels) = dataset::read(&options.data_options(), memory, &models::input_spec(model, Task::Values))?;
+    let rule = match given {
+        Some(rule) => rule,
+        None => {
+            let task = models::guess_task(model, labels.as_ref())?;
+            if task == Task::Values && matches!(model, Model::Network(network) if network.ending == Ending::Softmax) {
+                *model = models::read(bytes, &SubjectSettings { task: Some(task), ..options.clone() }, memory)?.model;
+            }
+            ready(model, task, options)?
+        }
+    };
+    if let Some(labels) = labels {
+        data.add_labels(labels, &models::input_spec(model, rule.task), &options.data)?;
+    }
+    data.rule_number = data.rule_number.max(rule_number(model, rule.task));
+    let mut is_guess = false;
+    if let Model::Network(network) = model {
+        probe(network, &data.dataset, rule.task)?;
+        if given.is_none() {
+            let has_labels = data.dataset.labels.is_some() || data.label_rows.is_some();
+            is_guess = guess::is_doubtful(network, rule.task, has_labels);
+            data.warnings.extend(guess::warning(network, rule.task, has_labels));
+        }
+    }
+    Ok(Settled { rule, is_guess, data })
+}
+
+/// The latest change of the rule of `task` that affects `model`.
+fn rule_number(model: &Model, task: Task) -> RuleNumber {
+    match task {
+        Task::Classification | Task::Detection | Task::Segmentation => RuleNumber::UNCHANGED,
+        // A lone value is on its own scale in every release.
+        Task::Values if model.output_elements() == 1 => RuleNumber::UNCHANGED,
+        _ => RuleNumber::CHANGED_IN_0_2,
+    }
+}
+
+/// Readies `model` for `task` with the limits in `options`, and gives the rule.
+fn ready(model: &mut Model, task: Task, options: &SubjectSettings) -> Result<Rule> {
+    models::end_for(model, task)?;
+    let own_flags = [
+        ("tolerance", Task::Values, options.tolerance.is_some()),
+        ("changed-pixels", Task::Segmentation, options.changed_pixels.is_some()),
+        ("confidence-threshold", Task::Detection, options.confidence_threshold.is_some()),
+        ("overlap", Task::Detection, options.overlap.is_some()),
+    ];
+    if let Some((flag, owner, _)) = own_flags.into_iter().find(|&(_, owner, is_given)| is_given && owner != task) {
+        return Err(Error::Usage(format!(
+            "--{flag} is for --task {owner}, and the task is {task}; change one of them"
+        )));
+    }
+    if let Some(tolerance) = &options.tolerance {
+        tolerances(model, Some(tolerance))?;
+    }
+    if let Model::Network(network) = model {
+        let suppression = &mut network.readout.suppression;
+        if let Some(threshold) = options.confidence_threshold {
+            // Darknet keeps a confidence that equals the threshold, as it does with its default.
+            let is_darknet = options.head.is_none();
+            suppression.threshold =
+                if is_darknet { threshold.max(f32::MIN_POSITIVE) } else { Suppression::above(threshold) };
+        }
+        suppression.overlap = options.overlap.unwrap_or(suppression.overlap);
+    }
+    let share = match task {
+        Task::Segmentation if options.safe_within != Share(0.05) => {
             return Err(Error::Usage("--safe-within has no meaning in a segmentation; use --changed-pixels".into()));
         }
-        (Task::Segmentation, given) => given.map_or(CHANGED_PIXELS, |share| share.0),
-        (_, Some(_)) => return Err(Error::Usage("--changed-pixels is for --task segmentation; leave it out".into())),
-        (_, None) => options.safe_within.0,
+        Task::Segmentation => options.changed_pixels.map_or(CHANGED_PIXELS, |share| share.0),
+        _ => options.safe_within.0,
     };
     Ok(Rule { task, safe_within: share as f32, all_boxes: options.boxes == Some(Boxes::All) })
 }
@@ -58,15 +110,19 @@ fn rule(task: Task, options: &SubjectSettings) -> Result<Rule> {
 /// Looks at the fault-free outputs of the first inputs. It refuses a head that they do not fit, and readies outputs
 /// that are probabilities for the rule.
 fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<()> {
-    match task {
-        Task::Detection if network.heads.iter().any(|head| !head.logits) => {
+    match task.judge() {
+        Judge::Boxes if network.heads.iter().any(|head| !head.logits) => {
             first_outputs(network, dataset, 1)?.iter().try_for_each(|outputs| check_heads(network, outputs))?;
         }
-        Task::Classification if network.ending == Ending::AsInFile && !network.ends_in_a_layer() => {
-            let is_distribution = |outputs: &Vec<f32>| {
-                outputs.iter().all(|&share| share >= 0.0) && (outputs.iter().sum::<f32>() - 1.0).abs() <= SUM_TOLERANCE
+        Judge::Scores | Judge::Rows if network.ending == Ending::AsInFile && !network.ends_in_a_layer() => {
+            let is_distribution = |shares: &[f32]| {
+                shares.iter().all(|&share| share >= 0.0) && (shares.iter().sum::<f32>() - 1.0).abs() <= SUM_TOLERANCE
             };
-            if first_outputs(network, dataset, PROBED_INPUTS)?.iter().all(is_distribution) {
+            let are_probabilities = |outputs: &Vec<f32>| match network.readout.rows {
+                Some(rows) => (0..rows.count).all(|row| is_distribution(rows.scores(outputs, row, &mut Vec::new()))),
+                None => is_distribution(outputs),
+            };
+            if first_outputs(network, dataset, PROBED_INPUTS)?.iter().all(are_probabilities) {
                 network.take_logarithms();
             }
         }
@@ -76,11 +132,8 @@ fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<()> {
 }
 
 fn first_outputs(network: &Network, dataset: &Dataset, count: usize) -> Result<Vec<Vec<f32>>> {
-    let count = count.min(dataset.len());
-    let (values, positions) = (dataset.values[..count * dataset.width].to_vec(), dataset.positions[..count].to_vec());
-    let first = Arc::new(Dataset { width: dataset.width, values, positions, labels: None });
     let rule = Rule { task: Task::Values, safe_within: 0.0, all_boxes: false };
-    let engine = NetworkEngine::new(Arc::new(network.clone()), first, rule, &())?;
+    let engine = NetworkEngine::new(Arc::new(network.clone()), Arc::new(dataset.first(count)), rule, &())?;
     let outputs =
         |prediction: &Prediction| if let Prediction::Outputs(all) = prediction { all.clone() } else { vec![] };
     Ok(engine.golden().iter().map(outputs).collect())

@@ -79,12 +79,13 @@ impl Ledger for SweepLedger {
         Ok(())
     }
 
-    fn write_tables(&self, folder: &Path, _: &Store, _: &dyn Monitor) -> Result<()> {
+    fn write_tables(&self, folder: &Path, store: &Store, _: &dyn Monitor) -> Result<()> {
         let SweepDesign { curves, rates, of_forest, .. } = &self.context.design;
         let has_accuracy = self.context.commonest_class_accuracy.is_some();
         let mut text = format!("{COLUMNS}{},finite_accuracy", if *of_forest { ",out_of_range,endless" } else { "" });
-        text +=
-            if self.is_protected { ",detected,unsafe_undetected,corrected_words,uncorrectable_words\n" } else { "\n" };
+        let counts_objects = store.header().counts_objects();
+        text.extend(self.is_protected.then_some(",detected,unsafe_undetected,corrected_words,uncorrectable_words"));
+        text += if counts_objects { ",missed_objects,ghost_objects\n" } else { "\n" };
         for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, strays, words }) in
             &self.passes
         {
@@ -100,7 +101,8 @@ impl Ledger for SweepLedger {
             let _ = write!(text, ",{}", share(correct - correct_not_finite));
             let alarms = [tally.detected, tally.unsafe_undetected, words.corrected_words, words.uncorrectable_words];
             let alarms = alarms.into_iter().filter(|_| self.is_protected);
-            text.extend(alarms.map(|count| format!(",{count}")));
+            let objects = [tally.missed_objects, tally.ghost_objects].into_iter().filter(|_| counts_objects);
+            text.extend(alarms.chain(objects).map(|count| format!(",{count}")));
             text.push('\n');
         }
         files::write(&folder.join(TABLE), text.as_bytes())

@@ -10,6 +10,7 @@ mod forests;
 mod format_1;
 mod gates;
 mod headlines;
+mod judges;
 mod manual;
 mod misread;
 mod networks;

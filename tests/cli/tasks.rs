@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::support::{Run, bitstorm, rows, test_data};
 
 /// A Darknet model with these `weights`, and a table of `inputs`.
-fn files(cfg: &str, weights: &[f32], inputs: &str) -> TempDir {
+pub fn files(cfg: &str, weights: &[f32], inputs: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     let words = [0, 2, 0, 0, 0].into_iter().chain(weights.iter().map(|weight| weight.to_bits()));
     fs::write(folder.path().join("net.weights"), Vec::from_iter(words.flat_map(u32::to_le_bytes))).unwrap();
@@ -18,14 +18,14 @@ fn files(cfg: &str, weights: &[f32], inputs: &str) -> TempDir {
     folder
 }
 
-fn on(folder: &TempDir, line: &str) -> Command {
+pub fn on(folder: &TempDir, line: &str) -> Command {
     let mut command = bitstorm(line.split(' ').chain(["--model", "net.cfg", "--data", "x.csv"]));
     command.current_dir(folder.path());
     command
 }
 
 /// Masked, Safe, Unsafe and top-1 changed for one flip in `0.weight`, which are the same on every device.
-fn counts(folder: &TempDir, index: usize, bit: u8, flags: &str) -> [u64; 4] {
+pub fn counts(folder: &TempDir, index: usize, bit: u8, flags: &str) -> [u64; 4] {
     fs::write(folder.path().join("list.csv"), format!("tensor,index,bit,fault\n0.weight,{index},{bit},flip\n"))
         .unwrap();
     let [ours, others @ ..] = ["cpu", "auto", "0"].map(|device| {

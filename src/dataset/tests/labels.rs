@@ -2,7 +2,7 @@ use std::fs;
 
 use image::{GrayImage, Luma};
 
-use super::super::labels::LabelKind;
+use super::super::LabelKind;
 use super::*;
 
 fn labelled(labels: &[u8], spec: &InputSpec) -> Result<LoadedData> {
@@ -54,12 +54,14 @@ fn labels_that_the_task_does_not_use_get_a_warning_and_tell_their_kind() {
     for (labels, kind) in [
         (&b"1\n0\n1\n"[..], LabelKind::TwoClasses),
         (b"no\nyes\nno\n", LabelKind::TwoClasses),
-        (b"0.5\n1.5\n0.5\n", LabelKind::Other),
+        (b"0.5\n1.5\n0.5\n", LabelKind::Numbers(1)),
         (&counting(&[3, 2, 2]), LabelKind::Masks),
     ] {
         let loaded = labelled(labels, &regressor).unwrap();
         assert_warns(&loaded, "the labels are not used");
-        assert_eq!((loaded.label_kind, loaded.dataset.labels), (Some(kind), None));
+        assert_eq!(loaded.dataset.labels, None);
+        let memory = InMemory { data: Some(b"1\n2\n3\n"), labels: Some(labels) };
+        assert_eq!(crate::dataset::read(&DataOptions::default(), memory, &regressor).unwrap().1.unwrap().kind(), kind);
     }
 }
 

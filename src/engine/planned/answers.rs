@@ -24,7 +24,14 @@ impl Answers {
 
     /// The outcome of a trial with these `joined` outputs, and whether its top class is the input's label.
     pub fn judge(&self, input: usize, joined: &[f32]) -> (Tally, bool) {
-        judge::network(&self.graph.network, &self.rule, &self.predictions[input], joined, self.label(input))
+        judge::network(
+            &self.graph.network,
+            &self.rule,
+            &self.predictions[input],
+            joined,
+            self.dataset.input(input),
+            self.label(input),
+        )
     }
 
     pub fn label(&self, input: usize) -> Option<u32> {

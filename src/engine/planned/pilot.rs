@@ -56,7 +56,7 @@ impl Pilot {
         let (graph, inputs) = (&answers.graph, answers.predictions.len());
         let (mut slacks, mut met) = (vec![0.0; inputs], Vec::new());
         let mut outputs = |trial: Trial, golden: &[f32]| {
-            let slack = Slack::new(&graph.network, &answers.rule, golden);
+            let slack = Slack::new(&graph.network, &answers.rule, golden, answers.dataset.input(trial.input as usize));
             slacks[trial.input as usize] = slack.amount;
             met.extend(((trial.input as usize) < MOST_INPUTS).then(|| (trial.input, (slack, golden.to_vec()))));
         };

@@ -5,6 +5,7 @@ pub mod detector;
 pub mod forests;
 #[cfg(test)]
 pub mod guarded;
+mod judges;
 pub mod networks;
 pub mod wider;
 pub mod workload;

@@ -1,5 +1,6 @@
 //! Seeded networks of the kinds that are no stack of convolutions: attention, integer arithmetic and segmentation.
 
+use super::judges;
 use super::networks::{Case, Maker};
 use crate::error::Built;
 use crate::model::builder::Slide;
@@ -12,12 +13,16 @@ use crate::outcome::Task;
 /// One network of each kind. Together they have every operation that [`super::networks::case`] lacks.
 pub fn cases(seed: u64) -> Vec<(&'static str, Case)> {
     type Make = fn(u64) -> Built<Case>;
-    let kinds: [(_, Make); 5] = [
+    let kinds: [(_, Make); 9] = [
         ("attention", attention),
         ("encoder", encoder),
         ("functions", functions),
         ("quantised", quantised),
         ("segmentation", segmentation),
+        ("multi-label", judges::multi_label),
+        ("tokens", judges::tokens),
+        ("embedding", judges::embedding),
+        ("allowances", judges::allowances),
     ];
     kinds.into_iter().map(|(name, make)| (name, make(seed).expect("its shapes fit"))).collect()
 }

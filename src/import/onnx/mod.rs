@@ -3,6 +3,7 @@
 mod attributes;
 mod call;
 mod casts;
+mod classes;
 mod folding;
 mod functions;
 mod graph;

@@ -18,7 +18,7 @@ use crate::dataset::Dataset;
 use crate::engine::Engine;
 use crate::engine::reference::NetworkEngine;
 use crate::model::network::Network;
-use crate::outcome::{Prediction, Rule};
+use crate::outcome::{Prediction, Rule, Task};
 
 fn network(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Network> {
     match from_bytes(path, bytes, options)?.model {
@@ -31,7 +31,8 @@ fn network(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Network> 
 fn answer(network: Network, value: f32) -> Result<Prediction> {
     let width = network.value(network.input).elements();
     let dataset = Dataset { width, values: vec![value; width], positions: vec![0], labels: None };
-    let rule = Rule { task: network.guess_task(), safe_within: 0.05, all_boxes: false };
+    let task = if network.heads.is_empty() { Task::Values } else { Task::Detection };
+    let rule = Rule { task, safe_within: 0.05, all_boxes: false };
     Ok(NetworkEngine::new(Arc::new(network), Arc::new(dataset), rule, &())?.golden()[0].clone())
 }
 

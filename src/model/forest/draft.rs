@@ -48,6 +48,7 @@ impl Draft {
         self.check_sizes()?;
         let averages = self.classes.is_some() && self.link == Link::Identity;
         let mut forest = Forest {
+            allowances: Vec::new(),
             tensors: vec![
                 empty("threshold".into(), Role::Threshold, Format::F32),
                 empty("feature-index".into(), Role::FeatureIndex, Format::Uint { width: bit_length(self.features) }),

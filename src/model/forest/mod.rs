@@ -11,6 +11,7 @@ pub use intake::{Categories, Intake, Pipeline, Recipe, RecipeStage, Unseen};
 pub use split::{Missing, Test};
 
 use super::network::ValueId;
+use super::readout::Allowance;
 use super::tensor::{Tensor, TensorId};
 use crate::number::Codec;
 
@@ -39,6 +40,8 @@ pub struct Forest {
     pub link: Link,
     /// How the trees of a random forest classifier vote. `None` for boosting and regression.
     pub vote: Option<Vote>,
+    /// How far each output may move in `values`. Empty stands for [`Allowance::WIDEST`] throughout.
+    pub allowances: Vec<Allowance>,
 }
 
 /// What turns scores into probabilities or values.

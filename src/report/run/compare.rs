@@ -14,7 +14,19 @@ use crate::results::comparison::Findings;
 use crate::results::run::{Difference, RunSummary};
 
 /// The flags that decide what a rate is about. Campaigns that differ in one answer different questions.
-const COVERAGE: [&str; 7] = ["target", "tensors", "bits", "fault", "burst", "safe-within", "boxes"];
+const COVERAGE: [&str; 11] = [
+    "target",
+    "tensors",
+    "bits",
+    "fault",
+    "burst",
+    "safe-within",
+    "tolerance",
+    "changed-pixels",
+    "boxes",
+    "confidence-threshold",
+    "overlap",
+];
 
 struct Entrant<'a> {
     name: &'a str,

@@ -71,6 +71,7 @@ fn scope(basis: &Basis, words: &RunWording<'_>) -> String {
         scope += &format!(", out of a population of {population} that covers {covered} of the model's stored bits");
     }
     scope += ". ";
+    scope.extend(words.objects().map(|sentence| sentence + " "));
     scope.extend(words.method().into_iter().map(|sentence| sentence + " "));
     if total.trials > 0 {
         let faults = with_range(total.rates.unsafe_faults);

@@ -129,9 +129,12 @@ fn table(section: &mut Section, summary: &RunSummary, tensors: &[&Outcomes], hea
             .into_iter()
             .chain(shares.map(|rate| estimate(rate, group.trials)))
             .chain([or_dash(group.unsafe_bits, number)])
+            .chain(
+                [rates.missed_objects, rates.ghost_objects].into_iter().flatten().map(|it| estimate(it, group.trials)),
+            )
             .collect::<Vec<_>>()
     };
-    let header = [
+    let mut header = vec![
         heading,
         "Unsafe",
         "Faults",
@@ -144,6 +147,9 @@ fn table(section: &mut Section, summary: &RunSummary, tensors: &[&Outcomes], hea
         "SFAD per fault",
         "Unsafe bits",
     ];
+    if total.missed_objects.is_some() {
+        header.extend(["Missed objects", "Ghost objects"]);
+    }
     section.table(
         &header,
         1,

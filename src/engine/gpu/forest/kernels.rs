@@ -41,11 +41,13 @@ pub struct ForestKernels {
 
 impl ForestKernels {
     pub fn new(forest: &Forest, rule: Rule, textures: bool) -> Self {
+        let classifies = rule.task == Task::Classification;
         let kernel = |name, file| {
             Kernel::new(name, file, WORKGROUP as u32)
                 .with("TEXTURES", textures.into())
                 .with("SUMS", forest.sums() as u32)
                 .with("OUTPUTS", forest.outputs() as u32)
+                .with("BOUNDS", if classifies { 1 } else { forest.outputs() as u32 })
                 .with("LEAF_WIDTH", forest.leaf_width as u32)
                 .with("MAJORITY", (forest.vote == Some(Vote::Majority)).into())
         };
@@ -73,7 +75,7 @@ impl ForestKernels {
         let judge = kernel("forest judge", "forest/judge.wgsl")
             .with("LINK", link)
             .with("SCALE", forest.scale.to_bits())
-            .with("CLASSIFIES", (rule.task == Task::Classification).into());
+            .with("CLASSIFIES", classifies.into());
         Self { walk, sum, judge, alike_sums: if forest.trees_feed_all_sums() { forest.sums() } else { 1 } }
     }
 

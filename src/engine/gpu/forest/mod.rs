@@ -21,6 +21,7 @@ use crate::engine::{CopyTally, Engine, FaultTallies, Usage, Watch, golden_not_fi
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::forest::Forest;
+use crate::model::readout::Allowance;
 use crate::number::{Format, largest_magnitude};
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 use batch::{JobBatch, Resident, Slab};
@@ -121,10 +122,12 @@ impl ForestEngine {
             let answer = forest.finite_answer(&scores).ok_or_else(|| golden_not_finite(data.positions[input]))?;
             let top = judge::argmax(&scores);
             let watched = if rule.task == Task::Classification { &answer[top..=top] } else { &answer };
-            let bound = rule.safe_within * largest_magnitude(watched);
+            let largest = largest_magnitude(watched);
+            let bounds = (watched.iter().zip(Allowance::each(&forest.allowances)))
+                .map(|(&golden, allowance)| allowance.limit(golden, largest, rule.safe_within));
             let label = data.labels.as_ref().map_or(u32::MAX, |labels| labels[input]);
-            records.extend([label, top as u32, bound.to_bits()]);
-            records.extend(sums.iter().chain(&answer).map(|number| number.to_bits()));
+            records.extend([label, top as u32]);
+            records.extend(sums.iter().chain(&answer).copied().chain(bounds).map(f32::to_bits));
             self.golden.push(Prediction::Outputs(answer));
         }
         records.extend(ends);

@@ -11,7 +11,7 @@ use crate::engine::{Uncounted, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::number::largest_magnitude;
 use crate::outcome::judge::{all_finite, argmax};
-use crate::outcome::{Detection, Prediction, Rule, Task};
+use crate::outcome::{Detection, Judge, Prediction, Rule};
 use crate::plan::{Origin, Plan};
 
 /// The most golden detections in one input. Each costs every trial a round of two dispatches.
@@ -32,12 +32,12 @@ pub fn fetch(
         if !all_finite(&outputs) {
             return Err(golden_not_finite(dataset.positions[input]));
         }
-        if rule.task != Task::Detection {
+        if rule.task.judge() != Judge::Boxes {
             predictions[input] = Prediction::Outputs(outputs);
         }
         Ok(())
     })?;
-    let rounds = if rule.task == Task::Detection { detect(runner, &mut predictions, watch)? + 1 } else { 0 };
+    let rounds = if rule.task.judge() == Judge::Boxes { detect(runner, &mut predictions, watch)? + 1 } else { 0 };
     Ok((predictions, rounds))
 }
 
@@ -84,7 +84,7 @@ impl Expected<'_> {
     /// The contents of `expected` for whole quads that have these `inputs`.
     pub fn of(&self, inputs: impl Iterator<Item = usize>) -> Vec<u32> {
         let entries: Vec<Vec<u32>> = inputs.map(|input| self.entry(input)).collect();
-        if self.answers.rule.task == Task::Detection {
+        if self.answers.rule.task.judge() == Judge::Boxes {
             return entries.concat();
         }
         let fields =
@@ -93,16 +93,20 @@ impl Expected<'_> {
     }
 
     fn entry(&self, input: usize) -> Vec<u32> {
-        match &self.answers.predictions[input] {
-            Prediction::Outputs(scores) if self.answers.rule.task == Task::Classification => {
+        let Answers { predictions, rule, graph, dataset, .. } = self.answers;
+        match (&predictions[input], rule.task.judge()) {
+            (Prediction::Outputs(scores), Judge::Scores) => {
                 let top = argmax(scores);
                 let sum: f32 = scores.iter().map(|score| (score - scores[top]).exp()).sum();
                 vec![top as u32, self.answers.label(input).unwrap_or(u32::MAX), sum.to_bits()]
             }
-            Prediction::Outputs(values) => {
-                vec![(self.answers.rule.safe_within * largest_magnitude(values)).to_bits()]
-            }
-            Prediction::Detections(detections) => {
+            (Prediction::Outputs(values), Judge::Values) => vec![largest_magnitude(values).to_bits()],
+            (Prediction::Outputs(_), _) => match graph.network.readout.rows.filter(|rows| rows.mask_at.is_some()) {
+                Some(rows) => (0..rows.count).map(|row| rows.counts(row, dataset.input(input)).into()).collect(),
+                // The other judges read all that they need from the golden outputs.
+                None => vec![0],
+            },
+            (Prediction::Detections(detections), _) => {
                 let mut words: Vec<u32> = detections.iter().flat_map(detection_words).collect();
                 words.resize(self.rounds * DETECTION_WORDS, 0);
                 words

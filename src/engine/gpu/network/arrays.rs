@@ -7,6 +7,7 @@ use crate::engine::gpu::Profile;
 use crate::model::layout::broadcast_table;
 use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::op::{Linear, Lookup, Op};
+use crate::model::readout::Allowance;
 use crate::model::tensor::View;
 use crate::number::Codec;
 use crate::plan::channels::is_depthwise;
@@ -31,6 +32,8 @@ pub enum Array {
     Steps(ValueId),
     /// The `Anchor`s of `boxes.wgsl`.
     Anchors,
+    /// The `allowances` of `judge_values.wgsl`.
+    Allowances,
 }
 
 impl Array {
@@ -97,6 +100,7 @@ impl Array {
             (Self::Table { node, operand }, _) => table(network, &network.nodes[node], operand),
             (Self::Steps(value), _) => format_table(network.codec(value)),
             (Self::Anchors, _) => anchors(network),
+            (Self::Allowances, _) => network.readout.allowances.iter().map(allowance_word).collect(),
             _ => unreachable!("{self:?} does not suit its node"),
         }
     }
@@ -105,7 +109,7 @@ impl Array {
         match self {
             Self::Weights { node, .. } | Self::Taps { node } | Self::Norms { node } => Some(node),
             Self::Operand { node, .. } | Self::Rows { node, .. } | Self::Table { node, .. } => Some(node),
-            Self::Steps(_) | Self::Anchors => None,
+            Self::Steps(_) | Self::Anchors | Self::Allowances => None,
         }
     }
 }
@@ -164,6 +168,13 @@ fn format_table(codec: &Codec) -> Vec<u32> {
     }
     table.push(codec.encode(0, f32::NAN));
     table
+}
+
+fn allowance_word(allowance: &Allowance) -> u32 {
+    match *allowance {
+        Allowance::Scale(scale) => scale.to_bits(),
+        Allowance::Absolute(tolerance) => (-tolerance.abs()).to_bits(),
+    }
 }
 
 fn anchors(network: &Network) -> Vec<u32> {

@@ -15,7 +15,7 @@ use crate::engine::gpu::{Device, Profile};
 use crate::engine::planned::{Answers, Backend, Copies, Flips, Ledger, Observer, Planned};
 use crate::error::{Error, Result};
 use crate::model::network::Network;
-use crate::outcome::Rule;
+use crate::outcome::{Judge, Rule};
 use crate::plan::{Graph, Plan};
 
 pub type NetworkEngine = Planned<OnAdapter>;
@@ -41,7 +41,7 @@ impl NetworkEngine {
     ) -> Result<Self> {
         network.check_task(rule.task)?;
         let (graph, profile) = (Arc::new(Graph::new(network)), profile.fitted_to(&device));
-        check_fit(&graph, &profile, &device.info().name)?;
+        check_fit(&graph, rule, &profile, &device.info().name)?;
         let mut runner = Runner::new(device, profile, graph.clone(), dataset.clone());
         let (predictions, rounds) = answers::fetch(&mut runner, &dataset, rule, watch)?;
         let backend = OnAdapter { profile, runner, rounds, last: None };
@@ -95,7 +95,7 @@ impl Backend for OnAdapter {
 }
 
 /// Refuses a network with something that cannot be cut small enough for the device.
-fn check_fit(graph: &Graph, profile: &Profile, device: &str) -> Result<()> {
+fn check_fit(graph: &Graph, rule: Rule, profile: &Profile, device: &str) -> Result<()> {
     let (network, limits) = (&graph.network, &profile.limits);
     let refuse =
         |what: String| Err(Error::Invalid(format!("{what} for {device}; use another device, or --device native")));
@@ -107,6 +107,9 @@ fn check_fit(graph: &Graph, profile: &Profile, device: &str) -> Result<()> {
         if arrays.chain([4 * graph.elements(node.output)]).any(|words| words > limits.binding) {
             return refuse(format!("node {:?} is too large", node.name));
         }
+    }
+    if rule.task.judge() == Judge::Direction && 2 * graph.elements(graph.output) > limits.loops {
+        return refuse("the embedding is too long".into());
     }
     // A box loops over its classes twice.
     match network.heads.iter().find(|head| 2 * (head.classes + 1) > limits.loops) {

@@ -11,7 +11,7 @@ use super::workspace::Load;
 use crate::engine::gpu::{Profile, miscount};
 use crate::engine::planned::{Copies, Fate, Ledger};
 use crate::error::Result;
-use crate::outcome::Tally;
+use crate::outcome::{Judge, Tally};
 use crate::plan::{Action, Damage, Hit, Plan, Sift};
 
 /// Flags of a verdict, as in `batch.wgsl`.
@@ -119,8 +119,8 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         raised.for_each(|(_, trial)| self.ledger.alarm(trial));
     }
 
-    /// Enters trials one by one.
-    fn judge(&mut self, cargo: &Cargo, verdicts: &[u32]) -> Result<()> {
+    /// Enters trials one by one. A detector has `objects`, as in `judge_boxes.wgsl`.
+    fn judge(&mut self, cargo: &Cargo, verdicts: &[u32], objects: Option<&Vec<u32>>) -> Result<()> {
         if self.checks_ranges {
             self.hear_alarms(cargo, verdicts);
         }
@@ -129,7 +129,11 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
                 flags if self.plan.stops_early && flags & (LIVE | JUDGED) == JUDGED => {
                     self.ledger.sifted(trial, 0.0, Fate::Masked)
                 }
-                flags => self.ledger.judged(trial, verdict_of(flags)?),
+                flags => {
+                    let ((tally, correct), objects) = (verdict_of(flags)?, objects.map_or(0, |all| all[lane]));
+                    let [missed_objects, ghost_objects] = [objects & 1, objects >> 1].map(u64::from);
+                    self.ledger.judged(trial, (Tally { missed_objects, ghost_objects, ..tally }, correct))
+                }
             }
         }
         Ok(())
@@ -193,8 +197,12 @@ impl Job for Counting<'_, '_> {
                     self.ledger.finished(trial, &Vec::from_iter(lane_of(&results[0], elements, lane)));
                 }
             }
-            (_, Cargo::Grid { copies, inputs }) if !self.checks_ranges => self.count(copies, inputs, &results)?,
-            _ => self.judge(cargo, &results[0])?,
+            (_, Cargo::Grid { copies, inputs })
+                if !self.checks_ranges && self.ledger.answers.rule.task.judge() != Judge::Boxes =>
+            {
+                self.count(copies, inputs, &results)?
+            }
+            _ => self.judge(cargo, &results[0], results.get(1))?,
         }
         Ok(Vec::new())
     }

@@ -121,7 +121,7 @@ impl Prepared {
         for (&input, sums) in tile.changed.iter().zip(tile.sums.chunks(forest.sums())) {
             let scores = forest.scores(sums);
             let golden = &self.scores[input as usize * scores.len()..][..scores.len()];
-            each(input, judge::linked(golden, &scores, |scores| forest.answer(scores), &self.rule), &scores);
+            each(input, judge::forest(forest, golden, &scores, &self.rule), &scores);
         }
     }
 

@@ -47,8 +47,7 @@ impl ForestEngine {
         let trial = |input: usize| {
             let mut inference = copy.inference(input, self.data.input(input));
             let scores = inference.scores();
-            let tally =
-                judge::linked(&self.golden_scores[input], &scores, |scores| self.forest.answer(scores), &self.rule);
+            let tally = judge::forest(&self.forest, &self.golden_scores[input], &scores, &self.rule);
             let labels = self.data.labels.as_ref().filter(|_| self.rule.task == Task::Classification);
             let correct = labels.is_some_and(|labels| labels[input] as usize == judge::argmax(&scores));
             CopyTally { flips: inference.flips, strays: inference.strays, ..CopyTally::of_trial(tally, correct) }

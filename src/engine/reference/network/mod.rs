@@ -110,8 +110,14 @@ impl NetworkEngine {
 
     fn verdict(&self, input: usize, outputs: &[&[f32]], alarm: Option<bool>) -> Verdict {
         let label = self.dataset.labels.as_ref().map(|labels| labels[input]);
-        let (tally, correct) =
-            judge::network(&self.network, &self.rule, &self.predictions[input], &outputs.concat(), label);
+        let (tally, correct) = judge::network(
+            &self.network,
+            &self.rule,
+            &self.predictions[input],
+            &outputs.concat(),
+            self.dataset.input(input),
+            label,
+        );
         (alarm.map_or(tally, |alarm| tally.with_alarm(alarm && !self.false_alarms[input])), correct)
     }
 

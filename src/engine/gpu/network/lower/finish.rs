@@ -2,18 +2,14 @@
 
 use super::call::Extent;
 use super::lowering::Lowering;
-use super::operand::{Held, Reach};
-use super::params::{BoxesParams, JudgePixelsParams, JudgeScoresParams, JudgeValuesParams, MomentsParams};
+use super::operand::Reach;
+use super::params::MomentsParams;
 use super::{Call, Size, Slot};
-use crate::engine::gpu::Kernel;
-use crate::engine::gpu::network::arrays::Array;
-use crate::outcome::{Detection, Rule, Task};
+use crate::outcome::Rule;
 use crate::plan::Source;
 
 /// The counters in a row of `count.wgsl`.
 pub const COUNTER_ROW: usize = 8;
-/// The words of a `Detection` in `boxes.wgsl`.
-pub const DETECTION_WORDS: usize = 6;
 /// The words of a `Record` in `moments.wgsl`.
 pub const MOMENTS_WORDS: usize = 22;
 /// The copies whose verdicts one invocation adds up before it touches a shared counter. A byte must hold their count.
@@ -31,7 +27,7 @@ pub enum Finish {
     /// The output is fetched.
     Fetch,
     /// The counter rows of each copy are fetched, then those of each input; of a packed batch, or where ranges are
-    /// checked, the verdicts. Only detectors have `rounds`.
+    /// checked, the verdicts. Only a detector has `rounds`. Its verdicts are always fetched, and then its `objects`.
     Count { rule: Rule, rounds: usize },
     /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
@@ -48,122 +44,19 @@ impl Lowering<'_> {
             Finish::Golden => Vec::new(),
             Finish::Fetch => vec![(outputs.slot, Size::per_quad(4 * outputs.elements))],
             Finish::Count { rule, rounds } => {
-                match rule.task {
-                    Task::Classification => self.judge_scores(outputs, rule),
-                    Task::Values => self.judge_values(outputs, false),
-                    Task::Segmentation => self.judge_pixels(outputs, rule),
-                    Task::Detection => self.judge_boxes(outputs, rule, rounds),
-                }
-                if self.stage == 0 && !self.network.checks_ranges() {
+                let objects = self.judge(outputs, rule, rounds);
+                if self.stage == 0 && !self.network.checks_ranges() && objects.is_none() {
                     self.count()
                 } else {
-                    vec![(self.verdicts, Size::per_quad(1))]
+                    [(self.verdicts, Size::per_quad(1))].into_iter().chain(objects).collect()
                 }
             }
-            Finish::Detect { rounds } => vec![self.detect(outputs, rounds)],
+            Finish::Detect { rounds } => vec![self.detect(outputs, rounds, None)],
             Finish::Observe { rule, rounds, whole } => {
                 let counters = self.finish(Finish::Count { rule, rounds });
                 counters.into_iter().chain(observed.iter().flat_map(|&result| self.observe(result, whole))).collect()
             }
         }
-    }
-
-    fn judge_scores(&mut self, scores: Held, rule: Rule) {
-        let golden = self.golden(self.graph.output);
-        let (elements, loops) = (scores.elements, self.profile.limits.loops);
-        let carried = self.scratch(Size::per_quad(if elements > loops { 16 } else { 0 }));
-        for first in (0..elements).step_by(loops) {
-            let end = elements.min(first + loops);
-            let kernel = self.kernel("judge scores", "network/judge_scores.wgsl", false);
-            let kernel = kernel.with("RESUME", (first > 0).into()).with("LAST", (end == elements).into());
-            let call = Call::new(kernel, Extent::PerQuad(1))
-                .params(JudgeScoresParams {
-                    scores: scores.source(),
-                    elements: elements as u32,
-                    first: first as u32,
-                    end: end as u32,
-                    safe_within: rule.safe_within,
-                })
-                .buffers([scores.slot, golden.slot, Slot::Expected], [carried, self.verdicts])
-                .costing(0, end - first);
-            self.push(call);
-        }
-    }
-
-    fn judge_values(&mut self, outputs: Held, finite_only: bool) {
-        let golden = if finite_only { Held::UNUSED } else { self.golden(self.graph.output) };
-        let kernel = self.kernel("judge values", "network/judge_values.wgsl", false);
-        let call = self.over(kernel.with("FINITE_ONLY", finite_only.into()), outputs.elements);
-        let call = call.params(JudgeValuesParams { outputs: outputs.source(), elements: outputs.elements as u32 });
-        self.push(call.buffers([outputs.slot, golden.slot, Slot::Expected], [self.verdicts]));
-    }
-
-    fn judge_pixels(&mut self, scores: Held, rule: Rule) {
-        let layout = self.network.pixels.expect("the task was checked");
-        let changed = self.scratch(Size::per_quad(4));
-        self.fill(changed, 0);
-        let [pixel_stride, class_stride] = layout.strides().map(|stride| stride as u32);
-        let [pixels, classes, tolerated] =
-            [layout.count(), layout.classes, layout.tolerated(rule.safe_within)].map(|count| count as u32);
-        let kernel = self.kernel_spanning("judge pixels", "network/judge_pixels.wgsl", false, 1);
-        let call = Call::new(kernel, Extent::PerQuad(layout.count()))
-            .params(JudgePixelsParams {
-                scores: scores.source(),
-                pixels,
-                classes,
-                pixel_stride,
-                class_stride,
-                tolerated,
-            })
-            .buffers([scores.slot, self.golden(self.graph.output).slot], [changed, self.verdicts])
-            .costing(0, scores.elements);
-        self.push(call);
-    }
-
-    fn judge_boxes(&mut self, outputs: Held, rule: Rule, rounds: usize) {
-        self.judge_values(outputs, true);
-        let (found, _) = self.detect(outputs, rounds);
-        let kernel = self.box_kernel("judge boxes", "network/judge_boxes.wgsl");
-        let (safe_within, all_boxes) = (rule.safe_within, rule.all_boxes.into());
-        let call = box_step(kernel, rounds, BoxesParams { safe_within, all_boxes, ..self.box_params(outputs, rounds) });
-        let reads = [Slot::Unused, Slot::Unused, found, Slot::Expected];
-        self.push(call.buffers(reads, [self.verdicts]));
-    }
-
-    fn detect(&mut self, outputs: Held, rounds: usize) -> (Slot, Size) {
-        let [boxes, classes] = self.boxes_and_classes();
-        let (anchors, listed) = (Slot::Array(Array::Anchors), Size::per_quad(4 * rounds * DETECTION_WORDS));
-        let candidates = self.scratch(Size::per_quad(4 * boxes * (classes + 2)));
-        let (picks, found) = (self.scratch(Size::per_quad(4 * rounds * 2)), self.scratch(listed));
-        self.fill(picks, 0);
-        let params = self.box_params(outputs, rounds);
-        for round in 0..rounds {
-            let params = BoxesParams { round: round as u32, ..params };
-            let kernel = self.box_kernel("suppress", "network/boxes_suppress.wgsl").with("FIRST", (round == 0).into());
-            let call = box_step(kernel, boxes, params);
-            self.push(call.buffers([outputs.slot, anchors], [candidates, picks]));
-            let call = box_step(self.box_kernel("pick", "network/boxes_pick.wgsl"), boxes, params);
-            self.push(call.buffers([Slot::Unused, Slot::Unused, candidates], [picks]));
-        }
-        let call = box_step(self.box_kernel("list boxes", "network/boxes_list.wgsl"), rounds, params);
-        self.push(call.buffers([outputs.slot, anchors, picks], [found]));
-        (found, listed)
-    }
-
-    fn boxes_and_classes(&self) -> [usize; 2] {
-        let heads = || self.network.heads.iter();
-        [heads().map(|head| head.anchors.len()).sum(), heads().map(|head| head.classes).max().unwrap_or(1)]
-    }
-
-    fn box_kernel(&self, name: &'static str, file: &'static str) -> Kernel {
-        self.kernel(name, file, false).with("UNARY", 0).with("BINARY", 0)
-    }
-
-    /// The parameters that every detection kernel reads.
-    fn box_params(&self, outputs: Held, rounds: usize) -> BoxesParams {
-        let ([boxes, classes], rounds) = (self.boxes_and_classes().map(|count| count as u32), rounds as u32);
-        let (outputs, threshold, overlap) = (outputs.source(), Detection::THRESHOLD, Detection::OVERLAP);
-        BoxesParams { outputs, boxes, classes, rounds, threshold, overlap, ..BoxesParams::default() }
     }
 
     fn count(&mut self) -> Vec<(Slot, Size)> {
@@ -204,9 +97,4 @@ impl Lowering<'_> {
         let for_inputs = Size { per_input_quad: 4 * golden.elements, ..Size::default() };
         vec![(records, size), (faulty.slot, Size::per_quad(4 * golden.elements)), (golden.slot, for_inputs)]
     }
-}
-
-/// A call with `per_trial` invocations for each trial.
-fn box_step(kernel: Kernel, per_trial: usize, params: BoxesParams) -> Call {
-    Call::new(kernel, Extent::PerQuad(4 * per_trial)).params(params).costing(0, 4 * per_trial)
 }

@@ -5,6 +5,7 @@
 mod call;
 mod chain;
 mod finish;
+mod judges;
 mod linear;
 mod lowering;
 mod operand;
@@ -21,7 +22,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 pub use call::{Batch, Call, Size, Slot, Target};
-pub use finish::{COUNTER_ROW, DETECTION_WORDS, Finish, MOMENTS_WORDS};
+pub use finish::{COUNTER_ROW, Finish, MOMENTS_WORDS};
+pub use judges::DETECTION_WORDS;
 
 use crate::engine::gpu::Profile;
 use crate::plan::{Graph, Plan, Source};

@@ -51,13 +51,17 @@ params! {
 
     pub struct MomentsParams { faulty: SourceParams, elements: u32 }
     pub struct JudgeScoresParams { scores: SourceParams, elements: u32, first: u32, end: u32, safe_within: f32 }
-    pub struct JudgeValuesParams { outputs: SourceParams, elements: u32 }
+    pub struct JudgeRowsParams {
+        scores: SourceParams, rows: u32, classes: u32, row_stride: u32, class_stride: u32,
+        first: u32, end: u32, safe_within: f32,
+    }
+    pub struct JudgeValuesParams { outputs: SourceParams, elements: u32, safe_within: f32 }
     pub struct JudgePixelsParams {
         scores: SourceParams, pixels: u32, classes: u32, pixel_stride: u32, class_stride: u32, tolerated: u32,
     }
     pub struct BoxesParams {
         outputs: SourceParams, boxes: u32, classes: u32, rounds: u32, round: u32,
-        threshold: f32, overlap: f32, safe_within: f32, all_boxes: u32,
+        threshold: f32, overlap: f32, safe_within: f32, all_boxes: u32, best_class_only: u32, across_classes: u32,
     }
 }
 

@@ -1,15 +1,28 @@
+use std::sync::Arc;
+
 use super::assert_agree;
 use super::random::{faults, places};
 use crate::engine::Engine;
 use crate::engine::gpu::Profile;
 use crate::engine::samples::detector::detector;
-use crate::outcome::{Prediction, Rule};
+use crate::model::readout::Suppression;
+use crate::outcome::{Prediction, Rule, Tally};
 
 #[test]
 fn detections_and_their_outcomes_agree_with_the_reference() {
     let mut counts = Vec::new();
-    for (seed, shift, all_boxes) in [(0, -1.5, false), (1, -0.5, true), (2, 0.0, false), (3, -9.0, false)] {
+    let darknet = Suppression::default();
+    let best_class = Suppression { threshold: 0.4, overlap: 0.7, best_class_only: true, across_classes: false };
+    for (seed, shift, all_boxes, suppression) in [
+        (0, -1.5, false, darknet),
+        (1, -0.5, true, darknet),
+        (2, 0.0, false, darknet),
+        (3, -9.0, false, darknet),
+        (4, -1.0, false, best_class),
+        (5, -1.0, false, Suppression { overlap: 0.3, across_classes: true, ..best_class }),
+    ] {
         let mut case = detector(seed, shift);
+        Arc::make_mut(&mut case.network).readout.suppression = suppression;
         case.rule = Rule { all_boxes, ..case.rule };
         let (mut gpu, mut reference) = (case.gpu(Profile::ALL[seed as usize % Profile::ALL.len()]), case.reference());
         for pair in gpu.golden().iter().zip(reference.golden()) {
@@ -30,6 +43,12 @@ fn detections_and_their_outcomes_agree_with_the_reference() {
             places(&case.network).into_iter().map(run).flat_map(|tallies| tallies.by_fault).collect::<Vec<_>>()
         });
         assert_agree(&got, &expected, &format!("seed {seed}"));
+        let objects = |tally: &Tally| [tally.missed_objects, tally.ghost_objects];
+        let pairs =
+            got.iter().zip(&expected).flat_map(|(got, expected)| objects(got).into_iter().zip(objects(expected)));
+        let (apart, all) =
+            pairs.fold((0, 0), |(apart, all), (got, expected)| (apart + got.abs_diff(expected), all + expected));
+        assert!(all > 0 && apart <= 2 + all / 50, "seed {seed}: {apart} of {all}");
     }
     assert!(counts.contains(&0) && counts.iter().any(|&count| count > 16), "{counts:?}");
 }

@@ -23,7 +23,11 @@ pub fn plan_for(network: &Arc<Network>, place: Place, profile: &Profile) -> Prog
 fn programs_for(network: &Arc<Network>, place: Place, profile: &Profile, packed: bool) -> Vec<Program> {
     let (graph, shortcuts) = (Graph::new(network.clone()), Shortcuts { packing_cost: u64::MAX, ..profile.shortcuts });
     let rule = Rule { task: Task::Segmentation, safe_within: 0.01, all_boxes: false };
-    let finish = if network.pixels.is_some() { Finish::Count { rule, rounds: 0 } } else { COUNT };
+    let finish = match (network.pixels, network.readout.rows) {
+        (Some(_), _) => Finish::Count { rule, rounds: 0 },
+        (_, Some(_)) => Finish::Count { rule: Rule { task: Task::Tokens, ..rule }, rounds: 0 },
+        _ => COUNT,
+    };
     Program::stages(&graph, profile, &Route::new(&graph, place, &shortcuts, packed).plan, finish)
 }
 
@@ -84,7 +88,7 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     };
     let plan = Plan::new(&graph, Origin::Masks(&[Place::Stored(TensorId(0))]), &[graph.output; 2]);
     let count = |task| Finish::Count { rule: rule(task), rounds: 2 };
-    for finish in [count(Task::Values), count(Task::Detection), observe] {
+    for finish in [count(Task::Values), count(Task::Embedding), count(Task::Detection), observe] {
         plans.extend(Program::stages(&graph, profile, &plan, finish));
     }
     let steps = plans.iter().flat_map(|plan| &plan.calls);

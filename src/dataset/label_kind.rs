@@ -1,0 +1,14 @@
+//! What labels tell about a model's task.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LabelKind {
+    TwoClasses,
+    /// One word or whole number for each input.
+    Classes,
+    Masks,
+    /// Rows of so many zeros and ones, which are not one-hot.
+    Flags(usize),
+    WholeNumbers(usize),
+    /// Rows of so many numbers, of which some are not whole.
+    Numbers(usize),
+}
