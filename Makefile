@@ -36,12 +36,12 @@ trees: build $(VENV)/installed openmp
 python: build $(VENV)/installed openmp
 	$(PIP) -r python/tests/requirements.txt
 	install $(BUILT)/libbitstorm_python.$(if $(filter Darwin,$(shell uname)),dylib,so) python/bitstorm/_native.abi3.so
-	$(IN_PYTHON) OMP_NUM_THREADS=1 pytest -q python/tests --ignore python/tests/test_torch.py
+	$(IN_PYTHON) OMP_NUM_THREADS=1 pytest -q python/tests --ignore-glob '*/test_torch*.py'
 
 # The tests of PyTorch modules, and the example notebook, which downloads a pretrained model.
 notebook: python
 	$(PIP) -r python/tests/torch-requirements.txt
-	$(IN_PYTHON) pytest -q python/tests/test_torch.py
+	$(IN_PYTHON) pytest -q python/tests/test_torch*.py
 	$(IN_PYTHON) jupyter-execute examples/weakest-bits.ipynb
 
 lint: $(VENV)/installed

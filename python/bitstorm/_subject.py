@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import _torch, _trees
+from . import _images, _torch, _trees
 from ._calls import Contents, warn
 from ._data import Inputs, contents, is_a, is_path, to_array, to_inputs
 from ._export import onnx_contents
@@ -32,8 +32,7 @@ def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Conte
     """Takes `input_shape` out of `settings` if the export uses it up."""
     if is_a(model, "torch", "Module"):
         shape = settings.pop("input_shape", None)
-        lengths = shape.replace("x", ",").split(",") if isinstance(shape, str) else shape
-        sizes = [int(size) for size in lengths] if lengths else None
+        sizes = None if shape is None else _images.sizes(shape)
         # Data that is to be resized does not show the size that the module takes.
         return EXPORTS.run(lambda: _torch.export(model, None if settings.get("resize") else inputs, sizes))
     if _trees.is_tree_model(model):
@@ -69,6 +68,8 @@ def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Sub
     if is_path(model):
         settings["model"] = model
     else:
+        if is_a(model, "torch", "Module"):
+            _images.complete(model, data, inputs, settings)
         subject.contents["model"] = export(model, inputs, settings)
         classes = np.asarray(getattr(model, "classes_", [])).tolist()
         if subject.contents["model"].name != "model.onnx" and classes != list(range(len(classes))):

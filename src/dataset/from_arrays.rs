@@ -46,6 +46,7 @@ impl Loader<'_> {
             || options.array.is_some()
             || options.layout.is_some()
             || options.resize.is_some()
+            || options.interpolation.is_some()
             || options.channels != ChannelOrder::Rgb
         {
             return Err(self.fail("the model has several inputs, so --array and the flags of preprocessing do not apply; save the arrays as the model takes them"));

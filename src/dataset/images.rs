@@ -7,7 +7,7 @@ use image::RgbImage;
 
 use super::fit::{Arrangement, Fit};
 use super::resize::{self, Frame};
-use super::{ChannelLayout, DataOptions, InputSpec, Resize};
+use super::{ChannelLayout, DataOptions, InputSpec};
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -66,18 +66,18 @@ pub fn class_folders(images: &[PathBuf]) -> Option<Vec<String>> {
 }
 
 /// Turns pictures into a model's inputs.
-pub struct PictureFit {
+pub struct PictureFit<'a> {
     /// Channels, rows and columns.
     image: [usize; 3],
     /// A model that takes vectors does not say what size it wants.
     exact: bool,
-    resize: Resize,
+    options: &'a DataOptions,
     fit: Fit,
 }
 
-impl PictureFit {
+impl<'a> PictureFit<'a> {
     /// `first` gives the width and height of the first picture, which count only for a model that takes vectors.
-    pub fn new(first: impl FnOnce() -> Result<(u32, u32)>, spec: &InputSpec, options: &DataOptions) -> Result<Self> {
+    pub fn new(first: impl FnOnce() -> Result<(u32, u32)>, spec: &InputSpec, options: &'a DataOptions) -> Result<Self> {
         let fail = |cause| Error::file(&options.data, cause);
         let own_layout = if spec.channels_last { ChannelLayout::Nhwc } else { ChannelLayout::Nchw };
         let (image, layout) = match spec.image() {
@@ -107,7 +107,7 @@ impl PictureFit {
         };
         let fit = Fit::new(&Arrangement::image(image, image[0], ChannelLayout::Nhwc, layout), true, spec, options)
             .map_err(fail)?;
-        Ok(Self { image, exact: spec.image().is_none(), resize: options.resize.unwrap_or(Resize::Stretch), fit })
+        Ok(Self { image, exact: spec.image().is_none(), options, fit })
     }
 
     pub fn apply(&self, picture: RgbImage, output: &mut [f32]) -> Result<Frame, String> {
@@ -115,7 +115,7 @@ impl PictureFit {
         if self.exact && (width as usize, height as usize) != (columns, rows) {
             return Err(format!("the image has {width} x {height} pixels, but the first has {columns} x {rows}"));
         }
-        let (bytes, frame) = resize::resized(picture, self.image, self.resize)?;
+        let (bytes, frame) = resize::resized(picture, self.image, self.options)?;
         self.fit.apply(&bytes, output);
         Ok(frame)
     }

@@ -46,6 +46,7 @@ impl<'a> Loader<'a> {
         if options.scale.is_some_and(|scale| !scale.is_normal()) {
             return usage("--scale must be finite and not 0");
         }
+        options.check_resizing().map_err(|cause| Error::Usage(cause.into()))?;
         if spec.width() == 0 {
             return Err(Error::Invalid("the model takes no input values".into()));
         }

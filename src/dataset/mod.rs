@@ -34,7 +34,7 @@ mod values;
 pub use label_kind::LabelKind;
 pub use label_use::ReadLabels;
 pub use load::{InMemory, LoadedData, load, read, shapes};
-pub use options::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
+pub use options::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Interpolation, Resize};
 pub use resize::Frame;
 pub use spec::{InputSpec, RowSpec};
 

@@ -26,6 +26,9 @@ pub struct DataOptions {
     pub layout: Option<ChannelLayout>,
     /// Image files are stretched unless this says otherwise. Arrays are resized only if it is set.
     pub resize: Option<Resize>,
+    /// Before a crop, the length of an image's shorter side, or its rows and columns. Empty for 256/224 of the size.
+    pub crop_from: Vec<usize>,
+    pub interpolation: Option<Interpolation>,
     pub channels: ChannelOrder,
 }
 
@@ -47,14 +50,30 @@ pub enum Resize {
     Stretch,
     /// Keep the proportions, and centre the image on grey.
     Letterbox,
-    /// Bring the shorter side to 256/224 of the size and take the centre, as torchvision does.
+    /// Bring the image to the size of --crop-from and take the centre, as torchvision and timm do.
     Crop,
+    /// Crop, with an odd margin's extra pixel always at the right or the bottom, as transformers does.
+    Transformers,
     /// Stretch without antialiasing, as cv2.resize does.
     Opencv,
     /// Keep the proportions, and put the image in the top left corner on grey, as YOLOX does.
     Yolox,
     /// Keep the proportions, and centre the image on grey, as Ultralytics does.
     Ultralytics,
+}
+
+/// Which of Pillow's filters resizes an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Interpolation {
+    /// The nearest pixel.
+    Nearest,
+    /// Linear, with antialiasing.
+    Bilinear,
+    /// Cubic, with antialiasing, as most of timm's models were evaluated.
+    Bicubic,
+    /// Lanczos with three lobes.
+    Lanczos,
 }
 
 /// How a table's columns are paired with a model's features.
@@ -81,6 +100,20 @@ pub enum ChannelOrder {
 }
 
 impl DataOptions {
+    /// Refuses settings of resizing that the chosen mode would ignore.
+    pub(super) fn check_resizing(&self) -> Result<(), &'static str> {
+        let is_as_opencv = matches!(self.resize, Some(Resize::Opencv | Resize::Yolox | Resize::Ultralytics));
+        if self.interpolation.is_some() && is_as_opencv {
+            Err("--interpolation names a filter of Pillow, and this --resize is OpenCV's; leave one of them out")
+        } else if !self.crop_from.is_empty() && !matches!(self.resize, Some(Resize::Crop | Resize::Transformers)) {
+            Err("--crop-from needs --resize crop or --resize transformers")
+        } else if self.crop_from.len() > 2 {
+            Err("--crop-from takes the length of the shorter side, such as 256, or rows and columns, such as 256,256")
+        } else {
+            Ok(())
+        }
+    }
+
     /// Whether `--scale`, `--mean` or `--std` changes a value.
     pub(super) fn rescales(&self) -> bool {
         self.scale.is_some_and(|scale| scale != 1.0)

@@ -3,7 +3,7 @@
 use image::imageops::{self, FilterType};
 use image::{Rgb, RgbImage};
 
-use super::Resize;
+use super::{DataOptions, Interpolation, Resize};
 use crate::limits;
 
 /// Where a picture lies in the model's input, in fractions of that input's width and height.
@@ -24,7 +24,8 @@ impl Frame {
 }
 
 /// The picture's bytes at the size of `image` (channels, rows, columns), channels last.
-pub fn resized(picture: RgbImage, image: [usize; 3], resize: Resize) -> Result<(Vec<u8>, Frame), String> {
+pub fn resized(picture: RgbImage, image: [usize; 3], options: &DataOptions) -> Result<(Vec<u8>, Frame), String> {
+    let resize = options.resize.unwrap_or(Resize::Stretch);
     let (target, own) = ([image[2] as f64, image[1] as f64], [picture.width(), picture.height()].map(f64::from));
     let factor = f64::min(target[0] / own[0], target[1] / own[1]);
     let inner = match resize {
@@ -33,29 +34,23 @@ pub fn resized(picture: RgbImage, image: [usize; 3], resize: Resize) -> Result<(
         Resize::Yolox => own.map(|length| (length * factor).floor()),
         // Python's `round` takes a half to the even side.
         Resize::Ultralytics => own.map(|length| (length * factor).round_ties_even()),
-        Resize::Crop => {
-            let tight = usize::from(target[1] / own[1] > target[0] / own[0]);
-            let length = (target[tight] * 256.0 / 224.0).round();
-            [0, 1].map(|axis| (length * own[axis] / own[tight]).floor())
-        }
+        Resize::Crop | Resize::Transformers => before_crop(own, target, &options.crop_from)?,
     }
     .map(|length| length.max(1.0));
     if inner[0] * inner[1] > limits::IMAGE_PIXELS as f64 {
-        return Err(format!(
-            "the image is so narrow that it would grow beyond the limit of {} pixels",
-            limits::IMAGE_PIXELS
-        ));
+        return Err(format!("resizing would make the image grow beyond the limit of {} pixels", limits::IMAGE_PIXELS));
     }
     let corner = [0, 1].map(|axis| match (resize, (target[axis] - inner[axis]) / 2.0) {
         (Resize::Yolox, _) => 0.0,
         (Resize::Crop, margin) => margin.round_ties_even(),
+        (Resize::Transformers, margin) => margin.ceil(),
         (_, margin) => margin.floor(),
     });
     let [width, height] = inner.map(|length| length as u32);
     let picture = match resize {
         _ if inner == own => picture,
-        Resize::Stretch | Resize::Letterbox | Resize::Crop => {
-            imageops::resize(&picture, width, height, FilterType::Triangle)
+        Resize::Stretch | Resize::Letterbox | Resize::Crop | Resize::Transformers => {
+            as_pillow(&picture, width, height, options.interpolation.unwrap_or(Interpolation::Bilinear))
         }
         Resize::Opencv | Resize::Yolox | Resize::Ultralytics => without_antialiasing(&picture, width, height),
     };
@@ -65,6 +60,36 @@ pub fn resized(picture: RgbImage, image: [usize; 3], resize: Resize) -> Result<(
     let fractions = |pixels: [f64; 2]| [0, 1].map(|axis| pixels[axis] as f32 / target[axis] as f32);
     let frame = Frame { origin: fractions(corner), size: fractions(inner) };
     Ok((if image[0] == 1 { canvas.pixels().map(grey).collect() } else { canvas.into_raw() }, frame))
+}
+
+/// The width and height to which a picture of the size `own` is brought, before `target` is cut from its centre.
+fn before_crop(own: [f64; 2], target: [f64; 2], crop_from: &[usize]) -> Result<[f64; 2], String> {
+    let with_side = |side: usize, length: f64| own.map(|other| (length * other / own[side]).floor());
+    let tight = usize::from(target[1] / own[1] > target[0] / own[0]);
+    let size = match *crop_from {
+        [] => return Ok(with_side(tight, (target[tight] * 256.0 / 224.0).round())),
+        [shorter] => with_side(usize::from(own[1] < own[0]), shorter as f64),
+        [rows, columns, ..] => [columns as f64, rows as f64],
+    };
+    if size[0] < target[0] || size[1] < target[1] {
+        return Err(format!(
+            "--crop-from makes the image {} x {} pixels, which is too small for the model's {} x {}",
+            size[0], size[1], target[0], target[1]
+        ));
+    }
+    Ok(size)
+}
+
+fn as_pillow(picture: &RgbImage, width: u32, height: u32, interpolation: Interpolation) -> RgbImage {
+    // Pillow resizes the rows first and clips them to 8 bits, which matters for the filters that overshoot.
+    let in_two_passes =
+        |filter| imageops::resize(&imageops::resize(picture, width, picture.height(), filter), width, height, filter);
+    match interpolation {
+        Interpolation::Nearest => imageops::resize(picture, width, height, FilterType::Nearest),
+        Interpolation::Bilinear => imageops::resize(picture, width, height, FilterType::Triangle),
+        Interpolation::Bicubic => in_two_passes(FilterType::CatmullRom),
+        Interpolation::Lanczos => in_two_passes(FilterType::Lanczos3),
+    }
 }
 
 /// Mixes the four pixels around each new pixel's centre, as OpenCV's `INTER_LINEAR` does. The `image` crate has no

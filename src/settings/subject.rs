@@ -10,7 +10,7 @@ use super::protection::ProtectSettings;
 use super::share::Share;
 use super::tolerance::Tolerance;
 use super::values::{Storage, at_least_one, finite, from_0_to_1, parse_threads, ratio};
-use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Resize};
+use crate::dataset::{ChannelLayout, ChannelOrder, ColumnMatching, DataOptions, Interpolation, Resize};
 use crate::engine::choice::DeviceChoice;
 use crate::engine::gpu::Profile;
 use crate::import::{HeadKind, InputShapes};
@@ -61,6 +61,11 @@ settings! {
         layout: Option<ChannelLayout> = choice("LAYOUT"),
         /// How images are brought to the model's size [default: image files are stretched]
         resize: Option<Resize> = choice("RESIZE"),
+        /// Before a crop, the length of an image's shorter side, or its rows and columns [default: 256/224 of the
+        /// model's size]
+        crop_from: Vec<usize> = list("N[,N]", at_least_one),
+        /// The filter that resizes images [default: bilinear]
+        interpolation: Option<Interpolation> = choice("FILTER"),
         /// The order in which the model takes colours [default: rgb]
         channels: Option<ChannelOrder> = choice("ORDER"),
         /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fp8-e4m3, fp8-e5m2,
@@ -125,6 +130,8 @@ impl SubjectSettings {
             std: self.std.clone(),
             layout: self.layout,
             resize: self.resize,
+            crop_from: self.crop_from.clone(),
+            interpolation: self.interpolation,
             channels: self.channels.unwrap_or_default(),
         }
     }

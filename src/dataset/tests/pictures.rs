@@ -111,3 +111,21 @@ fn a_box_in_a_padded_or_cropped_image_is_given_in_fractions_of_the_original() {
     let cropped = original(Resize::Crop, [0.5, 0.5, 1.0, 1.0]);
     assert!(cropped.iter().zip([0.5, 0.5, 14.0 / 32.0, 14.0 / 16.0]).all(|(ours, right)| (ours - right).abs() < 1e-6));
 }
+
+#[test]
+fn a_crop_is_cut_from_the_centre_of_the_size_that_is_asked_for() {
+    let ramp = png(GrayImage::from_fn(10, 4, |x, y| Luma([(10 * y + x) as u8])));
+    let crop = |resize, crop_from: &[usize]| {
+        let (resize, interpolation) = (Some(resize), Some(Interpolation::Nearest));
+        let options = DataOptions { resize, interpolation, crop_from: crop_from.into(), ..options() };
+        load_bytes(&ramp, None, &options, &network(&[1, 2, 3]))
+    };
+    assert_eq!(crop(Resize::Crop, &[4]).unwrap().dataset.values, [14.0, 15.0, 16.0, 24.0, 25.0, 26.0]);
+    assert_eq!(crop(Resize::Transformers, &[4]).unwrap().dataset.values, [13.0, 14.0, 15.0, 23.0, 24.0, 25.0]);
+    assert_eq!(crop(Resize::Crop, &[2, 5]).unwrap().dataset.values, [13.0, 15.0, 17.0, 33.0, 35.0, 37.0]);
+    assert_refused(crop(Resize::Crop, &[1]), "too small for the model's 3 x 2");
+    assert_refused(crop(Resize::Crop, &[usize::MAX]), "beyond the limit");
+    assert_refused(crop(Resize::Crop, &[4, 4, 4]), "rows and columns");
+    assert_refused(crop(Resize::Stretch, &[4]), "--crop-from needs --resize crop");
+    assert_refused(crop(Resize::Yolox, &[]), "this --resize is OpenCV's");
+}
