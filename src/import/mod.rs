@@ -79,6 +79,7 @@ fn unrecognised(path: &Path, bytes: &[u8]) -> String {
         _ if bytes.starts_with(b"version https://git-lfs") => "it is a Git LFS pointer, so run `git lfs pull`",
         "weights" => "for Darknet, give the cfg as the model and this file as --weights",
         "onnx" => "it does not start as an ONNX file does",
+        "cfg" | "json" | "txt" if text::decode(path, bytes).is_err() => "it is not readable as text; save it as UTF-8",
         "cfg" => "a cfg starts with a [net] section",
         _ => "export other models to ONNX (see docs/models.md)",
     };
