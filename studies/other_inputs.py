@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-SIZES = (32, 100, 1000)
+#: The number of draws for each number of inputs.
+SIZES = {32: 100, 100: 100, 1000: 40}
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bitstorm", type=Path, required=True)
     parser.add_argument("--test-data", type=Path, required=True)
-    parser.add_argument("--draws", type=int, default=100)
     options = parser.parse_args()
     print("| Faults | True rate | " + " | ".join(f"{size:,} inputs" for size in SIZES) + " |")
     print("|---|--:|" + "--:|" * len(SIZES))
@@ -76,9 +76,9 @@ def main() -> None:
         for campaign in campaigns(options.test_data, Path(scratch)):
             truth = other_inputs(options.bitstorm, f"{campaign.flags} {campaign.truth}")["estimate"]
             cells = []
-            for size in SIZES:
+            for size, seeds in SIZES.items():
                 flags = f"{campaign.flags} {campaign.faults} --sample {size}"
-                draws = [other_inputs(options.bitstorm, f"{flags} --seed {seed}") for seed in range(options.draws)]
+                draws = [other_inputs(options.bitstorm, f"{flags} --seed {seed}") for seed in range(seeds)]
                 held = statistics.mean(draw["low"] <= truth <= draw["high"] for draw in draws)
                 cells.append(f"{held:.0%}, {statistics.median(draw['high'] for draw in draws) / truth:.2f}")
             print(f"| {campaign.name} | {truth:.3%} | {' | '.join(cells)} |", flush=True)
