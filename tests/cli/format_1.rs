@@ -95,11 +95,12 @@ fn a_campaign_with_many_settings_keeps_its_identity_and_its_file() {
 fn counts_of_another_rule_are_reported_but_not_added_to() {
     let (old, new, merged) = (journal_of("run-shard"), tempdir().unwrap(), tempdir().unwrap());
     let run = |flags: &[&str]| bitstorm(["run", &format!("{FIXTURES}/run.toml")].iter().chain(flags));
-    run(&[]).out(&journal_of("run-unfinished")).is_refused(1, &["counted by rule 0", "--overwrite"]);
+    let [unfinished, finished] = ["run-unfinished", "run-finished"].map(journal_of);
+    run(&[]).out(&unfinished).is_refused(1, &["counted by rule 0", "--overwrite"]);
     run(&["--shard", "1/2"]).out(&new).exits(0);
     bitstorm(["merge"]).args([old.path(), new.path()]).out(&merged).is_refused(1, &["two rules cannot be added"]);
     bitstorm(["report", &format!("{FIXTURES}/reordered-shard")]).out(&merged).exits(0);
-    assert!(run(&[]).out(&journal_of("run-finished")).exits(0).err.contains("a rule that has changed since"));
+    assert!(run(&[]).out(&finished).exits(0).err.contains("a rule that has changed since"));
 }
 
 #[test]
