@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::model::{RuleNumber, Task};
@@ -40,6 +40,7 @@ impl Header {
     /// The header of a whole campaign. Defaults that depend on the model must be spelt out in `settings`.
     pub fn new<S: JobSettings>(settings: &S, subject: &Subject, units: Vec<u64>) -> Self {
         let (command, settings, sha256) = (S::COMMAND.into(), Recorded::of(settings), subject.sha256.clone());
+        let settings = settings.with(&json!({ "activation_format": subject.activation_format }));
         Self {
             command,
             settings,

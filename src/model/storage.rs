@@ -103,7 +103,6 @@ impl Network {
     }
 
     /// The one activation format that stores all [`Self::storable_values`] as the file does, if there is one.
-    #[allow(dead_code)]
     pub fn common_float_type(&self) -> Option<Format> {
         let mut types = self.storable_values().into_iter().map(|value| self.float_type(value));
         let first = types.next().unwrap_or(Format::F32);
@@ -112,7 +111,6 @@ impl Network {
     }
 
     /// Rounds those of `values` that the file computes in f16 or bf16 to that type.
-    #[allow(dead_code)]
     pub fn store_as_in_file(&mut self, values: Vec<ValueId>) {
         let codecs = values.into_iter().map(|value| (value, Codec::plain(self.float_type(value))));
         self.store_activations(Vec::from_iter(codecs.filter(|(_, codec)| codec.format.is_half())));

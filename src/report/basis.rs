@@ -7,7 +7,7 @@ use super::wording;
 use crate::error::Result;
 use crate::fault::target::{Target, Targets};
 use crate::results::Golden;
-use crate::settings::{SubjectSettings, TargetSettings};
+use crate::settings::{Storage, SubjectSettings, TargetSettings};
 
 pub struct Basis {
     pub golden: Golden,
@@ -35,7 +35,7 @@ impl Basis {
     pub fn golden_sentence(&self) -> String {
         let formats = [
             ("The model is", self.subject.format.0),
-            ("Its computed values are", self.subject.activation_format.narrowing()),
+            ("Its computed values are", self.subject.activation_format.and_then(Storage::narrowing)),
         ];
         let stored = formats.map(|(what, format)| format.map(|format| format!("{what} stored as {format}. ")));
         let lost = self.golden.accuracy_lost.filter(|&lost| lost != 0.0).map_or(String::new(), |lost| {

@@ -71,8 +71,8 @@ settings! {
         /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fp8-e4m3, fp8-e5m2,
         /// fixedW.F, intN, intN-channel, or for a forest uintN
         format: Storage = with_default("NAME", "stored", str::parse).always_recorded(),
-        /// The same for activations, inputs and feature values
-        activation_format: Storage = with_default("NAME", "f32", str::parse).always_recorded(),
+        /// How activations, inputs and feature values are stored [default: the type that the file computes in]
+        activation_format: Option<Storage> = optional("NAME", str::parse),
         /// What the outputs mean [default: guessed from the model]
         task: Option<Task> = choice("TASK"),
         /// How far a result may move from golden and stay Safe

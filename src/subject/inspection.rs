@@ -79,7 +79,6 @@ impl Inspection {
         store_weights(&mut model, settings.format)?;
         let task = models::guess_task(&model, None)?;
         models::end_for(&mut model, task)?;
-        let sites = models::sites(&model);
         let (layers, forest) = match &model {
             Model::Network(network) => (layers(network), None),
             Model::Forest(forest) => {
@@ -88,6 +87,10 @@ impl Inspection {
                 (Vec::new(), Some(ForestSize { trees: forest.trees.len(), nodes, depth }))
             }
         };
+        if let Model::Network(network) = &mut model {
+            network.store_as_in_file(network.storable_values());
+        }
+        let sites = models::sites(&model);
         let population = |target: Target| {
             let own = || sites.iter().filter(move |site| site.target == Some(target));
             let [stuck_at, flip] =

@@ -19,7 +19,7 @@ use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::{Prediction, Rule};
 use crate::results::{ProtectionFacts, Saturated};
-use crate::settings::SubjectSettings;
+use crate::settings::{Storage, SubjectSettings};
 
 /// Contents that stand in for the files that the settings name. The names then serve in messages alone.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +49,8 @@ pub struct Subject {
     pub task_is_guess: bool,
     /// The hash of each input file, by the setting that names it.
     pub sha256: BTreeMap<String, String>,
+    /// `--activation-format`, or its default for this model.
+    pub activation_format: Storage,
     pub hardware: Hardware,
     pub protection: Protection,
     /// Its extra bits, and what else a summary tells of it.
@@ -130,6 +132,7 @@ impl Subject {
             rule,
             task_is_guess: is_guess,
             sha256,
+            activation_format: Storage(None),
             hardware: Hardware::Reference,
             protection: Protection::default(),
             protection_cost: None,

@@ -4,9 +4,9 @@ use super::loading::{Aim, Subject};
 use crate::engine::{Engine, Sighting};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Place};
-use crate::model::Model;
 use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
+use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
 use crate::number::{Codec, Format};
 use crate::settings::{Storage, SubjectSettings};
@@ -21,6 +21,14 @@ pub fn store_weights(model: &mut Model, format: Storage) -> Result<u64> {
         }
         Model::Network(network) => Ok(network.store_weights(format)),
         Model::Forest(forest) => forest.store_thresholds(format),
+    }
+}
+
+/// The type of float that the file computes in, or `stored` if it has several.
+fn default_activation_format(model: &Model) -> Storage {
+    match model {
+        Model::Network(network) => Storage(network.common_float_type()),
+        Model::Forest(_) => Storage(Some(Format::F32)),
     }
 }
 
@@ -46,8 +54,12 @@ impl Subject {
         aim: Aim<'_>,
         monitor: Option<&dyn Monitor>,
     ) -> Result<()> {
-        let activation_format = options.activation_format.narrowing();
-        self.original = options.format.narrowing().or(activation_format).map(|_| self.model.clone());
+        self.activation_format = options.activation_format.unwrap_or_else(|| default_activation_format(&self.model));
+        let narrows = match (&self.model, self.activation_format.0) {
+            (Model::Network(network), None) => network.common_float_type() != Some(Format::F32),
+            _ => self.activation_format.narrowing().is_some(),
+        };
+        self.original = (narrows || options.format.narrowing().is_some()).then(|| self.model.clone());
         self.saturated.weights = store_weights(&mut self.model, options.format)?;
         if let (Model::Network(_), Some(format @ Format::Int { width: 8, .. })) = (&self.model, options.format.0) {
             let note = format!(
@@ -58,7 +70,10 @@ impl Subject {
             self.warnings.push(note);
         }
         self.protect_memory(&options.protection)?;
-        let Some(format) = activation_format else { return Ok(()) };
+        if !narrows {
+            return Ok(());
+        }
+        let Some(format) = self.activation_format.0 else { return self.store_activations_as_in_file(aim) };
         let codecs = match &self.model {
             Model::Network(network) => self.activation_codecs(network, format, aim, monitor)?,
             Model::Forest(_) => Vec::new(),
@@ -70,6 +85,23 @@ impl Subject {
             }
         }
         Ok(())
+    }
+
+    /// Gives each activation the type of float that the file computes it in.
+    fn store_activations_as_in_file(&mut self, aim: Aim<'_>) -> Result<()> {
+        let aimed = self.aimed_values(aim)?;
+        if let Model::Network(network) = &mut self.model {
+            network.store_as_in_file([network.storable_values(), aimed].concat());
+        }
+        // Earlier releases took `stored` to mean f32. Every other format is told apart by the recorded setting.
+        self.rule_number = self.rule_number.max(RuleNumber::CHANGED_IN_0_2);
+        Ok(())
+    }
+
+    /// The values that faults will hit though no target has them, as they were chosen by name.
+    fn aimed_values(&self, aim: Aim<'_>) -> Result<Vec<ValueId>> {
+        let by_name = aim(&self.sites())?.into_iter().filter(|site| site.target.is_none());
+        Ok(by_name.filter_map(|site| if let Place::Value(value) = site.place { Some(value) } else { None }).collect())
     }
 
     fn activation_codecs(
@@ -86,11 +118,7 @@ impl Subject {
             return Err(quantised_already("--activation-format", format, activation));
         }
         let mut values = network.storable_values();
-        for site in aim(&self.sites())? {
-            if let (Place::Value(value), None) = (site.place, site.target) {
-                values.push(value);
-            }
-        }
+        values.extend(self.aimed_values(aim)?);
         values.sort_unstable();
         values.dedup();
         let largest = match monitor.filter(|_| format.has_steps()) {

@@ -83,6 +83,10 @@ fn functions(seed: u64) -> Built<Case> {
     for (function, a, b) in [(Binary::Max, 0, 4), (Binary::Equal, 2, 3)] {
         outputs.push(builder.binary(function, outputs[a], outputs[b])?);
     }
+    let whole = builder.unary(Unary::Floor, angle)?;
+    for function in [Binary::Quotient, Binary::Remainder] {
+        outputs.push(builder.with_scalar(function, whole, -3.0)?);
+    }
     let joined = builder.concat(outputs, 1)?;
     Ok(maker.finish(&[joined], 6, Task::Values))
 }

@@ -2,6 +2,7 @@ mod attributes;
 mod darknet;
 mod engines;
 mod graphs;
+mod halves;
 mod integers;
 mod onnx;
 mod protos;

@@ -27,7 +27,6 @@ pub fn reals(name: &str, dims: &[i64], values: &[f32]) -> TensorProto {
 }
 
 /// A tensor of f16 or bf16.
-#[allow(dead_code)]
 pub fn halves(name: &str, kind: DataType, dims: &[i64], values: &[f32]) -> TensorProto {
     let codec = Codec::plain(kind.half().unwrap());
     whole(name, kind, dims, &Vec::from_iter(values.iter().map(|&value| codec.encode(0, value) as i32)))
