@@ -69,8 +69,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
     }
     if args.json {
         console::print_json(&PredictSummary { format_version: 1, device: subject.hardware.info(), golden })?;
-    } else if !facts.is_empty() {
-        console::say(facts.trim_end());
+    } else {
+        let guess = golden.task_is_guess.then(|| format!("The task, {}, is a guess; --task sets it.", golden.task));
+        facts.lines().chain(guess.as_deref()).for_each(console::say);
     }
     Ok(Exit::Done)
 }

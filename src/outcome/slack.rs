@@ -1,5 +1,7 @@
 //! For the screen: how far a network's outputs have moved, and the least movement that could be Unsafe.
 
+use std::ops::Range;
+
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
@@ -38,8 +40,8 @@ enum Measure {
     InRows(Rows, Vec<(usize, usize)>),
     /// The largest change of any output.
     Largest,
-    /// The largest change of any output over its unit.
-    InUnits(Vec<f32>),
+    /// The largest change of any output over the unit of its tensor. The list has each tensor's elements and unit.
+    InUnits(Vec<(Range<usize>, f32)>),
     /// The distance between the directions, times this length of golden.
     Turn(f32),
     /// The largest change of these outputs, each times its weight.
@@ -60,7 +62,7 @@ impl Slack {
             Judge::Values if network.readout.allowances.is_empty() => {
                 (within * largest_magnitude(golden), Measure::Largest, rounding)
             }
-            Judge::Values => of_values(golden, &network.readout.allowances, within),
+            Judge::Values => of_values(network, golden, within),
             Judge::Direction => {
                 let length = direction::length(golden).unwrap_or(0.0);
                 (within * length, Measure::Turn(length), ROUNDING * length)
@@ -92,7 +94,9 @@ impl Slack {
                 };
                 largest(&mut tops.iter().map(of_row))
             }
-            Measure::InUnits(units) => largest(&mut units.iter().enumerate().map(|(at, unit)| change(at) / unit)),
+            Measure::InUnits(units) => {
+                largest(&mut units.iter().map(|(elements, unit)| largest(&mut elements.clone().map(change)) / unit))
+            }
             Measure::Turn(length) => direction::distance(golden, faulty).map_or(f32::INFINITY, |turn| turn * length),
             Measure::Largest => largest(&mut (0..golden.len()).map(change)),
             Measure::Weighted(weights) => largest(&mut weights.iter().map(|&(at, weight)| weight * change(at))),
@@ -129,20 +133,24 @@ fn of_rows(golden: &[f32], rows: Rows, input: &[f32], within: f32) -> (f32, Meas
     (amount, Measure::InRows(rows, tops))
 }
 
-/// The slack, the measure and the rounding of elements that each have their own allowance. An element's unit is the same
-/// for all inputs, so that what the pilot finds on some inputs holds for the others.
-fn of_values(golden: &[f32], allowances: &[Allowance], within: f32) -> (f32, Measure, f32) {
+/// The slack, the measure and the rounding of elements that each have their own allowance.
+///
+/// A tensor's unit is the least scale or tolerance in it. The pilot moves only some elements on some inputs, and what it
+/// finds must hold for the most sensitive element on any input.
+fn of_values(network: &Network, golden: &[f32], within: f32) -> (f32, Measure, f32) {
     let largest = largest_magnitude(golden);
-    let (mut amount, mut rounding, mut units) = (f32::MAX, 0.0_f32, Vec::with_capacity(golden.len()));
-    for (&value, &allowance) in golden.iter().zip(allowances) {
-        let unit = match allowance {
+    let (mut amount, mut rounding, mut units) = (f32::MAX, 0.0_f32, Vec::new());
+    for elements in network.output_ranges() {
+        let (golden, allowances) = (&golden[elements.clone()], &network.readout.allowances[elements.clone()]);
+        let size = |&allowance: &Allowance| match allowance {
             _ if allowance == Allowance::WIDEST => largest,
-            Allowance::Scale(unit) | Allowance::Absolute(unit) => unit,
+            Allowance::Scale(size) | Allowance::Absolute(size) => size,
         };
-        let unit = unit.max(f32::MIN_POSITIVE);
-        amount = amount.min(allowance.limit(value, largest, within) / unit);
-        rounding = rounding.max(ROUNDING * value.abs() / unit);
-        units.push(unit);
+        let unit = allowances.iter().map(size).fold(f32::MAX, f32::min).max(f32::MIN_POSITIVE);
+        let limits = golden.iter().zip(allowances).map(|(&value, allowance)| allowance.limit(value, largest, within));
+        amount = amount.min(limits.fold(f32::MAX, f32::min) / unit);
+        rounding = rounding.max(ROUNDING * largest_magnitude(golden) / unit);
+        units.push((elements, unit));
     }
     (amount, Measure::InUnits(units), rounding)
 }

@@ -90,9 +90,10 @@ pub fn warning(network: &Network, task: Task, has_labels: bool) -> Option<String
             "they come from a sigmoid each, and the confidence is still their softmax, so if they are separate \
              probabilities, give --task multi-label"
         }
-        Task::Classification if is_doubtful(network, task, has_labels) => {
-            "they have no softmax and no labels, so if they are no scores of classes, give --task values, multi-label \
-             or embedding"
+        // Most models that end in a layer are classifiers, and the headline says that their task is a guess.
+        Task::Classification if is_doubtful(network, task, has_labels) && !network.ends_in_a_layer() => {
+            "they come from neither a layer nor a softmax, so if they are no scores of classes, give --task values, \
+             multi-label or embedding"
         }
         Task::Tokens if is_doubtful(network, task, has_labels) => {
             "they have no softmax and no labels, so if they are hidden states, give --task values"

@@ -29,7 +29,7 @@ fn the_headline_and_the_gate_name_every_restriction() {
     let scope =
         "weight bits, in fc3.* alone, with bit 30 left out (--bits 0-29,31), with Safe meaning within 20%, on 2 inputs";
     for text in both("run", flags, out.path(), 0) {
-        assert!(text.matches(scope).count() == 2 && text.contains("Task: classification (guessed"), "{text}");
+        assert!(text.matches(scope).count() == 2 && text.contains("Task: classification."), "{text}");
     }
     for text in both("sweep", "--limit 2 --bits 0-3 --ber 1e-4 --repeat 1", out.path(), 0) {
         assert!(text.contains("On 2 inputs, in bits 0-3 alone"), "{text}");

@@ -13,10 +13,13 @@ pub fn bitstorm(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
     command
 }
 
-/// `bitstorm NAME` on the demo's model and digits, with `flags`, which are split at spaces.
+/// `bitstorm NAME` on the demo's model and digits, with `flags`, which are split at spaces. The model has no softmax,
+/// so the flags that need a confirmed task get one.
 pub fn on_digits(name: &str, flags: &str) -> Command {
     let files = ["--model", "models/lenet5.onnx", "--data", "models/digits-images.idx.gz"];
-    bitstorm([name].into_iter().chain(files).chain(flags.split_whitespace()))
+    let needs_task = (flags.contains("--max-unsafe") || flags.contains("--ser")) && !flags.contains("--task");
+    let task = needs_task.then_some(["--task", "classification"]).into_iter().flatten();
+    bitstorm([name].into_iter().chain(files).chain(task).chain(flags.split_whitespace()))
 }
 
 /// `line` as a reader would type it in `folder`, with the binary on the path.

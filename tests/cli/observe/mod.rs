@@ -203,6 +203,7 @@ fn the_worst_fault_of_a_run_replays_from_its_campaign_file() {
         let (out, file) = (folder.path().join(model), format!("models/{model}.onnx"));
         let scale = if model == "forest" { "1" } else { "1/255" };
         let mut run = bitstorm(["run", "--model", &file, "--data", "models/digits-images.idx.gz", "--scale", scale]);
+        run.args(["--task", "classification"]);
         run.args("--limit 8 --count 300 --bits 29-30 --max-unsafe 100% --device cpu".split(' ')).out(&out).exits(0);
         let worst = &summary(&out)["worst_faults"][0];
         let address = ["tensor", "index", "bit", "fault"].map(|key| worst[key].to_string().replace('"', "")).join(":");
