@@ -158,3 +158,9 @@ def test_bounds_that_are_one_value_do_not_fail_the_verification(device):
     model = onnx_model([("MatMul", "x w", "y")], {"x": x}, "y", {"w": noise(5, 40, 1)})
     result = bitstorm.run(model, x, protect="range-check", clip_margin=0, exhaustive=True, verify=2560, device=device)
     assert result.summary["verify"]["passed"] and result.summary["verify"]["differences"]["masked"] > 0
+
+
+def test_a_sweep_of_a_multi_label_model_states_no_accuracy_under_faults():
+    net = Mlp(3)
+    found = bitstorm.sweep(net.onnx(SIGMOID, "y"), net.x, (net.z() > 0).astype(int), ber=1e-3, repeat=2).summary
+    assert found["golden_accuracy"] == 1 and found["curves"][0]["by_ber"][0]["accuracy"] is None

@@ -45,7 +45,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         page.scope +=
             &format!("Always answering the commonest class would score a resilience of {}.", resilience(floor));
     }
-    let levels = [("golden", basis.golden.golden_accuracy), ("commonest class", summary.commonest_class_accuracy)];
+    let levels = [("golden", basis.golden.swept_accuracy()), ("commonest class", summary.commonest_class_accuracy)];
     let levels: Vec<_> = levels.into_iter().filter_map(|(name, level)| Some((name, level?))).collect();
     overview(page, &summary.curves, &levels);
     for curve in &summary.curves {

@@ -49,6 +49,11 @@ pub struct Golden {
 }
 
 impl Golden {
+    /// Golden accuracy where accuracy under faults is counted too, which engines do for a classifier alone.
+    pub fn swept_accuracy(&self) -> Option<f64> {
+        self.golden_accuracy.filter(|_| self.task == Task::Classification)
+    }
+
     /// What the number formats have cost with no fault, if it is so much that few Unsafe trials are no merit.
     pub fn large_loss(&self) -> Option<String> {
         match (self.f32_accuracy.zip(self.golden_accuracy), self.answers_changed) {

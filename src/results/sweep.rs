@@ -131,7 +131,7 @@ impl SweepSummary {
     pub fn add_intervals(&mut self) {
         self.curves
             .iter_mut()
-            .for_each(|curve| curve.add_intervals(self.golden.golden_accuracy, self.preamble.complete));
+            .for_each(|curve| curve.add_intervals(self.golden.swept_accuracy(), self.preamble.complete));
     }
 }
 

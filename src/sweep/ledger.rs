@@ -115,7 +115,7 @@ impl Ledger for SweepLedger {
         let point = |curve: usize, (rate, &ber): (usize, &f64)| {
             let passes = self.passes.range((curve, rate, 0)..=(curve, rate, u32::MAX)).map(|(_, pass)| pass);
             let correct: Vec<u64> = passes.clone().map(|pass| pass.correct).collect();
-            let accuracy = golden.golden_accuracy.and(Spread::of(&correct, golden.inputs));
+            let accuracy = golden.swept_accuracy().and(Spread::of(&correct, golden.inputs));
             let finite: Vec<u64> = passes.clone().map(|pass| pass.correct - pass.correct_not_finite).collect();
             let finite_accuracy =
                 accuracy.and(Spread::of(&finite, golden.inputs)).map(|spread| Rate::new(spread.mean, None));
@@ -127,7 +127,7 @@ impl Ledger for SweepLedger {
                 counts: PassCounts::of(passes, design.of_forest, &golden),
             }
         };
-        let whole_golden = golden.golden_accuracy.filter(|&accuracy| preamble.complete && accuracy > 0.0);
+        let whole_golden = golden.swept_accuracy().filter(|&accuracy| preamble.complete && accuracy > 0.0);
         let points = |curve| design.rates.iter().enumerate().map(|rate| point(curve, rate)).collect();
         let curves = design.curves.iter().enumerate().map(|(curve, of)| Curve::new(of, points(curve), whole_golden));
         let curves: Vec<Curve> = curves.collect();
