@@ -11,9 +11,13 @@
 //! println!("{:?}", summary.total.rates.r#unsafe);
 //! # Ok::<(), bitstorm::Error>(())
 //! ```
+//!
+//! [`sweep`] measures against the bit error rate, [`compare`] runs a list of schemes or formats on the same faults, and
+//! [`observe`] shows each tensor of each trial to an [`Observer`] of your own.
 
 #![warn(missing_docs)]
 
+mod api;
 #[doc(hidden)]
 pub mod benchmarks;
 mod cli;
@@ -42,13 +46,12 @@ mod stats;
 mod subject;
 mod sweep;
 mod text;
-mod variants;
 
+pub use api::library::{Comparison, Curve, Point, Summary, Sweep, compare, compare_sweeps, run, sweep};
 #[doc(hidden)]
 pub use cli::{command_line, embedding};
 pub use error::{Error, Result};
 pub use observe::custom::{Observation, Observed, Observer, observe};
 pub use results::{Outcomes, Rates};
-pub use run::api::{Summary, run};
 pub use settings::Settings;
 pub use stats::Rate;

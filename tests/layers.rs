@@ -6,7 +6,7 @@ use std::path::Path;
 /// From the top down. A module uses only those on later lines.
 const LAYERS: &[&[&str]] = &[
     &["cli", "benchmarks"],
-    &["variants"],
+    &["api"],
     &["run", "sweep", "observe", "code"],
     &["lifecycle"],
     &["subject"],

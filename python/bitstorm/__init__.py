@@ -9,16 +9,21 @@ Every flag of the command line is a keyword, with `_` for `-`.
 
 from ._calls import BitstormWarning
 from ._commands import devices, inspect, observe, predict, run, sweep
-from ._native import VERSION, Error
+from ._native import VERSION, DeviceError, Error, FileError, InvalidError, OutOfMemoryError, UsageError
 from ._results import Plot, Report, Result, compare, load
 
 __version__ = VERSION
 __all__ = [
     "BitstormWarning",
+    "DeviceError",
     "Error",
+    "FileError",
+    "InvalidError",
+    "OutOfMemoryError",
     "Plot",
     "Report",
     "Result",
+    "UsageError",
     "compare",
     "devices",
     "inspect",

@@ -23,7 +23,7 @@ def run(model: object, data: object, labels: object = None, **settings: object) 
     `model` is a path, an `onnx.ModelProto`, a `torch.nn.Module`, or a fitted scikit-learn, XGBoost or LightGBM model.
     `data` is a path, an array, a tensor, a dict of those, a frame or a `DataLoader`. `settings` are the flags of
     `bitstorm run --help`. `fault_list` may be a frame, and `calibrate` whatever `data` may be. With `out=`, the same
-    call resumes after an interruption.
+    call resumes after an interruption. A list as `protect` or `format` compares its items: see `Result.variants`.
 
     >>> result = bitstorm.run(model, images, labels, fault="flip", bits=range(23, 32), count=10_000)
     >>> bitstorm.run(model, other_images, fault_list=result.faults.query("unsafe > 0"))

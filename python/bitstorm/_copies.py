@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,12 @@ def campaign_file(folder: Path) -> Path:
     """The file that bitstorm wrote, which has another name beside a `campaign.toml` of the user's."""
     as_run = folder / "campaign-as-run.toml"
     return as_run if as_run.exists() else folder / "campaign.toml"
+
+
+def campaign_folders(folder: Path) -> list[Path]:
+    """`folder` and the folders in it that hold a campaign: each variant of a comparison, and an unprotected campaign."""
+    journals = [path for depth in ["", "*/", "*/*/"] for path in folder.glob(f"{depth}journal.bin")]
+    return [journal.parent for journal in journals]
 
 
 def write(path: Path, data: bytes) -> None:
@@ -64,7 +71,8 @@ def copies_in(folder: Path, copies: Mapping[str, Contents]) -> Iterator[dict[str
         yield paths
     finally:
         with suppress(OSError):
-            settings = campaign_file(folder).read_bytes() if campaign_file(folder).exists() else b""
+            files = map(campaign_file, campaign_folders(folder))
+            settings = b"".join(file.read_bytes() for file in files if file.exists())
             for path in provisional:
                 if not any(f"{COPIES}{slash}{path.name}".encode() in settings for slash in "/\\"):
                     path.unlink(missing_ok=True)
@@ -75,21 +83,30 @@ def copies_in(folder: Path, copies: Mapping[str, Contents]) -> Iterator[dict[str
 
 def keep_copies(folder: Path, copies: Mapping[str, Contents]) -> None:
     """Gives the copies their plain names if the folder's results are of them, and points its records there."""
-    if not copies or not (folder / "summary.json").exists():
-        return
-    summary, settings = read_summary(folder), campaign_file(folder)
+    campaigns = [own for own in campaign_folders(folder) if copies and (own / "summary.json").exists()]
+    changed = [own for own in campaigns if point_to_copies(own, folder / COPIES, copies)]
+    for own in {*changed, folder} if changed else []:
+        if (own / "report.html").exists():
+            _native.report([own], own)
+
+
+def point_to_copies(campaign: Path, store: Path, copies: Mapping[str, Contents]) -> bool:
+    """Puts the copies into `store` and names them in one campaign's records, unless it ran on other contents."""
+    summary, settings = read_summary(campaign), campaign_file(campaign)
     hashes = summary["campaign"]["sha256"]
-    if any(hashes.get(key) != hashlib.sha256(copy.data).hexdigest() for key, copy in copies.items()):
-        return
+    # In a comparison, only the schemes that bound activations read `calibrate`.
+    used = {key: copy for key, copy in copies.items() if key in hashes or key != "calibrate"}
+    if any(hashes.get(key) != hashlib.sha256(copy.data).hexdigest() for key, copy in used.items()):
+        return False
     lines = settings.read_text("utf-8").splitlines() if settings.exists() else []
-    for key, copy in copies.items():
-        if not holds(folder / COPIES / copy.name, copy):
-            write(folder / COPIES / copy.name, copy.data)
-        summary["campaign"][key] = str((folder / COPIES / copy.name).absolute())
-        start = f"{key.replace('_', '-')} = "
-        lines = [f'{start}"{COPIES}/{copy.name}"' if line.startswith(start) else line for line in lines]
-    for path, text in [(folder / "summary.json", json.dumps(summary, indent=2)), (settings, "\n".join(lines))]:
+    for key, copy in used.items():
+        path = store / copy.name
+        if not holds(path, copy):
+            write(path, copy.data)
+        summary["campaign"][key] = str(path.absolute())
+        start, relative = f"{key.replace('_', '-')} = ", Path(os.path.relpath(path, campaign)).as_posix()
+        lines = [f'{start}"{relative}"' if line.startswith(start) else line for line in lines]
+    for path, text in [(campaign / "summary.json", json.dumps(summary, indent=2)), (settings, "\n".join(lines))]:
         if text:
             write(path, f"{text}\n".encode())
-    if (folder / "report.html").exists():
-        _native.report([folder], folder)
+    return True

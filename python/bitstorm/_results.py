@@ -92,9 +92,14 @@ class Result:
     def _folder(self) -> Path:
         return self._scratch.path / self._path if self._scratch else self._path
 
+    @property
+    def _command(self) -> str:
+        return str(self.summary.get("command", self.summary.get("compares")))
+
     def _table(self, name: str) -> pd.DataFrame:
         if not (self._folder / name).exists():
-            raise Error(f"this result of `{self.summary['command']}` has no {name}")
+            advice = "; each of its `variants` has its own" if "compares" in self.summary else ""
+            raise Error(f"this result of `{self._command}` has no {name}{advice}")
         return pd.read_csv(self._folder / name, converters={"tensor": str})
 
     def _rows(self, key: str, name: str) -> pd.DataFrame:
@@ -102,6 +107,12 @@ class Result:
         if (self._folder / name).exists() or key not in self.summary:
             return self._table(name)
         return pd.DataFrame([flat(row) for row in self.summary[key]])
+
+    @cached_property
+    def variants(self) -> dict[str, "Result"]:
+        """The result of each scheme or format of a list, by its name. `summary["cheapest"]` names the best."""
+        names = [variant["name"] for variant in self.summary.get("variants", [])]
+        return {name: Result(self._path / name, copies=self._copies, scratch=self._scratch) for name in names}
 
     @cached_property
     def by_tensor(self) -> pd.DataFrame:
@@ -142,7 +153,7 @@ class Result:
         keep_copies(copy_folder(self._folder, folder), self._copies)
 
     def __repr__(self) -> str:
-        return self._text.rstrip() or f"<result of bitstorm {self.summary['command']} in {self._folder}>"
+        return self._text.rstrip() or f"<result of bitstorm {self._command} in {self._folder}>"
 
     def _repr_html_(self) -> str | None:
         return None if self.summary.get("dry_run") else self.report._repr_html_()

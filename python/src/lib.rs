@@ -17,6 +17,35 @@ pyo3::create_exception!(
     "Something could not be done. The message is the command line's."
 );
 
+pyo3::create_exception!(
+    bitstorm,
+    FileError,
+    Error,
+    "A file could not be read or written, or holds something unusable."
+);
+pyo3::create_exception!(bitstorm, UsageError, Error, "The settings are wrong in themselves, whatever the files hold.");
+pyo3::create_exception!(
+    bitstorm,
+    InvalidError,
+    Error,
+    "The model, the inputs and the settings do not fit together, or the results cannot be trusted."
+);
+pyo3::create_exception!(bitstorm, DeviceError, Error, "The device is missing, was lost or gave wrong results.");
+pyo3::create_exception!(bitstorm, OutOfMemoryError, Error, "The work needs more memory than it can have.");
+
+/// The exception of an error's kind.
+fn exception(error: &bitstorm::Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        bitstorm::Error::File { .. } => FileError::new_err(message),
+        bitstorm::Error::Usage(_) => UsageError::new_err(message),
+        bitstorm::Error::Invalid(_) => InvalidError::new_err(message),
+        bitstorm::Error::Device(_) => DeviceError::new_err(message),
+        bitstorm::Error::OutOfDeviceMemory => OutOfMemoryError::new_err(message),
+        _ => Error::new_err(message),
+    }
+}
+
 type Settings = Vec<(String, OsString)>;
 
 /// What a call on one thread and its caller on another tell each other.
@@ -87,22 +116,20 @@ fn is_forked() -> bool {
 
 /// Runs `work` so that its parallel loops find threads. In a fork, only the calling thread gets a pool: work that the
 /// library hands to a thread of its own must use no parallel loop.
-fn with_threads<T: Send>(work: impl FnOnce() -> bitstorm::Result<T> + Send) -> Result<T, String> {
+fn with_threads<T: Send>(work: impl FnOnce() -> bitstorm::Result<T> + Send) -> PyResult<T> {
     if !is_forked() {
-        return work().map_err(|error| error.to_string());
+        return work().map_err(|error| exception(&error));
     }
     let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build();
-    let pool = pool.map_err(|cause| format!("the threads could not be started ({cause})"))?;
-    pool.install(|| work().map_err(|error| error.to_string()))
+    let pool = pool.map_err(|cause| Error::new_err(format!("the threads could not be started ({cause})")))?;
+    pool.install(|| work().map_err(|error| exception(&error)))
 }
 
 /// Runs `work` without the GIL. A panic would otherwise become an exception that `except Exception` does not catch.
 fn detached<T: Send>(python: Python<'_>, work: impl FnOnce() -> bitstorm::Result<T> + Send) -> PyResult<T> {
-    let result = python.detach(|| match catch_unwind(AssertUnwindSafe(|| with_threads(work))) {
-        Ok(result) => result,
-        Err(_) => Err("bitstorm has met a fault of its own; please report it with the message above".to_owned()),
-    });
-    result.map_err(Error::new_err)
+    python.detach(|| catch_unwind(AssertUnwindSafe(|| with_threads(work)))).unwrap_or_else(|_| {
+        Err(Error::new_err("bitstorm has met a fault of its own; please report it with the message above"))
+    })
 }
 
 #[pyfunction]
@@ -143,5 +170,8 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    use super::{Error, Watch, carry_out, command_line, devices, inspect, report};
+    use super::{
+        DeviceError, Error, FileError, InvalidError, OutOfMemoryError, UsageError, Watch, carry_out, command_line,
+        devices, inspect, report,
+    };
 }

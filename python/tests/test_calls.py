@@ -150,3 +150,29 @@ def test_calibration_inputs_may_be_in_memory(lenet, digits, command_line, tmp_pa
     assert answers.equals(bitstorm.predict(lenet, digits[0], calibrate=tmp_path / "others.npy", **guarded))
     with pytest.raises(bitstorm.Error, match="calibrate must be a path"):
         bitstorm.predict(lenet, digits[0], calibrate=5, **guarded)
+
+
+def test_one_call_compares_schemes_and_each_variant_can_be_repeated(lenet, digits, command_line, tmp_path):
+    flags = {"fault": "flip", "count": 200, "ser": 1000, "max_fit": 1, "device": "cpu", "tensors": "fc3.weight"}
+    for out in [None, tmp_path / "out"]:
+        result = bitstorm.run(lenet, digits[0], protect=["tmr:30", "secded"], out=out, **flags)
+        assert result.summary["cheapest"] == "secded" and list(result.variants) == ["tmr:30", "secded"]
+        assert result.variants["secded"].faults.unsafe.sum() == 0 and "secded" in result.report.html
+        with pytest.raises(bitstorm.Error, match="variants"):
+            _ = result.by_tensor
+    result.save(tmp_path / "saved")
+    command_line("run", tmp_path / "saved/secded/campaign.toml", "--out", tmp_path / "again")
+    assert bitstorm.load(tmp_path / "again").summary["total"] == result.variants["secded"].summary["total"]
+    swept = bitstorm.sweep(lenet, digits[0], format=["f16", "int8"], ber=1e-3, repeat=2, device="cpu")
+    assert [len(variant.passes) for variant in swept.variants.values()] == [2, 2]
+
+
+def test_each_kind_of_error_has_its_own_exception(lenet, digits, tmp_path):
+    for kind, model, flags in [
+        (bitstorm.FileError, tmp_path / "absent.onnx", {}),
+        (bitstorm.UsageError, lenet, {"count": 0}),
+        (bitstorm.DeviceError, lenet, {"device": 99}),
+    ]:
+        with pytest.raises(kind) as caught:
+            bitstorm.run(model, digits[0], **flags)
+        assert isinstance(caught.value, bitstorm.Error)

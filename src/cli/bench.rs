@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use super::bench_native::NativeRates;
 use super::exit::Exit;
-use super::table::{count, table};
 use super::{check, console, signals};
 use crate::engine::choice::{DeviceChoice, DeviceInfo};
 use crate::engine::gpu::{self, Adapter, Bench, Device, Probe, Profile};
 use crate::engine::native;
 use crate::engine::samples::workload::CAMPAIGN_TIME;
 use crate::error::{Error, Result};
+use crate::report::format::count;
+use crate::report::terminal::table;
 use crate::settings::parse_threads;
 
 /// The table leaves out kernels that take less than this share of their batch.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::signals;
-use super::table::{count, table};
 use crate::engine::choice::DeviceInfo;
 use crate::engine::native::{self, KernelRate, NetworkEngine};
 use crate::engine::samples::workload;
 use crate::error::{Error, Result};
+use crate::report::format::count;
+use crate::report::terminal::table;
 
 #[derive(Serialize)]
 pub struct NativeRates {

@@ -7,7 +7,6 @@ use rayon::ThreadPool;
 use serde::Serialize;
 
 use super::exit::Exit;
-use super::table::{count, table};
 use super::{console, signals};
 use crate::engine::Watch;
 use crate::engine::check::{Sample, Transcript};
@@ -16,6 +15,8 @@ use crate::engine::gpu::{Adapter, Device, Probe, Profile, TILES};
 use crate::engine::native::arithmetic_peak;
 use crate::error::{Error, Result};
 use crate::plan::Shortcuts;
+use crate::report::format::count;
+use crate::report::terminal::table;
 use crate::subject::Hardware;
 
 /// One engine's results on the samples.

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::console::{self, Console};
 use super::exit::Exit;
-use super::table::{count, table};
 use crate::code::{self, Request};
 use crate::error::Result;
-use crate::report::format::{chance, shortened};
+use crate::report::format::{chance, count, shortened};
+use crate::report::terminal::table;
 use crate::results::code::{CodeSummary, Event};
 
 const FUNCTIONS_SHOWN: usize = 15;
@@ -49,7 +49,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
     };
     let summary = code::analyse(&request, &Console::default())?;
     if args.json { console::print_json(&summary) } else { console::print(describe(&summary)) }?;
-    super::report::leave_in(args.out.as_deref())?;
+    if let Some(folder) = &args.out {
+        super::report::announce(&crate::report::write(&[folder], folder)?);
+    }
     Ok(Exit::Done)
 }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::signals;
 use crate::error::{Error, Result};
 use crate::monitor::{Monitor, Progress};
+use crate::report::terminal::printable;
 
 const BAR_STEPS: u64 = 1000;
 
@@ -28,11 +29,6 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Writes a line to standard error. If that fails there is nowhere left to say so.
 pub fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
-}
-
-/// `text` without the control characters by which a name in a user's file could steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
 }
 
 /// Shows warnings always, and a progress bar on a terminal alone.

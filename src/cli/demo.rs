@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::console::{self, Console};
 use super::exit::Exit;
+use super::{job, report};
+use crate::api::{Command, Job, Results};
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
+use crate::report::terminal;
 use crate::results::files;
-use crate::settings::{RunSettings, Settings};
+use crate::settings::Settings;
 use crate::subject::InMemory;
-use crate::{run, sweep};
 
 const MODEL: (&str, &[u8]) = ("lenet5.onnx", include_bytes!("../../models/lenet5.onnx"));
 const FOREST: (&str, &[u8]) = ("forest.onnx", include_bytes!("../../models/forest.onnx"));
@@ -42,15 +44,13 @@ pub fn execute(args: &Args) -> Result<Exit> {
         .set("labels", unpack(folder, LABELS)?)
         .set("limit", "50")
         .set("margin", "2%")
-        .set("json", args.json.to_string())
         .set("device", args.device.to_string());
     if let Some(out) = &args.out {
         settings = settings.set("out", out);
     }
     console::say("Stuck-at faults in the weights of a LeNet-5, on MNIST digits");
-    let settings: RunSettings = settings.for_job()?;
-    let summary = run::run(&settings, InMemory::default(), &Console::default())?;
-    let exit = super::run::conclude(&summary, &settings.output)?;
+    let finished = Job::new(Command::Run, &settings)?.carry_out(InMemory::default(), &Console::default())?;
+    let exit = job::show(&finished, args.json)?;
     sweep_forest(args, folder)?;
     Ok(exit)
 }
@@ -61,11 +61,12 @@ fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
         .set("device", args.device.to_string())
         .set("out", folder.join("forest"));
     console::say("\nBit errors at rates from 1e-7 to 0.5 in a random forest, on MNIST digits");
-    let summary = sweep::sweep(&settings.for_job()?, InMemory::default(), &Console::default())?;
-    if !args.json {
-        console::print(super::sweep::conclusion(&summary)?)?;
+    let finished = Job::new(Command::Sweep, &settings)?.carry_out(InMemory::default(), &Console::default())?;
+    if let (Results::Sweep(summary), false) = (&finished.results, args.json) {
+        console::print(terminal::sweep::conclusion(summary)?)?;
     }
-    super::report::leave_in(args.out.as_ref().map(|out| out.join("forest")).as_deref())
+    finished.report.iter().filter(|_| args.out.is_some()).for_each(|path| report::announce(path));
+    Ok(())
 }
 
 /// Puts an embedded file into `folder`, unless it is there.

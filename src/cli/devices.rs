@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::console;
 use super::exit::Exit;
-use super::table::table;
 use crate::engine::choice::DeviceInfo;
 use crate::engine::gpu::{self, Adapter, Device, Profile};
 use crate::error::Result;
+use crate::report::terminal::table;
 
 /// List the adapters, with their limits and the result of each one's self-test, and the native engine
 #[derive(clap::Args)]

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{devices, observe, outcomes, predict, sweep};
+use super::devices;
+use crate::api::{self, Job};
 use crate::error::{Error, Result};
 pub use crate::monitor::{Monitor, Progress};
-use crate::results::{Preamble, Verification};
-use crate::settings::{InspectSettings, ObserveSettings, RunSettings, Settings, SubjectSettings, SweepSettings};
+use crate::settings::{InspectSettings, Settings};
+use crate::subject::InMemory;
 use crate::subject::inspection::Inspection;
-use crate::subject::{InMemory, Subject};
 
 /// A command, its settings by the names of their flags, and the contents that stand in for files.
 pub struct Request<'a> {
@@ -32,36 +32,14 @@ pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer>
     let &Request { command, model, data, labels, .. } = request;
     let (settings, memory) =
         (settings(request.settings), InMemory { model, inputs: crate::dataset::InMemory { data, labels } });
-    match command {
-        "run" => {
-            let settings: RunSettings = settings.for_job()?;
-            let summary = crate::run::run(&settings, memory, monitor)?;
-            report_on(&summary.preamble, settings.output.out.as_deref())?;
-            summary.verify.iter().try_for_each(Verification::check)?;
-            Ok((json(&summary)?, outcomes::text(&summary)?))
-        }
-        "sweep" => {
-            let settings: SweepSettings = settings.for_job()?;
-            let summary = crate::sweep::sweep(&settings, memory, monitor)?;
-            report_on(&summary.preamble, settings.output.out.as_deref())?;
-            Ok((json(&summary)?, sweep::text(&summary)?))
-        }
-        "observe" => {
-            let settings: ObserveSettings = settings.for_job()?;
-            let summary = crate::observe::observe(&settings, memory, monitor)?;
-            report_on(&summary.preamble, settings.output.out.as_deref())?;
-            summary.verify.iter().try_for_each(Verification::check)?;
-            Ok((json(&summary)?, observe::describe(&summary, &summary.preamble.campaign.settings.typed()?)))
-        }
-        "predict" => {
-            let settings: SubjectSettings = settings.typed(command, &[])?;
-            let subject = Subject::load_to_predict(&settings, memory, monitor)?;
-            let mut engine = subject.engine(monitor)?;
-            let golden = subject.golden(engine.as_mut(), monitor)?;
-            Ok((json(&golden)?, predict::csv(&subject, engine.golden())))
-        }
-        _ => Err(Error::Usage(format!("there is no command `{command}`"))),
+    if command == "predict" {
+        let found = api::predict::predict(&settings.typed(command, &[])?, memory, None, monitor)?;
+        return Ok((json(&found)?, found.csv));
     }
+    let command = command.parse().map_err(|_| Error::Usage(format!("there is no command `{command}`")))?;
+    let finished = Job::new(command, &settings)?.carry_out(memory, monitor)?;
+    finished.status()?;
+    Ok((json(&finished)?, finished.text()?))
 }
 
 /// What `inspect --json` prints.
@@ -86,10 +64,6 @@ pub fn command_line(arguments: Vec<OsString>) -> u8 {
 
 fn settings(given: &[(String, OsString)]) -> Settings {
     given.iter().fold(Settings::NONE, |settings, (name, value)| settings.set(name, value))
-}
-
-fn report_on(preamble: &Preamble, folder: Option<&Path>) -> Result<()> {
-    folder.filter(|_| !preamble.dry_run).map_or(Ok(()), |folder| crate::report::write(&[folder], folder).map(drop))
 }
 
 fn json(value: &impl Serialize) -> Result<String> {

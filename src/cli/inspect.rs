@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::console;
 use super::exit::Exit;
 use super::flags::Flags;
-use super::table::{count, table};
 use crate::error::Result;
+use crate::report::format::count;
+use crate::report::terminal::table;
 use crate::settings::InspectSettings;
 use crate::subject::inspection::{Inspection, Layer, Population, TensorFacts};
 

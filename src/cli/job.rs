@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use serde::Serialize;
-
+use super::console::{self, Console};
+use super::exit::Exit;
 use super::flags::Flags;
-use super::table::{count, percent, table};
-use super::{console, report, signals};
+use super::{report, signals};
+use crate::api::{Command, Finished, Job, Status};
 use crate::error::Result;
-use crate::results::{Preamble, TimeProfile};
-use crate::settings::{JobSettings, OutputSettings, SubjectSettings, Variants};
+use crate::settings::{JobSettings, SubjectSettings};
+use crate::subject::InMemory;
 
 #[derive(clap::Args)]
 pub struct JobArgs<S: JobSettings> {
@@ -22,22 +22,13 @@ pub struct JobArgs<S: JobSettings> {
 }
 
 impl<S: JobSettings> JobArgs<S> {
-    pub fn settings(&self) -> Result<S> {
-        self.flags.over(self.campaign.clone()).for_job().inspect(ready_process)
+    pub fn execute(&self, command: Command) -> Result<Exit> {
+        let job = Job::new(command, &self.flags.over(self.campaign.clone()))?;
+        let output = job.output();
+        signals::CAN_RESUME.store(output.out.is_some(), Ordering::Relaxed);
+        limit_threads(job.subject());
+        show(&job.carry_out(InMemory::default(), &Console::default())?, output.json)
     }
-
-    /// The same for a command that compares a list of schemes or formats.
-    pub fn variants(&self) -> Result<Variants<S>> {
-        self.flags.over(self.campaign.clone()).variants().inspect(|variants| match variants {
-            Variants::One(settings) => ready_process(&**settings),
-            Variants::Several(all) => ready_process(&all[0].1),
-        })
-    }
-}
-
-fn ready_process(settings: &impl JobSettings) {
-    signals::CAN_RESUME.store(settings.output().out.is_some(), Ordering::Relaxed);
-    limit_threads(settings.subject());
 }
 
 /// Holds all of the process's work to `--threads`: reading, drawing faults and the reference engine too. The library
@@ -49,23 +40,19 @@ pub fn limit_threads(settings: &SubjectSettings) {
     }
 }
 
-/// Prints a job's `summary`, as JSON or as `text`, and reports on it in its folder.
-pub fn show(summary: &impl Serialize, preamble: &Preamble, output: &OutputSettings, text: String) -> Result<()> {
-    if output.json { console::print_json(summary) } else { console::print(text) }?;
-    preamble.profile.iter().for_each(|times| console::say(profile(times).trim_end()));
-    report::leave_in(output.out.as_deref().filter(|_| !preamble.dry_run))
-}
-
-pub fn profile(profile: &TimeProfile) -> String {
-    let whole: f64 = profile.stages.iter().map(|stage| stage.seconds).sum();
-    let times =
-        [("stage", &profile.stages), ("within those (some overlap)", &profile.details)].map(|(title, stages)| {
-            let rows = stages
-                .iter()
-                .map(|it| vec![it.stage.into(), format!("{:.3}", it.seconds), percent(it.seconds / whole)]);
-            table(&[title, "seconds", "share"], 1, rows)
-        });
-    let shortcuts = profile.shortcuts.iter().map(|it| vec![it.shortcut.into(), count(it.trials), percent(it.share)]);
-    let shortcuts = (!profile.shortcuts.is_empty()).then(|| table(&["settled by", "trials", "share"], 1, shortcuts));
-    times.into_iter().chain(shortcuts).map(|table| format!("\n{table}")).collect()
+/// Prints a job's results, as JSON or as text, and gives the exit status that they call for.
+pub fn show(finished: &Finished, as_json: bool) -> Result<Exit> {
+    if as_json { console::print_json(finished) } else { console::print(finished.text()?) }?;
+    Some(finished.profile())
+        .iter()
+        .filter(|tables| !tables.is_empty())
+        .for_each(|tables| console::say(tables.trim_end()));
+    finished.report.iter().for_each(|path| report::announce(path));
+    let (exit, reason) = match finished.status()? {
+        Status::Done => return Ok(Exit::Done),
+        Status::GateFailed(reason) => (Exit::GateFailed, reason),
+        Status::Undecided(reason) => (Exit::Undecided, reason),
+    };
+    console::say(&reason);
+    Ok(exit)
 }

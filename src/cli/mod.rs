@@ -16,15 +16,11 @@ mod inspect;
 mod job;
 mod merge;
 mod observe;
-mod outcomes;
 mod predict;
-mod protection;
 mod report;
 mod run;
 mod signals;
 mod sweep;
-mod table;
-mod variants;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

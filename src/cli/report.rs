@@ -43,13 +43,9 @@ pub fn execute(args: &Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Reports on the results that a command has just written to `out`, if it was given one.
-pub fn leave_in(out: Option<&Path>) -> Result<()> {
-    if let Some(folder) = out {
-        let path = report::write(&[folder], folder)?;
-        if stderr().is_terminal() {
-            console::say(&format!("The report is {}", path.display()));
-        }
+/// Tells a person at a terminal where a command has left its report.
+pub fn announce(report: &Path) {
+    if stderr().is_terminal() {
+        console::say(&format!("The report is {}", report.display()));
     }
-    Ok(())
 }

@@ -78,7 +78,7 @@ impl TableTop {
         let lines = rows[..above].iter().map(|row| row.line);
         let skipped: Vec<u64> = lines.filter(|&line| header.is_none_or(|header| header.line != line)).collect();
         if !skipped.is_empty() {
-            notes.warn(format!("{}: taken for a title or for units, not for inputs", lines_named(&skipped)));
+            notes.warn_of_lines(format!("{}: taken for a title or for units, not for inputs", lines_named(&skipped)));
         }
         let filled = filled.max(header.map_or(0, TableRow::filled)).min(cells);
         Ok(Self { header: header.cloned(), rows: above, cells, filled })
@@ -102,7 +102,7 @@ fn is_header_of_numbers(rows: &[TableRow], notes: &mut Notes) -> bool {
     let counts = (counts_from(0) || counts_from(1))
         && (numbers.len() >= 5 || numbers.len() >= 2 && stands_out && others.len() >= 5);
     if counts_as_pandas || counts {
-        notes.warn(format!("line {} counts up from {}, so it is taken for a header", first.line, numbers[0]));
+        notes.warn_of_lines(format!("line {} counts up from {}, so it is taken for a header", first.line, numbers[0]));
         return true;
     }
     let is_shuffled_count = |row: &TableRow| {
@@ -112,16 +112,22 @@ fn is_header_of_numbers(rows: &[TableRow], notes: &mut Notes) -> bool {
     };
     if is_shuffled_count(first) && !others.iter().any(is_shuffled_count) {
         if numbers.len() >= 8 || stands_out && others.len() >= 5 {
-            notes.warn(format!("line {} numbers the columns from 0, so it is taken for a header", first.line));
+            notes.warn_of_lines(format!("line {} numbers the columns from 0, so it is taken for a header", first.line));
             notes.rule_number = notes.rule_number.max(RuleNumber::CHANGED_IN_0_2);
             return true;
         }
-        notes.warn(format!("line {} is taken for an input; if it is a header, write f before each number", first.line));
+        notes.warn_of_lines(format!(
+            "line {} is taken for an input; if it is a header, write f before each number",
+            first.line
+        ));
         return false;
     }
     let rises = numbers.len() >= 3 && numbers.is_sorted_by(|a, b| a < b);
     if rises && (stands_out || numbers.len() >= 5) || counts_from(0) && (stands_out || numbers.len() > 1) {
-        notes.warn(format!("line {} is taken for an input; if it is a header of numbers, give --skip 1", first.line));
+        notes.warn_of_lines(format!(
+            "line {} is taken for an input; if it is a header of numbers, give --skip 1",
+            first.line
+        ));
     }
     false
 }

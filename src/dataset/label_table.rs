@@ -60,13 +60,13 @@ pub fn read(
             && !body.iter().any(|row| text::is_number(row.cell(0))) =>
         {
             let lines: Vec<u64> = above.iter().map(|row| row.line).collect();
-            notes.warn(format!("{} of the labels: taken for a header, not for a label", lines_named(&lines)));
+            notes.warn_of_lines(format!("{} of the labels: taken for a header, not for a label", lines_named(&lines)));
         }
         [] => {}
         // pandas calls a series without a name "0".
         [row] if row.cell(column) == "0" && Some(row) == above.last() && (width == 1 || numbers_rows(row.cell(0))) => {
             if width == 1 {
-                notes.warn(format!("line {} of the labels is taken for the header \"0\" that pandas writes, since there is one row too many", row.line));
+                notes.warn_of_lines(format!("line {} of the labels is taken for the header \"0\" that pandas writes, since there is one row too many", row.line));
             }
         }
         _ => {

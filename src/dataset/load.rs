@@ -149,8 +149,7 @@ fn contents<'a>(path: &Path, given: Option<&'a [u8]>) -> Result<Option<Cow<'a, [
 /// Labels that do not fit may be due to lines of the data that were no inputs, so the error names those.
 fn with_dropped_lines(mut error: Error, options: &DataOptions, notes: &Notes) -> Error {
     if let Error::File { cause, .. } = &mut error {
-        let about_lines = notes.warnings.iter().filter(|warning| warning.starts_with("line"));
-        cause.extend(about_lines.map(|warning| format!("; in {}, {warning}", options.data.display())));
+        cause.extend(notes.about_lines.iter().map(|warning| format!("; in {}, {warning}", options.data.display())));
     }
     error
 }

@@ -5,11 +5,18 @@ use crate::model::RuleNumber;
 #[derive(Debug, Default)]
 pub struct Notes {
     pub warnings: Vec<String>,
+    /// The `warnings` that tell how single lines were taken, which may explain a wrong number of rows.
+    pub about_lines: Vec<String>,
     /// The latest change of bitstorm's readers that affects this data.
     pub rule_number: RuleNumber,
 }
 
 impl Notes {
+    pub fn warn_of_lines(&mut self, warning: String) {
+        self.about_lines.push(warning.clone());
+        self.warn(warning);
+    }
+
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warnings.push(warning.into());
     }

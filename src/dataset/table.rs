@@ -127,7 +127,7 @@ impl<'a> InputTable<'a> {
         gaps.sort_unstable();
         gaps.dedup();
         if !gaps.is_empty() {
-            notes.warn(format!("{}: left out, since all cells are empty; write NaN in the cells of an input whose values are all missing", lines_named(&gaps)));
+            notes.warn_of_lines(format!("{}: left out, since all cells are empty; write NaN in the cells of an input whose values are all missing", lines_named(&gaps)));
         }
         Ok(Self { labels: columns.label.map(|_| labels), file, columns, coders, count })
     }

@@ -55,8 +55,18 @@ pub fn figures(fit: &Fit) -> Vec<(&'static str, String)> {
     figures.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
 
-/// What the failure rates take an upset to be, and what they leave out.
+/// What the failure rates assume, and what they leave out.
 pub fn assumptions(fit: &Fit) -> String {
+    format!(
+        "{} Upsets hit every exposed bit alike, check bits included. Decoders, voters and checks do not fail themselves, \
+         and every alarm is acted on in time. These figures cover the model's memory and not a whole system: not \
+         activations, logic, the program, or the model's own mistakes.",
+        upsets(fit)
+    )
+}
+
+/// How often upsets come, and how long they stay.
+fn upsets(fit: &Fit) -> String {
     let rate = format!("Upsets come at {} FIT per million bits", number(fit.ser));
     let Some(mission) = &fit.mission else {
         let end = fit.scrub_every.map(|every| format!("last for {}", counted(every, "inference")));

@@ -1,25 +1,27 @@
-//! `report.html` and its plots, made from each folder's `summary.json` alone.
+//! Results for people to read: `report.html` with its plots, made from each folder's `summary.json` alone, and the
+//! terminal's text.
 //!
 //! Each command has a module that turns its `folder` into a `page`, and several of them into a comparison.
 
 mod basis;
 mod code;
 mod compare;
-pub mod failure_rates;
+mod failure_rates;
 mod folder;
 pub mod format;
 pub mod labels;
 mod observe;
 mod page;
 mod plot;
-pub mod protection;
+mod protection;
 mod rules;
 mod run;
 mod settings;
 mod sweep;
-pub mod sweep_words;
+mod sweep_words;
+pub mod terminal;
 pub mod verdicts;
-pub mod wording;
+mod wording;
 
 use std::collections::HashSet;
 use std::fs;

@@ -1,4 +1,5 @@
-//! A report as plain data. The template escapes all of it but the plots, which escape their own text.
+//! A report as plain data, which the HTML template and the terminal render. The template escapes all of it but the
+//! plots, which escape their own text.
 
 use askama::Template;
 
@@ -29,9 +30,7 @@ pub type Definitions = Vec<(&'static str, String)>;
 impl Page {
     /// Adds a section, and gives it to be filled.
     pub fn section(&mut self, title: &str) -> &mut Section {
-        let at = self.sections.len();
-        self.sections.push(Section { title: title.into(), blocks: Vec::new() });
-        &mut self.sections[at]
+        self.sections.push_mut(Section::new(title))
     }
 
     pub fn figures(&self) -> impl Iterator<Item = &Figure> {
@@ -70,6 +69,10 @@ pub struct Table {
 }
 
 impl Section {
+    pub fn new(title: &str) -> Self {
+        Self { title: title.into(), blocks: Vec::new() }
+    }
+
     pub fn text(&mut self, text: impl Into<String>) -> &mut Self {
         self.push(Element::Text(text.into()))
     }

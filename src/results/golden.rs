@@ -46,12 +46,21 @@ pub struct Golden {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protection: Option<ProtectionFacts>,
     pub warnings: Vec<String>,
+    /// The `warnings` that the counts gave rise to, and that nobody has heard while the job ran.
+    #[serde(skip)]
+    pub cautions: Vec<String>,
 }
 
 impl Golden {
     /// Golden accuracy where accuracy under faults is counted too, which engines do for a classifier alone.
     pub fn swept_accuracy(&self) -> Option<f64> {
         self.golden_accuracy.filter(|_| self.task == Task::Classification)
+    }
+
+    /// Adds a warning about the counts.
+    pub fn caution(&mut self, warning: String) {
+        self.cautions.push(warning.clone());
+        self.warnings.push(warning);
     }
 
     /// What the number formats have cost with no fault, if it is so much that few Unsafe trials are no merit.

@@ -10,6 +10,9 @@ use super::sweep::SweepSummary;
 use super::{Golden, Preamble, files};
 use crate::stats::Rate;
 
+/// Each variant's name with something of its own.
+pub type Named<T> = Vec<(String, T)>;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VariantsSummary {
     pub format_version: u32,
@@ -17,6 +20,9 @@ pub struct VariantsSummary {
     pub compares: String,
     /// Whether every variant is.
     pub complete: bool,
+    /// If so, nothing was run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     /// Of the variants that pass the gates, the one with the fewest extra bits, and then with the least else to do.
     pub cheapest: Option<String>,
     pub variants: Vec<VariantFigures>,
@@ -82,6 +88,7 @@ impl VariantsSummary {
         Self {
             format_version: Preamble::FORMAT_VERSION,
             compares: "run".into(),
+            dry_run: named.iter().any(|(_, summary)| summary.preamble.dry_run),
             complete: named.iter().all(|(_, summary)| summary.preamble.complete),
             cheapest: passing.min_by_key(cost).map(|(name, _)| name.clone()),
             variants: named.iter().map(figures).collect(),
@@ -96,6 +103,7 @@ impl VariantsSummary {
         Self {
             format_version: Preamble::FORMAT_VERSION,
             compares: "sweep".into(),
+            dry_run: false,
             complete: named.iter().all(|(_, summary)| summary.preamble.complete),
             cheapest: None,
             variants: named.iter().map(figures).collect(),

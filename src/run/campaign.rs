@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::ledger::{MISSED, MOST_ROWS, RunContext, RunLedger};
+use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::work::FaultWork;
 use super::{baseline, gate, unprotected};
 use crate::engine::choice::DeviceChoice;
@@ -84,12 +84,7 @@ fn refuse_outdated_counts(settings: &RunSettings, header: &Header) -> Result<()>
 }
 
 fn warn_of_misses(summary: RunSummary, monitor: &dyn Monitor) -> RunSummary {
-    summary
-        .golden
-        .warnings
-        .iter()
-        .filter(|warning| warning.starts_with(MISSED))
-        .for_each(|warning| monitor.warn(warning));
+    summary.golden.cautions.iter().for_each(|warning| monitor.warn(warning));
     summary
 }
 

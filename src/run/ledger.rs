@@ -25,8 +25,6 @@ use crate::subject::SampleDesign;
 
 /// Above this many faults, `faults.csv` holds only the Unsafe ones unless more is asked for.
 pub const MOST_ROWS: u64 = 2_000_000;
-/// How the warning starts that the audit of the screen has found something.
-pub const MISSED: &str = "the screen passed Unsafe trials";
 /// How many of the faults that got worse a summary names.
 const REGRESSIONS: usize = 20;
 
@@ -213,12 +211,12 @@ impl RunLedger {
         let screen = estimator.screen().filter(|_| !preamble.dry_run);
         let has_miss = |(_, sums): &(&str, &[CellSums; 32])| sums.iter().any(|sums| sums.counts.tally.missed > 0);
         let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();
-        golden.warnings.extend((!missed.is_empty()).then(|| {
-            format!(
-                "{MISSED} in {}. The rate is corrected for that; for a sure one, leave out --screen",
+        if !missed.is_empty() {
+            golden.caution(format!(
+                "the screen passed Unsafe trials in {}. The rate is corrected for that; for a sure one, leave out --screen",
                 missed.join(", ")
-            )
-        }));
+            ));
+        }
         let by_input =
             self.context.positions.iter().zip(&totals.by_input).enumerate().map(|(at, (&input, &tally))| InputCounts {
                 input,

@@ -1,7 +1,6 @@
 //! A campaign of single faults, from its settings to its result files.
 
 mod ahead;
-pub mod api;
 mod baseline;
 mod campaign;
 mod decoding;

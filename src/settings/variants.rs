@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::given::Given;
-use super::jobs::JobSettings;
+use super::jobs::{JobSettings, OutputSettings};
 use super::request::Settings;
 use super::values::Storage;
 use crate::error::{Error, Result};
@@ -16,6 +16,24 @@ pub enum Variants<S> {
     One(Box<S>),
     /// Each with its name, which is that of its subfolder of `--out`.
     Several(Vec<(String, S)>),
+}
+
+impl<S: JobSettings> Variants<S> {
+    pub fn first(&self) -> &S {
+        match self {
+            Self::One(settings) => settings,
+            Self::Several(all) => &all[0].1,
+        }
+    }
+
+    /// Where the results of the whole job go, which for several variants is the folder above theirs.
+    pub fn output(&self) -> OutputSettings {
+        let mut output = self.first().output().clone();
+        if let Self::Several(_) = self {
+            output.out = output.out.as_deref().and_then(Path::parent).map(Path::to_owned);
+        }
+        output
+    }
 }
 
 impl Settings {

@@ -34,6 +34,7 @@ impl Subject {
             extra_bits: self.protection_cost.as_ref().map(|(extra_bits, _)| *extra_bits),
             protection: self.protection_cost.as_ref().map(|(_, facts)| facts.clone()),
             warnings: self.warnings.clone(),
+            cautions: Vec::new(),
         }
     }
 

@@ -110,7 +110,9 @@ impl Ledger for SweepLedger {
 
     fn summary(&self, preamble: Preamble, mut golden: Golden, _: &Store) -> Result<SweepSummary> {
         let doubt = "some passes are from release 0.1.0, which did not count how many right answers were not finite; finite_accuracy takes the worst case for them";
-        golden.warnings.extend(self.has_doubt.then(|| doubt.into()));
+        if self.has_doubt {
+            golden.caution(doubt.into());
+        }
         let (design, commonest_class_accuracy) = (&self.context.design, self.context.commonest_class_accuracy);
         let point = |curve: usize, (rate, &ber): (usize, &f64)| {
             let passes = self.passes.range((curve, rate, 0)..=(curve, rate, u32::MAX)).map(|(_, pass)| pass);
@@ -146,7 +148,7 @@ impl Ledger for SweepLedger {
             curve.points().any(|point| point.ber > 0.0 && curve.independent(&point.counts) < ENOUGH_PASSES)
         };
         if summary.preamble.complete && summary.curves.iter().any(is_thin) {
-            summary.golden.warnings.push(format!(
+            summary.golden.caution(format!(
                 "the passes are too few ({} at each rate): one flip can ruin a pass, so harm may begin at far lower rates than they show. \
                  Use --repeat {ENOUGH_PASSES} or more",
                 design.repeats

@@ -1,6 +1,7 @@
 //! The report on campaigns of single faults.
 
 mod compare;
+pub mod findings;
 mod inputs;
 mod protect;
 mod schemes;

@@ -1,54 +1,31 @@
 //! Protection and failure rates: of one campaign, and of several schemes side by side.
 
-use crate::report::failure_rates::{self, fit_with_range};
+use super::findings;
+use crate::report::failure_rates::{self, assumptions, fit_with_range};
 use crate::report::format::{count, number, or_dash, percent, share, with_range};
 use crate::report::page::{Definitions, Page, Section};
 use crate::report::plot::{self, Axis, Point, Series, Unit};
-use crate::report::protection::{cost, coverage, fault_free};
+use crate::report::protection::{coverage, fault_free};
 use crate::report::wording::RunWording;
+use crate::results::Golden;
 use crate::results::fit::{Fit, FmedaRow};
 use crate::results::run::RunSummary;
 use crate::results::variants::{VariantFigures, VariantsSummary};
-use crate::results::{Golden, Outcomes};
 use crate::stats::Rate;
 
 const ROWS_SHOWN: usize = 12;
 
-/// Adds what one campaign has of bursts, protection and failure rates.
+/// Adds what one campaign has of bursts, protection, failure rates and a baseline.
 pub fn fill(page: &mut Page, words: &RunWording<'_>) {
     let summary = words.summary;
-    let (golden, rates) = (&summary.golden, &summary.total.rates);
-    if summary.by_burst.len() > 1 {
-        let row = |it: &Outcomes| {
-            vec![or_dash(it.burst, |size| size.to_string()), count(it.faults), with_range(it.rates.r#unsafe)]
-        };
-        let section = page.section("Outcomes per size of burst");
-        section.text("All other rates weight each size by its share of the upsets.");
-        section.table(&["Bits", "Faults", "Unsafe"], 1, summary.by_burst.iter().map(row));
-    }
-    if let (Some(facts), Some(detected), Some(undetected)) =
-        (&golden.protection, rates.detected, rates.unsafe_undetected)
-    {
-        let undetected = undetected.times(summary.dilution());
-        let (scheme, share) = (&facts.scheme, with_range(undetected));
+    if let Some((facts, undetected)) = summary.golden.protection.as_ref().zip(summary.total.rates.unsafe_undetected) {
+        let (scheme, share) = (&facts.scheme, with_range(undetected.times(summary.dilution())));
         page.answer += &format!(" With {scheme}, {share} of the trials on these inputs are Unsafe and raise no alarm.");
-        let section = page.section("Protection");
-        section.text(Vec::from_iter(cost(golden).into_iter().chain(fault_free(golden))).join(" "));
-        let terms = [
-            ("Scheme", facts.scheme.clone()),
-            ("Detected", with_range(detected)),
-            ("Undetected Unsafe", with_range(undetected)),
-        ];
-        let covered = summary.coverage_of_failure_rate().and_then(coverage).map(|text| ("Diagnostic coverage", text));
-        section.terms(terms.into_iter().chain(covered));
     }
+    page.sections.extend(findings::sections(words));
     if let Some((fit, answer)) = summary.fit.as_ref().and_then(|fit| Some((fit, failure_rates::answer(fit)?))) {
         page.answer += &format!(" {answer}");
-        let section = page.section("Failure rates");
-        if let Some((sentence, command)) = failure_rates::two_upsets(words) {
-            section.text(sentence).command(command);
-        }
-        fmeda(section.terms(failure_rates::figures(fit)).text(assumptions(fit)), fit);
+        fmeda(page.section("Failure rates per tensor"), fit);
     }
     page.definitions.extend(definitions(summary));
 }
@@ -85,15 +62,6 @@ fn fmeda(section: &mut Section, fit: &Fit) {
         "Residual FIT",
     ];
     section.table(&header, 1, rows.into_iter().take(ROWS_SHOWN).map(row));
-}
-
-fn assumptions(fit: &Fit) -> String {
-    format!(
-        "{} They hit every exposed bit alike, check bits included, and inferences meet inputs like the chosen ones. \
-         Decoders, voters and checks do not fail themselves, and every alarm is acted on in time. These figures cover \
-         the model's memory and not a whole system: not activations, logic, the program, or the model's own mistakes.",
-        failure_rates::assumptions(fit)
-    )
 }
 
 /// Adds the comparison of schemes, and gives its answer, if all the campaigns name a scheme.

@@ -48,16 +48,6 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         inputs::fill(page.section("Unsafe per input"), &summary);
         worst_faults(page.section("The worst faults"), folder, &summary);
     }
-    if let Some(baseline) = summary.baseline.as_ref().filter(|baseline| !baseline.found.regressions.is_empty()) {
-        let rows = baseline
-            .found
-            .regressions
-            .iter()
-            .map(|it| vec![it.address.for_replay(), count(it.r#unsafe), count(it.baseline_unsafe)]);
-        let section = page.section("Faults that got worse");
-        section.text("The worst of them follow; regressions.csv has them all.");
-        section.table(&["Fault", "Unsafe inputs", "In the baseline"], 1, rows);
-    }
     page.definitions.extend(definitions(&basis, &words));
     Ok(())
 }

@@ -3,35 +3,39 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use super::finished::Results;
 use crate::error::Result;
 use crate::fault::ber::Redraw;
 use crate::monitor::Monitor;
 use crate::protect::Scheme;
 use crate::results::run::RunSummary;
 use crate::results::sweep::SweepSummary;
-use crate::results::variants::VariantsSummary;
+use crate::results::variants::{Named, VariantsSummary};
 use crate::results::{files, fit};
 use crate::run::unprotected;
 use crate::settings::{OutputSettings, RunSettings, SweepSettings};
 use crate::subject::InMemory;
 
-/// Each variant's name with something of its own.
-pub type Named<T> = Vec<(String, T)>;
-
-/// Runs, resumes or just reports each campaign. A variant that cannot be run is refused before any is begun.
-pub fn run(variants: Named<RunSettings>, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Named<RunSummary>> {
+/// Runs, resumes or just reports each campaign, in its subfolder of `out`. A variant that cannot be run is refused
+/// before any is begun.
+pub fn run(
+    variants: Named<RunSettings>,
+    out: Option<&Path>,
+    memory: InMemory<'_>,
+    monitor: &dyn Monitor,
+) -> Result<Results> {
     let spell_out = |(name, settings): (String, RunSettings)| Ok((name, crate::run::with_defaults(&settings)?));
     let variants = variants.into_iter().map(spell_out).collect::<Result<Named<_>>>()?;
     let run_alone = |settings: &RunSettings| crate::run::run_alone(settings, memory, monitor);
     if variants[0].1.dry_run {
-        return each(variants, monitor, run_alone);
+        return of_runs(each(variants, monitor, run_alone)?, &[], None);
     }
     for (_, settings) in &variants {
         let plan = RunSettings { dry_run: true, output: OutputSettings::default(), ..settings.clone() };
         crate::run::run_alone(&plan, memory, &Mutex::new(Vec::new()))?;
     }
     claim_for(&variants[0].1.output)?;
-    let mut named = each(variants.clone(), monitor, run_alone)?;
+    let named = each(variants.clone(), monitor, run_alone)?;
 
     // The schemes of one format share one unprotected campaign: the variant `none`, or else the first that needs one.
     let is_bare = |settings: &RunSettings| settings.subject.protection.protect == [Scheme::default()];
@@ -43,25 +47,16 @@ pub fn run(variants: Named<RunSettings>, memory: InMemory<'_>, monitor: &dyn Mon
             others.push(unprotected::run(settings, &run_alone, monitor)?);
         }
     }
-    measure_coverage(&mut named, &others);
-    Ok(named)
+    of_runs(named, &others, out)
 }
 
-/// Gives each variant its coverage against whichever of the `unprotected` campaigns is its own.
-pub fn measure_coverage(named: &mut Named<RunSummary>, unprotected: &[RunSummary]) {
-    for (_, summary) in named {
-        if let Some(bare) = unprotected.iter().find(|bare| summary.is_protected_form_of(bare)) {
-            summary.measure_coverage(bare);
-        }
-    }
-}
-
-/// The same for sweeps, which all get the same rates and the same `--redraw`.
+/// Runs, resumes or just reports each sweep. They all get the same rates and the same `--redraw`.
 pub fn sweep(
     mut variants: Named<SweepSettings>,
+    out: Option<&Path>,
     memory: InMemory<'_>,
     monitor: &dyn Monitor,
-) -> Result<Named<SweepSummary>> {
+) -> Result<Results> {
     let spell_out = |(_, settings): &(_, _)| crate::sweep::spell_out(settings, memory, &Mutex::new(Vec::new()));
     let spelt = variants.iter().map(spell_out).collect::<Result<Vec<_>>>()?;
     let rates = spelt.iter().map(|settings| &settings.ber).max_by_key(|rates| rates.len());
@@ -72,7 +67,7 @@ pub fn sweep(
         settings.redraw = settings.redraw.or(redraws_differ.then_some(Redraw::Repeat));
     }
     variants.iter().take(1).try_for_each(|(_, first)| claim_for(&first.output))?;
-    each(variants, monitor, |settings| crate::sweep::sweep(settings, memory, monitor))
+    of_sweeps(each(variants, monitor, |settings| crate::sweep::sweep(settings, memory, monitor))?, out)
 }
 
 fn each<S, T>(variants: Named<S>, monitor: &dyn Monitor, job: impl Fn(&S) -> Result<T>) -> Result<Named<T>> {
@@ -94,18 +89,28 @@ pub fn claim(out: &Path, overwrite: bool) -> Result<()> {
     if VariantsSummary::read(out).is_some() && !overwrite { Ok(()) } else { files::claim(out, overwrite) }
 }
 
-/// Compares finished campaigns. In `out` it writes the comparison, and each variant's files again with its coverage.
-pub fn compare_runs(named: &mut Named<RunSummary>, out: Option<&Path>) -> Result<VariantsSummary> {
-    let comparison = VariantsSummary::of_runs(named);
-    let Some(out) = out else { return Ok(comparison) };
-    for (name, summary) in named.iter().filter(|(_, summary)| summary.diagnostic_coverage.is_some()) {
-        fit::write_table(summary.fit.as_ref(), &out.join(name))?;
-        files::write_summary(&out.join(name), summary)?;
+/// Compares campaigns, each of which may have its own among the `unprotected` ones. In `out` it writes the comparison,
+/// and each variant's files again with its coverage.
+pub fn of_runs(mut named: Named<RunSummary>, unprotected: &[RunSummary], out: Option<&Path>) -> Result<Results> {
+    for (_, summary) in &mut named {
+        if let Some(bare) = unprotected.iter().find(|bare| summary.is_protected_form_of(bare)) {
+            summary.measure_coverage(bare);
+        }
     }
-    files::write_summary(out, &comparison).map(|()| comparison)
+    let comparison = VariantsSummary::of_runs(&mut named);
+    if let Some(out) = out {
+        for (name, summary) in named.iter().filter(|(_, summary)| summary.diagnostic_coverage.is_some()) {
+            fit::write_table(summary.fit.as_ref(), &out.join(name))?;
+            files::write_summary(&out.join(name), summary)?;
+        }
+        files::write_summary(out, &comparison)?;
+    }
+    Ok(Results::Runs(comparison, named))
 }
 
-pub fn compare_sweeps(named: &Named<SweepSummary>, out: Option<&Path>) -> Result<VariantsSummary> {
-    let comparison = VariantsSummary::of_sweeps(named);
-    out.map_or(Ok(()), |out| files::write_summary(out, &comparison)).map(|()| comparison)
+/// Compares sweeps, and writes the comparison into `out`.
+pub fn of_sweeps(named: Named<SweepSummary>, out: Option<&Path>) -> Result<Results> {
+    let comparison = VariantsSummary::of_sweeps(&named);
+    out.map_or(Ok(()), |out| files::write_summary(out, &comparison))?;
+    Ok(Results::Sweeps(comparison, named))
 }

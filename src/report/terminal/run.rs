@@ -1,10 +1,11 @@
 //! A campaign's summary as text.
 
-use super::table::{count, counted, percent, table, wrapped};
+use super::text::{render, table, wrapped};
 use crate::error::Result;
 use crate::outcome::Tally;
-use crate::report::format::{estimate, range};
+use crate::report::format::{count, counted, estimate, percent, range};
 use crate::report::labels::Labels;
+use crate::report::run::findings;
 use crate::report::verdicts::verdicts;
 use crate::report::wording::{self, RunWording};
 use crate::results::run::RunSummary;
@@ -26,10 +27,10 @@ pub fn text(summary: &RunSummary) -> Result<String> {
     }
     let verdicts: String = verdicts(&words).iter().map(|verdict| wrapped(&verdict.text)).collect();
     let parts = [verdicts, headline(&words), rates(summary, rows) + &note, legend(summary)];
-    let more = [worst_nodes(summary), regressions(summary), summary.verify.as_ref().map(verification)];
+    let more = [worst_nodes(summary), summary.verify.as_ref().map(verification)];
     Ok(parts
         .into_iter()
-        .chain(super::protection::text(&words))
+        .chain(findings::sections(&words).iter().map(render))
         .chain(more.into_iter().flatten())
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
@@ -180,14 +181,4 @@ fn verification(verification: &Verification) -> String {
     let header = ["tensor", "fault", "index", "bit", "Masked", "Safe", "Unsafe", "SDC-1", "non-finite"];
     line + "Disagreements, as counted/reference. Masked against Safe depends on the order of sums, and is no error:\n"
         + &table(&header, 2, rows)
-}
-
-fn regressions(summary: &RunSummary) -> Option<String> {
-    let worse = &summary.baseline.as_ref()?.found.regressions;
-    let rows = worse
-        .iter()
-        .take(WORST_FAULTS)
-        .map(|it| vec![it.address.for_replay(), count(it.baseline_unsafe), count(it.r#unsafe)]);
-    let more = if worse.len() > WORST_FAULTS { "With --out, regressions.csv lists them all.\n" } else { "" };
-    (!worse.is_empty()).then(|| table(&["faults that got worse", "Unsafe in the baseline", "now"], 1, rows) + more)
 }

@@ -1,0 +1,221 @@
+//! Jobs as the Rust library offers them: settings in, the main figures out. Nothing is printed.
+
+use std::sync::{Mutex, PoisonError};
+
+use super::finished::Results;
+use super::{Command, Job};
+use crate::error::{Error, Result};
+use crate::results::run::RunSummary;
+use crate::results::sweep::SweepSummary;
+use crate::results::variants::Named;
+use crate::results::{Golden, Outcomes};
+use crate::settings::{Settings, Variants};
+use crate::stats::Rate;
+use crate::subject::InMemory;
+
+/// The main figures of a campaign. With the setting `out`, that folder holds all the rest.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Whether the whole campaign is counted, which a dry run or one shard of several is not.
+    pub complete: bool,
+    /// How many inputs each fault met.
+    pub inputs: usize,
+    /// The share of the inputs that the fault-free model labels rightly, if there are labels.
+    pub golden_accuracy: Option<f64>,
+    /// Whether every gate was met, if any was set and the campaign is complete. An undecided baseline is not met.
+    pub gate_passed: Option<bool>,
+    /// All faults together.
+    pub total: Outcomes,
+    /// Each tensor's faults, in the model's order.
+    pub by_tensor: Vec<Outcomes>,
+    /// The faults of each bit of each tensor.
+    pub by_bit: Vec<Outcomes>,
+    /// With the setting `protect`: the check bits and copies that the scheme takes.
+    pub extra_bits: Option<u64>,
+    /// With the setting `ser`: the failures in 10^9 hours that raise no alarm.
+    pub residual_fit: Option<Rate>,
+    /// The share of the unprotected failure rate that the scheme removes or flags. It needs `ser`, or a comparison.
+    pub diagnostic_coverage: Option<Rate>,
+    /// Reasons to doubt the figures, which the command line would have printed.
+    pub warnings: Vec<String>,
+}
+
+/// The main figures of a sweep over bit error rates.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// Whether the whole sweep is counted, which one shard of several is not.
+    pub complete: bool,
+    /// The share of the inputs that the fault-free model labels rightly, if there are labels.
+    pub golden_accuracy: Option<f64>,
+    /// A curve for each target.
+    pub curves: Vec<Curve>,
+    /// Reasons to doubt the figures, which the command line would have printed.
+    pub warnings: Vec<String>,
+}
+
+/// What rising bit error rates do to one target.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Curve {
+    /// The target, as the setting `target` names it.
+    pub target: String,
+    /// 100 x the mean accuracy over the rates / golden accuracy, if there are labels.
+    pub resilience: Option<f64>,
+    /// A point for each rate.
+    pub points: Vec<Point>,
+}
+
+/// The outcome of the passes at one bit error rate.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Point {
+    /// The bit error rate.
+    pub ber: f64,
+    /// The share of the trials that are Unsafe.
+    pub r#unsafe: Rate,
+    /// The share of the answers that are right and finite, if there are labels.
+    pub accuracy: Option<Rate>,
+}
+
+/// The results of a list of schemes or formats, on the same faults and inputs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Comparison<T> {
+    /// Each variant's name and its results, in the order of the list.
+    pub variants: Vec<(String, T)>,
+    /// Of the variants that pass the gates, the one with the fewest extra bits.
+    pub cheapest: Option<String>,
+}
+
+/// Runs a campaign of single faults as `bitstorm run` does.
+///
+/// # Errors
+///
+/// If a setting or a file is wrong, the device fails, or the setting `verify` finds that the engines disagree.
+/// A gate that fails is no error: see [`Summary::gate_passed`].
+pub fn run(settings: &Settings) -> Result<Summary> {
+    match carry_out(Command::Run, settings, false)? {
+        (Results::Run(summary), heard) => Ok(Summary::new(*summary, &heard)),
+        _ => unreachable!("a job gives results of its own kind"),
+    }
+}
+
+/// Runs a campaign for each item of the lists in the settings `protect` and `format`, and compares them.
+///
+/// ```
+/// let settings = bitstorm::Settings::new("models/lenet5.onnx", "models/digits-images.idx.gz")
+///     .set("limit", "4")
+///     .set("count", "200")
+///     .set("protect", "none,secded");
+/// let comparison = bitstorm::compare(&settings)?;
+/// assert_eq!(comparison.variants[1].0, "secded");
+/// assert_eq!(comparison.variants[1].1.total.r#unsafe, 0);
+/// # Ok::<(), bitstorm::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`run`], and if neither setting is a list.
+pub fn compare(settings: &Settings) -> Result<Comparison<Summary>> {
+    match carry_out(Command::Run, settings, true)? {
+        (Results::Runs(all, named), heard) => Ok(Comparison::new(named, all.cheapest, |it| Summary::new(it, &heard))),
+        _ => unreachable!("a job gives results of its own kind"),
+    }
+}
+
+/// Measures accuracy and outcomes against the bit error rate, as `bitstorm sweep` does.
+///
+/// ```
+/// let settings = bitstorm::Settings::new("models/lenet5.onnx", "models/digits-images.idx.gz")
+///     .set("limit", "4")
+///     .set("ber", "0,0.1")
+///     .set("repeat", "2");
+/// let points = &bitstorm::sweep(&settings)?.curves[0].points;
+/// assert_eq!([points[0].r#unsafe.estimate, points[1].r#unsafe.estimate], [Some(0.0), Some(1.0)]);
+/// # Ok::<(), bitstorm::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If a setting or a file is wrong, or the device fails.
+pub fn sweep(settings: &Settings) -> Result<Sweep> {
+    match carry_out(Command::Sweep, settings, false)? {
+        (Results::Sweep(summary), heard) => Ok(Sweep::new(*summary, &heard)),
+        _ => unreachable!("a job gives results of its own kind"),
+    }
+}
+
+/// Runs a sweep for each item of the lists in the settings `protect` and `format`, all at the same rates.
+///
+/// # Errors
+///
+/// As for [`sweep`], and if neither setting is a list.
+pub fn compare_sweeps(settings: &Settings) -> Result<Comparison<Sweep>> {
+    match carry_out(Command::Sweep, settings, true)? {
+        (Results::Sweeps(_, named), heard) => Ok(Comparison::new(named, None, |it| Sweep::new(it, &heard))),
+        _ => unreachable!("a job gives results of its own kind"),
+    }
+}
+
+/// The results of a job that `compares` several variants or runs one, and the warnings that it gave on the way.
+fn carry_out(command: Command, settings: &Settings, compares: bool) -> Result<(Results, Vec<String>)> {
+    let job = Job::new(command, settings)?;
+    if matches!(job, Job::Run(Variants::Several(_)) | Job::Sweep(Variants::Several(_))) != compares {
+        return Err(Error::Usage(match compares {
+            true => "there is nothing to compare; give a list as `protect` or `format`, such as none,secded".into(),
+            false => "a list of schemes or formats needs `bitstorm::compare` or `bitstorm::compare_sweeps`".into(),
+        }));
+    }
+    let heard = Mutex::new(Vec::new());
+    let finished = job.carry_out(InMemory::default(), &heard)?;
+    finished.status()?;
+    Ok((finished.results, heard.into_inner().unwrap_or_else(PoisonError::into_inner)))
+}
+
+/// The warnings that were `heard` while the job ran, and those that its summary has kept, each once.
+fn warnings(golden: Golden, heard: &[String]) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    heard.iter().chain(&golden.warnings).filter(|&warning| seen.insert(warning)).cloned().collect()
+}
+
+impl Summary {
+    fn new(summary: RunSummary, heard: &[String]) -> Self {
+        Self {
+            complete: summary.preamble.complete,
+            inputs: summary.golden.inputs,
+            golden_accuracy: summary.golden.golden_accuracy,
+            gate_passed: summary.gate.and_then(|verdict| verdict.passed),
+            total: summary.total,
+            by_tensor: summary.by_tensor,
+            by_bit: summary.by_bit,
+            extra_bits: summary.golden.extra_bits,
+            residual_fit: summary.fit.map(|fit| fit.residual),
+            diagnostic_coverage: summary.diagnostic_coverage,
+            warnings: warnings(summary.golden, heard),
+        }
+    }
+}
+
+impl Sweep {
+    fn new(summary: SweepSummary, heard: &[String]) -> Self {
+        let curves = summary.curves.into_iter().map(|curve| {
+            let points = curve.by_ber.iter();
+            let points = points.map(|it| Point { ber: it.ber, r#unsafe: it.unsafe_rate, accuracy: it.finite_accuracy });
+            Curve { points: points.collect(), target: curve.design.target, resilience: curve.finite_resilience }
+        });
+        Self {
+            complete: summary.preamble.complete,
+            golden_accuracy: summary.golden.golden_accuracy,
+            curves: curves.collect(),
+            warnings: warnings(summary.golden, heard),
+        }
+    }
+}
+
+impl<T> Comparison<T> {
+    fn new<S>(named: Named<S>, cheapest: Option<String>, convert: impl Fn(S) -> T) -> Self {
+        Self { variants: named.into_iter().map(|(name, summary)| (name, convert(summary))).collect(), cheapest }
+    }
+}

@@ -1,0 +1,69 @@
+//! Joins the shards of any job.
+
+use std::path::{Path, PathBuf};
+
+use super::Command;
+use super::comparison;
+use super::finished::{Finished, Results};
+use crate::error::{Error, Result};
+use crate::lifecycle::Shards;
+use crate::monitor::Monitor;
+use crate::observe::ObserveLedger;
+use crate::results::variants::VariantsSummary;
+use crate::settings::{GateSettings, Group};
+use crate::sweep::SweepLedger;
+
+/// Joins the shards in `folders`, of which there is at least one, into `out`. `gates` replace those of the shards.
+pub fn merge(
+    folders: &[PathBuf],
+    out: &Path,
+    overwrite: bool,
+    gates: &GateSettings,
+    monitor: &dyn Monitor,
+) -> Result<Finished> {
+    let Some(compared) = VariantsSummary::read(&folders[0]) else {
+        let shards = Shards::read(folders)?;
+        let results = match command(&shards.header.command, gates)? {
+            Command::Run => {
+                Results::Run(crate::run::merge((shards, folders), out, overwrite, gates, monitor)?.0.into())
+            }
+            Command::Sweep => Results::Sweep(shards.merge::<SweepLedger>(out, overwrite, monitor)?.into()),
+            Command::Observe => Results::Observe(shards.merge::<ObserveLedger>(out, overwrite, monitor)?.into()),
+        };
+        return Finished::new(results, Some(out));
+    };
+
+    // The shards of a list of schemes or formats are joined subfolder by subfolder.
+    let command = command(&compared.compares, gates)?;
+    let subfolders = |name: &str| Vec::from_iter(folders.iter().map(|folder| folder.join(name)));
+    let read = compared.variants.into_iter().map(|it| Ok((Shards::read(&subfolders(&it.name))?, it.name)));
+    let all = read.collect::<Result<Vec<_>>>()?;
+    comparison::claim(out, overwrite)?;
+    let results = if command == Command::Run {
+        let (mut named, mut unprotected) = (Vec::new(), Vec::new());
+        for (shards, name) in all {
+            let (summary, bare) =
+                crate::run::merge((shards, &subfolders(&name)), &out.join(&name), overwrite, gates, monitor)?;
+            named.push((name, summary));
+            unprotected.extend(bare);
+        }
+        comparison::of_runs(named, &unprotected, Some(out))?
+    } else {
+        let join = |(shards, name): (Shards, String)| {
+            shards.merge::<SweepLedger>(&out.join(&name), overwrite, monitor).map(|summary| (name, summary))
+        };
+        comparison::of_sweeps(all.into_iter().map(join).collect::<Result<_>>()?, Some(out))?
+    };
+    Finished::new(results, Some(out))
+}
+
+/// The command that shards name, if it can be merged with these `gates`.
+fn command(name: &str, gates: &GateSettings) -> Result<Command> {
+    match name.parse() {
+        Err(_) => Err(Error::Invalid(format!("this release cannot merge the shards of `{name}`"))),
+        Ok(command) if command != Command::Run && !gates.record().is_empty() => {
+            Err(Error::Usage(format!("these are the shards of `{name}`, and gates are for those of `run`")))
+        }
+        Ok(command) => Ok(command),
+    }
+}

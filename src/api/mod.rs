@@ -1,0 +1,80 @@
+//! Runs every job, from its settings to its files and its verdict.
+//!
+//! The command line, the Rust library and the Python package only translate: settings in, a [`Finished`] job out.
+
+mod comparison;
+mod finished;
+pub mod library;
+mod merge;
+pub mod predict;
+
+pub use finished::{Finished, Results, Status};
+pub use merge::merge;
+
+use crate::error::Result;
+use crate::monitor::Monitor;
+use crate::settings::{
+    ObserveSettings, OutputSettings, RunSettings, Settings, SubjectSettings, SweepSettings, Variants,
+};
+use crate::subject::InMemory;
+
+/// A kind of job that keeps a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Command {
+    Run,
+    Sweep,
+    Observe,
+}
+
+/// A job whose settings have been read and checked. A list of schemes or formats makes a variant for each.
+pub enum Job {
+    Run(Variants<RunSettings>),
+    Sweep(Variants<SweepSettings>),
+    Observe(Box<ObserveSettings>),
+}
+
+impl Job {
+    pub fn new(command: Command, settings: &Settings) -> Result<Self> {
+        Ok(match command {
+            Command::Run => Self::Run(settings.variants()?),
+            Command::Sweep => Self::Sweep(settings.variants()?),
+            Command::Observe => Self::Observe(Box::new(settings.for_job()?)),
+        })
+    }
+
+    /// The settings of the model and the device. In a comparison they are those of its first variant.
+    pub fn subject(&self) -> &SubjectSettings {
+        match self {
+            Self::Run(variants) => &variants.first().subject,
+            Self::Sweep(variants) => &variants.first().subject,
+            Self::Observe(settings) => &settings.subject,
+        }
+    }
+
+    /// Where the results of the whole job go.
+    pub fn output(&self) -> OutputSettings {
+        match self {
+            Self::Run(variants) => variants.output(),
+            Self::Sweep(variants) => variants.output(),
+            Self::Observe(settings) => settings.output.clone(),
+        }
+    }
+
+    /// Runs, resumes or just reports the job, and leaves its files and its report in its folder.
+    ///
+    /// A failed gate or verification is no error here: [`Finished::status`] tells of it.
+    pub fn carry_out(self, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Finished> {
+        let folder = self.output().out;
+        let results = match self {
+            Self::Run(Variants::One(settings)) => Results::Run(Box::new(crate::run::run(&settings, memory, monitor)?)),
+            Self::Run(Variants::Several(all)) => comparison::run(all, folder.as_deref(), memory, monitor)?,
+            Self::Sweep(Variants::One(settings)) => {
+                Results::Sweep(Box::new(crate::sweep::sweep(&settings, memory, monitor)?))
+            }
+            Self::Sweep(Variants::Several(all)) => comparison::sweep(all, folder.as_deref(), memory, monitor)?,
+            Self::Observe(settings) => Results::Observe(Box::new(crate::observe::observe(&settings, memory, monitor)?)),
+        };
+        Finished::new(results, folder.as_deref())
+    }
+}
