@@ -69,6 +69,7 @@ pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Mon
     if settings.dry_run {
         return dry_run(&work, &header, &sitting);
     }
+    unprotected::discard_if_overwritten(&settings.output)?;
     let summary = sitting.carry_out(&work, header, work.subject)?;
     Ok(warn_of_misses(summary, monitor))
 }

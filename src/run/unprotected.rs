@@ -38,6 +38,12 @@ pub fn run(
     run_alone(&settings)
 }
 
+/// Discards the unprotected campaign of a folder that is overwritten, since it is no longer the new campaign's.
+pub fn discard_if_overwritten(output: &OutputSettings) -> Result<()> {
+    let folder = output.out.as_ref().filter(|_| output.overwrite).map(|out| out.join(FOLDER));
+    folder.filter(|folder| folder.join(files::JOURNAL).exists()).map_or(Ok(()), |folder| files::claim(&folder, true))
+}
+
 /// Gives `summary` its coverage against `unprotected`, and writes it to its `folder` again.
 pub fn add_coverage(summary: &mut RunSummary, unprotected: &RunSummary, folder: Option<&Path>) -> Result<()> {
     summary.measure_coverage(unprotected);

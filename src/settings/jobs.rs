@@ -30,17 +30,11 @@ pub trait JobSettings: Group + Serialize + DeserializeOwned {
     /// The keys that mean nothing to it in a campaign file, because the file may be another command's.
     const PASSED_OVER: &'static [&'static str] = &[];
 
-    fn subject(&self) -> &SubjectSettings;
-
     fn output(&self) -> &OutputSettings;
 }
 
 impl JobSettings for RunSettings {
     const COMMAND: &'static str = "run";
-
-    fn subject(&self) -> &SubjectSettings {
-        &self.subject
-    }
 
     fn output(&self) -> &OutputSettings {
         &self.output
@@ -49,10 +43,6 @@ impl JobSettings for RunSettings {
 
 impl JobSettings for SweepSettings {
     const COMMAND: &'static str = "sweep";
-
-    fn subject(&self) -> &SubjectSettings {
-        &self.subject
-    }
 
     fn output(&self) -> &OutputSettings {
         &self.output
@@ -80,10 +70,6 @@ impl JobSettings for ObserveSettings {
         "audit",
         "inputs-per-fault",
     ];
-
-    fn subject(&self) -> &SubjectSettings {
-        &self.subject
-    }
 
     fn output(&self) -> &OutputSettings {
         &self.output
