@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::InputSpec;
 use super::header::TableTop;
-use super::names::{self, is_label_name};
+use super::names::{self, is_label_name, numbers_rows};
 use super::notes::Notes;
 use super::numbered;
 use super::options::ColumnMatching;
@@ -37,11 +37,6 @@ pub fn find_column(name: &str, header: Option<&TableRow>, width: usize) -> Resul
         ),
         _ => format!("there is no column {}, only {}", excerpt(name), listing(&names)),
     })
-}
-
-/// Whether a first column of this name holds the row numbers that pandas and R write.
-pub fn numbers_rows(name: &str) -> bool {
-    ["", "Unnamed: 0"].contains(&name)
 }
 
 /// What a table's columns are for.

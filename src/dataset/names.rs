@@ -10,6 +10,11 @@ pub fn is_label_name(name: &str) -> bool {
     ["y", "label", "labels", "class", "classes", "target", "targets"].contains(&key.as_str())
 }
 
+/// Whether a first column of this name holds the row numbers that pandas and R write.
+pub fn numbers_rows(name: &str) -> bool {
+    ["", "Unnamed: 0"].contains(&name)
+}
+
 /// Whether `names` only count, as those that LightGBM, XGBoost, pandas and R make up for columns without names.
 pub fn are_generated<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
     [("Column_", 0), ("f", 0), ("", 0), ("", 1), ("V", 1)]

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::columns::numbers_rows;
-use super::names::{self, is_label_name};
+use super::names::{self, is_label_name, numbers_rows};
 use crate::text::{self, excerpt};
 
 /// A column whose name ends in a number.

@@ -4,7 +4,6 @@
 use askama::Template;
 
 use super::plot::Plot;
-use super::verdicts::Verdict;
 
 #[derive(Default, Template)]
 #[template(path = "report.html")]
@@ -22,6 +21,13 @@ pub struct Page {
     pub scope: String,
     pub sections: Vec<Section>,
     pub definitions: Definitions,
+}
+
+/// What one gate has decided.
+pub struct Verdict {
+    /// `None` until the whole campaign is counted.
+    pub passed: Option<bool>,
+    pub text: String,
 }
 
 /// The words of a report, and what they mean.

@@ -2,16 +2,10 @@
 
 use super::failure_rates::left_out;
 use super::format::{count, counted, file_name, number, percent};
+use super::page::Verdict;
 use super::wording::{RunWording, pairing, ratio};
 use crate::results::run::{BaselineVerdict, GateCheck, RunSummary};
 use crate::settings::Share;
-
-/// What one gate has decided.
-pub struct Verdict {
-    /// `None` until the whole campaign is counted.
-    pub passed: Option<bool>,
-    pub text: String,
-}
 
 /// The verdict of each gate, with the failed ones before the passed ones.
 pub fn verdicts(words: &RunWording<'_>) -> Vec<Verdict> {
