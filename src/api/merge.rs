@@ -8,10 +8,10 @@ use super::finished::{Finished, Results};
 use crate::error::{Error, Result};
 use crate::lifecycle::Shards;
 use crate::monitor::Monitor;
-use crate::observe::ObserveLedger;
+use crate::observe::ObserveAccumulator;
 use crate::results::variants::VariantsSummary;
 use crate::settings::{GateSettings, Group};
-use crate::sweep::SweepLedger;
+use crate::sweep::SweepAccumulator;
 
 /// Joins the shards in `folders`, of which there is at least one, into `out`. `gates` replace those of the shards.
 pub fn merge(
@@ -27,8 +27,8 @@ pub fn merge(
             Command::Run => {
                 Results::Run(crate::run::merge((shards, folders), out, overwrite, gates, monitor)?.0.into())
             }
-            Command::Sweep => Results::Sweep(shards.merge::<SweepLedger>(out, overwrite, monitor)?.into()),
-            Command::Observe => Results::Observe(shards.merge::<ObserveLedger>(out, overwrite, monitor)?.into()),
+            Command::Sweep => Results::Sweep(shards.merge::<SweepAccumulator>(out, overwrite, monitor)?.into()),
+            Command::Observe => Results::Observe(shards.merge::<ObserveAccumulator>(out, overwrite, monitor)?.into()),
         };
         return Finished::new(results, Some(out));
     };
@@ -50,7 +50,7 @@ pub fn merge(
         comparison::of_runs(named, &unprotected, Some(out))?
     } else {
         let join = |(shards, name): (Shards, String)| {
-            shards.merge::<SweepLedger>(&out.join(&name), overwrite, monitor).map(|summary| (name, summary))
+            shards.merge::<SweepAccumulator>(&out.join(&name), overwrite, monitor).map(|summary| (name, summary))
         };
         comparison::of_sweeps(all.into_iter().map(join).collect::<Result<_>>()?, Some(out))?
     };

@@ -34,7 +34,7 @@ pub fn predict(
     let subject = Subject::load_to_predict(settings, memory, monitor)?;
     let images = subject.files.iter().map(|file| settings.data.join(file));
     let named = Recorded::of(settings).paths(&SubjectSettings::keys()).into_iter().map(|(_, path)| path);
-    let mut read = named.chain(subject.companions.clone()).chain(images);
+    let mut read = named.chain(subject.weight_files.clone()).chain(images);
     if let Some(path) = read.find(|path| out.is_some_and(|out| files::is_same(out, path))) {
         return Err(Error::file(path, "is read by this command, so --out cannot name it"));
     }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::array::DataArray;
-use super::columns::numbers_rows;
 use super::label_kind::LabelKind;
 use super::label_table::order_of;
+use super::names::numbers_rows;
 use super::spec::RowSpec;
 use crate::text::{self, TableRow};
 

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::columns::{find_column, numbers_rows};
+use super::columns::find_column;
 use super::images;
 use super::names::is_label_name;
+use super::names::numbers_rows;
 use super::notes::{Notes, lines_named};
 use crate::text::{self, TableRow, excerpt};
 

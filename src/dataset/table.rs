@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::InputSpec;
 use super::categories::CategoryCoder;
-use super::columns::{Columns, numbers_rows};
+use super::columns::Columns;
 use super::header::TableTop;
+use super::names::numbers_rows;
 use super::notes::{Notes, lines_named};
 use super::options::ColumnMatching;
 use crate::error::{Error, Result};

@@ -23,7 +23,7 @@ pub struct LoadOptions {
 #[derive(Debug)]
 pub struct Loaded {
     pub model: Model,
-    pub companions: Vec<PathBuf>,
+    pub weight_files: Vec<PathBuf>,
     /// What the user should know about the model. The caller puts the file's name in front.
     pub warnings: Vec<String>,
     /// The latest change of bitstorm's readers or arithmetic that affects this model.
@@ -31,7 +31,7 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(model: Model, companions: Vec<PathBuf>) -> Self {
-        Self { model, companions, warnings: Vec::new(), rule_number: RuleNumber::UNCHANGED }
+    pub fn new(model: Model, weight_files: Vec<PathBuf>) -> Self {
+        Self { model, weight_files, warnings: Vec::new(), rule_number: RuleNumber::UNCHANGED }
     }
 }

@@ -24,7 +24,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
     Ok(from_bytes(path, &limits::read_file(path)?, options)?.model)
 }
 
-/// Reads a model from `bytes`. `path` names it in messages, and says where its companions are.
+/// Reads a model from `bytes`. `path` names it in messages, and says where its weight_files are.
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
     for_data(path, bytes, options, &|| Ok(InputShapes::default()))
 }

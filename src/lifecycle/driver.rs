@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use super::job::{Ledger, Work};
+use super::job::{Accumulator, Work};
 use super::journal::Block;
 use super::pace::Pace;
 use super::store::Store;
@@ -20,7 +20,7 @@ const ASSUMED_SPEED: f64 = 1e9;
 /// No later block costs less, however busy the machine is, since an engine cannot fill its tiles with a few faults.
 const LEAST_COST: f64 = 5e9;
 
-/// Runs every block that `store` lacks, and adds each record to the `ledger` once it is stored.
+/// Runs every block that `store` lacks, and adds each record to the `accumulator` once it is stored.
 ///
 /// Whatever ends it early, the finished blocks are in the journal. Gives the time spent on recording them.
 pub fn drive<W: Work>(
@@ -28,7 +28,7 @@ pub fn drive<W: Work>(
     engine: &mut dyn Engine,
     device: &DeviceInfo,
     store: &mut Store,
-    ledger: &mut W::Ledger,
+    accumulator: &mut W::Accumulator,
     monitor: &dyn Monitor,
 ) -> Result<Duration> {
     let (missing, can_resume) = (store.missing(), store.folder().is_some());
@@ -45,7 +45,7 @@ pub fn drive<W: Work>(
                 let started = Instant::now();
                 let record = work.record(&block, output)?;
                 store.add_block(block.clone(), device, &record)?;
-                ledger.add(&block, record)?;
+                accumulator.add(&block, record)?;
                 busy += started.elapsed();
             }
             Ok(busy)

@@ -29,7 +29,7 @@ pub struct Header {
     pub rule: Option<RuleNumber>,
     /// The task, whether it was given or guessed. [`Header::task`] reads it.
     pub task: Option<Task>,
-    /// When the first sitting began.
+    /// When the first invocation began.
     pub started: Option<String>,
     /// Whatever else the command needs to write its results without the model.
     #[serde(default)]

@@ -15,7 +15,7 @@ use crate::results::{Golden, Preamble};
 use crate::settings::JobSettings;
 
 /// The sum of a job's records. It needs no model, so a fresh, a resumed and a merged job all end alike.
-pub trait Ledger: Send {
+pub trait Accumulator: Send {
     type Settings: JobSettings;
     /// What the journal keeps so that results can be written without the model. It is stored as JSON.
     type Context: Serialize + DeserializeOwned;
@@ -50,7 +50,7 @@ pub trait Ledger: Send {
 
 /// A job as groups of numbered units, whose results do not depend on how they are cut into blocks.
 pub trait Work: Sync {
-    type Ledger: Ledger;
+    type Accumulator: Accumulator;
     /// What the engine gives for a block.
     type Output: Send;
 
@@ -59,7 +59,7 @@ pub trait Work: Sync {
     /// The most units in a block, which bounds memory.
     const MAX_BLOCK: u64;
 
-    fn context(&self) -> <Self::Ledger as Ledger>::Context;
+    fn context(&self) -> <Self::Accumulator as Accumulator>::Context;
 
     /// About how many multiply-adds one unit of `group` takes over all inputs.
     fn cost(&self, group: usize) -> f64;
@@ -70,7 +70,7 @@ pub trait Work: Sync {
     fn run(&self, engine: &mut dyn Engine, block: &Block, watch: &dyn Watch) -> Result<Self::Output>;
 
     /// Checks and condenses a block's output. This runs on another thread, while the engine has the next block.
-    fn record(&self, block: &Block, output: Self::Output) -> Result<<Self::Ledger as Ledger>::Record>;
+    fn record(&self, block: &Block, output: Self::Output) -> Result<<Self::Accumulator as Accumulator>::Record>;
 
     /// Refuses, before a new campaign has changed its folder, what only an engine can show to be hopeless.
     fn check(&self, _: &mut dyn Engine, _seconds_so_far: f64, _: &dyn Monitor) -> Result<()> {
@@ -78,11 +78,11 @@ pub trait Work: Sync {
     }
 
     /// For a job in rounds: plans another in the store if none is open. Gives whether to ask again once that is run.
-    fn next_round(&self, _: &mut Self::Ledger, _: &mut Store) -> Result<bool> {
+    fn next_round(&self, _: &mut Self::Accumulator, _: &mut Store) -> Result<bool> {
         Ok(false)
     }
 
-    /// Whether [`conclude`](Self::conclude) has work to do even if every block was run in an earlier sitting.
+    /// Whether [`conclude`](Self::conclude) has work to do even if every block was run in an earlier invocation.
     fn has_conclusion(&self, _: &Store) -> Result<bool> {
         Ok(false)
     }

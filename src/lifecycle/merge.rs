@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::header::Header;
-use super::job::Ledger;
+use super::invocation::Books;
+use super::job::Accumulator;
 use super::journal::Journal;
-use super::sitting::Books;
 use super::store::Store;
 use crate::error::{Error, Result};
 use crate::monitor::Monitor;
@@ -71,7 +71,7 @@ impl Shards {
     }
 
     /// Writes the whole campaign's journal and results into `out`.
-    pub fn merge<L: Ledger>(self, out: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<L::Summary> {
+    pub fn merge<L: Accumulator>(self, out: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<L::Summary> {
         Books::<L>::read(self.join(out, overwrite, monitor)?, None)?.finish(None, monitor)
     }
 

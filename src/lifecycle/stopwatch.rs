@@ -1,4 +1,4 @@
-//! `--profile`: where this sitting's time and trials went.
+//! `--profile`: where this invocation's time and trials went.
 
 use std::time::{Duration, Instant};
 

@@ -108,7 +108,7 @@ impl Store {
         &self.header
     }
 
-    /// Whether this sitting has added a block.
+    /// Whether this invocation has added a block.
     pub fn has_grown(&self) -> bool {
         self.has_grown
     }
@@ -141,7 +141,7 @@ impl Store {
             .collect()
     }
 
-    /// The time that all sittings have taken so far.
+    /// The time that all invocations have taken so far.
     pub fn seconds(&self) -> f64 {
         self.journal.seconds + self.lap.elapsed().as_secs_f64()
     }

@@ -1,14 +1,14 @@
 //! Runs the ten built-in observers.
 
+use super::accumulator::{BatchRecord, ObserveAccumulator, ObserveContext, REPLAY, each_batch};
 use super::arrays::{KeptValues, Sampler};
 use super::copies::Faults;
-use super::ledger::{BatchRecord, ObserveContext, ObserveLedger, REPLAY, each_batch};
 use super::replay;
 use super::scene::{Scene, Values, Version};
 use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::Result;
 use crate::fault::Corruption;
-use crate::lifecycle::{Block, Header, Ledger, Sitting, Stopwatch, Store, Work, verify};
+use crate::lifecycle::{Accumulator, Block, Header, Invocation, Stopwatch, Store, Work, verify};
 use crate::monitor::{Monitor, StopOnly};
 use crate::results::Preamble;
 use crate::results::observe::{ObserveSummary, TensorFigures};
@@ -17,7 +17,7 @@ use crate::subject::InMemory;
 
 /// Runs, resumes or just reports the observation.
 pub fn observe(settings: &ObserveSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<ObserveSummary> {
-    let sitting = Sitting::start(&settings.output, monitor)?;
+    let invocation = Invocation::start(&settings.output, monitor)?;
     let scene = Scene::load(settings.clone(), memory, monitor)?;
     let keeps_arrays = settings.output.out.is_some() && !settings.no_arrays && !settings.dry_run;
     let sampler = |site| Sampler::new(site, scene.reads(site) as u64, scene.copies.count(), settings.subject.seed);
@@ -26,9 +26,9 @@ pub fn observe(settings: &ObserveSettings, memory: InMemory<'_>, monitor: &dyn M
     let header = Header::new(&scene.settings, &scene.subject, scene.copies.batches());
     if settings.dry_run {
         let (preamble, golden) = (Preamble { dry_run: true, ..header.preamble() }, scene.subject.golden_unmeasured());
-        return Ok(ObserveLedger::new(settings.clone(), work.context()).counts(preamble, golden));
+        return Ok(ObserveAccumulator::new(settings.clone(), work.context()).counts(preamble, golden));
     }
-    sitting.carry_out(&work, header, &scene.subject)
+    invocation.carry_out(&work, header, &scene.subject)
 }
 
 struct BatchWork<'a> {
@@ -69,7 +69,7 @@ impl BatchWork<'_> {
 }
 
 impl Work for BatchWork<'_> {
-    type Ledger = ObserveLedger;
+    type Accumulator = ObserveAccumulator;
     type Output = Vec<BatchRecord>;
 
     const NOUN: &'static str = "batches";

@@ -21,10 +21,10 @@ pub struct Preamble {
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardState>,
-    /// When its first sitting began, in UTC.
+    /// When its first invocation began, in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<String>,
-    /// Summed over every sitting and shard.
+    /// Summed over every invocation and shard.
     pub seconds: f64,
     pub device: Option<DeviceInfo>,
     /// Every device and release that ran a part, where there was more than one.
@@ -63,7 +63,7 @@ pub struct Description {
     pub sha256: BTreeMap<String, String>,
 }
 
-/// Where this sitting's time and trials went.
+/// Where this invocation's time and trials went.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct TimeProfile {
     /// They follow one another, so they add up to the whole.

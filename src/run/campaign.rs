@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::ledger::{MOST_ROWS, RunContext, RunLedger};
+use super::accumulator::{MOST_ROWS, RunAccumulator, RunContext};
 use super::work::FaultWork;
 use super::{baseline, gate, unprotected};
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
 use crate::fault::target::Targets;
-use crate::lifecycle::{Context, Header, Ledger, Shards, Sitting, Work, stored_header};
+use crate::lifecycle::{Accumulator, Context, Header, Invocation, Shards, Work, stored_header};
 use crate::model::{Model, RuleNumber};
 use crate::monitor::Monitor;
 use crate::results::run::RunSummary;
@@ -54,7 +54,7 @@ pub fn with_defaults(given: &RunSettings) -> Result<RunSettings> {
 
 /// Runs a campaign whose defaults are spelt out, without the unprotected one that its coverage may need.
 pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
-    let sitting = Sitting::start(&settings.output, monitor)?;
+    let invocation = Invocation::start(&settings.output, monitor)?;
     baseline::check_folder(&settings.gate, settings.output.out.as_deref())?;
     if settings.draws_in_rounds() && settings.output.own_shard()? != Shard::WHOLE {
         let cause = "--shard cannot be used with --precision or --time: each round is planned from all the counts before \
@@ -67,10 +67,10 @@ pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Mon
     baseline::check_comparable(&header.preamble(), work.subject.rule.task, &work.subject.dataset.positions)?;
     refuse_outdated_counts(settings, &header)?;
     if settings.dry_run {
-        return dry_run(&work, &header, &sitting);
+        return dry_run(&work, &header, &invocation);
     }
     unprotected::discard_if_overwritten(&settings.output)?;
-    let summary = sitting.carry_out(&work, header, work.subject)?;
+    let summary = invocation.carry_out(&work, header, work.subject)?;
     Ok(warn_of_misses(summary, monitor))
 }
 
@@ -140,18 +140,19 @@ fn why_no_screen(settings: &RunSettings, subject: &Subject) -> Option<&'static s
     }
 }
 
-fn dry_run(work: &FaultWork<'_>, header: &Header, sitting: &Sitting<'_>) -> Result<RunSummary> {
-    let (monitor, mut ledger) = (sitting.monitor, RunLedger::new(work.settings.clone(), work.context()));
-    for (group, by_bit) in work.plan.groups.iter().zip(&mut ledger.totals.by_bit).filter(|_| !header.draws_in_rounds())
+fn dry_run(work: &FaultWork<'_>, header: &Header, invocation: &Invocation<'_>) -> Result<RunSummary> {
+    let (monitor, mut accumulator) = (invocation.monitor, RunAccumulator::new(work.settings.clone(), work.context()));
+    for (group, by_bit) in
+        work.plan.groups.iter().zip(&mut accumulator.totals.by_bit).filter(|_| !header.draws_in_rounds())
     {
         by_bit.iter_mut().zip(group.draws.count_by_bit()).for_each(|(sums, faults)| sums.counts.faults = faults);
     }
     let mut summary =
-        ledger.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured(), None);
+        accumulator.counts(Preamble { dry_run: true, ..header.preamble() }, work.subject.golden_unmeasured(), None);
     if work.settings.estimate {
         let mut engine = work.subject.engine(monitor)?;
         work.subject.golden(engine.as_mut(), monitor)?;
-        summary.estimated_seconds = Some(sitting.seconds() + work.estimate(engine.as_mut(), monitor)?);
+        summary.estimated_seconds = Some(invocation.seconds() + work.estimate(engine.as_mut(), monitor)?);
     }
     match &work.settings.output.out {
         Some(folder) if files::claim(folder, false).is_ok() => files::write_summary(folder, &summary)?,
@@ -198,5 +199,5 @@ fn merge_alone(
     baseline::check_comparable(&shards.header.preamble(), golden.task, &job.positions)?;
     gate::check_task(&gates, &golden)?;
     gate::check_passable(&gates, &job.design, golden.golden_accuracy.is_some())?;
-    Ok(warn_of_misses(shards.merge::<RunLedger>(out, overwrite, monitor)?, monitor))
+    Ok(warn_of_misses(shards.merge::<RunAccumulator>(out, overwrite, monitor)?, monitor))
 }

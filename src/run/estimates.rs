@@ -8,7 +8,7 @@ use crate::fault::target::Bits;
 use crate::outcome::Tally;
 use crate::results::run::ScreenAudit;
 use crate::results::{Outcomes, Rates};
-use crate::stats::bets::Evidence;
+use crate::stats::confidence_sequence::Evidence;
 use crate::stats::{self, Rate, Stratum};
 use crate::subject::SampleDesign;
 

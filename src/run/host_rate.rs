@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use super::campaign::prepare;
 use crate::engine::gpu::idle_engine;
 use crate::error::Result;
-use crate::lifecycle::Sitting;
+use crate::lifecycle::Invocation;
 use crate::model::Model;
 use crate::monitor::Monitor;
 use crate::results::files;
@@ -43,7 +43,7 @@ fn time_shard(shard: &str, monitor: &dyn Monitor) -> Result<(RunSummary, f64)> {
 
     let started = Instant::now();
     let summary =
-        Sitting::start(&settings.output, monitor)?.carry_out_on(|| Ok(engine), &work, header, work.subject)?;
+        Invocation::start(&settings.output, monitor)?.carry_out_on(|| Ok(engine), &work, header, work.subject)?;
     Ok((summary, started.elapsed().as_secs_f64()))
 }
 

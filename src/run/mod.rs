@@ -1,5 +1,6 @@
 //! A campaign of single faults, from its settings to its result files.
 
+mod accumulator;
 mod ahead;
 mod baseline;
 mod campaign;
@@ -9,7 +10,6 @@ mod fit;
 mod gate;
 mod groups;
 mod host_rate;
-mod ledger;
 mod other_inputs;
 mod record;
 mod rounds;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::fault::target::Bits;
 use crate::lifecycle::Block;
 use crate::settings::Per;
-use crate::stats::bets::{Allotment, Cell, Evidence};
+use crate::stats::confidence_sequence::{Allotment, Cell, Evidence};
 use crate::subject::SampleDesign;
 
 /// The topic of the journal's note on why the rounds ended.

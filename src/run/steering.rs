@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::lifecycle::Store;
 use crate::results::run::Stop;
 use crate::stats::allocation::Quest;
-use crate::stats::bets::Allotment;
+use crate::stats::confidence_sequence::Allotment;
 
 /// The share of `--time` that the rounds may take. The rest is for writing the results.
 const USABLE_TIME: f64 = 0.97;

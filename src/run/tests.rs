@@ -10,7 +10,7 @@ use super::{api, campaign};
 use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
-use crate::lifecycle::Sitting;
+use crate::lifecycle::Invocation;
 use crate::model::network::ValueId;
 use crate::outcome::{Prediction, Tally};
 use crate::results::run::RunSummary;
@@ -61,7 +61,7 @@ fn run_meddled(settings: &Settings, meddler: Meddler) -> Result<RunSummary> {
     let mut subject = Subject::load(&settings.subject, InMemory::default(), &|_| Ok(Vec::new()), &monitor)?;
     let (work, header) = campaign::prepare(&settings, &mut subject, &monitor)?;
     let engine = || Ok(Box::new(Meddled(work.subject.engine(&monitor)?, meddler)) as Box<dyn Engine>);
-    Sitting::start(&settings.output, &monitor)?.carry_out_on(engine, &work, header, work.subject)
+    Invocation::start(&settings.output, &monitor)?.carry_out_on(engine, &work, header, work.subject)
 }
 
 /// A meddler that also hears how many faults it has run before.

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use super::accumulator::{MOST_ROWS, RunAccumulator, RunContext};
 use super::ahead::{Ahead, next_block};
 use super::decoding::Decoding;
 use super::fit::pile_ups;
 use super::groups::InputGroups;
-use super::ledger::{MOST_ROWS, RunContext, RunLedger};
 use super::record::{Failure, FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
 use super::worst_mask;
@@ -153,7 +153,7 @@ impl<'a> FaultWork<'a> {
 }
 
 impl Work for FaultWork<'_> {
-    type Ledger = RunLedger;
+    type Accumulator = RunAccumulator;
     type Output = (Vec<Fault>, IndexedTallies, Vec<(u8, FailuresByInput)>);
 
     const NOUN: &'static str = "faults";
@@ -250,8 +250,8 @@ impl Work for FaultWork<'_> {
         self.check_time(engine, seconds_so_far, monitor)
     }
 
-    fn next_round(&self, ledger: &mut RunLedger, store: &mut Store) -> Result<bool> {
-        ledger.rounds.as_mut().map_or(Ok(false), |rounds| self.steer(rounds, store))
+    fn next_round(&self, accumulator: &mut RunAccumulator, store: &mut Store) -> Result<bool> {
+        accumulator.rounds.as_mut().map_or(Ok(false), |rounds| self.steer(rounds, store))
     }
 
     fn has_conclusion(&self, store: &Store) -> Result<bool> {

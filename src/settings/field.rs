@@ -146,7 +146,7 @@ impl<T> Field<T> {
     pub fn record(&self, value: &T) -> Option<Value> {
         let (value, default) = ((self.write)(value), (self.read)(None).ok().map(|default| (self.write)(&default)));
         let is_recorded = self.always_recorded || default.as_ref() != Some(&value);
-        (is_recorded && self.key.role != Role::Sitting).then_some(value)
+        (is_recorded && self.key.role != Role::Invocation).then_some(value)
     }
 }
 

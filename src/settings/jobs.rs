@@ -92,20 +92,20 @@ settings! {
     OutputSettings []
     "Results" {
         /// The folder for the results. If it holds the same campaign, that is resumed or, if finished, just reported
-        out: Option<PathBuf> = optional_path("DIR").role(Role::Sitting),
+        out: Option<PathBuf> = optional_path("DIR").role(Role::Invocation),
         /// Run only part K of N, counting from 0; `auto` reads them from a Slurm job array. Join the parts with `merge`
-        shard: Option<ShardChoice> = optional("K/N", str::parse).role(Role::Sitting),
+        shard: Option<ShardChoice> = optional("K/N", str::parse).role(Role::Invocation),
         /// Discard whatever results the folder holds
-        overwrite: bool = switch().role(Role::Sitting),
+        overwrite: bool = switch().role(Role::Invocation),
         /// Print the summary as JSON instead of a table
-        json: bool = switch().role(Role::Sitting),
+        json: bool = switch().role(Role::Invocation),
         /// Show the time by stage, and the share of trials that each shortcut settled
-        profile: bool = switch().role(Role::Sitting),
+        profile: bool = switch().role(Role::Invocation),
     }
 }
 
 impl OutputSettings {
-    /// The shard that this sitting runs.
+    /// The shard that this invocation runs.
     pub fn own_shard(&self) -> crate::Result<Shard> {
         let shard = self.shard.map_or(Ok(Shard::WHOLE), ShardChoice::resolve)?;
         if shard != Shard::WHOLE && self.out.is_none() {
@@ -180,9 +180,9 @@ settings! {
         /// Rerun N of the faults on the reference engine, list every disagreement, and fail if the counts do not agree
         verify: Option<u64> = optional("N", str::parse).role(Role::Free),
         /// Show the populations and sample sizes, and run nothing
-        dry_run: bool = switch().role(Role::Sitting),
+        dry_run: bool = switch().role(Role::Invocation),
         /// In a dry run, time a few faults of each tensor and tell how long the campaign would take
-        estimate: bool = switch().role(Role::Sitting).requires("dry-run").conflicts(&["precision", "time"]),
+        estimate: bool = switch().role(Role::Invocation).requires("dry-run").conflicts(&["precision", "time"]),
     }
 }
 
@@ -225,7 +225,7 @@ settings! {
         /// Rerun N of the faults on the reference engine, list every disagreement, and fail if the counts do not agree
         verify: Option<u64> = optional("N", str::parse).role(Role::Free),
         /// Show how many faulty copies and which tensors would be observed, and run nothing
-        dry_run: bool = switch().role(Role::Sitting),
+        dry_run: bool = switch().role(Role::Invocation),
     }
 }
 

@@ -48,8 +48,8 @@ pub enum Role {
     Identity,
     /// It is recorded, but leaves the counts as they are. So does a path, since files are compared by their hashes.
     Free,
-    /// It concerns one sitting alone, and is not recorded.
-    Sitting,
+    /// It concerns one invocation alone, and is not recorded.
+    Invocation,
 }
 
 impl Key {

@@ -5,7 +5,7 @@
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
-use super::bets::{Allotment, Cell, CellState, Evidence, MOST_AT_RISK, goal};
+use super::confidence_sequence::{Allotment, Cell, CellState, Evidence, MOST_AT_RISK, goal};
 
 /// A rate whose interval ends below this is known well enough, whatever the precision.
 pub const NEGLIGIBLE: f64 = 1e-5;

@@ -2,7 +2,7 @@
 
 pub mod allocation;
 mod beta;
-pub mod bets;
+pub mod confidence_sequence;
 mod inputs;
 mod interval;
 mod ratio;

@@ -4,7 +4,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use super::allocation::{NEGLIGIBLE, Quest};
-use super::bets::{Allotment, Cell, Evidence};
+use super::confidence_sequence::{Allotment, Cell, Evidence};
 use super::*;
 use crate::fault::permutation::Permutation;
 

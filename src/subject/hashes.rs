@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result};
 
 /// The hashes of a model's file and of those that hold its weights: `weights`, `weights_2` and so on.
-pub fn model_hashes(model: &[u8], companions: &[PathBuf]) -> Result<BTreeMap<String, String>> {
+pub fn model_hashes(model: &[u8], weight_files: &[PathBuf]) -> Result<BTreeMap<String, String>> {
     let key = |number: usize| if number == 1 { "weights".to_owned() } else { format!("weights_{number}") };
-    let others = companions.iter().zip(1..).map(|(path, number)| Ok((key(number), sha256(path)?)));
+    let others = weight_files.iter().zip(1..).map(|(path, number)| Ok((key(number), sha256(path)?)));
     others.chain([Ok(("model".into(), hex(&Sha256::digest(model))))]).collect()
 }
 

@@ -41,7 +41,7 @@ pub struct Subject {
     /// Each input's file within a folder of images; else empty.
     pub files: Vec<String>,
     /// The files that hold the model's weights, beside its own.
-    pub companions: Vec<PathBuf>,
+    pub weight_files: Vec<PathBuf>,
     /// The latest change of how trials are counted that affects this model, data and task.
     pub rule_number: RuleNumber,
     pub rule: Rule,
@@ -112,10 +112,10 @@ impl Subject {
             Some(bytes) => Cow::Borrowed(bytes),
             None => Cow::Owned(limits::read_file(&options.model)?),
         };
-        let Loaded { mut model, companions, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
+        let Loaded { mut model, weight_files, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
         let (settled, hashes) = alongside(
             || task::settle(&mut model, &bytes, options, memory.inputs),
-            || model_hashes(&bytes, &companions),
+            || model_hashes(&bytes, &weight_files),
         );
         let (task::Settled { rule, is_guess, data: loaded }, mut sha256) = (settled?, hashes?);
         sha256.insert("data".into(), loaded.data_sha256);
@@ -128,7 +128,7 @@ impl Subject {
             dataset: Arc::new(loaded.dataset),
             frames: loaded.frames,
             files: loaded.files.iter().map(|file| file.to_string_lossy().into()).collect(),
-            companions,
+            weight_files,
             rule,
             task_is_guess: is_guess,
             sha256,

@@ -1,8 +1,8 @@
 //! Sweeps: accuracy and outcomes against the bit error rate, from settings to result files.
 
-mod ledger;
+mod accumulator;
 mod plan;
 mod work;
 
-pub use ledger::SweepLedger;
+pub use accumulator::SweepAccumulator;
 pub use work::{spell_out, sweep};

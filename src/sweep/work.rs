@@ -1,11 +1,11 @@
 //! Runs a sweep's passes.
 
-use super::ledger::{PassRecord, SweepContext, SweepLedger};
+use super::accumulator::{PassRecord, SweepAccumulator, SweepContext};
 use super::plan::{self, SweepPlan};
 use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Corruption;
-use crate::lifecycle::{Block, Header, Sitting, Work};
+use crate::lifecycle::{Block, Header, Invocation, Work};
 use crate::monitor::Monitor;
 use crate::results::sweep::SweepSummary;
 use crate::settings::SweepSettings;
@@ -13,11 +13,11 @@ use crate::subject::{InMemory, Subject};
 
 /// Runs, resumes or just reports the sweep.
 pub fn sweep(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSummary> {
-    let sitting = Sitting::start(&settings.output, monitor)?;
+    let invocation = Invocation::start(&settings.output, monitor)?;
     let mut subject = Subject::load(&settings.subject, memory, &|all| plan::aim(&settings.targets, all), monitor)?;
     let plan = SweepPlan::new(settings, &mut subject)?;
     let header = Header::new(&plan.spell_out(settings), &subject, plan.design.units());
-    sitting.carry_out(&PassWork { subject: &subject, plan }, header, &subject)
+    invocation.carry_out(&PassWork { subject: &subject, plan }, header, &subject)
 }
 
 /// `settings` with their defaults written out, if the sweep could be run. Nothing is run.
@@ -33,7 +33,7 @@ struct PassWork<'a> {
 }
 
 impl Work for PassWork<'_> {
-    type Ledger = SweepLedger;
+    type Accumulator = SweepAccumulator;
     type Output = Vec<CopyTally>;
 
     const NOUN: &'static str = "passes";

@@ -69,7 +69,7 @@ impl<'a> Importer<'a> {
         (network.readout.names, network.readout.index_outputs) = (names, index_outputs);
         Ok(Loaded {
             rule_number: self.notes.rule_number,
-            ..Loaded::new(Model::Network(network), self.tensors.companions)
+            ..Loaded::new(Model::Network(network), self.tensors.weight_files)
         })
     }
 

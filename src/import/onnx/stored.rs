@@ -14,12 +14,12 @@ use crate::model::builder::Builder;
 /// Reads tensors, and remembers which other files that took.
 pub struct TensorReader<'a> {
     model: &'a Path,
-    pub companions: Vec<PathBuf>,
+    pub weight_files: Vec<PathBuf>,
 }
 
 impl<'a> TensorReader<'a> {
     pub fn new(model: &'a Path) -> Self {
-        Self { model, companions: Vec::new() }
+        Self { model, weight_files: Vec::new() }
     }
 
     /// Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
@@ -82,8 +82,8 @@ impl<'a> TensorReader<'a> {
         let mut bytes = vec![0; length];
         let mut file = File::open(&path).map_err(unreadable)?;
         file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(unreadable)?;
-        if !self.companions.contains(&path) {
-            self.companions.push(path);
+        if !self.weight_files.contains(&path) {
+            self.weight_files.push(path);
         }
         Ok(bytes)
     }

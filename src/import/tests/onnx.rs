@@ -155,7 +155,7 @@ fn external_data_is_read_from_within_the_models_folder_alone() {
         )
     };
     let loaded = read("w.bin", "4").unwrap();
-    assert_eq!((loaded.model.tensors()[0].values(), loaded.companions), (vec![2.0, 3.0], vec![folder.join("w.bin")]));
+    assert_eq!((loaded.model.tensors()[0].values(), loaded.weight_files), (vec![2.0, 3.0], vec![folder.join("w.bin")]));
     assert!(read("w.bin", "8").unwrap_err().to_string().contains("past the end"));
     let outside = root.path().join("outside.bin");
     let mut ways_out = vec!["../outside.bin", outside.to_str().unwrap()];

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::arrays::{self, KeptValues};
 use crate::engine::CopyTally;
 use crate::error::Result;
-use crate::lifecycle::{Block, Ledger, Store, verify};
+use crate::lifecycle::{Accumulator, Block, Store, verify};
 use crate::monitor::Monitor;
 use crate::outcome::Comparison;
 use crate::results::fault_table::{Extras, FaultRow, FaultTable};
@@ -42,13 +42,13 @@ pub struct BatchRecord {
     pub arrays: Vec<KeptValues>,
 }
 
-pub struct ObserveLedger {
+pub struct ObserveAccumulator {
     settings: ObserveSettings,
     context: ObserveContext,
     total: CopyTally,
 }
 
-impl Ledger for ObserveLedger {
+impl Accumulator for ObserveAccumulator {
     type Settings = ObserveSettings;
     type Context = ObserveContext;
     type Record = Vec<BatchRecord>;
@@ -103,7 +103,7 @@ impl Ledger for ObserveLedger {
     }
 }
 
-impl ObserveLedger {
+impl ObserveAccumulator {
     /// The summary without its figures.
     pub fn counts(&self, preamble: Preamble, golden: Golden) -> ObserveSummary {
         let CopyTally { tally, flips, .. } = self.total;

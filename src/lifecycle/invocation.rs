@@ -1,4 +1,4 @@
-//! One sitting of a job: from opening its folder, through the blocks that it lacks, to its result files.
+//! One invocation of a job: from opening its folder, through the blocks that it lacks, to its result files.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::driver::drive;
 use super::header::Header;
-use super::job::{Ledger, Work};
+use super::job::{Accumulator, Work};
 use super::stopwatch::Stopwatch;
 use super::store::Store;
 use crate::engine::Engine;
@@ -16,9 +16,9 @@ use crate::results::{Golden, Preamble, files};
 use crate::settings::OutputSettings;
 use crate::subject::Subject;
 
-type SummaryOf<W> = <<W as Work>::Ledger as Ledger>::Summary;
+type SummaryOf<W> = <<W as Work>::Accumulator as Accumulator>::Summary;
 
-pub struct Sitting<'a> {
+pub struct Invocation<'a> {
     output: &'a OutputSettings,
     pub monitor: &'a dyn Monitor,
     started: Instant,
@@ -32,7 +32,7 @@ pub struct Context<C> {
     pub job: C,
 }
 
-impl<'a> Sitting<'a> {
+impl<'a> Invocation<'a> {
     /// Starts the clock, and refuses a wrong shard before any file is read.
     pub fn start(output: &'a OutputSettings, monitor: &'a dyn Monitor) -> Result<Self> {
         output.own_shard()?;
@@ -64,7 +64,7 @@ impl<'a> Sitting<'a> {
             if !work.has_conclusion(&store)? {
                 store.begin(&())?;
                 let context = (store.header().rule_number() == subject.rule_number).then(|| work.context());
-                return Books::<W::Ledger>::read(store, context)?.finish(None, monitor);
+                return Books::<W::Accumulator>::read(store, context)?.finish(None, monitor);
             }
         }
         let mut engine = make_engine()?;
@@ -74,14 +74,14 @@ impl<'a> Sitting<'a> {
         }
         store.begin(&Context { golden, job: work.context() })?;
         stopwatch.end("golden run");
-        let mut books = Books::<W::Ledger>::read(store, Some(work.context()))?;
+        let mut books = Books::<W::Accumulator>::read(store, Some(work.context()))?;
         books.write_unfinished()?;
         let mut count = || {
-            let Books { store, ledger, .. } = &mut books;
+            let Books { store, accumulator, .. } = &mut books;
             let (mut recording, mut goes_on) = (Duration::ZERO, true);
             while goes_on {
-                goes_on = work.next_round(ledger, store)?;
-                recording += drive(work, engine.as_mut(), &subject.hardware.info(), store, ledger, monitor)?;
+                goes_on = work.next_round(accumulator, store)?;
+                recording += drive(work, engine.as_mut(), &subject.hardware.info(), store, accumulator, monitor)?;
             }
             stopwatch.end(W::NOUN);
             stopwatch.detail("tallying and journalling", recording);
@@ -98,28 +98,28 @@ impl<'a> Sitting<'a> {
 /// A job's journal, and the sum of what it holds.
 pub struct Books<L> {
     store: Store,
-    ledger: L,
+    accumulator: L,
     golden: Golden,
 }
 
-impl<L: Ledger> Books<L> {
+impl<L: Accumulator> Books<L> {
     /// A `context` from the loaded model serves in place of the journal's, which an earlier release may have written.
     pub fn read(store: Store, context: Option<L::Context>) -> Result<Self> {
         let Context { golden, job } = store.header().context()?;
-        let mut ledger = L::new(store.header().settings.typed()?, context.unwrap_or(job));
-        if ledger.units() != store.header().units {
+        let mut accumulator = L::new(store.header().settings.typed()?, context.unwrap_or(job));
+        if accumulator.units() != store.header().units {
             return Err(Error::Invalid("the journal's header contradicts itself".into()));
         }
-        ledger.read_plans(&store)?;
-        store.replay(|block, record| ledger.add(block, record))?;
-        Ok(Self { store, ledger, golden })
+        accumulator.read_plans(&store)?;
+        store.replay(|block, record| accumulator.add(block, record))?;
+        Ok(Self { store, accumulator, golden })
     }
 
     fn write_summary(&self, preamble: Preamble) -> Result<L::Summary> {
         let mut golden = self.golden.clone();
         golden.warnings.extend(self.store.mixture_warning());
         let is_finished = preamble.complete || preamble.shard.is_some_and(|shard| shard.finished);
-        let mut summary = self.ledger.summary(preamble, golden, &self.store)?;
+        let mut summary = self.accumulator.summary(preamble, golden, &self.store)?;
         if is_finished {
             L::write_extracts(&mut summary, self.store.folder())?;
         }
@@ -127,7 +127,7 @@ impl<L: Ledger> Books<L> {
         Ok(summary)
     }
 
-    /// Writes a summary that is marked incomplete, unless this sitting found the job finished.
+    /// Writes a summary that is marked incomplete, unless this invocation found the job finished.
     fn write_unfinished(&self) -> Result<()> {
         if self.store.folder().is_some() && (self.store.has_grown() || !self.store.is_finished()) {
             let mut preamble = Preamble { complete: false, ..self.store.preamble() };
@@ -147,7 +147,7 @@ impl<L: Ledger> Books<L> {
     /// Writes the files of a job, or a shard, that has run all its blocks.
     pub fn finish(mut self, stopwatch: Option<Stopwatch>, monitor: &dyn Monitor) -> Result<L::Summary> {
         if let Some(Err(error)) =
-            self.store.folder().map(|folder| self.ledger.write_tables(folder, &self.store, monitor))
+            self.store.folder().map(|folder| self.accumulator.write_tables(folder, &self.store, monitor))
         {
             return Err(self.abandon(error));
         }

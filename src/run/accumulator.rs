@@ -14,7 +14,7 @@ use super::rounds::{Round, Rounds, STOP};
 use super::{baseline, fit, gate, unprotected, worst_mask};
 use crate::error::{Error, Result};
 use crate::fault::sampling::FaultModel;
-use crate::lifecycle::{Block, Ledger, Store, verify};
+use crate::lifecycle::{Accumulator, Block, Store, verify};
 use crate::monitor::Monitor;
 use crate::results::comparison;
 use crate::results::fault_table::{self, Extras, FaultTable};
@@ -45,14 +45,14 @@ pub struct RunContext {
     pub folded_bits: u64,
 }
 
-pub struct RunLedger {
+pub struct RunAccumulator {
     settings: RunSettings,
     context: RunContext,
     pub totals: Totals,
     pub rounds: Option<Rounds>,
 }
 
-impl Ledger for RunLedger {
+impl Accumulator for RunAccumulator {
     type Settings = RunSettings;
     type Context = RunContext;
     type Record = FaultRecord;
@@ -151,7 +151,7 @@ impl Ledger for RunLedger {
             let path = folder.join("regressions.csv");
             match &regressions {
                 Some(found) => flat::write(&path, &found.regressions, "tensor,index,bit,fault,baseline_unsafe,unsafe")?,
-                // One from an earlier baseline would pass for this sitting's.
+                // One from an earlier baseline would pass for this invocation's.
                 None => drop(std::fs::remove_file(path)),
             }
         }
@@ -160,7 +160,7 @@ impl Ledger for RunLedger {
     }
 }
 
-impl RunLedger {
+impl RunAccumulator {
     /// The summary as far as the counts decide it. `pile_ups` are the results of those draws, if they were run.
     pub fn counts(&self, preamble: Preamble, golden: Golden, pile_ups: Option<&[Drawn]>) -> RunSummary {
         let (design, totals, gates) = (&self.context.design, &self.totals, &self.settings.gate);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::SweepDesign;
 use crate::engine::CopyTally;
 use crate::error::{Error, Result};
-use crate::lifecycle::{Block, Ledger, Store};
+use crate::lifecycle::{Accumulator, Block, Store};
 use crate::monitor::Monitor;
 use crate::results::sweep::{Curve, PassCounts, RatePoint, Spread, SweepSummary};
 use crate::results::{Golden, Preamble, files, stored};
@@ -36,7 +36,7 @@ pub struct PassRecord {
     pub counts_not_finite: bool,
 }
 
-pub struct SweepLedger {
+pub struct SweepAccumulator {
     context: SweepContext,
     is_protected: bool,
     /// By curve, rate and repeat.
@@ -45,7 +45,7 @@ pub struct SweepLedger {
     has_doubt: bool,
 }
 
-impl Ledger for SweepLedger {
+impl Accumulator for SweepAccumulator {
     type Settings = SweepSettings;
     type Context = SweepContext;
     type Record = PassRecord;
