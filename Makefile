@@ -9,10 +9,14 @@ IN_PYTHON := PATH="$(CURDIR)/$(VENV)/bin:$$PATH" PYTHONPATH="$(CURDIR)/python"
 # The tests that need the large models and their known results run when BITSTORM_TEST_DATA names their folder.
 TEST_FLAGS := $(if $(BITSTORM_TEST_DATA),--include-ignored)
 
-.PHONY: demo test onnx trees python notebook lint card packages build adapter openmp
+.PHONY: demo quick test onnx trees python notebook lint card packages build adapter openmp
 
 demo: build
 	$(BITSTORM) demo
+
+# The unit tests that need no adapter and run no engine against another: an answer soon after a small change.
+quick:
+	cargo test --locked --workspace --lib -- --quiet --skip engine:: --skip stats::tests --skip host_rate
 
 test: adapter python
 	@command -v sparc64-linux-gnu-as >/dev/null || \
@@ -47,6 +51,7 @@ notebook: python
 lint: $(VENV)/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --no-deps --lib --exclude bitstorm-python --document-private-items
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy .

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::{api, campaign};
+use super::campaign;
 use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
@@ -146,7 +146,7 @@ fn blocks_shrink_until_they_fit_the_device() {
             _ => Err(Error::OutOfDeviceMemory),
         }),
     );
-    assert_eq!(cramped.unwrap().by_bit, api::run(&settings).unwrap().by_bit);
+    assert_eq!(cramped.unwrap().by_bit, crate::run(&settings).unwrap().by_bit);
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn verification_catches_an_engine_that_misses_failures() {
     let verification = run_meddled(&small(folder.path()).set("verify", "100"), blind).unwrap().verify.unwrap();
     assert!(!verification.passed && verification.faults == 100);
     assert_eq!(verification.differences.r#unsafe, verification.reference_unsafe);
-    let again = api::run(&small(folder.path())).unwrap_err();
+    let again = crate::run(&small(folder.path())).unwrap_err();
     assert!(again.to_string().contains("disagree"), "leaving --verify out does not clear the finding");
 }
 

@@ -70,7 +70,7 @@ fn a_campaigns_report_shows_the_figures_of_its_summary() {
 
     let [estimate, confidence, low, high, ..] = percentages(answer(&page))[..] else { panic!("{page}") };
     for (shown, key) in [(estimate, "estimate"), (low, "low"), (high, "high")] {
-        assert_shows(shown, float(&total["rates"]["unsafe"][key]));
+        assert_shows(shown, float(&total["other_inputs"][key]));
     }
     assert!(confidence == "95%" && answer(&page).contains("bit flips") && answer(&page).contains("from bit 30"));
 

@@ -65,7 +65,9 @@ fn a_layer_norm_has_its_role_whether_it_is_one_node_or_spelt_out() {
     for nodes in [&spelt_out[..], &["y = LayerNormalization x scale shift"]] {
         let tensors = vec![floats("scale", &[3]), floats("shift", &[3]), floats("epsilon", &[]), ints("last", &[-1])];
         let network = read(graph(&[1, 2, 3], nodes, tensors), "").unwrap();
-        assert_eq!(roles(&network), [("scale", Role::Norm), ("shift", Role::Norm)]);
+        let epsilon = (nodes.len() > 1).then_some(("epsilon", Role::Other));
+        let expected = epsilon.into_iter().chain([("scale", Role::Norm), ("shift", Role::Norm)]);
+        assert_eq!(roles(&network), Vec::from_iter(expected));
     }
 }
 
