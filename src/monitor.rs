@@ -1,19 +1,19 @@
-//! How long work speaks to whoever started it, since the library itself never prints.
+//! How a long job reports warnings and progress to its caller, since the library itself never prints.
 
 use std::time::{Duration, Instant};
 
 use crate::engine::Watch;
 use crate::error::{Error, Result};
 
-/// Hears of warnings and progress, and can stop the work.
+/// Receives a job's warnings and progress, and can stop the job.
 pub trait Monitor: Sync {
-    /// Something that may make the results mean less than they seem to.
+    /// Reports something that may make the results less trustworthy than they seem.
     fn warn(&self, message: &str);
 
-    /// Something worth knowing that is no cause for worry.
+    /// Reports something that is worth knowing but is no cause for worry.
     fn note(&self, _message: &str) {}
 
-    /// How far the work is; `None` once it has ended.
+    /// Reports how far the work has got, or `None` once it has ended.
     fn progress(&self, _progress: Option<Progress>) {}
 
     /// Whether the work should stop as soon as it can.
@@ -27,29 +27,29 @@ pub trait Monitor: Sync {
     }
 }
 
-/// Keeps the warnings.
+/// A monitor that collects the warnings and ignores everything else.
 impl Monitor for std::sync::Mutex<Vec<String>> {
     fn warn(&self, message: &str) {
         self.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(message.to_owned());
     }
 }
 
-/// How far some work is.
+/// How far a piece of work has got.
 #[allow(missing_docs)]
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// What is counted, in the plural.
+    /// What `done` and `total` count, in the plural, such as "faults".
     pub noun: &'static str,
     pub done: u64,
     pub total: u64,
     pub per_second: f64,
-    /// The share of the expected cost that is behind us.
+    /// The share of the expected cost that is done, from 0 to 1.
     pub share: f64,
     pub left: Option<Duration>,
 }
 
 impl Progress {
-    /// Of units that all cost the same.
+    /// The progress of work whose units all cost the same.
     pub fn even(noun: &'static str, done: u64, total: u64, started: Instant) -> Self {
         let (share, seconds) = (done as f64 / total as f64, started.elapsed().as_secs_f64());
         let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / share).ok();

@@ -16,8 +16,8 @@ use crate::run::unprotected;
 use crate::settings::{OutputSettings, RunSettings, SweepSettings};
 use crate::subject::InMemory;
 
-/// Runs, resumes or just reports each campaign, in its subfolder of `out`. A variant that cannot be run is refused
-/// before any is begun.
+/// Runs or resumes each variant's campaign in its subfolder of `out`, or reports it if it is finished. A variant that
+/// cannot be run is refused before any campaign begins.
 pub fn run(
     variants: Named<RunSettings>,
     out: Option<&Path>,
@@ -37,7 +37,8 @@ pub fn run(
     claim_for(&variants[0].1.output)?;
     let named = each(variants.clone(), monitor, run_alone)?;
 
-    // The schemes of one format share one unprotected campaign: the variant `none`, or else the first that needs one.
+    // The schemes of one format share one unprotected campaign. It is the variant `none` if that is listed, and
+    // otherwise it is run for the first scheme that needs it.
     let is_bare = |settings: &RunSettings| settings.subject.protection.protect == [Scheme::default()];
     let mut formats: Vec<_> = variants.iter().filter(|(_, it)| is_bare(it)).map(|(_, it)| it.subject.format).collect();
     let mut others = Vec::new();
@@ -50,7 +51,8 @@ pub fn run(
     of_runs(named, &others, out)
 }
 
-/// Runs, resumes or just reports each sweep. They all get the same rates and the same `--redraw`.
+/// Runs or resumes each variant's sweep, or reports it if it is finished. All sweeps get the same bit error rates and
+/// the same `--redraw`.
 pub fn sweep(
     mut variants: Named<SweepSettings>,
     out: Option<&Path>,
@@ -60,7 +62,7 @@ pub fn sweep(
     let spell_out = |(_, settings): &(_, _)| crate::sweep::spell_out(settings, memory, &Mutex::new(Vec::new()));
     let spelt = variants.iter().map(spell_out).collect::<Result<Vec<_>>>()?;
     let rates = spelt.iter().map(|settings| &settings.ber).max_by_key(|rates| rates.len());
-    // Only a forest's default changes with the scheme.
+    // The default of `--redraw` differs between schemes only for a forest.
     let redraws_differ = spelt.iter().any(|settings| settings.redraw != spelt[0].redraw);
     for (_, settings) in &mut variants {
         settings.ber = rates.cloned().unwrap_or_default();
@@ -84,13 +86,14 @@ fn claim_for(variant: &OutputSettings) -> Result<()> {
     variant.out.as_deref().and_then(Path::parent).map_or(Ok(()), |out| claim(out, variant.overwrite))
 }
 
-/// Makes `out` ready for a comparison. An earlier comparison may be carried on, and each subfolder guards itself.
+/// Makes the folder `out` ready for a comparison. An earlier comparison there may be resumed, since each variant's
+/// subfolder checks its own journal.
 pub fn claim(out: &Path, overwrite: bool) -> Result<()> {
     if VariantsSummary::read(out).is_some() && !overwrite { Ok(()) } else { files::claim(out, overwrite) }
 }
 
-/// Compares campaigns, each of which may have its own among the `unprotected` ones. In `out` it writes the comparison,
-/// and each variant's files again with its coverage.
+/// Compares the `named` campaigns. A campaign's diagnostic coverage is measured against its counterpart in
+/// `unprotected`, if it has one. Writes the comparison into `out`, and rewrites each variant's files with its coverage.
 pub fn of_runs(mut named: Named<RunSummary>, unprotected: &[RunSummary], out: Option<&Path>) -> Result<Results> {
     for (_, summary) in &mut named {
         if let Some(bare) = unprotected.iter().find(|bare| summary.is_protected_form_of(bare)) {

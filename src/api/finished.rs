@@ -1,4 +1,4 @@
-//! What a job has found, in each form that a front end asks for.
+//! The results of a finished job, as text, JSON, a report and the verdict of its gates.
 
 use std::path::{Path, PathBuf};
 
@@ -24,9 +24,9 @@ pub enum Results {
 
 /// What the gates have decided.
 pub enum Status {
-    /// The gates passed, or there were none, or the campaign is not whole yet.
+    /// The gates passed, or there were none, or the campaign is not complete yet.
     Done,
-    /// Each of the other two comes with a sentence for the user.
+    /// A gate failed. `GateFailed` and `Undecided` each hold a sentence for the user.
     GateFailed(String),
     Undecided(String),
 }
@@ -34,7 +34,7 @@ pub enum Status {
 /// A job that has ended and written its files. It serialises as its `summary.json`.
 pub struct Finished {
     pub results: Results,
-    /// The page that was written, if the job has a folder.
+    /// The path of `report.html`, if the job has an output folder.
     pub report: Option<PathBuf>,
 }
 
@@ -75,7 +75,7 @@ impl Finished {
         }
     }
 
-    /// The tables of `--profile`, or nothing without that flag.
+    /// The tables of `--profile`, or an empty string without that flag.
     pub fn profile(&self) -> String {
         let of_variant = |(name, preamble): (Option<&str>, &Preamble)| {
             let heading = name.map(|name| format!("\n{name}")).unwrap_or_default();

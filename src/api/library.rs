@@ -17,25 +17,27 @@ use crate::subject::InMemory;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Summary {
-    /// Whether the whole campaign is counted, which a dry run or one shard of several is not.
+    /// Whether the whole campaign is counted. It is false for a dry run, and for one shard of several.
     pub complete: bool,
-    /// How many inputs each fault met.
+    /// How many inputs each fault was run on.
     pub inputs: usize,
     /// The share of the inputs that the fault-free model labels rightly, if there are labels.
     pub golden_accuracy: Option<f64>,
-    /// Whether every gate was met, if any was set and the campaign is complete. An undecided baseline is not met.
+    /// Whether every gate passed, if any gate was set and the campaign is complete. An undecided baseline gate does not
+    /// pass.
     pub gate_passed: Option<bool>,
-    /// All faults together.
+    /// The outcomes of all faults together.
     pub total: Outcomes,
-    /// Each tensor's faults, in the model's order.
+    /// The outcomes of each tensor's faults, in the model's order of tensors.
     pub by_tensor: Vec<Outcomes>,
-    /// The faults of each bit of each tensor.
+    /// The outcomes of the faults in each bit position of each tensor.
     pub by_bit: Vec<Outcomes>,
-    /// With the setting `protect`: the check bits and copies that the scheme takes.
+    /// With the setting `protect`: how many bits the scheme adds, as check bits and copies.
     pub extra_bits: Option<u64>,
-    /// With the setting `ser`: the failures in 10^9 hours that raise no alarm.
+    /// With the setting `ser`: the rate of failures that raise no alarm, in FIT (failures in 10^9 hours).
     pub residual_fit: Option<Rate>,
-    /// The share of the unprotected failure rate that the scheme removes or flags. It needs `ser`, or a comparison.
+    /// The share of the unprotected failure rate that the protection scheme removes or flags. It needs the setting
+    /// `ser`, or a comparison with the scheme `none`.
     pub diagnostic_coverage: Option<Rate>,
     /// Reasons to doubt the figures, which the command line would have printed.
     pub warnings: Vec<String>,
@@ -45,29 +47,29 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Sweep {
-    /// Whether the whole sweep is counted, which one shard of several is not.
+    /// Whether the whole sweep is counted. It is false for one shard of several.
     pub complete: bool,
     /// The share of the inputs that the fault-free model labels rightly, if there are labels.
     pub golden_accuracy: Option<f64>,
-    /// A curve for each target.
+    /// A curve for each target, such as the weights or the activations.
     pub curves: Vec<Curve>,
     /// Reasons to doubt the figures, which the command line would have printed.
     pub warnings: Vec<String>,
 }
 
-/// What rising bit error rates do to one target.
+/// Accuracy and outcomes against the bit error rate, for bit errors in one target.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Curve {
-    /// The target, as the setting `target` names it.
+    /// The kind of data that the bit errors are in, as the setting `target` names it.
     pub target: String,
-    /// 100 x the mean accuracy over the rates / golden accuracy, if there are labels.
+    /// The mean accuracy over the rates above zero, as a percentage of the fault-free accuracy, if there are labels.
     pub resilience: Option<f64>,
-    /// A point for each rate.
+    /// A point for each bit error rate.
     pub points: Vec<Point>,
 }
 
-/// The outcome of the passes at one bit error rate.
+/// The outcome of all passes over the inputs at one bit error rate.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Point {
@@ -75,7 +77,7 @@ pub struct Point {
     pub ber: f64,
     /// The share of the trials that are Unsafe.
     pub r#unsafe: Rate,
-    /// The share of the answers that are right and finite, if there are labels.
+    /// The share of the answers that are correct and finite, if there are labels.
     pub accuracy: Option<Rate>,
 }
 
@@ -117,7 +119,7 @@ pub fn run(settings: &Settings) -> Result<Summary> {
 ///
 /// # Errors
 ///
-/// As for [`run`], and if neither setting is a list.
+/// Fails in the same cases as [`run`], and if neither `protect` nor `format` is a list.
 pub fn compare(settings: &Settings) -> Result<Comparison<Summary>> {
     match carry_out(Command::Run, settings, true)? {
         (Results::Runs(all, named), heard) => Ok(Comparison::new(named, all.cheapest, |it| Summary::new(it, &heard))),
@@ -151,7 +153,7 @@ pub fn sweep(settings: &Settings) -> Result<Sweep> {
 ///
 /// # Errors
 ///
-/// As for [`sweep`], and if neither setting is a list.
+/// Fails in the same cases as [`sweep`], and if neither `protect` nor `format` is a list.
 pub fn compare_sweeps(settings: &Settings) -> Result<Comparison<Sweep>> {
     match carry_out(Command::Sweep, settings, true)? {
         (Results::Sweeps(_, named), heard) => Ok(Comparison::new(named, None, |it| Sweep::new(it, &heard))),
@@ -159,7 +161,8 @@ pub fn compare_sweeps(settings: &Settings) -> Result<Comparison<Sweep>> {
     }
 }
 
-/// The results of a job that `compares` several variants or runs one, and the warnings that it gave on the way.
+/// Runs a job, and returns its results and warnings. `compares` says whether the settings must list several variants or
+/// just one.
 fn carry_out(command: Command, settings: &Settings, compares: bool) -> Result<(Results, Vec<String>)> {
     let job = Job::new(command, settings)?;
     if matches!(job, Job::Run(Variants::Several(_)) | Job::Sweep(Variants::Several(_))) != compares {
@@ -174,7 +177,7 @@ fn carry_out(command: Command, settings: &Settings, compares: bool) -> Result<(R
     Ok((finished.results, heard.into_inner().unwrap_or_else(PoisonError::into_inner)))
 }
 
-/// The warnings that were `heard` while the job ran, and those that its summary has kept, each once.
+/// The warnings that were `heard` while the job ran and the warnings that its summary stores, without duplicates.
 fn warnings(golden: Golden, heard: &[String]) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     heard.iter().chain(&golden.warnings).filter(|&warning| seen.insert(warning)).cloned().collect()

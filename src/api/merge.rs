@@ -1,4 +1,4 @@
-//! Joins the shards of any job.
+//! Merges the shards of a campaign, a sweep, an observation or a comparison.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,8 @@ use crate::results::variants::VariantsSummary;
 use crate::settings::{GateSettings, Group};
 use crate::sweep::SweepAccumulator;
 
-/// Joins the shards in `folders`, of which there is at least one, into `out`. `gates` replace those of the shards.
+/// Merges the shards in `folders`, which must not be empty, into `out`. `gates` replace the gates that the shards ran
+/// with.
 pub fn merge(
     folders: &[PathBuf],
     out: &Path,
@@ -57,7 +58,7 @@ pub fn merge(
     Finished::new(results, Some(out))
 }
 
-/// The command that shards name, if it can be merged with these `gates`.
+/// Parses the command `name` from a shard's header. Fails if it is unknown, or if `gates` are set and it is not `run`.
 fn command(name: &str, gates: &GateSettings) -> Result<Command> {
     match name.parse() {
         Err(_) => Err(Error::Invalid(format!("this release cannot merge the shards of `{name}`"))),

@@ -52,7 +52,7 @@ impl Job {
         }
     }
 
-    /// Where the results of the whole job go.
+    /// The output settings of the whole job. In a comparison, their folder is the parent of the variants' subfolders.
     pub fn output(&self) -> OutputSettings {
         match self {
             Self::Run(variants) => variants.output(),
@@ -61,9 +61,9 @@ impl Job {
         }
     }
 
-    /// Runs, resumes or just reports the job, and leaves its files and its report in its folder.
+    /// Runs or resumes the job, or reports it if it is finished, and writes its files and its report into its folder.
     ///
-    /// A failed gate or verification is no error here: [`Finished::status`] tells of it.
+    /// A failed gate or verification is not an error here: [`Finished::status`] reports it.
     pub fn carry_out(self, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Finished> {
         let folder = self.output().out;
         let results = match self {

@@ -24,7 +24,8 @@ pub struct Predictions {
     pub csv: String,
 }
 
-/// Runs the model with no fault. `out` is the file that the caller will write, which must be none that is read.
+/// Runs the model with no fault. `out` is the file that the caller will write. It is refused if it is one of the input
+/// files.
 pub fn predict(
     settings: &SubjectSettings,
     memory: InMemory<'_>,
@@ -83,7 +84,8 @@ fn csv(subject: &Subject, predictions: &[Prediction]) -> String {
     text
 }
 
-/// The labels that are present, or the top class of each position that counts, with spaces between them.
+/// The answer as words separated by spaces: the labels that are present for `multi-label`, or else the top class of
+/// each unmasked position.
 fn row_answers(subject: &Subject, tops: &[Option<usize>]) -> String {
     let answers: Vec<String> = match subject.rule.task {
         Task::MultiLabel => (0..tops.len()).filter(|&label| tops[label] == Some(1)).map(|it| it.to_string()).collect(),
@@ -92,12 +94,12 @@ fn row_answers(subject: &Subject, tops: &[Option<usize>]) -> String {
     answers.join(" ")
 }
 
-/// The outputs as the model's file defines them, where the engines work on others.
+/// The outputs as the model's file defines them, which can differ from the `outputs` that the engines compute.
 fn shown(subject: &Subject, outputs: &[f32]) -> Vec<f32> {
     if let Model::Network(network) = &subject.model { network.shown_outputs(outputs) } else { outputs.to_vec() }
 }
 
-/// The class at `position` as a CSV cell: its label where the model has labels, as its own library would answer.
+/// The class at `position` as a CSV cell. A model that has class labels gives the label, as its training library would.
 fn class_name(model: &Model, position: usize) -> String {
     let labels = match model {
         Model::Forest(forest) => forest.classes.as_ref(),

@@ -19,7 +19,7 @@ use crate::settings::parse_threads;
 /// The table leaves out kernels that take less than this share of their batch.
 const SHOWN_SHARE: f64 = 0.02;
 
-/// Measure this machine's devices on a made-up campaign shaped like the papers' LeNet
+/// Measure this machine's devices on a synthetic campaign shaped like the LeNet of the fault injection papers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bitstorm bench --check\n  bitstorm bench --device 0 --kernels hardware")]
 pub struct Args {

@@ -11,7 +11,7 @@ use crate::report::terminal::table;
 use crate::results::code::{CodeSummary, Event};
 
 const FUNCTIONS_SHOWN: usize = 15;
-/// C++ names run to thousands of letters.
+/// Function names are cut to this many characters, since C++ names can have thousands.
 const LONGEST_NAME: usize = 48;
 
 /// Work out, without running it, how a flip of each bit of a program's code would end

@@ -23,7 +23,8 @@ const LABELS: (&str, &[u8]) = ("digits-labels.idx.gz", include_bytes!("../../mod
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bitstorm demo --out demo")]
 pub struct Args {
-    /// Keep the results in this folder, with the models and the digits beside them. The sweep's go to DIR/forest
+    /// Keep the results in this folder, with the models and the digits beside them. The sweep's results go to
+    /// DIR/forest
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
@@ -69,7 +70,7 @@ fn sweep_forest(args: &Args, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Puts an embedded file into `folder`, unless it is there.
+/// Writes an embedded file into `folder`, unless an identical file is already there.
 fn unpack(folder: &Path, (name, bytes): (&str, &[u8])) -> Result<PathBuf> {
     let path = folder.join(name);
     files::create_folder(folder)?;

@@ -26,9 +26,9 @@ pub struct DeviceRow {
     backend: &'static str,
     pci: Option<String>,
     binding_bytes: u64,
-    /// The profile that it gets by default, if it can be used.
+    /// The adapter's default kernel profile, if the adapter can be used.
     kernels: Option<&'static str>,
-    /// Why it cannot be used.
+    /// Why the adapter cannot be used, if it cannot.
     refused: Option<String>,
 }
 

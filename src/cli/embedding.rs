@@ -1,6 +1,6 @@
 //! The commands as the Python package calls them: settings and contents in, JSON and text out, and nothing printed.
 //!
-//! This is no part of the library's promise. It changes together with the crate in `python/`.
+//! This module is not part of the library's stable interface. It changes together with the crate in `python/`.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,8 @@ use crate::settings::{InspectSettings, Settings};
 use crate::subject::InMemory;
 use crate::subject::inspection::Inspection;
 
-/// A command, its settings by the names of their flags, and the contents that stand in for files.
+/// A command, its settings by the names of their flags, and in-memory contents that replace the model, data and label
+/// files.
 pub struct Request<'a> {
     pub command: &'a str,
     pub settings: &'a [(String, OsString)],
@@ -24,7 +25,7 @@ pub struct Request<'a> {
     pub labels: Option<&'a [u8]>,
 }
 
-/// What the command line prints with `--json`, and what it prints without.
+/// A command's result: the JSON that the command line prints with `--json`, and the text that it prints without.
 pub type Answer = (String, String);
 
 /// Carries out `run`, `sweep`, `observe` or `predict`.
@@ -57,7 +58,7 @@ pub fn report(folders: &[PathBuf], out: &Path) -> Result<PathBuf> {
     crate::report::write(folders, out)
 }
 
-/// Does what these arguments say, of which the first is the program's name, and gives the exit status.
+/// Runs the command line on `arguments`, of which the first is the program's name, and returns the exit status.
 pub fn command_line(arguments: Vec<OsString>) -> u8 {
     super::execute(arguments)
 }

@@ -1,4 +1,4 @@
-//! How the process ends.
+//! The exit statuses of the command line.
 
 /// The exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -7,7 +7,7 @@ pub enum Exit {
     Failed = 1,
     WrongUsage = 2,
     GateFailed = 3,
-    /// The samples cannot tell whether the model is within its limit of the baseline.
+    /// The sample is too small to tell whether the Unsafe rate is within the limit that `--baseline` sets.
     Undecided = 4,
     Interrupted = 130,
 }

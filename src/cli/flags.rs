@@ -1,4 +1,4 @@
-//! Gives a struct of settings its flags.
+//! Makes clap's command-line flags from a struct of settings.
 
 use std::ffi::OsString;
 use std::marker::PhantomData;
@@ -21,7 +21,7 @@ impl<G: Group> Flags<G> {
 }
 
 impl<S: JobSettings> Flags<S> {
-    /// The settings in the `campaign` file, if there is one, with these flags over them.
+    /// The settings in the `campaign` file, if there is one, overridden by these flags.
     pub fn over(&self, campaign: Option<PathBuf>) -> Settings {
         let mut settings = self.0.clone();
         settings.file = campaign;
@@ -35,7 +35,8 @@ impl<G: Group> clap::Args for Flags<G> {
         if !command.get_arguments().any(|arg| arg.get_id() == "campaign") {
             return command.args(keys.iter().map(|key| flag(key).required(key.is_required)));
         }
-        // A campaign file may stand in for the required flags, so they are only shown as required.
+        // A campaign file may supply the required flags, so the usage line shows them as required but clap does not
+        // enforce it.
         let required: String = keys.iter().filter(|key| key.is_required).map(|key| format!(" {key}")).collect();
         let usage = format!("bitstorm {} [OPTIONS]{required} [CAMPAIGN]", command.get_name());
         command.override_usage(usage).args(keys.iter().map(flag))

@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(group = "file")]
     model: Option<PathBuf>,
 
-    /// The same, as the other commands take it
+    /// The model file as a flag, as the other commands take it
     #[arg(long = "model", value_name = "FILE", group = "file", hide = true)]
     model_flag: Option<PathBuf>,
 

@@ -1,4 +1,4 @@
-//! What the commands that keep a journal have in common.
+//! What `run`, `sweep` and `observe`, the commands that keep a journal, have in common.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -31,16 +31,16 @@ impl<S: JobSettings> JobArgs<S> {
     }
 }
 
-/// Holds all of the process's work to `--threads`: reading, drawing faults and the reference engine too. The library
-/// limits only the native engine, since the shared pool is its caller's.
+/// Limits all of the process's work to `--threads`, including reading files, drawing faults and the reference engine.
+/// The library limits only the native engine, since rayon's global pool belongs to the library's caller.
 pub fn limit_threads(settings: &SubjectSettings) {
     if let Some(threads) = settings.threads {
-        // It fails where the pool exists already or threads cannot be started, and neither is reason to stop here.
+        // Building the pool fails if it exists already or threads cannot be started. Neither is a reason to stop here.
         _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
     }
 }
 
-/// Prints a job's results, as JSON or as text, and gives the exit status that they call for.
+/// Prints a job's results, as JSON or as text, and returns the exit status that its gates call for.
 pub fn show(finished: &Finished, as_json: bool) -> Result<Exit> {
     if as_json { console::print_json(finished) } else { console::print(finished.text()?) }?;
     Some(finished.profile())

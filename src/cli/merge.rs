@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 
-    /// Discard whatever results that folder holds
+    /// Discard whatever results the --out folder holds
     #[arg(long)]
     overwrite: bool,
 

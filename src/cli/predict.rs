@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 
-    /// Replace that file if it exists
+    /// Replace the --out file if it exists
     #[arg(long)]
     overwrite: bool,
 

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Handles Ctrl-C and SIGTERM, so that a job stops cleanly and can be resumed.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use super::exit::Exit;
 
-/// How long the work gets to stop by itself. A shader compiler, for one, cannot be interrupted.
+/// How long after a signal the work may take to stop by itself. Some work, such as compiling a shader, cannot be
+/// interrupted.
 const GRACE: Duration = Duration::from_millis(1700);
 
 static STOP: AtomicBool = AtomicBool::new(false);
-/// Whether the work keeps a journal.
+/// Whether the running job keeps a journal, from which it can be resumed.
 pub static CAN_RESUME: AtomicBool = AtomicBool::new(false);
 
 pub fn farewell() -> &'static str {
@@ -24,7 +25,8 @@ pub fn stop_requested() -> bool {
     STOP.load(Ordering::Relaxed)
 }
 
-/// Makes a signal ask the work to stop. If it has not soon after, the process ends, which the journal survives.
+/// Installs a signal handler that asks the work to stop, and ends the process after [`GRACE`]. The journal survives
+/// that.
 pub fn install() {
     let handler = move || {
         STOP.store(true, Ordering::Relaxed);
@@ -36,7 +38,8 @@ pub fn install() {
     keeping_dispositions(|| drop(ctrlc::set_handler(handler)));
 }
 
-/// Runs `install` without undoing `nohup`, and makes a limit on file size an error like a full disk.
+/// Runs `install` but keeps SIGHUP ignored under `nohup`. Also ignores SIGXFSZ, so that a limit on file size gives an
+/// error, as a full disk does.
 #[cfg(unix)]
 fn keeping_dispositions(install: impl FnOnce()) {
     // SAFETY: ignoring a signal sets no handler, so no code of ours can come to run in a signal's context.
@@ -54,7 +57,8 @@ fn keeping_dispositions(install: impl FnOnce()) {
     install();
 }
 
-/// Skips exit handlers, since a driver's can crash while its other threads still run.
+/// Ends the process without running exit handlers, since a GPU driver's handler can crash while its other threads still
+/// run.
 fn exit_at_once(code: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }

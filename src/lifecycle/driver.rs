@@ -1,4 +1,4 @@
-//! Runs what a journal still lacks, block by block.
+//! Runs the blocks of a job that its journal does not hold yet.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
@@ -13,16 +13,19 @@ use crate::engine::{Engine, Watch};
 use crate::error::{Error, Result};
 use crate::monitor::{Monitor, Progress};
 
-/// How long a group's first block should take. It is sized by a cost model that can be well off.
+/// How long a group's first block should take. It is short because its size comes from a cost model that can be far
+/// off.
 const FIRST_BLOCK_SECONDS: f64 = 0.5;
-/// The speed that is assumed until one has been measured, in cost per second.
+/// The speed that is assumed until one has been measured, in multiply-adds per second.
 const ASSUMED_SPEED: f64 = 1e9;
-/// No later block costs less, however busy the machine is, since an engine cannot fill its tiles with a few faults.
+/// The least cost, in multiply-adds, of any block after a group's first. It holds however busy the machine is, since an
+/// engine cannot fill its tiles with a few faults.
 const LEAST_COST: f64 = 5e9;
 
 /// Runs every block that `store` lacks, and adds each record to the `accumulator` once it is stored.
 ///
-/// Whatever ends it early, the finished blocks are in the journal. Gives the time spent on recording them.
+/// The finished blocks are in the journal even if an error or an interrupt ends the run. Returns the time spent on
+/// recording them.
 pub fn drive<W: Work>(
     work: &W,
     engine: &mut dyn Engine,
@@ -36,7 +39,7 @@ pub fn drive<W: Work>(
     if meter.done > 0 && meter.done < meter.total && !store.has_grown() {
         monitor.note(&format!("resuming: {} of {} {} are done", meter.done, meter.total, W::NOUN));
     }
-    // With no room in the channel, at most two blocks are in memory: one in the engine and one being recorded.
+    // The channel has no buffer, so at most two blocks are in memory: one in the engine and one being recorded.
     let (sender, receiver) = mpsc::sync_channel::<(Block, W::Output)>(0);
     let (ran, recorded) = std::thread::scope(|scope| {
         let recorder = scope.spawn(move || {
@@ -91,7 +94,7 @@ fn run_blocks<W: Work>(
             meter.finish();
             units.start = block.units.end;
             if recorder.send((block, output)).is_err() {
-                // The recorder has failed, and its error is the one to tell.
+                // The recorder thread has failed, and the caller reports that thread's error.
                 return Ok(());
             }
             size = pace.next(size, seconds).max((LEAST_COST / meter.unit_cost) as u64);
@@ -100,7 +103,8 @@ fn run_blocks<W: Work>(
     Ok(())
 }
 
-/// Turns an engine's trials into progress. Time left goes by cost, since units differ so much.
+/// Turns an engine's count of trials into progress. The time left is estimated from cost, since units of different
+/// groups differ so much in cost.
 struct Meter<'a> {
     monitor: &'a dyn Monitor,
     noun: &'static str,
@@ -108,7 +112,7 @@ struct Meter<'a> {
     total: u64,
     done: u64,
     done_before: u64,
-    /// The cost of what was missing at the start, and of the part of it that is done.
+    /// The cost of the blocks that were missing at the start, and the cost of those that have been run since.
     cost: f64,
     cost_done: f64,
     unit_trials: u64,

@@ -10,17 +10,17 @@ const SIGNATURE: &[u8] = b"bitstorm journal 1\n";
 const MARKER: [u8; 4] = [0xb5, 0x70, 0x9f, 0x0d];
 const HEAD_BYTES: u64 = 12;
 
-/// A journal's file.
+/// A journal's file, as a sequence of checksummed frames.
 pub struct Frames {
     file: File,
-    /// Where the next frame goes: just behind the last sound one.
+    /// The offset at which the next frame is written: just after the last intact frame.
     end: u64,
 }
 
 /// What was wrong with a journal, if anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Damage {
-    /// Unreadable stretches that have sound frames behind them.
+    /// The number of unreadable stretches that are followed by intact frames.
     pub gaps: usize,
     /// Whether the file ends in something other than a whole frame.
     pub torn: bool,
@@ -32,7 +32,7 @@ impl Frames {
         Self { file, end: 0 }
     }
 
-    /// Shows `visit` the offset and payload of each sound frame.
+    /// Calls `visit` with the offset and payload of each intact frame.
     pub fn scan(&mut self, mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>) -> io::Result<Damage> {
         let size = self.file.metadata()?.len();
         self.check_signature()?;
@@ -97,17 +97,17 @@ impl Frames {
         Ok(None)
     }
 
-    /// The payload of the frame at `offset`, which a scan or an append has given.
+    /// The payload of the frame at `offset`, which must come from `scan` or `append`.
     pub fn read(&self, offset: u64) -> io::Result<Vec<u8>> {
         self.payload_at(offset, self.end)?.ok_or_else(|| io::Error::other("it changed while it was in use"))
     }
 
-    /// Drops whatever follows the last sound frame.
+    /// Truncates the file after the last intact frame.
     pub fn trim(&mut self) -> io::Result<()> {
         self.file.set_len(self.end)
     }
 
-    /// Adds a frame and gives its offset. After a failure the file ends in a torn frame, as after a crash.
+    /// Adds a frame and returns its offset. After a failure the file ends in a partial frame, as it does after a crash.
     pub fn append(&mut self, payload: &[u8]) -> io::Result<u64> {
         let length =
             u32::try_from(payload.len()).map_err(|_| io::Error::other("a block's results are too large to store"))?;

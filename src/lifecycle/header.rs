@@ -1,4 +1,4 @@
-//! What a journal says of its campaign, and when two campaigns are the same one.
+//! The journal's header, which describes its campaign, and the test of whether two headers describe the same campaign.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,11 +23,12 @@ pub struct Header {
     pub shard: Shard,
     /// How many units (faults, passes or batches) each group has in the whole campaign.
     pub units: Vec<u64>,
-    /// If so, `units` are only the most that there can be, and the journal's rounds say how many are wanted.
+    /// Whether faults are drawn in rounds. `units` are then only upper limits, and the journal's rounds say how many
+    /// units to run.
     pub in_rounds: Option<bool>,
-    /// The number of the rule by which trials are counted. [`Header::rule_number`] reads it.
+    /// The version of the rule by which trials are counted. Read it through [`Header::rule_number`].
     pub rule: Option<RuleNumber>,
-    /// The task, whether it was given or guessed. [`Header::task`] reads it.
+    /// The task, whether it was given or guessed. Read it through [`Header::task`].
     pub task: Option<Task>,
     /// When the first invocation began.
     pub started: Option<String>,
@@ -37,7 +38,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// The header of a whole campaign. Defaults that depend on the model must be spelt out in `settings`.
+    /// The header of a whole campaign, not of one shard. Defaults that depend on the model must already be filled in in
+    /// `settings`.
     pub fn new<S: JobSettings>(settings: &S, subject: &Subject, units: Vec<u64>) -> Self {
         let (command, settings, sha256) = (S::COMMAND.into(), Recorded::of(settings), subject.sha256.clone());
         let settings = settings.with(&json!({ "activation_format": subject.activation_format }));
@@ -55,13 +57,13 @@ impl Header {
         }
     }
 
-    /// The number of the rule by which the journal's trials are counted. Journals from before 0.2.0 record none, and
-    /// those of the first release also lack `in_rounds`.
+    /// The version of the rule by which the journal's trials are counted. Journals from before 0.2.0 record none, and
+    /// journals of the first release also lack `in_rounds`.
     pub fn rule_number(&self) -> RuleNumber {
         self.rule.or(self.in_rounds.map(|_| RuleNumber::UNCHANGED)).unwrap_or(RuleNumber::FIRST_RELEASE)
     }
 
-    /// The task, whether it was given or guessed. Journals from before 0.2.0 have it in their context alone.
+    /// The task, whether it was given or guessed. Journals from before 0.2.0 store it only in their `context`.
     pub fn task(&self) -> Option<Task> {
         self.task.or_else(|| Task::deserialize(&self.context["golden"]["task"]).ok())
     }
@@ -71,7 +73,8 @@ impl Header {
         self.context["golden"]["objects_counted"] == true
     }
 
-    /// Keeps what holds for the trials of this shard and of `other` together.
+    /// Updates this header for a merge with the shard `other`: objects stay counted only if both shards have counted
+    /// them.
     pub fn join(&mut self, other: &Self) {
         if self.counts_objects() && !other.counts_objects() {
             self.context["golden"]["objects_counted"] = false.into();
@@ -82,13 +85,13 @@ impl Header {
         self.in_rounds == Some(true)
     }
 
-    /// What the campaign was begun with.
+    /// The `context` that was stored when the campaign began, parsed as `C`.
     pub fn context<C: DeserializeOwned>(&self) -> Result<C> {
         C::deserialize(&self.context)
             .map_err(|cause| Error::Invalid(format!("the journal's header cannot be read: {cause}")))
     }
 
-    /// The start of the summary before anything has run.
+    /// The summary's preamble as it is before any block has run.
     pub fn preamble(&self) -> Preamble {
         let shard = (self.shard != Shard::WHOLE).then_some(ShardState { shard: self.shard, finished: false });
         let mut preamble = Preamble::new(&self.command, self.settings.clone(), self.sha256.clone());
@@ -96,7 +99,8 @@ impl Header {
         Preamble { shard, started: self.started.clone(), ..preamble }
     }
 
-    /// Why its counts cannot be added to those of `other`, if the two were counted by different rules.
+    /// Why this header's counts cannot be added to those of `other`, if the two were counted by different rules.
+    /// `there` is the message's word for `other`.
     pub fn rule_conflict(&self, other: &Self, there: &str) -> Option<String> {
         let [own, others] = [self, other].map(Self::rule_number);
         (own != others).then(|| {
@@ -108,8 +112,8 @@ impl Header {
         })
     }
 
-    /// What makes `other` another campaign, each as "what is X here, Y `there`". The shard and the rule are
-    /// not compared.
+    /// Describes each way in which `other` is a different campaign, as in "its --seed is 1, but 2 there". `there` is
+    /// the message's word for `other`. The shard and the rule are not compared.
     pub fn differences(&self, other: &Self, there: &str) -> Vec<String> {
         if self.command != other.command {
             return vec![format!("it is of `{}`, not of `{}`", self.command, other.command)];
@@ -123,7 +127,8 @@ impl Header {
         }
         let keys = keys_of(&self.command);
         let mut flags = self.settings.identity(&keys).differences(&other.settings.identity(&keys));
-        // A --task that equals the guess makes no other campaign, and a guess may change from release to release.
+        // Compare the tasks themselves and not the flag: a --task that equals the guess is the same campaign, and a
+        // guess may change from release to release.
         if let Some(tasks) = self.task().zip(other.task()).map(<[Task; 2]>::from) {
             flags.retain(|(flag, _)| flag != "task");
             flags.extend((tasks[0] != tasks[1]).then(|| ("task".into(), tasks.map(|task| Some(task.to_string())))));

@@ -1,4 +1,4 @@
-//! One invocation of a job: from opening its folder, through the blocks that it lacks, to its result files.
+//! One invocation of a job: opens its folder, runs the blocks that its journal lacks, and writes its result files.
 
 use std::time::{Duration, Instant};
 
@@ -43,12 +43,13 @@ impl<'a> Invocation<'a> {
         self.started.elapsed().as_secs_f64()
     }
 
-    /// Runs, resumes or just reports the job that `header` describes.
+    /// Runs or resumes the job that `header` describes, or reports it if it is finished.
     pub fn carry_out<W: Work>(&self, work: &W, header: Header, subject: &Subject) -> Result<SummaryOf<W>> {
         self.carry_out_on(|| subject.engine(self.monitor), work, header, subject)
     }
 
-    /// The same on an engine that is made only if there is work for it.
+    /// Like [`Self::carry_out`], but on the engine from `make_engine`, which is called only if there is work for an
+    /// engine.
     pub fn carry_out_on<W: Work>(
         &self,
         make_engine: impl FnOnce() -> Result<Box<dyn Engine>>,
@@ -95,7 +96,7 @@ impl<'a> Invocation<'a> {
     }
 }
 
-/// A job's journal, and the sum of what it holds.
+/// A job's journal, with the accumulator that sums its records.
 pub struct Books<L> {
     store: Store,
     accumulator: L,
@@ -103,7 +104,8 @@ pub struct Books<L> {
 }
 
 impl<L: Accumulator> Books<L> {
-    /// A `context` from the loaded model serves in place of the journal's, which an earlier release may have written.
+    /// Sums the journal's records. A `context` from the loaded model replaces the stored one, which an earlier release
+    /// may have written.
     pub fn read(store: Store, context: Option<L::Context>) -> Result<Self> {
         let Context { golden, job } = store.header().context()?;
         let mut accumulator = L::new(store.header().settings.typed()?, context.unwrap_or(job));
@@ -137,7 +139,8 @@ impl<L: Accumulator> Books<L> {
         Ok(())
     }
 
-    /// Leaves the folder in order after `error`, as far as that can be done: the disk may be full.
+    /// Writes an incomplete summary and syncs the journal after `error`. Further errors are ignored, since the disk may
+    /// be full.
     fn abandon(mut self, error: Error) -> Error {
         let _ = self.write_unfinished();
         let _ = self.store.settle();

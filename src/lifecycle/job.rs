@@ -1,4 +1,4 @@
-//! What the life cycle needs of a job.
+//! The two traits that a kind of job implements, so that it can be journalled, resumed, sharded and merged.
 
 use std::path::Path;
 
@@ -14,7 +14,8 @@ use crate::monitor::Monitor;
 use crate::results::{Golden, Preamble};
 use crate::settings::JobSettings;
 
-/// The sum of a job's records. It needs no model, so a fresh, a resumed and a merged job all end alike.
+/// Sums a job's records and writes its result files. It needs no model, so a fresh, a resumed and a merged job all end
+/// in the same code.
 pub trait Accumulator: Send {
     type Settings: JobSettings;
     /// What the journal keeps so that results can be written without the model. It is stored as JSON.
@@ -29,12 +30,12 @@ pub trait Accumulator: Send {
     /// How many units each group has in the whole job.
     fn units(&self) -> Vec<u64>;
 
-    /// Takes in what the journal holds beside its blocks, before any of those.
+    /// Reads the journal's other entries, such as the plans of rounds. It is called before any block is added.
     fn read_plans(&mut self, _store: &Store) -> Result<()> {
         Ok(())
     }
 
-    /// Blocks come in any order.
+    /// Adds one block's record. Blocks come in any order.
     fn add(&mut self, block: &Block, record: Self::Record) -> Result<()>;
 
     /// Writes the files other than the summary, once this shard has run all its blocks.
@@ -42,19 +43,20 @@ pub trait Accumulator: Send {
 
     fn summary(&self, preamble: Preamble, golden: Golden, store: &Store) -> Result<Self::Summary>;
 
-    /// Writes the tables that are parts of a finished job's summary.
+    /// Writes the CSV tables that repeat parts of a finished job's summary.
     fn write_extracts(_summary: &mut Self::Summary, _folder: Option<&Path>) -> Result<()> {
         Ok(())
     }
 }
 
-/// A job as groups of numbered units, whose results do not depend on how they are cut into blocks.
+/// The work of a job, as groups of numbered units, such as each tensor's faults. The results must not depend on how the
+/// units are cut into blocks.
 pub trait Work: Sync {
     type Accumulator: Accumulator;
-    /// What the engine gives for a block.
+    /// What the engine returns for a block.
     type Output: Send;
 
-    /// What the units are, in the plural.
+    /// The name of the units in the plural, such as "faults".
     const NOUN: &'static str;
     /// The most units in a block, which bounds memory.
     const MAX_BLOCK: u64;
@@ -69,15 +71,18 @@ pub trait Work: Sync {
 
     fn run(&self, engine: &mut dyn Engine, block: &Block, watch: &dyn Watch) -> Result<Self::Output>;
 
-    /// Checks and condenses a block's output. This runs on another thread, while the engine has the next block.
+    /// Checks a block's output and condenses it into a record. It runs on another thread, while the engine runs the
+    /// next block.
     fn record(&self, block: &Block, output: Self::Output) -> Result<<Self::Accumulator as Accumulator>::Record>;
 
-    /// Refuses, before a new campaign has changed its folder, what only an engine can show to be hopeless.
+    /// Refuses a new campaign that only a test on the engine can show to be infeasible. It is called before the
+    /// campaign changes its folder.
     fn check(&self, _: &mut dyn Engine, _seconds_so_far: f64, _: &dyn Monitor) -> Result<()> {
         Ok(())
     }
 
-    /// For a job in rounds: plans another in the store if none is open. Gives whether to ask again once that is run.
+    /// For a job that draws in rounds: plans another round in the store, unless one is unfinished. Returns whether to
+    /// call this again after the planned blocks have run.
     fn next_round(&self, _: &mut Self::Accumulator, _: &mut Store) -> Result<bool> {
         Ok(false)
     }
@@ -87,7 +92,8 @@ pub trait Work: Sync {
         Ok(false)
     }
 
-    /// Does what needs the engine once all blocks are run, and leaves what it finds as notes in the store.
+    /// Does the work that needs the engine after all blocks have run, such as `--verify`, and saves the results as
+    /// notes in the store.
     fn conclude(&self, _: &mut dyn Engine, _: &mut Store, _: &mut Stopwatch, _: &dyn Monitor) -> Result<()> {
         Ok(())
     }

@@ -15,9 +15,11 @@ use super::header::Header;
 use crate::error::{Error, Result};
 use crate::results::Origin;
 
-/// A killed process loses nothing that it has written. This bounds what a power cut loses.
+/// How often the journal is synced to disk, which bounds what a power cut loses. A killed process loses nothing that it
+/// has written.
 const SYNC_EVERY: Duration = Duration::from_secs(2);
-/// Zeros that a record is read with, so that fields which its type has gained since then are zero or empty.
+/// How many zero bytes are appended to a record before it is decoded, so that fields added by later releases read as
+/// zero or empty.
 const LATER_BYTES: usize = 64;
 
 /// A range of one group's units: one tensor's draws, or one curve's passes.
@@ -38,15 +40,16 @@ impl Block {
 enum Entry {
     /// The [`Header`] as JSON.
     Header(String),
-    /// The block's record follows in the same frame. `seconds` is the time since the entry before.
+    /// A finished block, whose record follows in the same frame. `seconds` is the time since the previous entry.
     Block { block: Block, origin: Origin, seconds: f64 },
-    /// Some JSON under a name. The last of a name counts.
+    /// A named JSON value. A later note replaces an earlier one of the same name.
     Note { name: String, json: String },
     /// Time spent on something other than a block.
     Lap { seconds: f64 },
-    /// The plan of a round as JSON, and how many units each group has with it. Rounds are numbered from 0.
+    /// The plan of a round as JSON. `ends` has each group's number of units up to and including this round. Rounds are
+    /// numbered from 0.
     Round { number: usize, ends: Vec<u64>, json: String },
-    /// No round follows.
+    /// Marks that no further round will be planned.
     LastRound,
 }
 
@@ -59,7 +62,7 @@ pub struct Journal {
     blocks: BTreeMap<(usize, u64), (u64, u64)>,
     pub origins: Vec<Origin>,
     pub notes: BTreeMap<String, String>,
-    /// The `ends` and the `json` of each round.
+    /// For each round: each group's number of units up to the round's end, and the round's plan as JSON.
     pub rounds: Vec<(Vec<u64>, String)>,
     has_last_round: bool,
     pub seconds: f64,
@@ -83,7 +86,7 @@ impl Journal {
         }
     }
 
-    /// Reads every sound entry of `file`.
+    /// Reads every intact entry of `file`.
     pub fn read(file: File, path: &Path) -> Result<(Self, Damage)> {
         let mut journal = Self::empty(file, path);
         let mut entries = Vec::new();
@@ -164,7 +167,7 @@ impl Journal {
         self.header.is_some() && self.has_last_round == header.draws_in_rounds() && self.missing(header).is_empty()
     }
 
-    /// The wanted units that no block covers. None of these blocks lies in two rounds.
+    /// The units that `header`'s shard is to run and that no stored block covers. No returned block spans two rounds.
     pub fn missing(&self, header: &Header) -> Vec<Block> {
         let mut missing = Vec::new();
         for (group, slice) in self.wanted(header).iter().flat_map(|slices| slices.iter().enumerate()) {
@@ -179,7 +182,7 @@ impl Journal {
         missing
     }
 
-    /// Shows `visit` each block with its record, in the order of groups and units.
+    /// Calls `visit` with each block and its record, in the order of groups and units.
     pub fn replay<R: DeserializeOwned>(&self, mut visit: impl FnMut(&Block, R) -> Result<()>) -> Result<()> {
         for (&(group, start), &(end, offset)) in &self.blocks {
             let record = self.frames.read(offset).and_then(|mut payload| {
@@ -191,7 +194,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Drops a torn tail, or everything if the journal was not read.
+    /// Cuts a partial frame off the end of the file. A journal made by [`Self::empty`] truncates the whole file.
     pub fn trim(&mut self) -> Result<()> {
         self.frames.trim().map_err(|cause| Error::file(&self.path, cause))
     }
@@ -221,7 +224,7 @@ impl Journal {
         self.add(Entry::Lap { seconds }, &())
     }
 
-    /// Copies all of `other` but its header.
+    /// Appends every entry of the journal `other` except its header.
     pub fn add_all(&mut self, other: &Self) -> Result<()> {
         let seconds = self.seconds + other.seconds;
         other.rounds.iter().try_for_each(|(ends, json)| self.add_round(ends.clone(), json.clone()))?;
@@ -252,7 +255,7 @@ impl Journal {
     }
 }
 
-/// A value from the start of `bytes`, and the bytes that follow it.
+/// Decodes a value from the start of `bytes`, and returns it with the bytes that follow it.
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<(T, &[u8])> {
     postcard::take_from_bytes(bytes).map_err(|_| io::Error::other("it holds an entry that this release cannot read"))
 }

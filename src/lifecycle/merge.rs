@@ -18,7 +18,7 @@ use crate::settings::{OutputSettings, Shard};
 /// How many missing shards a message lists.
 const NAMED: usize = 40;
 
-/// Every shard of one campaign, each finished and there once.
+/// The journals of all shards of one campaign, each finished and present exactly once.
 pub struct Shards {
     /// The header of the whole campaign.
     pub header: Header,
@@ -91,7 +91,8 @@ impl Shards {
             return Ok(store);
         }
         if store.journal.header.is_some() {
-            // A part of this very campaign, as a killed merge leaves it. The shards hold all of that and the rest.
+            // `out` holds a part of this same campaign, as a killed merge leaves it. The shards hold all of that part,
+            // so it is overwritten.
             drop(store);
             store = open(true)?;
         }

@@ -1,7 +1,7 @@
-//! The one life of a long job: blocks, pace, shards, the journal, resuming and merging.
+//! The life cycle that all long jobs share: blocks and their sizes, shards, the journal, resuming and merging.
 //!
-//! A job supplies a [`Work`], which runs blocks on an engine, and an [`Accumulator`], which makes result files of their
-//! records without the model. A [`Invocation`] does the rest.
+//! A job supplies a [`Work`], which runs blocks on an engine, and an [`Accumulator`], which turns their records into
+//! result files without the model. An [`Invocation`] does the rest.
 
 mod driver;
 mod frames;

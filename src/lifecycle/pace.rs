@@ -1,29 +1,30 @@
 //! How large the next block should be.
 
-/// How long a block should take: little to lose in a crash.
+/// How long a block should take. It is short so that a crash loses little work.
 const BLOCK_SECONDS: f64 = 3.0;
-/// A short block's time says little, so the next is at most this many times as large.
+/// A block is at most this many times as large as the one before, since a short block's time is a poor guide.
 const MOST_GROWTH: u64 = 16;
-/// How many times as large a block is that tries whether size pays.
+/// The factor by which a block grows to test whether larger blocks are faster per unit.
 const TRIAL_GROWTH: u64 = 4;
-/// Size has paid if a unit took this many times as long before.
+/// A larger block is worthwhile if it makes each unit at least this many times as fast.
 const WORTHWHILE: f64 = 1.5;
 
-/// Sizes the blocks of one group by the clock, but lets them take longer for as long as that makes them much faster.
+/// Sizes the blocks of one group to take a set time, but lets them grow beyond that while larger blocks are much faster
+/// per unit.
 ///
-/// An engine has costs for each block whatever its size: half-empty tiles, or golden tensors that it must make again.
-/// By the clock alone, blocks on a slow device would shrink until they did nothing else.
+/// An engine has a fixed cost for each block: half-empty tiles, or golden tensors that it must recompute. If only the
+/// time counted, blocks on a slow device would shrink until that fixed cost was all that they did.
 #[derive(Debug, Default)]
 pub struct Pace {
     /// The seconds that a unit took in the last block.
     unit_seconds: Option<f64>,
-    /// The last size that paid.
+    /// The last size at which growing was worthwhile. Once the size has settled, no block is smaller.
     floor: u64,
     has_settled: bool,
 }
 
 impl Pace {
-    /// The size to follow a block of `size` units that took `seconds`.
+    /// The size of the next block, after a block of `size` units took `seconds`.
     pub fn next(&mut self, size: u64, seconds: f64) -> u64 {
         let unit_seconds = seconds / size as f64;
         match self.unit_seconds.replace(unit_seconds) {

@@ -16,18 +16,18 @@ use crate::monitor::Monitor;
 use crate::results::{Origin, Preamble, VERSION, files};
 use crate::settings::{OutputSettings, file, keys_of};
 
-/// How a campaign file starts that we may replace.
+/// The first line of a campaign file starts with this if bitstorm wrote it. Only such a file may be replaced.
 const OURS: &str = "# Written by bitstorm.";
 
-/// One campaign's journal, held against other writers. Without `--out` it is a nameless temporary file.
+/// One campaign's journal, locked against other writers. Without `--out` it is a nameless temporary file.
 pub struct Store {
     folder: Option<PathBuf>,
     header: Header,
     pub(super) journal: Journal,
     has_grown: bool,
-    /// Whether results in the folder give way once the campaign begins.
+    /// Whether earlier results in the folder are removed once the campaign begins.
     overwrite: bool,
-    /// Since when this process's time is not yet in the journal.
+    /// The start of the time that this process has not yet recorded in the journal.
     lap: Instant,
 }
 
@@ -52,7 +52,8 @@ impl Store {
             if stored.shard != header.shard {
                 differences.push(format!("its --shard is {}, but {} now", stored.shard, header.shard));
             }
-            // A finished campaign gains no counts, so it still opens under the rule that it was counted by.
+            // A finished campaign gains no more counts, so it can still be opened under the older rule that it was
+            // counted by.
             let conflict = stored.rule_conflict(&header, "now");
             let can_be_reported = differences.is_empty() && journal.is_finished(stored);
             differences.extend(conflict.clone().filter(|_| !can_be_reported));
@@ -80,7 +81,8 @@ impl Store {
         })
     }
 
-    /// Makes the folder this campaign's, and keeps `context` for its results. A resumed campaign keeps its first.
+    /// Takes over the folder for this campaign, and stores `context` in the journal's header. A resumed campaign keeps
+    /// the context that it began with.
     pub fn begin(&mut self, context: &impl Serialize) -> Result<()> {
         if let Some(folder) = &self.folder {
             if self.overwrite {
@@ -113,7 +115,7 @@ impl Store {
         self.has_grown
     }
 
-    /// The units of each group that fall to this shard, as far as they are planned.
+    /// The range of each group's units that belongs to this shard, as far as they are planned.
     pub fn slices(&self) -> Vec<Range<u64>> {
         let join = |all: Vec<Range<u64>>, next: Vec<Range<u64>>| {
             all.iter().zip(next).map(|(all, next)| all.start..next.end).collect()
@@ -121,7 +123,7 @@ impl Store {
         self.journal.wanted(&self.header).into_iter().reduce(join).unwrap_or_default()
     }
 
-    /// Plans another round, with which the groups have `ends` units.
+    /// Stores the `plan` of another round. `ends` has each group's number of units up to and including that round.
     pub fn add_round(&mut self, ends: Vec<u64>, plan: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(plan).map_err(|cause| self.unreadable(cause))?;
         self.journal.add_round(ends, json)
@@ -146,7 +148,7 @@ impl Store {
         self.journal.seconds + self.lap.elapsed().as_secs_f64()
     }
 
-    /// What this shard has yet to run.
+    /// The blocks that this shard has yet to run.
     pub fn missing(&self) -> Vec<Block> {
         self.journal.missing(&self.header)
     }
@@ -156,7 +158,7 @@ impl Store {
         self.journal.is_finished(&self.header)
     }
 
-    /// Shows `visit` each finished block with its record, in the order of groups and units.
+    /// Calls `visit` with each finished block and its record, in the order of groups and units.
     pub fn replay<R: DeserializeOwned>(&self, visit: impl FnMut(&Block, R) -> Result<()>) -> Result<()> {
         self.journal.replay(visit)
     }
@@ -167,13 +169,13 @@ impl Store {
         self.journal.add_block(block, Origin { device: device.clone(), version: VERSION.into() }, seconds, record)
     }
 
-    /// Keeps a finding of this shard about `topic`, in place of an earlier one.
+    /// Stores this shard's note about `topic`, in place of any earlier one.
     pub fn add_note(&mut self, topic: &str, note: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(note).map_err(|cause| self.unreadable(cause))?;
         self.journal.add_note(format!("{topic} {}", self.header.shard), json)
     }
 
-    /// Every shard's finding about `topic`.
+    /// Every shard's note about `topic`.
     pub fn notes<N: DeserializeOwned>(&self, topic: &str) -> Result<Vec<N>> {
         let notes = self.journal.notes.iter().filter(|(name, _)| name.split(' ').next() == Some(topic));
         notes.map(|(_, json)| serde_json::from_str(json).map_err(|cause| self.unreadable(cause))).collect()
@@ -183,14 +185,14 @@ impl Store {
         std::mem::replace(&mut self.lap, Instant::now()).elapsed().as_secs_f64()
     }
 
-    /// Books the time since the last block, and waits for the journal to reach the disk.
+    /// Records the time since the last block, and waits for the journal to reach the disk.
     pub fn settle(&mut self) -> Result<()> {
         let seconds = self.take_lap();
         self.journal.add_lap(seconds)?;
         if self.folder.is_some() { self.journal.sync() } else { Ok(()) }
     }
 
-    /// The start of the summary as things stand.
+    /// The summary's preamble for what the journal holds now.
     pub fn preamble(&self) -> Preamble {
         let (finished, origins) = (self.is_finished(), &self.journal.origins);
         let mut preamble = self.header.preamble();
@@ -221,7 +223,7 @@ impl Store {
 }
 
 impl Drop for Store {
-    /// A campaign that failed before it began leaves no empty journal.
+    /// Removes the empty journal of a campaign that failed before it began.
     fn drop(&mut self) {
         if self.folder.is_some() && fs::metadata(self.journal.path()).is_ok_and(|journal| journal.len() == 0) {
             let _ = fs::remove_file(self.journal.path());
@@ -235,7 +237,8 @@ pub fn stored_header(options: &OutputSettings) -> Option<Header> {
     Journal::read(File::open(&path).ok()?, &path).ok()?.0.header
 }
 
-/// Puts the file that repeats `header`'s campaign into `folder`. A campaign file of the user's own stays as it is.
+/// Writes the campaign file that repeats `header`'s campaign into `folder`. A `campaign.toml` that the user wrote is
+/// left as it is.
 fn write_campaign_file(folder: &Path, header: &Header) -> Result<()> {
     let is_taken = fs::read(folder.join("campaign.toml")).is_ok_and(|text| !text.starts_with(OURS.as_bytes()));
     let name = if is_taken { "campaign-as-run.toml" } else { "campaign.toml" };
@@ -244,7 +247,7 @@ fn write_campaign_file(folder: &Path, header: &Header) -> Result<()> {
     files::write(&folder.join(name), text.as_bytes())
 }
 
-/// Locks and reads the journal in `folder`, which is made if need be.
+/// Locks and reads the journal in `folder`, and creates both if they are missing.
 fn open_journal(folder: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<Journal> {
     files::create_folder(folder)?;
     let path = folder.join(files::JOURNAL);
@@ -270,7 +273,7 @@ fn open_journal(folder: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result
     Ok(journal)
 }
 
-/// Whether the summary in `folder` is anything but that of a campaign that was stopped on its way.
+/// Whether `folder` has a summary, other than the incomplete summary of an interrupted campaign.
 fn holds_counts(folder: &Path) -> bool {
     files::read_summary(folder)
         .is_some_and(|summary| summary["complete"] != false || summary["shard"]["finished"] == true)

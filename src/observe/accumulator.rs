@@ -1,4 +1,4 @@
-//! From the records of an observation to its result files.
+//! Sums the records of an observation, and writes its result files.
 
 use std::path::Path;
 
@@ -21,12 +21,12 @@ pub const REPLAY: &str = "replay";
 
 #[derive(Serialize, Deserialize)]
 pub struct ObserveContext {
-    /// `None` under a bit error rate.
+    /// How the single faults were sampled. It is `None` under a bit error rate.
     pub design: Option<SampleDesign>,
     pub copies: u64,
     /// How many batches each group has.
     pub batches: Vec<u64>,
-    /// The watched tensors, as yet without figures.
+    /// The watched tensors, with their figures still empty.
     pub tensors: Vec<TensorFigures>,
     pub has_arrays: bool,
 }
@@ -36,9 +36,9 @@ pub struct BatchRecord {
     #[serde(with = "stored")]
     pub total: CopyTally,
     pub rows: Vec<FaultRow>,
-    /// One for each watched tensor.
+    /// The comparison with golden of each watched tensor.
     pub comparisons: Vec<Comparison>,
-    /// The same, or none if no arrays are written.
+    /// The kept values of each watched tensor. It is empty if no arrays are written.
     pub arrays: Vec<KeptValues>,
 }
 
@@ -104,7 +104,7 @@ impl Accumulator for ObserveAccumulator {
 }
 
 impl ObserveAccumulator {
-    /// The summary without its figures.
+    /// The summary with its counts of trials, but without the tensors' figures.
     pub fn counts(&self, preamble: Preamble, golden: Golden) -> ObserveSummary {
         let CopyTally { tally, flips, .. } = self.total;
         let tally = tally.with_objects_if(golden.objects_counted);
@@ -113,7 +113,8 @@ impl ObserveAccumulator {
         ObserveSummary { preamble, golden, copies: self.context.copies, total, verify: None, replay: None, tensors }
     }
 
-    /// Adds up the batches in their own order, so that no digit depends on how the work was cut up.
+    /// The figures of each watched tensor. Batches are added in the order of their numbers, so that no digit depends on
+    /// how the work was cut into blocks.
     fn figures(&self, is_complete: bool, store: &Store) -> Result<Vec<TensorFigures>> {
         let mut sums = vec![Comparison::default(); self.context.tensors.len()];
         each_batch(store, |_, batch| {
@@ -130,7 +131,7 @@ impl ObserveAccumulator {
     }
 }
 
-/// Shows `visit` each batch in the journal, with its group.
+/// Calls `visit` with each batch in the journal and its group.
 pub fn each_batch(store: &Store, mut visit: impl FnMut(usize, BatchRecord) -> Result<()>) -> Result<()> {
     store.replay(|block, batches: Vec<BatchRecord>| batches.into_iter().try_for_each(|batch| visit(block.group, batch)))
 }

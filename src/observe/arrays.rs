@@ -15,26 +15,27 @@ use crate::results::files;
 const SAMPLE_SIZE: u64 = 10_000;
 const FOLDERS: [&str; 2] = ["last", "sample"];
 const ENDINGS: [&str; 2] = [".golden.npy", ".faulty.npy"];
-/// Leaves room for an ending in the 255 bytes that file systems allow.
+/// The longest file name without its ending, which leaves room for the ending in the 255 bytes that file systems allow.
 const LONGEST_STEM: usize = 160;
 
-/// Chooses what is kept of one tensor, whose versions are numbered by faulty copy and then by input.
+/// Chooses which values of one tensor are kept. A *version* is the tensor in one faulty copy of the model on one input.
+/// Versions are numbered by copy and then by input.
 pub struct Sampler {
     elements: u64,
-    /// The versions in one copy, and in all.
+    /// The number of versions of the tensor in one faulty copy, and in all copies.
     reads: u64,
     versions: u64,
     /// Where the sampled values lie in all versions laid end to end, in rising order.
     positions: Vec<u64>,
 }
 
-/// What is kept of one tensor in a run of copies. Each value is a pair, golden and faulty.
+/// The values that are kept of one tensor over consecutive faulty copies. Each value is a pair, golden and faulty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KeptValues {
-    /// Where this part starts in the whole sample.
+    /// The position in the whole sample at which this `sample` starts.
     start: usize,
     sample: Vec<[f32; 2]>,
-    /// Empty unless the very last version is among these.
+    /// The whole tensor in its very last version. It is empty unless these copies include that version.
     last: Vec<[f32; 2]>,
 }
 
@@ -55,7 +56,8 @@ impl Sampler {
         KeptValues { start: slots.start, sample: vec![[0.0; 2]; slots.len()], last: Vec::new() }
     }
 
-    /// Sees one version, whose elements `pair` gives. Versions may come in any order.
+    /// Keeps the sampled values of the version for `copy` and `input`. `pair` gives an element's golden and faulty
+    /// value. Versions may come in any order.
     pub fn see(&self, kept: &mut KeptValues, copy: u64, input: usize, pair: impl Fn(usize) -> [f32; 2]) {
         let version = copy * self.reads + input as u64;
         for slot in self.slots(version..version + 1) {
@@ -74,7 +76,7 @@ impl Sampler {
 }
 
 impl KeptValues {
-    /// Adds what was kept of the copies that follow these.
+    /// Appends the values that were kept of the next copies.
     pub fn append(&mut self, next: Self) {
         self.sample.extend(next.sample);
         self.last = next.last;
@@ -102,7 +104,7 @@ fn npy(shape: &[usize], values: impl Iterator<Item = f32>) -> std::io::Result<Ve
     Ok(bytes)
 }
 
-/// Removes an earlier observation's arrays from `out`, which could pass for those of this one.
+/// Removes an earlier observation's arrays from `out`, since they could be mistaken for this observation's.
 pub fn remove(out: &Path) -> Result<()> {
     let entries = FOLDERS.iter().filter_map(|name| out.join(name).read_dir().ok()).flatten().flatten();
     for path in entries.map(|entry| entry.path()) {
@@ -135,7 +137,7 @@ mod tests {
     use crate::fault::Place;
     use crate::model::network::ValueId;
 
-    /// What is kept of 100 versions of 1,000 elements, in which each value is its own position.
+    /// The values kept of 100 versions of 1,000 elements, in which each value is its own position.
     fn kept(versions: impl Iterator<Item = u64>) -> KeptValues {
         let site = Site::new("x", Place::Value(ValueId(0)), None, &[1000], 32);
         let sampler = Sampler::new(&site, 1, 100, 0).unwrap();

@@ -1,4 +1,4 @@
-//! Observers of the user's own.
+//! The library's interface for observers that users write.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -8,16 +8,17 @@ use crate::settings::ObserveSettings;
 use crate::settings::Settings;
 use crate::subject::InMemory;
 
-/// Watches one tensor through a campaign, and works out something of your own from it.
+/// Watches one tensor through a campaign, and computes a result of your choice from its values.
 ///
-/// After one [`reset`](Self::reset) it sees every trial once: a call of [`golden`](Self::golden), and right after it
-/// one of [`faulty`](Self::faulty) for the same input. The order of the trials depends on the device, so a result
-/// that depends on order should go by [`Observation::copy`] and [`Observation::input`].
+/// After one [`reset`](Self::reset), an observer sees every trial once: a call of [`golden`](Self::golden), and right
+/// after it a call of [`faulty`](Self::faulty) for the same input. The order of the trials depends on the device, so a
+/// result that depends on order should use [`Observation::copy`] and [`Observation::input`].
 pub trait Observer {
-    /// What it finds.
+    /// The type of the observer's result.
     type Output;
 
-    /// Forgets all that it has seen. It is called before each tensor's first trial, on a clone of its own.
+    /// Clears the observer's state. Each watched tensor gets its own clone of the observer, which is reset before its
+    /// first trial.
     fn reset(&mut self);
 
     /// Sees the tensor as it is without faults.
@@ -26,7 +27,7 @@ pub trait Observer {
     /// Sees the tensor as it is in a faulty copy of the model.
     fn faulty(&mut self, seen: &Observation<'_>);
 
-    /// What it has found since the last reset.
+    /// The result over all trials since the last reset.
     fn result(&self) -> Self::Output;
 }
 
@@ -36,13 +37,15 @@ pub trait Observer {
 pub struct Observation<'a> {
     /// The tensor's name.
     pub tensor: &'a str,
-    /// Its shape for one input.
+    /// The tensor's shape for one input.
     pub shape: &'a [usize],
-    /// Its values, row-major. Faulty ones may be NaN or infinite.
+    /// The tensor's values, row-major. Faulty values may be NaN or infinite.
     pub values: &'a [f32],
-    /// The number of the faulty copy, from 0: of its fault, or of its repeat at a bit error rate.
+    /// The number of the faulty copy of the model, from 0. There is a copy for each fault, or for each repeat at a bit
+    /// error rate.
     pub copy: u64,
-    /// The input's position in the data. A stored tensor that all inputs share is seen once in each copy, without one.
+    /// The input's position in the data. It is `None` for a stored tensor that all inputs share, which is seen once in
+    /// each copy.
     pub input: Option<usize>,
 }
 
@@ -50,7 +53,7 @@ pub struct Observation<'a> {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Observed<T> {
-    /// Each watched tensor's name and its observer's result, in the order in which an inference meets them.
+    /// Each watched tensor's name and its observer's result, in the order in which an inference uses the tensors.
     pub tensors: Vec<(String, T)>,
     /// Reasons to doubt the results, which the command line would have printed.
     pub warnings: Vec<String>,
@@ -58,7 +61,8 @@ pub struct Observed<T> {
 
 /// Runs the faults that `bitstorm observe` would, and shows each watched tensor to a clone of `observer`.
 ///
-/// The settings are that command's flags. Those for its result files do nothing, since this writes and prints nothing.
+/// The settings are the flags of `bitstorm observe`. Settings for result files have no effect, since this function
+/// writes and prints nothing.
 ///
 /// # Errors
 ///
@@ -72,7 +76,7 @@ pub fn observe<O: Observer + Clone>(settings: &Settings, observer: &O) -> Result
 
     let mut observers = vec![observer.clone(); scene.watched.len()];
     observers.iter_mut().for_each(O::reset);
-    // A stored tensor comes many times in a row, and is decoded for the first of them.
+    // A stored tensor is shown many times in a row, so its decoded values are cached.
     let mut decoded: Option<(usize, Vec<f32>)> = None;
     let mut show = |Version { site: position, copy, input, values }: Version<'_>| {
         let (site, observer) = (&scene.watched[position], &mut observers[position]);

@@ -1,7 +1,8 @@
 //! Per-tensor statistics, golden against faulty.
 //!
-//! Engines reduce computed tensors to moments. A `scene` runs the faulty `copies` through an engine, adds the
-//! `stored` tensors, and shows whole tensors to the built-in observers in `work` or to `custom` ones.
+//! Engines reduce computed tensors to sums (`Moments`). The module `scene` runs the faulty `copies` of the model
+//! through an engine, and adds the `stored` tensors on the host. It shows whole tensors to the built-in observers in
+//! `work`, or to `custom` ones.
 
 mod accumulator;
 mod arrays;

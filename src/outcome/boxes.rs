@@ -1,21 +1,21 @@
-//! From a detector's raw outputs to its detections.
+//! Decodes a detector's raw outputs into detections, with non-maximum suppression.
 
 use super::rule::Detection;
 use crate::model::head::Head;
 use crate::model::readout::Suppression;
 
-/// The detections that survive suppression, from `outputs`, which has each of the network's outputs. They come by
-/// falling confidence, then by box (through the heads in order), then by class.
+/// The detections that survive non-maximum suppression. `outputs` has each of the network's outputs. Detections are
+/// ordered by falling confidence, then by box (through the heads in order), then by class.
 ///
-/// A faulty run gives its `golden` detections. After its first *ghost*, a detection beyond golden's number in its class,
-/// further ghosts are passed over. So the work is at worst the number of candidates times golden's detections, however
-/// many boxes a fault lights up.
+/// For a faulty run, pass the `golden` detections. A *ghost* is a detection beyond golden's number in its class. After
+/// the first ghost, further ghosts are skipped. So the work is at worst the number of candidates times the number of
+/// golden detections, however many boxes a fault creates.
 pub fn detect(heads: &[Head], rule: &Suppression, outputs: &[&[f32]], golden: Option<&[Detection]>) -> Vec<Detection> {
     let mut candidates = Vec::new();
     for head in heads {
         add_candidates(head, rule, outputs[head.output], &mut candidates);
     }
-    // The sort is stable, which settles ties.
+    // The sort is stable, so ties stay in the order of boxes and classes.
     candidates.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     let mut unmatched = vec![0_usize; heads.iter().map(|head| head.classes).max().unwrap_or(0)];
     golden.into_iter().flatten().for_each(|detection| unmatched[detection.class as usize] += 1);

@@ -1,4 +1,4 @@
-//! The classifier's rule.
+//! Decides whether a classifier's trial is Masked, Safe or Unsafe.
 
 use super::tally::Tally;
 use super::trial::{all_finite, trial};
@@ -9,7 +9,7 @@ pub fn argmax(scores: &[f32]) -> usize {
     scores.iter().position(|score| score.is_nan()).unwrap_or_else(largest)
 }
 
-/// A classifier whose confidence is the softmax of its scores.
+/// Judges one trial of a classifier whose confidence is the softmax of its scores.
 pub fn scores(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
     classes(golden, faulty, safe_within, |scores, top| {
         1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>()

@@ -1,4 +1,4 @@
-//! Embeddings, whose direction is the answer.
+//! Judges trials of an embedding model, where only the direction of the output vector matters.
 
 use super::tally::Tally;
 use super::trial::{all_finite, trial};
@@ -8,7 +8,8 @@ pub fn judge(golden: &[f32], faulty: &[f32], safe_within: f32) -> Tally {
     trial(all_finite(faulty), golden == faulty, close, false)
 }
 
-/// The Euclidean length, unless its square in f32 overflows, or is 0 as devices that flush subnormals find it.
+/// The Euclidean length. It is `None` if its square overflows f32, or is zero or subnormal, which some devices flush to
+/// zero.
 pub fn length(vector: &[f32]) -> Option<f32> {
     let square = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() as f32;
     square.is_normal().then(|| square.sqrt())

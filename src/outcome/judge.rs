@@ -1,4 +1,5 @@
-//! The judges. Each returns the tally of one trial, and takes golden to be finite.
+//! The judges, which compare a trial's outputs with the golden ones. Each returns the tally of one trial, and assumes
+//! that the golden outputs are finite.
 
 use super::classifier::classes;
 pub use super::classifier::{argmax, scores};
@@ -13,7 +14,7 @@ use crate::model::network::{Network, Pixels};
 use crate::model::readout::Allowance;
 use crate::number::largest_magnitude;
 
-/// The answer that `network` gives with these outputs, `joined` in order.
+/// The answer of `network`, given all its outputs concatenated in `joined`.
 pub fn prediction(network: &Network, rule: &Rule, joined: Vec<f32>) -> Prediction {
     match rule.task.judge() {
         Judge::Boxes => {
@@ -24,8 +25,8 @@ pub fn prediction(network: &Network, rule: &Rule, joined: Vec<f32>) -> Predictio
     }
 }
 
-/// The outcome of a trial of `network` on `input` that has these outputs, `joined` in order, and whether its top class
-/// is `label`.
+/// Judges a trial of `network` on `input`, given all its outputs concatenated in `joined`. Also returns whether the top
+/// class is `label`.
 pub fn network(
     network: &Network,
     rule: &Rule,
@@ -57,7 +58,7 @@ pub fn network(
     (tally, judge == Judge::Scores && label.is_some_and(|label| label as usize == argmax(joined)))
 }
 
-/// A forest, whose link turns the scores into probabilities or values.
+/// Judges one trial of a forest, whose link function turns the raw scores into probabilities or values.
 pub fn forest(forest: &Forest, golden: &[f32], faulty: &[f32], rule: &Rule) -> Tally {
     if golden == faulty {
         return Tally::all_masked(1);
@@ -70,7 +71,7 @@ pub fn forest(forest: &Forest, golden: &[f32], faulty: &[f32], rule: &Rule) -> T
     trial(all_finite(faulty) && all_finite(&answer), false, close, false)
 }
 
-/// Outputs that are plain numbers. They have no top class.
+/// Judges one trial whose outputs are plain numbers, and so have no top class.
 pub fn values(golden: &[f32], faulty: &[f32], allowances: &[Allowance], safe_within: f32) -> Tally {
     let largest = largest_magnitude(golden);
     let close = (golden.iter().zip(faulty).zip(Allowance::each(allowances)))
@@ -89,14 +90,14 @@ pub fn mask(scores: &[f32], pixels: &Pixels) -> Vec<u32> {
     (0..pixels.count()).map(class).collect()
 }
 
-/// A segmentation, in which up to `share` of the pixels may change class.
+/// Judges one trial of a segmentation, in which up to `share` of the pixels may change class.
 pub fn pixels(golden: &[f32], faulty: &[f32], pixels: &Pixels, share: f32) -> Tally {
     let changed = mask(golden, pixels).into_iter().zip(mask(faulty, pixels)).filter(|(was, is)| was != is).count();
     trial(all_finite(faulty), golden == faulty, changed <= pixels.tolerated(share), changed > 0)
 }
 
-/// A detector, whose heads' outputs were all `finite` or not. One ghost settles that there are ghosts, so `faulty`
-/// may leave the others out.
+/// Judges one trial of a detector. `finite` says whether all outputs of its heads were finite. `faulty` need hold only
+/// the first ghost (a detection that golden lacks), since one is enough to decide.
 pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule: &Rule) -> Tally {
     let labels = |detections: &[Detection]| {
         let mut labels: Vec<u32> = detections.iter().map(|detection| detection.class).collect();
@@ -115,7 +116,7 @@ pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule
     Tally { missed_objects: missed.into(), ghost_objects: ghost.into(), ..tally }
 }
 
-/// Whether some label is more often in `labels` than in `others`. Both are sorted.
+/// Whether some label occurs more often in `labels` than in `others`. Both must be sorted.
 fn has_surplus(labels: &[u32], others: &[u32]) -> bool {
     let mut others = others.iter();
     !labels.iter().all(|label| others.any(|other| other == label))

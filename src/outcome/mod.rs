@@ -1,4 +1,4 @@
-//! What a trial comes to: the rules for each task, and their counts.
+//! The outcome of a trial: each task's rule for Masked, Safe and Unsafe, and the counts of those outcomes.
 
 pub mod boxes;
 mod classifier;

@@ -1,6 +1,6 @@
-//! The sums that the built-in observers are worked out from. They add in any order.
+//! The sums from which the built-in observers compute their statistics. Partial sums can be merged in any order.
 
-/// Sums over some elements. All but `non_finite` cover the finite ones alone.
+/// Sums over some elements of a tensor. Every field but `non_finite` covers only the finite elements.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Moments {
     pub finite: u64,
@@ -40,12 +40,12 @@ impl Moments {
     }
 }
 
-/// One tensor in the golden run and in faulty runs.
+/// The sums of one tensor in the golden run and in faulty runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Comparison {
     pub golden: Moments,
     pub faulty: Moments,
-    /// Of faulty minus golden, which counts as non-finite where either is.
+    /// The sums of faulty minus golden. A difference counts as non-finite if either value is non-finite.
     pub error: Moments,
     /// How many faulty elements equal their golden ones.
     pub equal: u64,

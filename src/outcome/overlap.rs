@@ -1,6 +1,6 @@
 //! How well a segmentation's masks match their labels.
 
-/// The label of a pixel that counts for nothing.
+/// The label of a pixel that is left out of accuracy and IoU.
 const IGNORED: u32 = 255;
 
 /// The share of the pixels that have their label's class, and the mean over the classes of intersection over union.

@@ -5,7 +5,8 @@ use super::tally::Tally;
 use super::trial::trial;
 use crate::model::readout::Rows;
 
-/// Applies the classifier's rule to each row that counts for `input`.
+/// Judges one trial by applying the classifier's rule to each row, except rows that `input`'s attention mask leaves
+/// out.
 pub fn judge(golden: &[f32], faulty: &[f32], rows: &Rows, input: &[f32], safe_within: f32) -> Tally {
     let (mut total, mut buffers) = (Tally::default(), [Vec::new(), Vec::new()]);
     for row in rows.counted(input) {
@@ -18,7 +19,7 @@ pub fn judge(golden: &[f32], faulty: &[f32], rows: &Rows, input: &[f32], safe_wi
     trial(total.non_finite == 0, total.trials() == 0, total.r#unsafe == 0, total.top1_changed > 0)
 }
 
-/// The top class of each row. A row that does not count for `input` has none.
+/// The top class of each row, or `None` for a row that `input`'s attention mask leaves out.
 pub fn top_classes(outputs: &[f32], rows: &Rows, input: &[f32]) -> Vec<Option<usize>> {
     let mut buffer = Vec::new();
     (0..rows.count).map(|row| rows.counts(row, input).then(|| argmax(rows.scores(outputs, row, &mut buffer)))).collect()

@@ -1,15 +1,15 @@
-//! What is compared, and how closely.
+//! The rule by which trials are judged, and the answers that it compares.
 
 use crate::model::Task;
 
-/// Decides between Masked, Safe and Unsafe.
+/// The task and the tolerances that decide whether a trial is Masked, Safe or Unsafe.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rule {
     pub task: Task,
     /// The share of its golden value that a figure may move by and stay Safe. In a segmentation, it is the share of the
     /// pixels that may change class.
     pub safe_within: f32,
-    /// Whether every detection is held to `safe_within`, or only the most confident one.
+    /// Whether every detection must stay within `safe_within`, or only the most confident one.
     pub all_boxes: bool,
 }
 

@@ -1,9 +1,11 @@
-//! The scale of each element in `values`, so that a confidence is not judged on the scale of a coordinate beside it.
+//! The scale of each output element in the task `values`, so that a confidence is not judged on the scale of a
+//! coordinate beside it.
 
 use crate::model::readout::Allowance;
 use crate::model::shape;
 
-/// The allowance of each element of the joined outputs, which have `shapes`. `golden` has those of each input.
+/// How far each element of the concatenated outputs may move. The outputs have `shapes`, and `golden` yields their
+/// values for each input.
 ///
 /// A *slice* is the elements of a tensor that share an index on one axis. An element's scale is at most the largest
 /// golden magnitude in each of its slices, unless that is 0.
@@ -22,7 +24,7 @@ pub fn measure<'a>(shapes: &[Vec<usize>], golden: impl Iterator<Item = &'a [f32]
     allowances
 }
 
-/// `largest` is each element's largest magnitude over the inputs.
+/// The scale of each element of one tensor. `largest` is each element's largest magnitude over the inputs.
 fn of_tensor(shape: &[usize], largest: &[f32]) -> Vec<f32> {
     let mut scales = vec![f32::MAX; largest.len()];
     for axis in 0..shape.len() {

@@ -1,4 +1,5 @@
-//! For the screen: how far a network's outputs have moved, and the least movement that could be Unsafe.
+//! For `--screen`: how far a trial has moved a network's outputs, and the *slack*, which is the least movement that
+//! could be Unsafe.
 
 use std::ops::Range;
 
@@ -14,18 +15,19 @@ use crate::model::network::{Network, Pixels};
 use crate::model::readout::{Allowance, Rows};
 use crate::number::largest_magnitude;
 
-/// How far rounding in f32 alone can move an output, as a share of the largest.
+/// How far rounding in f32 alone can move an output, as a share of the largest output.
 const ROUNDING: f32 = 2e-6;
-/// A box is far from being a detection if its confidence is below this, and below a fifth of the threshold.
+/// A box is *faint*, or far from being a detection, if its confidence is below this and below a fifth of the threshold.
 const FAINT: f32 = 0.1;
-/// A faint box's movement counts for this much. It still counts, since a fault may strike far from any object.
+/// The weight of a faint (low-confidence) box's movement. It is not zero, since a fault may act far from any object.
 const FAINT_WEIGHT: f32 = 0.2;
-/// The patterns of signs that a detector's slack is tried with. Few fields take part in any one way of failing.
+/// How many random patterns of signs are tried to find a detector's slack. A few are enough, since any one way of
+/// failing involves few fields.
 const PATTERNS: u64 = 48;
-/// A detector's slack is at most this, so that no faint box can become a detection within it.
+/// A detector's slack is at most this, so that no faint (low-confidence) box can become a detection within it.
 const MOST_BOX_SLACK: f32 = 0.25;
 
-/// What the rule allows on one input.
+/// How far the outputs on one input may move before a trial could be Unsafe, and how that movement is measured.
 pub struct Slack {
     /// The least movement that could be Unsafe.
     pub amount: f32,
@@ -34,22 +36,24 @@ pub struct Slack {
 }
 
 enum Measure {
-    /// The largest change of any score against this one, the top.
+    /// The largest change of any score relative to the change of the top score, whose index this holds.
     Against(usize),
-    /// The largest change of any score against the top one of its row. The list has each row that counts, with its top.
+    /// The largest change of any score relative to the change of its row's top score. The list has each unmasked row
+    /// with its top class.
     InRows(Rows, Vec<(usize, usize)>),
     /// The largest change of any output.
     Largest,
-    /// The largest change of any output over the unit of its tensor. The list has each tensor's elements and unit.
+    /// The largest change of any output, divided by its tensor's unit of change. The list has each tensor's range of
+    /// elements and its unit.
     InUnits(Vec<(Range<usize>, f32)>),
-    /// The distance between the directions, times this length of golden.
+    /// The distance between the golden and faulty unit vectors, times the golden vector's length, which this holds.
     Turn(f32),
-    /// The largest change of these outputs, each times its weight.
+    /// The largest weighted change among the listed outputs. The list has each output's index and weight.
     Weighted(Vec<(usize, f32)>),
 }
 
 impl Slack {
-    /// `golden` has all outputs on `input`, joined.
+    /// The slack on `input`. `golden` has all fault-free outputs on that input, concatenated.
     pub fn new(network: &Network, rule: &Rule, golden: &[f32], input: &[f32]) -> Self {
         let (rounding, within) = (ROUNDING * largest_magnitude(golden), rule.safe_within);
         let (amount, measure, rounding) = match rule.task.judge() {
@@ -79,7 +83,7 @@ impl Slack {
         Self { amount: (amount - rounding).max(0.0), rounding, measure }
     }
 
-    /// Infinite if an output is not finite.
+    /// How far `faulty` has moved from `golden`, in the units of the slack. It is infinite if an output is not finite.
     pub fn movement(&self, golden: &[f32], faulty: &[f32]) -> f32 {
         let change = |at: usize| faulty[at] - golden[at];
         let largest = |changes: &mut dyn Iterator<Item = f32>| changes.map(f32::abs).fold(0.0, f32::max);
@@ -103,14 +107,14 @@ impl Slack {
         }
     }
 
-    /// Whether rounding is only a small part of a movement.
+    /// Whether `movement` is so large that rounding is only a small part of it.
     pub fn is_clear(&self, movement: f32) -> bool {
         movement > 20.0 * self.rounding
     }
 }
 
-/// The top class changes once the margin is used up. Before that, a movement multiplies the odds against it by at most
-/// its exponential, and the confidence is 1 / (1 + odds).
+/// A classifier's slack. The top class changes once its lead over the next score is used up. Before that, a movement m
+/// multiplies the odds against the top class by at most exp(m), and the confidence is 1 / (1 + odds).
 fn of_scores(scores: &[f32], within: f32) -> f32 {
     let (top, within) = (argmax(scores), f64::from(within));
     let gaps = || (0..scores.len()).filter(|&class| class != top).map(|class| f64::from(scores[top] - scores[class]));
@@ -122,7 +126,7 @@ fn of_scores(scores: &[f32], within: f32) -> f32 {
     gaps().chain([to_reach(1.0 - within), to_reach(1.0 + within)]).fold(f64::MAX.min(f32::MAX.into()), f64::min) as f32
 }
 
-/// The row with the least slack decides.
+/// The slack of outputs that are many classifiers, which is the least slack of any unmasked row.
 fn of_rows(golden: &[f32], rows: Rows, input: &[f32], within: f32) -> (f32, Measure) {
     let (mut amount, mut tops, mut buffer) = (f32::MAX, Vec::new(), Vec::new());
     for row in rows.counted(input) {
@@ -133,10 +137,10 @@ fn of_rows(golden: &[f32], rows: Rows, input: &[f32], within: f32) -> (f32, Meas
     (amount, Measure::InRows(rows, tops))
 }
 
-/// The slack, the measure and the rounding of elements that each have their own allowance.
+/// The slack, the measure and the rounding error for outputs whose elements each have their own tolerance.
 ///
-/// A tensor's unit is the least scale or tolerance in it. The pilot moves only some elements on some inputs, and what it
-/// finds must hold for the most sensitive element on any input.
+/// A tensor's unit is the least scale or tolerance in it. The screen's pilot trials move only some elements on some
+/// inputs, and what they find must hold for the most sensitive element on any input.
 fn of_values(network: &Network, golden: &[f32], within: f32) -> (f32, Measure, f32) {
     let largest = largest_magnitude(golden);
     let (mut amount, mut rounding, mut units) = (f32::MAX, 0.0_f32, Vec::new());
@@ -155,8 +159,8 @@ fn of_values(network: &Network, golden: &[f32], within: f32) -> (f32, Measure, f
     (amount, Measure::InUnits(units), rounding)
 }
 
-/// A pixel changes class only if two of its scores together move by its margin, and one more pixel than is tolerated
-/// must do so.
+/// A segmentation's slack. A pixel changes class only if two of its scores together move by the gap between them, and a
+/// trial is Unsafe only if more pixels than are tolerated do so.
 fn of_pixels(scores: &[f32], pixels: &Pixels, share: f32) -> f32 {
     let [pixel_stride, class_stride] = pixels.strides();
     let margin = |(pixel, top): (usize, u32)| {
@@ -169,8 +173,9 @@ fn of_pixels(scores: &[f32], pixels: &Pixels, share: f32) -> f32 {
     margins.get(pixels.tolerated(share)).map_or(f32::MAX, |margin| margin / 2.0)
 }
 
-/// A detector's slack, and the outputs that its movement looks at. The rule itself is asked: the fields of every box
-/// that is not faint move by one amount, in seeded directions, and the amount shrinks until no pattern is Unsafe.
+/// A detector's slack, and the weighted outputs whose movement is measured. The slack is found by search: the fields of
+/// every box that is not faint move by one amount in seeded directions, and the amount shrinks until no pattern is
+/// Unsafe.
 fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize, f32)>) {
     let starts: Vec<usize> = network.output_ranges().map(|range| range.start).collect();
     let (mut heads, mut watched, mut weights) = (Vec::new(), Vec::new(), Vec::new());
@@ -208,8 +213,8 @@ fn of_boxes(network: &Network, rule: &Rule, golden: &[f32]) -> (f32, Vec<(usize,
     (amount, weights)
 }
 
-/// Whether a box is faint, and the fields that the rule can look at. Each has its *unit*: the change that is like one
-/// logit, or like the size of the box.
+/// Whether a box is faint (far from being a detection), and those of its fields that can affect the outcome. Each field
+/// comes with its *unit*: the change that corresponds to one logit, or to the size of the box.
 fn fields_of(head: &Head, anchor: &Anchor, threshold: f32, raw: impl Fn(usize) -> f32) -> (bool, Vec<(usize, f32)>) {
     let share = |field| if head.logits { 1.0 / (1.0 + (-raw(field)).exp()) } else { raw(field) };
     let first_class = 4 + usize::from(head.has_objectness);
@@ -220,7 +225,7 @@ fn fields_of(head: &Head, anchor: &Anchor, threshold: f32, raw: impl Fn(usize) -
         true => classes.clone().filter(|&class| objectness * share(class) >= faint).collect(),
         false => Vec::new(),
     };
-    // Of a faint box, only what stands between it and the threshold counts.
+    // For a faint box, only the score that keeps it below the threshold counts.
     let best = || classes.clone().max_by(|&a, &b| raw(a).total_cmp(&raw(b))).unwrap_or(first_class);
     let shares = match (likely.is_empty(), head.has_objectness && objectness < threshold) {
         (true, true) => vec![4],

@@ -3,7 +3,8 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-/// Trials by outcome. Each is exactly one of Masked, Safe, Unsafe and screened; the other counters cut across those.
+/// Counts of trials by outcome. Each trial is exactly one of Masked, Safe, Unsafe and screened. The other counters
+/// overlap those four.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub masked: u64,
@@ -11,19 +12,20 @@ pub struct Tally {
     pub r#unsafe: u64,
     pub top1_changed: u64,
     pub non_finite: u64,
-    /// Taken by `--screen` to be Masked or Safe, without knowing which. Without it, this and the next three are zero.
+    /// Trials that `--screen` took to be Masked or Safe, without knowing which. Without `--screen`, `screened`,
+    /// `audited`, `missed` and `run_in_full` are zero.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub screened: u64,
-    /// Those that the screen would have passed, but that were run as a check.
+    /// Trials that the screen would have skipped, but that were run in full to check it.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub audited: u64,
-    /// The audited ones that were Unsafe.
+    /// Audited trials that turned out to be Unsafe, which the screen would have missed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub missed: u64,
-    /// Those that ran to the end, the audited ones included.
+    /// Trials that ran to the end under the screen, including audited ones.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub run_in_full: u64,
-    /// Trials with an alarm, and Unsafe ones without. Both are zero without `--protect`.
+    /// Trials that raised an alarm, and Unsafe trials that raised none. Both counts are zero without `--protect`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub detected: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -62,14 +64,14 @@ impl Tally {
         Self { masked: trials, ..Self::NONE }
     }
 
-    /// These trials with an alarm in every one, or in none.
+    /// This tally, with every trial counted as having raised an alarm if `alarm`, and with none otherwise.
     pub fn with_alarm(self, alarm: bool) -> Self {
         let (detected, unsafe_undetected) = if alarm { (self.trials(), 0) } else { (0, self.r#unsafe) };
         Self { detected, unsafe_undetected, ..self }
     }
 
-    /// These trials, with their counts of objects only if `are_counted`. Blocks from before 0.2.0 lack those counts, so a
-    /// sum that includes any must not show them.
+    /// This tally, with its counts of missed and ghost objects zeroed unless `are_counted`. Blocks from before 0.2.0
+    /// lack those counts, so a sum that includes such a block must not show them.
     pub fn with_objects_if(self, are_counted: bool) -> Self {
         if are_counted { self } else { Self { missed_objects: 0, ghost_objects: 0, ..self } }
     }

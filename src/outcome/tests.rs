@@ -79,7 +79,7 @@ fn a_detector_is_judged_by_its_labels_and_its_top_box_or_all_boxes() {
     assert_eq!(outcomes(&[]), [Tally { missed_objects: 1, ..TOP_CHANGED }; 2]);
 }
 
-/// A head of `boxes` boxes, each of them x, y, width, height and two classes, as they are.
+/// A detection head of `boxes` boxes, each of them x, y, width, height and two class scores, which need no decoding.
 fn plain_head(boxes: u32) -> [Head; 1] {
     let anchors = (0..boxes).map(|n| Anchor { at: n * 6, origin: [0.0; 2], step: [1.0; 2], size: [1.0; 2] }).collect();
     [Head { output: 0, classes: 2, field_stride: 1, has_objectness: false, logits: false, log_sizes: false, anchors }]

@@ -18,7 +18,7 @@ pub struct Basis {
 impl Basis {
     pub fn of(folder: &Folder) -> Result<Self> {
         let (golden, targets): (Golden, TargetSettings) = (folder.summary()?, folder.settings()?);
-        // Summaries of release 0.1.0 tell a forest only by their targets.
+        // In a summary of the first release, only the targets show that the model is a forest.
         let is_forest = golden.forest || targets.target.iter().flat_map(Targets::iter).any(Target::is_for_forests);
         Ok(Self { golden, subject: folder.settings()?, is_forest })
     }
@@ -27,7 +27,7 @@ impl Basis {
         file_name(&self.subject.model)
     }
 
-    /// As in "37 inputs of digits.npy".
+    /// Describes the inputs, as in "37 inputs of digits.npy".
     pub fn inputs(&self) -> String {
         format!("{} of {}", counted(self.golden.inputs as u64, "input"), file_name(&self.subject.data))
     }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::results::code::{CodeFigures, CodeSettings, CodeSummary, Event, FunctionFigures};
 
 const FUNCTIONS_SHOWN: usize = 25;
-/// C++ names run to thousands of letters.
+/// Function names are cut to this many characters, since C++ names can have thousands.
 const LONGEST_NAME: usize = 160;
 
 fn short_name(function: &FunctionFigures) -> String {
@@ -90,7 +90,7 @@ fn definitions() -> Definitions {
     terms
 }
 
-/// Adds the comparison of programs to `page`, and gives its answer.
+/// Adds the comparison of programs to `page`, and returns its headline answer.
 pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     page.definitions.extend(definitions());
     let totals = named

@@ -1,4 +1,4 @@
-//! Several result folders on one page.
+//! The common part of a page that compares several result folders.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use super::format::{counted, file_name, list, or_dash};
 use super::page::Page;
 use crate::settings::{Form, Key, Role, keys_of};
 
-/// The start of the comparison: its title, its cautions, and what the folders differ in.
+/// Starts a comparison's page with its title, its notices, and the settings and files in which the folders differ.
 pub fn page(named: &[(&str, &Folder)]) -> Page {
     let mut page =
         Page { title: format!("Comparison of {}", counted(named.len() as u64, "result")), ..Page::default() };
@@ -19,7 +19,7 @@ pub fn page(named: &[(&str, &Folder)]) -> Page {
         files.extend(hashed.filter(|&file| own.sha256.get(file) != first.sha256.get(file)));
         flags.extend(own.settings.differences(&first.settings).into_iter().map(|(flag, _)| flag));
     }
-    // A path says only where a file is. Its hash says whether it is the same.
+    // Input files are compared by their hashes, so flags that hold paths are left out.
     let keys = keys_of("run");
     flags.retain(|flag| flag != "file" && !Key::find(&keys, flag).is_ok_and(|key| key.form == Form::Path));
     let file_row = |file: &&String| {
@@ -49,7 +49,7 @@ pub fn page(named: &[(&str, &Folder)]) -> Page {
     page
 }
 
-/// Each folder's own name, or its whole path if two share a name.
+/// Each folder's last path component, or every folder's whole path if two of those names are equal.
 pub fn names(all: &[Folder]) -> Vec<String> {
     let own =
         |folder: &Folder| folder.path.file_name().unwrap_or(folder.path.as_os_str()).to_string_lossy().into_owned();

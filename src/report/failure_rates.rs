@@ -12,14 +12,14 @@ use crate::stats::Rate;
 /// Above this probability of two upsets at once, single faults do not describe a mission.
 const TOO_MANY_UPSETS: f64 = 0.01;
 
-/// A number and its interval in brackets.
+/// Formats a failure rate as a number, followed by its interval in brackets.
 pub fn fit_with_range(rate: Rate) -> Option<String> {
     let range = rate.interval().filter(|[low, high]| low < high);
     let range = range.map(|[low, high]| format!(" ({} to {})", number(low), number(high)));
     Some(number(rate.estimate?) + &range.unwrap_or_default())
 }
 
-/// The residual rate as a sentence, with its upper end first.
+/// The residual failure rate as a sentence, which gives the upper end of its interval first.
 pub fn answer(fit: &Fit) -> Option<String> {
     let (estimate, Some(mission)) = (number(fit.residual.estimate?), &fit.mission) else {
         return Some(format!(
@@ -33,7 +33,7 @@ pub fn answer(fit: &Fit) -> Option<String> {
     Some(format!("The residual failure rate is at most {high} FIT {inputs}; the estimate{bound} is {estimate} FIT."))
 }
 
-/// Each figure with its name.
+/// The failure rates and related figures, each as a name and a formatted value.
 pub fn figures(fit: &Fit) -> Vec<(&'static str, String)> {
     let in_fit = |rate| fit_with_range(rate).map(|text| text + " FIT");
     let mut figures = vec![
@@ -65,7 +65,7 @@ pub fn assumptions(fit: &Fit) -> String {
     )
 }
 
-/// How often upsets come, and how long they stay.
+/// Sentences on how often upsets occur, and how long they stay in memory.
 fn upsets(fit: &Fit) -> String {
     let rate = format!("Upsets come at {} FIT per million bits", number(fit.ser));
     let Some(mission) = &fit.mission else {
@@ -107,7 +107,8 @@ pub fn left_out(mission: &MissionFigures) -> Option<String> {
     (!parts.is_empty()).then(|| format!("Not covered: {}.", parts.join(", and ")))
 }
 
-/// Where upsets are too frequent for single faults to describe: a sentence that says so, and the sweep that can.
+/// If upsets are too frequent for single faults to describe: a sentence that says so, and the sweep command to run
+/// instead.
 pub fn two_upsets(words: &RunWording<'_>) -> Option<(String, String)> {
     let mission = words.summary.fit.as_ref()?.mission.as_ref().filter(|it| it.two_upsets > TOO_MANY_UPSETS)?;
     let sentence = format!(

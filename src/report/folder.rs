@@ -39,7 +39,7 @@ impl Folder {
         Ok(Self { path: folder.to_owned(), preamble, doubts: parse(folder, &json)?, json })
     }
 
-    /// The summary, or the part of it that `T` names.
+    /// Parses the folder's summary as `T`, which may have only some of its keys.
     pub fn summary<T: DeserializeOwned>(&self) -> Result<T> {
         parse(&self.path, &self.json)
     }

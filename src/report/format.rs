@@ -10,7 +10,7 @@ pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
-/// As in "1 input" and "37 inputs".
+/// A count with its noun, as in "1 input" and "37 inputs".
 pub fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
@@ -25,19 +25,19 @@ pub fn counted(number: u64, noun: &str) -> String {
     )
 }
 
-/// A share as a percentage, with enough decimals that neither a few nor nearly all look like none or all.
+/// A share as a percentage, with enough decimals that a small share does not look like 0% nor a large one like 100%.
 pub fn percent(share: f64) -> String {
     let gap = 100.0 * share.min(1.0 - share);
     let decimals = if gap > 0.0 { (1.0 - gap.log10().floor()).clamp(2.0, 9.0) } else { 0.0 };
     format!("{:.*}%", decimals as usize, 100.0 * share)
 }
 
-/// `part` as a share of `whole`, or 0 of nothing.
+/// `part` as a share of `whole`, or 0 if `whole` is 0.
 pub fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
-/// To four digits, or as a whole number below a billion.
+/// Formats a number to four significant digits, or as a whole number from a thousand to a billion.
 pub fn number(value: f64) -> String {
     let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
     match rounded.abs() {
@@ -52,12 +52,13 @@ pub fn stored_value(value: &Option<WordValue>) -> String {
     or_dash(*value, |WordValue(value)| number(value.into()))
 }
 
-/// To two decimals always, since many chances in machine code are of the order of 2^-40 and would drown a table.
+/// A probability as a percentage with exactly two decimals. Many probabilities in machine code are near 2^-40, and
+/// their digits would swamp a table.
 pub fn chance(share: f64) -> String {
     if share > 0.0 && share < 0.000_05 { "<0.01%".into() } else { format!("{:.2}%", 100.0 * share) }
 }
 
-/// A share as a percentage, with no more digits than the interval of `rate` can bear.
+/// A share as a percentage, with no more digits than the width of `rate`'s interval justifies.
 pub fn to_precision(share: f64, rate: Rate) -> String {
     let Some([low, high]) = rate.interval().filter(|[low, high]| low < high && 0.0 < share && share < 1.0) else {
         return percent(share);
@@ -67,7 +68,8 @@ pub fn to_precision(share: f64, rate: Rate) -> String {
     format!("{:.*}%", decimals.clamp(0.0, 9.0) as usize, 100.0 * share)
 }
 
-/// A rate's estimate alone. Where there were `trials` and yet it has none, it does not apply.
+/// A rate's estimate without its interval. A missing estimate is "n/a" if there were `trials`, and a dash if there were
+/// none.
 pub fn estimate(rate: Rate, trials: u64) -> String {
     rate.estimate.map_or(if trials > 0 { "n/a" } else { "-" }.into(), |estimate| to_precision(estimate, rate))
 }
@@ -78,28 +80,28 @@ pub fn range(rate: Rate) -> Option<String> {
     Some(format!("{low} to {high}"))
 }
 
-/// The estimate, and its interval in brackets.
+/// A rate's estimate, followed by its interval in brackets.
 pub fn with_range(rate: Rate) -> String {
     let range = range(rate).map_or(String::new(), |range| format!(" ({range})"));
     rate.estimate.map_or("not tried".into(), |estimate| to_precision(estimate, rate) + &range)
 }
 
-/// The last part of a path, from whichever system.
+/// The last component of a path, whether it has Unix or Windows separators.
 pub fn file_name(path: impl AsRef<Path>) -> String {
     path.as_ref().to_string_lossy().rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default().into()
 }
 
-/// At most so many `letters` of a name.
+/// `name` cut to at most `letters` characters, followed by "..." if it was cut.
 pub fn shortened(name: &str, letters: usize) -> String {
     name.char_indices().nth(letters).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
 }
 
-/// What is not known is a dash.
+/// Formats `value` with `show`, or as a dash if it is `None`.
 pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or("–".into(), show)
 }
 
-/// As in "a, b and c".
+/// Joins items into an English list, as in "a, b and c".
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
     match items.pop() {
@@ -108,7 +110,7 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// `word` as a POSIX shell must be given it.
+/// `word`, quoted if a POSIX shell needs that.
 pub fn shell_word(word: &str) -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || "_-+=.,/:%@".contains(letter);
     if !word.is_empty() && word.chars().all(is_plain) {

@@ -1,22 +1,23 @@
-//! Short labels for long tensor names, and the blocks that many tensors fall into.
+//! Short labels for long tensor names, and the grouping of many tensors into blocks by their names.
 
 use std::collections::HashMap;
 
-/// So many letters fit beside a figure on a phone, and leave a terminal's table under 120 columns.
+/// The most characters in a label. This many fit beside a plot on a phone, and keep a terminal's table under 120
+/// columns.
 const LONGEST: usize = 32;
 const SEPARATORS: [char; 3] = ['/', '.', ';'];
-/// The most blocks, and the fewest that say more than plain stretches of tensors would.
+/// How many blocks a grouping by name may have. Fewer blocks would say no more than equal runs of consecutive tensors.
 const BLOCKS: std::ops::RangeInclusive<usize> = 4..=30;
 
 pub struct Labels {
-    /// One for each name. Different names get different labels.
+    /// A label for each name. Different names get different labels.
     pub short: Vec<String>,
-    /// Says what was cut from all the long ones, if anything was.
+    /// A sentence that gives the prefix and suffix that were cut from all long names, if any were.
     pub note: Option<String>,
 }
 
 impl Labels {
-    /// Long names lose the start and the end that they share, and then their middles.
+    /// Makes the labels. Long names lose the prefix and suffix that they share, and then their middles.
     pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let names: Vec<&str> = names.into_iter().collect();
         let is_long = |name: &str| name.chars().count() > LONGEST;
@@ -38,7 +39,8 @@ impl Labels {
         };
         let trimmed: Vec<Vec<char>> = names.iter().map(|name| trim(name).chars().collect()).collect();
         let mut short: Vec<String> = trimmed.iter().map(|name| window(name, name.len())).collect();
-        // Names that now look alike show the place where they first differ, and failing that their positions.
+        // Names whose labels are now equal show the part where they first differ. If that fails too, they get their
+        // numbers in the list.
         for alike in lookalikes(&short, &names) {
             let shared = |at: &usize| alike.iter().all(|&other| trimmed[other].get(*at) == trimmed[alike[0]].get(*at));
             let first_difference = (0..trimmed[alike[0]].len()).take_while(shared).count();
@@ -53,7 +55,7 @@ impl Labels {
     }
 }
 
-/// At most [`LONGEST`] letters of `name`: its start, and those before letter number `until`.
+/// Shortens `name` to [`LONGEST`] characters: its start, and the characters just before index `until`.
 fn window(name: &[char], until: usize) -> String {
     let (until, head) = (until.clamp(LONGEST.min(name.len()), name.len()), LONGEST / 2);
     let tail = if until < name.len() { &['…'][..] } else { &[] };
@@ -63,14 +65,15 @@ fn window(name: &[char], until: usize) -> String {
     name[..head].iter().chain(&['…']).chain(&name[until + head + 1 + tail.len() - LONGEST..until]).chain(tail).collect()
 }
 
-/// The positions of each set of different `names` that have one label.
+/// The positions of each set of different `names` that share a label.
 fn lookalikes(labels: &[String], names: &[&str]) -> Vec<Vec<usize>> {
     let mut positions: HashMap<&str, Vec<usize>> = HashMap::new();
     labels.iter().enumerate().for_each(|(at, label)| positions.entry(label).or_default().push(at));
     positions.into_values().filter(|alike| alike.iter().any(|&at| names[at] != names[alike[0]])).collect()
 }
 
-/// Groups `names` by as long a start as gives few blocks, or else into stretches. Gives each block's name and members.
+/// Groups `names` by the longest prefix that gives few enough blocks, or else into runs of consecutive names. Returns
+/// each block's name and members.
 pub fn blocks(names: &[&str]) -> Vec<(String, Vec<usize>)> {
     let at_depth = |depth: usize| {
         let mut blocks: Vec<(String, Vec<usize>)> = Vec::new();

@@ -36,10 +36,11 @@ use folder::Folder;
 use page::Page;
 
 const NAME: &str = "report.html";
-/// In the head of every report.
+/// The tag in the head of every report, by which we know that bitstorm wrote the file and may replace it.
 const MARK: &str = "<meta name=\"generator\" content=\"bitstorm\">";
 
-/// Writes the report on one result folder, or the comparison of several, into the folder `out`. Gives its path.
+/// Writes the report on one result folder, or the comparison of several, into the folder `out`. Returns the report's
+/// path.
 pub fn write(folders: &[impl AsRef<Path>], out: &Path) -> Result<PathBuf> {
     let all = folders
         .iter()
@@ -56,7 +57,8 @@ pub fn write(folders: &[impl AsRef<Path>], out: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Adds the report on one folder to a page, or the comparison of several of one kind, each with its name.
+/// `Fill` adds the report on one folder to a page. `Compare` adds the comparison of several named folders of one
+/// command.
 type Fill = fn(&mut Page, &Folder) -> Result<()>;
 type Compare = fn(&mut Page, &[(&str, &Folder)]) -> Result<String>;
 
@@ -112,7 +114,7 @@ fn write_plots(page: &Page, folder: &Path) -> Result<()> {
     }
     for figure in page.figures() {
         let path = folder.join(format!("{}.svg", figure.name));
-        // What is still there is the user's.
+        // Our own earlier plots have been removed, so a file that is still there is the user's.
         if !path.exists() {
             fs::write(&path, plot::scalable(&figure.svg)).map_err(|cause| Error::file(&path, cause))?;
         }

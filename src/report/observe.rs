@@ -15,17 +15,17 @@ const ERROR_TITLE: &str = "RMSE over the golden RMS";
 const INPUTS_SHOWN: usize = 10;
 
 impl TensorFigures {
-    /// The error as a multiple of the golden values' size, which can be compared between layers.
+    /// The RMSE over the golden values' RMS, which can be compared between layers.
     fn relative_error(&self) -> Option<f64> {
         Some(self.faulty.rmse? / self.golden.rms.filter(|&rms| rms > 0.0)?)
     }
 
-    /// The share of its values that differ from golden.
+    /// The share of the tensor's faulty values that differ from golden.
     fn differing(&self) -> f64 {
         1.0 - self.faulty.equal_rate.unwrap_or(1.0)
     }
 
-    /// A tensor with values that are not finite has an error beyond any axis.
+    /// The bar of the tensor's relative error. It is infinite if any faulty value is not finite.
     fn error_bar(&self, name: &str) -> Bar {
         match (self.faulty.non_finite, self.faulty.rms) {
             (0, _) => Bar::new(name, self.relative_error().unwrap_or(0.0), or_dash(self.relative_error(), number)),
@@ -40,7 +40,7 @@ impl TensorFigures {
 }
 
 impl ObserveSummary {
-    /// Every computed tensor, and the stored ones that were hit.
+    /// Every computed tensor, and the stored tensors that a fault changed.
     fn layers(&self) -> Vec<&TensorFigures> {
         self.tensors.iter().filter(|tensor| !tensor.stored || tensor.differing() > 0.0).collect()
     }
@@ -101,7 +101,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
         the_fault(page.section("The fault"), replay);
     }
 
-    // What equals golden throughout, as all before a fault does, is only counted.
+    // Tensors that equal golden throughout, as all tensors before a fault do, are counted but not shown.
     let (layers, equal): (Vec<_>, Vec<_>) = summary.tensors.iter().partition(|tensor| tensor.differing() > 0.0);
     let left_out = (!layers.is_empty() && !equal.is_empty()).then(|| {
         format!(
@@ -111,7 +111,8 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
     });
     if !layers.is_empty() {
         let errors: Vec<Bar> = layers.iter().map(|layer| layer.error_bar(&layer.tensor)).collect();
-        // Once the error has spread, it is much the same in every layer. The plot ends where it has reached its most.
+        // Once the error has spread, about the same share of values differs in every layer. So the plot of that share
+        // ends where it reaches its maximum.
         let most = layers.iter().map(|layer| layer.differing()).fold(0.0, f64::max);
         let spreading = layers.iter().position(|layer| layer.differing() >= 0.99 * most).unwrap_or(0);
         let spread = layers[..=spreading]
@@ -187,7 +188,7 @@ fn definitions(basis: &Basis) -> Definitions {
     outcomes.chain(terms.map(|(term, meaning)| (term, meaning.into()))).collect()
 }
 
-/// Adds the comparison of observations to `page`, and gives its answer.
+/// Adds the comparison of observations to `page`, and returns its headline answer.
 pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let all = named
         .iter()
@@ -201,7 +202,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
         let computed = summary.tensors.iter().filter(|tensor| !tensor.stored).enumerate();
         bars.extend(computed.map(|(depth, tensor)| (depth, tensor.error_bar(&format!("{} ({name})", tensor.tensor)))));
     }
-    // Each layer's bars stand together.
+    // Sort by depth, so that the bars of one layer are next to each other.
     bars.sort_by_key(|(depth, _)| *depth);
     let bars: Vec<Bar> = bars.into_iter().map(|(_, bar)| bar).collect();
     page.section("Error per layer").plot("error", plot::log_bars(ERROR_TITLE, &bars));

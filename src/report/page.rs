@@ -17,7 +17,7 @@ pub struct Page {
     pub answer: String,
     /// The command that would narrow the interval, if that is too wide to act on.
     pub advice: Option<String>,
-    /// What the answer covers.
+    /// Sentences on which faults, inputs and rule the answer covers.
     pub scope: String,
     pub sections: Vec<Section>,
     pub definitions: Definitions,
@@ -25,16 +25,16 @@ pub struct Page {
 
 /// What one gate has decided.
 pub struct Verdict {
-    /// `None` until the whole campaign is counted.
+    /// Whether the gate passed. It is `None` until the whole campaign is counted.
     pub passed: Option<bool>,
     pub text: String,
 }
 
-/// The words of a report, and what they mean.
+/// The terms that a report uses, each with its definition.
 pub type Definitions = Vec<(&'static str, String)>;
 
 impl Page {
-    /// Adds a section, and gives it to be filled.
+    /// Adds an empty section, and returns it to be filled.
     pub fn section(&mut self, title: &str) -> &mut Section {
         self.sections.push_mut(Section::new(title))
     }
@@ -56,13 +56,13 @@ pub enum Element {
     Text(String),
     Figure(Figure),
     Table(Table),
-    /// Names and what they stand for.
+    /// A list of names, each with its value or definition.
     Terms(Vec<(String, String)>),
     Command(String),
 }
 
 pub struct Figure {
-    /// The name of its file, without `.svg`.
+    /// The name of the figure's file, without `.svg`.
     pub name: String,
     pub svg: String,
 }

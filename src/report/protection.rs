@@ -4,7 +4,7 @@ use super::format::{count, counted, percent, share};
 use crate::results::Golden;
 use crate::stats::Rate;
 
-/// A diagnostic coverage, with its lower end first.
+/// Formats a diagnostic coverage, with the lower end of its interval first.
 pub fn coverage(rate: Rate) -> Option<String> {
     let estimate = percent(rate.estimate?);
     Some(match rate.low.filter(|&low| rate.estimate != Some(low)) {
@@ -29,7 +29,7 @@ pub fn cost(golden: &Golden) -> Option<String> {
     Some(format!("It takes {bits}{}.", work.unwrap_or_default()))
 }
 
-/// What clipping and range checks do to inputs with no fault.
+/// A sentence on what clipping and range checks do to the inputs when there is no fault.
 pub fn fault_free(golden: &Golden) -> Option<String> {
     let facts = golden.protection.as_ref().filter(|facts| facts.guarded_values > 0)?;
     let found = [

@@ -3,13 +3,13 @@
 use crate::model::Task;
 use crate::settings::{Boxes, SubjectSettings, Tolerance};
 
-/// What a detector's two further counts mean.
+/// The definitions of a detector's two extra counts.
 pub const OBJECTS: [(&str, &str); 2] = [
     ("Missed objects", "Trials with fewer detections of some class than golden has. They are a part of Unsafe."),
     ("Ghost objects", "Trials with more detections of some class than golden has. They are a part of Unsafe."),
 ];
 
-/// What equals golden in a Masked trial, and what makes a trial Unsafe.
+/// A task's rule in words: what equals golden in a Masked trial, and what makes a trial Unsafe.
 pub fn of_task(task: Task, subject: &SubjectSettings) -> (&'static str, String) {
     let within = subject.safe_within;
     let classifier = format!(

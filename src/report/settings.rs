@@ -8,10 +8,10 @@ use crate::results::Preamble;
 use crate::results::code::CodeSettings;
 use crate::settings::{Form, Group, Key, SubjectSettings, TargetSettings, keys_of};
 
-/// So many letters of a command fit a phone's screen.
+/// The most characters in a line of a command, so that it fits a phone's screen.
 const LINE: usize = 48;
 
-/// A command in continued lines. A browser, left to itself, would break them at the dashes of a flag.
+/// Breaks a command into lines with shell continuations. A browser would otherwise break it at the dashes of a flag.
 pub fn lines(start: String, arguments: impl IntoIterator<Item = String>) -> String {
     arguments.into_iter().fold(start, |command, argument| {
         let line = command.rsplit('\n').next().unwrap_or_default().chars().count();
@@ -29,7 +29,7 @@ fn flag(name: &str, value: &str) -> String {
     )
 }
 
-/// The flags of a job's settings whose name and value are `wanted`.
+/// A job's settings as command-line flags, for the settings whose name and value `wanted` accepts.
 pub fn flags(preamble: &Preamble, wanted: impl Fn(&str, &str) -> bool) -> Vec<String> {
     let keys = keys_of(&preamble.command);
     let typed = |(name, value): (String, String)| match Key::find(&keys, &name) {
@@ -51,7 +51,8 @@ pub fn replay(folder: &Folder, address: &str) -> String {
 pub fn sweep_at(preamble: &Preamble, rate: f64) -> String {
     let keys = [SubjectSettings::keys(), TargetSettings::keys()].concat();
     let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
-    // A sweep makes a curve of each item of a list of targets, and these are all in one memory.
+    // A sweep makes a separate curve for each item in a list of targets. The campaign's targets share one memory, so
+    // join them with `+`.
     let joined = |flag: String| if flag.starts_with("--target ") { flag.replace(',', "+") } else { flag };
     let flags = Vec::from_iter(flags(preamble, is_needed).into_iter().map(joined)).join(" ");
     format!("bitstorm sweep --ber {rate:.3e} --redraw repeat --repeat 200 {flags}")

@@ -14,7 +14,7 @@ fn resilience(percent: f64) -> String {
     format!("{percent:.2}%")
 }
 
-/// The summary in `folder`, with the figures that release 0.1.0 did not give it.
+/// Reads the summary in `folder`, and computes the figures that the first release did not store.
 fn read(page: &mut Page, folder: &Folder) -> Result<SweepSummary> {
     let mut summary: SweepSummary = folder.summary()?;
     if summary
@@ -125,7 +125,7 @@ fn definitions(basis: &Basis) -> Definitions {
     terms
 }
 
-/// Adds the comparison of sweeps to `page`, and gives its answer.
+/// Adds the comparison of sweeps to `page`, and returns its headline answer.
 pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let (mut all, mut scopes) = (Vec::new(), Vec::new());
     for (name, folder) in named {

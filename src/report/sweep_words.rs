@@ -9,7 +9,7 @@ pub fn ber(ber: f64) -> String {
     if ber == 0.0 { "0".into() } else { format!("{ber:e}") }
 }
 
-/// As in "3e-6 (1e-7 to 1e-5)".
+/// Formats a bit error rate with its range, as in "3e-6 (1e-7 to 1e-5)".
 pub fn threshold(Threshold { estimate, low, high }: Threshold) -> String {
     let range = match (low, high) {
         (Some(low), Some(high)) if low == high => String::new(),
@@ -31,7 +31,8 @@ pub fn coverage(summary: &SweepSummary) -> crate::Result<String> {
     ))
 }
 
-/// Where the harm begins, and how sure that is. It follows the [`coverage`] and a comma.
+/// Says at which bit error rate the harm begins, and how certain that is. The text continues the [`coverage`] after a
+/// comma.
 pub fn onset(curves: &[Curve]) -> String {
     let has_accuracy = curves.iter().all(|curve| curve.point_lost.is_some());
     let (what, none, of): (_, _, fn(&Curve) -> Option<Threshold>) = match has_accuracy {

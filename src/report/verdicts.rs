@@ -50,7 +50,8 @@ fn decision(passed: Option<bool>) -> &'static str {
     passed.map_or("is left to the whole campaign", |passed| if passed { "passed" } else { "FAILED" })
 }
 
-/// `found` words the figure that the limit applies to, and `notes` are sentences that follow.
+/// The verdict of a gate with a numeric limit. `found` describes the figure that the limit applies to, and `notes` are
+/// further sentences.
 fn of_limit(
     flag: String,
     check: GateCheck,
@@ -88,7 +89,7 @@ fn of_baseline(words: &RunWording<'_>, name: &str, baseline: &BaselineVerdict) -
     Verdict { passed: Some(*passed), text }
 }
 
-/// What would decide a baseline gate that the samples could not.
+/// Advice on what to run to decide a baseline gate that the samples left undecided.
 pub fn undecided_advice(summary: &RunSummary) -> String {
     let Some(baseline) = &summary.baseline else { return String::new() };
     let more_faults = baseline.count_needed.map(|faults| format!("Run both campaigns with --count {faults}"));

@@ -9,7 +9,7 @@ use crate::stats::Rate;
 
 /// An interval that reaches further than this share of its estimate is too wide to act on.
 const TOO_WIDE: f64 = 0.25;
-/// So is one around zero that ends above this.
+/// An interval whose estimate is zero is too wide to act on if its upper end is above this.
 const TOO_HIGH: f64 = 1e-3;
 
 pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
@@ -17,8 +17,8 @@ pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
     format!("Task: {name}{}.", if subject.task.is_none() { " (guessed; --task sets it)" } else { "" })
 }
 
-/// What narrows a job within its targets and loosens its rule, as in ", with bit 30 left out". `width` is that of the
-/// widest word, if it is known.
+/// Clauses for the settings that restrict a job's tensors and bits or change its rule, as in ", with bit 30 left out".
+/// `width` is the number of bits in the widest word, if it is known.
 pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: Option<u8>) -> String {
     let named = |bits: Bits| format!("bit{} {bits}", if bits.count() > 1 { "s" } else { "" });
     let bits = targets.bits.and_then(|bits| match width.map(|width| Bits(Bits::lowest(width).0 & !bits.0)) {
@@ -43,7 +43,7 @@ pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: 
         .collect()
 }
 
-/// A campaign of single faults.
+/// Makes the sentences that describe a campaign of single faults.
 pub struct RunWording<'a> {
     pub summary: &'a RunSummary,
     pub settings: RunSettings,
@@ -64,7 +64,7 @@ impl<'a> RunWording<'a> {
         Ok(Self { summary, settings: summary.preamble.campaign.settings.typed()? })
     }
 
-    /// As in "stuck-at faults".
+    /// The kind of fault in words, as in "stuck-at faults".
     pub fn fault_model(&self) -> &'static str {
         match &*self.summary.fault_model {
             "flip" => "bit flips",
@@ -73,13 +73,13 @@ impl<'a> RunWording<'a> {
         }
     }
 
-    /// All that the claim is about, as in "bit flips in weight bits, on 8 inputs and others like them".
+    /// What the headline rate covers, as in "bit flips in weight bits, on 8 inputs and others like them".
     pub fn coverage(&self) -> String {
         let others = if self.summary.golden.inputs == 1 { " and others like it" } else { " and others like them" };
         self.coverage_of_these_inputs() + self.summary.claim_for_other_inputs().map_or("", |_| others)
     }
 
-    /// All that was run, as in "stuck-at faults in weight bits, with bit 30 left out, on 8 inputs".
+    /// What was actually run, as in "stuck-at faults in weight bits, with bit 30 left out, on 8 inputs".
     pub fn coverage_of_these_inputs(&self) -> String {
         let (faults, summary) = (&self.settings.faults, self.summary);
         let place = match (&faults.fault_list, Targets::union(&faults.targets.target)) {
@@ -102,7 +102,7 @@ impl<'a> RunWording<'a> {
         self.settings.inputs_per_fault.filter(|&size| size < self.summary.golden.inputs as u64)
     }
 
-    /// The total Unsafe rate, and how sure it is.
+    /// The total Unsafe rate, and a phrase that gives its interval or says why it has none.
     pub fn rate(&self) -> (String, String) {
         let (summary, rate) = (self.summary, self.summary.claimed_rate());
         let certainty = match (range(rate), rate.interval(), summary.preamble.shard) {
@@ -130,7 +130,7 @@ impl<'a> RunWording<'a> {
         )
     }
 
-    /// How the faults were chosen and run, where that is not the plain way.
+    /// Sentences on the rounds and the screen, for a campaign that used them.
     pub fn method(&self) -> Vec<String> {
         let rounds = self.summary.rounds.and_then(|rounds| {
             let end = match rounds.stopped_by? {
@@ -158,7 +158,7 @@ impl<'a> RunWording<'a> {
         rounds.into_iter().chain(screen).collect()
     }
 
-    /// What the inputs add to the interval, if they limit it more than the faults do.
+    /// Advice to use more inputs, if their number limits the interval more than the number of faults does.
     pub fn inputs_advice(&self) -> Option<String> {
         let (inputs, own) = (count(self.summary.inputs_needed?), with_range(self.summary.unsafe_rate()));
         Some(format!(
@@ -171,7 +171,8 @@ impl<'a> RunWording<'a> {
     pub fn narrowing(&self) -> Option<String> {
         let (total, settings) = (&self.summary.total, &self.settings);
         let (estimate, [low, high]) = (total.rates.r#unsafe.estimate?, total.rates.r#unsafe.interval()?);
-        // No number of faults takes away what the screen may have missed.
+        // More faults cannot shrink the part of the interval that allows for the screen's misses, so that part is left
+        // out.
         let high = high - self.summary.screen.map_or(0.0, |screen| screen.missed_at_most);
         if estimate == 0.0 {
             let faults = (10 * total.faults).max(10_000);
@@ -185,7 +186,8 @@ impl<'a> RunWording<'a> {
     }
 }
 
-/// As in "the Unsafe rate is 1.3 times that of a (1.1 to 1.6), which is worse". The ratio is multiplied by `factor`.
+/// Describes a ratio of rates, as in "the Unsafe rate is 1.3 times that of a (1.1 to 1.6), which is worse". The ratio
+/// is multiplied by `factor`.
 pub fn ratio(what: &str, other: &str, found: &Difference, factor: f64) -> String {
     let Rate { estimate, low, high } = found.ratio.times(factor);
     let Some(estimate) = estimate else {
@@ -230,7 +232,7 @@ pub fn pairing(found: &Difference) -> String {
     }
 }
 
-/// What `--verify` was tried on, as in "10 faults, 5 of them Unsafe".
+/// Describes the faults that `--verify` reran, as in "10 faults, 5 of them Unsafe".
 pub fn verified(verification: &Verification) -> String {
     let faults = counted(verification.faults, "fault");
     match (verification.unsafe_faults, verification.reference_unsafe) {

@@ -21,7 +21,7 @@ pub struct CodeSummary {
     pub functions: Vec<FunctionFigures>,
 }
 
-/// The settings in its `campaign`.
+/// The settings of `bitstorm code`, as the summary's `campaign` key holds them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CodeSettings {
     pub file: String,
@@ -45,7 +45,7 @@ pub struct CodeFigures {
 }
 
 impl CodeFigures {
-    /// The expected number of its bits whose flip ends in a flow error.
+    /// The expected number of these code bits whose flip ends in a flow error.
     pub fn flow_errors(&self) -> f64 {
         self.events[Event::FlowError] * self.code_bits as f64
     }
@@ -64,7 +64,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// In the order of the result files.
+    /// Every event, in the order of the result files.
     pub const ALL: [Self; 8] = [
         Self::Silent,
         Self::Illegal,
@@ -104,7 +104,7 @@ impl Event {
     }
 }
 
-/// A weight for each event.
+/// A probability, or a weighted sum of probabilities, for each [`Event`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Chances(pub [f64; 8]);
 
@@ -126,7 +126,8 @@ impl Chances {
         Self(self.0.map(|chance| chance / divisor))
     }
 
-    /// The same paths, taken after control has left the legal graph.
+    /// The chances of the same paths once control has left the legal control-flow graph: every block error becomes a
+    /// flow error.
     pub fn marked(mut self) -> Self {
         self[Event::FlowError] += std::mem::take(&mut self[Event::BlockError]);
         self

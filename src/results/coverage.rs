@@ -21,7 +21,7 @@ impl RunSummary {
             && assumptions(self) == assumptions(other)
     }
 
-    /// Works out the coverage, given a campaign whose outputs are those of the `unprotected` model.
+    /// Computes the diagnostic coverage, given a campaign whose outputs are those of the `unprotected` model.
     ///
     /// The interval takes the two samples to be independent. They hold the same faults, so it errs on the wide side.
     pub fn measure_coverage(&mut self, unprotected: &Self) {
@@ -36,13 +36,14 @@ impl RunSummary {
         };
         let has_scheme = self.golden.protection.as_ref().is_some_and(|facts| facts.scheme != "none");
         self.diagnostic_coverage = rates.map(|(residual, bare)| match coverage(residual, bare) {
-            // A campaign has no doubt about how it compares with itself.
+            // An unprotected campaign is compared with itself, so its coverage is exactly zero.
             Rate { estimate: Some(_), low, .. } if !has_scheme => Rate::new(0.0, low.map(|_| [0.0; 2])),
             other => other,
         });
     }
 
-    /// The coverage, unless it is that of a summary from before 0.2.0, which was a share of trials.
+    /// The diagnostic coverage. It is `None` for a summary from before 0.2.0, whose coverage was a share of trials and
+    /// not of the failure rate.
     pub fn coverage_of_failure_rate(&self) -> Option<Rate> {
         let is_current = self.undetected_faults.is_some() || self.fit.as_ref().is_some_and(|fit| fit.mission.is_some());
         self.diagnostic_coverage.filter(|_| is_current)
@@ -50,7 +51,8 @@ impl RunSummary {
 }
 
 impl FmedaRow {
-    /// A check tensor has no `unprotected` row, since it is not there without its code.
+    /// Computes one tensor's diagnostic coverage. A tensor of check bits has no `unprotected` row, since it exists only
+    /// under its code.
     fn measure_coverage(&mut self, unprotected: Option<&Self>) {
         self.unprotected_fit = unprotected.map_or(Some(0.0), |row| row.unsafe_fit);
         let Some(bare) = self.unprotected_fit.filter(|&fit| fit > 0.0) else { return };
@@ -61,7 +63,7 @@ impl FmedaRow {
     }
 }
 
-/// 1 - `residual` / `unprotected`, held to the range 0 to 1.
+/// The diagnostic coverage, 1 - `residual` / `unprotected`, clamped to the range 0 to 1.
 fn coverage(residual: Rate, unprotected: Rate) -> Rate {
     let ratio = Contrast::unpaired(unprotected, residual).map(|contrast| contrast.ratio()).unwrap_or_default();
     // A ratio has no upper end where the unprotected rate may be zero.

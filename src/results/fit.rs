@@ -16,34 +16,37 @@ pub struct Fit {
     pub ser: f64,
     /// The inferences after which an upset is gone, if `--scrub-every` gives a number of them.
     pub scrub_every: Option<u64>,
-    /// The exposed bits, check bits included, and their rate of upsets.
+    /// The number of bits that upsets can hit, check bits included, and their total rate of upsets in FIT.
     pub bits: u64,
     pub raw: f64,
-    /// The upsets that make an inference Unsafe, and those that do so with no alarm. Both include pile-ups.
+    /// The FIT of upsets that make an inference Unsafe, and the FIT of upsets that do so with no alarm. Both include
+    /// pile-ups, where two upsets meet in one code word.
     pub r#unsafe: Rate,
     pub residual: Rate,
-    /// `None` until the whole campaign is counted, and in a summary from before 0.2.0, whose rates hold for the chosen
-    /// inputs alone.
+    /// The figures for the mission. They are `None` until the whole campaign is counted, and in a summary from before
+    /// 0.2.0, whose rates hold only for the chosen inputs.
     #[serde(flatten)]
     pub mission: Option<MissionFigures>,
     pub by_tensor: Vec<FmedaRow>,
 }
 
-/// What the failure rates assume, and what they come to over a mission.
+/// The assumptions behind the failure rates, and the figures for the system's whole lifetime.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MissionFigures {
     /// Whether the intervals hold for the chosen inputs alone.
     pub these_inputs: bool,
     pub lifetime_hours: f64,
-    /// The time and the inferences from one scrub to the next. The inferences are unlimited if there is no number.
+    /// The time and the number of inferences between two scrubs of the memory. `None` means unlimited inferences.
     pub scrub_seconds: f64,
     pub inferences: Option<f64>,
-    /// Whether an upset meets more inputs than were tried, so that more of them would raise the estimates.
+    /// Whether an upset stays for more inferences than there were inputs, so that more inputs would raise the
+    /// estimates.
     pub estimates_are_lower_bounds: bool,
     /// The FIT of Unsafe failures that take two upsets in one code word, and the FIT of all such pairs.
     pub piled_up: Rate,
     pub piled_up_raw: f64,
-    /// If no pairs were run, each counts as failing in the upper ends.
+    /// Whether pairs of upsets in one code word were run. If they were not, the upper ends count every pair as a
+    /// failure.
     pub piled_up_were_run: bool,
     /// The probability of a residual failure in the lifetime. Its upper end includes `two_upsets`.
     pub lifetime_failure: Rate,
@@ -57,11 +60,12 @@ pub struct MissionFigures {
     pub single_point_metric: Rate,
     /// The raw FIT of the stored bits that the campaign's settings leave out.
     pub left_out: f64,
-    /// The raw FIT of the file's numbers that are worked into operations at load, where no fault can hit them.
+    /// The raw FIT of the model file's constants that are folded into operations at load, where no fault can be
+    /// injected.
     pub folded: f64,
 }
 
-/// A tensor from which no fault was drawn has no estimates.
+/// One tensor's row of `fmeda.csv`. A tensor from which no fault was drawn has no estimates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FmedaRow {
     pub tensor: String,
@@ -69,12 +73,12 @@ pub struct FmedaRow {
     pub raw_fit: f64,
     pub safe_fraction: Option<f64>,
     pub unsafe_fit: Option<f64>,
-    /// 1 - `residual_fit` / `unprotected_fit`, held to the range 0 to 1.
+    /// 1 - `residual_fit` / `unprotected_fit`, clamped to the range 0 to 1.
     pub diagnostic_coverage: Option<f64>,
     pub residual_fit: Option<f64>,
     /// The tensor's Unsafe FIT with no protection.
     pub unprotected_fit: Option<f64>,
-    /// The ends of the intervals on the side of caution.
+    /// The cautious end of each interval: the highest residual FIT, the lowest coverage and the lowest Unsafe FIT.
     pub residual_fit_high: Option<f64>,
     pub diagnostic_coverage_low: Option<f64>,
     pub unsafe_fit_low: Option<f64>,
@@ -99,7 +103,8 @@ impl FmedaRow {
     }
 }
 
-/// Writes the table into `folder`. Without `fit` it removes an earlier one, which would pass for a current one.
+/// Writes `fmeda.csv` into `folder`. Without `fit` it removes an earlier table, which could be mistaken for a current
+/// one.
 pub fn write_table(fit: Option<&Fit>, folder: &Path) -> Result<()> {
     match fit {
         Some(fit) => flat::write(&folder.join(TABLE), &fit.by_tensor, "")?,

@@ -1,4 +1,4 @@
-//! Lists of a summary as CSV files.
+//! Writes the lists in a summary as CSV files.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::text::csv_cell;
 
 /// Writes a column for each of the `rows`' keys. Rates become `NAME_rate`, `NAME_low` and `NAME_high`.
 ///
-/// `header` serves if there is no row to take the keys from.
+/// `header` is used if there is no row to take the keys from.
 pub fn write(path: &Path, rows: &[impl Serialize], header: &str) -> Result<()> {
     let mut text = if rows.is_empty() { format!("{header}\n") } else { String::new() };
     for row in rows {

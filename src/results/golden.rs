@@ -1,15 +1,16 @@
-//! What a summary tells of the fault-free run.
+//! The part of a summary that describes the golden (fault-free) run.
 
 use serde::{Deserialize, Serialize};
 
 use super::protection::ProtectionFacts;
 use crate::model::Task;
 
-/// A loss of accuracy from which a number format has damaged the model. Without labels, a share of changed answers.
+/// A number format has damaged the model if it loses `LARGE_LOSS` of accuracy or, without labels, changes
+/// `MANY_CHANGED` of the answers.
 const LARGE_LOSS: f64 = 0.05;
 const MANY_CHANGED: f64 = 0.2;
 
-/// The keys of a summary that tell of the fault-free run.
+/// The keys of a summary that describe the golden (fault-free) run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Golden {
     pub task: Task,
@@ -20,15 +21,15 @@ pub struct Golden {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forest: bool,
     pub inputs: usize,
-    /// These three are `None` without labels.
+    /// The fault-free accuracy. Without labels it is `None`, as are `f32_accuracy` and `accuracy_lost`.
     pub golden_accuracy: Option<f64>,
-    /// The accuracy of the model as its file has it.
+    /// The accuracy of the model as its file stores it, before conversion to the chosen number formats.
     pub f32_accuracy: Option<f64>,
     pub accuracy_lost: Option<f64>,
     /// The share of the inputs to which the chosen number formats give quite another answer than f32 does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers_changed: Option<f64>,
-    /// Only a segmentation whose labels are masks has these two.
+    /// The fault-free pixel accuracy and mean IoU, which only a segmentation with masks as labels has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pixel_accuracy: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,23 +37,25 @@ pub struct Golden {
     /// The root mean square error of a regression that has labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rmse: Option<f64>,
-    /// Whether all trials have counted missed and ghost objects. A detector's do, unless a release before 0.2.0 ran some.
+    /// Whether all trials have counted missed and ghost objects. It is true for a detector, unless a release before
+    /// 0.2.0 ran some of its trials.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub objects_counted: bool,
     pub saturated: Saturated,
-    /// The check bits and copies of the tensors that faults are aimed at. This and the next need `--protect`.
+    /// The bits that `--protect` adds to the targeted tensors, as check bits and copies. Without `--protect`, it and
+    /// `protection` are `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_bits: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protection: Option<ProtectionFacts>,
     pub warnings: Vec<String>,
-    /// The `warnings` that the counts gave rise to, and that nobody has heard while the job ran.
+    /// The `warnings` that arose from the final counts, and so were not reported while the job ran.
     #[serde(skip)]
     pub cautions: Vec<String>,
 }
 
 impl Golden {
-    /// Golden accuracy where accuracy under faults is counted too, which engines do for a classifier alone.
+    /// The golden accuracy, if accuracy under faults is counted too. Engines count that only for a classifier.
     pub fn swept_accuracy(&self) -> Option<f64> {
         self.golden_accuracy.filter(|_| self.task == Task::Classification)
     }
@@ -63,7 +66,8 @@ impl Golden {
         self.warnings.push(warning);
     }
 
-    /// What the number formats have cost with no fault, if it is so much that few Unsafe trials are no merit.
+    /// Describes the fault-free accuracy that the number formats lose, if the loss is so large that a low Unsafe rate
+    /// would mislead.
     pub fn large_loss(&self) -> Option<String> {
         match (self.f32_accuracy.zip(self.golden_accuracy), self.answers_changed) {
             (Some((before, now)), _) => (before - now >= LARGE_LOSS - 1e-12)
@@ -80,6 +84,6 @@ impl Golden {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saturated {
     pub weights: u64,
-    /// Summed over the inputs.
+    /// The number of saturated activations, summed over the inputs.
     pub activations: u64,
 }

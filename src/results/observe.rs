@@ -27,13 +27,13 @@ pub struct ObserveSummary {
     pub verify: Option<Verification>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
-    /// In the order in which an inference meets them.
+    /// The watched tensors, in the order in which an inference uses them.
     pub tensors: Vec<TensorFigures>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ObservedCounts {
-    /// The bits that a rate flipped. Those that are redrawn at each read are summed over the reads.
+    /// The number of bits flipped at a bit error rate. Flips that are redrawn at each read are summed over the reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flips: Option<u64>,
     pub trials: u64,
@@ -41,16 +41,16 @@ pub struct ObservedCounts {
     pub tally: Tally,
 }
 
-/// A summary's `replay`.
+/// The summary's `replay` key: what the replayed fault does to its word and to the inputs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replay {
     #[serde(flatten)]
     pub address: FaultAddress,
-    /// In a forest, the tree and the node.
+    /// In a forest, the tree and the node that the fault lies in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     pub format: String,
-    /// An activation has another value for each input. The change shown is that of this one.
+    /// For a fault in an activation, whose value differs for each input: the input that `change` is shown for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<usize>,
     #[serde(flatten)]
@@ -63,43 +63,44 @@ pub struct Replay {
 pub struct WordChange {
     pub golden_value: Option<WordValue>,
     pub faulty_value: Option<WordValue>,
-    /// In binary, the most significant first.
+    /// The golden word in binary, with the most significant bit first.
     pub golden_bits: String,
     pub faulty_bits: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BrokenInput {
-    /// The position in the data.
+    /// The input's position in the data.
     pub input: usize,
-    /// Its file within a folder of images.
+    /// The input's file, if the data is a folder of images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     pub top1_changed: bool,
     pub non_finite: bool,
-    /// A classifier's top class.
+    /// A classifier's top class with no fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub golden_class: Option<usize>,
-    /// The same with the fault, in a network.
+    /// A classifier's top class with the fault. Only a network has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub faulty_class: Option<usize>,
 }
 
-/// One of a summary's `tensors`.
+/// The statistics of one watched tensor, which are an item of the summary's `tensors`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TensorFigures {
     pub tensor: String,
-    /// Whether the model stores it, rather than computes it.
+    /// Whether the model stores the tensor, as it does weights, rather than computes it.
     pub stored: bool,
     pub shape: Vec<usize>,
-    /// What its `.npy` files are called, if they were written.
+    /// The name of the tensor's `.npy` files without their endings, if they were written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arrays: Option<String>,
     pub golden: Figures,
     pub faulty: Figures,
 }
 
-/// A figure is `None` where there is no finite value to take it from.
+/// A tensor's statistics in the golden or the faulty runs. A figure is `None` where there is no finite value to compute
+/// it from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Figures {
     pub min: Option<f64>,
@@ -143,7 +144,7 @@ impl TensorFigures {
         self.faulty = Figures::new(faulty, error, *equal);
     }
 
-    /// As in `1x32x28x28`.
+    /// The shape as text, as in `1x32x28x28`.
     pub fn shape_text(&self) -> String {
         self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
     }

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::stats::Rate;
 
-/// What some faults came to. A trial is one fault on one input.
+/// The counts and rates of a set of faults. A trial is one fault on one input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcomes {
-    /// The tensor that the faults lie in; `None` if they lie in all.
+    /// The tensor that the faults lie in, or `None` for a total over all tensors.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tensor: Option<String>,
-    /// The bit that they lie in, if it is just one.
+    /// The bit position that the faults lie in, if they all lie in one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bit: Option<u8>,
     /// For a whole tensor, the number of bits in its words.
@@ -20,7 +20,7 @@ pub struct Outcomes {
     /// Whether the tensor holds the check bits of another.
     #[serde(skip)]
     pub(crate) is_check: bool,
-    /// The size of their bursts, if they are one size of the setting `burst`.
+    /// The number of bits in each burst, if the faults are those of one size in the setting `burst`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<u8>,
     /// The faults that could have been drawn.
@@ -29,9 +29,9 @@ pub struct Outcomes {
     pub faults: u64,
     /// The faults that were Unsafe on any input.
     pub unsafe_faults: u64,
-    /// Masked, Safe, Unsafe and screened together.
+    /// The number of trials: Masked, Safe, Unsafe and screened together.
     pub trials: u64,
-    /// Trials whose result equals golden.
+    /// Trials whose result equals the fault-free result.
     pub masked: u64,
     /// Trials whose result differs, but within tolerance.
     pub safe: u64,
@@ -47,7 +47,7 @@ pub struct Outcomes {
     /// Trials that raised an alarm. Alarms are counted only with the setting `protect`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detected: Option<u64>,
-    /// Unsafe trials that raised none.
+    /// Unsafe trials that raised no alarm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected: Option<u64>,
     /// A detector's trials with fewer detections of some class than golden has.
@@ -60,51 +60,52 @@ pub struct Outcomes {
     pub rates: Rates,
     /// The Unsafe rate times the population, by which number formats can be ranked. It needs a complete sample.
     pub unsafe_bits: Option<f64>,
-    /// The rate of Unsafe with no alarm times the population, with its interval.
+    /// The population times the rate of Unsafe trials with no alarm, with its interval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected_bits: Option<Rate>,
-    /// In a total over check bits too: the Unsafe rate for each data bit, which check bits do not dilute.
+    /// For a total that includes check bits: the Unsafe rate for each data bit, which check bits do not dilute.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_per_data_bit: Option<Rate>,
-    /// In a total: the Unsafe rate for each data bit on further inputs like the chosen ones. It needs a complete sample.
+    /// For a total: the Unsafe rate for each data bit on further inputs like the chosen ones. It needs a complete
+    /// sample.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_inputs: Option<Rate>,
 }
 
-/// Shares of the population's trials, but for `unsafe_faults`, which is a share of its faults.
+/// Estimated shares of the population's trials, except `unsafe_faults`, which is a share of its faults.
 ///
 /// Strata are weighted by their populations, so a total's rate is not its count over its trials.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Rates {
-    /// Of [`Outcomes::masked`].
+    /// The share of the trials that are Masked ([`Outcomes::masked`]).
     pub masked: Rate,
-    /// Of [`Outcomes::safe`].
+    /// The share of the trials that are Safe ([`Outcomes::safe`]).
     pub safe: Rate,
-    /// Of the Unsafe trials.
+    /// The share of the trials that are Unsafe.
     pub r#unsafe: Rate,
-    /// Of [`Outcomes::top1_changed`].
+    /// The share of the trials whose top class changed ([`Outcomes::top1_changed`]).
     pub top1_changed: Rate,
-    /// Of [`Outcomes::non_finite`].
+    /// The share of the trials with an infinite or NaN output ([`Outcomes::non_finite`]).
     pub non_finite: Rate,
-    /// Of [`Outcomes::unsafe_faults`].
+    /// The share of the faults that are Unsafe on any input ([`Outcomes::unsafe_faults`]).
     pub unsafe_faults: Rate,
-    /// Of [`Outcomes::detected`].
+    /// The share of the trials that raised an alarm ([`Outcomes::detected`]).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detected: Option<Rate>,
-    /// Of [`Outcomes::unsafe_undetected`].
+    /// The share of the trials that are Unsafe and raised no alarm ([`Outcomes::unsafe_undetected`]).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsafe_undetected: Option<Rate>,
-    /// Of [`Outcomes::missed_objects`].
+    /// The share of a detector's trials that lost an object ([`Outcomes::missed_objects`]).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed_objects: Option<Rate>,
-    /// Of [`Outcomes::ghost_objects`].
+    /// The share of a detector's trials that gained an object ([`Outcomes::ghost_objects`]).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ghost_objects: Option<Rate>,
 }
 
 impl Outcomes {
-    /// The name of its tensor, or `total` for all of them.
+    /// The tensor's name, or `total` if these outcomes cover all tensors.
     pub(crate) fn name<'a>(&'a self, total: &'a str) -> &'a str {
         self.tensor.as_deref().unwrap_or(total)
     }

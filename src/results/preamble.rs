@@ -14,17 +14,17 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Preamble {
     pub format_version: u32,
     pub command: String,
-    /// Whether the whole campaign is counted. One shard of several never is.
+    /// Whether the whole campaign is counted. It is always false for one shard of several.
     pub complete: bool,
-    /// If so, nothing was run, and the summary tells what would be.
+    /// Whether this is a dry run, whose summary only says what would be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardState>,
-    /// When its first invocation began, in UTC.
+    /// When the job's first invocation began, in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<String>,
-    /// Summed over every invocation and shard.
+    /// The time that the job took, summed over every invocation and shard.
     pub seconds: f64,
     pub device: Option<DeviceInfo>,
     /// Every device and release that ran a part, where there was more than one.
@@ -42,21 +42,22 @@ pub struct ShardState {
     pub finished: bool,
 }
 
-/// What ran a block. Counts from different origins can differ in trials on the edge of a threshold.
+/// The device and release that ran a block. Counts from different origins can differ in trials on the edge of a
+/// threshold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub device: DeviceInfo,
-    /// bitstorm's release.
+    /// The version of bitstorm.
     pub version: String,
 }
 
-/// The `campaign` of a summary.
+/// The summary's `campaign` key: the settings, release and input files that produced the results.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     #[serde(flatten)]
     pub settings: Recorded,
     pub version: String,
-    /// The number of the rule by which trials are counted. Summaries from before 0.2.0 have none.
+    /// The version of the rule by which trials are counted. Summaries from before 0.2.0 have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleNumber>,
     /// The hash of each input file, by the setting that names it.
@@ -66,9 +67,9 @@ pub struct Description {
 /// Where this invocation's time and trials went.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct TimeProfile {
-    /// They follow one another, so they add up to the whole.
+    /// The consecutive stages of the invocation, whose times add up to the whole.
     pub stages: Vec<Stage>,
-    /// Parts of those stages. Some overlap, since host and device work side by side.
+    /// Timed parts within `stages`. Some overlap, since host and device work side by side.
     pub details: Vec<Stage>,
     pub shortcuts: Vec<Shortcut>,
 }

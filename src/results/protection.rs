@@ -1,12 +1,13 @@
-//! What a summary tells of `--protect`.
+//! The part of a summary that describes `--protect`.
 
 use serde::{Deserialize, Serialize};
 
-/// A scheme, and what it does with no fault.
+/// A protection scheme, and what it does when there is no fault.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProtectionFacts {
     pub scheme: String,
-    /// The bits of the stored tensors that faults are aimed at, which `extra_bits` come on top of.
+    /// The data bits of the stored tensors that faults are injected into. The summary's `extra_bits` come on top of
+    /// these.
     pub data_bits: u64,
     /// How many values of one inference are clipped or checked.
     pub guarded_values: u64,

@@ -1,4 +1,5 @@
-//! Rows of a fault list that strike together. They count as one fault, which is booked to the first row's tensor.
+//! Strike groups: rows of a fault list that occur together. A group counts as one fault, in the tensor of its first
+//! row.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,9 +9,9 @@ use crate::fault::Fault;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StrikeGroup {
-    /// As the list has it.
+    /// The group's label, as the fault list has it.
     pub label: String,
-    /// There is at least one.
+    /// The group's faults, of which there is at least one.
     pub rows: Vec<GroupRow>,
 }
 

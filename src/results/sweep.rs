@@ -18,7 +18,7 @@ pub struct SweepSummary {
     pub preamble: Preamble,
     #[serde(flatten)]
     pub golden: Golden,
-    /// Each curve's, by its target. It needs labels, a rate above zero, and every pass.
+    /// Each curve's resilience, by its target. It needs labels, a bit error rate above zero, and a complete sweep.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub resilience: Map<String, Value>,
     /// The accuracy of always answering the commonest class, and the resilience that this would score.
@@ -34,19 +34,21 @@ pub struct SweepSummary {
 pub struct Curve {
     #[serde(flatten)]
     pub design: CurveDesign,
-    /// 100 x the mean accuracy over the rates above zero / golden accuracy.
+    /// The mean accuracy over the bit error rates above zero, as a percentage of golden accuracy.
     pub resilience: Option<f64>,
-    /// The lowest of the rates whose mean accuracy is a point or more below golden.
+    /// The lowest bit error rate whose mean accuracy is a percentage point or more below golden.
     pub ber_one_point_lost: Option<f64>,
-    /// The same two where an answer with an output that is not finite counts as wrong.
+    /// The resilience, and the lowest bit error rate that loses a point of accuracy, if an answer with a non-finite
+    /// output counts as wrong.
     pub finite_resilience: Option<f64>,
     pub point_lost: Option<Threshold>,
-    /// Where one trial in a hundred is first Unsafe.
+    /// The lowest bit error rate at which one trial in a hundred is Unsafe.
     pub one_percent_unsafe: Option<Threshold>,
     pub by_ber: Vec<RatePoint>,
 }
 
-/// The lowest of the swept rates at which some harm was seen, is not ruled out (`low`), and is certain (`high`).
+/// The lowest swept bit error rate at which some harm was seen (`estimate`), is not ruled out (`low`), and is certain
+/// (`high`).
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Threshold {
     pub estimate: Option<f64>,
@@ -57,20 +59,20 @@ pub struct Threshold {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CurveDesign {
     pub target: String,
-    /// `read`, `repeat`, or `repeat+read` where the curve's targets differ in their defaults.
+    /// When flips are redrawn: `read`, `repeat`, or `repeat+read` where the curve's targets differ in their defaults.
     pub redraw: String,
-    /// The bits that can flip in one copy and one input.
+    /// The number of bits that can flip in one copy of the model on one input.
     pub exposed_bits: u64,
-    /// The code words that guard them, under a scheme with a code.
+    /// The number of code words that protect the exposed bits, if the scheme has a code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code_words: Option<u64>,
     /// The share of the model's stored bits that can flip.
     pub stored_bits_covered: f64,
-    /// The number of bits in the widest of its words.
+    /// The number of bits in the widest word of the curve's tensors.
     pub width: Option<u8>,
 }
 
-/// All repeats at one rate.
+/// The results of all repeats at one bit error rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RatePoint {
     pub ber: f64,
@@ -83,21 +85,23 @@ pub struct RatePoint {
     pub counts: PassCounts,
 }
 
-/// Sums over some passes.
+/// Counts summed over some passes. A pass is one run over all inputs at one bit error rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PassCounts {
     pub passes: u64,
     pub flips: u64,
     pub trials: u64,
-    /// These need `--protect`. The tally's own alarms are zero, so that no key is written twice.
+    /// The counts of alarms and code words, with `--protect`. The alarm counts in `tally` are zeroed, so that no key is
+    /// written twice.
     #[serde(flatten)]
     pub protected: Option<ProtectedCounts>,
-    /// Only a detector has these. The tally's own are zero too.
+    /// A detector's counts of missed and ghost objects. The same counts in `tally` are zeroed, so that no key is
+    /// written twice.
     #[serde(flatten)]
     pub objects: Option<ObjectCounts>,
     #[serde(flatten)]
     pub tally: Tally,
-    /// Only a forest has these.
+    /// A forest's counts of tree walks that left their tree or never ended.
     #[serde(flatten)]
     pub strays: Option<Strays>,
 }
@@ -127,7 +131,7 @@ pub struct Spread {
 }
 
 impl SweepSummary {
-    /// Works out the figures that have intervals from the counts.
+    /// Computes, from the counts, every figure that has an interval.
     pub fn add_intervals(&mut self) {
         self.curves
             .iter_mut()
@@ -136,7 +140,7 @@ impl SweepSummary {
 }
 
 impl Curve {
-    /// The rates that have any pass.
+    /// The points at which at least one pass has been run.
     pub fn points(&self) -> impl Iterator<Item = &RatePoint> {
         self.by_ber.iter().filter(|point| point.counts.trials > 0)
     }
@@ -150,7 +154,8 @@ impl Curve {
         for at in 0..self.by_ber.len() {
             let point @ RatePoint { counts, .. } = &self.by_ber[at];
             let draws = self.independent(counts);
-            // A network's trial without a flip is golden. A forest may read a bit many times, and has no such bound.
+            // A network's trial without a flip equals golden, so the chance of any flip bounds the harm. A forest may
+            // read a bit many times, and has no such bound.
             let struck = if counts.strays.is_none() || point.ber == 0.0 {
                 point.ber * self.design.exposed_bits as f64
             } else {
@@ -193,7 +198,7 @@ impl Curve {
             (lost, not_safe, golden.map(|golden| 100.0 * mean / golden));
     }
 
-    /// Without a `golden` accuracy the curve gets no figures.
+    /// Makes a curve from its points. Without a `golden` accuracy it gets no resilience and no rate that loses a point.
     pub fn new(design: &CurveDesign, by_ber: Vec<RatePoint>, golden: Option<f64>) -> Self {
         let faulty = by_ber.iter().filter(|point| point.ber > 0.0);
         let means: Vec<(f64, f64)> = faulty.filter_map(|point| Some((point.ber, point.accuracy?.mean))).collect();
@@ -228,7 +233,7 @@ impl PassCounts {
 }
 
 impl Spread {
-    /// The spread of each repeat's share of `correct` answers to so many `inputs`.
+    /// The spread of accuracy over the repeats. `correct` has each repeat's number of correct answers, out of `inputs`.
     pub fn of(correct: &[u64], inputs: usize) -> Option<Self> {
         let (inputs, repeats) = (inputs as f64, correct.len() as f64);
         let (min, max) = (*correct.iter().min()? as f64 / inputs, *correct.iter().max()? as f64 / inputs);

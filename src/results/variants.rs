@@ -10,20 +10,21 @@ use super::sweep::SweepSummary;
 use super::{Golden, Preamble, files};
 use crate::stats::Rate;
 
-/// Each variant's name with something of its own.
+/// A value for each variant, with the variant's name.
 pub type Named<T> = Vec<(String, T)>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VariantsSummary {
     pub format_version: u32,
-    /// `run` or `sweep`.
+    /// The command whose results are compared: `run` or `sweep`.
     pub compares: String,
-    /// Whether every variant is.
+    /// Whether every variant is complete.
     pub complete: bool,
-    /// If so, nothing was run.
+    /// Whether this is a dry run, in which nothing was run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
-    /// Of the variants that pass the gates, the one with the fewest extra bits, and then with the least else to do.
+    /// Of the variants that pass the gates, the one with the fewest extra bits. Ties go to fewer guarded values, then
+    /// fewer combined schemes, then fewer stored bits.
     pub cheapest: Option<String>,
     pub variants: Vec<VariantFigures>,
 }
@@ -43,7 +44,7 @@ pub struct VariantFigures {
     pub diagnostic_coverage: Option<Rate>,
     pub residual_fit: Option<Rate>,
     pub gate_passed: Option<bool>,
-    /// A sweep has this.
+    /// In a sweep, each curve's resilience, by its target.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub resilience: Map<String, Value>,
 }
@@ -60,7 +61,8 @@ impl VariantFigures {
 }
 
 impl VariantsSummary {
-    /// Compares campaigns, and gives each its diagnostic coverage where the same campaign with `none` is among them.
+    /// Compares campaigns. A campaign gets its diagnostic coverage if the same campaign with the scheme `none` is among
+    /// them.
     pub fn of_runs(named: &mut [(String, RunSummary)]) -> Self {
         for position in 0..named.len() {
             let mut others = named.iter().map(|(_, summary)| summary);
@@ -110,7 +112,7 @@ impl VariantsSummary {
         }
     }
 
-    /// The one in `folder`, if that is what the folder holds.
+    /// Reads the comparison's summary in `folder`. It is `None` if the folder holds no comparison.
     pub fn read(folder: &Path) -> Option<Self> {
         let summary: Self = serde_json::from_value(files::read_summary(folder)?).ok()?;
         let is_plain = |name: &str| Path::new(name).file_name().is_some_and(|own| own == name);

@@ -6,15 +6,15 @@ use super::words::FaultAddress;
 use crate::error::{Error, Result};
 use crate::outcome::Tally;
 
-/// A summary's `verify`.
+/// The summary's `verify` key: how the counts compare with the reference engine's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
     pub passed: bool,
     pub faults: u64,
-    /// How many of them are Unsafe on the reference engine.
+    /// How many of the rerun faults are Unsafe on the reference engine.
     pub unsafe_faults: Option<u64>,
     pub reference_unsafe: u64,
-    /// The absolute differences, summed over the faults.
+    /// The absolute differences between the two engines' counts, summed over the faults.
     pub differences: Tally,
     pub disagreements: Vec<Disagreement>,
 }
@@ -28,7 +28,7 @@ pub struct Disagreement {
 }
 
 impl Verification {
-    /// Fails unless it has passed.
+    /// Returns an error unless the verification passed.
     pub fn check(&self) -> Result<()> {
         let cause =
             "the counts disagree with the reference engine's, so they cannot be trusted; the summary lists the faults";

@@ -19,14 +19,14 @@ pub struct Axis {
     pub title: String,
     unit: Unit,
     is_log: bool,
-    /// The ends and the step between ticks; on a log axis, their exponents.
+    /// The ends of the axis and the step between ticks. On a log axis, all three are exponents of ten.
     low: f64,
     high: f64,
     step: f64,
 }
 
 impl Axis {
-    /// From zero, or from below if a value is negative, to the first tick that holds all of `values`.
+    /// A linear axis that includes zero and all `values`, extended to whole ticks.
     pub fn linear(title: &str, unit: Unit, values: impl IntoIterator<Item = f64>) -> Self {
         let (low, high) = extent(values.into_iter().chain([0.0]));
         let high = if high - low > 1e-300 { high } else { low + 1.0 };
@@ -37,7 +37,7 @@ impl Axis {
         Self { title: title.into(), unit, is_log: false, low, high, step }
     }
 
-    /// Whole decades around the positive `values`.
+    /// A log axis of whole decades that includes all positive `values`.
     pub fn log(title: &str, unit: Unit, values: impl IntoIterator<Item = f64>) -> Self {
         let (low, high) = extent(values.into_iter().map(f64::log10));
         let (low, high) = if low <= high { ((low + 1e-9).floor(), (high - 1e-9).ceil()) } else { (-1.0, 0.0) };
@@ -52,7 +52,7 @@ impl Axis {
         value.is_finite().then(|| ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0))
     }
 
-    /// Each tick's place and label.
+    /// Each tick's position along the axis, from 0 to 1, and its label.
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let steps = ((self.high - self.low) / self.step).round().clamp(1.0, 20.0) as u8;
         (0..=steps).map(move |tick| {

@@ -15,10 +15,10 @@ const MARGIN: f64 = 24.0;
 
 pub struct Bar {
     pub name: String,
-    /// An infinite one fills the axis, and is marked.
+    /// The bar's length. An infinite value fills the axis, in a dark colour.
     pub value: f64,
     pub interval: Option<[f64; 2]>,
-    /// The value in words.
+    /// The value as it is printed above the bar.
     pub text: String,
 }
 
@@ -32,7 +32,7 @@ impl Bar {
     }
 }
 
-/// One part for every [`ROWS`] bars, all on the same axis.
+/// Draws a bar chart on a linear axis. It has one part for every [`ROWS`] bars, all on the same axis.
 pub fn bars(title: &str, unit: Unit, bars: &[Bar]) -> Plot {
     // A tensor with a fault or two has an interval that would dwarf all others. It is cut off at the edge instead.
     let largest = bars.iter().map(|bar| bar.value).fold(0.0, f64::max);
@@ -41,7 +41,8 @@ pub fn bars(title: &str, unit: Unit, bars: &[Bar]) -> Plot {
     draw(&Axis::linear(title, unit, ends), bars)
 }
 
-/// The same on a log axis, which holds 1 and starts well below the least value, so that it has a bar too.
+/// Draws a bar chart on a log axis. The axis includes 1, and starts well below the least value so that its bar is
+/// visible.
 pub fn log_bars(title: &str, bars: &[Bar]) -> Plot {
     draw(&Axis::log(title, Unit::Plain, bars.iter().flat_map(|bar| [bar.value / 2.0, bar.value]).chain([1.0])), bars)
 }
@@ -67,7 +68,7 @@ fn draw(axis: &Axis, bars: &[Bar]) -> Plot {
             if let Some([low, high]) = bar.interval.map(|ends| ends.map(x)).filter(|[low, high]| low < high) {
                 let (above, below) = (y - 3.5, y + 3.5);
                 let points = [[low, above], [low, below], [low, y], [high, y], [high, above], [high, below]];
-                // An interval that runs off the axis is left open.
+                // An interval that runs off the axis gets no cap at that end.
                 svg.line(&points[..if high < at(1.0) { 6 } else { 4 }], INK, 1.2, "none");
             }
         }

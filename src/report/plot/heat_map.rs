@@ -1,4 +1,4 @@
-//! The Unsafe rate of each bit of each tensor.
+//! A heat map of the Unsafe rate of each bit of each tensor.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::svg::{Anchor, Plot, ROWS, Svg, WIDTH};
 use crate::report::format::percent;
 use crate::report::labels::Labels;
 
-/// Each shade's upper end, fill and legend. Rates span decades, so the shades do.
+/// Each shade's highest rate, fill colour and legend. Rates span decades, so the shades are about a decade apart.
 const SHADES: [(f64, &str, &str); 6] = [
     (0.0, "#ffffff", "none seen"),
     (0.001, "#fde7c2", "to 0.1%"),
@@ -21,13 +21,13 @@ const CELL_HEIGHT: f64 = 12.0;
 
 pub struct HeatRow<'a> {
     pub name: &'a str,
-    /// The number of bits in its words, if that is known.
+    /// The number of bits in the tensor's words, if that is known.
     pub width: Option<u8>,
-    /// A bit that has no rate was not tried.
+    /// The Unsafe rate of each bit. A bit without a rate had no fault run in it.
     pub rates: BTreeMap<u8, Option<f64>>,
 }
 
-/// One part for every [`ROWS`] rows.
+/// Draws the heat map, in one part for every [`ROWS`] rows.
 pub fn heat_map(rows: &[HeatRow<'_>]) -> Plot {
     let bits = || rows.iter().flat_map(|row| row.rates.keys().copied());
     let (lowest, highest) = (bits().min().unwrap_or(0), bits().max().unwrap_or(0));
@@ -61,7 +61,7 @@ pub fn heat_map(rows: &[HeatRow<'_>]) -> Plot {
     Plot { parts: rows.chunks(ROWS).zip(short.chunks(ROWS)).map(part).collect(), note }
 }
 
-/// Without a fill it is struck through.
+/// Draws one cell. A cell without a `fill` is white and crossed out.
 fn square(svg: &mut Svg, [x, y]: [f64; 2], [width, height]: [f64; 2], fill: Option<&str>, tip: &str) {
     svg.rectangle([x, y], [width, height], fill.unwrap_or("#ffffff"), tip);
     if fill.is_none() {

@@ -11,10 +11,10 @@ const RIGHT: f64 = WIDTH - 28.0;
 const PLOT_HEIGHT: f64 = 240.0;
 /// A curve with more points than this gets no markers.
 const MOST_MARKERS: usize = 60;
-/// From Okabe and Ito's palette for colour-blind readers.
+/// The curves' colours, from Okabe and Ito's palette for colour-blind readers.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#1a1a1a", "#cc79a7", "#e69f00"];
 const DASHES: [&str; 4] = ["none", "7 3", "2 3", "9 3 2 3"];
-/// Each marker's corners, and how far the first is turned from straight up.
+/// Each marker's number of corners, and the angle of its first corner from straight up, in turns.
 const MARKERS: [(u8, f64); 5] = [(12, 0.0), (4, 0.125), (3, 0.0), (4, 0.0), (3, 0.5)];
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ impl Series {
     }
 }
 
-/// `levels` are named horizontal lines to compare with.
+/// Draws `series` as an SVG line chart. `levels` are named horizontal reference lines.
 pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]) -> String {
     let named = series.iter().enumerate().filter(|(_, series)| !series.name.is_empty());
     let labels = Labels::new(named.clone().map(|(_, series)| series.name.as_str())).short;
@@ -70,7 +70,8 @@ pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]
     for (at, (name, level)) in levels.iter().filter_map(|(name, level)| Some((name, y(up.place(*level)?)))).enumerate()
     {
         svg.line(&[[LEFT, level], [RIGHT, level]], "#666666", 1.0, "4 4");
-        // Curves fall from the upper left to the lower right, so the first level is named right and the others left.
+        // Curves fall from the upper left to the lower right, so the first level is labelled at the right and the
+        // others at the left.
         let (end, anchor) = if at == 0 { (RIGHT - 4.0, Anchor::End) } else { (LEFT + 6.0, Anchor::Start) };
         svg.text([end, level + if level < top + 16.0 { 10.0 } else { -9.0 }], anchor, name);
     }

@@ -2,13 +2,14 @@
 
 use super::svg::{Anchor, INK, Svg, WIDTH};
 
-/// Class 0 is most often the background. The others take these in turn, which differ in lightness.
+/// The colour of class 0, which is most often the background. Other classes cycle through `FILLS`, which differ in
+/// lightness.
 const BACKGROUND: &str = "#f0f0f0";
 const FILLS: [&str; 7] = ["#0b4f8a", "#f8b96a", "#a32e17", "#8fd0c0", "#5a2d82", "#c9c22b", "#3f8a3a"];
 const SIDE: f64 = 230.0;
 const TOP: f64 = 22.0;
 
-/// Each mask is its rows, and a row is its class numbers with spaces between them.
+/// Draws both masks and their difference. A mask has a string for each row, of class numbers separated by spaces.
 pub fn masks(golden: &[String], faulty: &[String]) -> String {
     let fill = |class: &str| class.parse::<usize>().ok().and_then(|class| class.checked_sub(1));
     let painted = |mask: &[String]| -> Vec<Vec<&str>> {

@@ -1,6 +1,6 @@
 //! The few shapes that the plots are drawn with.
 //!
-//! Horizontal positions are written as shares of the width, so a narrow screen squeezes a plot but not its letters.
+//! Horizontal positions are written as shares of the width, so a narrow screen squeezes a plot but not its text.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub const GRID: &str = "#dddddd";
 /// The most rows in one part of a plot. That many fit half a printed page, so that no page is left mostly blank.
 pub const ROWS: usize = 16;
 
-/// A plot in parts, and what must be said of its labels.
+/// A plot as one or more SVG parts, and a note on how its labels were shortened.
 pub struct Plot {
     pub parts: Vec<String>,
     pub note: Option<String>,
@@ -43,13 +43,13 @@ impl Svg {
         Self { text, height }
     }
 
-    /// `y` is the middle of the letters.
+    /// Draws `text`, centred vertically on `y`.
     pub fn text(&mut self, [x, y]: [f64; 2], anchor: Anchor, text: &str) {
         let (anchor, text) = (["start", "middle", "end"][anchor as usize], escaped(text));
         self.text += &format!("<text x=\"{}\" y=\"{:.1}\" text-anchor=\"{anchor}\">{text}</text>\n", share(x), y + 4.0);
     }
 
-    /// `dashes` is an SVG dash array, or `none`.
+    /// Draws a line through `points`. `dashes` is an SVG dash array, or `none`.
     pub fn line(&mut self, points: &[[f64; 2]], colour: &str, width: f64, dashes: &str) {
         self.text += &format!(
             "<svg viewBox=\"0 0 {WIDTH} {:.0}\" preserveAspectRatio=\"none\"><polyline points=\"{}\" fill=\"none\" \
@@ -65,7 +65,7 @@ impl Svg {
         self.text += &format!("<line x1=\"{x1}\" y1=\"{y1:.1}\" x2=\"{x2}\" y2=\"{y2:.1}\" stroke=\"{colour}\"/>\n");
     }
 
-    /// A shape that keeps its size. Its `outline` is relative to the point.
+    /// Draws a marker that keeps its size when the plot is squeezed. Its `outline` is relative to the point.
     pub fn marker(&mut self, [x, y]: [f64; 2], outline: &[[f64; 2]], fill: &str, stroke: &str) {
         self.text += &format!(
             "<svg x=\"{}\" y=\"{y:.1}\" overflow=\"visible\"><polygon points=\"{}\" fill=\"{fill}\" stroke=\"{stroke}\"/></svg>\n",
@@ -74,7 +74,7 @@ impl Svg {
         );
     }
 
-    /// `tip` is shown under the pointer.
+    /// Draws a rectangle with the tooltip `tip`.
     pub fn rectangle(&mut self, [x, y]: [f64; 2], [width, height]: [f64; 2], fill: &str, tip: &str) {
         self.text += &format!(
             "<rect x=\"{}\" y=\"{y:.1}\" width=\"{}\" height=\"{height:.1}\" fill=\"{fill}\" stroke=\"{GRID}\" \
@@ -85,7 +85,7 @@ impl Svg {
         );
     }
 
-    /// Rows of pixels, each with its fill, as large as fits a square with this `side`.
+    /// Draws rows of pixels, each given by its fill colour, as large as fits a square with this `side`.
     pub fn picture(&mut self, [x, y]: [f64; 2], side: f64, rows: &[Vec<&str>]) {
         self.text += &format!(
             "<svg x=\"{}\" y=\"{y:.1}\" width=\"{}\" height=\"{side:.1}\" viewBox=\"0 0 {} {}\" \
@@ -116,7 +116,7 @@ fn coordinates(points: &[[f64; 2]]) -> String {
     points.iter().map(|[x, y]| format!("{x:.1},{y:.1}")).collect::<Vec<_>>().join(" ")
 }
 
-/// XML allows no control characters, not even escaped.
+/// Escapes `text` for XML. Control characters become spaces, since XML does not allow them even when escaped.
 fn escaped(text: &str) -> String {
     let Ok(safe) = escape(
         text.replace(|letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'), " "),
@@ -125,13 +125,13 @@ fn escaped(text: &str) -> String {
     safe.to_string()
 }
 
-/// `svg` as a file that a document can scale.
+/// `svg` with a `viewBox`, so that a document can scale it as a standalone file.
 pub fn scalable(svg: &str) -> String {
     let height = svg.split("height=\"").nth(1).and_then(|rest| rest.split('"').next()).unwrap_or_default();
     svg.replacen(" width=", &format!(" viewBox=\"0 0 {WIDTH} {height}\" width="), 1)
 }
 
-/// A horizontal position or length.
+/// A horizontal position or length, as a percentage of the plot's width.
 fn share(x: f64) -> String {
     format!("{:.2}%", 100.0 * x / WIDTH)
 }

@@ -13,7 +13,7 @@ use crate::report::wording::{self, RunWording};
 use crate::results::comparison::Findings;
 use crate::results::run::{Difference, RunSummary};
 
-/// The flags that decide what a rate is about. Campaigns that differ in one answer different questions.
+/// The flags that decide what an Unsafe rate measures. Campaigns that differ in one of them answer different questions.
 const COVERAGE: [&str; 11] = [
     "target",
     "tensors",
@@ -39,14 +39,15 @@ impl Entrant<'_> {
         &self.findings.summary
     }
 
-    /// The population, which in a mix of bursts is the mean of the sizes' own.
+    /// The number of possible faults. For a mix of burst sizes, it is the weighted mean of each size's population.
     fn mass(&self) -> f64 {
         let total = &self.summary().total;
         let rate = total.rates.r#unsafe.estimate.filter(|&rate| rate > 0.0 && self.summary().by_burst.len() > 1);
         total.unsafe_bits.zip(rate).map_or(total.population as f64, |(bits, rate)| bits / rate)
     }
 
-    /// The population without check bits, which is what its Unsafe rate for each data bit is a share of.
+    /// The number of possible faults without those in check bits. The Unsafe rate for each data bit is a share of this
+    /// number.
     fn data_mass(&self) -> f64 {
         self.mass() / self.summary().dilution()
     }
@@ -60,7 +61,7 @@ impl Entrant<'_> {
         Some(Bar { interval, ..Bar::new(self.name, value, number(value) + &range.unwrap_or_default()) })
     }
 
-    /// What it covers that `other` does not, or the other way round.
+    /// Names each setting or input that makes this campaign measure something different from `other`.
     fn differs_from(&self, other: &Self) -> Vec<String> {
         let [a, b] = [self, other].map(Entrant::summary);
         let hashes_differ = |file: &str| a.preamble.campaign.sha256.get(file) != b.preamble.campaign.sha256.get(file);
@@ -77,7 +78,8 @@ impl Entrant<'_> {
         others.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.into()).chain(flags).collect()
     }
 
-    /// How it compares with `other`: by the rate if they have as many faults, and else by Unsafe bits.
+    /// Compares this campaign with `other`. The factor turns the ratio of Unsafe rates into the ratio of Unsafe bits,
+    /// and is 1 if the populations are equal.
     fn against(&self, other: &Self) -> Result<Option<(Difference, f64)>> {
         let sizes = self.data_mass() / other.data_mass();
         let factor = if self.summary().confidence.is_some() { sizes } else { 1.0 };
@@ -85,7 +87,7 @@ impl Entrant<'_> {
     }
 }
 
-/// Adds the comparison of campaigns to `page`, and gives its answer.
+/// Adds the comparison of campaigns to `page`, and returns its headline answer.
 pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let mut all = Vec::new();
     for &(name, folder) in named {
@@ -104,7 +106,8 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     let of_schemes = schemes::compare(page, summaries.collect());
     figures(page, &all, unlike.is_empty());
     if let Some(answer) = of_schemes {
-        // Every scheme's verdict is in its table, and one that fails is no failure of the comparison.
+        // Each scheme's verdict is in the table of schemes, and a scheme that fails a gate does not fail the
+        // comparison.
         page.verdicts.clear();
         let coverage = RunWording::new(all[0].summary())?.coverage();
         page.scope = format!("For {}, under single {coverage}. {}", all[0].basis.model(), page.scope);
@@ -154,7 +157,7 @@ pub fn compare(page: &mut Page, named: &[(&str, &Folder)]) -> Result<String> {
     Ok(sentences.join(" "))
 }
 
-/// Names the campaign with the fewest Unsafe bits, and any that the samples cannot tell it from.
+/// A sentence that names the campaign with the fewest Unsafe bits, and any that the samples cannot distinguish from it.
 fn first_place(all: &[&Entrant<'_>]) -> Result<Option<String>> {
     let ranked: Vec<_> = all.iter().filter_map(|own| Some((own, own.unsafe_bits()?))).collect();
     let Some((best, bar)) = ranked.iter().min_by(|a, b| a.1.value.total_cmp(&b.1.value)).filter(|_| ranked.len() > 1)

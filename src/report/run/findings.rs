@@ -10,7 +10,8 @@ use crate::results::run::RunSummary;
 
 const REGRESSIONS_SHOWN: usize = 10;
 
-/// A section for each of bursts, protection, failure rates and a baseline, as far as the campaign has them.
+/// The sections on bursts, protection, failure rates and regressions against a baseline, for those that the campaign
+/// has.
 pub fn sections(words: &RunWording<'_>) -> Vec<Section> {
     let summary = words.summary;
     [bursts(summary), protection(summary), failure_rates(words), regressions(summary)].into_iter().flatten().collect()

@@ -1,11 +1,11 @@
-//! Unsafe per input.
+//! The report's section on the Unsafe rate of each input.
 
 use crate::report::format::{count, counted, percent, share};
 use crate::report::page::Section;
 use crate::report::plot::{self, Axis, Bar, Point, Series, Unit};
 use crate::results::run::{InputCounts, RunSummary};
 
-/// With more inputs than this, a curve stands in for their bars.
+/// With more inputs than this, the plot is a curve and not a bar for each input.
 const MOST_BARS: usize = 16;
 const MOST_POINTS: usize = 500;
 const WORST_SHOWN: usize = 8;
@@ -42,7 +42,7 @@ pub fn fill(section: &mut Section, summary: &RunSummary) {
         percent(sorted[0].rate()),
         percent((sorted[last / 2].rate() + sorted[last.div_ceil(2)].rate()) / 2.0),
     ));
-    // The worst few are the ones that matter, so none of them is thinned out.
+    // The curve is thinned out, but keeps all of the 50 worst inputs, which matter most.
     let stride = sorted.len().div_ceil(MOST_POINTS);
     let ranks = (0..=last).filter(|&rank| rank < 50 || rank % stride == 0 || rank == last);
     let series = Series::new("", ranks.map(|rank| Point::new(rank as f64 + 1.0, sorted[rank].rate())));

@@ -15,7 +15,7 @@ use crate::stats::Rate;
 
 const ROWS_SHOWN: usize = 12;
 
-/// Adds what one campaign has of bursts, protection, failure rates and a baseline.
+/// Adds one campaign's sections on bursts, protection, failure rates and its baseline to `page`.
 pub fn fill(page: &mut Page, words: &RunWording<'_>) {
     let summary = words.summary;
     if let Some((facts, undetected)) = summary.golden.protection.as_ref().zip(summary.total.rates.unsafe_undetected) {
@@ -64,7 +64,7 @@ fn fmeda(section: &mut Section, fit: &Fit) {
     section.table(&header, 1, rows.into_iter().take(ROWS_SHOWN).map(row));
 }
 
-/// Adds the comparison of schemes, and gives its answer, if all the campaigns name a scheme.
+/// If all the campaigns name a protection scheme, adds their comparison to `page` and returns its headline answer.
 pub fn compare(page: &mut Page, mut named: Vec<(String, RunSummary)>) -> Option<String> {
     if named.iter().any(|(_, summary)| summary.golden.protection.is_none()) {
         return None;
@@ -131,13 +131,14 @@ pub fn compare(page: &mut Page, mut named: Vec<(String, RunSummary)>) -> Option<
     })
 }
 
-/// Each of `points` is a scheme, its extra bits as a share of the data, and what it leaves.
+/// Plots the residual failure rate against the cost. Each of `points` is a scheme's name, its extra bits as a share of
+/// the data, and its residual rate.
 fn plot_residuals(section: &mut Section, unit: &str, points: &[(&str, f64, Rate)], limit: Option<f64>) {
     let ends = || points.iter().flat_map(|(_, _, rate)| [rate.estimate, rate.high]).flatten().chain(limit);
     if points.iter().any(|(_, _, rate)| rate.estimate.is_none()) {
         return;
     }
-    // Schemes differ by orders of magnitude, but only a linear axis can show one that surely leaves nothing.
+    // Schemes differ by orders of magnitude, but only a linear axis can show a residual rate that is exactly zero.
     let is_log = points.iter().all(|(_, _, rate)| rate.high.or(rate.estimate) > Some(0.0));
     let title = format!("Unsafe with no alarm, in {}", unit.replace("residual ", "").replace("undetected Unsafe ", ""));
     let up = if is_log {

@@ -12,7 +12,7 @@ use crate::results::run::RunSummary;
 use crate::settings::Share;
 use crate::stats::{self, Rate, Stratum};
 
-/// With more tensors than this, plots go by block and show only the worst tensors.
+/// With more tensors than this, plots group the tensors into blocks by name, and show only the worst single tensors.
 const MOST_ROWS: usize = 30;
 const WORST_SHOWN: usize = 15;
 
@@ -22,7 +22,8 @@ pub fn pooled<'a>(summary: &RunSummary, parts: impl Iterator<Item = &'a Outcomes
         let population = if summary.confidence.is_some() { part.population } else { part.faults };
         Stratum::new(population, part.faults, part.rates.r#unsafe.estimate.unwrap_or(0.0) * part.faults as f64)
     };
-    // This interval is for a sample whose size was fixed beforehand, and for faults that met every input.
+    // The pooled interval is valid only if the sample's size was fixed beforehand and every fault was run on every
+    // input.
     let is_plain =
         summary.rounds.is_none() && summary.total.trials == summary.total.faults * summary.golden.inputs as u64;
     stats::rate(

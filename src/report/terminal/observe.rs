@@ -60,7 +60,7 @@ fn row((tensor, label): (&TensorFigures, String)) -> Vec<String> {
     [label, tensor.shape_text()].into_iter().chain(figures).chain(ends).collect()
 }
 
-/// To about four digits, at any magnitude.
+/// Formats a figure to about four significant digits, or as a dash if it is missing.
 fn number(figure: Option<f64>) -> String {
     match figure {
         None => "-".into(),
@@ -70,7 +70,7 @@ fn number(figure: Option<f64>) -> String {
     }
 }
 
-/// The word that the fault hits, before and after.
+/// A table of the word that the fault hits, before and after the fault.
 fn word(replay: &Replay) -> String {
     let (address, change) = (&replay.address, &replay.change);
     let node = replay.node.as_ref().map(|node| format!(" ({node})")).unwrap_or_default();

@@ -85,7 +85,8 @@ fn headline(words: &RunWording<'_>) -> String {
         + &wrapped(&ran)
 }
 
-/// Accuracy, what the formats cost of it, and saturation: a line, or nothing if there is none of those.
+/// A line on the fault-free accuracy, its loss to the number formats, and saturated values. It is empty if none of them
+/// applies.
 pub fn golden_line(golden: &Golden) -> String {
     let mut facts = Vec::from_iter(golden.golden_accuracy.map(|share| format!("Golden accuracy: {}.", percent(share))));
     if let Some(original) = golden.f32_accuracy.filter(|_| golden.accuracy_lost != Some(0.0)) {
@@ -123,7 +124,7 @@ fn rates<'a>(summary: &RunSummary, rows: impl Iterator<Item = (String, &'a Outco
 
 /// The bits of one tensor, or of all, that bring the most Unsafe trials.
 fn worst_bits(summary: &RunSummary, row: &Outcomes) -> String {
-    // A position means nothing across words of unlike widths.
+    // The total has no worst bits if tensors differ in width, since a bit position then has no single meaning.
     if row.tensor.is_none() && summary.by_tensor.windows(2).any(|pair| pair[0].width != pair[1].width) {
         return "-".into();
     }

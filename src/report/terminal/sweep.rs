@@ -20,14 +20,14 @@ pub fn text(summary: &SweepSummary) -> Result<String> {
     Ok(parts.join("\n") + &protection(&summary.golden))
 }
 
-/// The scheme, its cost, and what it does with no fault. Nothing without a scheme.
+/// Lines on the protection scheme, its cost, and what it does with no fault. The text is empty without a scheme.
 fn protection(golden: &Golden) -> String {
     let scheme =
         golden.protection.as_ref().zip(cost(golden)).map(|(it, cost)| format!("Protection: {}. {cost}", it.scheme));
     scheme.into_iter().chain(fault_free(golden)).map(|line| wrapped(&line)).collect()
 }
 
-/// What follows the curves.
+/// The text after the curves' tables: resilience, the answer, cautions and what was run.
 pub fn conclusion(summary: &SweepSummary) -> Result<String> {
     let task = wording::task(&summary.golden, &summary.preamble.campaign.settings.typed()?);
     let answer = wrapped(&format!("{}, {} {task}", coverage(summary)?, onset(&summary.curves)));

@@ -6,7 +6,7 @@ use crate::report::format::{count, percent};
 use crate::report::page::{Element, Section};
 use crate::results::TimeProfile;
 
-/// `section` under its title. A terminal shows no figures.
+/// Renders `section` under its title. Plots are left out.
 pub fn render(section: &Section) -> String {
     let elements = section.blocks.iter().map(|element| match element {
         Element::Text(text) => wrapped(text),
@@ -25,7 +25,8 @@ pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
 }
 
-/// A table without borders, ending in a newline. The first `text_columns` are set left, the numbers after them right.
+/// A table without borders, ending in a newline. The first `text_columns` are aligned left, and the numbers after them
+/// right.
 pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
