@@ -21,7 +21,7 @@ pub struct Summary {
     pub complete: bool,
     /// How many inputs each fault was run on.
     pub inputs: usize,
-    /// The share of the inputs that the fault-free model labels rightly, if there are labels.
+    /// The share of the inputs that the fault-free model classifies correctly, if there are labels.
     pub golden_accuracy: Option<f64>,
     /// Whether every gate passed, if any gate was set and the campaign is complete. An undecided baseline gate does not
     /// pass.
@@ -49,7 +49,7 @@ pub struct Summary {
 pub struct Sweep {
     /// Whether the whole sweep is counted. It is false for one shard of several.
     pub complete: bool,
-    /// The share of the inputs that the fault-free model labels rightly, if there are labels.
+    /// The share of the inputs that the fault-free model classifies correctly, if there are labels.
     pub golden_accuracy: Option<f64>,
     /// A curve for each target, such as the weights or the activations.
     pub curves: Vec<Curve>,

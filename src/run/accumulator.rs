@@ -1,4 +1,4 @@
-//! From the records of a campaign of single faults to its result files.
+//! Sums the records of a campaign of single faults, and writes its result files.
 
 use std::path::Path;
 
@@ -23,7 +23,7 @@ use crate::results::{self, FaultAddress, Golden, Preamble, WordValue, flat};
 use crate::settings::{PerFault, RunSettings};
 use crate::subject::SampleDesign;
 
-/// Above this many faults, `faults.csv` holds only the Unsafe ones unless more is asked for.
+/// Above this many faults, `faults.csv` holds only the Unsafe faults unless `--per-fault` asks for all.
 pub const MOST_ROWS: u64 = 2_000_000;
 /// How many of the faults that got worse a summary names.
 const REGRESSIONS: usize = 20;
@@ -33,14 +33,15 @@ pub struct RunContext {
     pub design: SampleDesign,
     /// Each input's position in the data.
     pub positions: Vec<usize>,
-    /// Each input's file within a folder of images; else empty.
+    /// Each input's file, if the data is a folder of images. Otherwise it is empty.
     #[serde(default)]
     pub files: Vec<String>,
     pub per_fault: PerFault,
     /// Whether the model is a classifier whose scores vary continuously, so that exact ties do not occur.
     #[serde(default)]
     pub has_continuous_scores: bool,
-    /// The bits of the model's file that no fault can hit.
+    /// The number of bits in the model file's constants that are folded into operations at load, where no fault can hit
+    /// them.
     #[serde(default)]
     pub folded_bits: u64,
 }
@@ -98,7 +99,7 @@ impl Accumulator for RunAccumulator {
         let extras =
             Extras { screened: self.settings.screen, objects: store.header().counts_objects(), ..design.extras() };
         let mut table = FaultTable::create(folder, design.names(), design.is_list(), extras, monitor)?;
-        // Only now is it known how many faults the rounds have come to.
+        // In a campaign that draws in rounds, the number of faults is known only now.
         let is_large =
             self.settings.per_fault.is_none() && store.slices().iter().map(|slice| slice.end).sum::<u64>() > MOST_ROWS;
         store.replay(|block, mut record: FaultRecord| {
@@ -151,7 +152,7 @@ impl Accumulator for RunAccumulator {
             let path = folder.join("regressions.csv");
             match &regressions {
                 Some(found) => flat::write(&path, &found.regressions, "tensor,index,bit,fault,baseline_unsafe,unsafe")?,
-                // One from an earlier baseline would pass for this invocation's.
+                // Remove a table from an earlier baseline, which could be mistaken for this invocation's.
                 None => drop(std::fs::remove_file(path)),
             }
         }
@@ -161,7 +162,8 @@ impl Accumulator for RunAccumulator {
 }
 
 impl RunAccumulator {
-    /// The summary as far as the counts decide it. `pile_ups` are the results of those draws, if they were run.
+    /// The summary with all that follows from the counts. `pile_ups` has the results of the double upsets, if they were
+    /// run.
     pub fn counts(&self, preamble: Preamble, golden: Golden, pile_ups: Option<&[Drawn]>) -> RunSummary {
         let (design, totals, gates) = (&self.context.design, &self.totals, &self.settings.gate);
         let mut estimator = Estimator::new(design, totals, self.rounds.as_ref(), preamble.complete);
@@ -178,7 +180,7 @@ impl RunAccumulator {
         let trials = findings.trial_rate(Failure::Unsafe, &all);
         let undiluted = design.mass(|_| true) / design.mass(|tensor| !tensor.is_check());
         let unsafe_rate = |scope| match trials.over(scope) {
-            // A fault list has no interval to hold what the screen may have missed.
+            // A fault list has no interval, so the screen's possible misses are added to the rate itself.
             rate if design.is_list() => rate.map(|it| (it + estimator.missed_at_most(Failure::Unsafe, &all)).min(1.0)),
             rate => rate.map(|share| (share * undiluted).min(1.0)),
         };
@@ -204,7 +206,7 @@ impl RunAccumulator {
         RunSummary { gate, ..summary }
     }
 
-    /// The summary with its counts and its rates on the chosen inputs, and no more.
+    /// The summary with only its counts and its rates on the chosen inputs.
     fn tables(&self, estimator: &Estimator<'_>, preamble: Preamble, mut golden: Golden) -> RunSummary {
         let (design, totals) = (&self.context.design, &self.totals);
         let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());

@@ -1,4 +1,4 @@
-//! Draws and sorts the next block while the engine runs this one, so that a fast card does not wait for the host.
+//! Draws and sorts the next block while the engine runs the current one, so that a fast GPU does not wait for the host.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -6,7 +6,7 @@ use crate::engine::SortAhead;
 use crate::fault::Fault;
 use crate::lifecycle::Block;
 
-/// The block that is expected next, with its faults. A wrong guess costs only the time of making it.
+/// The block that is expected next, with its faults. A wrong guess costs only the time spent on drawing them.
 #[derive(Default)]
 pub struct Ahead(Mutex<Option<(Block, Vec<Fault>)>>);
 
@@ -16,7 +16,7 @@ impl Ahead {
         drawn.filter(|(expected, _)| expected == block).map(|(_, faults)| faults)
     }
 
-    /// Calls `run` on this thread, and meanwhile makes the `next` block ready on others.
+    /// Calls `run` on this thread, while other threads draw and sort the faults of the `next` block.
     pub fn during<T>(
         &self,
         next: Option<(Block, SortAhead)>,
@@ -35,7 +35,8 @@ impl Ahead {
     }
 }
 
-/// The block after `block` in a group of `units`, if that can be told: blocks stay at their `largest` once they reach it.
+/// The block after `block` in a group of `units`, if it can be predicted. It can once blocks have reached their
+/// `largest` size, which they then keep.
 pub fn next_block(block: &Block, largest: u64, units: u64) -> Option<Block> {
     let next = block.units.end..units.min(block.units.end + largest);
     (block.size() == largest && !next.is_empty()).then_some(Block { group: block.group, units: next })

@@ -11,15 +11,17 @@ use crate::results::{Preamble, files};
 use crate::settings::{GateSettings, RunSettings, keys_of};
 
 const DEFAULT_REGRESSION: f64 = 0.1;
-/// The flags that decide what a rate is about, beside `--target`, `--tensors` and `--bits`.
+/// The flags that decide what an Unsafe rate measures, apart from `--target`, `--tensors` and `--bits`.
 const MEANING: [&str; 8] =
     ["fault", "burst", "safe-within", "tolerance", "changed-pixels", "boxes", "confidence-threshold", "overlap"];
-/// A sample decides four times in five once its interval reaches this many times less far than the limit lies.
+/// A sample decides the gate four times in five once the distance from the ratio to the limit is this many times the
+/// half-width of its interval.
 const POWER: f64 = 1.45;
-/// A ratio is taken to lie at least this far from the limit, as a logarithm, or no count would decide.
+/// The least distance from the ratio to the limit that is assumed, as a logarithm. At zero distance, no number of
+/// faults would decide.
 const NEAREST: f64 = 0.02;
 
-/// Refuses a baseline that holds no finished campaign, or that this one would write over.
+/// Refuses a baseline folder that holds no finished campaign, or that this campaign would overwrite.
 pub fn check_folder(gates: &GateSettings, out: Option<&Path>) -> Result<()> {
     let Some(folder) = &gates.baseline else { return Ok(()) };
     if out.is_some_and(|out| files::is_same(out, folder)) {
@@ -28,7 +30,7 @@ pub fn check_folder(gates: &GateSettings, out: Option<&Path>) -> Result<()> {
     Findings::read_summary(folder).map(drop)
 }
 
-/// Refuses a baseline that measures something else than the campaign with this preamble, task and inputs.
+/// Refuses a baseline that measures something different from the campaign with this preamble, task and inputs.
 pub fn check_comparable(own: &Preamble, task: Task, inputs: &[usize]) -> Result<()> {
     let settings: RunSettings = own.campaign.settings.typed()?;
     let Some(folder) = &settings.gate.baseline else { return Ok(()) };
@@ -69,7 +71,8 @@ pub fn check_comparable(own: &Preamble, task: Task, inputs: &[usize]) -> Result<
     )))
 }
 
-/// The verdict on a finished campaign, whose other gates are decided. `None` if one of the two has no Unsafe rate.
+/// The baseline gate's verdict on a finished campaign, whose other gates must be decided already. It is `None` if
+/// either campaign has no Unsafe rate.
 pub fn verdict(gates: &GateSettings, folder: &Path, own: &Findings) -> Result<Option<BaselineVerdict>> {
     let baseline = Findings::with_rows(Findings::read_summary(folder)?, folder);
     let max_regression = gates.max_regression.map_or(DEFAULT_REGRESSION, |share| share.0);
@@ -91,7 +94,8 @@ fn is_same_campaign(first: &Preamble, second: &Preamble) -> bool {
     hashes(first).eq(hashes(second)) && differences.iter().all(|(flag, _)| counts_alike(flag))
 }
 
-/// Whether the rate is within `limit` times the baseline's, if the sample can tell. A fault list has its plain rates.
+/// Whether the Unsafe rate is at most `limit` times the baseline's, or `None` if the sample cannot tell. A fault list
+/// has no intervals, so its plain rates decide.
 fn decide(found: &Difference, limit: f64, own: &RunSummary) -> Option<bool> {
     let is_list = own.confidence.is_none();
     let Some(ratio) = found.ratio.estimate else {
@@ -110,7 +114,8 @@ fn decide(found: &Difference, limit: f64, own: &RunSummary) -> Option<bool> {
     }
 }
 
-/// A number of faults that is likely to decide. `None` if no number can, since every fault was run.
+/// A number of faults that is likely to decide the baseline gate. It is `None` if every fault was run, since more are
+/// impossible.
 fn count_needed(found: &Difference, limit: f64, own: &RunSummary) -> Option<u64> {
     let data = || own.by_tensor.iter().filter(|tensor| !tensor.is_check);
     let [faults, population] = [data().map(|it| it.faults).sum::<u64>(), data().map(|it| it.population).sum()];

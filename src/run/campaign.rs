@@ -16,11 +16,13 @@ use crate::results::{Preamble, files};
 use crate::settings::{GateSettings, JobSettings, PerFault, RunSettings, Shard};
 use crate::subject::{FaultPlan, InMemory, Subject};
 
-/// An exact campaign of more multiply-adds takes minutes on two cores. The screen helps if its trials are dear ones.
+/// We suggest `--screen` for a campaign of more than `LONG_CAMPAIGN` multiply-adds, which takes minutes on two cores,
+/// if its trials are expensive enough for the screen to help.
 const LONG_CAMPAIGN: f64 = 3e12;
 const DEAR_TRIAL: f64 = 1e6;
 
-/// Runs, resumes or just reports the campaign. A failed gate or verification is in the summary, and is no error.
+/// Runs or resumes the campaign, or reports it if it is finished. A failed gate or verification is in the summary, and
+/// is not an error.
 pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
     let settings = with_defaults(settings)?;
     let mut summary = run_alone(&settings, memory, monitor)?;
@@ -31,7 +33,8 @@ pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) 
     Ok(summary)
 }
 
-/// Spells out what `--ser` makes the default in a new campaign. A campaign that has begun keeps the faults that it has.
+/// Fills in the defaults that `--ser` implies in a new campaign: `--target stored` and `--every-tensor`. A campaign
+/// that has begun keeps the faults that it has.
 pub fn with_defaults(given: &RunSettings) -> Result<RunSettings> {
     let mut settings = given.clone();
     let faults = &mut settings.faults;
@@ -52,7 +55,8 @@ pub fn with_defaults(given: &RunSettings) -> Result<RunSettings> {
     Ok(settings)
 }
 
-/// Runs a campaign whose defaults are spelt out, without the unprotected one that its coverage may need.
+/// Runs a campaign whose defaults are filled in, but not the unprotected campaign that its diagnostic coverage may
+/// need.
 pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
     let invocation = Invocation::start(&settings.output, monitor)?;
     baseline::check_folder(&settings.gate, settings.output.out.as_deref())?;
@@ -74,7 +78,7 @@ pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Mon
     Ok(warn_of_misses(summary, monitor))
 }
 
-/// Refuses to decide a gate or a failure rate by counts that are known to follow a rule which has been corrected.
+/// Refuses to base a gate or a failure rate on stored counts whose rule a later release has corrected.
 fn refuse_outdated_counts(settings: &RunSettings, header: &Header) -> Result<()> {
     let is_at_stake = settings.gate.rest_on_counts() && header.rule_number() > RuleNumber::UNCHANGED;
     let stored = is_at_stake.then(|| stored_header(&settings.output)).flatten();
@@ -131,7 +135,7 @@ pub fn prepare<'a>(
 }
 
 fn why_no_screen(settings: &RunSettings, subject: &Subject) -> Option<&'static str> {
-    // A dry run opens no device, so it goes by the flag.
+    // A dry run opens no device, so only `--device` can show that the reference engine was chosen.
     let is_reference =
         settings.subject.device == DeviceChoice::Cpu || !settings.dry_run && !subject.hardware.takes_shortcuts();
     match subject.model {
@@ -162,8 +166,8 @@ fn dry_run(work: &FaultWork<'_>, header: &Header, invocation: &Invocation<'_>) -
     Ok(summary)
 }
 
-/// Joins the shards of a campaign, which lie in `folders`. Gates that are not given are those that the shards were run
-/// with. The unprotected campaign that the shards may hold is joined too.
+/// Merges the shards of a campaign, which lie in `folders`. Gates that are not given default to the shards' own. If the
+/// shards hold an unprotected campaign, it is merged and returned too.
 pub fn merge(
     (shards, folders): (Shards, &[PathBuf]),
     out: &Path,

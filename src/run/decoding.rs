@@ -1,4 +1,5 @@
-//! What the memory's codes make of a campaign's whole population. It follows from the design, with no model.
+//! What the memory's error-correcting codes do to a campaign's whole population of faults. It follows from the sample's
+//! design, with no model.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,23 +9,24 @@ use crate::protect::{Decoders, PileUps, Runs, Scheme, Upsets};
 use crate::subject::{Coding, SampleDesign};
 
 pub struct Decoding {
-    /// For each group, the share of its faults that leave a flip, and the share that leave one with no alarm.
+    /// For each group, the share of its faults that leave a flip after decoding, and the share that leave a flip and
+    /// raise no alarm.
     pub shares_left: Vec<[f64; 2]>,
     pub coded: Vec<CodedTensor>,
 }
 
-/// A tensor of data that has codes.
+/// A data tensor that is protected by one or more codes.
 pub struct CodedTensor {
-    /// Its first group in the design.
+    /// The index of the tensor's first group in the design.
     pub group: usize,
     pub name: String,
     decoders: Decoders,
     elements: u64,
-    /// The upsets in its data and in its check tensors.
+    /// The upsets in the tensor's data and in its check bits.
     upsets: Vec<Upsets>,
 }
 
-/// The pile-ups of one tensor, in each of its runs of words.
+/// The pile-ups (two upsets in one code word) of one tensor, for each of its runs of words.
 pub type TensorPileUps = Vec<(Runs, Rc<PileUps>)>;
 
 impl Decoding {
@@ -55,7 +57,8 @@ impl Decoding {
         decoding
     }
 
-    /// The pile-ups of each coded tensor. Most tensors are coded alike, and share them.
+    /// The pile-ups (two upsets in one code word) of each coded tensor. Tensors that are coded alike share one
+    /// computation.
     pub fn pile_ups(&self) -> Vec<TensorPileUps> {
         let mut known: Vec<(&CodedTensor, u64, Rc<PileUps>)> = Vec::new();
         let mut all = Vec::new();

@@ -15,7 +15,8 @@ pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy:
         return Err(Error::Usage("--min-accuracy needs a classifier and labels (--labels or --label-column)".into()));
     }
     let (Some(limit), Some(confidence)) = (gates.max_unsafe, design.confidence) else { return Ok(()) };
-    // A tensor that is sampled bit by bit has equal strata, which count as one. Check bits are drawn on top.
+    // A tensor that is sampled bit by bit has equal strata, which count as one. Check bits are drawn in addition, so
+    // they are left out.
     let data = || design.tensors.iter().filter(|tensor| !tensor.is_check());
     let populations: Vec<u64> = data().map(|tensor| tensor.population()).collect();
     let best_case = |drawn: Vec<u64>| {
@@ -40,7 +41,7 @@ pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy:
     )))
 }
 
-/// Refuses a figure for a safety case that would rest on a task which is only a guess.
+/// Refuses `--max-unsafe` and `--ser` if the task is only a guess, since a safety case must not rest on one.
 pub fn check_task(gates: &GateSettings, golden: &Golden) -> Result<()> {
     let flag =
         [("--max-unsafe", gates.max_unsafe.is_some()), ("--ser", gates.ser.is_some())].into_iter().find(|it| it.1);
@@ -54,7 +55,7 @@ pub fn check_task(gates: &GateSettings, golden: &Golden) -> Result<()> {
     }
 }
 
-/// The verdicts on the limits. Each rate comes as a function of the inputs that it is claimed for.
+/// The verdicts of the gates that have numeric limits. Each rate is a function of the inputs that it is claimed for.
 pub fn verdict(
     gates: &GateSettings,
     summary: &RunSummary,

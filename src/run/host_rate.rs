@@ -1,4 +1,4 @@
-//! How many faults a second the host could feed a device that took no time.
+//! Measures how many faults a second the host could feed to an infinitely fast device.
 
 use std::path::Path;
 use std::time::Instant;
@@ -17,12 +17,12 @@ use crate::results::run::RunSummary;
 use crate::settings::{RunSettings, Settings};
 use crate::subject::{InMemory, Subject};
 
-/// The dense layers of the papers' LeNet, and the number of inputs in their campaign.
+/// The dense layers of the LeNet in the fault injection papers, and the number of inputs in their campaign.
 const CFG: &str = "[net]\nheight=56\nwidth=56\nchannels=1\n\
                    [connected]\noutput=1024\nactivation=relu\n[connected]\noutput=10\nactivation=linear\n[softmax]\n";
 const WEIGHTS: usize = (56 * 56 + 1) * 1024 + (1024 + 1) * 10;
 const INPUTS: u8 = 37;
-/// The part of the 205 million faults that is run.
+/// The shard of the campaign's 205 million faults that is timed.
 const SHARD: &str = "1/8";
 
 /// Times a shard of the exhaustive campaign on the large dense tensor, from its first fault to its last result file:
@@ -47,7 +47,7 @@ fn time_shard(shard: &str, monitor: &dyn Monitor) -> Result<(RunSummary, f64)> {
     Ok((summary, started.elapsed().as_secs_f64()))
 }
 
-/// Writes a model with seeded weights and its inputs into `folder`, and gives the campaign on them.
+/// Writes a model with seeded weights and its inputs into `folder`, and returns the settings of a campaign on them.
 fn lay_out(folder: &Path) -> Result<Settings> {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let weights = (0..WEIGHTS).flat_map(|_| random.random_range(-0.04..0.04_f32).to_le_bytes());
@@ -69,7 +69,7 @@ mod tests {
     fn blocks_that_are_sorted_ahead_give_each_fault_its_own_outcome() {
         let (summary, _) = time_shard("1/128", &std::sync::Mutex::new(Vec::new())).unwrap();
         assert_eq!(summary.total.faults, 56 * 56 * 1024 * 64 / 128);
-        // Every weight is below one, so the stand-in fails those whose bit 30 is stuck at 1, and no others.
+        // Every weight is below one, so the null backend fails exactly the faults that stick bit 30 at 1.
         for of_bit in &summary.by_bit {
             assert_eq!(of_bit.unsafe_faults, if of_bit.bit == Some(30) { of_bit.faults / 2 } else { 0 });
         }

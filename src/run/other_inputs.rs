@@ -1,18 +1,18 @@
-//! From the rates on the chosen inputs to rates on further inputs like them.
+//! Extends the rates on the chosen inputs to rates on further inputs like them.
 
 use super::decoding::Decoding;
 use super::estimates::Estimator;
 use super::record::{Failure, Totals};
 use crate::stats::{InputRates, Rate, WorstCase, inputs_needed};
 
-/// An interval that reaches less than this share above its estimate needs no more inputs.
+/// An interval whose upper end is less than this share above its estimate needs no more inputs.
 const NARROW_ENOUGH: f64 = 0.1;
 
 /// The inputs that a figure is claimed for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     TheseInputs,
-    /// Further inputs like the chosen ones, had `times` as many been tried with the same findings.
+    /// Further inputs like the chosen ones, as if `times` as many inputs had been tried with the same results.
     OtherInputs {
         times: f64,
     },
@@ -26,16 +26,17 @@ impl Scope {
     }
 }
 
-/// The share of some faults' trials that fail, with what each input adds to it.
+/// The share of some faults' trials that fail, and each input's own share.
 pub struct TrialRate {
-    /// On the chosen inputs.
+    /// The rate on the chosen inputs.
     pub sampled: Rate,
     pub inputs: InputRates,
     pub confidence: f64,
 }
 
 impl TrialRate {
-    /// The doubt about the faults and the doubt about the inputs are independent, so they add as variances do.
+    /// The rate for the inputs in `scope`. The uncertainties from sampling faults and from sampling inputs are
+    /// independent, so they add as variances do.
     pub fn over(&self, scope: Scope) -> Rate {
         let (Scope::OtherInputs { times }, Some(estimate), Some([low, high])) =
             (scope, self.sampled.estimate, self.sampled.interval())
@@ -47,7 +48,8 @@ impl TrialRate {
         Rate::new(estimate, Some(ends.map(|end| end.clamp(0.0, 1.0))))
     }
 
-    /// Where the inputs limit the upper end more than the faults do, a number of them that at least halves their part.
+    /// If the inputs widen the upper end more than the faults do, a number of inputs that at least halves their
+    /// contribution.
     pub fn inputs_that_would_help(&self) -> Option<u64> {
         let (estimate, high) = (self.sampled.estimate?, self.sampled.high?);
         let of_inputs = |times| self.inputs.reach(estimate, times, self.confidence)[1];
@@ -57,7 +59,7 @@ impl TrialRate {
     }
 }
 
-/// A campaign's counts, ready to be read input by input.
+/// A campaign's counts, from which each input's failure rate can be estimated.
 #[derive(Clone, Copy)]
 pub struct Findings<'a> {
     pub estimator: &'a Estimator<'a>,
@@ -79,7 +81,7 @@ impl Findings<'_> {
                 rates.iter_mut().zip(counts).for_each(|(rate, count)| *rate += weight * count[failure as usize] as f64);
             }
         }
-        // The weights give each input's part of the whole, and the estimate gives the size of the whole.
+        // The weights give only the inputs' relative rates, so scale them until their mean is the estimate.
         let mean = rates.iter().sum::<f64>() / rates.len() as f64;
         let scale = if mean > 0.0 { sampled.estimate.unwrap_or(0.0) / mean } else { 0.0 };
         rates.iter_mut().for_each(|rate| *rate = (*rate * scale).min(1.0));
@@ -93,7 +95,7 @@ impl Findings<'_> {
         TrialRate { sampled, inputs: InputRates::new(rates, worst_case), confidence: estimator.stated_confidence }
     }
 
-    /// The share of the faults in `cells` that the memory's decoders leave able to be such a `failure`.
+    /// The share of the faults in `cells` that can still be such a `failure` after the memory's codes are decoded.
     pub fn share_left(&self, failure: Failure, cells: &[usize]) -> f64 {
         let estimator = self.estimator;
         let left = |(group, cells): (usize, &[usize])| {

@@ -1,4 +1,4 @@
-//! The rounds of `--precision` and `--time`: which draws each one holds, and what they came to.
+//! The rounds of `--precision` and `--time`: which draws each round holds, and their results.
 
 use std::ops::Range;
 
@@ -15,32 +15,33 @@ use crate::subject::SampleDesign;
 /// The topic of the journal's note on why the rounds ended.
 pub const STOP: &str = "stop";
 
-/// A tensor's units are numbered round by round, and within a round bit by bit.
+/// All rounds of a campaign. A tensor's draws are numbered round by round, and within a round bit by bit.
 #[derive(Clone, Debug, Default)]
 pub struct Rounds {
-    /// Each bit of each tensor, in order.
+    /// A cell for each bit position of each tensor, in order.
     pub cells: Vec<Cell>,
-    /// The cells of each tensor.
+    /// The range of `cells` that belongs to each tensor.
     pub spans: Vec<Range<usize>>,
     pub all: Vec<Round>,
-    /// Whether a fault meets every input. If not, faults are drawn with replacement.
+    /// Whether each fault is run on every input. Otherwise faults are drawn with replacement.
     pub is_exact: bool,
 }
 
-/// Journals keep the plan of each round, so that their results do not rest on a later release planning alike.
+/// One round's plan and results. Journals keep the plan, so that their results do not depend on a later release
+/// planning in the same way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Round {
-    /// One for each cell.
+    /// The draws that the round has in each cell.
     pub allotments: Vec<Allotment>,
     #[serde(skip)]
     sums: Vec<CellSums>,
-    /// Each tensor's number of units with this round.
+    /// Each tensor's number of draws up to and including this round.
     #[serde(skip)]
     pub ends: Vec<u64>,
 }
 
 impl Rounds {
-    /// `per` says which rates are aimed at.
+    /// No rounds yet. `per` says which rates must reach the precision: the model's, each tensor's or each bit's.
     pub fn new(design: &SampleDesign, per: Option<Per>) -> Self {
         let mut rounds = Self { is_exact: design.inputs_per_fault.is_none(), ..Self::default() };
         for (group, tensor) in design.tensors.iter().enumerate() {
@@ -76,7 +77,7 @@ impl Rounds {
         self.all.partition_point(|round| round.ends[group] <= unit)
     }
 
-    /// A block lies within one round.
+    /// Adds a block's sums to its round. A block must lie within one round.
     pub fn add(&mut self, block: &Block, by_bit: &[CellSums; 32]) -> Result<()> {
         let position = self.round_of(block.group, block.units.start);
         let round = self.all.get_mut(position).filter(|round| block.units.end <= round.ends[block.group]);
@@ -102,7 +103,7 @@ impl Rounds {
         draws
     }
 
-    /// What the rounds show of a figure, given its sum over some faults.
+    /// The confidence sequence of a figure over these rounds. `sum` gives the figure's sum over a cell's faults.
     pub fn evidence(&self, sum: impl Fn(&CellSums) -> f64) -> Evidence<'_> {
         let rounds = self.all.iter().map(|round| (&round.allotments[..], round.sums.iter().map(&sum).collect()));
         Evidence::new(&self.cells, rounds.collect(), self.is_exact)

@@ -16,7 +16,7 @@ use crate::stats::confidence_sequence::Allotment;
 const USABLE_TIME: f64 = 0.97;
 
 impl FaultWork<'_> {
-    /// Plans the next round if the last is done. Gives whether there is one to run.
+    /// Plans the next round if the last one is done. Returns whether there is a round to run.
     pub(super) fn steer(&self, rounds: &mut Rounds, store: &mut Store) -> Result<bool> {
         if !store.is_finished() && store.missing().is_empty() {
             match self.next_draws(rounds, store.seconds()) {
@@ -34,7 +34,8 @@ impl FaultWork<'_> {
         Ok(!store.is_finished())
     }
 
-    /// The clock decides only whether there is another round, never what is in it.
+    /// The draws of the next round, or the reason to stop. The clock decides only whether there is another round, never
+    /// what is in it.
     fn next_draws(&self, rounds: &Rounds, seconds: f64) -> Result<Vec<Allotment>, Stop> {
         let settings = &self.settings;
         let costs =
@@ -60,7 +61,7 @@ impl FaultWork<'_> {
         };
         let cost = |round: &[Allotment]| round.iter().zip(&costs).map(|(it, cost)| it.drawn as f64 * cost).sum::<f64>();
         let spent: f64 = earlier.iter().map(|round| cost(round)).sum();
-        // The first round places no bet, so there is no interval without a second.
+        // The first round adds nothing to the confidence sequence, so a second is always run to get an interval.
         let is_late = |limit: f64| earlier.len() > 1 && seconds * (1.0 + cost(&next) / spent) > USABLE_TIME * limit;
         if settings.time.is_some_and(|time| is_late(time.seconds())) { Err(Stop::Time) } else { Ok(next) }
     }

@@ -11,10 +11,11 @@ use crate::lifecycle::Work;
 use crate::monitor::{Monitor, StopOnly};
 use crate::stats::allocation::FIRST_DRAWS;
 
-/// A timing is trusted once it has taken this long with enough faults to even out their costs, or far longer with any.
+/// A timing is trusted once it has at least these seconds and these faults, which even out their costs, or once it has
+/// taken `LONG_SECONDS`.
 const ENOUGH: (f64, u64) = (0.1, 16);
 const LONG_SECONDS: f64 = 1.0;
-/// What the host spends on tallying, journalling and listing one fault.
+/// The seconds that the host spends on tallying, journalling and listing one fault.
 const HOST_SECONDS: f64 = 5e-7;
 
 impl FaultWork<'_> {
@@ -26,7 +27,7 @@ impl FaultWork<'_> {
             self.strike(engine, group, &|at| at as u64, &faults, &StopOnly(monitor))
                 .map(|_| started.elapsed().as_secs_f64())
         };
-        // The first call compiles kernels, and runs the screen's pilot.
+        // The first call is timed separately, since it compiles kernels and runs the screen's pilot trials.
         let first = most.min(4);
         let (warming, mut count) = (seconds_for(first)?, most.min(8));
         loop {
@@ -51,11 +52,12 @@ impl FaultWork<'_> {
         Ok(seconds)
     }
 
-    /// Refuses a `--time` in which the first two rounds would not end, of which `elapsed` seconds are gone.
+    /// Refuses a `--time` that is too short for the first two rounds. `elapsed` seconds of it are already used.
     pub(super) fn check_time(&self, engine: &mut dyn Engine, elapsed: f64, monitor: &dyn Monitor) -> Result<()> {
         let Some(limit) = self.settings.time else { return Ok(()) };
         let (tensors, rounds) = (&self.plan.design.tensors, Rounds::new(&self.plan.design, self.settings.faults.per));
-        // Each aim's first round has the same number of draws for each of its bits, spread by population.
+        // For each rate that must reach the precision, the first round has the same number of draws for each bit,
+        // spread over the tensors by population.
         let bits = tensors.iter().fold(0, |bits, tensor| bits | tensor.bits);
         let population: f64 = tensors.iter().map(|tensor| tensor.population() as f64).sum();
         let cost = |group: usize| {

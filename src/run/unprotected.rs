@@ -12,18 +12,19 @@ use crate::settings::{GateSettings, OutputSettings, PerFault, ProtectSettings, R
 /// The subfolder of a protected campaign that holds the unprotected one.
 pub const FOLDER: &str = "unprotected";
 
-/// Whether the campaign's own outputs are not those of the unprotected model. An alarm alone changes no output.
+/// Whether the diagnostic coverage needs a separate unprotected campaign. It does under `--ser` if the scheme changes
+/// outputs, which an alarm alone does not.
 pub fn is_needed(settings: &RunSettings) -> bool {
     settings.gate.ser.is_some() && settings.subject.protection.protect.iter().any(Scheme::changes_outputs)
 }
 
-/// What an unprotected campaign keeps of the `gates`: the assumptions about upsets, and no limit.
+/// The `gates` for an unprotected campaign, which keeps the assumptions about upsets but has no limits.
 pub fn assumptions(gates: &GateSettings) -> GateSettings {
     let (max_unsafe, min_accuracy, baseline, max_regression, max_fit) = Default::default();
     GateSettings { max_unsafe, min_accuracy, baseline, max_regression, max_fit, ..gates.clone() }
 }
 
-/// Has `run_alone` run the faults of the `protected` campaign on its inputs, with no protection and no gate.
+/// Runs the faults of the `protected` campaign on the same inputs through `run_alone`, with no protection and no gate.
 pub fn run(
     protected: &RunSettings,
     run_alone: &dyn Fn(&RunSettings) -> Result<RunSummary>,
@@ -38,13 +39,14 @@ pub fn run(
     run_alone(&settings)
 }
 
-/// Discards the unprotected campaign of a folder that is overwritten, since it is no longer the new campaign's.
+/// Discards the unprotected campaign in a folder that is being overwritten, since it does not belong to the new
+/// campaign.
 pub fn discard_if_overwritten(output: &OutputSettings) -> Result<()> {
     let folder = output.out.as_ref().filter(|_| output.overwrite).map(|out| out.join(FOLDER));
     folder.filter(|folder| folder.join(files::JOURNAL).exists()).map_or(Ok(()), |folder| files::claim(&folder, true))
 }
 
-/// Gives `summary` its coverage against `unprotected`, and writes it to its `folder` again.
+/// Adds to `summary` its diagnostic coverage against `unprotected`, and rewrites its files in `folder`.
 pub fn add_coverage(summary: &mut RunSummary, unprotected: &RunSummary, folder: Option<&Path>) -> Result<()> {
     summary.measure_coverage(unprotected);
     folder.filter(|_| summary.preamble.complete).map_or(Ok(()), |folder| {

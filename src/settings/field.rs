@@ -12,7 +12,7 @@ use super::given::Given;
 use super::key::{Form, Key, Role};
 use crate::error::{Error, Result};
 
-/// Reads the text that was given, if any was.
+/// Parses a setting from the text that was given for it, or from `None` if it was left out.
 type Reader<T> = Box<dyn Fn(Option<&OsStr>) -> Result<T, String>>;
 
 /// A setting of type `T`.
@@ -41,7 +41,7 @@ pub fn with_default<T: Serialize + 'static, E: Display + 'static>(
     field.with(|key| key.default = Some(default))
 }
 
-/// Any number of items.
+/// A setting that is a list of any number of items, separated by commas.
 pub fn list<T: Serialize + 'static, E: Display + 'static>(
     value_name: &'static str,
     parse: fn(&str) -> Result<T, E>,
@@ -55,12 +55,12 @@ pub fn switch() -> Field<bool> {
     Field::new("", Form::Switch, json, move |text| text.map_or(Ok(false), |text| parsed(text, parse)))
 }
 
-/// One variant of an enum, by the name that it serialises as. Its comment is its help.
+/// A setting that is one variant of an enum, by the name that it serialises as. Each variant's doc comment is its help.
 pub fn choice<T: VariantArray + EnumMessage + Serialize + Clone>(value_name: &'static str) -> Field<Option<T>> {
     one_of(value_name, T::VARIANTS.iter().map(|variant| (variant.clone(), variant.get_documentation())).collect())
 }
 
-/// One of `choices`, each of which comes with its help.
+/// A setting that is one of `choices`, each of which comes with its help.
 pub fn one_of<T: Serialize + Clone + 'static>(
     value_name: &'static str,
     choices: Vec<(T, Option<&'static str>)>,
@@ -121,17 +121,18 @@ impl<T> Field<T> {
         self.with(|key| key.requires = Some(name))
     }
 
-    /// Records even its default, as release 0.1.0 did. A later setting must not, or no older journal would match.
+    /// Records the setting even at its default, as the first release did. A later setting must not do so, or no older
+    /// journal would match.
     pub fn always_recorded(self) -> Self {
         Self { always_recorded: true, ..self }
     }
 
-    /// Adds what `settings!` knows of it.
+    /// Adds the name, heading and help from the setting's declaration in `settings!`.
     pub fn declared(self, name: &str, heading: &'static str, help: &str) -> Self {
         self.with(|key| (key.name, key.heading, key.help) = (Key::normalise(name), heading, help.trim().to_owned()))
     }
 
-    /// Its value, of all that are `given`.
+    /// Finds this setting among the `given` values and parses it, or returns its default.
     pub fn take(&self, given: &[Given]) -> Result<T> {
         let key = &self.key;
         match given.iter().rfind(|given| given.key.name == key.name) {
@@ -154,7 +155,7 @@ fn parsed<T, E: Display>(text: &OsStr, parse: impl Fn(&str) -> Result<T, E>) -> 
     parse(text.to_str().ok_or("it is not UTF-8")?).map_err(|cause| cause.to_string())
 }
 
-/// This goes by way of text, so that an f32 of 0.1 stays 0.1.
+/// Converts to JSON by way of text, so that an f32 of 0.1 stays 0.1.
 fn json<T: Serialize>(value: &T) -> Value {
     serde_json::to_string(value).and_then(|text| serde_json::from_str(&text)).expect("every setting has a JSON form")
 }
@@ -163,7 +164,7 @@ fn named_path(text: &OsStr) -> Result<PathBuf, String> {
     if text.is_empty() { Err("it must name a file or folder".into()) } else { Ok(text.into()) }
 }
 
-/// A path that names the same file from anywhere.
+/// `path` as an absolute path, so that it names the same file from any working directory.
 fn absolute(path: &Path) -> Value {
     std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into()
 }

@@ -54,7 +54,7 @@ fn text_of(value: &DeValue<'_>) -> Option<String> {
     }
 }
 
-/// The text of a file that holds `settings`, for one `shard`.
+/// The text of a campaign file that holds `settings`, for one `shard`.
 pub fn text(settings: &Recorded, shard: Shard) -> Result<String> {
     // TOML's integers end at 2^63, and a seed may lie above that.
     let fitting =

@@ -1,21 +1,21 @@
-//! The values that were given for some keys, from whichever source, before they are read as their types.
+//! The values that flags, campaign files or library calls give for settings, before they are parsed.
 
 use std::ffi::OsString;
 
 use super::key::{Form, Key};
 use crate::error::{Error, Result};
 
-/// One key's value.
+/// The unparsed value that was given for one setting.
 #[derive(Clone)]
 pub struct Given {
     pub key: Key,
     pub value: OsString,
-    /// What starts a message about it, such as `campaign.toml: line 4: `. Empty for a flag.
+    /// The prefix of an error message about the value, such as `campaign.toml: line 4: `. It is empty for a flag.
     pub place: String,
 }
 
 impl Given {
-    /// A value for the one of `command`'s `keys` that is called `name`.
+    /// Pairs `value` with the key called `name` among `command`'s `keys`. An unknown name is an error.
     pub fn new(command: &str, keys: &[Key], name: &str, value: OsString, place: String) -> Result<Self> {
         let hint = match Key::find(keys, name) {
             Ok(key) => return Ok(Self { key: key.clone(), value, place }),
@@ -29,25 +29,25 @@ impl Given {
         Error::Usage(format!("{}{cause}", self.place))
     }
 
-    /// A switch that is off is as good as not given.
+    /// Whether the setting takes effect. A switch that is `false` counts as not given.
     fn is_on(&self) -> bool {
         self.key.form != Form::Switch || self.value != "false"
     }
 
-    /// Whether this, as a flag, takes the place of a campaign file's `other`.
+    /// Whether this value, given as a flag, overrides the value `other` from a campaign file.
     pub fn overrides(&self, other: &Self) -> bool {
         self.key.name == other.key.name || self.is_on() && self.key.conflicts_with(&other.key)
     }
 }
 
-/// Refuses settings that exclude each other, and one that lacks another that it needs.
+/// Refuses settings that conflict with each other, and a setting that is given without the one that it requires.
 pub fn check_together(given: &[Given], keys: &[Key]) -> Result<()> {
     let on: Vec<&Given> = given.iter().filter(|given| given.is_on()).collect();
     for (position, this) in on.iter().enumerate() {
         if let Some(other) = on[..position].iter().find(|other| other.key.conflicts_with(&this.key)) {
             return Err(this.refusal(format!("the argument '{}' cannot be used with '{}'", other.key, this.key)));
         }
-        // What a flag has pushed out of a campaign file is not missed.
+        // A required setting may be absent if a conflicting flag has overridden it in the campaign file.
         if let Some(needed) = keys.iter().find(|key| Some(key.name.as_str()) == this.key.requires)
             && !on.iter().any(|other| other.key.name == needed.name || other.key.conflicts_with(needed))
         {

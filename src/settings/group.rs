@@ -1,4 +1,4 @@
-//! Declares structs of settings.
+//! The macro `settings!`, which declares a struct of settings.
 
 use serde_json::{Map, Value};
 
@@ -16,8 +16,8 @@ pub trait Group: Sized {
     fn record(&self) -> Map<String, Value>;
 }
 
-/// Declares a struct: in brackets the groups that it includes, and then its own fields under their headings in the
-/// help. A field's comment is its help, and what follows `=` is one of the kinds in `field.rs`.
+/// Declares a struct of settings: in brackets the groups that it includes, and then its own fields under their headings
+/// in `--help`. A field's doc comment is its help, and what follows `=` is one of the kinds in `field.rs`.
 macro_rules! settings {
     (
         $(#[$attribute:meta])*

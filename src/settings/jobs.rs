@@ -18,16 +18,16 @@ use super::values::{RateList, TimeLimit, at_least_one, fit, rate};
 use crate::fault::ber::Redraw;
 use crate::outcome::Tally;
 
-/// The flags that choose single faults, and so mean nothing beside a rate or one given fault.
+/// The flags that choose single faults, and so conflict with `--ber` and `--replay`.
 const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive", "fault-list", "verify"];
 
-/// The flags that fix the faults beforehand.
+/// The flags that fix the sample beforehand, and so conflict with drawing in rounds.
 const FIXED_SAMPLES: &[&str] = &["margin", "count", "exhaustive", "fault-list"];
 
 /// The settings of a job that keeps a journal.
 pub trait JobSettings: Group + Serialize + DeserializeOwned {
     const COMMAND: &'static str;
-    /// The keys that mean nothing to it in a campaign file, because the file may be another command's.
+    /// The keys of a campaign file that this job ignores, because the file may have been written for another command.
     const PASSED_OVER: &'static [&'static str] = &[];
 
     fn output(&self) -> &OutputSettings;
@@ -76,7 +76,7 @@ impl JobSettings for ObserveSettings {
     }
 }
 
-/// The keys of the job that a journal or a summary names.
+/// The keys of the settings of `command`, as a journal or a summary names it. An unknown command has none.
 pub fn keys_of(command: &str) -> Vec<Key> {
     match command {
         RunSettings::COMMAND => RunSettings::keys(),
@@ -130,7 +130,7 @@ settings! {
         /// Pass only if the Unsafe rate is surely within --max-regression of that of the campaign in this folder. The exit
         /// status is 4 if the samples cannot tell
         baseline: Option<PathBuf> = optional_path("DIR"),
-        /// How far the Unsafe rate may rise over the baseline's, as a share of that [default: 10%]
+        /// How far the Unsafe rate may rise over the baseline's, as a share of the baseline's rate [default: 10%]
         max_regression: Option<Share> = optional("SHARE", str::parse).role(Role::Free).requires("baseline"),
         /// Fail if the upper end of the residual failure rate is above so many FIT. It needs --ser
         max_fit: Option<f64> = optional("X", fit).role(Role::Free),
@@ -153,7 +153,7 @@ impl GateSettings {
         Mission::new(self.scrub_every, self.inferences_per_second, self.lifetime)
     }
 
-    /// Whether the counts decide a gate or give a failure rate.
+    /// Whether the counts of trials are used to decide a gate or to compute a failure rate.
     pub fn rest_on_counts(&self) -> bool {
         self.max_unsafe.is_some() || self.baseline.is_some() || self.ser.is_some()
     }
@@ -169,9 +169,9 @@ settings! {
         time: Option<TimeLimit> = optional("TIME", str::parse).conflicts(FIXED_SAMPLES),
         /// Run each fault on a seeded group of K of the inputs. The rates of trials then hold for all of them
         inputs_per_fault: Option<u64> = optional("K", at_least_one),
-        /// Run no further the trials whose first change is far too small to be Unsafe. Much faster on deep networks
+        /// Skip the rest of each trial whose first change is far too small to be Unsafe. Much faster on deep networks
         screen: bool = switch(),
-        /// The share of the trials that the screen would pass which are run in full all the same, as a check
+        /// The share of the trials that the screen would skip which are still run in full, as a check
         audit: Share = with_default("SHARE", "1%", Share::above_nothing).requires("screen"),
     }
     "Results" {
@@ -205,14 +205,14 @@ settings! {
     ObserveSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings]
     "Faults" {
         /// One fault alone, such as conv1.weight:17:30:sa1. Shows its old and new value, and the inputs that it breaks.
-        /// FAULT is sa0, sa1, flip or burstN. Join faults that strike together with +
+        /// FAULT is sa0, sa1, flip or burstN. Join faults that occur together with +
         replay: Option<ReplayAddress> =
             optional("TENSOR:INDEX:BIT:FAULT", str::parse).conflicts(SINGLE_FAULTS).conflicts(&["ber"]),
         /// Instead of single faults, flip each bit of the target at this rate, from 0 to 1
         ber: Option<f64> = optional("RATE", rate).signed().conflicts(SINGLE_FAULTS).conflicts(&["per-fault"]),
-        /// How many faulty copies are drawn at that rate [default: 1]
+        /// How many faulty copies are drawn at the rate of --ber [default: 1]
         repeat: Option<u32> = optional("N", at_least_one).requires("ber"),
-        /// When its flips are drawn [default: repeat, but read for activations and inputs]
+        /// When the flips of --ber are drawn [default: repeat, but read for activations and inputs]
         redraw: Option<Redraw> = choice("WHEN").requires("ber"),
     }
     "Results" {
@@ -256,7 +256,7 @@ mod tests {
     use crate::settings::{Recorded, Settings};
 
     settings! {
-        /// `run` as a later release might have it.
+        /// The settings of `run` as a later release might have them, with one more field.
         LaterSettings [run: RunSettings]
         "Faults" {
             /// A share with a default

@@ -4,25 +4,25 @@ use std::fmt;
 
 use super::share::Share;
 
-/// One setting.
+/// The description of one setting, without its value.
 #[derive(Clone, Debug, Default)]
 pub struct Key {
-    /// As its flag has it, without the two dashes.
+    /// The name as in its flag, without the two dashes.
     pub name: String,
     pub help: String,
-    /// The part of the help that lists it.
+    /// The heading in `--help` under which the setting is listed.
     pub heading: &'static str,
-    /// What stands for its value in the help, as `N` does in `--count <N>`.
+    /// The placeholder for the value in `--help`, such as `N` in `--count <N>`.
     pub value_name: &'static str,
     pub form: Form,
     pub role: Role,
-    /// Every value that it takes, each with its help. Empty unless they are few.
+    /// Every value that the setting takes, each with its help. It is empty unless the setting is a choice among a few.
     pub choices: Vec<(String, Option<&'static str>)>,
     pub default: Option<&'static str>,
     pub is_required: bool,
     /// Whether a value may start with a minus sign, and so look like a flag.
     pub is_signed: bool,
-    /// The settings that cannot be given with it. It is enough for one of the two to name the other.
+    /// The settings that cannot be given together with this one. It is enough for one of the two to name the other.
     pub conflicts: Vec<&'static str>,
     pub requires: Option<&'static str>,
 }
@@ -34,26 +34,28 @@ pub enum Form {
     One,
     /// Items with commas between them.
     List,
-    /// In a campaign file it is relative to that file.
+    /// A file or folder. In a campaign file, the path is relative to that file.
     Path,
-    /// A flag without a value, and elsewhere `true` or `false`.
+    /// A flag without a value. In a campaign file or the library it is `true` or `false`.
     Switch,
 }
 
-/// What a setting has to do with a campaign's results.
+/// Whether a setting affects a campaign's counts, and whether it is recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// Another value makes another campaign, which cannot resume this one or be merged with it.
+    /// The setting is part of the campaign's identity: campaigns that differ in it cannot be resumed or merged with
+    /// each other.
     #[default]
     Identity,
-    /// It is recorded, but leaves the counts as they are. So does a path, since files are compared by their hashes.
+    /// The setting is recorded, but does not affect the counts. Paths have this role, since files are compared by their
+    /// hashes.
     Free,
-    /// It concerns one invocation alone, and is not recorded.
+    /// The setting concerns only one invocation, and is not recorded.
     Invocation,
 }
 
 impl Key {
-    /// Whether `value`, as it is recorded, is what the setting has if it is not given.
+    /// Whether `value`, in its recorded form, is the setting's default.
     pub fn is_default(&self, value: &str) -> bool {
         let share = |text: &str| text.parse::<Share>().ok();
         self.default.is_some_and(|default| default == value || default.ends_with('%') && share(default) == share(value))
@@ -63,7 +65,8 @@ impl Key {
         self.conflicts.contains(&other.name.as_str()) || other.conflicts.contains(&self.name.as_str())
     }
 
-    /// The one of `keys` that `name` stands for, however it is spelt, or else the nearest if any is near.
+    /// Finds the key called `name`, ignoring case, leading dashes and `_` for `-`. The error holds the most similar
+    /// key, if any is close.
     pub fn find<'a>(keys: &'a [Self], name: &str) -> Result<&'a Self, Option<&'a Self>> {
         let name = Self::normalise(name);
         let likeness = |key: &Self| strsim::jaro_winkler(&key.name, &name);

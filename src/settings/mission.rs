@@ -8,11 +8,11 @@ use super::values::{TimeLimit, at_least_one};
 
 pub const SECONDS_PER_HOUR: f64 = 3600.0;
 const HOURS_PER_YEAR: f64 = 8766.0;
-/// The FIT per million bits of one upset for each bit and hour.
+/// One upset per bit and hour, expressed in FIT per million bits.
 pub const FIT_PER_HOURLY_UPSET: f64 = 1e15;
 const DEFAULT_LIFETIME_HOURS: f64 = 10.0 * HOURS_PER_YEAR;
 
-/// Reads a memory's rate of upsets, and gives it in FIT per million bits.
+/// Parses a memory's rate of upsets in any supported unit, and returns it in FIT per million bits.
 pub fn upset_rate(text: &str) -> Result<f64, &'static str> {
     let text = text.to_lowercase().replace(' ', "");
     let (number, hours) = match text.split_once('/') {
@@ -45,7 +45,8 @@ pub fn inference_rate(text: &str) -> Result<f64, &'static str> {
     rate.ok_or("expected a number above 0 and up to 1e15, such as 30 or 0.1")
 }
 
-/// Reads a mission's length. `6M` might be meant as months, and minutes would make every figure look safe.
+/// Parses a mission's length. `6M` is refused: it might mean months, and reading it as minutes would make every figure
+/// look safe.
 pub fn lifetime(text: &str) -> Result<TimeLimit, &'static str> {
     let mut units = text.split(|letter: char| !letter.is_alphabetic());
     match units.find(|unit| !unit.is_empty()) {
@@ -78,9 +79,9 @@ impl FromStr for ScrubPeriod {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mission {
     pub lifetime_hours: f64,
-    /// T, the time from one scrub to the next. Where it is not known, it is the lifetime.
+    /// T, the hours from one scrub to the next. It is the lifetime if the time between scrubs is not known.
     pub scrub_hours: f64,
-    /// N, the inferences from one scrub to the next. Where it is not known, it is unlimited.
+    /// N, the inferences from one scrub to the next. It is `None`, meaning unlimited, if the number is not known.
     pub inferences: Option<f64>,
 }
 
@@ -95,7 +96,7 @@ impl Mission {
             None => (None, None),
         };
         let scrub_hours = period.map_or(lifetime_hours, |period| period.min(lifetime_hours));
-        // A part of an inference counts as a whole one, but the last digit of a product does not.
+        // Round up to whole inferences, but not because of a rounding error in the product's last digit.
         let inferences = per_hour.map(|rate| (rate * scrub_hours * (1.0 - 1e-12)).ceil().max(1.0)).or(count);
         Self { lifetime_hours, scrub_hours, inferences }
     }

@@ -1,7 +1,7 @@
 //! One typed struct of settings for each job, which flags, campaign files and the library all fill alike.
 //!
-//! A setting is declared once, as a field in `settings!`. That gives its flag and help, its key in a campaign file and
-//! in a summary, and its part in a campaign's identity.
+//! A setting is declared once, as a field in `settings!`. The declaration gives its flag and help, its key in a
+//! campaign file and in a summary, and whether it is part of a campaign's identity.
 
 #[macro_use]
 mod group;

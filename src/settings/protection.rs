@@ -7,7 +7,7 @@ use super::share::Share;
 use crate::protect::Scheme;
 
 settings! {
-    /// The protection that faults meet.
+    /// The protection scheme that the faults are run against.
     ProtectSettings []
     "Protection" {
         /// none, parity, secded, secded:32, tmr, tmr:BITS, clip or range-check. a+b applies both. In run and sweep, a,b
@@ -17,7 +17,7 @@ settings! {
         protect_tensors: Vec<String> = list("GLOB", str::parse).requires("protect"),
         /// Take the bounds of clip and range-check from all the inputs in this file or folder [default: the chosen inputs]
         calibrate: Option<PathBuf> = optional_path("DATA").requires("protect"),
-        /// Move each bound outward by this share of the distance between the two
+        /// Move each bound of clip and range-check outward by this share of the distance between the two bounds
         clip_margin: Share = with_default("SHARE", "10%", str::parse).requires("protect"),
     }
 }

@@ -33,17 +33,17 @@ impl Recorded {
         S::deserialize(&self.0).map_err(|cause| Error::Invalid(format!("the stored settings cannot be read: {cause}")))
     }
 
-    /// Each setting by the name of its flag.
+    /// Each setting's value, by the name of its flag.
     pub fn values(&self) -> impl Iterator<Item = (String, &Value)> {
         self.0.iter().map(|(name, value)| (Key::normalise(name), value))
     }
 
-    /// The same, with each value as it would be typed.
+    /// Each setting's value as it would be typed on the command line, by the name of its flag.
     pub fn texts(&self) -> impl Iterator<Item = (String, String)> {
         self.values().map(|(name, value)| (name, text(value)))
     }
 
-    /// The files and folders that it names, each with its flag.
+    /// The files and folders that the settings name, each with its flag.
     pub fn paths(&self, keys: &[Key]) -> Vec<(String, PathBuf)> {
         let paths = self.given(keys).into_iter().filter(|given| given.key.form == Form::Path);
         paths.map(|given| (given.key.name, given.value.into())).collect()
@@ -60,7 +60,8 @@ impl Recorded {
         differing.map(|name| (Key::normalise(name), [self, other].map(|it| it.0.get(name).map(text)))).collect()
     }
 
-    /// The settings that make a campaign what it is. One that `keys` lack may well be among them, so it stays.
+    /// The settings that are part of the campaign's identity. A setting that `keys` lacks is kept, since it may be such
+    /// a setting of a later release.
     pub fn identity(&self, keys: &[Key]) -> Self {
         let mut identity = self.clone();
         identity.0.retain(|name, _| Key::find(keys, name).ok().is_none_or(|key| key.role == Role::Identity));

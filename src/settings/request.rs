@@ -44,17 +44,18 @@ impl Settings {
         self
     }
 
-    /// Reads and checks them as the settings of a job.
+    /// Parses and checks these values as the settings of a job.
     pub(crate) fn for_job<S: JobSettings>(&self) -> Result<S> {
         self.typed(S::COMMAND, S::PASSED_OVER)
     }
 
-    /// Reads and checks them as the settings of `command`. A campaign file's keys among `passed_over` are left out.
+    /// Parses and checks these values as the settings of `command`. A campaign file's keys in `passed_over` are
+    /// ignored.
     pub(crate) fn typed<G: Group>(&self, command: &str, passed_over: &[&str]) -> Result<G> {
         G::fill(&self.given::<G>(command, passed_over)?)
     }
 
-    /// The values of the flags and of the campaign file together, if they can be given together.
+    /// The values of the flags and of the campaign file together, where flags override the file. Fails if any conflict.
     pub(super) fn given<G: Group>(&self, command: &str, passed_over: &[&str]) -> Result<Vec<Given>> {
         let keys = G::keys();
         let own =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-/// Part `index` of `count`, from 0.
+/// Shard number `index` of `count`, counting from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: u32,
@@ -20,8 +20,9 @@ impl Shard {
 
     /// This shard's units of each group, where group `g` has `units[g]` of them.
     ///
-    /// Each shard gets an equal slice of every group, so shards cost the same however much the groups differ. What
-    /// does not divide is dealt round, on from where the last group stopped. Stored journals depend on this.
+    /// Each shard gets an equal slice of every group, so shards cost the same however much the groups differ. A group's
+    /// remainder is dealt out to the shards in turn, continuing from where the last group's ended. Stored journals
+    /// depend on this.
     pub fn slices(self, units: &[u64]) -> Vec<Range<u64>> {
         let count = u64::from(self.count);
         let mut next_extra = 0;

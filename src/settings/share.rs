@@ -5,23 +5,23 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-/// `0.005` or `0.5%`. It is never negative.
+/// A share of a whole, written as `0.005` or `0.5%`. It is never negative.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Share(pub f64);
 
 impl Share {
-    /// Reads a share that is at most the whole.
+    /// Parses a share of at most 100%.
     pub fn at_most_all(text: &str) -> Result<Self, String> {
         let share: Self = text.parse()?;
         if share.0 <= 1.0 { Ok(share) } else { Err("it must be at most 100%".into()) }
     }
 
-    /// Reads a share that is more than nothing, and at most the whole.
+    /// Parses a share above 0 and at most 100%.
     pub fn above_nothing(text: &str) -> Result<Self, String> {
         Some(Self::at_most_all(text)?).filter(|share| share.0 > 0.0).ok_or("it must be above 0".into())
     }
 
-    /// Reads a share that is neither nothing nor the whole.
+    /// Parses a share above 0 and below 100%.
     pub fn proper(text: &str) -> Result<Self, String> {
         let share: Self = text.parse()?;
         if share.0 > 0.0 && share.0 < 1.0 { Ok(share) } else { Err("it must be above 0 and below 100%".into()) }
@@ -36,7 +36,8 @@ impl FromStr for Share {
         let digits = percent.unwrap_or(text.trim());
         let number = digits.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
         match number.ok_or("expected a fraction such as 0.005, or a percentage such as 0.5%")? {
-            // Moving the point in the text gives the very number that the fraction would.
+            // Shifting the decimal point in the text gives exactly the number that the fraction would, which dividing
+            // by 100 may not.
             number if percent.is_some() => Ok(Self(format!("{number}e-2").parse().unwrap_or(number / 100.0))),
             number if number < 1.0 => Ok(Self(number)),
             number => Err(format!("a bare {number} is ambiguous; write {number}% or a fraction below 1")),
@@ -50,7 +51,7 @@ impl fmt::Display for Share {
     }
 }
 
-/// In a form that reads back.
+/// A share of 100% or more is written as a percentage, since a bare number of 1 or more would not parse again.
 impl Serialize for Share {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         if self.0 < 1.0 { out.serialize_f64(self.0) } else { out.collect_str(self) }

@@ -49,7 +49,7 @@ settings! {
         sample: Option<usize> = optional("N", at_least_one),
         /// Decides every random choice, of inputs and of faults
         seed: u64 = with_default("N", "0", str::parse).always_recorded(),
-        /// Decides --sample alone, so that other seeds meet the same inputs [default: --seed]
+        /// The seed of --sample alone, so that campaigns with other seeds use the same inputs [default: --seed]
         input_seed: Option<u64> = optional("N", str::parse),
         /// Inputs become (value * scale - mean) / std [default: 1/255 for a network's 8-bit data, else 1]
         scale: Option<f64> = optional("X", ratio).signed(),
@@ -140,8 +140,8 @@ impl SubjectSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Boxes {
-    /// The most confident one
+    /// The most confident detection
     Top,
-    /// Every one
+    /// Every detection
     All,
 }

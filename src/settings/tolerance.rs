@@ -8,9 +8,9 @@ use serde::{Serialize, Serializer};
 /// How far outputs may move and stay Safe, in their own units.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tolerance {
-    /// One for all elements, or one for each.
+    /// One tolerance for all output elements, or one for each.
     Elements(Vec<f32>),
-    /// One for each output tensor that is named.
+    /// A tolerance for each named output tensor.
     Tensors(Vec<(String, f32)>),
 }
 
@@ -36,7 +36,7 @@ impl FromStr for Tolerance {
             }
             tensors.push((name.trim().to_owned(), number(value)?));
         }
-        // The order of the names makes no other campaign.
+        // Sort the names, so that their order does not change the campaign's identity.
         tensors.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self::Tensors(tensors))
     }

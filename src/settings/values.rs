@@ -1,4 +1,4 @@
-//! Values of settings that have no home in a lower layer, and how numbers are read.
+//! Small types for the values of settings, and parsers for numbers.
 
 use std::fmt;
 use std::str::FromStr;
@@ -42,7 +42,7 @@ impl Serialize for Storage {
     }
 }
 
-/// One item of `--ber`.
+/// One item of `--ber`: a single rate, or `tream` for the 27 rates of the TREAM protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum RateList {
@@ -76,7 +76,7 @@ impl FromStr for TimeLimit {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // In capitals, the parser would take 10M for ten months.
+        // Lower the case first, since the parser would take 10M for ten months.
         let time = text.to_lowercase().parse().ok().map(Self).filter(|time| time.seconds() > 0.0);
         time.ok_or("expected a time above 0 with its unit, such as 90s, 10m or 2h")
     }
@@ -133,7 +133,7 @@ pub fn from_0_to_1(text: &str) -> Result<f32, &'static str> {
 
 pub fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.trim().parse().ok().filter(|rate| (0.0..=1.0).contains(rate));
-    // A rate's bits key its flips, so -0 must not differ from 0.
+    // A rate's bit pattern seeds its flips, so -0 must become 0.
     rate.map(f64::abs).ok_or("expected one rate from 0 to 1, such as 1e-5")
 }
 

@@ -1,4 +1,4 @@
-//! A list of schemes or formats, as the settings of one job for each.
+//! Expands a list of protection schemes or number formats into the settings of one job for each.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ const FOR_GUARDS: [&str; 2] = ["calibrate", "clip-margin"];
 
 pub enum Variants<S> {
     One(Box<S>),
-    /// Each with its name, which is that of its subfolder of `--out`.
+    /// Each variant's name and settings. The name is also that of its subfolder of `--out`.
     Several(Vec<(String, S)>),
 }
 
@@ -26,7 +26,7 @@ impl<S: JobSettings> Variants<S> {
         }
     }
 
-    /// Where the results of the whole job go, which for several variants is the folder above theirs.
+    /// The output settings of the whole job. For several variants, the folder is the parent of their subfolders.
     pub fn output(&self) -> OutputSettings {
         let mut output = self.first().output().clone();
         if let Self::Several(_) = self {
@@ -37,7 +37,8 @@ impl<S: JobSettings> Variants<S> {
 }
 
 impl Settings {
-    /// Reads and checks them as one job, or as one for each format and scheme that they list.
+    /// Parses and checks these values as one job, or as one job for each combination of the formats and schemes that
+    /// they list.
     pub(crate) fn variants<S: JobSettings>(&self) -> Result<Variants<S>> {
         let given = self.given::<S>(S::COMMAND, S::PASSED_OVER)?;
         let formats = items(&given, "format", |text| text.parse::<Storage>().ok())?;
@@ -67,7 +68,8 @@ impl Settings {
     }
 }
 
-/// The items of the setting `name`, or a lone `None` if it is no list. What cannot be read is left for the setting to refuse.
+/// The items of the setting `name`, or a single `None` if it is not a list. An item that does not parse is kept, for
+/// the setting's own parser to refuse.
 fn items<T: PartialEq>(given: &[Given], name: &str, read: fn(&str) -> Option<T>) -> Result<Vec<Option<String>>> {
     let text = given.iter().rfind(|given| given.key.name == name).map(|given| given.value.to_string_lossy());
     let Some(text) = text.filter(|text| text.contains(',')) else { return Ok(vec![None]) };

@@ -1,6 +1,6 @@
-//! Where the next round's draws go: where they narrow the interval most for their cost.
+//! Allocates the next round's draws to the cells where they narrow the interval most for their cost.
 //!
-//! No interval's validity rests on anything here, only its width.
+//! The allocation affects only an interval's width, never its validity.
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
@@ -9,21 +9,24 @@ use super::confidence_sequence::{Allotment, Cell, CellState, Evidence, MOST_AT_R
 
 /// A rate whose interval ends below this is known well enough, whatever the precision.
 pub const NEGLIGIBLE: f64 = 1e-5;
-/// The first round has this many draws for each bit. It places no bet, and only shows where to look.
+/// The first round has this many draws for each bit. It adds nothing to the confidence sequence, and only guides the
+/// later rounds.
 pub const FIRST_DRAWS: f64 = 8.0;
-/// A round costs at most this many times all those before it, since it is planned by what they showed.
+/// A round costs at most this many times all earlier rounds together, since it is planned from what they showed.
 const GROWTH: f64 = 3.0;
-/// Against a clock it costs this share of them, so that at most a fifth of the time is left over.
+/// Under `--time`, a round costs this share of all earlier rounds, so that at most a fifth of the time is left unused.
 const TIMED_GROWTH: f64 = 0.25;
-/// Such a campaign has about 1 / this many rounds that matter, and each sets out to win this share of the goal.
+/// Under `--time`, each round sets out to gain this share of the log capital that the confidence sequence needs. About
+/// 1 / this many rounds matter.
 const TIMED_STAKE: f64 = 0.06;
 
-/// What a campaign that draws in rounds is after.
+/// The goal of a campaign that draws in rounds, and the costs that its draws are planned by.
 pub struct Quest<'a> {
     pub cells: &'a [Cell],
     /// The cost of one draw in each cell.
     pub costs: &'a [f64],
-    /// How far an interval may reach from its estimate, as a share of that. Without it, only a clock ends the rounds.
+    /// How far an interval's ends may lie from its estimate, as a share of the estimate. Without it, only `--time` ends
+    /// the rounds.
     pub precision: Option<f64>,
     pub is_timed: bool,
     pub confidence: f64,
@@ -32,7 +35,8 @@ pub struct Quest<'a> {
 }
 
 impl Quest<'_> {
-    /// The round to follow the `earlier` ones, which gave `evidence`. `None` if every aim is met or known exactly.
+    /// Plans the round after the `earlier` ones, which gave `evidence`. Returns `None` if every rate has reached the
+    /// precision or is known exactly.
     pub fn next_round(&self, earlier: &[&[Allotment]], evidence: &Evidence<'_>) -> Option<Vec<Allotment>> {
         let mut round = vec![Allotment::default(); self.cells.len()];
         let all: Vec<usize> = (0..self.cells.len()).collect();
@@ -43,7 +47,8 @@ impl Quest<'_> {
             };
             for (&cell, expected) in aim.iter().zip(expected) {
                 let open = evidence.now()[cell].open;
-                // A cell that is wholly run adds no doubt, which is worth twice the draws. With noise none ever is.
+                // Running all of a cell removes its uncertainty, which is worth up to twice the draws. With noisy
+                // readings, no cell is ever known exactly.
                 let is_rest = self.is_exact && expected > open / 2.0;
                 round[cell] = Allotment { expected: if is_rest { open } else { expected }, drawn: 0, is_rest, stake };
             }
@@ -67,7 +72,8 @@ impl Quest<'_> {
         aim.iter().map(|&cell| share * self.cells[cell].population as f64).collect()
     }
 
-    /// The draws for each cell of `aim`, and their stake.
+    /// The expected draws for each cell of `aim`, the cells of one rate, and the log capital that they set out to gain.
+    /// Returns `None` if the rate needs no more.
     fn later_draws(&self, aim: &[usize], earlier: &[&[Allotment]], evidence: &Evidence<'_>) -> Option<(Vec<f64>, f64)> {
         let (rate, population) = (evidence.rate(aim, self.confidence), self.population(aim));
         let (estimate, [low, high]) = (rate.estimate?, rate.interval()?);
@@ -84,7 +90,7 @@ impl Quest<'_> {
                 let sides = evidence.sides(aim).into_iter().zip([-1.0, 1.0]);
                 let lacking =
                     sides.map(|(side, sign)| side.shortfall(self.confidence, sign, estimate * population, reach));
-                // Aiming a little past the goal saves a string of ever smaller rounds.
+                // Plan for a little more than the goal, to avoid a series of ever smaller rounds.
                 (reach, lacking.fold(0.0, f64::max).min(2.0 * goal) + 0.1 * goal)
             }
             None => (population * f64::min(width / 1.2, likely), goal),
@@ -109,10 +115,10 @@ impl Quest<'_> {
     }
 }
 
-/// The cheapest draws that win `stake` against a sum that is `reach` too high, and their cost.
+/// The cheapest draws that gain the log capital `stake` against a sum that is too high by `reach`, and their cost.
 ///
-/// Every cell needs enough draws for the bet not to risk too much on one. Beyond that they go as the spread over the
-/// root of the cost, which is Neyman's allocation.
+/// Every cell needs enough draws that no single draw risks too much of the capital. Beyond that, a cell's draws are
+/// proportional to its standard deviation over the square root of its cost, which is Neyman's allocation.
 fn cheapest(cells: &[(CellState, f64)], reach: f64, stake: f64, is_exact: bool) -> (Vec<f64>, f64) {
     let variance = |state: &CellState| state.guess * (1.0 - state.guess);
     let merits: Vec<f64> = cells.iter().map(|(state, cost)| (variance(state) / cost).sqrt()).collect();

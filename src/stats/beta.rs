@@ -3,8 +3,8 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::beta::{beta_reg, ln_beta};
 
-/// Once both shapes are above this, the continued fraction of `beta_reg` converges slowly, while a normal quantile
-/// with a term for the skew is right to a thousandth of a standard deviation.
+/// Once both shape parameters are above this, the continued fraction of `beta_reg` converges slowly, while a normal
+/// quantile with a term for the skew is right to a thousandth of a standard deviation.
 const NEARLY_NORMAL: f64 = 300.0;
 
 /// The value that a share with this `mean` and `variance` exceeds with probability `tail`, if it is beta distributed.
@@ -14,7 +14,7 @@ pub fn upper_quantile(mean: f64, variance: f64, tail: f64) -> f64 {
     }
     let size = mean * (1.0 - mean) / variance - 1.0;
     if size < 1e-9 {
-        // So wide a spread leaves only the two ends.
+        // So large a variance puts all the probability at 0 and 1.
         return 1.0;
     }
     let (a, b) = (mean * size, (1.0 - mean) * size);
@@ -27,7 +27,8 @@ pub fn upper_quantile(mean: f64, variance: f64, tail: f64) -> f64 {
     if a <= b { quantile(a, b, 1.0 - tail) } else { 1.0 - quantile(b, a, tail) }
 }
 
-/// Newton's method on the logarithm, which halves its bracket whenever a step would leave it.
+/// The quantile of Beta(a, b) at `probability`, by Newton's method on its logarithm. The bracket is halved whenever a
+/// step would leave it.
 fn quantile(a: f64, b: f64, probability: f64) -> f64 {
     let (mut low, mut high, mut at) = (-80.0, 0.0, (a / (a + b)).ln().max(-79.0));
     let scale = ln_beta(a, b);

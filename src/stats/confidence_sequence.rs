@@ -1,9 +1,11 @@
-//! Intervals for a sample that is drawn in rounds, each placed by what the earlier ones showed.
+//! Confidence sequences: intervals for a sample that is drawn in rounds, each planned from what the earlier ones
+//! showed.
 //!
-//! Each round bets against the true sum being as large (or as small) as some value: a draw that shows x where m was
-//! guessed multiplies the capital by 1 + u (m - x). Against the true value the capital is a supermartingale, so by
-//! Ville's inequality it ever reaches 1 / tail with probability at most tail, whenever the campaign stops. The u of each
-//! cell is in proportion to the units that one of its draws stands for, which makes the bound linear in the sum.
+//! The method is testing by betting. Each round bets against the true sum being as large (or as small) as some value: a
+//! draw that shows x where m was guessed multiplies the *capital* by 1 + u (m - x). Against the true value the capital
+//! is a supermartingale, so by Ville's inequality it ever reaches 1 / tail with probability at most tail, whenever the
+//! campaign stops. The u of each cell is proportional to the units that one of its draws stands for, which makes the
+//! bound linear in the sum.
 
 use std::collections::HashMap;
 
@@ -11,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::interval::Rate;
 
-/// The most of its capital that a bet may lose on one draw.
+/// The largest share of the confidence sequence's capital that one draw may lose.
 pub const MOST_AT_RISK: f64 = 0.8;
-/// A cell's guess leans on the same bit of the other tensors as much as on this many draws of its own.
+/// In the guess at a cell's mean, the same bit of all tensors has the weight of this many draws of the cell's own.
 const BORROWED_DRAWS: f64 = 4.0;
 
 /// A stratum: one bit of one tensor.
@@ -21,11 +23,11 @@ const BORROWED_DRAWS: f64 = 4.0;
 pub struct Cell {
     pub population: u64,
     pub bit: u8,
-    /// Cells with the same number make up one of the rates that the campaign aims to know.
+    /// The index of the rate that this cell belongs to, among the rates that must each reach the precision.
     pub aim: usize,
 }
 
-/// What one round has for one cell. All of it is decided before the round is run.
+/// One round's draws in one cell. Every field is decided before the round is run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allotment {
     /// The mean number of draws, which is rounded at random to `drawn`.
@@ -33,41 +35,41 @@ pub struct Allotment {
     pub drawn: u64,
     /// Whether the draws are all that is left of the cell.
     pub is_rest: bool,
-    /// How much log capital the round sets out to win, which decides how boldly it bets.
+    /// How much log capital the round sets out to gain, which decides the size of its bet in the confidence sequence.
     pub stake: f64,
 }
 
-/// What the rounds have shown of one figure from 0 to 1.
+/// The results of all rounds for one figure from 0 to 1, from which its confidence sequence follows.
 pub struct Evidence<'a> {
     cells: &'a [Cell],
-    /// For each round, and at last for the one to come: each cell as it stood before that round.
+    /// Each cell's state before each round, and finally its state now.
     states: Vec<Vec<CellState>>,
     rounds: Vec<(&'a [Allotment], Vec<f64>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CellState {
-    /// The units that are not known, and the figure's sum over those that are.
+    /// The number of the cell's units whose value is not known, and the figure's sum over the known units.
     pub open: f64,
     pub known: f64,
-    /// The guess at its mean over the open ones.
+    /// The guess at the figure's mean over the unknown units.
     pub guess: f64,
 }
 
-/// The bets of all rounds on one side.
+/// One side of the confidence sequence, lower or upper, summed over all rounds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Side {
-    /// The log capital that is gained for each unit by which a value lies further out.
+    /// The log capital that is gained against a candidate sum for each unit by which it lies further from the estimate.
     pub slope: f64,
     /// The rounds' estimates of the sum, each times its slope.
     weighted: f64,
-    /// The log capital that the spread of the draws has cost.
+    /// The log capital that the variance of the draws has cost.
     drag: f64,
 }
 
 impl<'a> Evidence<'a> {
-    /// Each round comes with the figure's sum over its draws in each cell. Unless `is_exact`, units were drawn with
-    /// replacement and read with noise, so none of them is ever known.
+    /// Each of `rounds` comes with the figure's sum over its draws in each cell. Unless `is_exact`, units were drawn
+    /// with replacement and read with noise, so no unit is ever known.
     pub fn new(cells: &'a [Cell], rounds: Vec<(&'a [Allotment], Vec<f64>)>, is_exact: bool) -> Self {
         let mut totals = vec![[0.0; 2]; cells.len()];
         let mut states = vec![states_of(cells, &totals, is_exact)];
@@ -84,7 +86,7 @@ impl<'a> Evidence<'a> {
         &self.states[self.rounds.len()]
     }
 
-    /// The bets against a lower sum over the `chosen` cells, and those against a higher one.
+    /// The lower and the upper side of the confidence sequence for the sum over the `chosen` cells.
     pub fn sides(&self, chosen: &[usize]) -> [Side; 2] {
         [-1.0, 1.0].map(|sign| {
             let mut side = Side::default();
@@ -97,7 +99,8 @@ impl<'a> Evidence<'a> {
 
     /// The rate over the `chosen` cells.
     pub fn rate(&self, chosen: &[usize], confidence: f64) -> Rate {
-        // Rounds pass over an aim that is met, so each aim has bets of its own, and they share the risk of error.
+        // Rounds skip a rate that has reached its precision, so each rate has its own confidence sequence, and they
+        // share the risk of error.
         let aims: Vec<&[usize]> = chosen.chunk_by(|&a, &b| self.cells[a].aim == self.cells[b].aim).collect();
         let goal = goal(confidence) + (aims.len() as f64).ln();
         let sums = aims.iter().fold([0.0; 3], |total, aim| {
@@ -118,9 +121,11 @@ impl<'a> Evidence<'a> {
             (side.slope > 0.0).then(|| (side.weighted + sign * (goal + side.drag)) / side.slope)
         };
         let estimate = match self.rounds.iter().any(|(_, sums)| chosen.iter().any(|&cell| sums[cell] > 0.0)) {
-            // The guesses are never quite zero, and must not pass for failures that were seen.
+            // Nothing failed, so the estimate is zero. The guesses are never quite zero, and must not look like
+            // failures that were seen.
             false => 0.0,
-            // A lone cell has few draws in each round, and its plain mean is steadier than the rounds' weighted one.
+            // A single cell has few draws in each round, so its plain mean is steadier than the mean weighted by
+            // rounds.
             true if let &[cell] = chosen => {
                 let add = |(drawn, sum): (u64, f64), (round, sums): &(&[Allotment], Vec<f64>)| {
                     (drawn + round[cell].drawn, sum + sums[cell])
@@ -136,13 +141,13 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// The log capital at which a value is ruled out.
+/// The log capital at which the confidence sequence rules a value out.
 pub fn goal(confidence: f64) -> f64 {
     (2.0 / (1.0 - confidence)).ln()
 }
 
 impl Side {
-    /// `sign` is 1 for the bets against a higher sum, and -1 for the others.
+    /// Adds one round's bet. `sign` is 1 on the upper side, which bets against a higher sum, and -1 on the lower side.
     fn add_round(&mut self, sign: f64, cells: impl Iterator<Item = (CellState, Allotment, f64)> + Clone) {
         let sampled = cells.clone().filter(|(state, allotment, _)| state.open > 0.0 && !allotment.is_rest);
         let (mut stake, mut variance, mut risk) = (0.0, 0.0, 0.0);
@@ -152,7 +157,7 @@ impl Side {
             variance += open * weight * guess * (1.0 - guess);
             risk = f64::max(risk, weight * if sign > 0.0 { 1.0 - guess } else { guess });
         }
-        // This may depend on nothing that the round has shown.
+        // The slope must not depend on this round's results, or the capital would be no supermartingale.
         let slope = f64::min(MOST_AT_RISK / risk, (2.0 * stake / variance).sqrt());
         if stake == 0.0 || slope == 0.0 || !slope.is_finite() {
             return;
@@ -161,7 +166,8 @@ impl Side {
         let mut estimate: f64 = known.sum();
         for (CellState { open, guess, .. }, Allotment { expected, drawn, .. }, sum) in sampled {
             estimate += open * (guess + (sum - drawn as f64 * guess) / expected);
-            // A reading between 0 and 1 is taken as a mix of the two, which can only lose capital.
+            // A reading between 0 and 1 is treated as a mix of 0 and 1, which can only lower the capital and so is
+            // safe.
             let drag = |x: f64| {
                 let gain = sign * slope * open / expected * (guess - x);
                 gain - gain.ln_1p()
@@ -185,7 +191,7 @@ fn states_of(cells: &[Cell], totals: &[[f64; 2]], is_exact: bool) -> Vec<CellSta
         let pooled = by_bit.entry(cell.bit).or_default();
         *pooled = [pooled[0] + drawn, pooled[1] + sum];
     }
-    // A bit that has shown nothing yet is guessed to fail a little, the less the more often it was tried.
+    // A bit that has not failed yet is guessed to fail a little, and less the more often it was tried.
     let (drawn, sum) = totals.iter().fold((0.0, 0.0), |(drawn, sum), own| (drawn + own[0], sum + own[1]));
     let bit_means = (0..=u8::MAX).filter_map(|bit| by_bit.get(&bit)).map(|[drawn, sum]| sum / drawn.max(1.0));
     let overall = (bit_means.sum::<f64>() / by_bit.len() as f64 + (sum.min(1.0) + 0.5) / (drawn + 2.0)).min(0.9);

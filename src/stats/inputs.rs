@@ -6,30 +6,32 @@
 
 use statrs::distribution::{ContinuousCDF, Gamma};
 
-/// How many times an unseen input may halve the least margin that was seen. Margins lie evenly near zero, so those
-/// below the least one seen halve it 1.44 times on average. The rest is room for a halving that tips two bits at once.
+/// How many times an unseen input may halve the least margin (the lead of the top class) that was seen. Margins lie
+/// evenly near zero, so those below the least one seen halve it 1.44 times on average. The rest allows for a halving
+/// that makes two more bits fail at once.
 const UNSEEN_HALVINGS: f64 = 3.0;
 
-/// What the trials tell of how bad an input that was not tried can be. Each figure is a share of the faults.
+/// What the trials show about how bad an untried input can be. Each figure is a share of the faults.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WorstCase {
-    /// The trials that are not Masked. At an exact tie, half of them tip the answer.
+    /// The share of the trials that are not Masked. On an input whose top classes tie exactly, half of them change the
+    /// answer.
     pub not_masked: f64,
-    /// The most that halving an input's margin adds to its rate, which is what one bit of each word holds. `None`
-    /// where outputs are not continuous, so that exact ties are common.
+    /// The most that halving an input's margin adds to its Unsafe rate, which is the share that one bit of each word
+    /// holds. It is `None` where outputs are not continuous, so that exact ties are common.
     pub per_halving: Option<f64>,
     /// The least rate above zero that the sample could have shown.
     pub resolution: f64,
-    /// The faults that can fail at all.
+    /// The share of the faults that can fail at all.
     pub at_most: f64,
 }
 
 /// The Unsafe rate of each input that was tried.
 #[derive(Clone, Debug, Default)]
 pub struct InputRates {
-    /// The worst first.
+    /// Each input's rate, the highest first.
     rates: Vec<f64>,
-    /// The rate of the one more input that the upper end allows for.
+    /// The rate of the one extra, unseen input that the upper end allows for.
     unseen: f64,
 }
 
@@ -46,10 +48,10 @@ impl InputRates {
         self.rates.len()
     }
 
-    /// How far the mean over all such inputs may lie below and above `mean`, had `times` as many been tried.
+    /// How far the mean over all such inputs may lie below and above `mean`, if `times` as many inputs had been tried.
     ///
-    /// `mean` is that of the rates, or of a part of each rate. A part is taken to lie in the worst inputs, where it
-    /// varies most.
+    /// `mean` is the mean of the rates, or of a part of each rate. Such a part is assumed to lie in the worst inputs,
+    /// where it varies most.
     pub fn reach(&self, mean: f64, times: f64, confidence: f64) -> [f64; 2] {
         let (tail, count) = ((1.0 - confidence) / 2.0, self.count() as f64);
         let mut left = mean * count;
@@ -58,7 +60,8 @@ impl InputRates {
             let part = rate.min(left);
             (squares, left) = (squares + part * part, left - part);
         }
-        // Whatever the rates cannot hold, through rounding or the noise of a sample, goes to unseen inputs.
+        // Any part of the mean that the rates cannot hold, through rounding or sampling noise, is assigned to unseen
+        // inputs.
         let (sum, squares) = (times * mean * count, times * (squares + left * self.unseen));
         let low = gamma_quantile(sum, squares, tail);
         let high = gamma_quantile(sum + self.unseen, squares + self.unseen.powi(2), 1.0 - tail);
@@ -71,7 +74,8 @@ fn gamma_quantile(mean: f64, variance: f64, probability: f64) -> f64 {
     Gamma::new(shape, 1.0).map_or(mean, |gamma| gamma.inverse_cdf(probability) * mean / shape)
 }
 
-/// The first of 10, 20, 50, 100 and so on above `tried` that `is_enough`, which gets it as a multiple of `tried`.
+/// The first of 10, 20, 50, 100 and so on that is above `tried` and that `is_enough` accepts. `is_enough` gets the
+/// number as a multiple of `tried`.
 pub fn inputs_needed(tried: usize, is_enough: impl Fn(f64) -> bool) -> Option<u64> {
     let round_numbers = (1..7).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     round_numbers.filter(|&count| count > tried as u64).find(|&count| is_enough(count as f64 / tried as f64))

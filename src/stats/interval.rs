@@ -8,16 +8,16 @@ use super::beta::upper_quantile;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Rate {
-    /// `None` where no fault was run, or where the rate does not apply.
+    /// The estimate. It is `None` where no fault was run, or where the rate does not apply.
     pub estimate: Option<f64>,
     /// The lower end of the confidence interval. A fault list or an incomplete campaign has none.
     pub low: Option<f64>,
-    /// The upper end.
+    /// The upper end of the confidence interval. A fault list or an incomplete campaign has none.
     pub high: Option<f64>,
 }
 
 impl Rate {
-    /// An interval is widened, if need be, to hold its estimate.
+    /// A rate with this `estimate`. The `interval` is widened, if necessary, to include it.
     pub(crate) fn new(estimate: f64, interval: Option<[f64; 2]>) -> Self {
         let (low, high) = interval.map(|[low, high]| (low.min(estimate), high.max(estimate))).unzip();
         Self { estimate: Some(estimate), low, high }
@@ -53,14 +53,14 @@ impl Rate {
 pub struct Stratum {
     pub population: u64,
     pub drawn: u64,
-    /// The mean over the drawn units of some figure from 0 to 1. It is not read if none was drawn.
+    /// The mean of a figure from 0 to 1 over the drawn units. It is ignored if no unit was drawn.
     pub mean: f64,
-    /// What one of its units counts for in the whole.
+    /// The weight of one of the stratum's units in the whole.
     pub weight: f64,
 }
 
 impl Stratum {
-    /// One whose units count as any others do. `sum` is over the drawn ones.
+    /// A stratum whose units have a weight of 1. `sum` is the figure's sum over the drawn units.
     pub fn new(population: u64, drawn: u64, sum: f64) -> Self {
         Self { population, drawn, mean: sum / drawn as f64, weight: 1.0 }
     }
@@ -72,13 +72,14 @@ impl Stratum {
 
 /// The rate over `strata`, each weighted by its population, with an interval if a `confidence` is given.
 ///
-/// Units were drawn without replacement, so only the others are in doubt. Nothing is known of a stratum without
+/// Units were drawn without replacement, so only the undrawn units are uncertain. Nothing is known of a stratum without
 /// draws, so it widens the interval by its whole weight.
 pub fn rate(strata: &[Stratum], confidence: Option<f64>) -> Rate {
     estimate(strata, confidence, true)
 }
 
-/// The same where a draw gives only a noisy reading of its unit, so that even a census leaves doubt.
+/// Like [`rate`], but for draws that give only a noisy reading of their units, so that even drawing every unit leaves
+/// uncertainty.
 pub fn noisy_rate(strata: &[Stratum], confidence: Option<f64>) -> Rate {
     estimate(strata, confidence, false)
 }
@@ -96,7 +97,7 @@ fn estimate(strata: &[Stratum], confidence: Option<f64>, is_exact: bool) -> Rate
     let interval = confidence.map(|confidence| {
         let tail = (1.0 - confidence) / 2.0;
         let most = upper_sum(&sampled, tail, is_exact) + (all - covered);
-        // The least that the figure can be follows from the most that its opposite can.
+        // The figure's lower bound follows from the upper bound of its complement.
         sampled.iter_mut().for_each(|stratum| stratum.mean = 1.0 - stratum.mean);
         [(covered - upper_sum(&sampled, tail, is_exact)) / all, most / all].map(|end| end.clamp(0.0, 1.0))
     });
@@ -125,13 +126,13 @@ fn upper_sum(strata: &[Stratum], tail: f64, is_exact: bool) -> f64 {
         open(stratum) * (open(stratum) + if is_exact { stratum.weight * drawn } else { 0.0 }) * spread / (drawn + extra)
     });
     let most = all_open * upper_quantile(mean, variance.sum::<f64>() / all_open.powi(2), tail);
-    // Units fail whole, and a continuous quantile would cut the last one short.
+    // Round up to whole units, since a continuous quantile would count only a part of the last failing unit.
     let unit = strata[heaviest].weight;
     seen + if is_exact { ((most / unit).ceil() * unit).min(all_open) } else { most }
 }
 
-/// An upper bound on a weighted count of events, of which each was seen with `probability`. Each of `strata` is the
-/// weight of one event, and the number that were seen. The weights must be shares of a whole.
+/// An upper bound on a weighted count of events, each of which was seen with `probability`. Each of `strata` has the
+/// weight of one event, and the number of events that were seen. The weights must be shares of a whole.
 pub fn audit_bound(strata: &[(f64, u64)], probability: f64, confidence: f64) -> f64 {
     let moment = |power| strata.iter().map(|(weight, seen)| weight.powi(power) * *seen as f64).sum::<f64>();
     let (heaviest, odds) = (strata.iter().map(|(weight, _)| *weight).fold(0.0, f64::max), 1.0 / probability - 1.0);
@@ -183,7 +184,7 @@ mod tests {
 
     #[test]
     fn an_audit_that_sees_nothing_allows_what_it_could_have_overlooked() {
-        // 0.99^367 is 2.5%.
+        // An audit of 1% misses all of 367 events with probability 0.99^367, which is 2.5%.
         assert!((audit_bound(&[(1e-6, 0)], 0.01, 0.95) / 367e-6 - 1.0).abs() < 0.01);
         assert_eq!(audit_bound(&[(0.25, 2)], 1.0, 0.95), 0.5);
     }

@@ -4,11 +4,12 @@ use super::interval::Rate;
 
 /// Two rates, as the part that they share and the part that each has alone.
 ///
-/// What two campaigns on the same faults have in common cancels, so their ratio is far surer than either rate.
+/// What two campaigns on the same faults have in common cancels out, so their ratio is far more precise than either
+/// rate.
 #[derive(Clone, Copy, Debug)]
 pub struct Contrast {
-    /// Of the common part, of the first's own and of the second's own: the estimate, and how far the interval reaches
-    /// below and above it. Without intervals, only the estimates are read.
+    /// For the common part, the first rate's own part and the second rate's own part: the estimate, and how far the
+    /// interval extends below and above it. Without intervals, only the estimates are used.
     parts: [[f64; 3]; 3],
     has_interval: bool,
 }
@@ -18,8 +19,8 @@ impl Contrast {
         Self::new([Rate::new(0.0, Some([0.0; 2])), first, second], |_| 1.0)
     }
 
-    /// The three are shares of the same draws, and so not independent. Taking each to vary as a Poisson count does,
-    /// which is more than a share does, makes up for that.
+    /// Compares two rates from the same draws, whose three parts are therefore not independent. To make up for that,
+    /// each part is assumed to vary as a Poisson count does, which is more than a share varies.
     pub fn paired(common: Rate, first_alone: Rate, second_alone: Rate) -> Option<Self> {
         Self::new([common, first_alone, second_alone], |share| (1.0 - share).max(0.25).powf(-0.5))
     }
@@ -38,7 +39,8 @@ impl Contrast {
         Some(Self { parts: [part(rates[0])?, part(rates[1])?, part(rates[2])?], has_interval })
     }
 
-    /// The interval of the second rate less `factor` times the first: the parts' reaches add as variances do.
+    /// The interval of the second rate minus `factor` times the first. The parts' half-widths add as standard
+    /// deviations do, in squares.
     fn excess(&self, factor: f64) -> [f64; 2] {
         let terms = || self.parts.iter().zip([1.0 - factor, -factor, 1.0]);
         let estimate: f64 = terms().map(|(part, weight)| weight * part[0]).sum();
@@ -48,19 +50,20 @@ impl Contrast {
         })
     }
 
-    /// The second rate less the first.
+    /// The second rate minus the first.
     pub fn difference(&self) -> Rate {
         Rate::new(self.parts[2][0] - self.parts[1][0], self.has_interval.then(|| self.excess(1.0)))
     }
 
-    /// The second rate over the first. It has no figures if the first is zero, and no upper end if the first may be.
+    /// The second rate divided by the first. It has no figures if the first is zero, and no upper end if the first may
+    /// be zero.
     pub fn ratio(&self) -> Rate {
         let [common, first, second] = self.parts.map(|part| part[0]);
         if common + first == 0.0 {
             return Rate::default();
         }
         let estimate = (common + second) / (common + first);
-        // Finds the last factor on the way from the estimate to `end` that the samples do not rule out.
+        // Bisects from the estimate towards `end`, for the last ratio that the samples do not rule out.
         let edge = |end: f64| {
             let is_allowed = |factor: f64| self.excess(factor)[0] <= 0.0 && 0.0 <= self.excess(factor)[1];
             let (mut inside, mut outside) = (estimate, end);

@@ -7,14 +7,14 @@ fn quantile(confidence: f64) -> f64 {
     ((Normal::standard().inverse_cdf(0.5 + confidence / 2.0) * 100.0).round() / 100.0).clamp(0.01, 9.0)
 }
 
-/// How many of `population` must be drawn to know any rate within `margin`.
+/// How many units of `population` must be drawn to know any rate within `margin`.
 pub fn sample_size(population: u64, margin: f64, confidence: f64) -> u64 {
     let (size, t) = (population as f64, quantile(confidence));
     let drawn = size / (1.0 + margin * margin * (size - 1.0) / (t * t * 0.25));
     (drawn.round() as u64).max(1).min(population)
 }
 
-/// Shares `total` in proportion to `populations`, by largest remainder. It must not exceed their sum.
+/// Divides `total` in proportion to `populations`, by the largest remainder method. `total` must not exceed their sum.
 pub fn apportion(total: u64, populations: &[u64]) -> Vec<u64> {
     let sum: u128 = populations.iter().map(|&size| u128::from(size)).sum::<u128>().max(1);
     let scaled = |at: usize| u128::from(populations[at]) * u128::from(total);

@@ -1,4 +1,4 @@
-//! Each kind of interval against the known truth of made-up populations, over many seeded samples.
+//! Tests each kind of interval against the known truth of synthetic populations, over many seeded samples.
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
@@ -10,7 +10,8 @@ use crate::fault::permutation::Permutation;
 
 const SAMPLES: u64 = 500;
 
-/// At 95% confidence. Three standard deviations of the test's own error are allowed for.
+/// Asserts that the intervals hold `truth` in 95% of the samples, allowing three standard deviations for the test's own
+/// error.
 #[track_caller]
 fn assert_covers(what: &str, truth: f64, sample: impl Fn(u64) -> Rate) {
     let holds = |rate: Rate| rate.low.unwrap() <= truth + 1e-12 && rate.high.is_none_or(|high| truth <= high + 1e-12);
@@ -23,7 +24,7 @@ fn uniform(random: &mut ChaCha8Rng) -> f64 {
     (random.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
 }
 
-/// How many of `draws` fail, of `population` units of which `failing` do.
+/// How many of `draws` units fail, drawn without replacement from `population` units of which `failing` fail.
 fn failures(random: &mut ChaCha8Rng, population: u64, mut failing: u64, draws: u64) -> u64 {
     let before = failing;
     (0..draws).for_each(|draw| failing -= u64::from(uniform(random) * ((population - draw) as f64) < failing as f64));
@@ -56,7 +57,7 @@ fn a_fixed_sample_holds_rare_and_common_rates() {
     }
 }
 
-/// The rate of a bit of a tensor.
+/// The true failure rate of one bit of one tensor.
 type RateOf = fn(usize, u8) -> f64;
 
 /// Four tensors of eight bits, whose costs differ a hundredfold.
@@ -81,7 +82,7 @@ impl Model {
         self.failing.iter().sum::<u64>() as f64 / self.cells.iter().map(|cell| cell.population).sum::<u64>() as f64
     }
 
-    /// Draws in rounds until the quest is met, or `stops` says so.
+    /// Draws in rounds until the precision is reached, or until `stops` returns true.
     fn sample(&self, seed: u64, precision: Option<f64>, is_exact: bool, stops: impl Fn(usize, Rate) -> bool) -> Rate {
         let (cells, costs, is_timed) = (&self.cells, &self.costs, precision.is_none());
         let quest = Quest { cells, costs, precision, is_timed, confidence: 0.95, is_exact, seed };

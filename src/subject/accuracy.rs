@@ -21,7 +21,7 @@ fn mean(numbers: impl Iterator<Item = impl Into<f64>>) -> Option<f64> {
 }
 
 impl Subject {
-    /// Whether answers can be right or wrong, which takes classes and labels.
+    /// Whether accuracy can be measured, which needs a task with classes, and labels.
     pub fn has_accuracy(&self) -> bool {
         self.dataset.labels.is_some() || self.rows().is_some() && self.label_rows.is_some()
     }
@@ -35,7 +35,8 @@ impl Subject {
         (self.rule.task.judge() == Judge::Scores).then(|| outputs(predictions).map(argmax).collect())
     }
 
-    /// The share of the inputs whose answer is wholly right. In `tokens`, the share of the positions.
+    /// The share of the inputs whose answer is entirely correct. In the task `tokens`, it is the share of the
+    /// positions.
     pub(super) fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {
         let Some(layout) = self.rows() else {
             let (labels, tops) = (self.dataset.labels.as_ref()?, self.top_classes(predictions)?);

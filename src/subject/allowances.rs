@@ -1,4 +1,4 @@
-//! How far each element may move in `values`: by `--tolerance`, or else by a share of its scale.
+//! How far each output element may move in the task `values`: by `--tolerance`, or else by a share of its scale.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::{Prediction, scales};
 use crate::settings::SubjectSettings;
 
-/// Scales are measured on so many of the first inputs of the data, whichever are chosen.
+/// Scales are measured on this many inputs from the start of the data, whichever inputs the campaign chooses.
 const MEASURED_INPUTS: usize = 100;
 
 impl Subject {
-    /// Gives each element its allowance, if the task has those. The model must be in its formats, and have no guards yet.
+    /// Sets how far each output element may move, if the task needs that. The model must already be in its number
+    /// formats, and have no range guards yet.
     pub(super) fn set_allowances(
         &mut self,
         options: &SubjectSettings,
@@ -29,7 +30,7 @@ impl Subject {
         }
         let tolerances = tolerances(&self.model, options.tolerance.as_ref())?;
         let mut allowances = match tolerances[..] {
-            // The scale of a lone element is its own golden magnitude.
+            // A single output element needs no measuring, since its scale is its own golden magnitude.
             [None] => return Ok(()),
             _ if !tolerances.contains(&None) => vec![Allowance::WIDEST; tolerances.len()],
             _ => self.measure_scales(options, memory, monitor)?,
@@ -78,7 +79,8 @@ impl Subject {
             DataOptions { labels: None, label_column, skip: 0, limit: Some(MEASURED_INPUTS), sample: None, ..own };
         let spec = models::input_spec(&self.model, self.rule.task);
         let (first, _) = dataset::read(&how, InMemory { labels: None, ..memory }, &spec)?;
-        // A folder's hash covers the chosen images alone.
+        // The hash of a folder of images covers only the chosen ones, so the images that set the scales need a hash of
+        // their own.
         if self.sha256.get("data") != Some(&first.data_sha256) {
             self.sha256.insert("scales".into(), first.data_sha256);
         }

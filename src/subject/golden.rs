@@ -1,4 +1,4 @@
-//! What the fault-free run shows, and whether it is fit to measure against.
+//! Measures the golden (fault-free) run, and warns if it looks too wrong to compare faults against.
 
 use super::loading::Subject;
 use crate::engine::Engine;
@@ -9,13 +9,13 @@ use crate::outcome::judge::argmax;
 use crate::outcome::{Judge, Prediction, Task, rows};
 use crate::results::Golden;
 
-/// With fewer inputs, a poor accuracy or one answer throughout may be chance.
+/// With fewer inputs than this, a poor accuracy or the same answer for every input may be chance.
 const ENOUGH_INPUTS: usize = 10;
-/// Accuracy is near chance until it has come this far from guessing towards perfect.
+/// Accuracy counts as near chance until it has come this share of the way from random guessing to 100%.
 const NEAR_CHANCE: f64 = 0.2;
 
 impl Subject {
-    /// What is known of the fault-free run before it is made.
+    /// The facts about the fault-free run that are known without running it.
     pub fn golden_unmeasured(&self) -> Golden {
         Golden {
             task: self.rule.task,
@@ -78,7 +78,8 @@ impl Subject {
         Ok(golden)
     }
 
-    /// Whether an answer has changed in kind, which is far more than it takes to be Unsafe.
+    /// Whether the answer to `input` has changed grossly, such as to another class. That takes far more than being
+    /// Unsafe does.
     fn is_another_answer(&self, input: usize, was: &Prediction, is: &Prediction) -> bool {
         match (was, is) {
             (Prediction::Outputs(was), Prediction::Outputs(is)) if self.rule.task == Task::Classification => {

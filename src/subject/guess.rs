@@ -4,7 +4,7 @@ use crate::dataset::{InputSpec, LabelKind, ReadLabels};
 use crate::model::Task;
 use crate::model::network::{Ending, Network};
 
-/// The likeliest task of a `network` that has not been readied for any.
+/// The likeliest task of a `network` whose outputs have not yet been prepared for a task.
 pub fn task(network: &Network, labels: Option<&ReadLabels>) -> Task {
     if !network.heads.is_empty() {
         return Task::Detection;
@@ -29,7 +29,7 @@ fn by_labels(network: &Network, labels: &ReadLabels) -> Option<Task> {
     let could_classify = || {
         is_one_vector(network)
             && !reconstructs(network)
-            // The classes that come with an embedding are identities, and no positions in its vector.
+            // A normalised output is an embedding, whose labels are identities and not positions in its vector.
             && !network.is_l2_normalised(output)
             && labels.are_classes_of(&InputSpec::of_network(network, elements))
     };
@@ -51,7 +51,7 @@ fn by_graph(network: &Network) -> Task {
     let takes_tokens = network.inputs.iter().any(|input| input.tokens.is_some());
     match network.long_axes(output).len() {
         _ if network.ending == Ending::Softmax => Task::Classification,
-        // A controller's actions come from a tanh.
+        // An autoencoder gives plain values, and so does a controller, whose actions come from a tanh.
         _ if reconstructs(network) || network.is_tanh(output) => Task::Values,
         1 if is_sigmoid => Task::MultiLabel,
         1 if is_normalised => Task::Embedding,
@@ -73,8 +73,8 @@ fn reconstructs(network: &Network) -> bool {
         && network.inputs.iter().all(|input| input.tokens.is_none())
 }
 
-/// Whether nothing but the shape speaks for the `task` that was guessed, and for which `network` has been readied.
-/// `has_labels` says that labels fit the task.
+/// Whether only the output's shape supports the guessed `task`, for which `network` has been prepared. `has_labels`
+/// says that there are labels that fit the task.
 pub fn is_doubtful(network: &Network, task: Task, has_labels: bool) -> bool {
     matches!(task, Task::Classification | Task::Tokens)
         && network.ending == Ending::AsInFile
@@ -82,7 +82,7 @@ pub fn is_doubtful(network: &Network, task: Task, has_labels: bool) -> bool {
         && !has_labels
 }
 
-/// Why the `task` that was guessed may be wrong, and which `--task` may fit.
+/// A warning that says why the guessed `task` may be wrong, and which `--task` may fit.
 pub fn warning(network: &Network, task: Task, has_labels: bool) -> Option<String> {
     let output = network.outputs[0];
     let advice = match task {
@@ -90,7 +90,8 @@ pub fn warning(network: &Network, task: Task, has_labels: bool) -> Option<String
             "they come from a sigmoid each, and the confidence is still their softmax, so if they are separate \
              probabilities, give --task multi-label"
         }
-        // Most models that end in a layer are classifiers, and the headline says that their task is a guess.
+        // Most models that end in a layer are classifiers, so they get no warning. The headline still says that the
+        // task is a guess.
         Task::Classification if is_doubtful(network, task, has_labels) && !network.ends_in_a_layer() => {
             "they come from neither a layer nor a softmax, so if they are no scores of classes, give --task values, \
              multi-label or embedding"

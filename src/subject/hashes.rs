@@ -1,4 +1,4 @@
-//! The hashes by which a campaign knows its files.
+//! The SHA-256 hashes that identify a campaign's input files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
-/// The hashes of a model's file and of those that hold its weights: `weights`, `weights_2` and so on.
+/// The hashes of a model's file and of its weight files, under the keys `model`, `weights`, `weights_2` and so on.
 pub fn model_hashes(model: &[u8], weight_files: &[PathBuf]) -> Result<BTreeMap<String, String>> {
     let key = |number: usize| if number == 1 { "weights".to_owned() } else { format!("weights_{number}") };
     let others = weight_files.iter().zip(1..).map(|(path, number)| Ok((key(number), sha256(path)?)));

@@ -15,12 +15,12 @@ pub fn outputs(model: &Model) -> Vec<(&str, Vec<usize>)> {
     }
 }
 
-/// The absolute tolerance of each element of the joined outputs that has one.
+/// The absolute tolerance of each element of the concatenated outputs, or `None` for an element that has none.
 pub fn tolerances(model: &Model, given: Option<&Tolerance>) -> Result<Vec<Option<f32>>> {
     let outputs = outputs(model);
     let sizes = || outputs.iter().map(|(_, shape)| shape.iter().product::<usize>());
     let elements: usize = sizes().sum();
-    // A class that is off by one is as wrong as any other.
+    // An output of class indices gets a tolerance of zero, since a class that is off by one is as wrong as any other.
     let is_index = |at| matches!(model, Model::Network(network) if network.readout.index_outputs.contains(&at));
     let mut by_tensor: Vec<Option<f32>> = (0..outputs.len()).map(|at| is_index(at).then_some(0.0)).collect();
     match given {

@@ -1,4 +1,4 @@
-//! From the records of a sweep to its result files.
+//! Sums the records of a sweep, and writes its result files.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -16,7 +16,7 @@ use crate::results::{Golden, Preamble, files, stored};
 use crate::settings::SweepSettings;
 use crate::stats::Rate;
 
-/// With fewer independent draws at a rate, even a ruin of one in ten could well go unseen.
+/// With fewer independent draws than this at a rate, even a failure that ruins one pass in ten could go unseen.
 const ENOUGH_PASSES: u64 = 30;
 const TABLE: &str = "sweep.csv";
 const COLUMNS: &str = "target,redraw,ber,repeat,flips,accuracy,trials,masked,safe,unsafe,top1_changed,non_finite";
@@ -24,7 +24,7 @@ const COLUMNS: &str = "target,redraw,ber,repeat,flips,accuracy,trials,masked,saf
 #[derive(Serialize, Deserialize)]
 pub struct SweepContext {
     pub design: SweepDesign,
-    /// The share of the inputs that have the commonest label. There is one whenever there is an accuracy.
+    /// The share of the inputs that have the commonest label. It is present whenever accuracy is measured.
     pub commonest_class_accuracy: Option<f64>,
 }
 
@@ -32,16 +32,16 @@ pub struct SweepContext {
 pub struct PassRecord {
     #[serde(with = "stored")]
     pub passes: Vec<CopyTally>,
-    /// Whether the passes have counted the right answers that were not finite, as release 0.1.0 did not.
+    /// Whether the passes counted correct answers that have a non-finite output. The first release did not.
     pub counts_not_finite: bool,
 }
 
 pub struct SweepAccumulator {
     context: SweepContext,
     is_protected: bool,
-    /// By curve, rate and repeat.
+    /// The tally of each pass, by its curve, rate and repeat.
     passes: BTreeMap<(usize, usize, u32), CopyTally>,
-    /// Whether an older block has left that count in doubt.
+    /// Whether a block of the first release leaves it uncertain how many correct answers had a non-finite output.
     has_doubt: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Which passes a sweep is made of: a curve for each target, and on each curve every rate so many times.
+//! The passes that make up a sweep: a curve for each target, and on each curve a number of repeats at every bit error
+//! rate.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,18 +13,18 @@ use crate::results::sweep::CurveDesign;
 use crate::settings::{RateList, SweepSettings, TargetSettings};
 use crate::subject::Subject;
 
-/// TREAM's protocol, which is a forest's default.
+/// The targets and repeats of the TREAM protocol, which are a forest's defaults.
 const TREAM_TARGETS: [Target; 4] = [Target::Threshold, Target::FeatureValue, Target::FeatureIndex, Target::ChildIndex];
 const TREAM_REPEATS: u32 = 5;
 const NETWORK_REPEATS: u32 = 30;
-/// The passes of one sweep, all of whose counts are kept in memory.
+/// The most passes in one sweep, since the counts of all of them are kept in memory.
 const MOST_PASSES: u64 = 10_000_000;
 
-/// The shape of a sweep, as its journal keeps it.
+/// A sweep's curves, rates and repeats, as its journal keeps them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SweepDesign {
     pub curves: Vec<CurveDesign>,
-    /// In rising order.
+    /// The bit error rates, in rising order.
     pub rates: Vec<f64>,
     pub repeats: u32,
     pub of_forest: bool,
@@ -31,13 +32,13 @@ pub struct SweepDesign {
 
 pub struct SweepPlan {
     pub design: SweepDesign,
-    /// What each curve hits.
+    /// The targets of each curve.
     targets: Vec<Targets>,
     exposures: Vec<Vec<Exposure>>,
     seed: u64,
 }
 
-/// The sites of all curves together.
+/// The tensors that any of the sweep's curves flips bits in.
 pub fn aim(options: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     let in_tream = |site: &&Site| site.target.is_some_and(|target| TREAM_TARGETS.contains(&target));
     match site::without_checks(all).iter().filter(in_tream).cloned().collect::<Vec<_>>() {
@@ -46,7 +47,7 @@ pub fn aim(options: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     }
 }
 
-/// An activation that only its name selects has no target of its own.
+/// The target that a tensor belongs to. A value that only `--tensors` can select counts as an activation.
 fn target_of(site: &Site) -> Target {
     site.target.unwrap_or(Target::Activation)
 }
@@ -57,14 +58,15 @@ impl SweepPlan {
         let sites = aim(&options.targets, all)?;
         subject.aim_protection(&sites)?;
         let (memory, scheme) = (&subject.protection.memory, subject.protection.scheme.as_ref());
-        // A code guards words as they lie in memory, which a forest's flips at every read would not touch.
+        // A code protects words as they lie in memory, which a forest's default of flips at every read would not touch.
         let redraw = options.redraw.or((of_forest && scheme.is_some_and(Scheme::has_codes)).then_some(Redraw::Repeat));
         let mut targets = options.targets.target.clone();
         if targets.is_empty() {
             let present = |target: &Target| sites.iter().any(|site| target_of(site) == *target);
             targets.extend(Target::ALL.into_iter().filter(present).map(Targets::from));
         }
-        // The default rates follow from the data alone, so that every scheme meets the same.
+        // The default rates depend only on the data bits and not on check bits, so that every scheme gets the same
+        // rates.
         let (mut curves, mut exposures, mut most_data_bits) = (Vec::new(), Vec::new(), 1);
         for (position, target) in targets.iter().enumerate() {
             let own: Vec<&Site> = sites.iter().filter(|site| target.contains(target_of(site))).collect();
@@ -108,19 +110,20 @@ impl SweepPlan {
         Pass { exposures: self.exposures[curve].clone(), ber: self.design.rates[rate], seed: self.seed, repeat }
     }
 
-    /// `settings` with the defaults that this plan took written out, so that giving one makes no other sweep.
+    /// `settings` with this plan's defaults filled in, so that giving a default explicitly is the same sweep.
     pub fn spell_out(&self, settings: &SweepSettings) -> SweepSettings {
         let ber = self.design.rates.iter().copied().map(RateList::One).collect();
         let mut spelt =
             SweepSettings { ber, repeat: Some(self.design.repeats), redraw: self.sole_redraw(), ..settings.clone() };
-        // With other targets, the same patterns might match more.
+        // With `--tensors`, leave the targets as they were given, since filling them in might make the same patterns
+        // match more.
         if settings.targets.tensors.is_empty() {
             spelt.targets.target.clone_from(&self.targets);
         }
         spelt
     }
 
-    /// When flips are drawn, if that is the same throughout.
+    /// When flips are drawn, if that is the same for every tensor of every curve.
     fn sole_redraw(&self) -> Option<Redraw> {
         let mut redraws = self.exposures.iter().flatten().map(|exposure| exposure.redraw);
         redraws.next().filter(|&first| redraws.all(|redraw| redraw == first))
@@ -133,7 +136,8 @@ impl SweepDesign {
         vec![self.rates.len() as u64 * u64::from(self.repeats); self.curves.len()]
     }
 
-    /// Rates vary fastest, so that every block and every shard gets cheap and dear ones alike. Journals rely on it.
+    /// The index of the rate, and the repeat, of pass number `unit`. Rates vary fastest, so that every block and shard
+    /// gets both cheap and expensive passes. Journals rely on this order.
     pub fn rate_and_repeat(&self, unit: u64) -> (usize, u32) {
         let rates = self.rates.len() as u64;
         ((unit % rates) as usize, (unit / rates) as u32)
@@ -146,8 +150,8 @@ fn redraw_name(exposures: &[Exposure]) -> String {
     names.map(|(_, name)| name).collect::<Vec<_>>().join("+")
 }
 
-/// Each of `factors` in each decade below 1, from 10^-`decades`. The one division rounds as reading the decimal would,
-/// which matters because a rate's bits key its flips.
+/// Each of `factors` in each decade from 10^-`decades` up to 1. A single division rounds as parsing the decimal would,
+/// which matters because a rate's bit pattern seeds its flips.
 fn in_decades(factors: &[f64], decades: u32) -> impl Iterator<Item = f64> {
     (1..=decades).rev().flat_map(move |decade| factors.iter().map(move |factor| factor / 10_u64.pow(decade) as f64))
 }
@@ -156,7 +160,8 @@ fn tream_rates() -> Vec<f64> {
     in_decades(&[1.0, 2.5, 5.0, 7.5], 7).filter(|&rate| rate <= 0.5).collect()
 }
 
-/// From the rate nearest to a hundredth of a flip in `bits`.
+/// A network's default rates: two in each decade, from the one nearest to a hundredth of a flip in `bits` bits up to
+/// 0.1.
 fn network_rates(bits: u64) -> Vec<f64> {
     let lowest = 0.01 / bits as f64 / 10_f64.powf(0.25);
     in_decades(&[1.0, 3.0], 15).filter(|rate| (lowest..=0.1).contains(rate)).collect()

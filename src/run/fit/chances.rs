@@ -1,4 +1,4 @@
-//! The chance that an upset fails within the N inferences that it stays for.
+//! The probability that an upset causes a failure in the N inferences before it is scrubbed.
 
 use statrs::function::factorial::ln_binomial;
 
@@ -6,7 +6,7 @@ use crate::run::other_inputs::{Scope, TrialRate};
 use crate::run::record::{Chance, Failure, Harm, SURE};
 use crate::stats::Rate;
 
-/// The sums of each [`Chance`] of each [`Failure`] over the faults of `harm`, which met so many `inputs`.
+/// The sum of each [`Chance`] of each [`Failure`] over the faults of `harm`, each of which ran on `inputs` inputs.
 pub fn of_harm(harm: &Harm, inputs: u64, inferences: Option<f64>) -> [[u128; 2]; 3] {
     let of = |chance| {
         Failure::BOTH.map(|failure| {
@@ -17,10 +17,11 @@ pub fn of_harm(harm: &Harm, inputs: u64, inferences: Option<f64>) -> [[u128; 2];
     Chance::ALL.map(of)
 }
 
-/// One `chance` of a fault that fails on `failing` of the `inputs`.
+/// The probability `chance` for a fault that fails on `failing` of the `inputs`, and stays for `inferences`.
 fn of_fault(chance: Chance, failing: u64, inputs: u64, inferences: Option<f64>) -> f64 {
     let (drawn, others) = (inferences.map_or(inputs, |count| inputs.min(count as u64)), inputs.saturating_sub(failing));
-    // The share of the ways to draw that many inputs in which `count` of them are given ones of the others.
+    // The number of ways to choose `count` inputs that do not fail, over the number of ways to choose `drawn` of all
+    // inputs.
     let ways = |count: u64| (ln_binomial(others, count) - ln_binomial(inputs, drawn)).exp();
     match (chance, inferences) {
         _ if failing == 0 => 0.0,
@@ -31,29 +32,31 @@ fn of_fault(chance: Chance, failing: u64, inputs: u64, inferences: Option<f64>) 
     }
 }
 
-/// What a sample shows of some upsets.
+/// What a sample shows about how often a set of upsets causes failures.
 pub struct Upsets {
     /// The mean of each [`Chance`].
     pub chances: [Rate; 3],
     pub trials: TrialRate,
-    /// The screen's bound on the failing trials that it passed, as a share of all trials.
+    /// The upper bound on the failing trials that the screen skipped, as a share of all trials.
     pub missed_at_most: f64,
-    /// The share of the upsets that the decoders leave able to fail.
+    /// The share of the upsets that can still cause a failure after decoding.
     pub at_most: f64,
 }
 
 impl Upsets {
-    /// The share of them that fails within so many `inferences`, which are unlimited if there is no number.
+    /// The share of the upsets that fail within `inferences` inferences, where `None` means unlimited.
     ///
-    /// Over further inputs, that share f(N) has an unbiased estimate up to the number n of inputs that were tried. It is
-    /// concave in N, so each further inference adds at most what the last one did: the faults that fail on one input
-    /// alone (Good and Turing). What one input adds is as heavy-tailed as its Unsafe rate, and is bounded as that is.
+    /// Over further inputs, that share f(N) has an unbiased estimate for N up to the number n of inputs that were
+    /// tried. f is concave in N, so each further inference adds at most what the last one added: the faults that fail
+    /// on exactly one input (Good and Turing). What one input adds is as heavy-tailed as its Unsafe rate, and is
+    /// bounded in the same way.
     pub fn failing(&self, inferences: Option<f64>, scope: Scope) -> Rate {
         let [failing, on_any, on_one] = self.chances;
         let (Some(estimate), Some([low, high])) = (failing.estimate, failing.interval()) else { return failing };
         let tried = self.trials.inputs.count() as f64;
         let ends = match (scope, inferences) {
-            // One missed trial can make a whole fault fail, or else each of its inferences before the scrub.
+            // One trial that the screen missed can make a whole fault fail, so the misses count once for each input
+            // that it runs on before the scrub.
             (Scope::TheseInputs, _) => {
                 [low, (high + inferences.unwrap_or(tried).min(tried) * self.missed_at_most).min(1.0)]
             }
