@@ -5,14 +5,14 @@ use std::ops::Range;
 use super::adapter::{Flow, Target};
 use super::program::Program;
 
-/// Compilers pad up to a multiple of this at least.
+/// Padding ends at a multiple of this many bytes, the smallest alignment that compilers use.
 const ALIGNMENT: u64 = 8;
 
-// What is known of a byte.
-/// A symbol, a section or the program starts here.
+// The flags of a byte of the code.
+/// A symbol, a section or the program starts at this byte.
 const ENTRY: u8 = 1;
 const FUNCTION_END: u8 = 1 << 1;
-/// A direct jump leads here.
+/// A direct jump leads to this byte.
 const TARGET: u8 = 1 << 2;
 const START: u8 = 1 << 3;
 const PADDING: u8 = 1 << 4;
@@ -30,7 +30,7 @@ impl Layout {
         program.symbols.entries.iter().for_each(|&offset| layout.bytes[offset] |= ENTRY);
         program.symbols.ends.iter().for_each(|&offset| layout.bytes[offset] |= FUNCTION_END);
         layout.bytes[program.code.len()] |= ENTRY;
-        // Filler that a jump leads to is no padding, and the first sweep finds the jumps.
+        // Filler that a jump leads to is not padding, so the code is decoded twice: the first pass finds the jumps.
         layout.sweep(program);
         layout.bytes.iter_mut().for_each(|flags| *flags &= ENTRY | FUNCTION_END | TARGET);
         layout.sweep(program);
@@ -71,7 +71,8 @@ impl Layout {
     }
 
     fn sweep(&mut self, program: &Program) {
-        // Whether the instruction before runs on into this one; and into the one after, when this is its delay slot.
+        // `reached` says whether the previous instruction falls through to this one. In a delay slot, `after_slot` says
+        // whether execution falls through to the instruction after the slot.
         let (mut reached, mut after_slot) = (true, None);
         let mut offset = 0;
         while offset < program.code.len() {
@@ -85,7 +86,7 @@ impl Layout {
             }
             let instruction = program.decode(offset);
             let end = offset + instruction.map_or(1, |instruction| instruction.len);
-            // Data among the code can swallow the start of the next function.
+            // Data among the code can decode as an instruction that overlaps the start of the next function.
             let end = (offset + 1..end).find(|&inside| self.has(inside, ENTRY)).unwrap_or(end);
             self.bytes[offset] |= if after_slot.is_some() { START | DELAY_SLOT } else { START };
             reached = after_slot.take().unwrap_or(true);
@@ -110,14 +111,14 @@ impl Layout {
         }
     }
 
-    /// The padding at `start`, which nothing runs on into.
+    /// The padding that starts at `start`, an offset that no instruction falls through to.
     fn padding_at(&self, program: &Program, start: usize) -> Range<usize> {
         let mut end = start;
         while !self.has(end, ENTRY | TARGET) {
             let Some(len) = filler(program, end) else { break };
             end = (end + 1..end + len).find(|&inside| self.has(inside, ENTRY | TARGET)).unwrap_or(end + len);
         }
-        // Filler that aligns nothing is code, which a table of jumps may lead to.
+        // Filler that aligns nothing counts as code, since a jump table may lead to it.
         let has_purpose =
             |end| self.has(end, ENTRY | TARGET | FUNCTION_END) || program.locate(end).0.is_multiple_of(ALIGNMENT);
         start..(start + 1..=end).rfind(|&end| has_purpose(end)).unwrap_or(start)

@@ -1,7 +1,8 @@
 //! Static analysis of bit flips in machine code, after Benso, Di Carlo, Di Natale and Prinetto (ITC 2002).
 //!
 //! `program` and `symbols` read the file, and `layout` finds its instructions through an `adapter`. `step` runs one
-//! stray instruction, `paths` follows them to an event, and `survey` does so for every bit.
+//! flipped or misaligned instruction, `paths` follows such instructions to an event, and `survey` does so for every
+//! bit.
 
 mod adapter;
 mod layout;

@@ -1,7 +1,8 @@
-//! Follows every path from a flipped bit to its end.
+//! Follows every path from a flipped bit to the event that ends it.
 //!
-//! A path over unflipped bytes does not depend on the fault. So the ending of each stray state is worked out once,
-//! with the span of the code that it depends on, and serves every flip outside that span.
+//! A path over unflipped bytes does not depend on the fault. So the ending of each state that is off the original
+//! instruction boundaries is computed once, with the span of the code that it depends on, and serves every flip outside
+//! that span.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,29 +13,31 @@ use super::program::Program;
 use super::step::{Code, Edge, Ending, Flip, State, Step};
 use crate::results::code::{Chances, Event};
 
-/// What is still astray after this many instructions, not counting those of known endings, never realigns.
+/// A path that has not realigned after this many instructions counts as a loop. Memoised endings add nothing to the
+/// count.
 const LONGEST_WALK: usize = 4096;
-/// A cycle with a branch in it halves its chance at each turn. It is left once that is lost in the rounding of 1.
+/// A path with a lower probability is dropped, since rounding would lose it. A cycle with a branch in it halves a
+/// path's probability at each turn.
 const NEGLIGIBLE: f64 = 1e-18;
-/// No path is left before this many instructions, however unlikely: its bit may be critical.
+/// No path is dropped before this many instructions, however unlikely it is: it may make its bit critical.
 const SHORTEST_WALK: usize = 64;
 
-/// The ending of one stray state. Few endings are distinct, so it points at one.
+/// The memoised ending of one state. Few endings are distinct, so `ending` is an index into `Paths::endings`.
 #[derive(Clone, Copy)]
 struct Memo {
     ending: u32,
-    /// The bytes that its paths read or realign at lie from here
+    /// The start of the span of bytes that the state's paths read or realign at.
     from: u32,
-    /// up to here.
+    /// The exclusive end of the span that starts at `from`.
     to: u32,
 }
 
 pub struct Paths<'a> {
     code: Code<'a>,
-    /// Two for each byte of the code: see [`slot`].
+    /// Two memos for each byte of the code, with the stack pointer intact and not: see [`slot`].
     memos: Vec<Memo>,
     endings: Vec<Ending>,
-    /// G: how a jump to a random byte of the code ends.
+    /// The probabilities of the events after a jump to a random byte of the code. The manual calls them G.
     anywhere: Chances,
 }
 
@@ -70,7 +73,7 @@ impl<'a> Paths<'a> {
         paths
     }
 
-    /// How a flip of each bit of the byte at `offset` ends.
+    /// The probabilities of the events after a flip, for each bit of the byte at `offset`.
     pub fn flip_byte(&self, offset: usize) -> [Chances; 8] {
         if self.code.layout.is_padding(offset) {
             return [Chances::certain(Event::Silent); 8];
@@ -93,7 +96,7 @@ impl<'a> Paths<'a> {
         })
     }
 
-    /// Works out the ending of `root`, after those of the states that it leads to: only cycles are then walked.
+    /// Computes the ending of `root`. The states that it leads to come first, so only cycles have to be walked.
     fn memoise(&mut self, root: State, numbers: &mut HashMap<([u64; 8], u64), u32>) {
         let mut stack = Vec::new();
         let mut unseen = Some(root).filter(|&root| self.memos[slot(root)].ending == UNSEEN);
@@ -180,7 +183,7 @@ mod tests {
 
     use super::*;
 
-    /// An IA-32 executable that is one segment: its headers, then `code`.
+    /// An IA-32 executable with one segment: its headers, then `code`.
     fn executable(code: &[u8]) -> Vec<u8> {
         let size = 84 + code.len() as u32;
         let header = [0x464c_457f, 0x01_0101, 0, 0, 3 << 16 | 2, 1, 0x1054, 52, 0, 0, 32 << 16 | 52, 1, 0];
@@ -190,7 +193,7 @@ mod tests {
 
     #[test]
     fn memos_change_no_answer_and_every_bit_adds_up_to_one() {
-        // Short jumps, long constants and stack changes, so that paths cycle and cross the flip.
+        // The bytes encode short jumps, long constants and stack changes, so that paths cycle and cross the flip.
         let alphabet = [0x74, 0xeb, 0xb8, 0xb0, 0xfc, 0xf9, 0xf5, 0x03, 0x05, 0x90, 0x5c, 0x50, 0xc3, 0x68];
         let mut random = ChaCha8Rng::seed_from_u64(1);
         let code: Vec<u8> = (0..400).map(|_| alphabet[random.next_u32() as usize % alphabet.len()]).collect();
@@ -212,10 +215,10 @@ mod tests {
 
     #[test]
     fn a_stray_run_longer_than_any_walk_still_realigns() {
-        // `mov al, 0xb0` over and over decodes alike from its second byte.
+        // A run of `mov al, 0xb0` decodes the same from its second byte, so a misaligned path stays misaligned.
         let code = [vec![0x90; 12], vec![0xb0; 4 * LONGEST_WALK], vec![0x90; 2]].concat();
         let program = Program::parse(&executable(&code)).unwrap();
-        // Bit 5 makes the first of them `nop`.
+        // Flipping bit 5 turns the first `mov` into a `nop`.
         assert_eq!(Paths::new(&program).flip_byte(84 + 12)[5], Chances::certain(Event::BlockError));
     }
 

@@ -18,23 +18,23 @@ struct Mapping {
 
 pub struct Program {
     pub adapter: Box<dyn Adapter>,
-    /// The paper's MD.
+    /// The width of an address, which Benso et al. call MD.
     pub address_bits: u32,
-    /// Its length is the paper's CD.
+    /// The bytes of all code sections. Benso et al. call their number CD.
     pub code: Vec<u8>,
-    /// The paper's DS.
+    /// The size of the loaded data, which Benso et al. call DS.
     pub data_bytes: u64,
-    /// Whether the loader chooses where it lies, so that no absolute address is known to be mapped.
+    /// Whether the loader chooses where the program lies, so that no absolute address is known to be mapped.
     pub position_independent: bool,
     /// Whether the file has no section headers, so that whole segments stand in for its code.
     pub by_segments: bool,
     pub symbols: Symbols,
-    /// In rising order of address, with those that touch joined.
+    /// The code's address ranges in rising order, with adjacent ranges joined.
     regions: Vec<Section>,
     mappings: Vec<Mapping>,
 }
 
-/// A name, an address and the bytes there.
+/// A section's or segment's name, address and bytes.
 type Piece<'a> = (String, u64, &'a [u8]);
 
 impl Program {
@@ -100,7 +100,7 @@ impl Program {
         allowed(address) && allowed(address.wrapping_add(bytes - 1))
     }
 
-    /// The chance that an unknown address lies among `bytes` given ones.
+    /// The probability that a random address falls in a region of `bytes` bytes.
     pub fn share_of_memory(&self, bytes: u64) -> f64 {
         (bytes as f64 / 2_f64.powi(self.address_bits as i32)).min(1.0)
     }
@@ -132,7 +132,7 @@ fn looks_like(bytes: &[u8]) -> &'static str {
     }
 }
 
-/// The code, and the size of the data.
+/// The file's code sections, and the total size of its data sections.
 fn read_sections<'a>(file: &object::File<'a>) -> object::Result<(Vec<Piece<'a>>, u64)> {
     let (mut pieces, mut data_bytes) = (Vec::new(), 0_u64);
     for section in file.sections() {
@@ -167,7 +167,7 @@ fn read_segments<'a>(file: &object::File<'a>) -> object::Result<(Vec<Piece<'a>>,
 
 fn read_mappings(file: &object::File<'_>, page: u64) -> object::Result<Vec<Mapping>> {
     let mapping = |segment: object::Segment<'_, '_>| {
-        // Fails if the file ends before the segment does.
+        // Reading the data fails if the file ends before the segment does.
         segment.data()?;
         let end = segment.address().saturating_add(segment.size()).checked_next_multiple_of(page).unwrap_or(u64::MAX);
         Ok(Mapping { addresses: segment.address() / page * page..end, writable: segment.permissions().writable() })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// A stretch of code in the file. All of them are kept end to end, and a byte is known by its offset in the whole.
+/// A range of code in the file. All such ranges are concatenated, and a byte is identified by its offset in the result.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,

@@ -1,4 +1,4 @@
-//! What comes of one stray instruction: the flipped one, or one decoded off the original boundaries.
+//! The effect of running one instruction that is flipped, or is decoded off the original instruction boundaries.
 
 use std::ops::Range;
 
@@ -10,29 +10,30 @@ use crate::results::code::{Chances, Event};
 /// One flipped bit of the code.
 #[derive(Clone, Copy, Debug)]
 pub struct Flip {
-    /// Where its instruction starts.
+    /// The offset of the instruction that holds the flipped bit.
     pub start: usize,
     pub offset: usize,
     pub bit: u8,
 }
 
-/// All that a path's future depends on. Its mark only renames the end.
+/// Everything that decides how a path continues. `Edge::marked` is not part of it: that only turns a block error into a
+/// flow error at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct State {
     pub offset: usize,
     pub stack_intact: bool,
 }
 
-/// Where a path goes on.
+/// A transition from one instruction of a path to the next.
 #[derive(Clone, Copy, Debug)]
 pub struct Edge {
     pub to: State,
-    /// Whether control has left the legal graph.
+    /// Whether control has left the program's control-flow graph.
     pub marked: bool,
     pub chance: f64,
 }
 
-/// How paths end. With the edges that go on, it adds up to 1.
+/// The probabilities of the ways in which paths end. With those of the edges that continue, they add up to 1.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ending {
     pub events: Chances,
@@ -51,7 +52,7 @@ impl Ending {
 pub struct Step {
     pub ending: Ending,
     pub edges: [Option<Edge>; 2],
-    /// The bytes that decided it.
+    /// The offsets of the bytes that this step depends on.
     pub read: Range<usize>,
 }
 
@@ -109,7 +110,7 @@ impl Code<'_> {
             if jump.conditional {
                 ahead.chance /= 2.0;
                 ahead.to.offset += jump.annuls;
-                // A branch that stands in for a branch stays on the legal graph when it is not taken.
+                // A branch that replaces an original branch stays on the control-flow graph when it is not taken.
                 let branches = |original: Instruction| original.jump().is_some_and(|jump| jump.conditional);
                 jumps_kept = usize::from(self.originals(&own).any(branches));
             }
@@ -120,7 +121,7 @@ impl Code<'_> {
         }
         ahead.marked = self.layout.jumps_in(own.start..ahead.to.offset) > jumps_kept;
         if self.layout.is_delay_slot(own.start) {
-            // What follows a delay slot is its jump's business.
+            // After a delay slot, execution goes where the slot's jump sends it, so the path ends here.
             step.ending.events[if ahead.marked { Event::FlowError } else { Event::BlockError }] += ahead.chance;
         } else if self.program.locate(own.start).1.contains(&ahead.to.offset) {
             step.edges[0] = Some(ahead);
@@ -130,7 +131,7 @@ impl Code<'_> {
         step
     }
 
-    /// Takes the jump at `own`, with the chance and the stack of `ahead`.
+    /// Records in `step` that the jump at `own` is taken, with the probability and the stack state of `ahead`.
     fn take(&self, jump: Jump, own: &Range<usize>, ahead: Edge, step: &mut Step) {
         let (events, chance) = (&mut step.ending.events, ahead.chance);
         if let Some(event) = self.end_in_delay_slot(jump, own) {
@@ -140,7 +141,7 @@ impl Code<'_> {
         let twin = self.originals(own).filter_map(|original| original.jump()).find(|twin| twin.target == jump.target);
         match (twin, jump.target) {
             (Some(twin), _) if twin.call == jump.call => events[Event::BlockError] += chance,
-            // The target is right, but the return is lost or made up.
+            // The target is the original one, but a call has become a jump or a jump a call.
             (Some(_), _) => events[Event::FlowError] += chance,
             (None, Target::Direct(address)) => match self.program.offset(address) {
                 Some(offset) => step.edges[1] = Some(Edge { to: State { offset, ..ahead.to }, marked: true, chance }),
@@ -153,7 +154,8 @@ impl Code<'_> {
         }
     }
 
-    /// A delay slot holds an original instruction, whose accesses and traps are not new. It can still be illegal.
+    /// The event, if any, that ends a path in the delay slot of `jump`. A slot holds an original instruction, whose
+    /// accesses and traps are not new, but which can still be illegal.
     fn end_in_delay_slot(&self, jump: Jump, own: &Range<usize>) -> Option<Event> {
         if !jump.delayed || self.layout.is_delay_slot(own.start) {
             return None;
@@ -178,12 +180,12 @@ impl Code<'_> {
             MemoryAddress::Absolute(address) if !program.position_independent => address,
             _ => return if earlier().next().is_some() { 1.0 } else { unknown },
         };
-        // The original may reach memory that the file does not list, such as a device's.
+        // The original instruction may reach memory that the file does not list, such as a device's.
         let was_there = || earlier().any(|earlier| earlier.writes || !access.writes);
         f64::from(program.is_mapped(address, access.bytes, access.writes) || was_there())
     }
 
-    /// The original instructions that a stray one at `own` stands in for.
+    /// The original instructions that overlap the bytes `own`.
     fn originals(&self, own: &Range<usize>) -> impl Iterator<Item = Instruction> {
         self.layout.overlapping(own.clone()).filter_map(|start| self.program.decode(start))
     }

@@ -20,12 +20,12 @@ use crate::{limits, subject, text};
 
 /// The most bytes of code that one thread takes at a time.
 const PIECE_BYTES: usize = 512;
-/// The pieces whose rows are held in memory together.
+/// The number of pieces whose CSV rows are held in memory together.
 const BATCH_PIECES: usize = 128;
 
 pub struct Request<'a> {
     pub file: &'a Path,
-    /// Names or globs. None stands for all of the code.
+    /// The names or globs of the functions to flip. An empty list stands for all of the code.
     pub functions: &'a [String],
     pub out: Option<&'a Path>,
     pub overwrite: bool,
@@ -55,7 +55,7 @@ impl Sums {
     }
 }
 
-/// Some bytes of one of the chosen functions.
+/// A unit of work: a range of bytes in one of the chosen functions.
 struct Piece {
     function: usize,
     offsets: Range<usize>,
@@ -122,7 +122,8 @@ pub fn analyse(request: &Request<'_>, monitor: &dyn Monitor) -> Result<CodeSumma
     Ok(summary)
 }
 
-/// The sums of each of `functions`. They and the rows come out the same on any number of threads.
+/// The summed event probabilities of each of `functions`. The sums and the CSV rows are the same on any number of
+/// threads.
 fn survey(
     program: &Program,
     functions: &[&Function],
@@ -157,7 +158,7 @@ fn survey(
     Ok(sums)
 }
 
-/// The sums of one piece, and its rows for each of `listings`.
+/// Flips every bit of one piece, and returns its summed event probabilities and its rows for each of `listings`.
 fn flip_all(
     program: &Program,
     paths: &Paths<'_>,

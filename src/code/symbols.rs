@@ -11,16 +11,16 @@ use super::section::{Section, offset_in};
 /// A function, or all the bytes of one section that no function covers.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
-    /// Demangled. A section's is in square brackets.
+    /// The demangled name, or a section's name in square brackets.
     pub name: String,
-    /// All of its symbols, as the file spells them.
+    /// All of the function's symbols, as the file spells them.
     symbols: Vec<String>,
-    /// The offsets of its bytes, in rising order.
+    /// The offsets of the function's bytes, in rising order.
     pub stretches: Vec<Range<usize>>,
 }
 
 pub struct Symbols {
-    /// They cover every byte of the code once, and are in order of their first.
+    /// The functions cover every byte of the code once, and are ordered by their first byte.
     pub functions: Vec<Function>,
     /// The offsets at which an instruction must start: symbols, sections and the entry point.
     pub entries: Vec<usize>,
@@ -32,7 +32,7 @@ struct Symbol {
     offset: usize,
     size: usize,
     name: String,
-    /// Whether it is typed as a function, rather than a bare label.
+    /// Whether the symbol is typed as a function, rather than a bare label.
     typed: bool,
     global: bool,
 }
@@ -145,7 +145,7 @@ impl Function {
         self.stretches.iter().map(Range::len).sum()
     }
 
-    /// Everything that a user may call it: mangled, demangled, and without its parameters.
+    /// Every name by which a user may select the function: mangled, demangled, and without its parameters.
     fn names(&self) -> Vec<String> {
         let mut names = vec![self.name.clone()];
         for symbol in &self.symbols {
@@ -160,7 +160,7 @@ impl Function {
 fn demangle(symbol: &str) -> String {
     let cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
     match rustc_demangle::try_demangle(symbol) {
-        // Without the hash.
+        // The alternate format leaves out the hash at the end of a Rust symbol.
         Ok(rust) => format!("{rust:#}"),
         // The C++ demangler reads a C name such as `f` as a type.
         Err(_) => symbol.starts_with("_Z").then(cpp).flatten().unwrap_or_else(|| symbol.to_owned()),

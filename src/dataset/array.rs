@@ -41,7 +41,7 @@ pub struct DataArray<'a> {
 }
 
 impl<'a> DataArray<'a> {
-    /// Checks that the file holds exactly what its header claims.
+    /// An array over the bytes of a file. Fails unless the file holds exactly what its header claims.
     pub fn new(
         file: Cow<'a, [u8]>,
         start: usize,
@@ -82,7 +82,7 @@ impl<'a> DataArray<'a> {
         &self.file[self.start + index * self.element.bytes..][..self.element.bytes]
     }
 
-    /// Element `index` in row-major order. Text is NaN.
+    /// Element `index` in row-major order, as a number. An element of text gives NaN.
     pub fn number(&self, index: usize) -> f64 {
         let word = self.element.word(self.bytes(index));
         let spare_bits = 64_usize.saturating_sub(8 * self.element.bytes);
@@ -97,7 +97,7 @@ impl<'a> DataArray<'a> {
         }
     }
 
-    /// Appends input `position` of inputs with `width` elements each.
+    /// Appends the elements of the input at `position` to `values`. Each input has `width` elements.
     pub fn append_input(&self, position: usize, width: usize, values: &mut Vec<f64>) {
         if (self.element.kind, self.element.bytes, self.column_major) == (TypeChar::Uint, 1, false) {
             values.extend(self.file[self.start + position * width..][..width].iter().map(|&byte| f64::from(byte)));

@@ -9,17 +9,17 @@ use crate::text::{self, excerpt, listing};
 
 pub struct CategoryCoder<'a> {
     categories: &'a Categories,
-    /// `None` where several categories are written alike.
+    /// The code of each category, by its text. `None` where several categories are written alike.
     by_text: HashMap<&'a str, Option<usize>>,
     by_number: HashMap<u64, Option<usize>>,
     /// Whether the column holds only numbers where the categories are words, so that it is coded already.
     holds_codes: bool,
-    /// The first cell that is none of the categories with its line, and how many there are.
+    /// The first cell that matches no category, its line, and the number of such cells.
     unseen: Option<(String, u64, usize)>,
     has_taken_codes: bool,
 }
 
-/// What equal numbers have in common, even if one was rounded to f32 before it was written.
+/// A lookup key for a numeric cell. Equal numbers share it, even if one was rounded to f32 before it was written.
 fn number_key(cell: &str) -> Option<u64> {
     let number = text::number(cell).filter(|number| number.is_finite())?;
     Some((if number.fract() == 0.0 { number + 0.0 } else { (number as f32).into() }).to_bits())
@@ -41,7 +41,7 @@ impl<'a> CategoryCoder<'a> {
         Self { categories, by_text, by_number, holds_codes, unseen: None, has_taken_codes: false }
     }
 
-    /// Every cell of the column comes here first, chosen or not.
+    /// Takes note of one cell. It is called for every cell of the column, in chosen rows or not, before any is coded.
     pub fn survey(&mut self, cell: &str) {
         self.holds_codes &= text::is_missing(cell) || text::is_number(cell);
     }
@@ -78,7 +78,7 @@ impl<'a> CategoryCoder<'a> {
         format!("is none of the categories that the model was trained on: {}", listing(&names))
     }
 
-    /// Says what happened in the column called `name`.
+    /// Adds to `notes` the warnings about the column called `name`.
     pub fn report(&self, name: &str, notes: &mut Notes) {
         if let Some((cell, line, count)) = &self.unseen {
             notes.warn(format!(

@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 
 use super::DataOptions;
 
-/// The rising positions of the chosen ones among `count` inputs. A seed gives the same ones in every release.
+/// The positions of the chosen inputs among `count`, in rising order. A seed gives the same inputs in every release.
 pub fn choose(count: usize, options: &DataOptions, warnings: &mut Vec<String>) -> Result<Vec<usize>, String> {
     if options.skip >= count {
         return Err(format!("--skip {} leaves none of its {count} inputs", options.skip));
@@ -29,7 +29,7 @@ pub fn choose(count: usize, options: &DataOptions, warnings: &mut Vec<String>) -
     let mut seed = *b"........ bitstorm input samples.";
     seed[..8].copy_from_slice(&options.seed.to_le_bytes());
     let mut random = ChaCha8Rng::from_seed(seed);
-    // Floyd's algorithm. The bias of scaling a 64-bit word is below range / 2^64.
+    // Floyd's algorithm samples without replacement. The bias of scaling a 64-bit word is below range / 2^64.
     let mut chosen = BTreeSet::new();
     for last in range - size..range {
         let draw = ((u128::from(random.next_u64()) * (last as u128 + 1)) >> 64) as usize;

@@ -7,14 +7,14 @@ use super::InputSpec;
 use crate::error::{Error, Result};
 use crate::text::{self, excerpt};
 
-/// What a label that the model cannot answer becomes.
+/// The class number of a label that is none of the model's classes.
 const UNKNOWN: u32 = u32::MAX;
 
 /// The label of every input in the data, chosen or not, as the file spells it.
 pub struct Labels {
     pub path: PathBuf,
     pub texts: Vec<String>,
-    /// Whether the user named them. Labels that were only found do not stop a run.
+    /// Whether the user asked for these labels. Labels that were only found beside the data never stop a run.
     pub asked_for: bool,
 }
 
@@ -78,7 +78,8 @@ impl Labels {
             return Ok(class_of);
         }
 
-        // The model knows only numbers. scikit-learn, Keras and torchvision all number such words in name order.
+        // The labels are words, and the model has only class numbers. scikit-learn, Keras and torchvision all number
+        // such words in sorted order.
         distinct.retain(|label| !text::is_missing(label));
         if distinct.is_empty() {
             return Err("every label is missing".into());

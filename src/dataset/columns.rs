@@ -39,10 +39,10 @@ pub fn find_column(name: &str, header: Option<&TableRow>, width: usize) -> Resul
     })
 }
 
-/// What a table's columns are for.
+/// Which of a table's columns are features, and which holds the labels.
 #[derive(Debug)]
 pub struct Columns {
-    /// The table's column for each of the model's. `None` for one that the model's pipeline drops.
+    /// The table's column for each column that the model takes. `None` for a column that the model's pipeline drops.
     pub features: Vec<Option<usize>>,
     pub label: Option<usize>,
 }
@@ -56,7 +56,7 @@ impl Columns {
         notes: &mut Notes,
     ) -> Result<Self, String> {
         let header = top.header.as_ref();
-        // An empty last column is a stray delimiter, unless the model needs it.
+        // An empty last column comes from a trailing delimiter and is dropped, unless the model needs it.
         let needed = spec.width() + usize::from(label_column.is_some());
         let width = if (top.filled..=top.cells).contains(&needed) && header.is_none() { needed } else { top.filled };
         let label = label_column.map(|name| find_column(name, header, width)).transpose()?;
@@ -142,7 +142,7 @@ fn fills(count: usize, spec: &InputSpec) -> bool {
     count == spec.width() || spec.image().is_some_and(|[channels, ..]| channels == 3 && 3 * count == spec.width())
 }
 
-/// The column that is named as labels commonly are, if there is exactly one.
+/// The column with a common name for labels, if there is exactly one.
 fn lone_label<'a>(columns: &[(usize, &'a str)]) -> Option<(usize, &'a str)> {
     let mut named = columns.iter().copied().filter(|(_, name)| is_label_name(name));
     named.next().filter(|_| named.next().is_none())

@@ -1,4 +1,4 @@
-//! Fits inputs of one shape to a model: layout, channels, scale, mean and deviation.
+//! Fits inputs of one shape to a model: layout, channels, scale, mean and standard deviation.
 
 use super::{ChannelLayout, ChannelOrder, DataOptions, InputSpec};
 
@@ -8,7 +8,7 @@ pub struct Arrangement {
     /// For each of the model's values, its index in one input of the data.
     sources: Vec<usize>,
     channels: usize,
-    /// How many of the model's values in a row share a channel.
+    /// How many consecutive input values of the model belong to one channel.
     run: usize,
 }
 
@@ -38,7 +38,7 @@ impl Arrangement {
             Some(_) => return Ok(None),
             None if fits(ChannelLayout::Nchw) && fits(ChannelLayout::Nhwc) && channels > 1 && rows * columns > 1 => {
                 if data.len() == 3 && rows != columns {
-                    // An axis of size 1 tells them apart.
+                    // An axis of size 1 tells the two layouts apart.
                     if data == image { ChannelLayout::Nchw } else { ChannelLayout::Nhwc }
                 } else if is_8_bit {
                     return Err(format!(
@@ -76,14 +76,14 @@ impl Arrangement {
         let as_it_is = |channels, run| Some(Self { sources: (0..width).collect(), channels, run });
         match (&squeezed(data)[..], &model[..]) {
             _ if data.iter().product::<usize>() != width => None,
-            // An image is flattened in its own order.
+            // For a model that takes vectors, an image is flattened in the order in which the data stores it.
             (&[first, _, last], [_]) if layout == Some(ChannelLayout::Nhwc) || (layout.is_none() && last < first) => {
                 as_it_is(last, 1)
             }
             (&[first, _, _], [_]) => as_it_is(first, width / first),
             (_, [] | [_]) => as_it_is(width, 1),
             (data, [first, ..]) if data == model || data.len() == 1 => as_it_is(*first, width / first),
-            // A signal may have its channels at the other end.
+            // A 1-D signal may have its channels last where the model takes them first, or the other way round.
             (&[length, channels], &[first, last]) if (channels, length) == (first, last) => {
                 Some(Self::image([channels, 1, length], channels, ChannelLayout::Nhwc, ChannelLayout::Nchw))
             }
@@ -100,12 +100,12 @@ pub fn squeezed(shape: &[usize]) -> Vec<usize> {
     shape.iter().copied().filter(|&size| size != 1).collect()
 }
 
-/// Turns one input of the data into one of the model.
+/// Converts one input from the data's layout and scale to the model's.
 pub struct Fit {
     sources: Vec<usize>,
     scale: f64,
     rescales: bool,
-    /// The mean and the deviation for each of the model's values.
+    /// The mean and the standard deviation for each of the model's input values.
     mean: Vec<f32>,
     std: Vec<f32>,
 }
@@ -152,7 +152,8 @@ impl Fit {
         self.sources.len()
     }
 
-    /// The same as [`Self::apply`] for a forest, where a value that is not rescaled keeps all its digits.
+    /// Converts one input for a forest. Unlike [`Self::apply`], it keeps all the digits of a value that is not
+    /// rescaled.
     pub fn apply_exactly(&self, input: &[f64]) -> Vec<f64> {
         if !self.rescales {
             return self.sources.iter().map(|&source| input[source]).collect();
@@ -162,7 +163,8 @@ impl Fit {
         output.into_iter().map(f64::from).collect()
     }
 
-    /// Scaling in f64 and rounding once gives the same bits as a division by 255 in f32, as frameworks do it.
+    /// Converts one input. Scaling in f64 and rounding once gives the same bits as the frameworks' division by 255 in
+    /// f32.
     pub fn apply<T: Copy + Into<f64>>(&self, input: &[T], output: &mut [f32]) {
         for (((output, &source), mean), std) in output.iter_mut().zip(&self.sources).zip(&self.mean).zip(&self.std) {
             *output = ((input[source].into() * self.scale) as f32 - mean) / std;

@@ -79,7 +79,8 @@ impl Loader<'_> {
         self.push_arrays(&arrays.iter().map(|(array, fit)| (array, fit, fit.width())).collect::<Vec<_>>())
     }
 
-    /// Appends the chosen inputs of arrays, each of which has a fit and so many elements in an input.
+    /// Appends the chosen inputs of `arrays`. Each array comes with its conversion and its number of elements per
+    /// input.
     fn push_arrays(&mut self, arrays: &[(&DataArray, &Fit, usize)]) -> Result<()> {
         let mut input = Vec::new();
         for &position in &self.positions {

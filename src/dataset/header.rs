@@ -8,20 +8,21 @@ use super::notes::{Notes, lines_named};
 use crate::model::RuleNumber;
 use crate::text::{self, TableRow};
 
-/// How a table starts.
+/// The title and header rows at the top of a table, and the width of its data.
 #[derive(Debug)]
 pub struct TableTop {
     pub header: Option<TableRow>,
     /// How many rows stand above the data, the header among them.
     pub rows: usize,
-    /// The cells in a row of data.
+    /// The number of cells in a row of data.
     pub cells: usize,
-    /// The same without the columns at the end that are nameless and empty.
+    /// The number of cells in a row of data, without the trailing columns that are nameless and empty.
     pub filled: usize,
 }
 
 impl TableTop {
-    /// Judges from a table's first rows. A row that could be an input is never skipped in silence.
+    /// Finds the title and the header among a table's first rows. A row that could be an input is never skipped without
+    /// a warning.
     pub fn find(
         rows: &[TableRow],
         label_column: Option<&str>,

@@ -60,23 +60,24 @@ pub fn list(folder: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     Ok(images)
 }
 
-/// Each image's first subfolder, if all of them lie in one.
+/// Each image's first subfolder, which is its label. `None` unless every image lies in a subfolder.
 pub fn class_folders(images: &[PathBuf]) -> Option<Vec<String>> {
     images.iter().map(|image| Some(image.parent()?.iter().next()?.to_string_lossy().into_owned())).collect()
 }
 
 /// Turns pictures into a model's inputs.
 pub struct PictureFit<'a> {
-    /// Channels, rows and columns.
+    /// The channels, rows and columns of the image that the model takes.
     image: [usize; 3],
-    /// A model that takes vectors does not say what size it wants.
+    /// Whether pictures must already have the right size. A model that takes vectors does not say what to resize them
+    /// to.
     exact: bool,
     options: &'a DataOptions,
     fit: Fit,
 }
 
 impl<'a> PictureFit<'a> {
-    /// `first` gives the width and height of the first picture, which count only for a model that takes vectors.
+    /// `first` gives the width and height of the first picture, which matter only for a model that takes vectors.
     pub fn new(first: impl FnOnce() -> Result<(u32, u32)>, spec: &InputSpec, options: &'a DataOptions) -> Result<Self> {
         let fail = |cause| Error::file(&options.data, cause);
         let own_layout = if spec.channels_last { ChannelLayout::Nhwc } else { ChannelLayout::Nchw };

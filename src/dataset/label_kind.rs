@@ -6,9 +6,9 @@ pub enum LabelKind {
     /// One word or whole number for each input.
     Classes,
     Masks,
-    /// Rows of so many zeros and ones, which are not one-hot.
+    /// Rows of this many zeros and ones, which are not one-hot.
     Flags(usize),
     WholeNumbers(usize),
-    /// Rows of so many numbers, of which some are not whole.
+    /// Rows of this many numbers, of which some are not whole.
     Numbers(usize),
 }

@@ -9,14 +9,14 @@ use super::names::numbers_rows;
 use super::spec::RowSpec;
 use crate::text::{self, TableRow};
 
-/// The class of a position that counts for nothing, as in PyTorch.
+/// The class that marks a position to ignore, as in PyTorch.
 const IGNORED: f32 = -100.0;
 
-/// A row for every input in the data, chosen or not.
+/// A row of labels for every input in the data, chosen or not.
 pub struct LabelRows {
     width: usize,
     values: Vec<f32>,
-    /// Why the rows are neither classes nor masks.
+    /// Why the rows are neither classes nor masks, for use in an error message.
     pub misfit: String,
 }
 
@@ -60,7 +60,7 @@ impl LabelRows {
         Ok(Self { width: columns.len(), values, misfit })
     }
 
-    /// The rows that one label for each input stands for, if `spec` can use them.
+    /// Converts one label per input into rows of labels, if `spec` can use them.
     pub fn of_texts(texts: &[String], spec: RowSpec) -> Option<Self> {
         let (width, values) = match spec {
             RowSpec::Flags(width @ 2..) => {
@@ -95,7 +95,7 @@ impl LabelRows {
         }
     }
 
-    /// The rows of the inputs at `positions`, end to end. A label that counts for nothing is NaN.
+    /// The rows of the inputs at `positions`, concatenated. A label that is to be ignored is NaN.
     pub fn chosen(&self, positions: &[usize], spec: RowSpec) -> Result<Vec<f32>, String> {
         if self.width != spec.width() {
             return Err(format!("each row has {} labels, but the model has {} answers", self.width, spec.width()));

@@ -14,7 +14,7 @@ pub fn wrong_count(labels: usize, inputs: usize) -> String {
     format!("it holds {labels} labels, but the data holds {inputs} inputs")
 }
 
-/// The labels of `count` inputs, which are in the last rows. `images` are the inputs' names, if they are files.
+/// Reads the labels of `count` inputs from the table's last rows. `images` are the inputs' names, if they are files.
 pub fn read(
     rows: &[TableRow],
     column: Option<&str>,
@@ -51,7 +51,7 @@ pub fn read(
         _ => return Err(format!("it has {width} columns; name the labels' with --label-column")),
     };
 
-    // What stands above the labels must be a title or a header, and not more labels.
+    // Any rows above the labels must be a title or a header, and not more labels.
     let is_label = |cell: &str| text::is_number(cell) || body.iter().any(|row| row.cell(column) == cell);
     let surplus: Vec<_> = above.iter().filter(|row| is_label(row.cell(column)) && row.filled() == width).collect();
     match surplus[..] {
@@ -86,7 +86,7 @@ pub fn read(
     Ok(order.into_iter().map(|row| text::name_in_cell(body[row].cell(column)).to_owned()).collect())
 }
 
-/// The row of each of `images` if one of `columns` names those, else all rows in their order.
+/// The row of each of `images` if one of `columns` holds their file names, else all rows in their order.
 pub fn order_of(
     images: &[PathBuf],
     rows: &[TableRow],
@@ -109,10 +109,11 @@ pub fn order_of(
     }
 }
 
-/// The position in `names` of each of `images`. Names may lack their ending or have more or fewer folders.
-/// The error is an image without a name, and how many others have one.
+/// The position in `names` of each of `images`. Names may lack their extension or have more or fewer folders. The error
+/// holds the index of an image without a name, and the number of other images that have one.
 pub fn pair_files(images: &[PathBuf], names: &[&str]) -> Result<Vec<usize>, (usize, usize)> {
-    // A spelling keeps so many of a path's last parts, with its ending or not, in its own letter case or not.
+    // Names are compared in several spellings. Each keeps some of a path's last parts, with or without its extension
+    // and its letter case.
     let depth = images.iter().map(|image| image.iter().count()).max().unwrap_or(1);
     let strict = [(usize::MAX, true, true), (1, true, true), (1, false, true)];
     let loose = (1..=depth).flat_map(|parts| [(parts, true, false), (parts, false, false)]);

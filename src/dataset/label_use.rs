@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 pub struct ReadLabels {
     pub(super) raw: RawLabels,
     pub(super) path: PathBuf,
-    /// Whether the user named them. Labels that were only found do not stop a run.
+    /// Whether the user asked for these labels. Labels that were only found beside the data never stop a run.
     pub(super) asked_for: bool,
-    /// What was done to the inputs, and so must be done to masks.
+    /// How the inputs were resized. Masks must be resized in the same way.
     pub(super) resize: Option<Resize>,
 }
 
@@ -39,7 +39,8 @@ impl ReadLabels {
         matches!(labels.classes(&[], spec, &mut Vec::new()), Ok(Some(_)))
     }
 
-    /// `None` if the task has no use for these labels.
+    /// The labels of the inputs at `positions`, in the form that the task takes. `None` if the task has no use for
+    /// them.
     pub(super) fn fit(self, positions: &[usize], spec: &InputSpec, notes: &mut Notes) -> Result<Option<FittedLabels>> {
         let Self { raw, path, asked_for, resize } = self;
         let rows_of = |rows: &LabelRows, row| rows.chosen(positions, row).map(FittedLabels::Rows);
@@ -69,7 +70,7 @@ impl ReadLabels {
         };
         match fitted {
             Ok(fitted) => Ok(Some(fitted)),
-            // A regression may well have other outputs than targets, such as a mean and a variance.
+            // A regression may have more outputs than targets, such as a mean and a variance.
             Err(cause) if !asked_for || matches!(spec.label_row, Some(RowSpec::Numbers(_))) => {
                 notes.warn(format!("the labels are not used: {cause}"));
                 Ok(None)

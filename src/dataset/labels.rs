@@ -16,7 +16,7 @@ use crate::text::{self, TableReader};
 
 /// Labels as their file has them.
 pub enum RawLabels {
-    /// One for every input in the data, chosen or not.
+    /// One label as text for every input in the data, chosen or not.
     Texts(Vec<String>),
     Masks(Masks),
     Rows(LabelRows),
@@ -28,7 +28,7 @@ pub struct Labelled<'a> {
     /// The number of inputs in the data, and the positions of the chosen ones.
     pub count: usize,
     pub positions: &'a [usize],
-    /// Their names, if they are files.
+    /// The inputs' file names, if they are image files.
     pub images: &'a [PathBuf],
 }
 
@@ -82,7 +82,7 @@ pub fn read(
     labels.map_err(|cause| Error::file(path, cause))
 }
 
-/// One label for each input, a row of numbers for each, or a mask for each.
+/// Reads an array that holds one label, one row of numbers or one mask for each input.
 pub fn of_array(
     array: &DataArray,
     Labelled { count, positions, .. }: Labelled<'_>,
@@ -110,7 +110,7 @@ pub fn of_array(
         [masks, rows, columns] | [masks, 1, rows, columns] | [masks, rows, columns, 1]
             if masks <= count && positions.iter().all(|&position| position < masks) =>
         {
-            // Masks are dear to make, so people often have them for the first inputs only.
+            // Masks are expensive to make, so people often have them for the first inputs only.
             if masks < count {
                 notes.warn(format!(
                     "the {masks} masks are taken to be those of the first {masks} of its {count} inputs"

@@ -1,4 +1,4 @@
-//! From files to a [`Dataset`].
+//! Loads data and label files into a [`Dataset`].
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -20,23 +20,24 @@ use crate::limits;
 use crate::model::RuleNumber;
 use crate::text::listing;
 
-/// A dataset, and what else was learnt in reading it.
+/// A dataset, with the warnings, hashes and other facts that reading it gave.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoadedData {
     pub dataset: Dataset,
-    /// Each names the data file.
+    /// Warnings about the data. Each names the data file.
     pub warnings: Vec<String>,
-    /// The latest change of bitstorm's readers or tasks that affects these inputs and labels.
+    /// The number of the latest change of bitstorm's readers or tasks that affects these inputs and labels.
     pub rule_number: RuleNumber,
-    /// Each input's row of labels, if the task takes rows. NaN is to be ignored.
+    /// Each input's row of labels, if the task takes rows. NaN marks a label to ignore.
     pub label_rows: Option<Vec<f32>>,
-    /// Each input's class for each pixel, if the model segments and the labels are masks. 255 is to be ignored.
+    /// Each input's class for each pixel, if the model segments and the labels are masks. 255 marks a pixel to ignore.
     pub masks: Option<Vec<u32>>,
-    /// Where each input's picture lies in it: all of it, unless it was padded or cropped.
+    /// Where the original picture lies in each input. It fills the input unless it was padded or cropped.
     pub frames: Vec<Frame>,
-    /// Each input's file within a folder of images; else empty.
+    /// Each input's file within a folder of images. Empty for other kinds of data.
     pub files: Vec<PathBuf>,
-    /// In hex. A folder's is that of the lines `HASH  NAME` of its chosen images, as `sha256sum` prints them.
+    /// The data's SHA-256 in hex. For a folder, it is the hash of the lines `HASH  NAME` of the chosen images, as
+    /// `sha256sum` prints them.
     pub data_sha256: String,
     pub labels_sha256: Option<String>,
 }
@@ -110,8 +111,8 @@ pub fn read(options: &DataOptions, memory: InMemory<'_>, spec: &InputSpec) -> Re
     Ok((loaded, labels.map(|raw| ReadLabels { raw, path, asked_for, resize })))
 }
 
-/// The name and the shape of one input of each array in the data, for a model with open axes. The name is empty for the
-/// array or table that a model with one input would read. Image files have none.
+/// For a model with open axes: the name of each array in the data, and the shape of one input in it. The name is empty
+/// for the array or table that a model with one input would read. Image files give no shapes.
 pub fn shapes(options: &DataOptions, memory: InMemory<'_>) -> Result<Vec<(String, Vec<usize>)>> {
     let Some(file) = contents(&options.data, memory.data)? else { return Ok(Vec::new()) };
     Ok(match Source::new(&file).map_err(|cause| Error::file(&options.data, cause))? {
@@ -146,7 +147,7 @@ fn contents<'a>(path: &Path, given: Option<&'a [u8]>) -> Result<Option<Cow<'a, [
     })
 }
 
-/// Labels that do not fit may be due to lines of the data that were no inputs, so the error names those.
+/// Adds to `error` the lines of the data that were not taken as inputs, since they may be why the labels do not fit.
 fn with_dropped_lines(mut error: Error, options: &DataOptions, notes: &Notes) -> Error {
     if let Error::File { cause, .. } = &mut error {
         cause.extend(notes.about_lines.iter().map(|warning| format!("; in {}, {warning}", options.data.display())));

@@ -1,4 +1,4 @@
-//! A dataset in the making: the steps that all kinds of data share.
+//! Builds a dataset, with the steps that all kinds of data share.
 
 use std::path::PathBuf;
 
@@ -23,7 +23,7 @@ pub struct Loader<'a> {
     pub has_labels_file: bool,
     /// The number of inputs in the data, chosen or not.
     count: usize,
-    /// Their files and their labels, if the data has those.
+    /// Each input's file, if the data is a folder of images.
     pub files: Vec<PathBuf>,
     pub own_labels: Option<RawLabels>,
     pub positions: Vec<usize>,
@@ -123,7 +123,7 @@ impl<'a> Loader<'a> {
         ))
     }
 
-    /// Notes that the data is of 8 bits, which needs no warning about unscaled pixels.
+    /// Records that the data has 8-bit values, so that no warning about unscaled pixels is given.
     pub fn note_8_bit(&mut self) {
         self.values.brightest = None;
     }

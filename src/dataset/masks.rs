@@ -7,14 +7,14 @@ use super::notes::Notes;
 use super::{InputSpec, Resize};
 use crate::limits;
 
-/// The class of a pixel that counts for nothing.
+/// The class that marks a pixel to ignore.
 const IGNORED: u32 = 255;
 
 /// The masks of the chosen inputs.
 pub type Masks = Vec<LabelMask>;
 
 pub struct LabelMask {
-    /// Rows and columns.
+    /// The mask's rows and columns.
     size: [usize; 2],
     classes: Vec<u32>,
 }
@@ -60,7 +60,8 @@ pub fn decode(file: &[u8]) -> Result<LabelMask, String> {
     Ok(LabelMask { size: [height as usize, width as usize], classes: classes.collect() })
 }
 
-/// All masks end to end, at the `size` of the model's output. `resize` is what was done to the inputs, if anything.
+/// All masks, concatenated and resized to the `size` of the model's output. `resize` is what was done to the inputs, if
+/// anything.
 pub fn fit(
     masks: &[LabelMask],
     size: [usize; 2],

@@ -43,11 +43,11 @@ pub use spec::{InputSpec, RowSpec};
 pub struct Dataset {
     /// The number of values in one input.
     pub width: usize,
-    /// One input after another. A missing value is NaN.
+    /// The values of all inputs, one input after another. A missing value is NaN.
     pub values: Vec<f32>,
     /// Each input's position in the data file or folder.
     pub positions: Vec<usize>,
-    /// Each input's class. A label that the model cannot answer is `u32::MAX`.
+    /// Each input's class. A label that is none of the model's classes is `u32::MAX`.
     pub labels: Option<Vec<u32>>,
 }
 
@@ -71,7 +71,8 @@ impl Dataset {
         }
     }
 
-    /// The values of `inputs`, each element of `N` inputs together. The last input also fills the last group.
+    /// The values of `inputs`, interleaved in groups of `N` inputs for vector lanes. The last input is repeated to fill
+    /// the last group.
     pub fn side_by_side<const N: usize>(&self, inputs: &std::ops::Range<usize>) -> Vec<[f32; N]> {
         let group = |first: usize| {
             let group: [&[f32]; N] = std::array::from_fn(|lane| self.input((first + lane).min(inputs.end - 1)));

@@ -15,14 +15,14 @@ pub fn numbers_rows(name: &str) -> bool {
     ["", "Unnamed: 0"].contains(&name)
 }
 
-/// Whether `names` only count, as those that LightGBM, XGBoost, pandas and R make up for columns without names.
+/// Whether `names` only number the columns, as do the names that LightGBM, XGBoost, pandas and R make up.
 pub fn are_generated<'a>(names: impl Iterator<Item = &'a str> + Clone) -> bool {
     [("Column_", 0), ("f", 0), ("", 0), ("", 1), ("V", 1)]
         .into_iter()
         .any(|(prefix, first)| names.clone().zip(first..).all(|(name, number)| name == format!("{prefix}{number}")))
 }
 
-/// The words of a name in lower case. R turns other signs into dots, and skl2onnx into underscores.
+/// The words of a name in lower case. R turns punctuation into dots, and skl2onnx into underscores.
 fn words(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
     let words = words.collect::<Vec<_>>().join(" ").to_lowercase();
@@ -31,7 +31,7 @@ fn words(name: &str) -> String {
     if rest.is_some() { words[1..].trim_start().to_owned() } else { words }
 }
 
-/// Whether one name can be the other with its signs replaced. `t<0` and `t>0` have the same words, but cannot.
+/// Whether one name can be the other with its punctuation replaced. `t<0` and `t>0` have the same words, but cannot.
 fn one_is_plain(names: [&str; 2]) -> bool {
     names.iter().any(|name| {
         name.chars().all(|letter| letter.is_alphanumeric() || letter.is_whitespace() || "._".contains(letter))
@@ -68,7 +68,7 @@ pub fn pair(wanted: &[String], columns: &[(usize, &str)]) -> Result<Vec<Option<u
     Ok(found)
 }
 
-/// What to say of `missing` features, given the names of the columns that are `spare`.
+/// The error message for `missing` features. `spare` names the columns that no feature uses.
 pub fn not_found(missing: &[&str], spare: &[&str]) -> String {
     let start = |name: &str| text::key(name).chars().take(100).collect::<String>();
     let describe = |name: &&str| {

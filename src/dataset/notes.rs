@@ -1,13 +1,13 @@
-//! What a reader has to say beside the values that it read.
+//! The warnings and the rule number that reading the data gives beside its values.
 
 use crate::model::RuleNumber;
 
 #[derive(Debug, Default)]
 pub struct Notes {
     pub warnings: Vec<String>,
-    /// The `warnings` that tell how single lines were taken, which may explain a wrong number of rows.
+    /// The `warnings` about how single lines were read, which may explain a wrong number of rows.
     pub about_lines: Vec<String>,
-    /// The latest change of bitstorm's readers that affects this data.
+    /// The number of the latest change of bitstorm's readers that affects this data.
     pub rule_number: RuleNumber,
 }
 
@@ -22,7 +22,7 @@ impl Notes {
     }
 }
 
-/// "line 7", or "lines 7, 9, 12" with only the first few of many.
+/// Names `lines` for a message, as "line 7" or "lines 7, 9, 12". Of many lines it names only the first few.
 pub fn lines_named(lines: &[u64]) -> String {
     let first: Vec<String> = lines.iter().take(5).map(u64::to_string).collect();
     match lines.len() {

@@ -29,7 +29,8 @@ pub fn read(file: Cow<'_, [u8]>) -> Result<DataArray<'_>, String> {
     DataArray::new(file, start, shape, element, header.order() == Order::Fortran)
 }
 
-/// `npyz` allocates whatever length a header claims, and its time doubles with each bracket that is nested.
+/// Refuses a header that is too long or too deeply nested. `npyz` allocates whatever length a header claims, and its
+/// time doubles with each nested bracket.
 fn check_limits(file: &[u8]) -> Result<(), &'static str> {
     let header = match file.strip_prefix(MAGIC) {
         Some([1, _, a, b, rest @ ..]) => rest.get(..u16::from_le_bytes([*a, *b]).into()),

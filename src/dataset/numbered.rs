@@ -14,7 +14,7 @@ struct Numbered<'a> {
     number: usize,
 }
 
-/// The column of each feature, or `None` if the names say nothing against the table's own order.
+/// The column of each feature, or `None` if the names do not contradict the table's own order.
 ///
 /// `fits` says whether the model can take a number of columns, and `width` is its number of features.
 pub fn pair(

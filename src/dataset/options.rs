@@ -1,4 +1,4 @@
-//! What the user asks of the data.
+//! The user's settings for choosing and preprocessing inputs.
 
 use std::path::PathBuf;
 
@@ -11,22 +11,23 @@ pub struct DataOptions {
     /// The array of an `.npz` file that holds the inputs.
     pub array: Option<String>,
     pub labels: Option<PathBuf>,
-    /// A column of the labels file if there is one, else of the data. In an `.npz` file, an array.
+    /// The labels' column: in the labels file if there is one, else in the data. For an `.npz` file, the labels' array.
     pub label_column: Option<String>,
     pub columns: Option<ColumnMatching>,
     pub skip: usize,
     pub limit: Option<usize>,
-    /// Drawn from the range that `skip` and `limit` leave.
+    /// The number of inputs to draw at random from the range that `skip` and `limit` leave.
     pub sample: Option<usize>,
     pub seed: u64,
     pub scale: Option<f64>,
-    /// None, one, or one for each of the model's channels or features.
+    /// The mean to subtract: no value, one value, or one for each of the model's channels or features.
     pub mean: Vec<f32>,
     pub std: Vec<f32>,
     pub layout: Option<ChannelLayout>,
-    /// Image files are stretched unless this says otherwise. Arrays are resized only if it is set.
+    /// How images are resized. By default, image files are stretched and arrays are not resized.
     pub resize: Option<Resize>,
-    /// Before a crop, the length of an image's shorter side, or its rows and columns. Empty for 256/224 of the size.
+    /// Before a crop, the length of an image's shorter side, or its rows and columns. Empty for 256/224 of the model's
+    /// size.
     pub crop_from: Vec<usize>,
     pub interpolation: Option<Interpolation>,
     pub channels: ChannelOrder,

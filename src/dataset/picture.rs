@@ -7,10 +7,11 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 
 use crate::limits;
 
-/// Deflate packs at most 1,032 bytes into one, each of eight one-bit pixels. JPEG packs less.
+/// The most pixels that one byte of an image file can hold. Deflate packs at most 1,032 bytes into one, and each may
+/// hold eight one-bit pixels. JPEG packs less.
 pub const MOST_PIXELS_PER_BYTE: u64 = 1032 * 8;
 
-/// The picture, turned as its EXIF data says, in 8-bit RGB. Alpha is dropped, as Pillow and OpenCV drop it.
+/// The picture, rotated as its EXIF data says, in 8-bit RGB. Alpha is dropped, as Pillow and OpenCV drop it.
 pub fn decode(file: &[u8]) -> Result<RgbImage, String> {
     let damaged = |error| format!("the image is truncated or damaged ({error})");
     let format = match image::guess_format(file) {
@@ -33,7 +34,7 @@ pub fn decode(file: &[u8]) -> Result<RgbImage, String> {
     Ok(picture.into_rgb8())
 }
 
-/// Whether an end marker follows the first scan. The decoder fills in a truncated JPEG file without a word.
+/// Whether an end marker follows the first scan. The decoder fills in a truncated JPEG file without an error.
 fn jpeg_is_whole(file: &[u8]) -> bool {
     let mut rest = &file[2..];
     loop {

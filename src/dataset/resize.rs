@@ -32,7 +32,7 @@ pub fn resized(picture: RgbImage, image: [usize; 3], options: &DataOptions) -> R
         Resize::Stretch | Resize::Opencv => target,
         Resize::Letterbox => own.map(|length| (length * factor).round()),
         Resize::Yolox => own.map(|length| (length * factor).floor()),
-        // Python's `round` takes a half to the even side.
+        // Ultralytics uses Python's `round`, which rounds halves to even.
         Resize::Ultralytics => own.map(|length| (length * factor).round_ties_even()),
         Resize::Crop | Resize::Transformers => before_crop(own, target, &options.crop_from)?,
     }
@@ -92,8 +92,8 @@ fn as_pillow(picture: &RgbImage, width: u32, height: u32, interpolation: Interpo
     }
 }
 
-/// Mixes the four pixels around each new pixel's centre, as OpenCV's `INTER_LINEAR` does. The `image` crate has no
-/// such filter: all of its own widen when they shrink.
+/// Mixes the four pixels around each new pixel's centre, as OpenCV's `INTER_LINEAR` does. The `image` crate has no such
+/// filter: all of its filters antialias when they shrink an image.
 fn without_antialiasing(picture: &RgbImage, width: u32, height: u32) -> RgbImage {
     let neighbours = |at: u32, new: u32, old: u32| {
         let centre = ((f64::from(at) + 0.5) * f64::from(old) / f64::from(new) - 0.5).max(0.0);
@@ -109,7 +109,7 @@ fn without_antialiasing(picture: &RgbImage, width: u32, height: u32) -> RgbImage
     })
 }
 
-/// ITU-R BT.601 weights, as in Pillow and OpenCV.
+/// A pixel's grey level, with the ITU-R BT.601 weights that Pillow and OpenCV use.
 fn grey(&Rgb([red, green, blue]): &Rgb<u8>) -> u8 {
     ((299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue) + 500) / 1000) as u8
 }

@@ -34,7 +34,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// A zero byte is let through, since the reader of text has the better message for it.
+/// Whether a file looks like text. A zero byte is accepted here, since the text reader has the better message for it.
 fn is_text(file: &[u8]) -> bool {
     Encoding::for_bom(file).is_some() || !file.iter().take(256).any(|byte| matches!(byte, 1..=8))
 }

@@ -5,24 +5,24 @@ use crate::model::input::{Element, Input};
 use crate::model::network::Network;
 use crate::model::op::Op;
 
-/// What a model takes.
+/// The shape of a model's inputs and the form of its labels, to which the data is fitted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InputSpec {
-    /// One input, without the batch axis. A forest's is its number of columns.
+    /// The shape of one input, without the batch axis. For a forest, its number of columns.
     pub shape: Vec<usize>,
     /// Whether the model takes channels last.
     pub channels_last: bool,
-    /// A forest takes missing values, and its 8-bit data is not scaled by default.
+    /// Whether the model is a forest, which accepts missing values and does not scale 8-bit data by default.
     pub is_forest: bool,
-    /// Zero unless the task is classification.
+    /// The number of classes, which is zero unless the task is classification.
     pub classes: usize,
     /// Each class's label, if the model stores them.
     pub class_names: Vec<String>,
     /// How a forest's columns become its features.
     pub intake: Intake,
-    /// A network's inputs, which lie end to end in `shape`. Empty stands for one input of floats.
+    /// A network's inputs, which are concatenated in `shape`. An empty list stands for one input of floats.
     pub parts: Vec<InputPart>,
-    /// The rows and columns of a label, if the task is segmentation.
+    /// The rows and columns of a label mask, if the task is segmentation.
     pub mask: Option<[usize; 2]>,
     /// What a label is, if the task takes a row of numbers for each input.
     pub label_row: Option<RowSpec>,
@@ -31,11 +31,11 @@ pub struct InputSpec {
 /// What a task takes as the label of one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowSpec {
-    /// So many labels, each 0 or 1.
+    /// This many labels, each 0 or 1.
     Flags(usize),
     /// A class for each position.
     Classes { positions: usize, classes: usize },
-    /// So many numbers.
+    /// This many numbers, which are the targets of a regression.
     Numbers(usize),
 }
 
@@ -52,14 +52,14 @@ impl RowSpec {
 pub struct InputPart {
     pub name: String,
     pub shape: Vec<usize>,
-    /// The lowest and the highest value, if it takes only whole numbers.
+    /// The lowest and the highest value, if the input takes only whole numbers.
     pub whole: Option<[i64; 2]>,
-    /// The rows of the embedding table that it indexes.
+    /// The number of rows of the embedding table that the input indexes, if it holds tokens.
     pub tokens: Option<usize>,
 }
 
 impl InputSpec {
-    /// What `network` takes. `classes` is zero unless it is run as a classifier.
+    /// The inputs that `network` takes. `classes` is zero unless it is run as a classifier.
     pub fn of_network(network: &Network, classes: usize) -> Self {
         let shape = match &network.value(network.input).shape[..] {
             [1, rest @ ..] if !rest.is_empty() => rest.to_vec(),
@@ -68,7 +68,7 @@ impl InputSpec {
         let could_be_channels = |size: usize| size <= 4;
         let channels_last = match shape[..] {
             [first, _, last] if could_be_channels(first) != could_be_channels(last) => could_be_channels(last),
-            // Such a model starts by moving its channels to the front.
+            // Where the shape does not tell, a model is channels-last if it starts by moving its channels to the front.
             [_, _, last] => {
                 let elementwise = |op: &&Op| matches!(op, Op::Store(_) | Op::Binary(_) | Op::Unary(_));
                 match network.nodes.iter().map(|node| &node.op).find(|op| !elementwise(op)) {
@@ -92,7 +92,7 @@ impl InputSpec {
         Self { shape, channels_last, classes, class_names, parts, mask, ..Self::default() }
     }
 
-    /// What `forest` takes. `classes` is zero unless it is run as a classifier.
+    /// The inputs that `forest` takes. `classes` is zero unless it is run as a classifier.
     pub fn of_forest(forest: &Forest, classes: usize) -> Self {
         let (intake, class_names) = (forest.intake.clone(), forest.classes.clone().unwrap_or_default());
         let shape = vec![intake.pipeline.as_ref().map_or(forest.features, |pipeline| pipeline.columns)];
@@ -104,12 +104,12 @@ impl InputSpec {
         matches!(self.parts[..], [InputPart { whole: Some(_), .. }])
     }
 
-    /// The values in one input of the finished dataset.
+    /// The number of values in one input of the finished dataset.
     pub(super) fn features(&self) -> usize {
         self.intake.pipeline.as_ref().map_or(self.width(), |pipeline| pipeline.features.len())
     }
 
-    /// The values in one input of the data.
+    /// The number of values in one input as the data stores it.
     pub(super) fn width(&self) -> usize {
         self.shape.iter().product()
     }

@@ -13,14 +13,14 @@ use super::options::ColumnMatching;
 use crate::error::{Error, Result};
 use crate::text::{self, DecimalMarks, TableReader, TableRow, excerpt};
 
-/// How many rows the header and the decimal mark are judged from, whichever rows are chosen.
+/// How many rows are used to find the header and the decimal mark, whichever rows are chosen.
 const FIRST_ROWS: usize = 100;
 
 /// A table that has been counted and checked. Its numbers are read later, and only in the chosen rows.
 pub struct InputTable<'a> {
     file: TableFile<'a>,
     columns: Columns,
-    /// One for each of the model's columns, if that holds categories.
+    /// A coder for each of the model's columns that holds categories, and `None` for the others.
     coders: Vec<Option<CategoryCoder<'a>>>,
     pub count: usize,
     /// Every row's label.
@@ -46,7 +46,7 @@ impl<'a> TableFile<'a> {
         Ok(Self { path, bytes, top })
     }
 
-    /// The number of columns without that of the row numbers.
+    /// The number of columns, not counting a column of row numbers.
     pub fn width(&self) -> usize {
         self.top.filled - usize::from(self.top.header.as_ref().is_some_and(|header| numbers_rows(header.cell(0))))
     }
@@ -137,7 +137,8 @@ impl<'a> InputTable<'a> {
         self.columns.features.len()
     }
 
-    /// Hands the columns of the rows at `positions`, which rise, to `take`. Its error is a column that the model refuses.
+    /// Calls `take` with the feature values of each row at `positions`, which must rise. `take` fails with the index of
+    /// a column whose value the model refuses.
     pub fn read(
         mut self,
         positions: &[usize],

@@ -6,15 +6,15 @@ use super::spec::InputPart;
 use super::{DataOptions, InputSpec};
 use crate::text::excerpt;
 
-/// From here on, f32 skips whole numbers.
+/// Above this value, f32 cannot hold every whole number.
 const WHOLE_IN_F32: i64 = 1 << 24;
 
 pub struct Values<'a> {
     spec: &'a InputSpec,
     pub all: Vec<f32>,
-    /// The highest value so far, while all could be pixels of 0 to 255 that nothing has scaled.
+    /// The highest value so far, as long as all values could be pixels of 0 to 255 that nothing has scaled.
     pub brightest: Option<f64>,
-    /// The rows with a value for which no f32 is on the right side of every threshold.
+    /// The number of rows with a value for which no f32 is on the right side of every threshold.
     rows_beyond_f32: usize,
 }
 
@@ -33,7 +33,8 @@ impl<'a> Values<'a> {
         if self.spec.is_forest {
             return self.push_columns(&fit.apply_exactly(input));
         }
-        // Resized pixels have fractions, but so do measurements, which only a model's shape tells from them.
+        // Resized pixels have fractions, but so do measurements. A fraction counts as a pixel only if the model takes
+        // images.
         let is_pixel =
             |value: f64| (0.0..=255.0).contains(&value) && (self.spec.shape.len() == 3 || value.fract() == 0.0);
         self.brightest = self.brightest.and_then(|brightest| {

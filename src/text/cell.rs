@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 const MISSING: [&str; 9] = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"];
-/// What makes a spreadsheet take a cell for a formula, and the apostrophe that stops it.
+/// The first characters that make a spreadsheet take a cell for a formula, and the apostrophe that escapes them.
 const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 /// Whether `cell` stands for a missing value.
@@ -26,7 +26,8 @@ pub fn number(cell: &str) -> Option<f64> {
     })
 }
 
-/// The whole number in `cell`, which may be written `12.0` or `1.2e1`. Not `12.000`, which may be twelve thousand.
+/// The whole number in `cell`, which may be written `12.0` or `1.2e1`. `12.000` gives `None`, since it may mean twelve
+/// thousand.
 pub fn whole_number(cell: &str) -> Option<i64> {
     cell.parse().ok().or_else(|| {
         let value = number(cell).filter(|_| !could_be_thousands(cell))?;
@@ -34,7 +35,7 @@ pub fn whole_number(cell: &str) -> Option<i64> {
     })
 }
 
-/// Whether `cell` is like `1,234` or `1.234`.
+/// Whether the mark in `cell` could be a thousands separator, as in `1,234` or `1.234`.
 fn could_be_thousands(cell: &str) -> bool {
     let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     cell.trim_start_matches(['-', '+', '\u{2212}']).split_once([',', '.']).is_some_and(|(before, after)| {
@@ -55,14 +56,14 @@ pub struct DecimalMarks {
 
 #[derive(Debug, Default)]
 struct Sightings {
-    /// The first cell with this mark, and its line.
+    /// The first cell that has this mark (a comma or a point), and its line.
     first: Option<(u64, String)>,
-    /// Whether some cell shows that the mark does not part thousands.
+    /// Whether some cell shows that the mark is not a thousands separator.
     is_decimal: bool,
 }
 
 impl DecimalMarks {
-    /// The value of `cell`, NaN if it is missing. It holds only if [`Self::check`] passes afterwards.
+    /// The value of `cell`, NaN if it is missing. The value is valid only if [`Self::check`] passes afterwards.
     pub fn read(&mut self, cell: &str, line: u64) -> Option<f64> {
         let Some(value) = number(cell) else { return is_missing(cell).then_some(f64::NAN) };
         for (mark, seen) in [(b',', &mut self.comma), (b'.', &mut self.point)] {
@@ -87,7 +88,7 @@ impl DecimalMarks {
                 excerpt(point)
             )),
             (Some(first), None) if !self.comma.is_decimal => doubt(first),
-            // Semicolons come from the countries where a point parts thousands.
+            // Tables with semicolons come from countries where a point is the thousands separator.
             (None, Some(first)) if !self.point.is_decimal && delimiter == b';' => doubt(first),
             _ => Ok(()),
         }

@@ -6,7 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// How much of a text its encoding is judged from. The detector is too slow for the whole of a large table.
+/// How many bytes of a text are used to guess its encoding. The detector is too slow for the whole of a large table.
 const SAMPLE_BYTES: usize = 1 << 18;
 
 /// The name of the encoding that is guessed for a text which is not Unicode, such as `windows-1252`.
@@ -24,7 +24,7 @@ fn legacy_encoding(text: &[u8]) -> Option<&'static Encoding> {
 pub fn lines(mut source: impl Read, longest: usize) -> io::Result<impl Iterator<Item = io::Result<(u64, String)>>> {
     let mut start = Vec::new();
     source.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut start)?;
-    // UTF-8 passes through as it is, so that a byte which does not belong is an error and is not replaced.
+    // UTF-8 passes through as it is, so that an invalid byte is an error and is not replaced.
     let decoded = DecodeReaderBytesBuilder::new()
         .encoding(legacy_encoding(&start))
         .bom_override(true)

@@ -12,19 +12,19 @@ use super::lines::lines;
 use crate::error::{Error, Result};
 use crate::limits;
 
-/// How many lines the delimiter is judged from.
+/// How many lines are used to guess the delimiter.
 const SAMPLE_LINES: usize = 100;
-/// How many lines one quoted cell may span. More than this is a quote left open.
+/// How many lines one quoted cell may span. A longer cell is taken to have an unclosed quote.
 const QUOTED_LINES: u64 = 20;
-/// Among equals the first wins: a comma beside any of the others is a decimal comma.
+/// The possible delimiters. In a tie the first wins, since a comma beside any of the others is a decimal comma.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
 /// The cells of one row, unquoted and trimmed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableRow {
-    /// Where the row starts in its file, from 1.
+    /// The line of its file on which the row starts, from 1.
     pub line: u64,
-    /// All cells end to end, and where each of them ends.
+    /// The text of all cells, concatenated. `ends` says where each cell ends.
     text: String,
     ends: Vec<usize>,
 }
@@ -70,7 +70,7 @@ impl<'a> TableReader<'a> {
         let filled = lines.by_ref().filter(|line| !line.as_ref().is_ok_and(|(_, line)| line.trim().is_empty()));
         let mut sample: Vec<_> = filled.take(SAMPLE_LINES).collect::<io::Result<_>>().map_err(fail)?;
         let delimiter = match sample.first().map(|(_, first)| first.trim_matches('"').as_bytes()) {
-            // This is Excel's way of naming the delimiter.
+            // A first line of `sep=X` is Excel's way of naming the delimiter.
             Some(&[b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter]) => {
                 sample.remove(0);
                 delimiter
@@ -116,7 +116,8 @@ impl<'a> TableReader<'a> {
 
     /// The row in `text`, or `None` while one of its quoted cells lacks a proper end.
     fn parse(&mut self, line: u64, text: &str) -> Option<TableRow> {
-        // The parser takes a quote only right after a delimiter, and a run of spaces for as many delimiters.
+        // The CSV parser accepts a quote only right after a delimiter, and reads a run of spaces as several delimiters.
+        // So extra spaces are removed first.
         let outside_quotes = |(at, part)| if at % 2 == 0 { str::trim_end_matches(part, ' ') } else { part };
         let text = match self.delimiter {
             b' ' => text.trim().split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "),
@@ -128,7 +129,7 @@ impl<'a> TableReader<'a> {
         let (result, _, length, cells) = self.parser.read_record(text.as_bytes(), &mut bytes, &mut ends);
         bytes.truncate(length);
         ends.truncate(cells);
-        // The parser also lets text follow a closing quote, which would join two rows that each leave one open.
+        // The CSV parser lets text follow a closing quote, which would join two rows that each leave a quote open.
         let is_closed = |cell: &str| !cell.contains('\n') || text.contains(&cell.replace('"', "\"\""));
         let row = TableRow { line, text: String::from_utf8(bytes).ok()?, ends };
         (result == ReadRecordResult::Record && (!row.text.contains('\n') || row.cells().all(is_closed))).then_some(row)
@@ -143,7 +144,7 @@ impl Iterator for TableReader<'_> {
     }
 }
 
-/// The delimiter that cuts the most lines into one and the same number of cells.
+/// The delimiter that splits the most lines into the same number of cells.
 fn judge_delimiter(lines: &[&str]) -> u8 {
     let agreeing = |delimiter: u8| {
         let mut lines_by_count = BTreeMap::new();
@@ -156,7 +157,7 @@ fn judge_delimiter(lines: &[&str]) -> u8 {
     };
     let scores = DELIMITERS.into_iter().rev().map(|delimiter| (delimiter, agreeing(delimiter)));
     let (best, score) = scores.max_by_key(|&(_, score)| score).unwrap_or((b',', 0));
-    // NumPy's `savetxt` writes spaces. They part cells only between numbers, since a label may hold one.
+    // NumPy's `savetxt` writes spaces. Spaces separate cells only between numbers, since a label may hold a space.
     let spaced = lines.iter().filter(|line| line.split(' ').filter(|word| is_number(word)).nth(1).is_some()).count();
     match score {
         _ if spaced * 2 > lines.len() && score * 2 < lines.len() => b' ',

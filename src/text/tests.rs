@@ -9,7 +9,7 @@ fn rows(bytes: &[u8]) -> Result<Vec<Vec<String>>> {
 
 #[test]
 fn every_encoding_and_line_end_gives_the_same_text() {
-    // Long enough for line ends and characters to straddle chunks.
+    // The text is long enough for line ends and characters to straddle chunks.
     let clean = "größe,1\n".repeat(40_000);
     for ending in ["\n", "\r\n", "\r"] {
         let plain = clean.replace('\n', ending);

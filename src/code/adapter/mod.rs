@@ -1,46 +1,48 @@
-//! All that the analysis knows of an instruction set. A new one needs an [`Adapter`], and a line in `program::adapter_for`.
+//! The interface between the analysis and an instruction set. A new instruction set needs an [`Adapter`], and a line in
+//! `program::adapter_for`.
 
 pub mod sparc;
 #[cfg(test)]
 mod sparc_objdump;
 pub mod x86;
 
-/// No instruction of any set is longer.
+/// The most bytes that an instruction has, in any supported instruction set.
 pub const LONGEST_INSTRUCTION: usize = 15;
 
-/// Memory this near the stack pointer counts as the stack.
+/// An access within this many bytes of the stack pointer counts as an access to the stack.
 const STACK_REACH: u64 = 64 << 10;
 
 pub trait Adapter: Sync {
     /// The instruction set's name in `summary.json`.
     fn isa(&self) -> &'static str;
 
-    /// The size of the smallest page, in bytes: memory is mapped in whole ones.
+    /// The size of the smallest memory page, in bytes. Memory is mapped in whole pages.
     fn page(&self) -> u64;
 
-    /// The instruction that starts `bytes`, which lie at `address`. `None` if they end before it does.
+    /// Decodes the instruction at the start of `bytes`, which lie at `address`. `None` if the bytes end inside it.
     fn decode(&self, bytes: &[u8], address: u64) -> Option<Instruction>;
 
-    /// The length of what starts `bytes`, if assemblers and linkers fill gaps with it.
+    /// The length of the instruction at the start of `bytes`, if it is filler: one that assemblers and linkers pad
+    /// with.
     fn filler(&self, bytes: &[u8], address: u64) -> Option<usize>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Instruction {
-    /// In bytes, and never zero.
+    /// The instruction's length in bytes, which is never zero.
     pub len: usize,
-    /// Equal for two encodings of the same operation on the same operands.
+    /// An id of what the instruction does. Two encodings of the same operation on the same operands have the same id.
     pub meaning: u64,
     pub flow: Flow,
     pub accesses: [Option<Access>; 2],
-    /// Whether it puts something new in the stack pointer, other than by pushing or popping.
+    /// Whether the instruction puts something new in the stack pointer, other than by pushing or popping.
     pub sets_stack_pointer: bool,
-    /// Whether it is of an extension that today's processors lack.
+    /// Whether the instruction belongs to an extension that today's processors lack.
     pub obsolete: bool,
 }
 
 impl Instruction {
-    /// One that touches neither memory nor the stack pointer.
+    /// An instruction that touches neither memory nor the stack pointer.
     fn plain(len: usize, meaning: u64, flow: Flow) -> Self {
         Self { len, meaning, flow, accesses: [None; 2], sets_stack_pointer: false, obsolete: false }
     }
@@ -66,18 +68,18 @@ pub enum Flow {
 pub struct Jump {
     pub target: Target,
     pub conditional: bool,
-    /// Whether it leaves a return address.
+    /// Whether the jump is a call, which saves a return address.
     pub call: bool,
-    /// Whether the next instruction runs before the target does.
+    /// Whether the jump has a delay slot: the next instruction runs before the target does.
     pub delayed: bool,
-    /// The bytes after it that are passed over when it is not taken.
+    /// The bytes after the jump that are skipped when it is not taken.
     pub annuls: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Direct(u64),
-    /// Found at run time. The number is equal for equal ways of finding it.
+    /// A target that is computed at run time. Jumps that compute it in the same way have the same number.
     Indirect(u64),
 }
 
@@ -90,10 +92,10 @@ pub struct Access {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MemoryAddress {
-    /// A fixed distance from the instruction, and so known wherever the program is loaded.
+    /// An address at a fixed distance from the instruction, which is known wherever the program is loaded.
     Relative(u64),
     Absolute(u64),
     Stack,
-    /// Found at run time. The number is equal for equal address expressions.
+    /// An address that is computed at run time. Equal address expressions have the same number.
     Computed(u64),
 }

@@ -2,21 +2,21 @@
 
 use super::{Access, Adapter, Flow, Instruction, Jump, MemoryAddress, Target};
 
-/// `sethi 0, %g0`, and the meaning of every instruction that does nothing.
+/// The encoding of `nop` (`sethi 0, %g0`). It is also the `meaning` of every instruction that does nothing.
 pub const NOP: u32 = 0x0100_0000;
 
 const RD: u32 = 0x1f << 25;
 const RS1: u32 = 0x1f << 14;
-/// Set when the second operand is a constant, and not rs2.
+/// The bit that is set when the second operand is a constant, and not the register rs2.
 const IMMEDIATE: u32 = 1 << 13;
-/// Between the operands of a two-register form. Only the alternate-space accesses read it.
+/// The address space identifier, between the operands of a two-register form. Only alternate-space accesses read it.
 const ASI: u32 = 0xff << 5;
 const OPERAND: u32 = 0x3fff;
 const PREDICTION: u32 = 1 << 19;
 
 const STACK_POINTER: u32 = 14;
 const RETURN_ADDRESS: u32 = 15;
-/// The caller's stack pointer, seen through the register window.
+/// The register `%fp`: the caller's stack pointer, seen through the register window.
 const FRAME_POINTER: u32 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub enum Sparc {
 struct Word(u32);
 
 impl Word {
-    /// Bits `high` down to `low`.
+    /// The word's bits from `high` down to `low`.
     fn field(self, high: u32, low: u32) -> u32 {
         self.0 << (31 - high) >> (31 - high + low)
     }
@@ -48,7 +48,7 @@ impl Word {
         self.0 & IMMEDIATE != 0
     }
 
-    /// With its second operand in one spelling: no unused bits, and the constant 0 for `%g0`.
+    /// The word with its second operand in canonical form: no unused bits, and the constant 0 in place of `%g0`.
     fn tidy(self) -> Self {
         match self.field(4, 0) {
             _ if self.immediate() => self,
@@ -62,7 +62,7 @@ fn signed(value: u32, bits: u32) -> u64 {
     i64::from((value << (32 - bits)) as i32 >> (32 - bits)) as u64
 }
 
-/// An instruction's meaning is its word without the bits that processors ignore.
+/// A SPARC instruction with no memory access. Its `meaning` is its word without the bits that processors ignore.
 fn plain(meaning: u32, flow: Flow) -> Instruction {
     Instruction::plain(4, meaning.into(), flow)
 }
@@ -78,7 +78,7 @@ impl Adapter for Sparc {
 
     fn decode(&self, bytes: &[u8], address: u64) -> Option<Instruction> {
         if !address.is_multiple_of(4) {
-            // The jump that leads here traps.
+            // A jump to a misaligned address traps.
             return Some(Instruction::plain(1, u64::MAX, Flow::Trap));
         }
         let word = Word(u32::from_be_bytes(*bytes.first_chunk()?));
@@ -137,7 +137,7 @@ impl Sparc {
         let mut jump = Jump { target, conditional: false, call: false, delayed: !annul, annuls: 0 };
         match condition {
             0 if !annul => return Some(plain(NOP, Flow::Next)),
-            // "Never" with annul passes over the next instruction.
+            // A "branch never" with the annul bit skips the next instruction.
             0 => jump.target = self.displaced(address, 2, 3),
             8 => {}
             _ => jump = Jump { conditional: true, delayed: true, annuls: if annul { 4 } else { 0 }, ..jump },
@@ -154,7 +154,7 @@ impl Sparc {
         Some(match word.field(24, 19) {
             0x00..=0x08 | 0x0a..=0x0c | 0x0e..=0x18 | 0x1a..=0x1c | 0x1e..=0x24 | 0x3c | 0x3d => to_rd(tidy),
             0x09 | 0x0d | 0x2d if v9 => to_rd(tidy),
-            // Shifts. Bit 12 makes V9's 64 bits wide, and gives a constant count a sixth bit.
+            // Shifts. In V9, bit 12 makes a shift 64 bits wide, and gives a constant count a sixth bit.
             0x25..=0x27 => match (v9, word.field(13, 12)) {
                 (false, _) => to_rd(word.0 & !ASI),
                 (true, 0b11) => to_rd(word.0 & !(0x3f << 6)),
@@ -164,35 +164,35 @@ impl Sparc {
             0x29 | 0x2b | 0x33 | 0x39 if !v9 => privileged,
             0x2a | 0x31 | 0x32 => privileged,
             0x3e if v9 && word.rd() <= 1 => privileged,
-            // flushw
+            // The instruction `flushw`.
             0x2b if !word.immediate() => plain(word.0 & !(RD | RS1 | OPERAND), Flow::Next),
-            // movcc, on a floating-point condition, icc or xcc
+            // The instruction `movcc`, on a floating-point condition, icc or xcc.
             0x2c if v9 && (word.field(18, 18) == 0 || word.field(11, 11) == 0) => {
                 to_rd(if word.immediate() { word.0 } else { word.0 & !(0x3f << 5) })
             }
-            // popc
+            // The instruction `popc`.
             0x2e if v9 && word.rs1() == 0 => to_rd(tidy),
-            // movr
+            // The instruction `movr`.
             0x2f if v9 && word.field(11, 10) != 0 => {
                 to_rd(if word.immediate() { word.0 } else { word.0 & !(0x1f << 5) })
             }
             0x30 => self.write_state(word)?,
             0x34 => plain(word.0 & !self.ignored_by_float_operation(word)?, Flow::Next),
             0x35 => plain(word.0 & !self.ignored_by_float_comparison(word)?, Flow::Next),
-            // shutdown
+            // The instruction `shutdown`.
             0x36 if v9 && word.field(13, 5) == 0x80 => privileged,
             0x36 if v9 => plain(word.0 & !ignored_by_vis(word)?, Flow::Next),
             0x38 => self.jump_to_register(word.tidy()),
-            // return
+            // The instruction `return`.
             0x39 => self.jump_to_register(Word(tidy & !RD)),
             0x3a => self.trap(word)?,
-            // flush
+            // The instruction `flush`.
             0x3b => plain(tidy & !RD, Flow::Next),
             _ => return None,
         })
     }
 
-    /// The meaning of `rd`, `stbar` or `membar`.
+    /// The `meaning` of an `rd`, `stbar` or `membar` instruction, or `None` if the word is illegal.
     fn read_state(self, word: Word) -> Option<u32> {
         match word.rs1() {
             15 if word.rd() == 0 && self.is_v9() && word.immediate() => Some(word.0 & !(0x3f << 7)),
@@ -206,7 +206,7 @@ impl Sparc {
     fn write_state(self, word: Word) -> Option<Instruction> {
         let flow = match word.rd() {
             0 => Flow::Next,
-            // %ccr, %asi, %fprs and %gsr
+            // Writes to the state registers %ccr, %asi, %fprs and %gsr.
             2 | 3 | 6 | 19 if self.is_v9() => Flow::Next,
             16.. => Flow::Trap,
             _ => return None,
@@ -227,9 +227,9 @@ impl Sparc {
         match (word.field(13, 5), word.field(13, 11), word.field(10, 5)) {
             (0x51..=0x53 | 0x55..=0x57, ..) => Some(if self.is_v9() { 0x7 << 27 } else { RD }),
             _ if !self.is_v9() => None,
-            // fmovcc
+            // The instruction `fmovcc`.
             (_, 0..=4 | 6, 1..=3) => Some(1 << 18),
-            // fmovr
+            // The instruction `fmovr`.
             _ if !word.immediate() && word.field(11, 10) != 0 && matches!(word.field(9, 5), 5..=7) => Some(0),
             _ => None,
         }
@@ -269,18 +269,18 @@ impl Sparc {
             0x06 => (2, true),
             0x08 if v9 => (4, false),
             0x0b | 0x0e if v9 => (8, op3 & 4 != 0),
-            // casa, which LEON adds to V8, and casxa
+            // The instructions `casa`, which LEON adds to V8, and `casxa`.
             0x2c if alternate => (4, true),
             0x2e if alternate && v9 => (8, true),
-            // V8's coprocessor, which no program can count on.
+            // Loads and stores of V8's coprocessor are illegal, since no program can count on having one.
             0x20.. if alternate && !v9 => return None,
             0x20 | 0x24 => (4, op3 & 4 != 0),
             0x21 | 0x25 if !alternate && (!v9 || word.rd() <= 1) => (4, op3 & 4 != 0),
             0x22 | 0x26 if v9 => (16, op3 & 4 != 0),
             0x23 | 0x27 => (8, op3 & 4 != 0),
-            // stdfq
+            // The instruction `stdfq`.
             0x26 => return Some(plain(word.0, Flow::Trap)),
-            // prefetch
+            // The instruction `prefetch`.
             0x2d if v9 && !matches!(word.rd(), 5..=15) => return Some(plain(word.0, Flow::Next)),
             _ => return None,
         };
@@ -288,7 +288,7 @@ impl Sparc {
         if alternate && !v9 && word.immediate() {
             return None;
         }
-        // Of V8's address spaces a program may name only its own data, and only in `casa`.
+        // In V8, a user program may name only the address space of its own data, and only in `casa`.
         let open_space =
             if v9 { word.immediate() || word.field(12, 12) == 1 } else { compares && word.field(12, 5) == 0x0a };
         if alternate && !open_space {
@@ -308,7 +308,7 @@ impl Sparc {
         })
     }
 
-    /// What rs1 and the second operand of a tidy word add up to.
+    /// The address that rs1 and the second operand add up to. `word` must have been through `tidy`.
     fn address(self, word: Word) -> MemoryAddress {
         match word.rs1() {
             0 if word.immediate() => MemoryAddress::Absolute(self.wrap(signed(word.0, 13))),
@@ -327,7 +327,7 @@ fn ignored_by_vis(word: Word) -> Option<u32> {
         0x00..=0x0b | 0x10 | 0x12 | 0x14 | 0x18..=0x1a | 0x31 | 0x33 | 0x35..=0x3a | 0x3e => Some(0),
         0x48 | 0x4b | 0x4c | 0x50..=0x57 | 0x62..=0x7d => Some(0),
         opf @ 0x20..=0x2e if opf.is_multiple_of(2) => Some(0),
-        // siam
+        // The instruction `siam`.
         0x81 => Some(RD | RS1 | 0x18),
         _ => None,
     }

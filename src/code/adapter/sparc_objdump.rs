@@ -9,11 +9,11 @@ use rand::{Rng, SeedableRng};
 use super::sparc::{NOP, Sparc};
 use super::{Adapter, Flow, Instruction, Target};
 
-/// Every op, op2 and op3, and every opf, with random operands.
+/// Instruction words that cover every op, op2, op3 and opf, with random operands.
 fn words() -> Vec<u32> {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut words: Vec<u32> = (0..40_000).map(|_| random.next_u32()).collect();
-    // Few bits set: %g0, small constants and empty reserved fields, as in compiled code.
+    // Words with few bits set have %g0, small constants and empty reserved fields, as compiled code does.
     for opcode in (0..4 * 64).flat_map(|opcode| [opcode; 100]) {
         let operands = random.next_u32() & random.next_u32() & random.next_u32() & 0x3e07_ffff;
         words.push(opcode >> 6 << 30 | (opcode & 0x3f) << 19 | operands);
@@ -24,7 +24,7 @@ fn words() -> Vec<u32> {
     words
 }
 
-/// What objdump makes of each word, as its mnemonic and its operands.
+/// objdump's mnemonic and operands for each word.
 fn disassemble(machine: &str, words: &[u32]) -> Vec<(String, String)> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>()).unwrap();
@@ -69,11 +69,11 @@ fn disagreement(word: u32, ours: &Instruction, mnemonic: &str, operands: &str) -
         Flow::Illegal => Some("legal to objdump"),
         // A privileged instruction ends the program whatever its operands are.
         Flow::Trap => (mnemonic == "unknown" && word >> 19 & 0x183f == 0x103a).then_some("unknown trap"),
-        // It knows `stqa` with address space 0 alone.
+        // objdump knows `stqa` only with address space 0.
         _ if mnemonic == "unknown" => (word >> 19 & 0x183f != 0x1836).then_some("unknown to objdump"),
         Flow::Jump(_) if !jumps => Some("no jump to objdump"),
         Flow::Jump(jump) => match jump.target {
-            // The one branch that goes elsewhere than it says is "never", annulled.
+            // Only an annulled "branch never" goes elsewhere than its displacement says.
             Target::Direct(target) if word >> 31 == 0 && (word >> 25) != 0x10 => {
                 (last_number.map(|number| number as u32) != Some(target as u32)).then_some("another target")
             }

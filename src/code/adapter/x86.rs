@@ -10,7 +10,7 @@ use iced_x86::{
 
 use super::{Access, Adapter, Flow, Instruction, Jump, MemoryAddress, STACK_REACH, Target};
 
-/// The meaning of every instruction that does nothing.
+/// The `meaning` that all instructions which do nothing share.
 const NOTHING: u64 = 0;
 
 thread_local! {
@@ -81,7 +81,8 @@ impl X86 {
         }
     }
 
-    /// The segment, where it matters: memory is flat but for the thread's own, and IA-32 cannot write through CS.
+    /// The segment register, where it affects an access: memory is flat except for thread-local storage, and IA-32
+    /// cannot write through CS.
     fn segment(&self, segment: Register) -> Register {
         match segment {
             Register::FS | Register::GS => segment,
@@ -109,7 +110,7 @@ impl X86 {
         for operand in 0..decoded.op_count() {
             operands[operand as usize] = self.operand(decoded, operand);
         }
-        // Most operations have several opcodes, but these show their width in the opcode alone.
+        // Most operations have several equivalent opcodes. The instructions below show their width in the opcode alone.
         let sized_by_opcode = decoded.op_count() == 0 || decoded.is_stack_instruction() || decoded.is_loop();
         let code = (sized_by_opcode || decoded.is_loopcc()).then(|| decoded.code());
         let mnemonic = if decoded.mnemonic() == Mnemonic::Sal { Mnemonic::Shl } else { decoded.mnemonic() };
@@ -132,7 +133,7 @@ impl X86 {
             }
             _ => Target::Indirect(self.operand(decoded, 0)),
         };
-        // The processor checks a selector as it is loaded, and almost none passes.
+        // The processor checks a segment selector when it is loaded, and almost no value passes that check.
         let loads_selector = written_registers(decoded, info).any(Register::is_segment_register)
             || matches!(
                 decoded.mnemonic(),
@@ -142,7 +143,7 @@ impl X86 {
             FlowControl::Exception => Flow::Illegal,
             FlowControl::Interrupt => Flow::Trap,
             _ if decoded.is_privileged() || loads_selector => Flow::Trap,
-            // `syscall`, `sysenter` and calls to a hypervisor.
+            // Calls with no operand are `syscall`, `sysenter` and calls to a hypervisor.
             FlowControl::Call if decoded.op_count() == 0 => Flow::Trap,
             FlowControl::Call | FlowControl::IndirectCall => jump(target(), false, true),
             FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => jump(target(), false, false),
@@ -158,7 +159,7 @@ impl X86 {
     }
 
     fn accesses(&self, decoded: &Decoded, info: &InstructionInfo) -> [Option<Access>; 2] {
-        // Only `pusha` and its like have more than two, all of them on the stack.
+        // Only `pusha` and similar instructions make more than two memory accesses, all of them to the stack.
         let mut accesses = info.used_memory().iter().map(|memory| Access {
             address: self.address(decoded, memory),
             bytes: memory.memory_size().size().max(1) as u64,

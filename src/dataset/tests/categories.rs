@@ -1,14 +1,14 @@
 use super::*;
 use crate::model::forest::{Categories, Unseen};
 
-/// A forest of a number and a column of these categories.
+/// The input spec of a forest with a numeric column and a column of these categories.
 fn with(values: &[&str], unseen: Unseen) -> InputSpec {
     let mut spec = named(&["size", "kind"]);
     spec.intake.categories.insert(1, Categories { values: values.iter().map(|&value| value.into()).collect(), unseen });
     spec
 }
 
-/// The codes, with -9 for a missing value.
+/// The loaded category codes, with -9 for a missing value.
 fn codes(loaded: &LoadedData) -> Vec<f32> {
     loaded.dataset.values.chunks(2).map(|row| if row[1].is_nan() { -9.0 } else { row[1] }).collect()
 }

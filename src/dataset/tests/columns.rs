@@ -103,7 +103,7 @@ fn no_row_is_dropped_or_taken_from_a_header_without_its_line() {
 fn a_value_stays_on_its_side_of_thresholds_in_f64() {
     let exact_thresholds = [(0, vec![0.700_000_000_000_000_1, 1.6e9 + 10.5, 1.6e9 + 20.5])].into();
     let spec = InputSpec { intake: Intake { exact_thresholds, ..Intake::default() }, ..forest(1) };
-    // The nearest f32 to each of the first two is 0.699999988, and to each of the others 1.6e9.
+    // The nearest f32 is 0.699999988 for the first two rows, and 1.6e9 for the last two.
     let loaded = read("x\n0.7\n0.70000001\n1600000015\n1600000030\n", &spec).unwrap();
     assert_eq!(loaded.dataset.values, [0.7, 0.7_f32.next_up(), 1.6e9, 1.6e9_f32.next_up()]);
     assert_warns(&loaded, "1 of 4 rows");

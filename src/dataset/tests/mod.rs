@@ -24,7 +24,7 @@ fn forest(features: usize) -> InputSpec {
     InputSpec { is_forest: true, ..network(&[features]) }
 }
 
-/// A forest whose features have these names.
+/// The input spec of a forest whose features have these names.
 fn named(names: &[&str]) -> InputSpec {
     let intake = Intake { names: names.iter().map(|&name| name.into()).collect(), ..Intake::default() };
     InputSpec { intake, ..forest(names.len()) }
