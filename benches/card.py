@@ -18,7 +18,7 @@ BENCHES = Path(__file__).parent
 
 
 def campaign_rows(timings: list[dict[str, Any]]) -> list[str]:
-    """A row for each campaign. The first timing of each is ours."""
+    """A Markdown table row for each campaign. The first timing of each campaign is bitstorm's."""
     peers = list(dict.fromkeys(timing["tool"] for timing in timings if timing["tool"] != "bitstorm"))
     header = ["Campaign", "Faults or passes", "Seconds", "A second", "Peak MiB", *(f"x {peer}" for peer in peers)]
     rows = [header, ["---", *["--:"] * (len(header) - 1)]]

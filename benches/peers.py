@@ -41,7 +41,7 @@ class Timing:
     done: int
     seconds: float
     peak_mib: float
-    # None for a peer that counts no outcomes.
+    # The counts on which the tool differs from bitstorm. `None` for a peer that counts no outcomes.
     disagreements: list[str] | None
 
     @property
@@ -66,7 +66,7 @@ class Bench:
         return finished, json.loads(finished.output.splitlines()[-1])
 
     def flags(self, flags: Iterable[str | Path]) -> list[str | Path]:
-        """`flags` with their files found."""
+        """`flags`, with each file name resolved to its full path."""
         with (self.data / "resnet20/published-faults.csv").open(newline="") as file:
             write_rows(self.scratch / SPACED_LIST, list(csv.DictReader(file))[::20])
         made = (SPACED_LIST, *EXPORTED)
@@ -95,7 +95,8 @@ class Bench:
             tool = " ".join(filter(None, ["bitstorm", label, *on]))
             timings.append(self.ours(name, tool, replace(other, flags=(*other.flags, *on)))[0])
         if name == "lenet-exhaustive":
-            # Its faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same population.
+            # This campaign's faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same
+            # population.
             out = self.scratch / "draw"
             self.bitstorm("run", out, self.flags([*SUBJECTS[campaign.subject], "--count", str(self.args.peer_faults)]))
         is_run = campaign.command == "run"
@@ -141,7 +142,7 @@ def faulty_passes(out: Path) -> list[dict[str, str]]:
 
 
 def print_table(timings: list[Timing]) -> None:
-    """In Markdown. The first timing is ours."""
+    """Prints the timings as a Markdown table. The first timing is bitstorm's."""
     unit = "Passes" if timings[0].campaign.endswith("sweep") else "Faults"
     print(f"\n{timings[0].campaign}, with {len(os.sched_getaffinity(0))} cores\n")
     print(f"| Tool | Device | {unit} | Seconds | {unit} a second | bitstorm's speed-up | Peak MiB | Counts |")

@@ -2,7 +2,7 @@
 
     BITSTORM_TEST_DATA=FOLDER python benches/precision.py
 
-Each is timed as a whole process. FOLDER/data holds resnet20 and cifar10.
+Each campaign is timed as a whole process. FOLDER/data holds resnet20 and cifar10.
 """
 
 import argparse
@@ -21,7 +21,7 @@ AS_NARROW = 1.02
 
 
 def reach(summary: dict[str, Any]) -> float:
-    """How far the total's interval reaches from its estimate, as a share of that."""
+    """How far the total's interval reaches from its estimate, as a share of the estimate."""
     rate = summary["total"]["rates"]["unsafe"]
     return float(max(rate["high"] - rate["estimate"], rate["estimate"] - rate["low"]) / rate["estimate"])
 
@@ -42,7 +42,7 @@ def main() -> None:
         finished = run([*command, *flags])
         return finished.seconds, json.loads(finished.output)
 
-    # This fills the shader cache, so that neither side pays for compiling.
+    # A short first campaign fills the shader cache, so that neither side pays for compiling.
     campaign("--margin", "40%")
     adaptive = campaign("--precision", args.precision)
     # The normal approximation gives a first count, which grows until its interval is as narrow.

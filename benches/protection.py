@@ -2,7 +2,7 @@
 
     BITSTORM_TEST_DATA=FOLDER python benches/protection.py [CAMPAIGN ...]
 
-Each is timed as a whole process. The schemes take turns, and the fastest of each one's turns counts.
+Each campaign is timed as a whole process. The schemes take turns, and the fastest of each one's turns counts.
 FOLDER/data holds lenet, mnist, resnet20 and cifar10.
 """
 
@@ -24,7 +24,7 @@ CAMPAIGNS = {
 
 
 def measure(command: list[str | Path]) -> tuple[float, int]:
-    """The seconds that a campaign takes, and the trials that no shortcut stopped."""
+    """The seconds that a campaign takes, and the trials that ran to the end."""
     finished = run([*command, "--json", "--profile"])
     shortcuts = json.loads(finished.output)["profile"]["shortcuts"]
     return finished.seconds, sum(row["trials"] for row in shortcuts if "run to the end" in row["shortcut"])

@@ -29,7 +29,7 @@ TARGETS = ["feature-value", "threshold", "feature-index", "child-index"]
 SIZES = [(5, 5), (5, 10), (10, 5), (10, 10)]
 RATES = [factor * 10.0**power for power in range(-7, 0) for factor in (1, 2.5, 5, 7.5)][:-1]
 
-# A row for each of SIZES (trees, depth), and a column for each of TARGETS.
+# The paper's resilience figures: a row for each of SIZES (trees, depth), and a column for each of TARGETS.
 PAPER = {
     "MNIST": [[87.9, 93.3, 88.3, 31.9], [87.9, 91.6, 88.6, 24.3], [89.2, 94.6, 89.3, 32.4], [89.0, 93.4, 89.9, 27.2]],
     "Sensorless": [
@@ -69,7 +69,7 @@ def wine_split(folder: Path) -> Callable[[int], Split]:
 
 
 def adult_split(folder: Path) -> Callable[[int], Split]:
-    """The six numbers, and the categories one-hot, without the country."""
+    """Splits the Adult data set, as its six numeric columns and its categories one-hot, without the country."""
     table = np.array([line.split(", ") for line in (folder / "adult.data").read_text().splitlines() if line])
     one_hot = [table[:, [column]] == np.unique(table[:, column]) for column in [1, 3, 5, 6, 7, 8, 9]]
     return random_split(np.hstack([table[:, [0, 2, 4, 10, 11, 12]].astype(np.float32), *one_hot]), table[:, 14])

@@ -43,7 +43,7 @@ Corruption = Callable[[str, torch.Tensor], torch.Tensor]
 
 
 def forward(graph: onnx.GraphProto, images: torch.Tensor, corrupt: Corruption) -> Tensors:
-    """Every tensor, with a first axis of inputs; of length 1 for the stored ones."""
+    """Runs the graph, and returns every tensor. The first axis counts inputs, and has length 1 in stored tensors."""
     stored = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor))[None] for tensor in graph.initializer}
     tensors = {name: corrupt(name, values) for name, values in {**stored, graph.input[0].name: images}.items()}
     for node in graph.node:

@@ -33,7 +33,7 @@ stop() {
 export SLURM_CONF=$work/slurm.conf
 trap stop EXIT
 
-# Polls for up to five minutes until a command succeeds.
+# `await` polls for up to five minutes until a command succeeds.
 await() {
     local deadline=$((SECONDS + 300))
     until "$@" 2>/dev/null; do

@@ -1,4 +1,4 @@
-"""Holds `--screen` against the exact run on the same faults, for weights and for activations.
+"""Compares `--screen` with the unscreened run on the same faults, for weights and for activations.
 
     python studies/screen.py DATA [NETWORK ...] [--device DEVICE]
 
@@ -28,7 +28,7 @@ PHOTOS = "--data photos --limit 4"
 class Network:
     model: str
     flags: str
-    # The Unsafe trials that a campaign must have.
+    # The number of Unsafe trials that a campaign must have.
     enough: int = 2000
     # The shape of one input in each array, for a model whose data is seeded noise.
     noise: dict[str, tuple[int, ...]] | None = None
@@ -85,7 +85,7 @@ def compare(args: argparse.Namespace, name: str, target: str, flags: list[str]) 
             break
         faults = min(population, int(faults * min(20, growth)))
     exact, screen = run(args, flags, faults)["total"], screened["screen"]
-    # What only the audit found was missed by the screen too.
+    # An Unsafe trial that only the audit found counts as missed by the screen.
     missed = exact["unsafe"] - screened["total"]["unsafe"] + screen["missed"]
     print(
         f"| `{name}` | {target} | {exact['trials']:,} | {exact['unsafe']:,} | {screen['run_in_full']:.1%} | {missed}"

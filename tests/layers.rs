@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// From the top down. A module uses only those on later lines.
+/// The layers from the top down. A module may use only the modules on later lines.
 const LAYERS: &[&[&str]] = &[
     &["cli", "benchmarks"],
     &["api"],
@@ -44,7 +44,7 @@ fn sources(folder: &Path, module: &[String], all: &mut BTreeMap<Name, String>) {
     }
 }
 
-/// Every path in `code` that has a `::`, with those in braces spelt out.
+/// Every path in `code` that has a `::`, with groups in braces expanded.
 fn paths(code: &str) -> Vec<Name> {
     let (mut found, mut path, mut braces) = (Vec::new(), Name::new(), Vec::new());
     let code = code.replace("::{", "⟨").replace("::", "·");
@@ -94,11 +94,12 @@ fn all_sources() -> BTreeMap<Name, String> {
     all
 }
 
-/// The other modules that each one uses.
+/// The other modules that each module uses.
 fn imports() -> BTreeMap<Name, BTreeSet<Name>> {
     let all = all_sources();
     let used = |module: &Name| {
-        // Passing a name on is no use of it: whoever takes it from here uses the module that defines it.
+        // A re-export does not count as a use: a module that imports the name from here uses the module that defines
+        // it.
         let code: String =
             all[module].split_inclusive(';').filter(|item| !item.trim().starts_with("pub use ")).collect();
         let used = paths(&code).into_iter().filter_map(|path| resolve(&all, module, &path));

@@ -5,9 +5,9 @@ from pathlib import Path
 
 MNIST = ["mnist/t10k-images-idx3-ubyte.gz", "mnist/t10k-labels-idx1-ubyte.gz"]
 INJECTORS = ("mrfi", "pytorchfi", "tuned-pytorch")
-# One plain inference is the least that an injector spends on a fault.
+# Peers that are plain PyTorch loops. One plain inference is the least that an injector spends on a fault.
 LOOPS = ("pytorch-inference", "tuned-pytorch")
-# Stands for a list of every 20th published fault, which the benchmark writes.
+# A placeholder for a list of every 20th published fault, which the benchmark writes.
 SPACED_LIST = "SPACED-LIST"
 # The files that comparison.distilbert exports.
 EXPORTED = ("distilbert.onnx", "sentences.npz")
@@ -29,7 +29,7 @@ class Campaign:
     flags: tuple[str | Path, ...]
     peers: tuple[str, ...] = ()
     command: str = "run"
-    # Another run of our own, which it is compared with, and what to call that.
+    # A label and a second bitstorm campaign, with which this campaign is compared.
     against: tuple[str, "Campaign"] | None = None
 
 

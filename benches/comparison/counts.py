@@ -23,7 +23,10 @@ def write_rows(path: Path, rows: list[dict[str, str]]) -> None:
 
 
 def disagreements(ours: list[dict[str, int]], theirs: list[dict[str, int]], screened: bool) -> list[str]:
-    """The rule of `--verify`. Overflow and the last bit of a score depend on the order of summation."""
+    """The counts on which two tools differ by more than `--verify` allows.
+
+    Some room is needed, since overflow and the last bit of a score depend on the order of summation.
+    """
 
     def total(counts: list[dict[str, int]], counter: str) -> int:
         return sum(row[counter] for row in counts)

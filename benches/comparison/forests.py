@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 
 from comparison import mnist
 
-# Gives each row's class.
+# A function that gives each row's class.
 Classifier = Callable[[NDArray[np.float32]], NDArray[np.int64]]
 CORES = len(os.sched_getaffinity(0))
 
 
 def with_onnxruntime(model: onnx.ModelProto) -> Classifier:
-    """Runs the ensemble alone: the ZipMap after it would spend the time on Python dictionaries."""
+    """Runs only the tree ensemble in onnxruntime. The ZipMap after it would spend time on Python dictionaries."""
     import onnxruntime
 
     del model.graph.node[1:], model.graph.output[:]
@@ -73,7 +73,7 @@ def with_scikit_learn(model: onnx.ModelProto, rows: NDArray[np.float32]) -> Clas
         forest.n_jobs = jobs
         return min(timed(classify, rows, 1) for _ in range(3))
 
-    # Threads cost a small forest more than they give, so it gets whichever is faster.
+    # Threads can slow a small forest down, so scikit-learn gets one thread or all cores, whichever is faster.
     forest.n_jobs = min([1, CORES], key=seconds)
     return classify
 

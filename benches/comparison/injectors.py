@@ -29,11 +29,11 @@ class Fault:
     golden: float
     faulty: float
     changes_a_bit: bool
-    # Set where the fault is a flip of this bit in the layer's output, and not in its weights.
+    # The flipped bit of the layer's output, for an activation fault. `None` for a fault in the weights.
     output_bit: int | None = None
 
 
-# Gives the scores under a fault, or None when they are known to be the golden ones.
+# A function that gives the scores under a fault, or None when they are known to be the golden ones.
 Injector = Callable[[Fault], torch.Tensor | None]
 
 
@@ -41,7 +41,8 @@ def read_faults(path: Path, model: nn.Module) -> Iterator[Fault]:
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
             if not row["tensor"].endswith(".weight"):
-                # The exporter names an output /layer1/layer1.0/conv1/Conv_output_0, and the last one is the scores.
+                # The exporter names an output /layer1/layer1.0/conv1/Conv_output_0, and the last layer's output is the
+                # scores.
                 layer = ".".join(row["tensor"].split("/")[-3:-1]).strip(".") or list(weighted_layers(model))[-1]
                 yield Fault(layer, int(row["index"]), 0.0, 0.0, True, int(row["bit"]))
                 continue
@@ -58,7 +59,7 @@ def weighted_layers(model: nn.Module) -> dict[str, torch.Tensor]:
 
 
 def with_mrfi(model: nn.Sequential, inputs: torch.Tensor) -> Injector:
-    """Only the faulted layer's hook is enabled, which is the fastest way to use MRFI."""
+    """An injector that uses MRFI with only the faulted layer's hook enabled, which is its fastest way."""
     from mrfi import MRFI, EasyConfig
 
     injection = {
@@ -146,7 +147,7 @@ def with_tuned_loop(model: nn.Sequential, inputs: torch.Tensor) -> Injector:
 
 
 def count(golden: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-    """COUNTERS for each fault, from scores of shape [faults, inputs, classes]."""
+    """The counts in COUNTERS for each fault, from scores of shape [faults, inputs, classes]."""
     top = golden.argmax(-1, keepdim=True)
     confidence = golden.softmax(-1).gather(-1, top)
     moved = (scores.softmax(-1).gather(-1, top.expand(len(scores), -1, -1)) - confidence).abs()

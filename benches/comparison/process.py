@@ -17,7 +17,10 @@ class Finished:
 
 
 def run(command: Sequence[str | Path], folder: Path | None = None) -> Finished:
-    """A child's peak counts from its parent's size, so the caller must stay small: no PyTorch, no large lists."""
+    """Runs `command`, and returns its output, time and peak memory.
+
+    A child's peak memory starts at its parent's size, so the caller must stay small: no PyTorch, no large lists.
+    """
     start = time.perf_counter()
     try:
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
@@ -29,5 +32,5 @@ def run(command: Sequence[str | Path], folder: Path | None = None) -> Finished:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} ended with status {process.returncode}")
-    # Linux counts in KiB.
+    # Linux gives the peak memory in KiB.
     return Finished(output, seconds, usage.ru_maxrss / 1024)

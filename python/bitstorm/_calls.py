@@ -1,4 +1,4 @@
-"""Calls the native code on a thread of its own, so that this one can show progress and hear Ctrl-C."""
+"""Calls the native code on a thread of its own, so that the calling thread can show progress and handle Ctrl-C."""
 
 import importlib
 import json
@@ -25,7 +25,7 @@ if sys.platform == "linux" and not {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"} 
 
 
 class BitstormWarning(UserWarning):
-    """Something that may make the results mean less than they seem to."""
+    """A warning of something that may make the results less reliable than they seem."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def require(module: str, extra: str) -> ModuleType:
 
 
 def warn(message: str) -> None:
-    """Warns at the line that called into this package."""
+    """Issues a warning that points at the line that called into this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
         level, frame = level + 1, frame.f_back
@@ -52,7 +52,7 @@ def warn(message: str) -> None:
 
 
 def flags(settings: Mapping[str, object]) -> list[tuple[str, str]]:
-    """Keywords as the text that their flags take. What is `None` is not given."""
+    """Converts keywords to the text that their flags take. A keyword that is `None` is left out."""
 
     def text(value: object) -> str:
         value = value.tolist() if hasattr(value, "tolist") else value
@@ -72,7 +72,9 @@ def flags(settings: Mapping[str, object]) -> list[tuple[str, str]]:
 
 
 class ProgressBar:
-    """A line on a terminal, or an output that is updated in a notebook. Elsewhere it shows nothing."""
+    """Shows progress as a line on a terminal, or as an output that is updated in a notebook. Elsewhere it shows
+    nothing.
+    """
 
     def __init__(self) -> None:
         self.is_in_notebook = "ipykernel" in sys.modules
@@ -100,7 +102,7 @@ class ProgressBar:
 def call(
     command: str, settings: Mapping[str, object], contents: Mapping[str, Contents], quiet: bool = False
 ) -> tuple[dict[str, Any], str]:
-    """A command's summary and text. `contents` stand in for the files of the settings that have their keys."""
+    """Runs a command, and returns its summary and text. `contents` replace the files that those settings name."""
     given = flags({**contents, **settings})
     model, data, labels = (contents[key].data if key in contents else None for key in ["model", "data", "labels"])
     watch, done = _native.Watch(), threading.Event()

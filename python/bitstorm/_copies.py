@@ -24,19 +24,19 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 
 def campaign_file(folder: Path) -> Path:
-    """The file that bitstorm wrote, which has another name beside a `campaign.toml` of the user's."""
+    """The campaign file that bitstorm wrote. It has another name if the folder has a `campaign.toml` of the user's."""
     as_run = folder / "campaign-as-run.toml"
     return as_run if as_run.exists() else folder / "campaign.toml"
 
 
 def campaign_folders(folder: Path) -> list[Path]:
-    """`folder` and the folders in it that hold a campaign: each variant of a comparison, and an unprotected campaign."""
+    """`folder` and its subfolders that hold a campaign: a comparison's variants, and an unprotected campaign."""
     journals = [path for depth in ["", "*/", "*/*/"] for path in folder.glob(f"{depth}journal.bin")]
     return [journal.parent for journal in journals]
 
 
 def write(path: Path, data: bytes) -> None:
-    """A rename makes the file appear whole or not at all."""
+    """Writes a file through a rename, so that it appears whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_name(f"{path.name}.new").write_bytes(data)
@@ -51,10 +51,11 @@ def holds(path: Path, copy: Contents) -> bool:
 
 @contextmanager
 def copies_in(folder: Path, copies: Mapping[str, Contents]) -> Iterator[dict[str, Path]]:
-    """Writes the copies before a job starts, since it may be killed at any time, and gives their paths.
+    """Writes copies of in-memory files before a job starts, since the job may be killed at any time, and gives their
+    paths.
 
-    The folder may hold another campaign, whose files must outlast a refusal. So a name that is taken gets a hash, and
-    a file that the campaign file does not name in the end is removed again.
+    The folder may hold another campaign, whose files must outlast a refusal. So a name that is taken gets a hash, and a
+    file that the campaign file does not name in the end is removed again.
     """
     paths: dict[str, Path] = {}
     provisional = []
@@ -82,7 +83,7 @@ def copies_in(folder: Path, copies: Mapping[str, Contents]) -> Iterator[dict[str
 
 
 def keep_copies(folder: Path, copies: Mapping[str, Contents]) -> None:
-    """Gives the copies their plain names if the folder's results are of them, and points its records there."""
+    """If the folder's results came from these copies, gives them their plain names and updates its records."""
     campaigns = [own for own in campaign_folders(folder) if copies and (own / "summary.json").exists()]
     changed = [own for own in campaigns if point_to_copies(own, folder / COPIES, copies)]
     for own in {*changed, folder} if changed else []:

@@ -23,7 +23,7 @@ def is_path(value: object) -> bool:
 
 
 def is_a(value: object, package: str, name: str) -> bool:
-    """Whether `value` is of a class of that package, which need not be installed."""
+    """Whether `value` is an instance of the class `name` of `package`, which need not be installed."""
     return any(kind.__name__ == name and kind.__module__.split(".")[0] == package for kind in type(value).__mro__)
 
 
@@ -96,7 +96,8 @@ def table(frame: pd.DataFrame) -> bytes:
     names = [str(name) for name in frame.columns]
     if names == [str(position) for position in range(len(names))]:
         names = [f"Column_{name}" for name in names]
-    # A header of numbers would look like a row. Names match with or without the X that R puts before a digit.
+    # A header of numbers would look like a row. Numeric names get an X in front, since names match with or without the
+    # X that R puts before a digit.
     names = [f"X{name}" if name.replace(".", "", 1).lstrip("-").isdigit() else name for name in names]
     widened = frame.astype({name: "float64" for name, kind in frame.dtypes.items() if kind in ("float16", "float32")})
     return str(

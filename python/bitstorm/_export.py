@@ -20,7 +20,9 @@ class DisagreementError(Error):
 
 
 def onnx_contents(model: Any) -> Contents:
-    """An ONNX model without its exporter's notes, which differ from run to run and would make it another campaign."""
+    """An ONNX model without its exporter's notes, which differ from run to run and would make it count as another
+    campaign.
+    """
     model = copy.deepcopy(model)
     graph = model.graph
     nodes = [*graph.node, *(node for function in model.functions for node in function.node)]

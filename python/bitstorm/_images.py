@@ -55,7 +55,7 @@ def complete(module: Any, data: Any, inputs: Inputs | None, settings: dict[str, 
                 f"{os.fsdecode(data)} is not normalised for this {library} model; give mean and std if it holds pixels"
             )
         return
-    # An array shows the size at which the model is to run, unless it is to be resized.
+    # An array's shape gives the size at which the model is to run, unless it is to be resized.
     is_resized = is_files or settings.get("resize") is not None
     needed = ["mean", "std", *(["resize", "input_shape"] if is_resized else [])]
     if all(settings.get(name) is not None for name in needed):
@@ -116,7 +116,10 @@ def sizes(shape: Any) -> tuple[int, ...]:
 
 
 def own_preprocessing(module: Any, given_shape: Any) -> Preprocessing:
-    """A model within a module of the user's gives nothing, since that module may prepare images itself."""
+    """The preprocessing that `module` comes with.
+
+    A model within a module of the user's gives none, since that module may prepare images itself.
+    """
     shape = None if given_shape is None else sizes(given_shape)
     if hasattr(module, "pretrained_cfg"):
         return of_timm(module.pretrained_cfg, shape)

@@ -29,7 +29,8 @@ class Exports:
         with self.lock:
             if not self.is_forked:
                 return export()
-            # On the forked thread, GNU OpenMP waits for ever for the parent's workers. A new thread gets new workers.
+            # On the thread that forked, GNU OpenMP waits forever for the parent's workers. A new thread gets new
+            # workers.
             with ThreadPoolExecutor(1) as thread:
                 return thread.submit(export).result()
 
@@ -39,7 +40,7 @@ EXPORTS = Exports()
 
 @contextmanager
 def without_their_warnings() -> Iterator[None]:
-    """The filter holds for every thread, so it lets through the warnings of campaigns that run meanwhile."""
+    """Hides other libraries' warnings. The filter holds for every thread, so it lets bitstorm's own through."""
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("default", BitstormWarning)
         yield

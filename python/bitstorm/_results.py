@@ -36,7 +36,7 @@ class Plot:
         self.svg = svg
 
     def save(self, path: AnyPath) -> None:
-        """Writes it as an SVG file."""
+        """Writes the plot as an SVG file."""
         Path(path).write_text(self.svg, "utf-8")
 
     def _repr_svg_(self) -> str:
@@ -44,7 +44,7 @@ class Plot:
 
 
 class Report:
-    """The page on one result, or the comparison of several. It shows itself in a notebook."""
+    """The HTML report on one result, or the comparison of several. It shows itself in a notebook."""
 
     def __init__(self, folders: list[Path]) -> None:
         self._scratch = Scratch()
@@ -54,7 +54,7 @@ class Report:
         self.plots = sorted(path.stem for path in (self._scratch.path / "plots").glob("*.svg"))
 
     def plot(self, name: str) -> Plot:
-        """The plot of that name. `"heat-map"` is the one of tensors and bits."""
+        """The plot of that name. `"heat-map"` is the plot of tensors against bits."""
         name = "bits" if name == "heat-map" else name
         if name not in self.plots:
             raise Error(f"there is no plot {name!r}, only {', '.join(self.plots) or 'none'}")
@@ -82,7 +82,7 @@ class Result:
         copies: Mapping[str, Contents] | None = None,
         scratch: Scratch | None = None,
     ) -> None:
-        """`folder` is relative to `scratch`, if the files are temporary."""
+        """Opens the results in `folder`, which is relative to `scratch` if the files are temporary."""
         self._path, self._scratch = folder if scratch else folder.absolute(), scratch
         self._text, self._copies = text, copies or {}
         #: `summary.json`.
@@ -103,7 +103,7 @@ class Result:
         return pd.read_csv(self._folder / name, converters={"tensor": str})
 
     def _rows(self, key: str, name: str) -> pd.DataFrame:
-        """Folders of release 0.1.0, and unfinished ones, have these rows in the summary alone."""
+        """The CSV file `name`, or the summary's `key`: unfinished folders and the first release's lack the file."""
         if (self._folder / name).exists() or key not in self.summary:
             return self._table(name)
         return pd.DataFrame([flat(row) for row in self.summary[key]])

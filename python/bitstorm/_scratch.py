@@ -1,4 +1,4 @@
-"""Temporary folders that follow their objects through pickle and fork."""
+"""Temporary folders that stay valid when their owners are pickled or inherited by a fork."""
 
 import os
 import shutil
@@ -33,6 +33,6 @@ class Scratch:
 
 
 def remove(folder: Path, maker: int) -> None:
-    """Only the process that made a folder removes it."""
+    """Removes a temporary folder, but only in the process that made it."""
     if os.getpid() == maker:
         shutil.rmtree(folder, ignore_errors=True)

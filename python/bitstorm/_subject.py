@@ -29,7 +29,7 @@ class Subject:
 
 
 def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Contents:
-    """Takes `input_shape` out of `settings` if the export uses it up."""
+    """Exports `model` to a file in memory. Takes `input_shape` out of `settings` if the export consumes it."""
     if is_a(model, "torch", "Module"):
         shape = settings.pop("input_shape", None)
         sizes = None if shape is None else _images.sizes(shape)

@@ -19,7 +19,7 @@ CHECKED = 2
 
 
 def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> Contents:
-    """`shape` is that of one input, for data that does not show it."""
+    """Exports `module` to ONNX. `shape` is the shape of one input, for data that does not show it."""
     torch = require("torch", "torch")
     require("onnx", "torch")
     require("onnxscript", "torch")
@@ -50,7 +50,7 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
     else:
         raise Error(f"the module does not run on the data: {plain(failures[0])}") from failures[0]
 
-    # The exporter reports on matters of its own, such as packages that it could use.
+    # The exporter logs matters that do not concern the user, such as packages that it could use.
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     try:

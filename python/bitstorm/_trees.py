@@ -44,7 +44,8 @@ def export(model: Any, inputs: Inputs | None) -> Contents:
 def xgboost_bytes(model: Any) -> bytes:
     if is_a(model, "xgboost", "Booster"):
         return bytes(model.save_raw("ubj"))
-    # This note marks an estimator, which stops at its best iteration and may have a number for missing values.
+    # The saved model is marked as an estimator's, which stops at its best iteration and may have a number for missing
+    # values.
     booster = model.get_booster().copy()
     booster.set_attr(scikit_learn=json.dumps({"missing": float(np.nan if model.missing is None else model.missing)}))
     return bytes(booster.save_raw("ubj"))
@@ -69,7 +70,7 @@ def checked(exported: Contents, model: Any, rows: Any) -> Contents:
         return exported
     names = feature_names(model)
     if names is None or list(names) == [f"Column_{position}" for position in range(len(names))]:
-        # The libraries take the columns of such a model by position, so the check does too.
+        # The libraries take the columns of a model without feature names by position, so the check does too.
         rows = in_training_order(model, rows)
         ours = our_outputs(exported, rows, columns="position")
     else:
@@ -84,7 +85,7 @@ def checked(exported: Contents, model: Any, rows: Any) -> Contents:
     theirs = np.asarray(theirs, dtype=float).reshape(len(rows), -1)
     if is_a(model, "xgboost", "Booster") and "multi:softmax" in model.save_config():
         ours = ours.argmax(axis=1, keepdims=True)
-    # Either side may give two classes the second one's score alone.
+    # For two classes, either bitstorm or the library may give only the second class's score.
     if {ours.shape[1], theirs.shape[1]} == {1, 2}:
         ours, theirs = ours[:, -1:], theirs[:, -1:]
     check(ours, theirs, f"the {type(model).__name__}")
@@ -129,7 +130,7 @@ def to_onnx(model: Any, steps: list[Any], rows: Any, floats: str) -> Contents:
     if not by_column and hasattr(model, "feature_names_in_"):
         # An input for each column keeps the names, so that a table's columns are matched with them.
         names, whole = list(model.feature_names_in_), graph.input.pop()
-        # A space keeps a column's name apart from those within the graph, and matching ignores it.
+        # A trailing space keeps a column's name apart from the names within the graph. Matching columns ignores it.
         names = [f"{name} " for name in names]
         graph.input.extend(
             helper.make_tensor_value_info(name, whole.type.tensor_type.elem_type, [None, 1]) for name in names
@@ -137,7 +138,7 @@ def to_onnx(model: Any, steps: list[Any], rows: Any, floats: str) -> Contents:
         graph.node.insert(0, helper.make_node("Concat", names, [whole.name], axis=1))
     trees = getattr(steps[-1], "estimators_", [steps[-1]])
     if frame.isna().any(axis=None) and all(hasattr(tree, "tree_") for tree in trees):
-        # skl2onnx leaves out the side that each split has learnt for missing values.
+        # skl2onnx leaves out the branch that each split has learnt for missing values.
         for node in (node for node in graph.node if node.op_type.startswith("TreeEnsemble")):
             arrays = {attribute.name: attribute.ints for attribute in node.attribute}
             places = zip(arrays["nodes_treeids"], arrays["nodes_nodeids"], strict=True)

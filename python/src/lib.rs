@@ -33,7 +33,7 @@ pyo3::create_exception!(
 pyo3::create_exception!(bitstorm, DeviceError, Error, "The device is missing, was lost or gave wrong results.");
 pyo3::create_exception!(bitstorm, OutOfMemoryError, Error, "The work needs more memory than it can have.");
 
-/// The exception of an error's kind.
+/// The Python exception for an error of the library.
 fn exception(error: &bitstorm::Error) -> PyErr {
     let message = error.to_string();
     match error {
@@ -48,7 +48,7 @@ fn exception(error: &bitstorm::Error) -> PyErr {
 
 type Settings = Vec<(String, OsString)>;
 
-/// What a call on one thread and its caller on another tell each other.
+/// The progress, messages and stop request that a running call shares with its caller's thread.
 #[pyclass(frozen)]
 #[derive(Default)]
 struct Watch {
@@ -73,7 +73,8 @@ impl Watch {
         self.stop.store(true, Ordering::Relaxed);
     }
 
-    /// What is counted, how many are done of how many, the share of the cost that is done, and the seconds left.
+    /// The progress: the noun for what is counted, the number done, the total, the share of the cost that is done, and
+    /// the seconds left.
     fn state(&self) -> Option<(&'static str, u64, u64, f64, Option<f64>)> {
         locked(&self.progress)
             .map(|now| (now.noun, now.done, now.total, now.share, now.left.map(|left| left.as_secs_f64())))
@@ -102,10 +103,10 @@ impl Monitor for Watch {
     }
 }
 
-/// The stack of a main thread on Linux, since a whole call runs on a pool's thread in a fork.
+/// The stack size of a main thread on Linux. In a forked process, a whole call runs on a pool's thread.
 const STACK_BYTES: usize = 8 << 20;
 
-/// The process that made the first call, and so holds the threads of rayon's global pool.
+/// The id of the process that made the first call, and so holds the threads of rayon's global pool.
 static FIRST_CALLER: AtomicU32 = AtomicU32::new(0);
 
 /// Whether this process is a fork of one that has made a call. A fork inherits the global pool without its threads.

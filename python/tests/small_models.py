@@ -5,7 +5,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def onnx_model(nodes, inputs, outputs, arrays):
-    """A node is (operator, inputs, output) and perhaps its attributes. `inputs` has an example array by each name."""
+    """An ONNX model of `nodes`, each (operator, inputs, output[, attributes]). `inputs` maps names to examples."""
     made = [
         helper.make_node(operator, reads.split(), gives.split(), **(attributes[0] if attributes else {}))
         for operator, reads, gives, *attributes in nodes
@@ -47,7 +47,7 @@ class Mlp:
 
 
 def product(a, b):
-    """In f32, and with infinity and NaN as plain arithmetic has them."""
+    """A matrix product in f32, with infinity and NaN as plain arithmetic gives them."""
     return (a[..., :, None] * b).sum(-2, dtype="f4")
 
 

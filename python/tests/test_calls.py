@@ -80,7 +80,7 @@ def test_an_exporters_notes_do_not_make_another_campaign_but_other_data_does(len
 
 @pytest.fixture
 def ctrl_c_interrupts():
-    """A process that a shell starts in the background ignores SIGINT, and Python then sets no handler."""
+    """Installs Python's SIGINT handler, which a process that a shell starts in the background lacks."""
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, inherited)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bitstorm.BitstormWarning")
 
 SOFTMAX, SIGMOID = [("Softmax", "z", "y", {"axis": -1})], [("Sigmoid", "z", "y")]
 LOGITS, ARGMAX = [("Identity", "z", "y")], [("ArgMax", "z", "y", {"axis": -1})]
-# As PyTorch and as TensorFlow export an L2 normalisation.
+# The nodes of an L2 normalisation, as PyTorch and as TensorFlow export it.
 NORMALISED = [("ReduceL2", "z", "n", {"axes": [1]}), ("Clip", "n tiny", "c"), ("Div", "z c", "y")]
 TIMES_RECIPROCAL = [
     ("Mul", "z z", "q"),
@@ -96,7 +96,7 @@ def test_an_argmin_and_a_table_of_labels_give_the_models_own_answers():
 
 
 def test_a_class_beside_other_outputs_must_not_change():
-    # The fault turns class 29 into 28, which is a small part of 29.
+    # The fault turns class 29 into 28, a change that a relative tolerance of 5% would allow.
     bias = np.array([0] * 28 + [1, 2], "f4")
     nodes = [("Gemm", "x w bias", "z"), ("ArgMax", "z", "class", {"axis": 1}), ("MatMul", "x v", "box")]
     x, arrays = np.ones((1, 1), "f4"), {"w": np.zeros((1, 30), "f4"), "bias": bias, "v": np.ones((1, 4), "f4")}

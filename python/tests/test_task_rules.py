@@ -16,7 +16,7 @@ WITHIN = np.float32(0.05)
 
 
 def agrees(model, data, weights, forward, rule, expected_task, **settings):
-    """`rule(golden, faulty)` gives, for each count, whether each input's trial belongs to it."""
+    """Checks each engine's counts against `rule(golden, faulty)`, which says for each count which trials are in it."""
     golden = forward(weights)
     counts = {
         address: {name: int(np.sum(trials)) for name, trials in rule(golden, forward(faulty)).items()}
@@ -41,7 +41,7 @@ def per_input(trials):
 
 
 def classifier(golden, faulty, counted=True):
-    """The classes are on the last axis, and any of the other axes may fail."""
+    """The classification rule. The classes are on the last axis, and a failure at any position fails the trial."""
     top = golden.argmax(-1)[..., None]
     before, after = (np.take_along_axis(softmax(scores), top, -1)[..., 0] for scores in (golden, faulty))
     changed, broken = faulty.argmax(-1) != top[..., 0], ~np.isfinite(faulty).all(-1)
@@ -120,7 +120,10 @@ def test_embedding(tail, task):
 
 
 def scales(tensors, golden):
-    """`tensors` are the golden outputs on the first 100 inputs, and `golden` the joined ones of the chosen inputs."""
+    """Each output element's scale under the rule of `values`.
+
+    `tensors` are the golden outputs on the first 100 inputs, and `golden` the joined outputs of the chosen inputs.
+    """
     bounds = []
     for tensor in map(np.abs, tensors):
         bound = np.full(tensor.shape[1:], tensor.max())
@@ -177,7 +180,7 @@ def test_segmentation_that_ends_in_an_argmax():
 
 
 def detections(rows, threshold, overlap, across_classes):
-    """`rows` are boxes of x, y, width, height and the confidences. Gives (class, confidence, box) tuples."""
+    """Decodes `rows` of x, y, width, height and confidences into (class, confidence, box) tuples."""
 
     def iou(a, b):
         sides = np.minimum(a[:2] + a[2:] / 2, b[:2] + b[2:] / 2) - np.maximum(a[:2] - a[2:] / 2, b[:2] - b[2:] / 2)
@@ -256,7 +259,8 @@ def test_a_forest_with_several_values_judges_each_on_its_own_scale():
         for device in DEVICES:
             settings = {"target": "leaf", "fault": "flip", "bits": "16-31", "tolerance": tolerance, "device": device}
             faults = bitstorm.run(forest, x, exhaustive=True, **settings).faults
-            # A leaf holds its tree's share of one value, by which it is known here.
+            # A leaf holds its tree's share of one output value. The test finds the inputs that reach a leaf by that
+            # share.
             shares = np.stack([tree.predict(x) for tree in forest.estimators_]) / 2
             for fault in faults.itertuples():
                 reached = np.isclose(shares, fault.golden_value, rtol=1e-6, atol=0).any(0)

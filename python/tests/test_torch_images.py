@@ -19,7 +19,7 @@ LEVEL = 1.01 / 255
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Sharp-edged pictures, whose sizes leave odd and even margins round a crop."""
+    """Sharp-edged pictures, whose sizes leave odd and even margins around a crop."""
     folder, random = tmp_path_factory.mktemp("pictures"), np.random.default_rng(0)
     for number, size in enumerate([(97, 61), (50, 83), (25, 21)]):
         blocks = Image.fromarray(random.integers(0, 2, (7, 9, 3), np.uint8) * 255)

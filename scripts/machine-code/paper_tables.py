@@ -22,7 +22,7 @@ ROWS = {
     "CFE": ["flow_error"],
     "Loops": ["loop"],
 }
-# Percentages, in the order of ROWS. Table 1 is the IA-32 half of Tables 2 and 3.
+# The paper's percentages, in the order of ROWS. Table 1 is the IA-32 half of Tables 2 and 3.
 PAPER = {
     "IA-32": {"Dhrystone": [1.4, 35.3, 2.2, 26.0, 33.49, 1.7, 0.01], "EON": [1.6, 43.9, 2.6, 7, 43.39, 1.6, 0.01]},
     "SPARC": {"Dhrystone": [8.0, 9.4, 8.75, 8.74, 63.0, 1.65, 0.46], "EON": [9.3, 11.5, 8.2, 6.06, 62.06, 2.24, 0.64]},

@@ -37,7 +37,7 @@ BY_SIGNAL = {
     signal.SIGKILL: "hang",
 }
 NOBODY = 65534
-# The program takes well under a millisecond.
+# The time limit of one run. The program takes well under a millisecond.
 SECONDS = 0.3
 LIMITS = ["prlimit", "--cpu=1", f"--as={256 << 20}", f"--fsize={1 << 20}", "--core=0"]
 BASE_ADDRESS = 0x400000
@@ -124,7 +124,7 @@ def ending(image: bytes, flip: Flip, golden: tuple[int, bytes]) -> str:
     copy = bytearray(image)
     copy[flip.address - BASE_ADDRESS] ^= 1 << flip.bit
     result = run_confined(bytes(copy), SECONDS)
-    # A busy machine must not pass for a hang where the verdict is at stake.
+    # A copy that was killed gets more time where a hang would contradict its verdict, in case the machine was busy.
     if result[0] == 128 + signal.SIGKILL and flip.verdict in MUST_END:
         result = run_confined(bytes(copy), 30 * SECONDS)
     for number, name in BY_SIGNAL.items():
@@ -134,7 +134,7 @@ def ending(image: bytes, flip: Flip, golden: tuple[int, bytes]) -> str:
 
 
 def report(results: list[tuple[Flip, str]]) -> bool:
-    """Prints the tables, and gives whether the certain verdicts hold."""
+    """Prints the tables, and returns whether the verdicts that are certain held."""
     counts = Counter((flip.verdict, end) for flip, end in results)
     print("| Likeliest event | Flips | " + " | ".join(ENDINGS) + " |\n|---|" + "--:|" * (len(ENDINGS) + 1))
     for verdict in [*EVENTS, "even odds"]:

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 class Published(NamedTuple):
     scenario: str
-    # Table 1, in points.
+    # The accuracy lost in the paper's Table 1, in percentage points.
     accuracy_loss: float
-    # Tables 4 and 5, for layers 0, 2, 4 and 6. They are headed "%", but read like fractions.
+    # The Unsafe rates of the paper's Tables 4 and 5, for layers 0, 2, 4 and 6. They are headed "%", but read like
+    # fractions.
     unsafe: tuple[float, ...]
 
 

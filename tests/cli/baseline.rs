@@ -83,7 +83,7 @@ fn other_seeds_are_compared_unpaired_and_rarely_raise_a_false_alarm() {
         );
         alarms += usize::from(output.status.code() == Some(3));
     }
-    // At most 2.5% are allowed, which would give four or more of 40 less than twice in a hundred.
+    // At most 2.5% of seeds may fail the gate. At that rate, four or more of 40 has a probability below 2%.
     assert!(alarms <= 3, "{alarms}");
 }
 

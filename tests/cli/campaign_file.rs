@@ -1,4 +1,4 @@
-//! Campaign files.
+//! Tests of campaign files.
 
 use std::fs;
 use std::path::Path;

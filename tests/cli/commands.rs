@@ -1,4 +1,4 @@
-//! The small commands, and manners that all share.
+//! The small commands, and the behaviour that all commands share.
 
 use std::process::Stdio;
 

@@ -23,7 +23,7 @@ fn on_fixture(name: &str, model: &str, flags: &str) -> Command {
     on_files(name, Path::new(FIXTURES).join(model), Path::new(FIXTURES).join(data), flags)
 }
 
-/// The numbers in each line, after so many lines and columns.
+/// The numbers in each line of a CSV text, after skipping its first `lines` lines and `columns` columns.
 pub fn numbers(text: &str, lines: usize, columns: usize) -> Vec<Vec<f64>> {
     let row = |line: &str| line.split(',').skip(columns).map(|cell| cell.parse().unwrap()).collect();
     text.lines().skip(lines).map(row).collect()
@@ -64,7 +64,7 @@ fn an_exhaustive_run_covers_every_stored_bit_and_names_the_worst_nodes() {
     for key in ["by_bit", "by_input"] {
         assert_eq!([&gpu[key], &native[key]], [&cpu[key]; 2]);
     }
-    // Three trees of three splits and four leaves, over four features and three classes.
+    // The forest has three trees of three splits and four leaves, over four features and three classes.
     assert_eq!(gpu["total"]["faults"], 9 * 32 + 4 * 32 + 9 * 3 + 18 * 3 + 12 * 3 * 32);
 
     let summary = on_fixture("run", "whole-forest.onnx", "--exhaustive").json();

@@ -1,4 +1,5 @@
-//! Folders that earlier releases wrote. Every later release must open them, so they are never made again.
+//! Tests on result folders that earlier releases wrote. Every later release must open them, so they are never made
+//! again.
 //!
 //! Those in `rule-1` are from the second release, and the others from the first.
 
@@ -19,7 +20,8 @@ fn journal_of(name: &str) -> TempDir {
     folder
 }
 
-/// Later releases may add keys and warnings, but change none, except that the ends of an interval may be mended.
+/// Asserts that a `new` summary holds all of an `old` one. Later releases may add keys and warnings, but change none,
+/// except that the ends of an interval may be corrected.
 #[track_caller]
 fn assert_holds(new: &Value, old: &Value) {
     match (new, old) {

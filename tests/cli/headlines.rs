@@ -9,7 +9,7 @@ use crate::support::{Run, bitstorm, on_digits, read, rows, summary};
 
 const LABELS: &str = "--labels models/digits-labels.idx.gz";
 
-/// What a command prints and what its report says, each on one line.
+/// The text that a command prints and the text of its report, each joined into one line.
 #[track_caller]
 fn both(command: &str, flags: &str, out: &Path, status: i32) -> [String; 2] {
     let printed = on_digits(command, &format!("--device cpu --overwrite {flags}")).out(out).exits(status).out;

@@ -1,4 +1,4 @@
-//! The rules of `multi-label`, `values` and detection as a campaign meets them: identity, files and reports.
+//! The rules of `multi-label`, `values` and detection in whole campaigns: resuming, result files and reports.
 
 use std::fs;
 
@@ -36,7 +36,8 @@ fn a_task_that_equals_the_guess_makes_no_other_campaign() {
 fn a_detector_counts_missed_and_ghost_objects_in_every_file() {
     let cfg = "[net]\nwidth=1\nheight=1\nchannels=1\n[convolutional]\nfilters=6\nactivation=linear\n\
                [yolo]\nmask=0\nanchors=1,1\nnum=1\nclasses=1\n";
-    // The objectness is 2 x, so the first input has an object and the others have none. Its sign swaps the two kinds.
+    // The objectness is 2 x, so the first input has an object and the others have none. Flipping the weight's sign
+    // swaps the inputs with and without an object.
     let weights = [[0.0, 0.0, 0.0, 0.0, 0.0, 9.0], [0.0, 0.0, 0.0, 0.0, 2.0, 0.0]].concat();
     let folder = files(cfg, &weights, "1\n-1\n-2\n");
     fs::write(folder.path().join("list.csv"), "tensor,index,bit,fault\n0.weight,4,31,flip\n").unwrap();

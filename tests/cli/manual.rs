@@ -9,16 +9,16 @@ use std::path::Path;
 
 use crate::support::{Run, read, shell};
 
-/// So few that a campaign of the default size takes a moment.
+/// The number of inputs: so few that a campaign of the default size takes only a moment.
 const DIGITS: usize = 4;
 
-/// What is too long for a test, and the line of `.ci/run` that runs it instead.
+/// The commands that take too long for a test, each with the line of `.ci/run` that runs it instead.
 const RUN_BY_CI: [(&str, &str); 5] = [
     ("bitstorm demo", "make demo"),
     ("make demo", "make demo"),
     ("make test", "make test"),
     ("make lint", "make lint"),
-    // Installing is a second whole build of the binary that this builds.
+    // Installing would only repeat the build that `make demo` does.
     ("cargo install", "make demo"),
 ];
 

@@ -1,4 +1,5 @@
-//! Tree models, tables and labels that release 0.1.0 misread or refused, from the folder `failing` of the test data.
+//! Tree models, tables and labels that the first release misread or refused, from the folder `failing` of the test
+//! data.
 
 use std::process::Command;
 
@@ -41,7 +42,7 @@ fn tree_models_give_their_libraries_answers() {
     }
     assert_scores(&mut predict("midpoint-lgb.txt", "midpoint.csv", ""), &[vec![0.0], vec![0.0], vec![1.0]]);
     assert!(predict("f64-feature.txt", "f64-feature.csv", "").exits(0).err.contains("2 of 5 rows"));
-    // These are onnxruntime's answers.
+    // The expected scores are onnxruntime's.
     let expected = [0.003_549_017, 0.003_549_017, 0.048_646_57, 0.067_214_62].map(|score| vec![score]);
     assert_scores(&mut predict("pipeline-scaler.onnx", "rows.npy", "--limit 4"), &expected);
 }
@@ -68,7 +69,7 @@ fn labels_are_read_as_pandas_and_windows_write_them() {
     let own = predict("wine-xgb.json", "wine.csv", "--label-column good").json()["golden_accuracy"].as_f64().unwrap();
     assert_eq!(accuracy(&mut predict("wine-xgb.json", "wine.csv", ""), "labels-series.csv"), own);
 
-    // These label the first 30 digits of MNIST's test set, whose names sort in another order.
+    // The two label files are for the first 30 digits of MNIST's test set, as images whose names sort in another order.
     let mut pixels = Vec::new();
     let file = std::fs::File::open(test_data("data/mnist/t10k-images-idx3-ubyte.gz")).unwrap();
     std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(file), &mut pixels).unwrap();

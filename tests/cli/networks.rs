@@ -35,7 +35,7 @@ fn run_list(mut command: Command, list: &Path) -> Vec<[Value; 2]> {
     ours.into_iter().zip(theirs).map(Into::into).collect()
 }
 
-/// Holds a run to a case file from PyTorch. Overflow and the last bit of a score depend on the order of summation,
+/// Compares a run with a case file from PyTorch. Overflow and the last bit of a score depend on the order of summation,
 /// so the counters that they decide get more room than Unsafe does.
 fn assert_agrees(case: &str, command: Command) {
     let pairs = run_list(command, &test_data(&format!("cases/{case}.csv")));

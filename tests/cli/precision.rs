@@ -104,7 +104,7 @@ fn each_fault_meets_a_group_of_inputs_and_the_rate_holds_for_all() {
     let ([low, _, high], truth) = (unsafe_rate(&found["total"]), unsafe_rate(&truth["total"])[1]);
     assert!(low < truth && truth < high, "even a census of faults is no census of trials");
     assert!(rows(&read(folder.path().join("faults.csv"))).iter().all(|row| row["trials"] == 3));
-    // Each input expects 320 x 3 / 11 = 87 trials.
+    // Each input is expected to have 320 x 3 / 11 = 87 trials.
     assert!(
         found["by_input"]
             .as_array()

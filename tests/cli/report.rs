@@ -37,7 +37,7 @@ fn table<'a>(page: &'a str, heading: &str) -> Vec<Vec<&'a str>> {
     between(table, "<tbody><tr>", "</tr>").into_iter().map(cells).collect()
 }
 
-/// `shown` must be `value`, rounded at its last digit.
+/// Asserts that `shown` is `value`, rounded at its last digit.
 #[track_caller]
 fn assert_shows(shown: &str, value: f64) {
     let shown = shown.split(' ').next().unwrap();

@@ -29,7 +29,7 @@ fn edit_journal(folder: impl AsRef<Path>, edit: impl FnOnce(&mut Vec<u8>)) {
     fs::write(&path, bytes).unwrap();
 }
 
-/// Starts `command`, and waits until it has ended or `has_begun`.
+/// Starts `command`, and waits until it has ended or `has_begun` returns true.
 fn start(command: &mut Command, has_begun: impl Fn() -> bool) -> Child {
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     while !has_begun() && child.try_wait().unwrap().is_none() {
@@ -133,7 +133,7 @@ fn a_full_disk_costs_only_the_blocks_in_flight() {
     let campaign = "--device cpu --limit 1 --bits 30 --margin 4%";
     on_digits("run", campaign).out(&calm).exits(0);
 
-    // A limit on the size of files fails a write halfway, as a full disk does. It is in blocks of 512 bytes.
+    // A limit on the size of files fails a write halfway, as a full disk does. The limit is in blocks of 512 bytes.
     let plain = on_digits("run", campaign);
     let mut limited = Command::new("sh");
     limited.args(["-c", &format!("ulimit -f {}; exec \"$@\"", journal_size(&calm) * 3 / 4 / 512), "sh"]);

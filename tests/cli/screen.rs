@@ -1,4 +1,4 @@
-//! `--screen` and its audit, as the results tell of them.
+//! `--screen` and its audit, as the results report them.
 
 use std::fs;
 use std::path::Path;
@@ -69,8 +69,8 @@ fn the_screen_is_refused_where_it_cannot_serve_and_not_suggested_for_a_short_cam
     assert_eq!(run("--dry-run").exits(0).err, "");
 }
 
-/// Writes a network that fools the screen, with 400 inputs. One of its 512 hidden units counts a hundred thousand times
-/// as much as the others, and the pilot meets only a few dozen of them.
+/// Writes a network that fools the screen, with 400 inputs. One of its 512 hidden units matters a hundred thousand
+/// times as much as the others, and the pilot meets only a few dozen of them.
 fn with_one_heavy_unit(folder: &Path) -> Command {
     let layer = |outputs| format!("[connected]\noutput={outputs}\nactivation=linear\n");
     fs::write(folder.join("net.cfg"), format!("[net]\nwidth=1\nheight=1\nchannels=1\n{}{}", layer(512), layer(2)))

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-/// The binary, to be run in the project's root.
+/// A command that runs the bitstorm binary in the project's root.
 pub fn bitstorm(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bitstorm"));
     command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments);
@@ -44,7 +44,7 @@ pub struct Printed {
 }
 
 pub trait Run {
-    /// Adds `--out`.
+    /// Adds `--out` with `path` to the command.
     fn out(&mut self, path: impl AsRef<Path>) -> &mut Self;
 
     /// Hides every Vulkan driver.
@@ -108,7 +108,8 @@ pub fn rows(text: &str) -> Vec<Value> {
     reader.records().map(|row| header.iter().cloned().zip(row.unwrap().iter().map(cell)).collect()).collect()
 }
 
-/// All that a `run` found, which is the same however it was cut up: its counts and rates, and its `faults.csv`.
+/// All that a `run` found, which is the same however it was sharded or resumed: its counts and rates, and its
+/// `faults.csv`.
 #[track_caller]
 pub fn findings(folder: impl AsRef<Path>) -> (Vec<Value>, String) {
     let summary = summary(&folder);

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::support::{Run, bitstorm, rows, test_data};
 
-/// A Darknet model with these `weights`, and a table of `inputs`.
+/// A folder that holds a Darknet model with these `weights`, and a table of `inputs`.
 pub fn files(cfg: &str, weights: &[f32], inputs: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     let words = [0, 2, 0, 0, 0].into_iter().chain(weights.iter().map(|weight| weight.to_bits()));
@@ -24,7 +24,7 @@ pub fn on(folder: &TempDir, line: &str) -> Command {
     command
 }
 
-/// Masked, Safe, Unsafe and top-1 changed for one flip in `0.weight`, which are the same on every device.
+/// The counts of Masked, Safe, Unsafe and top-1 changed for one flip in `0.weight`, which are the same on every device.
 pub fn counts(folder: &TempDir, index: usize, bit: u8, flags: &str) -> [u64; 4] {
     fs::write(folder.path().join("list.csv"), format!("tensor,index,bit,fault\n0.weight,{index},{bit},flip\n"))
         .unwrap();
@@ -38,7 +38,7 @@ pub fn counts(folder: &TempDir, index: usize, bit: u8, flags: &str) -> [u64; 4] 
 
 #[test]
 fn one_output_with_labels_of_two_classes_is_a_classifier_of_zero_against_its_score() {
-    // z is the sum of the two features.
+    // The model's logit z is the sum of the two features.
     let folder = files("[net]\ninputs=2\n[connected]\noutput=1\n", &[0.0, 1.0, 1.0], "0,-1\n2,-1\n9,30\n1,2\n");
     fs::write(folder.path().join("y.txt"), "0\n1\n1\n0\n").unwrap();
     let summary = on(&folder, "predict --labels y.txt").json();
@@ -48,7 +48,7 @@ fn one_output_with_labels_of_two_classes_is_a_classifier_of_zero_against_its_sco
     );
     // With the first weight at -1, z goes from -1, 1, 39 and 3 to -1, -3, 21 and 1. Both 39 and 21 have a sigmoid of 1.
     assert_eq!(counts(&folder, 0, 31, "--labels y.txt"), [1, 1, 2, 1]);
-    // At infinity it makes the first z NaN, which is not above 0 and so stays class 0.
+    // With the first weight at infinity, the first input's z is NaN, which is not above 0 and so stays class 0.
     assert_eq!(counts(&folder, 0, 30, "--labels y.txt"), [0, 0, 4, 0]);
 
     let unlabelled = on(&folder, "predict").exits(0);
@@ -74,7 +74,7 @@ fn probabilities_get_no_second_softmax() {
     assert!(on(&folder, "predict").exits(0).out.contains("\n0,0,0.622459"));
 }
 
-/// Ten by ten pixels, of which the first `bright` are 2 and the rest -1.
+/// An image of ten by ten pixels, of which the first `bright` are 2 and the rest -1.
 fn image(bright: usize) -> String {
     Vec::from_iter((0..100).map(|pixel| if pixel < bright { "2" } else { "-1" })).join(",") + "\n"
 }
@@ -82,7 +82,7 @@ fn image(bright: usize) -> String {
 #[test]
 fn a_segmentation_is_unsafe_once_more_than_a_share_of_its_pixels_change_class() {
     let net = "[net]\nwidth=10\nheight=10\nchannels=1\n[convolutional]\n";
-    // Both score class 1 by the pixel less 1.5, so halving the first weight loses every bright pixel.
+    // Both models score class 1 as the pixel minus 1.5, so halving the first weight loses every bright pixel.
     let one_channel = files(&format!("{net}filters=1\n"), &[-1.5, 1.0], &[0, 1, 2].map(image).concat());
     let two =
         files(&format!("{net}filters=2\nactivation=linear\n"), &[0.0, -1.5, 0.0, 1.0], &[0, 1, 2].map(image).concat());
@@ -112,7 +112,7 @@ fn masks_as_labels_mean_segmentation_and_give_its_scores() {
         &[10, 30].map(image).concat(),
     );
     let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (2, 10, 10)}\n";
-    // Each mask has 20 pixels of class 1, and 10 at its end that count for nothing.
+    // Each mask has 20 pixels of class 1, and 10 at its end that are ignored.
     let mask = [&[1; 20][..], &[0; 70], &[255; 10]].concat();
     let npy = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &mask, &mask].concat();
     fs::write(folder.path().join("masks.npy"), npy).unwrap();

@@ -22,7 +22,8 @@ from quantiser import quantised_models
 from typed_cases import typed_cases
 from wider_cases import wider_cases
 
-# Shares of the largest output. One operator differs by rounding alone; through a whole network that adds up.
+# The tolerances are shares of the largest output. One operator differs by rounding alone; through a whole network that
+# adds up.
 OPERATOR_TOLERANCE = 1e-5
 MODEL_TOLERANCE = 1e-3
 # Where onnxruntime sums in f32, a rare activation rounds to the next level, which is this much of an 8-bit output.
@@ -98,7 +99,7 @@ def difference(command: list[str], model: Path, folder: Path, on_grid: bool) -> 
 
 
 def generated(folder: Path, part: str) -> Iterator[tuple[str, Path, bool, float]]:
-    """Each model whose name has `part` in it, whether its inputs lie on a grid, and its tolerance."""
+    """Each generated model whose name has `part` in it, whether its inputs lie on a grid, and its tolerance."""
     newest = newest_opset()
     print(f"opsets 8 to {newest}")
     for case in all_cases() + wider_cases() + quantised_cases() + typed_cases():

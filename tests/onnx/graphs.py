@@ -18,7 +18,7 @@ IMAGE = [4, 7, 6]
 
 @dataclass
 class Graph:
-    """A graph in the making. Its input is called `x`, and `batch` is the length of that input's first axis."""
+    """A builder of an ONNX graph. Its input is called `x`, and `batch` is the length of that input's first axis."""
 
     opset: int
     batch: int

@@ -47,7 +47,7 @@ def wrapped(model: onnx.ModelProto, inputs: list[NDArray[Any]]) -> onnx.ModelPro
 def verdict(
     command: list[str], model: onnx.ModelProto, data: dict[str, NDArray[Any]], outputs: list[Any]
 ) -> tuple[str, str]:
-    """Right, refused, wrong or crashed, and any message."""
+    """Runs one test, and returns its verdict (right, refused, wrong or crashed) and any message."""
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "model.onnx"), Path(folder, "data.npz")
         onnx.save(model, files[0])

@@ -44,7 +44,7 @@ def round_trip(kind: str, shape: list[int], options: dict[str, Any], g: Graph) -
 
 
 def stored_kernel(kind: str, shape: list[int], options: dict[str, Any], rounded: bool, g: Graph) -> str:
-    """A product with a dequantised kernel, on an input that is `rounded` to int8 too or not."""
+    """A product with a dequantised kernel, on an input that is also rounded to int8 if `rounded` is set."""
     point = None if kind[0] == "e" else levels(g, kind, *shape)
     kernel = g("DequantizeLinear", levels(g, kind, 6, 5), scales(g, *shape), point, **options)
     return g("MatMul", g("DequantizeLinear", *quantised(g, "int8")) if rounded else "x", kernel)
@@ -116,7 +116,7 @@ def without_kernel(operator: str, options: dict[str, Any], kind: str, g: Graph) 
 
 
 def to_odd_zero_point(operator: str, options: dict[str, Any], step: float, g: Graph) -> str:
-    """An odd zero point shows whether halves are rounded before or after it is added."""
+    """A QLinear operator with an odd zero point, which shows whether halves are rounded before or after it is added."""
     x = quantised(g, "uint8")
     inputs = [*x, *quantised(g, "uint8", g("Abs", "x"))] if operator in ("Add", "Mul") else x
     return g(f"com.microsoft.QLinear{operator}", *inputs, step, np.array(1, np.uint8), **options)

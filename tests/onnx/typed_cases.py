@@ -13,7 +13,7 @@ FLOAT = TensorProto.FLOAT
 
 
 def as_integers(g: Graph, kind: str, times: float) -> str:
-    """The input `times` over, wrapped into the type `kind`."""
+    """The input multiplied by `times`, and wrapped into the type `kind`."""
     wide = g("Cast", g("Mul", "x", times), to=TensorProto.INT64)
     return g("Cast", wide, to=helper.np_dtype_to_tensor_dtype(np.dtype(kind)))
 

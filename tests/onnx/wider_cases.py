@@ -139,7 +139,9 @@ def products() -> Iterator[Case]:
 
 
 def recurrent(operator: str, options: dict[str, Any], whole: bool, g: Graph) -> list[str]:
-    """Five steps of two sequences. If `whole`, it has every optional input, and one sequence ends early."""
+    """A recurrent layer on two sequences of five steps. With `whole`, it has every optional input, and one sequence
+    ends early.
+    """
     gates, ways = {"RNN": 1, "GRU": 3, "LSTM": 4}[operator], 1 + (options.get("direction") == "bidirectional")
     operands: list[Any] = [g.weights(ways, 3 * gates, 6) / 2, g.weights(ways, 3 * gates, 3) / 2]
     if whole:

@@ -20,7 +20,7 @@ def with_unseen_colours(table: Table) -> pd.DataFrame:
 
 def xgboost_cases(table: Table) -> Iterator[Case]:
     frame, rows = table.frame, table.rows
-    # Older versions store no categories, so their tables hold the codes.
+    # Older versions of XGBoost store no categories, so their tables hold the codes.
     codes = {name: rows[name].cat.codes.replace(-1, np.nan) for name in CATEGORIES if XGBOOST < (3, 1)}
 
     def booster(name: str, target: NDArray[Any], refusal: str = "", **settings: Any) -> Iterator[Case]:

@@ -16,7 +16,9 @@ from tables import NUMBERS, Case, Table, answers
 
 
 def case(name: str, steps: list[Any], frames: list[pd.DataFrame], target: NDArray[Any], **said: str) -> Case:
-    """`frames` are the rows to train on and to predict. A frame of one type is given as an array."""
+    """A case for a pipeline of `steps`. `frames` are the rows to train on and to predict. A frame of one type is given
+    as an array.
+    """
     training, rows = (frame.to_numpy() if frame.dtypes.nunique() == 1 else frame for frame in frames)
 
     def train(path: Path) -> NDArray[Any]:

@@ -37,7 +37,7 @@ class Table:
                 "zone": pd.Categorical(random.choice([30, 2, 1, 700], ROWS)),
                 "gappy": np.where(random.random(ROWS) < 0.2, np.nan, numbers[:, 1]),
                 "colour": pd.Categorical(random.choice(np.array(["red", "dark, green", "Blue", None]), ROWS)),
-                # LightGBM puts its thresholds halfway between these, where the test rows have values.
+                # LightGBM puts its thresholds halfway between these values, where the test rows have values.
                 "tenths": random.choice([0.1, 0.3, 0.5, 0.7, 0.9], ROWS),
                 "grade": pd.Categorical(random.choice([9, 5, 7], ROWS), categories=[9, 5, 7], ordered=True),
                 "zeros": np.where(random.random(ROWS) < 0.4, 0, numbers[:, 2]),

@@ -90,7 +90,7 @@ fn shared_libraries_and_stripped_files_are_read() {
     assert_eq!(summary["critical_bits"], with_symbols["critical_bits"]);
     stripped.code(&["program", "--function", "_start"]).is_refused(1, &["stripped"]);
 
-    // No section headers: e_shoff, e_shnum and e_shstrndx are zero.
+    // Removes the section headers, by setting e_shoff, e_shnum and e_shstrndx to zero.
     let mut bytes = fs::read(stripped.path("program")).unwrap();
     bytes[40..48].fill(0);
     bytes[60..64].fill(0);

@@ -38,7 +38,7 @@ struct Program {
 }
 
 impl Program {
-    /// `code` starts at `_start`, and `value` is 16 bytes of data.
+    /// Assembles and links a program. `code` starts at `_start`, and the label `value` has 16 bytes of data.
     fn link(isa: Isa, code: &str, linker_flags: &[&str]) -> Self {
         let (tools, width, emulation, syntax) = match isa {
             Isa::Ia32 => ("x86_64", "--32", "elf_i386", ".intel_syntax noprefix"),
@@ -90,7 +90,7 @@ struct Row {
     events: [f64; 8],
 }
 
-/// The bits of a program from its label `hit` on.
+/// The events of each flipped bit of a program, from its label `hit` on.
 struct Flips {
     isa: Isa,
     code: String,
@@ -98,7 +98,7 @@ struct Flips {
 }
 
 impl Flips {
-    /// Of `code` with room around it, so that short jumps stay inside.
+    /// The flips of `code` with `nop`s around it, so that short jumps stay inside the program.
     fn among_nops(isa: Isa, code: &str) -> Self {
         Self::of(isa, &format!(".rept 16; nop; .endr\n{code}\nafter: .rept 32; nop; .endr"))
     }
@@ -113,8 +113,8 @@ impl Flips {
         Self { isa, code: code.into(), rows: rows.into_iter().skip_while(|row| row.symbol != "hit").collect() }
     }
 
-    /// Events that are not listed must have no chance at all. On x86 `bit` is 8 x byte + bit; on SPARC it is
-    /// 32 x word + the bit's number in the word.
+    /// Asserts the events' probabilities after a flip of `bit`. Events that are not listed must have no chance at all.
+    /// On x86 `bit` is 8 x byte + bit; on SPARC it is 32 x word + the bit's number in the word.
     #[track_caller]
     fn gives(&self, bit: usize, expected: &[(&str, f64)]) -> &Self {
         for (event, chance) in EVENTS.into_iter().zip(self.row(bit).events) {
@@ -129,7 +129,8 @@ impl Flips {
         self.gives(bit, &[(event, 1.0)])
     }
 
-    /// A new or changed indirect jump: it leaves the code, but for a small chance of a flow error.
+    /// Asserts that flipping `bit` gives a new or changed indirect jump, which leaves the code except for a small
+    /// chance of a flow error.
     #[track_caller]
     fn jumps_anywhere(&self, bit: usize) -> &Self {
         let [.., jump_outside, _, flow_error, block_error] = self.row(bit).events;

@@ -16,7 +16,7 @@ fn ia32(code: &str) -> Flips {
 
 #[test]
 fn another_encoding_of_the_same_instruction_is_silent() {
-    // The direction bit; then `add ecx, eax`.
+    // Bit 1 is the direction bit, and flipping bit 8 gives `add ecx, eax`.
     x64("hit: add eax, eax").is(1, "silent").is(8, "block_error");
     // REX.X has no index to extend, but REX.W widens.
     x64("hit: add r8d, ebx").is(1, "silent").is(3, "block_error");
@@ -32,18 +32,18 @@ fn padding_is_silent_but_filler_that_runs_is_not() {
     x64("hit: ret; nop; int3; .byte 0").is(8, "silent").is(16, "silent").is(24, "silent");
     ia32("hit: ret; lea esi, [esi]").is(8, "silent");
     x64("hit: call _start; .size hit, . - hit; nop").is(40, "silent");
-    // `xchg ecx, eax`
+    // Flipping the `nop` gives `xchg ecx, eax`.
     x64("hit: call _start; nop").is(40, "block_error");
     x64("jz 1f; hit: ret; 1: nop").is(8, "block_error");
 }
 
 #[test]
 fn invalid_undefined_and_obsolete_encodings_are_illegal() {
-    // 0f 04
+    // The flip gives the invalid opcode 0f 04.
     x64("hit: syscall").is(8, "illegal");
-    // `ud2`
+    // The flip gives `ud2`.
     x64("hit: cmovnp eax, ebx").is(14, "illegal");
-    // 3DNow!'s `femms`
+    // The flip gives 3DNow!'s `femms`.
     x64("hit: cmovle eax, ebx").is(14, "illegal");
     // A program that uses an old extension runs on a processor that has it.
     x64("hit: vfmaddps xmm0, xmm1, xmm2, xmm3").is(32, "block_error");
@@ -51,21 +51,21 @@ fn invalid_undefined_and_obsolete_encodings_are_illegal() {
 
 #[test]
 fn only_a_trap_that_was_not_there_is_a_system_trap() {
-    // `hlt`, and `in al, dx`
+    // The flips give `hlt`, and `in al, dx`.
     x64("hit: cld").is(3, "system_trap").is(4, "system_trap");
-    // `syscall`
+    // The flip gives `syscall`.
     x64("hit: cmovne eax, eax").is(14, "system_trap");
-    // `int 0x81`
+    // The flip gives `int 0x81`.
     ia32("hit: int 0x80").is(8, "system_trap");
-    // The push becomes a prefix of the call that was there.
+    // The push becomes a prefix of the system call that was there.
     x64("hit: push rax; syscall").is(4, "block_error");
 }
 
 #[test]
 fn a_changed_address_is_unknown_but_a_changed_operand_is_not() {
-    // [ebx + 9], [edx + 8], and then `mov ecx, [ebx + 8]`
+    // The flips give the addresses [ebx + 9] and [edx + 8], and then `mov ecx, [ebx + 8]`.
     ia32("hit: mov eax, [ebx + 8]").gives(16, UNKNOWN_ADDRESS).gives(8, UNKNOWN_ADDRESS).is(11, "block_error");
-    // `test [ebx + 8], eax` reads what `lea` did not.
+    // Flipping bit 3 gives `test [ebx + 8], eax`, which reads the address that `lea` only computed.
     ia32("hit: lea eax, [ebx + 8]").gives(3, UNKNOWN_ADDRESS).is(16, "block_error");
     let in_data = 16.0 / 2_f64.powi(64);
     x64("hit: mov eax, [rbx + 8]").gives(16, &[("data_fault", 1.0 - in_data), ("block_error", in_data)]);
@@ -73,65 +73,65 @@ fn a_changed_address_is_unknown_but_a_changed_operand_is_not() {
 
 #[test]
 fn a_known_address_faults_where_it_is_not_mapped_for_the_access() {
-    // 4 bytes on, 16 MiB on, and a store
+    // The flips move the address by 4 bytes, move it by 16 MiB, and turn the load into a store.
     x64("hit: mov eax, [rip + value]").is(18, "block_error").is(40, "data_fault").is(1, "block_error");
     ia32("hit: mov ecx, [value]").is(18, "block_error").is(40, "data_fault");
-    // A store into the code
+    // The flip gives a store into the code.
     x64("hit: mov eax, [rip + _start]").is(1, "data_fault");
 }
 
 #[test]
 fn the_stack_is_legal_while_its_pointer_is_intact() {
     ia32("hit: mov eax, [esp + 8]").is(28, "block_error");
-    // The offset gains 1 GiB.
+    // The flip adds 1 GiB to the offset.
     ia32("hit: mov eax, [esp + 0x200]").gives(54, UNKNOWN_ADDRESS);
-    // `cwde; pop eax; push eax`, and `cwde; pop esp; push eax`
+    // The flips give `cwde; pop eax; push eax`, and `cwde; pop esp; push eax`.
     ia32("hit: mov eax, 0x90905058").is(5, "block_error");
     ia32("hit: mov eax, 0x9090505c").gives(5, UNKNOWN_ADDRESS);
 }
 
 #[test]
 fn a_change_of_length_is_followed_until_it_realigns() {
-    // `cwde`, and then the constant's bytes run: four of `nop`; `ud2`; `hlt`.
+    // Each flip gives `cwde`, and then the constant's bytes run: four `nop`s in the first case, then `ud2`, then `hlt`.
     x64("hit: mov eax, 0x90909090").is(5, "block_error");
     x64("hit: mov eax, 0x0b0f9090").is(5, "illegal");
     x64("hit: mov eax, 0xf4909090").is(5, "system_trap");
-    // `mov al, ...` swallows the next opcode.
+    // The flip turns `nop` into `mov al, ...`, which takes the next opcode as its operand.
     x64("hit: nop; mov al, 0xf4").is(5, "system_trap");
     x64("hit: nop; cld").is(5, "block_error");
 }
 
 #[test]
 fn a_jump_that_is_made_lost_or_retargeted_is_a_flow_error() {
-    // `cwde; jmp +2`
+    // The flip gives `cwde; jmp +2`.
     x64("hit: mov eax, 0x909002eb").is(5, "flow_error");
-    // `mov al, 0xc3` swallows the return.
+    // The flip gives `mov al, 0xc3`, which takes the return as its operand.
     x64("hit: nop; ret").is(5, "flow_error");
-    // `xor al, 0`
+    // The flip gives `xor al, 0`.
     x64("hit: jz after").is(6, "flow_error");
-    // One byte further, 16 MiB further, and `jmp`
+    // The flips move the target one byte further, move it 16 MiB further, and give `jmp`.
     x64("hit: call after").is(8, "flow_error").is(32, "jump_outside").is(0, "flow_error");
-    // Into the middle of the next instruction, where `ud2` lies
+    // The flip sends the jump into the middle of the next instruction, where `ud2` lies.
     x64("hit: jmp 1f; 1: mov eax, 0x0b0f").is(8, "illegal");
 }
 
 #[test]
 fn a_branch_goes_each_way_half_the_time() {
-    // One byte further, 128 bytes back, and `jnz`
+    // The flips move the target one byte further, move it 128 bytes back, and give `jnz`.
     let outside = [("jump_outside", 0.5), ("block_error", 0.5)];
     x64("hit: jz after").gives(8, EITHER_WAY).gives(15, &outside).is(0, "block_error");
-    // `jz +2`
+    // The flip gives `jz +2`.
     x64("hit: xor al, 2").gives(6, EITHER_WAY);
-    // `cwde; jz +2; jz -128`
+    // The flip gives `cwde; jz +2; jz -128`.
     x64("hit: mov eax, 0x80740274").gives(5, &[("flow_error", 0.5), ("jump_outside", 0.25), ("block_error", 0.25)]);
 }
 
 #[test]
 fn a_path_that_returns_to_the_flip_or_never_realigns_is_a_loop() {
-    // `jmp hit`, and `jz hit`
+    // The flips give `jmp hit`, and `jz hit`.
     x64("hit: jmp hit - 4").is(10, "loop");
     x64("hit: jz hit - 4").gives(10, &[("loop", 0.5), ("block_error", 0.5)]);
-    // `cwde`, and then `jmp hit`; `jmp .`; and `jz .`, which ends in time.
+    // Each flip gives `cwde`. Then comes `jmp hit`, `jmp .`, or `jz .`, which falls through in the end.
     x64("hit: mov eax, 0x9090fdeb").is(5, "loop");
     x64("hit: mov eax, 0x9090feeb").is(5, "loop");
     x64("hit: mov eax, 0x9090fe74").gives(5, EITHER_WAY);
@@ -151,17 +151,17 @@ fn an_indirect_jump_lands_on_the_average_byte() {
     let p = 7.0 / 2_f64.powi(32);
     let share = p / (7.0 - 1.5 * p);
     let outside = 1.0 - p + share * (0.5 + 1.5 * (1.0 - p));
-    // `jmp ecx`
+    // The flip gives `jmp ecx`.
     flips.gives(8, &[("flow_error", 4.0 * share), ("system_trap", share), ("jump_outside", outside)]);
 }
 
 #[test]
 fn an_indirect_jump_is_unknown_only_if_it_is_new_or_changed() {
-    // `ret`
+    // The flip makes the constant's first byte run as `ret`.
     x64("hit: mov eax, 0x909090c3").jumps_anywhere(5);
-    // `call rcx`, and `inc eax`
+    // The flips give `call rcx`, and `inc eax`.
     x64("hit: call rax").jumps_anywhere(8).is(12, "flow_error");
-    // The next pointer in the data
+    // Flipping bit 19 makes the jump read the next pointer in the data.
     x64("hit: jmp [rip + value]").jumps_anywhere(19).is(40, "data_fault");
     // The pop becomes a prefix of the return that was there.
     x64("hit: pop rbp; ret").is(4, "block_error");

@@ -8,10 +8,10 @@ use tiny::{INPUTS, Tiny, assert_figures, widened};
 
 use crate::support::{Run, bitstorm, on_digits, read, rows, summary};
 
-/// The reference engine, and the GPU engine on whichever adapter there is.
+/// The reference engine, the native engine, and the GPU engine on whichever adapter there is.
 const DEVICES: [&str; 3] = ["cpu", "native", "0"];
 
-/// Observes flips of (tensor, index, bit) on both engines, checks all figures, and gives the last engine's rows.
+/// Observes flips of (tensor, index, bit) on each engine, checks all figures, and gives the last engine's rows.
 #[track_caller]
 fn check_flips(tiny: &Tiny, flips: &[(&str, usize, u32)]) -> Vec<Value> {
     let list: String = flips.iter().map(|(tensor, index, bit)| format!("{tensor},{index},{bit},flip\n")).collect();
@@ -124,7 +124,7 @@ fn flips_at_every_read_give_each_input_its_own_weights() {
 #[test]
 fn the_faults_and_their_counts_are_those_of_a_run() {
     let tiny = Tiny::new(0.5);
-    // More than one batch, and more values than a sample holds.
+    // 1,500 faults make more than one batch, and more values than a sample holds.
     let flags = "--count 1500 --seed 3 --device cpu";
     let run = tiny.command("run", flags).out("run").json();
     let observed = tiny.command("observe", flags).args(["--verify", "10"]).out("out").json();

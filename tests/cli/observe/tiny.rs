@@ -1,4 +1,4 @@
-//! A network small enough to be worked out here, in f64, with no code of the product's.
+//! A network small enough to be computed here, in f64, with none of bitstorm's code.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -31,7 +31,8 @@ fn wave(count: usize, size: f32, phase: usize) -> Vec<f32> {
 }
 
 impl Tiny {
-    /// Bit 30 makes its first weight 1e38, and its second infinite. `largest` is the first input's first value.
+    /// Builds the network. Flipping bit 30 makes its first weight 1e38, and its second infinite. `largest` is the first
+    /// input's first value.
     pub fn new(largest: f32) -> Self {
         let mut kernels = wave(18, 0.5, 0);
         kernels[..2].copy_from_slice(&[0.3, 1.0]);

@@ -45,7 +45,7 @@ fn a_mix_weights_each_size_by_its_share() {
 
 #[test]
 fn rows_of_a_strike_group_strike_together() {
-    // Alone, the first row makes the score of class 3 huge, and the third flips the same bit back.
+    // On its own, the list's first row makes the score of class 3 huge, and the third flips the same bit back.
     let list = "tensor,index,bit,fault,Strike Group\nfc3.bias,3,30,flip,a\nconv1.weight,7,3,flip,=b\nfc3.bias,3,30,flip,a\n\
                 fc3.bias,3,30,flip,\nscores,3,31,flip,=b\nfc3.bias,3,30,sa1,=b\n";
     for device in ["cpu", "software", "native"] {

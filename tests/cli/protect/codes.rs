@@ -54,8 +54,8 @@ fn every_scheme_meets_the_same_faults_with_check_tensors_on_top() {
 
 #[test]
 fn a_miscorrected_triple_breaks_a_second_word_with_no_alarm() {
-    // Bits 28 to 30 of an even word stand at positions 35 to 37, which name 34: bit 27 is flipped too. Bits 29 to 31
-    // name position 39, which is bit 0 of the next word.
+    // Bits 28 to 30 of an even word stand at positions 35 to 37, whose syndrome is 34, so the decoder flips bit 27 too.
+    // Bits 29 to 31 have the syndrome 39, which is bit 0 of the next word.
     let list = "tensor,index,bit,fault,burst\nfc3.bias,2,28,flip,3\nfc3.bias,2,29,flip,3\nfc3.bias,2,29,flip,2\nfc3.bias,2,30,flip,1\n";
     let same = "tensor,index,bit,fault,burst,strike_group\nfc3.bias,2,27,flip,4,\nfc3.bias,2,29,flip,3,1\nfc3.bias,3,0,flip,1,1\n\
                 fc3.bias,2,29,flip,2,\n";

@@ -6,7 +6,8 @@ use tempfile::tempdir;
 use super::{column, listed, run};
 use crate::support::{Run, on_digits, read};
 
-/// A huge weight in the first layer, a NaN or a huge value in the second's output, and a change in the last bit.
+/// Faults that give a huge weight in the first layer, a NaN or a huge value in the second's output, and a change in the
+/// last bit.
 const LIST: &str = "tensor,index,bit,fault\nconv1.weight,12,30,flip\n/conv2/Conv_output_0,5,30,sa1\nfc3.bias,8,30,flip\nfc3.bias,8,0,flip\n";
 
 #[test]

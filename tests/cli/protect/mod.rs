@@ -14,7 +14,7 @@ use tempfile::tempdir;
 
 use crate::support::{Run, bitstorm, on_digits, read, rows};
 
-/// `run` on four digits.
+/// The command `bitstorm run` on four digits, with `flags`.
 fn run(flags: &str) -> Command {
     on_digits("run", &format!("--limit 4 {flags}"))
 }

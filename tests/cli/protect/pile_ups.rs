@@ -25,7 +25,7 @@ fn tmr_fails_as_in_the_example_that_the_manual_works_by_hand() {
     assert_near(&fit["lifetime_failure"]["estimate"], -(-24e-9 * 87_660_f64).exp_m1());
     assert_near(&fit["single_point_metric"]["estimate"], 1.0 - 24.0 / 60_000.0);
 
-    // The draws serve any other assumptions, and stay out of the campaign's own counts.
+    // The pile-ups that were drawn also serve another scrub time, and stay out of the campaign's own counts.
     let again = run(&format!("{EXAMPLE} --ser 1e-6/bit/hour --scrub-every 100h")).out(&folder).json();
     assert_near(&again["fit"]["piled_up"]["estimate"], 2.4);
     assert!(again["total"]["faults"] == 60 && column(&read(folder.path().join("faults.csv")), "unsafe") == [0; 60]);

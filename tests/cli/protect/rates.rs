@@ -1,4 +1,4 @@
-//! Failure rates.
+//! Tests of the failure rates that `--ser` gives.
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
@@ -24,7 +24,7 @@ fn the_rates_are_those_of_the_example_that_the_manual_works_by_hand() {
     assert_near(&rows(&table)[0]["safe_fraction"], 0.6625);
     assert_eq!(rows(&table)[0]["diagnostic_coverage"], 0.0);
 
-    // The journal holds all that other assumptions need.
+    // The journal holds all that is needed to recompute the rates for another scrub interval.
     assert_near(&run(EXAMPLE).out(folder.path()).json()["fit"]["unsafe"]["estimate"], 0.008);
     let parity = run(&format!("{EXAMPLE} --scrub-every 2 --protect parity")).json();
     assert_near(&parity["fit"]["raw"], 0.03);
