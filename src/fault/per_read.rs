@@ -1,14 +1,14 @@
 //! Flips drawn afresh at every read of a forest's words. `shaders/forest/per_read.wgsl` and
 //! `engine/native/forest/streams.rs` give the same bits.
 //!
-//! There are too many to upload, so each mask is a function of the pass and of the read's address. That function
-//! decides a seed's results, and can never change.
+//! There are too many flips to upload, so each mask is a function of the pass and of the read's address. That function
+//! decides a seed's results, and must never change.
 
 use super::Place;
 use super::ber::Pass;
 use crate::model::forest::Forest;
 
-/// What is read of a node.
+/// Which word of a tree node is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     Threshold = 0,
@@ -30,29 +30,29 @@ impl Field {
     }
 }
 
-/// Names the reads of one field on one walk.
+/// The address of the reads of one field during one input's walk down one tree.
 #[derive(Clone, Copy, Debug)]
 pub struct Reads {
     pub input: u32,
     pub tree: u32,
     pub field: Field,
-    /// For a leaf, the position of the value in it. Else zero.
+    /// For a leaf, the position of the value within the leaf. It is zero for other fields.
     pub part: u32,
     /// How many reads there usually are: the tree's depth, or one for a leaf. At most 1,024.
     pub steps: u32,
 }
 
-/// An endless row of bits that flip independently. Each step of a walk meets the next 32.
+/// An endless sequence of bits that flip independently. Each step of a tree walk uses the next 32.
 #[derive(Clone, Copy, Debug)]
 pub struct Stream {
     seed: [u32; 2],
     rate: u64,
-    /// The leading bits that do not flip, and whether the next is sure to.
+    /// How many leading bits do not flip, and whether the bit after them is sure to flip.
     quiet: u32,
     then_flips: bool,
 }
 
-/// The masks of one pass.
+/// The generator of one pass's masks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PerRead {
     pub key: [u32; 2],
@@ -67,11 +67,12 @@ impl PerRead {
         Self { key, rate: (pass.ber * 2_f64.powi(64)) as u64 }
     }
 
-    /// Where flips are sparse, one draw shows that most walks have none, so those need not be walked at all.
+    /// The stream of flips for `reads`. Where flips are sparse, one draw shows that most walks have none, so those need
+    /// not be walked at all.
     ///
-    /// It covers a span of n bits. With probability n x rate it proposes one of them as the first to flip, and the
-    /// proposal stands if a plain draw flips none before it. So bit j is the first with probability
-    /// rate x (1 - rate)^j, as it must be, and otherwise the span has no flip.
+    /// That draw covers a span of n bits. With probability n x rate it proposes one of them as the first to flip, and
+    /// the proposal stands if a plain draw flips none before it. So bit j is the first with probability rate x (1 -
+    /// rate)^j, as it must be, and otherwise the span has no flip.
     pub fn stream(&self, reads: Reads) -> Stream {
         let name = reads.part * 8 + reads.field as u32;
         let draw = |number: u32| threefry([self.key[0], self.key[1] ^ reads.tree], [reads.input, name * 2 + number]);
@@ -106,7 +107,8 @@ impl Stream {
         flips
     }
 
-    /// A Weyl sequence through a hash of two multiplications, with the constants of Wellons's hash-prospector.
+    /// The stream's random word `number`: a Weyl sequence through a hash of two multiplications, with the constants of
+    /// Wellons's hash-prospector.
     fn word(&self, number: u32) -> u32 {
         let word = self.seed[0].wrapping_add(number.wrapping_mul(0x9e37_79b9));
         let word = (word ^ word >> 16).wrapping_mul(0x21f0_aaad);
@@ -146,7 +148,8 @@ mod tests {
         PerRead::new(&Pass { exposures: Vec::new(), ber, seed, repeat })
     }
 
-    /// Twenty steps of each of many walks. A depth of 10 makes a span of 16 steps, so the last four lie beyond it.
+    /// The non-zero masks of 20 steps of each of many walks. A depth of 10 makes a span of 16 steps, so the last four
+    /// lie beyond it.
     fn masks(flips: PerRead, words: u32, exposed: u32) -> Vec<(u32, u32)> {
         let walk = |walk: u32| {
             let stream = flips.stream(Reads { input: walk / 10, tree: walk % 10, ..READS });

@@ -1,11 +1,11 @@
-//! A keyed shuffle that gives its k-th number at once and takes no memory.
+//! A keyed shuffle that computes its k-th number in constant time and takes no memory.
 //!
 //! A seed must give the same faults in every release, so nothing here may ever change.
 
 use sha2::{Digest, Sha256};
 
 const ROUNDS: usize = 8;
-/// A Feistel network on fewer bits has too few states to shuffle evenly.
+/// The fewest bits of the Feistel network. With fewer it has too few states to shuffle evenly.
 const LEAST_BITS: u32 = 10;
 
 /// A permutation of `0..size`: a Feistel network on the next power of two, applied until it lands below `size`.
@@ -18,7 +18,7 @@ pub struct Permutation {
 }
 
 impl Permutation {
-    /// Permutations that differ in `seed` or `label` are unrelated.
+    /// A permutation of `0..size`. Permutations that differ in `seed` or `label` are unrelated.
     pub fn new(size: u64, seed: u64, label: &str) -> Self {
         let bits = (u64::BITS - size.saturating_sub(1).leading_zeros()).max(LEAST_BITS);
         let hash = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(label).finalize();
@@ -45,7 +45,7 @@ impl Permutation {
     }
 }
 
-/// Seeded numbers that are independent of each other, of which any can be had at once.
+/// A sequence of seeded, independent random numbers, any of which can be computed directly from its position.
 pub struct Dice(Permutation);
 
 impl Dice {
@@ -53,7 +53,7 @@ impl Dice {
         Self(Permutation::new(1 << 62, seed, &format!("dice\0{label}")))
     }
 
-    /// Roll number `roll`, of a die with so many `sides`. It is from 0.
+    /// Random number `roll` of the sequence, uniform in `0..sides`.
     pub fn roll(&self, roll: u64, sides: u64) -> u64 {
         ((u128::from(self.0.get(roll)) * u128::from(sides)) >> 62) as u64
     }

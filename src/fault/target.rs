@@ -5,14 +5,14 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-/// A kind of array that faults can hit.
+/// A kind of tensor that faults can hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Weight,
     Bias,
     Norm,
     Scale,
-    /// A stored number that no other target of a network has.
+    /// A network's stored numbers that belong to no other target.
     Other,
     Activation,
     Input,
@@ -60,18 +60,18 @@ impl Target {
         self >= Self::Threshold
     }
 
-    /// Whether the model stores it, as against computing it for each input.
+    /// Whether the model stores this kind of tensor, rather than computing it for each input.
     pub fn is_stored(self) -> bool {
         !matches!(self, Self::Activation | Self::Input | Self::FeatureValue)
     }
 }
 
-/// Targets that are hit together, as in `weight+bias`. It shows as it was written.
+/// Targets that are hit together, as in `weight+bias`. The value is displayed as the user wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Targets {
     text: String,
     kinds: Vec<Target>,
-    /// Whether it names `stored`, which stands for the stored kinds of whichever model it meets.
+    /// Whether the text names `stored`, which means every stored kind that the model has.
     all_stored: bool,
 }
 
@@ -80,7 +80,7 @@ impl Targets {
         self.kinds.contains(&target) || self.all_stored && target.is_stored()
     }
 
-    /// The kinds that it names, without those that `stored` stands for.
+    /// The kinds that are named explicitly, without those that `stored` adds.
     pub fn iter(&self) -> impl Iterator<Item = Target> {
         self.kinds.iter().copied()
     }
@@ -95,7 +95,7 @@ impl Targets {
         Self { text: "stored".into(), kinds: Vec::new(), all_stored: true }
     }
 
-    /// Whether both hit the same kinds, however they are written.
+    /// Whether `self` and `other` select the same kinds, however they are written.
     pub fn is_like(&self, other: &Self) -> bool {
         Target::ALL.into_iter().all(|target| self.contains(target) == other.contains(target))
     }
@@ -150,7 +150,7 @@ impl Serialize for Targets {
     }
 }
 
-/// Some bits of a word, as a mask. It is written as numbers and ranges: `0,23-30`.
+/// A set of bit positions in a word, as a mask. It is written as numbers and ranges: `0,23-30`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bits(pub u32);
 
@@ -168,7 +168,7 @@ impl Bits {
         bit < 32 && self.0 >> bit & 1 == 1
     }
 
-    /// From the least significant up.
+    /// The bit positions, from the least significant up.
     pub fn iter(self) -> impl Iterator<Item = u8> {
         (0..32).filter(move |&bit| self.contains(bit))
     }

@@ -48,21 +48,21 @@ impl Unary {
             Self::Floor => x.floor(),
             Self::Round => x.round_ties_even(),
             Self::Guard(guard) => guard.apply(x),
-            // The result counts steps from the zero point, which is where NaN goes.
+            // The result is relative to the zero point, and NaN quantises to the zero point.
             Self::Quantise { .. } if x.is_nan() => 0.0,
             Self::Quantise { step, low, high } => clip((x / step).round_ties_even(), low, high),
         }
     }
 }
 
-/// Unlike `f32::max` and `f32::min`, comparisons let NaN through.
+/// Clips `x` by comparisons, which unlike `f32::max` and `f32::min` let NaN through.
 #[inline(always)]
 fn clip(x: f32, low: f32, high: f32) -> f32 {
     let x = if x < low { low } else { x };
     if x > high { high } else { x }
 }
 
-/// A function of two elements, `a` and `b`. Truth is 1 and falsehood 0.
+/// A function of two elements, `a` and `b`. A comparison gives 1 for true and 0 for false.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
     Add,
@@ -71,16 +71,16 @@ pub enum Binary {
     Div,
     /// `a * b` where `a` is negative, else `a`.
     PRelu,
-    /// NaN wins.
+    /// The larger of `a` and `b`, or NaN if either is NaN.
     Max,
     Less,
     Equal,
     /// `a` where `b` is not zero. Elsewhere it is minus zero, which changes nothing that it is added to.
     Keep,
-    /// Adds a layer's int32 bias `b` to its sums `a`, so that the result wraps. The sums already hold what the bias loses
-    /// as an f32, its `Formula::Remainder`.
+    /// Adds a layer's int32 bias `b` to its sums `a`, wrapping on overflow. The sums already hold what the bias loses
+    /// by rounding to f32, its `Formula::Remainder`.
     AddInt32,
-    /// The quotient of two whole numbers, rounded towards zero. It is exact wherever they are.
+    /// The quotient of two whole numbers, rounded towards zero. It is exact wherever the operands are exact.
     Quotient,
     /// The exact remainder of a division that rounds towards zero, as C's `fmod` gives it.
     Remainder,

@@ -1,12 +1,12 @@
-//! Guards: the bounds that `clip` and `range-check` hold an activation to.
+//! Range guards: the bounds on an activation that the schemes `clip` and `range-check` enforce.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Guard {
     pub low: f32,
     pub high: f32,
-    /// Whether it holds values to the bounds, NaN becoming 0 first. Otherwise it changes nothing.
+    /// Whether the guard clips values to its bounds, after turning NaN into 0. Otherwise it changes no value.
     pub clips: bool,
-    /// Whether a value that [`Self::offends`] raises the trial's alarm.
+    /// Whether a value outside the bounds, or NaN, raises the trial's alarm.
     pub alarms: bool,
 }
 

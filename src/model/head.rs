@@ -1,4 +1,4 @@
-//! How a detector's raw outputs stand for boxes.
+//! How a detector's raw outputs encode boxes.
 
 /// The boxes in one of a network's outputs.
 ///
@@ -6,7 +6,7 @@
 /// if there is one, and then one for each class.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
-    /// A position in the network's outputs.
+    /// The position of this head's tensor among the network's outputs.
     pub output: usize,
     pub classes: usize,
     pub field_stride: usize,
@@ -18,7 +18,8 @@ pub struct Head {
     pub anchors: Vec<Anchor>,
 }
 
-/// Places one box, in fractions of the image: its centre is `origin + (x, y) * step`, its size `(w, h) * size`.
+/// Decodes one box into fractions of the image: its centre is `origin + (x, y) * step`, and its size is `(w, h) *
+/// size`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Anchor {
     pub at: u32,

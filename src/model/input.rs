@@ -1,13 +1,13 @@
-//! What a network is fed.
+//! The inputs of a network.
 
 /// One of the inputs that a model's file names. A row of the data holds all of them, joined in order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Input {
     pub name: String,
-    /// For one inference. A leading 1 is the batch axis, and any other first axis is part of the input.
+    /// The shape for one inference. A leading 1 is the batch axis, and any other first axis is part of the input.
     pub shape: Vec<usize>,
     pub element: Element,
-    /// The rows of the smallest embedding table that its values pick from, if they are tokens.
+    /// If the values are token ids, the number of rows in the smallest embedding table that they index.
     pub tokens: Option<usize>,
 }
 

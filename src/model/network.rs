@@ -15,21 +15,23 @@ pub struct ValueId(pub usize);
 /// A computed tensor: the network's input, or one node's output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Value {
-    /// Empty for a step inside one of the file's operators, which users cannot address.
+    /// The name by which users address the value. It is empty for a step inside one of the file's operators.
     pub name: String,
-    /// Row-major, with a batch axis of 1 where the file has one.
+    /// The row-major shape, with a batch axis of 1 where the file has one.
     pub shape: Vec<usize>,
-    /// Whether `--target activation` hits it: a layer's output, bias included, or what a quantised model stores.
+    /// Whether `--target activation` hits the value: a layer's output, bias included, or what a quantised model stores.
     pub layer_output: bool,
-    /// Whether `--target input` hits it: an input as the layers see it, after any rounding.
+    /// Whether `--target input` hits the value: an input as the layers see it, after any rounding.
     pub is_input: bool,
-    /// How it is held, unless in the file's order. Only a plan's network turns any value.
+    /// The transposed layout in which the value is held, if it is not in the file's order. Only a plan's copy of the
+    /// network has any.
     pub turn: Option<Turn>,
-    /// How it is stored, unless as f32.
+    /// How the value is stored, if not as f32.
     pub(super) codec: Option<Codec>,
-    /// The float of 16 bits that the file computes it in, if it does. Only an activation format rounds to it.
+    /// The 16-bit float in which the file computes the value, if it does. The value is rounded to it only if the
+    /// activation format says so.
     pub(super) half: Option<Format>,
-    /// The position of the node that makes it. The input has none.
+    /// The position of the node that computes the value. The network's input has none.
     pub(super) maker: Option<usize>,
 }
 
@@ -38,7 +40,7 @@ impl Value {
         self.shape.iter().product()
     }
 
-    /// Where the element that faults and users know as `index` is held.
+    /// The position in memory of the element that faults and users know as `index`.
     pub fn position(&self, index: u32) -> u32 {
         self.turn.map_or(index, |turn| turn.position(index as usize) as u32)
     }
@@ -82,7 +84,7 @@ impl Node {
     }
 }
 
-/// How a network's outputs were changed from the file's, so that the engines meet plain scores.
+/// How a network's outputs were changed from the file's, so that the engines see plain scores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ending {
     #[default]
@@ -91,14 +93,14 @@ pub enum Ending {
     Softmax,
     /// Each score `z`, taken before any final sigmoid, became the two scores `(0, z)`.
     OneScore,
-    /// Probabilities became their logarithms, whose softmax they are.
+    /// Probabilities were replaced by their logarithms, so that a softmax gives them back.
     Probabilities,
 }
 
 /// How a segmentation's output holds a score for each class and pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pixels {
-    /// Rows and columns.
+    /// The number of rows and columns of pixels.
     pub size: [usize; 2],
     pub classes: usize,
     pub classes_last: bool,
@@ -114,7 +116,7 @@ impl Pixels {
         if self.classes_last { [self.classes, 1] } else { [1, self.count()] }
     }
 
-    /// The most pixels that are no more than `share` of them.
+    /// The most pixels that may change class, if `share` of them may.
     pub fn tolerated(&self, share: f32) -> usize {
         // As an f32, 1% is a little less than one in a hundred.
         (f64::from(share.next_up()) * self.count() as f64) as usize
@@ -125,25 +127,25 @@ impl Pixels {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub tensors: Vec<Tensor>,
-    /// The bits of the file's numbers that were worked into operations at load, such as an activation's scale or the
-    /// bounds of a clip. No fault can hit them.
+    /// The number of bits in the file's constants that were folded into operations at load, such as an activation's
+    /// scale or the bounds of a clip. No fault can hit them.
     pub folded_bits: u64,
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
-    /// The value that the data is fed to, which holds all of `inputs` joined. No node makes it.
+    /// The value that the data is fed to, which holds all of `inputs` concatenated. No node computes it.
     pub input: ValueId,
     pub inputs: Vec<Input>,
-    /// What is compared with golden. A classifier's final softmax is left out, so these are its scores.
+    /// The values that are compared with golden. A classifier's final softmax is left out, so these are its scores.
     pub outputs: Vec<ValueId>,
-    /// How those differ from the file's outputs.
+    /// How `outputs` differ from the file's outputs.
     pub ending: Ending,
     /// The file's outputs that no input or fault can change, each with the number of `outputs` that come before it.
     pub constant_outputs: Vec<(usize, Vec<f32>)>,
-    /// The outputs that are to be shown as the file's integers: the position, the step and the zero point of each.
+    /// The outputs that are shown as the file's integers: the position, the scale and the zero point of each.
     pub integer_outputs: Vec<(usize, f32, i32)>,
     /// How boxes are read from the outputs. Empty unless the network is a detector.
     pub heads: Vec<Head>,
-    /// Only a network that has been readied for segmentation has these.
+    /// The layout of the pixels' scores, once the network has been prepared for segmentation.
     pub pixels: Option<Pixels>,
     pub readout: Readout,
 }
@@ -169,7 +171,7 @@ impl Network {
         self.value(value).maker.map(|position| &self.nodes[position])
     }
 
-    /// Appends a node, and gives its output, which has `shape` and no name. Nothing is checked.
+    /// Appends a node, and returns its output, which has `shape` and no name. Nothing is checked.
     pub fn push(&mut self, name: &str, op: Op, operands: Vec<Operand>, shape: Vec<usize>) -> ValueId {
         let output = ValueId(self.values.len());
         let codec = if let Op::Store(codec) = &op { Some(codec.clone()) } else { None };
@@ -178,13 +180,13 @@ impl Network {
         output
     }
 
-    /// How `value` is stored, and so which bits a fault in it meets.
+    /// How `value` is stored, and so which bits a fault in it can hit.
     pub fn codec(&self, value: ValueId) -> &Codec {
         static F32: Codec = Codec::plain(Format::F32);
         self.value(value).codec.as_ref().unwrap_or(&F32)
     }
 
-    /// What `value` was before the reshapes, and the quantising and dequantising, that lead to it.
+    /// The value that `value` comes from, looking back through reshapes, quantising and dequantising.
     pub(super) fn before_storage(&self, mut value: ValueId) -> ValueId {
         while let Some(node) = self.producer(value) {
             let dequantises = matches!(node.op, Op::Binary(Binary::Mul | Binary::Add))
@@ -198,7 +200,7 @@ impl Network {
         value
     }
 
-    /// Where each output lies among all of them, joined in order.
+    /// The range of each output within all outputs concatenated.
     pub fn output_ranges(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let lengths = self.outputs.iter().map(|&output| self.value(output).elements());
         lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end))
@@ -208,7 +210,7 @@ impl Network {
         self.output_ranges().map(|range| &joined[range]).collect()
     }
 
-    /// The multiply-adds that `node` takes for one input; one for each element read where it has none.
+    /// The multiply-adds that `node` takes for one input. A node without any counts one for each element that it reads.
     pub fn work(&self, node: &Node) -> u64 {
         let outputs = self.value(node.output).elements();
         let per_output = match &node.op {

@@ -3,18 +3,18 @@
 /// How a network's outputs are read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readout {
-    /// The name of each output in the file. Empty where the names of the values serve.
+    /// The name of each output in the file. It is empty if the outputs have the names of their values.
     pub names: Vec<String>,
     /// The axis of the one output that holds the classes, if a final ArgMax over that axis was left out.
     pub class_axis: Option<usize>,
-    /// Each class's label, if the file looks the result of that ArgMax up in a table.
+    /// Each class's label, if the file looks up the result of its final ArgMax in a table.
     pub class_names: Vec<String>,
     /// The positions of the outputs that are the result of an ArgMax or a TopK which could not be left out.
     pub index_outputs: Vec<usize>,
-    /// Only a network that has been readied for `multi-label` or `tokens` has rows.
+    /// The layout of the rows of scores, once the network has been prepared for `multi-label` or `tokens`.
     pub rows: Option<Rows>,
     pub suppression: Suppression,
-    /// One for each element of the joined outputs. Empty stands for [`Allowance::WIDEST`] throughout.
+    /// How far each element of the concatenated outputs may move. An empty list means [`Allowance::WIDEST`] for all.
     pub allowances: Vec<Allowance>,
 }
 
@@ -24,7 +24,7 @@ pub struct Rows {
     pub count: usize,
     pub classes: usize,
     pub classes_last: bool,
-    /// Where an attention mask starts among the values of an input. A row whose mask is 0 does not count.
+    /// Where an attention mask starts among the values of an input. A row whose mask is 0 is not judged.
     pub mask_at: Option<usize>,
 }
 
@@ -38,7 +38,7 @@ impl Rows {
         self.mask_at.is_none_or(|start| input[start + row] != 0.0)
     }
 
-    /// The rows that count for `input`.
+    /// The rows that `input`'s attention mask does not leave out.
     pub fn counted(&self, input: &[f32]) -> impl Iterator<Item = usize> {
         (0..self.count).filter(|&row| self.counts(row, input))
     }
@@ -54,7 +54,7 @@ impl Rows {
     }
 }
 
-/// Which of a detector's boxes become detections.
+/// The settings of non-maximum suppression, which decide which of a detector's boxes become detections.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Suppression {
     /// The confidence that a class must reach to be a detection. It is a normal number above 0.
@@ -68,30 +68,31 @@ pub struct Suppression {
 }
 
 impl Suppression {
-    /// The least confidence that is above `threshold`, for the projects that compare with `>`.
+    /// The least confidence that is above `threshold`, for detectors whose own code compares with `>`.
     pub fn above(threshold: f32) -> f32 {
         threshold.next_up().max(f32::MIN_POSITIVE)
     }
 }
 
-/// Darknet's rule.
+/// The default is Darknet's rule of suppression.
 impl Default for Suppression {
     fn default() -> Self {
         Self { threshold: 0.5, overlap: 0.45, best_class_only: false, across_classes: false }
     }
 }
 
-/// How far one element of the outputs may move in `values`.
+/// How far one element of the outputs may move and stay Safe in the task `values`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Allowance {
-    /// A share of the element's scale. The scale is at most this, unless the element's golden magnitude is larger.
+    /// The element may move by a share of its scale. The scale is at most this number, unless the element's golden
+    /// magnitude is larger.
     Scale(f32),
-    /// This much, whatever golden is.
+    /// The element may move by this much, whatever its golden value is.
     Absolute(f32),
 }
 
 impl Allowance {
-    /// The scale is the largest golden magnitude among the input's outputs.
+    /// The allowance whose scale is the largest golden magnitude among the input's outputs.
     pub const WIDEST: Self = Self::Scale(f32::MAX);
 
     /// The most that an element may move from `golden`. `largest` is the largest magnitude among its input's golden
@@ -104,7 +105,7 @@ impl Allowance {
         }
     }
 
-    /// `allowances`, followed without end by the allowance of an element that has none.
+    /// The items of `allowances`, followed endlessly by [`Self::WIDEST`].
     pub fn each(allowances: &[Self]) -> impl Iterator<Item = Self> {
         allowances.iter().copied().chain(std::iter::repeat(Self::WIDEST))
     }

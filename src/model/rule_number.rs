@@ -1,9 +1,9 @@
-//! The number of the rule by which trials are counted.
+//! The version of the rule by which trials are counted.
 
 use serde::{Deserialize, Serialize};
 
-/// Names how files are read, computed and judged. Counts that were made under two numbers must not be added, so a
-/// journal records its number, and resumes and merges only with the same one.
+/// The version of how files are read, computed and judged. Counts that were made under two versions must not be added,
+/// so a journal records its version, and resumes and merges only with the same one.
 ///
 /// A campaign has the number of the latest change that affects it. A reader, a task or a scheme that such a change
 /// touches reports the change's number, and the campaign takes the largest that is reported.
@@ -14,7 +14,7 @@ pub struct RuleNumber(u32);
 impl RuleNumber {
     /// The first release, whose journals record nothing that tells which later corrections affect them.
     pub const FIRST_RELEASE: Self = Self(0);
-    /// A campaign that none of the changes below affects.
+    /// A campaign that no later change of the rule affects.
     pub const UNCHANGED: Self = Self(1);
     /// A campaign that a change of release 0.2.0 affects. `CHANGELOG.md` lists those changes.
     pub const CHANGED_IN_0_2: Self = Self(2);

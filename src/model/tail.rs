@@ -7,11 +7,11 @@ use super::network::{Network, Node, Operand, ValueId};
 use super::op::{Binary, Fold, Op, Pool, Unary};
 use super::shape;
 
-/// The most nodes between a sum of squares and the division by its root.
+/// The most nodes between a sum of squares and the division by its root, in an L2 normalisation.
 const LONGEST_NORM: usize = 16;
 
 impl Network {
-    /// The node that makes `value`, with reshapes and storage seen through.
+    /// The node that computes `value`, ignoring reshapes, rounding and quantisation after it.
     fn last_node(&self, value: ValueId) -> Option<&Node> {
         self.producer(self.before_storage(value))
     }
@@ -76,7 +76,7 @@ impl Network {
         let Some(node) = self.last_node(value) else { return false };
         let is_kept = |value| self.producer(value).filter(|it| it.op == Op::Binary(Binary::Keep));
         match node.op {
-            // `LpNormalization` chooses between the quotient and zero.
+            // `LpNormalization` is lowered to a choice between the quotient and zero.
             Op::Binary(Binary::Add) => {
                 node.inputs().filter_map(is_kept).any(|it| self.is_quotient_by_length(it.first_input()))
             }
@@ -105,7 +105,8 @@ impl Network {
         })
     }
 
-    /// Whether the first output is a layer's, perhaps pooled or normalised as a classifier's last channels are.
+    /// Whether the first output comes straight from a layer, perhaps through pools, norms or ReLUs as a classifier's
+    /// last channels do.
     pub fn ends_in_a_layer(&self) -> bool {
         let passed = |node: &&Node| matches!(node.op, Op::Pool(_) | Op::Norm(_) | Op::Unary(Unary::RELU));
         let mut value = self.outputs[0];
@@ -119,8 +120,8 @@ impl Network {
         true
     }
 
-    /// Whether each of `outputs` only restates `scores`, as their softmax or their maximum does: it needs nothing else
-    /// that is computed, and no further layer.
+    /// Whether each of `outputs` is derived from `scores` alone, as their softmax or maximum is, with no other computed
+    /// value and no further layer.
     pub fn only_restates(&self, scores: ValueId, outputs: &[ValueId]) -> bool {
         let raw = self.before_softmax(scores).map(|(raw, _)| raw).or_else(|| self.before_sigmoid(scores));
         let mut restating = HashSet::from([self.before_storage(raw.unwrap_or(scores)), scores]);

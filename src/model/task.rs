@@ -34,20 +34,21 @@ pub enum Task {
     Embedding,
 }
 
-/// A way to compare faulty outputs with golden ones. Engines and the screen know judges, and no tasks.
+/// A way to compare faulty outputs with golden ones. Each task maps to a judge, and engines and the screen know only
+/// the judges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Judge {
-    /// The classifier's rule, on all outputs together.
+    /// Applies the classifier's rule to all outputs together.
     Scores,
-    /// The classifier's rule, on each of the network's [`Rows`](super::readout::Rows).
+    /// Applies the classifier's rule to each of the network's [`Rows`](super::readout::Rows).
     Rows,
-    /// The number of pixels that change class.
+    /// Counts the pixels that change class.
     Pixels,
-    /// The change of each element against its [`Allowance`](super::readout::Allowance).
+    /// Compares the change of each element with its [`Allowance`](super::readout::Allowance).
     Values,
-    /// The distance between the vectors, once both are scaled to length 1.
+    /// Measures the distance between the golden and faulty vectors, once both are scaled to length 1.
     Direction,
-    /// The detections that survive suppression.
+    /// Compares the detections that survive non-maximum suppression.
     Boxes,
 }
 

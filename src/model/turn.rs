@@ -1,9 +1,9 @@
-//! The other order in which a tensor of tokens can be held.
+//! The transposed layout of a tensor of tokens, which holds it feature by feature.
 
 use super::layout::Layout;
 use super::op::Window;
 
-/// A tensor of `tokens` rows of `features`, held as the transpose of that.
+/// The transposed layout of a tensor of `tokens` rows of `features`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Turn {
     pub tokens: usize,
@@ -11,12 +11,12 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Where the file's element `index` is held.
+    /// The position in the transposed layout of the file's element `index`.
     pub fn position(self, index: usize) -> usize {
         index % self.features * self.tokens + index / self.features
     }
 
-    /// The elements that are `held` so, in the file's order.
+    /// Converts `held` from the transposed layout back to the file's order.
     pub fn upright(self, held: &[f32]) -> Vec<f32> {
         (0..held.len()).map(|index| held[self.position(index)]).collect()
     }
@@ -29,7 +29,7 @@ impl Turn {
         (0..self.tokens * self.features).map(|index| self.position(index) as u32).collect()
     }
 
-    /// Takes a tensor from the file's order to this one.
+    /// The layout that takes a tensor from the file's order to the transposed one.
     pub(super) fn layout(self) -> Layout {
         Layout { shape: self.shape(), sources: Self { tokens: self.features, features: self.tokens }.positions() }
     }

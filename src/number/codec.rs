@@ -2,39 +2,39 @@
 
 use super::format::Format;
 
-/// The largest magnitude among `values`, passing over NaN. Zero if there are none.
+/// The largest magnitude among `values`, ignoring NaN. It is zero if there are none.
 pub fn largest_magnitude(values: &[f32]) -> f32 {
     values.iter().fold(0.0, |largest, value| value.abs().max(largest))
 }
 
-/// A format together with the steps and zero points that one tensor needs in it.
+/// A number format together with the *steps* (quantisation scales) and zero points that one tensor needs in it.
 ///
 /// Element `i` uses entry `i / run % len` of each list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Codec {
     pub format: Format,
-    /// The value of one unit. An empty list stands for 1.
+    /// The quantisation scales, each the value of one integer unit. An empty list means 1.
     pub steps: Vec<f32>,
-    /// The level that means zero, for [`Format::Levels`]. An empty list stands for 0.
+    /// The integers that mean zero, for [`Format::Levels`]. An empty list means 0.
     pub zero_points: Vec<i32>,
-    /// How many consecutive elements share a step and a zero point.
+    /// How many consecutive elements share a scale and a zero point.
     pub run: usize,
     /// The narrower float that each decoded value is rounded to, where the graph casts a stored tensor.
     pub cast_to: Option<Format>,
 }
 
 impl Codec {
-    /// The codec of a format that needs no steps.
+    /// The codec of a format that needs no scales.
     pub const fn plain(format: Format) -> Self {
         Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1, cast_to: None }
     }
 
-    /// The codec of `format` with one step for a whole tensor, whose largest magnitude is `largest`.
+    /// The codec of `format` with one scale for a whole tensor, whose largest magnitude is `largest`.
     pub fn spanning(format: Format, largest: f32) -> Self {
         Self::spanning_each(format, [largest], 1)
     }
 
-    /// The codec of `format` with a step for each of the `largest` magnitudes, which `run` elements in a row share.
+    /// The codec of `format` with a scale for each of the `largest` magnitudes, which `run` consecutive elements share.
     pub fn spanning_each(format: Format, largest: impl IntoIterator<Item = f32>, run: usize) -> Self {
         let top = if let Format::Fp8(float) = format { float.largest() } else { format.levels()[1] as f32 };
         let steps = largest.into_iter().filter(|_| format.has_steps()).map(|largest| largest / top).collect();
@@ -45,7 +45,7 @@ impl Codec {
         if list.is_empty() { otherwise } else { list[index / self.run % list.len()] }
     }
 
-    /// The value of one unit of element `index`.
+    /// The quantisation scale of element `index`.
     pub fn step(&self, index: usize) -> f32 {
         self.entry(&self.steps, index, 1.0)
     }
@@ -54,7 +54,8 @@ impl Codec {
         self.entry(&self.zero_points, index, 0).into()
     }
 
-    /// The level of an integer format that `value` rounds to, were there no limits. NaN goes to zero's level.
+    /// The integer that `value` rounds to in an integer format, before saturation. NaN gives the integer that means
+    /// zero.
     fn unbounded_level(&self, index: usize, value: f32) -> i64 {
         match self.format {
             Format::Fixed { fraction, .. } => (f64::from(value) * (1_u64 << fraction) as f64).round() as i64,
@@ -69,7 +70,7 @@ impl Codec {
         value.is_finite()
             && match self.format {
                 Format::F32 | Format::F16 | Format::Bf16 => self.decode(index, self.encode(index, value)).is_infinite(),
-                // Both formats round up only from more than a 32nd above their largest value.
+                // Both 8-bit formats would round beyond their largest value only from more than a 32nd above it.
                 Format::Fp8(float) => (value / self.step(index)).abs() > float.largest() * (1.0 + 1.0 / 32.0),
                 _ => !(low..=high).contains(&self.unbounded_level(index, value)),
             }
@@ -81,7 +82,7 @@ impl Codec {
             Format::F32 => value.to_bits(),
             Format::F16 => half::f16::from_f32(value).to_bits().into(),
             Format::Bf16 => half::bf16::from_f32(value).to_bits().into(),
-            // A tensor of zeros has a step of zero, and its quotients would be NaN.
+            // A tensor of zeros has a scale of zero, and dividing by it would give NaN.
             Format::Fp8(float) => float.encode(if value == 0.0 { value } else { value / self.step(index) }),
             _ => {
                 let [low, high] = self.format.levels();

@@ -12,14 +12,14 @@ pub enum Format {
     F32,
     F16,
     Bf16,
-    /// An 8-bit float, times one step for the tensor.
+    /// An 8-bit float, times one scale for the tensor.
     Fp8(Fp8),
     /// Two's complement of `width` bits, `fraction` of them after the point.
     Fixed {
         width: u8,
         fraction: u8,
     },
-    /// Two's complement, times one step for the tensor or for each output channel.
+    /// Two's complement, times one scale for the tensor or for each output channel.
     Int {
         width: u8,
         per_channel: bool,
@@ -28,7 +28,7 @@ pub enum Format {
     Uint {
         width: u8,
     },
-    /// An integer that the model's file stores itself, perhaps with steps and zero points of its own.
+    /// An integer that the model's file stores itself, perhaps with scales and zero points of its own.
     Levels {
         width: u8,
         signed: bool,
@@ -48,12 +48,12 @@ impl Format {
         }
     }
 
-    /// Whether a word's value depends on steps that come from the tensor's range.
+    /// Whether a word's value depends on a scale that comes from the tensor's range.
     pub fn has_steps(self) -> bool {
         matches!(self, Self::Int { .. } | Self::Fp8(_))
     }
 
-    /// Whether it is one of the two floats of 16 bits.
+    /// Whether the format is f16 or bf16.
     pub fn is_half(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16)
     }

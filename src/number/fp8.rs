@@ -3,9 +3,10 @@
 /// An 8-bit float, named for the bits in its exponent and in its mantissa.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Fp8 {
-    /// It has no infinity, and NaN only where all seven bits are set.
+    /// Four bits of exponent and three of mantissa. It has no infinity, and NaN only where all seven of those bits are
+    /// set.
     E4M3,
-    /// It has infinities and NaN as IEEE 754 does.
+    /// Five bits of exponent and two of mantissa. It has infinities and NaN as IEEE 754 does.
     E5M2,
 }
 
@@ -23,7 +24,8 @@ impl Fp8 {
         if self == Self::E4M3 { 448.0 } else { 57344.0 }
     }
 
-    /// The nearest word, with halves rounded to even. What lies beyond the range saturates, as in ONNX's `Cast`.
+    /// The word nearest to `value`, with halves rounded to even. A value beyond the range saturates, as in ONNX's
+    /// `Cast`.
     pub fn encode(self, value: f32) -> u32 {
         if value.is_nan() {
             return NAN;

@@ -1,4 +1,4 @@
-//! Which operations keep a narrow tensor narrow.
+//! Which operations keep a change in one channel within that channel.
 
 use crate::model::layout::broadcast_table;
 use crate::model::op::{Linear, Op};
@@ -17,7 +17,7 @@ pub fn stays_narrow(op: &Op, from: &[usize], to: &[usize], channels: usize) -> b
     }
 }
 
-/// Whether a layer can add the change in one of its input's `channels` to its golden output.
+/// Whether `op` can be computed as its golden output plus the effect of a change in one of its input's `channels`.
 pub fn can_update(op: &Op, channels: usize) -> bool {
     matches!(op, Op::Linear(linear) if linear.groups == 1 && linear.inputs.is_multiple_of(channels))
 }

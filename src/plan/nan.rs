@@ -1,4 +1,5 @@
-//! Where a NaN is sure to go, whatever the weights are. Once it is sure to be every output, the outcome is known.
+//! Where a NaN is sure to spread, whatever the weights are. Once every output is sure to be NaN, a trial's outcome is
+//! known.
 
 use std::collections::HashMap;
 
@@ -14,7 +15,7 @@ pub(super) enum Spread {
     All,
 }
 
-/// Whether all outputs are NaN in every trial that has so much NaN in `temp` before the step at `position`.
+/// Whether all outputs are NaN in every trial that has this `spread` of NaN in `temp` before the step at `position`.
 pub(super) fn floods_outputs(graph: &Graph, plan: &Plan, position: usize, temp: TempId, spread: Spread) -> bool {
     let mut spreads = HashMap::from([(Source::Temp(temp), spread)]);
     for step in &plan.steps[position..] {
@@ -27,7 +28,8 @@ pub(super) fn floods_outputs(graph: &Graph, plan: &Plan, position: usize, temp: 
     spreads.get(&plan.results[0]) == Some(&Spread::All)
 }
 
-/// What is sure of a step's output. Anything that is not listed here may turn NaN into a number.
+/// How much of a step's output is sure to be NaN, given its operands. An operation that is not listed may turn NaN into
+/// a number.
 fn through(graph: &Graph, step: &Step, operands: &[Spread]) -> Spread {
     let (first, most) = (operands[0], operands.iter().copied().fold(Spread::None, Spread::max));
     let (Action::Run { .. }, Some(op)) = (step.action, step.op(&graph.network)) else { return Spread::None };
@@ -58,7 +60,8 @@ fn passes_nan(function: Unary) -> bool {
     ) || matches!(function, Unary::Erf | Unary::Sin | Unary::Cos | Unary::Atan | Unary::Floor | Unary::Round)
 }
 
-/// The spread after an operation that `covers` every element of its input, or `fills` every output from some.
+/// The spread of NaN after an operation. It `covers` if it reads every input element, and `fills` if every output
+/// element reads some input.
 fn moved(spread: Spread, covers: bool, fills: bool) -> Spread {
     match spread {
         Spread::All if fills => Spread::All,

@@ -1,4 +1,4 @@
-//! Which shortcuts a plan takes, and where its sifts stand.
+//! Which shortcuts a plan takes, and where it filters out the trials that are settled.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,10 +11,11 @@ use super::walk::Origin;
 use crate::fault::Place;
 use crate::model::op::Op;
 
-/// A sift pays once the work that it can save is this many times its own.
+/// Filtering out settled trials pays once the work that it can save is this many times its own cost.
 const WORTHWHILE: u64 = 6;
 
-/// None changes a count but `narrow`, which rounds differently. Tests turn them off to force a fault the long way.
+/// The shortcuts that a plan may take. Only computing one channel changes any count, since it rounds differently. Tests
+/// turn shortcuts off to force the full computation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortcuts {
     /// A fault that leaves the stored value as it is needs no work, and a copy is clean up to its first flip.
@@ -23,7 +24,7 @@ pub struct Shortcuts {
     pub narrow: bool,
     /// A trial stops when its tensors equal golden again, or when NaN is sure to be every output.
     pub stop_early: bool,
-    /// After a fault in an activation, only the window that it reaches is computed.
+    /// After a fault in an activation, only the window of pixels that it can affect is computed.
     pub windows: bool,
     /// What it costs the engine to move one element of a trial into a packed batch, in multiply-adds.
     pub packing_cost: u64,
@@ -35,16 +36,18 @@ impl Shortcuts {
     }
 }
 
-/// How single faults in one place are run.
+/// How the single faults of one tensor are run.
 pub struct Route {
     pub place: Place,
-    /// `None` where a fault can change several channels at once. Each fault is then a mask.
+    /// Where the faults enter the network. It is `None` if a fault can change several channels at once, and each fault
+    /// is then applied as a mask.
     pub injection: Option<Injection>,
     pub plan: Arc<Plan>,
 }
 
 impl Route {
-    /// Survivors are packed where that pays, and always if the trials are `screened`.
+    /// Plans the faults in the tensor at `place`. Unsettled trials are packed into new batches where that pays, and
+    /// always if the trials are `screened`.
     pub fn new(graph: &Graph, place: Place, shortcuts: &Shortcuts, screened: bool) -> Self {
         let injection = Injection::find(&graph.network, place).filter(|_| shortcuts.narrow);
         let plan_from = |origin| Plan::new(graph, origin, &[graph.output]);
@@ -69,13 +72,14 @@ impl Plan {
     /// The plan of copies with masks in `places`, which drops trials as soon as NaN has settled them.
     pub fn of_masks(graph: &Graph, places: &[Place], shortcuts: &Shortcuts) -> Self {
         let mut plan = Self::new(graph, Origin::Masks(places), &[graph.output]);
-        // A mask on an activation can turn NaN into a number, and a range check must see what comes its way.
+        // Filter only after the last mask and range check: a mask on an activation can turn NaN into a number, and a
+        // range check must see every trial.
         let must_run =
             |step: &Step| step.action == Action::Mask || step.op(&graph.network).and_then(Op::range_check).is_some();
         let first = plan.steps.iter().rposition(must_run).map_or(0, |last| last + 1);
         let (total, mut done, mut at_last_sift) = (plan.work(graph), 0, 0);
         for position in 0..plan.steps.len() {
-            // Most copies that end in NaN have it early, so each stage is as long as all before it.
+            // Most copies that end in NaN have it early, so each stage is made as long as all earlier stages together.
             let is_layer = matches!(plan.steps[position].op(&graph.network), Some(Op::Linear(_)));
             if shortcuts.stop_early && is_layer && position >= first && done > 2 * at_last_sift {
                 let carried = plan.live_before(position);
@@ -98,7 +102,8 @@ impl Plan {
         })
     }
 
-    /// How many steps come before the first that works out a change or reads other channels.
+    /// How many steps work on the fault's channel alone, before the first that computes a change or reads other
+    /// channels.
     fn narrow_steps(&self) -> usize {
         self.steps.iter().take_while(|step| self.temp(step.output).narrow && step.action != Action::Change).count()
     }
@@ -116,7 +121,7 @@ impl Plan {
     /// The temporaries that are made before the step at `position` and needed from there on.
     fn live_before(&self, position: usize) -> Vec<TempId> {
         let reads = self.steps[position..].iter().flat_map(|step| &step.reads).map(|read| read.source);
-        // Each step makes the next temporary.
+        // Step number `n` makes temporary number `n`.
         let earlier = reads.chain(self.results.iter().copied()).filter_map(|source| match source {
             Source::Temp(temp) if temp.0 < position => Some(temp),
             _ => None,

@@ -8,37 +8,40 @@ use super::windows::Crop;
 use crate::model::network::{Network, ValueId};
 use crate::model::op::{Op, Unary};
 
-/// The steps of one trial. The narrow ones come first.
+/// The steps of one trial. The steps that work on the fault's channel alone come first.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     pub temps: Vec<Temp>,
-    /// Where each value that was asked for ends up. None is narrow.
+    /// Where each requested value ends up. Every result has all its channels.
     pub results: Vec<Source>,
-    /// How many equal runs of elements a narrow tensor is one of.
+    /// The number of channels, of which a one-channel temporary holds one. Each is an equal run of consecutive
+    /// elements.
     pub channels: usize,
     /// Whether a trial is Masked as soon as every [`Action::Change`] has found no difference.
     pub stops_early: bool,
-    /// The rows and columns of the value that an activation fault strikes, if any temporary is cropped.
+    /// The rows and columns of the activation that the faults are in, if any temporary is cropped.
     pub struck_plane: Option<[usize; 2]>,
-    /// They cut the steps into *stages*. Each stage after the first runs only the trials that the last sift let through.
+    /// The filters, which cut the steps into *stages*. Each stage after the first runs only the trials that passed the
+    /// filter before it.
     pub sifts: Vec<Sift>,
 }
 
-/// A point at which some trials are settled, and the *survivors* are packed together.
+/// A filter: a point in a plan at which some trials are settled, and the *survivors* are packed together.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sift {
-    /// The first step after it.
+    /// The position of the first step after the filter.
     pub position: usize,
     /// The temporaries that later stages read.
     pub carried: Vec<TempId>,
     pub gauge: Gauge,
 }
 
-/// The one number that a sift reads of each trial.
+/// The metric that a filter reads of each trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gauge {
-    /// The sum of the squared changes in all that is carried, which is narrow. It is zero only where nothing differs.
+    /// The sum of the squared changes in all carried temporaries, which hold one channel each. It is zero only where
+    /// nothing differs.
     Change,
     /// How many elements of `temp` are NaN. With `enough` of them, every output is sure to be NaN.
     Nan { temp: TempId, enough: usize },
@@ -48,14 +51,14 @@ pub enum Gauge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TempId(pub usize);
 
-/// What a trial holds in place of one golden value.
+/// A temporary tensor, which a trial holds in place of one golden value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Temp {
     pub value: ValueId,
     pub shape: Vec<usize>,
     /// Whether only the fault's channel of `shape` is held.
     pub narrow: bool,
-    /// The part of each plane that is held, if it is not all. `shape` then has its size.
+    /// The part of each plane that is held, if not the whole plane. `shape` then has the crop's size.
     pub crop: Option<Crop>,
 }
 
@@ -64,36 +67,38 @@ pub struct Step {
     pub action: Action,
     pub reads: Vec<Read>,
     pub output: TempId,
-    /// What takes the place of the node's operation, where the step works on a crop.
+    /// The operation that replaces the node's own, where the step works on a crop.
     pub cropped: Option<Op>,
 }
 
-/// A `node` is a position in the network's nodes.
+/// What a step computes. A `node` is a position in the network's nodes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     /// The faulted layer's channel: golden + (faulty weight - golden weight) x input. Reads the golden input and output.
     Inject { node: usize },
-    /// The channel of the golden value that it reads, with the fault in one stored word.
+    /// Reads a golden value, and outputs the fault's channel of it with the fault applied to one stored word.
     Strike,
-    /// A node's own operation on its operands. Narrow ones form a *chain*, which works on the fault's channel alone.
+    /// Runs a node's own operation on its operands. Consecutive steps that work on the fault's channel alone form a
+    /// *chain*.
     Run { node: usize, stored: Stored },
-    /// A narrow tensor less its golden self, and zero beyond the edges. Reads golden first.
+    /// A one-channel tensor minus its golden value, and zero beyond the edges. Reads the golden value first.
     Change,
     /// A layer's golden output plus one channel's weights times a change. Reads the change and the golden output.
     Update { node: usize },
-    /// A golden tensor, with the narrow or cropped one that it may read second laid over it, and `fill` beyond its edges.
+    /// Copies a golden tensor, overlays the one-channel or cropped tensor that is its optional second operand, and puts
+    /// `fill` beyond the edges.
     Widen { fill: f32 },
-    /// The value that it reads, with the copy's masks on its stored words.
+    /// Copies a value, with the faulty copy's masks applied to its stored words.
     Mask,
 }
 
-/// How a trial finds the stored operands of a node.
+/// Whether a node's stored operands are faulty in a trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stored {
     Intact,
-    /// The single fault is in them, so the hit has the entry for its channel.
+    /// The single fault is in the stored operands, so its [`Hit`](super::Hit) has the faulty entry for its channel.
     Hit,
-    /// Each copy has its own masks in them.
+    /// Each faulty copy has its own masks in the stored operands.
     Masked,
 }
 
@@ -101,13 +106,14 @@ pub enum Stored {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Read {
     pub source: Source,
-    /// As the step sees it. A reshape is no step, so this can differ from the shape in which it was made.
+    /// The shape as the step sees it. A reshape is not a step, so this can differ from the shape in which the tensor
+    /// was computed.
     pub shape: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// The value for the trial's input. It is never a reshape.
+    /// The golden value for the trial's input. It is never a reshape.
     Golden(ValueId),
     Temp(TempId),
     /// The node's stored operand in the same position.
@@ -124,7 +130,7 @@ impl Action {
 }
 
 impl Step {
-    /// The operation of its node, if it has one.
+    /// The operation of the step's node, if the step has a node.
     pub fn op<'a>(&'a self, network: &'a Network) -> Option<&'a Op> {
         self.cropped.as_ref().or(self.action.node().map(|node| &network.nodes[node].op))
     }
@@ -153,7 +159,7 @@ impl Plan {
         start..self.sifts.get(stage).map_or(self.steps.len(), |sift| sift.position)
     }
 
-    /// The golden values that the steps read, or that gauges and results are compared with.
+    /// The golden values that the steps read, or that filters and results compare with.
     pub fn golden_values(&self, graph: &Graph) -> BTreeSet<ValueId> {
         let reads = self.steps.iter().flat_map(|step| &step.reads).map(|read| read.source);
         let gauged = self.sifts.iter().filter(|sift| sift.gauge == Gauge::Change).flat_map(|sift| &sift.carried);
@@ -162,7 +168,7 @@ impl Plan {
         golden.map(|source| graph.root(self.value_of(source))).collect()
     }
 
-    /// Whether activations are rounded to a coarser format than f32 once the channels have mixed.
+    /// Whether activations are rounded to a coarser format than f32 after the change has spread to all channels.
     pub fn rounds_wide_tensors(&self, network: &Network) -> bool {
         let rounds = |step: &Step| matches!(step.op(network), Some(Op::Store(_) | Op::Unary(Unary::Quantise { .. })));
         self.steps.iter().any(|step| !self.temp(step.output).narrow && rounds(step))
@@ -177,7 +183,7 @@ impl Plan {
         }
     }
 
-    /// The multiply-adds of a step in one trial; one for each element read where it has none.
+    /// The multiply-adds of a step in one trial. A step without any counts one for each element that it reads.
     pub fn work_of(&self, graph: &Graph, step: &Step) -> u64 {
         let per_element = match step.action {
             Action::Run { node, .. } => graph.work_per_element(node),

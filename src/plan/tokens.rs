@@ -11,7 +11,8 @@ pub struct RowsRead {
 }
 
 impl RowsRead {
-    /// `None` unless `place` is a table that only embeddings read, with tokens that come straight from the `inputs`.
+    /// The rows that `inputs` read. It is `None` unless `place` is a table that only embeddings read, with token ids
+    /// that come straight from the inputs.
     pub fn of<'a>(
         network: &Network,
         place: Place,
@@ -37,7 +38,7 @@ impl RowsRead {
     }
 }
 
-/// Where each element of `value` lies in the network's input, if it has only been moved since.
+/// Where each element of `value` lies in the network's input, if `value` is only a rearrangement of that input.
 fn positions_in_input(network: &Network, mut value: ValueId) -> Option<Vec<u32>> {
     let mut positions = Vec::from_iter(0..network.value(value).elements() as u32);
     while let Some(node) = network.producer(value) {

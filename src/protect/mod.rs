@@ -1,4 +1,4 @@
-//! Protection: the schemes of `--protect`, and what the codes in memory leave of a corruption.
+//! Protection: the schemes of `--protect`, and which flips remain after the memory's codes are decoded.
 //!
 //! Codes need no device, since the host decodes masks. The guards on activations are nodes of the network.
 

@@ -1,4 +1,4 @@
-//! One item of `--protect`.
+//! A protection scheme, which is one item of `--protect`.
 
 use std::fmt;
 use std::mem::discriminant;
@@ -16,7 +16,7 @@ pub struct Scheme(Vec<Measure>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Measure {
-    /// Without bits, it copies whole words.
+    /// Triple modular redundancy of these bits, or of whole words if none are given.
     Tmr(Option<Bits>),
     Secded(Secded),
     Parity,
@@ -33,12 +33,12 @@ impl Scheme {
         self.0.contains(&Measure::RangeCheck)
     }
 
-    /// Whether it needs bounds for activations.
+    /// Whether the scheme needs bounds for activations.
     pub fn has_guards(&self) -> bool {
         self.clips() || self.checks_ranges()
     }
 
-    /// Whether it can put an output right, as against only raising an alarm.
+    /// Whether the scheme can correct an output, rather than only raise an alarm.
     pub fn changes_outputs(&self) -> bool {
         self.0.iter().any(|measure| !matches!(measure, Measure::Parity | Measure::RangeCheck))
     }
@@ -47,13 +47,14 @@ impl Scheme {
         !self.codes(32).is_empty()
     }
 
-    /// The bits that it names.
+    /// The bits that the scheme's `tmr:BITS` measures name.
     pub fn bits(&self) -> Bits {
         let named = self.0.iter().map(|measure| if let Measure::Tmr(Some(bits)) = measure { bits.0 } else { 0 });
         Bits(named.fold(0, |all, bits| all | bits))
     }
 
-    /// The codes on words of `width`, in the order of decoding: what can correct comes before what only detects.
+    /// The scheme's codes on words of `width`, in the order of decoding: codes that correct come before codes that only
+    /// detect.
     pub(super) fn codes(&self, width: u8) -> Vec<Code> {
         let (whole, mut copied, mut codes) = (Bits::lowest(width), 0, Vec::new());
         for measure in &self.0 {

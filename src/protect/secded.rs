@@ -3,7 +3,7 @@
 //! A code word's positions count from 1. Check bit `i` stands at position `2^i`, and the data bits fill the other
 //! positions in rising order. The last check bit makes the parity of the whole word even.
 
-/// Each data bit's position.
+/// Each data bit's position in the code word.
 const POSITIONS: [u8; 64] = {
     let (mut positions, mut bit, mut position) = ([0; 64], 0, 3_u8);
     while bit < 64 {
@@ -18,7 +18,7 @@ const POSITIONS: [u8; 64] = {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Secded {
-    /// 32 or 64.
+    /// The number of data bits in a code word: 32 or 64.
     pub data_bits: u8,
 }
 
@@ -33,13 +33,14 @@ impl Secded {
         hamming | u64::from((data.count_ones() + hamming.count_ones()) % 2) << (self.check_bits() - 1)
     }
 
-    /// The data as the decoder passes it on, and whether it raises the alarm. What it cannot correct stays as read.
+    /// Returns the decoded data, and whether the decoder raises its alarm. Data that cannot be corrected stays as it
+    /// was read.
     pub fn decode(self, data: u64, check: u64) -> (u64, bool) {
         let syndrome = (self.encode(data) ^ check) as u8 & ((1 << (self.check_bits() - 1)) - 1);
         if (data.count_ones() + check.count_ones()).is_multiple_of(2) {
             return (data, syndrome != 0);
         }
-        // An odd number of flips is taken for one, at the position that the syndrome names.
+        // An odd number of flips is treated as one flip, at the position that the syndrome names.
         match POSITIONS[..self.data_bits.into()].binary_search(&syndrome) {
             Ok(bit) => (data ^ 1 << bit, false),
             Err(_) => (data, syndrome != 0 && !syndrome.is_power_of_two()),

@@ -1,7 +1,7 @@
-//! What a tensor's codes make of every single upset, and of every two that pile up before a scrub.
+//! How a tensor's codes decode every single upset, and every pair of upsets that pile up before a scrub.
 //!
-//! The codes are linear, so none of this depends on the stored values. It repeats from one run of words to the next,
-//! and only one such run is decoded.
+//! The codes are linear, so the results do not depend on the stored values. They repeat from one run of words to the
+//! next, so only one such run is decoded.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -13,26 +13,26 @@ use crate::fault::target::Bits;
 /// The upsets of one size in one of a tensor's arrays.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Upsets {
-    /// 0 for the data, and from 1 for the check tensor of each code.
+    /// Which array the upsets are in: 0 for the data, and from 1 for the check bits of each code.
     pub array: usize,
-    /// The bits of each word at which one can start.
+    /// The bits of each word at which an upset can start.
     pub bits: Bits,
     pub size: u8,
-    /// How often each one happens, as a multiple of the rate of upsets for each bit.
+    /// How often each of these upsets happens, as a multiple of the rate of upsets for each bit.
     pub rate: f64,
 }
 
-/// What the decoders pass on.
+/// The result of decoding: the flips that are left, and whether an alarm was raised.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Outcome {
     pub left: Flips,
     pub alarm: bool,
 }
 
-/// The outcomes of two upsets that do together what they do not do apart, in one run of words.
+/// The outcomes of pairs of upsets that decode differently together than apart, in one run of words.
 #[derive(Clone, Debug, Default)]
 pub struct PileUps {
-    /// Each with its pairs' products of rates, summed over both orders.
+    /// Each outcome with its weight: the product of the two upsets' rates, summed over its pairs in both orders.
     pub outcomes: Vec<(Outcome, f64)>,
 }
 
@@ -56,7 +56,7 @@ struct Upset {
     array: usize,
     flips: (u64, u64),
     rate: f64,
-    /// The data bits that it can affect, counted through the run and widened to whole code words.
+    /// The data bits that the upset can affect, numbered from the start of the run and widened to whole code words.
     span: RangeInclusive<u64>,
 }
 
@@ -77,7 +77,7 @@ impl Decoders {
             .find_map(|code| if let Code::Secded(code) = code { Some(code.data_bits.into()) } else { None })
     }
 
-    /// Divides a tensor of so many `elements` into equal runs, and what is left over.
+    /// Divides a tensor of `elements` words into equal runs of whole code words, and a remainder.
     pub fn runs(&self, elements: u64) -> impl Iterator<Item = Runs> + use<> {
         let width = u64::from(self.width);
         let length = self.spanning_word().and_then(|bits| (1..=bits).find(|words| words * width % bits == 0));
@@ -86,7 +86,7 @@ impl Decoders {
         [Runs { first: 0, length, repeats }, rest].into_iter().filter(|runs| runs.length * runs.repeats > 0)
     }
 
-    /// The share of `upsets` that leave a flip in a tensor of so many `elements`, and the share that do so unflagged.
+    /// The share of `upsets` that leave a flip in a tensor of `elements` words, and the share that do so with no alarm.
     pub fn shares_left(&self, elements: u64, upsets: Upsets) -> [f64; 2] {
         let [mut all, mut left, mut silent] = [0; 3];
         for Runs { length, repeats, .. } in self.runs(elements) {
@@ -99,7 +99,8 @@ impl Decoders {
         [left, silent].map(|count| count as f64 / all.max(1) as f64)
     }
 
-    /// The pile-ups in a run of `length` words. An alarm reloads the memory, so the first upset is one without.
+    /// The pile-ups in a run of `length` words. An alarm reloads the memory, so the first upset of a pair must raise
+    /// none.
     pub fn pile_ups(&self, length: u64, kinds: &[Upsets]) -> PileUps {
         let upsets = kinds.iter().flat_map(|&kind| self.each(length, kind));
         let alone: Vec<(Outcome, Upset)> = upsets.map(|upset| (self.decode(length, &[&upset]), upset)).collect();
@@ -151,7 +152,7 @@ impl Decoders {
     }
 }
 
-/// Some flips as one list, in which two flips of one bit have cancelled.
+/// Joins flips into one sorted list, in which two flips of the same bit cancel.
 fn joined<'a>(flips: impl Iterator<Item = &'a (u64, u64)>) -> Flips {
     let mut joined: Flips = flips.copied().collect();
     joined.sort_unstable();

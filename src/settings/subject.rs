@@ -25,7 +25,7 @@ settings! {
         model: PathBuf = path("FILE"),
         /// A Darknet cfg's weights [default: the .weights file beside it]
         weights: Option<PathBuf> = optional_path("FILE"),
-        /// How an ONNX detector's output stands for boxes
+        /// How an ONNX detector's output encodes its boxes
         head: Option<HeadKind> = choice("HEAD"),
         /// The lengths of an ONNX model's open axes where no array gives them: 3,224,224 or ids=16+mask=16
         input_shape: Option<InputShapes> = optional("SHAPE", str::parse),
@@ -104,7 +104,7 @@ settings! {
     "Model" {
         /// A Darknet cfg's weights [default: the .weights file beside it]
         weights: Option<PathBuf> = optional_path("FILE"),
-        /// How an ONNX detector's output stands for boxes
+        /// How an ONNX detector's output encodes its boxes
         head: Option<HeadKind> = choice("HEAD"),
         /// The lengths of an ONNX model's open axes where no array gives them: 3,224,224 or ids=16+mask=16
         input_shape: Option<InputShapes> = optional("SHAPE", str::parse),

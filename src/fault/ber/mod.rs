@@ -11,21 +11,21 @@ use super::Place;
 pub enum Redraw {
     /// Afresh at every read: for each input of a network, at each node visit of a forest
     Read,
-    /// Once for the repeat, so that every input meets the same flips
+    /// Once for each repeat, so that every input sees the same flips
     Repeat,
 }
 
-/// The bits of one place that a pass can flip.
+/// The bits of one tensor that a pass can flip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exposure {
     pub place: Place,
     pub elements: u32,
-    /// The exposed bits of each word.
+    /// The bits of each word that can flip, as a mask.
     pub bits: u32,
     pub redraw: Redraw,
 }
 
-/// One repeat at one rate, over all inputs.
+/// One run over all inputs at one bit error rate. `repeat` tells the passes at that rate apart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pass {
     pub exposures: Vec<Exposure>,
@@ -35,14 +35,14 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// The mean number of flips that one input meets.
+    /// The mean number of flips during the inference of one input.
     pub fn expected_flips(&self) -> f64 {
         self.exposures.iter().map(|it| f64::from(it.elements) * f64::from(it.bits.count_ones()) * self.ber).sum()
     }
 
-    /// The flips that `input` meets in one exposure, as (element, xor) in rising order of element.
+    /// The flips in `exposure`'s tensor for `input`, as (element, xor) in rising order of element.
     ///
-    /// It draws the gaps between flips, so it takes time in proportion to the flips and not to the bits.
+    /// The gaps between flips are drawn, so the time is proportional to the number of flips and not of bits.
     pub fn flips(&self, exposure: &Exposure, input: usize) -> Vec<(u32, u32)> {
         let exposed: Vec<u32> = (0..32).map(|bit| 1 << bit).filter(|bit| exposure.bits & bit != 0).collect();
         let width = exposed.len() as u64;

@@ -1,4 +1,5 @@
-//! Statistical checks that both generators of flips must pass. Their seeds are fixed, so they never fail by chance.
+//! Statistical checks for both generators of flips, `Pass::flips` and `PerRead`. Their seeds are fixed, so the checks
+//! never fail by chance.
 
 /// Fails when `count` of `tries` is as unlikely for a binomial as 4.5 standard deviations are for a normal variable.
 /// This is the likelihood-ratio test, which unlike the normal approximation also holds for means far below one.
@@ -9,7 +10,8 @@ pub fn assert_binomial(count: u64, tries: f64, chance: f64, what: &str) {
     assert!(deviance <= 4.5 * 4.5, "{what} at {chance}: {count}, but {mean} expected");
 }
 
-/// Checks the non-zero `masks` of `words` words, in rising order of word.
+/// Asserts that `masks` look like independent flips at the rate `ber`. They are the non-zero masks of `words` words, in
+/// rising order of word.
 pub fn assert_independent_flips(masks: &[(u32, u32)], words: u32, exposed: u32, ber: f64) {
     assert!(masks.is_sorted_by(|a, b| a.0 < b.0));
     assert!(masks.iter().all(|&(word, mask)| word < words && mask != 0 && mask & !exposed == 0));

@@ -1,4 +1,4 @@
-//! Ends a network.
+//! Finishes a network: sets its outputs, settles its tensors' roles and drops unused nodes.
 
 use super::Builder;
 use crate::error::Built;
@@ -22,7 +22,7 @@ impl Builder {
         Ok(self.network)
     }
 
-    /// Like [`Self::finish`], but a lone output that is one softmax gives way to that softmax's scores.
+    /// Like [`Self::finish`], but a single output that is one softmax is replaced by that softmax's input scores.
     pub fn finish_at_scores(mut self, outputs: &[ValueId]) -> Built<Network> {
         let &[mut value] = outputs else { return self.finish(outputs) };
         loop {

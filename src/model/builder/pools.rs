@@ -7,7 +7,7 @@ use crate::model::op::{Binary, Fold, Op, Pool, Unary, Window};
 use crate::model::shape;
 
 impl Builder {
-    /// Folds each window of `size` in each channel of `x`.
+    /// Pools each window of `size` in each channel of `x`.
     pub fn pool(&mut self, x: ValueId, fold: Fold, size: [usize; 2], slide: Slide) -> Built<ValueId> {
         let over = self.shape(x);
         let window = slide.window(over, size)?;
@@ -18,13 +18,13 @@ impl Builder {
         self.push(Op::Pool(pool), vec![x.into()], slide::output_shape(over, over[1], &window))
     }
 
-    /// Folds each channel of `x` into one element, keeping the axes.
+    /// Pools each channel of `x` into one element, keeping the axes.
     pub fn global_pool(&mut self, x: ValueId, fold: Fold) -> Built<ValueId> {
         shape::check_axis(self.shape(x), 2)?;
         self.reduce(x, fold, &Vec::from_iter(2..self.shape(x).len()), true)
     }
 
-    /// Folds `x` along `axes`, which stay with length 1 if `keep_axes`.
+    /// Reduces `x` along `axes`, which stay with length 1 if `keep_axes`.
     pub fn reduce(&mut self, x: ValueId, fold: Fold, axes: &[usize], keep_axes: bool) -> Built<ValueId> {
         let mut axes = axes.to_vec();
         axes.sort_unstable();
@@ -62,7 +62,7 @@ impl Builder {
         Ok(self.note_softmax(x, sum, result))
     }
 
-    /// `x` less its maximum, the exponential of that, and the sum of those.
+    /// The terms of a softmax: `x` minus its maximum, the exponentials of that, and their sum.
     fn softmax_terms(&mut self, x: ValueId, axes: &[usize]) -> Built<[ValueId; 3]> {
         let largest = self.reduce(x, Fold::Max, axes, true)?;
         let shifted = self.binary(Binary::Sub, x, largest)?;

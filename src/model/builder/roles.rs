@@ -1,4 +1,4 @@
-//! Which `--target` hits what, where only the whole graph can tell.
+//! Decides which `--target` hits each tensor and value, where that takes the whole graph.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,8 @@ use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
 use crate::number::Format;
 
 impl Builder {
-    /// `readers` counts the live readers of each value.
+    /// Finds the biases, norm parameters and quantised activations that only the whole graph shows. `readers` counts
+    /// the live readers of each value.
     pub(super) fn settle_roles(&mut self, readers: &[usize]) {
         let live: Vec<usize> =
             (0..self.network.nodes.len()).filter(|&at| readers[self.node(at).output.0] > 0).collect();
@@ -37,8 +38,7 @@ impl Builder {
         &self.network.nodes[position]
     }
 
-    /// Finds out whether `add` gives a layer the bias that it lacks. If so, it returns the layer's output so far, the
-    /// bias and the sum.
+    /// If `add` adds a bias to a layer that has none, returns the layer's output so far, the bias and the sum.
     fn added_bias(&self, add: &Node, readers: &[usize]) -> Option<(ValueId, View, ValueId)> {
         let bias = add.views().next().filter(|_| add.op == Op::Binary(Binary::Add))?;
         let elements = self.network.value(add.output).elements();
@@ -81,7 +81,8 @@ impl Builder {
         (follows || regrouped).then_some(parameter)
     }
 
-    /// A device stores a quantised value in place of the floats that lead to it alone, so it takes over their targets.
+    /// Moves the targets of the floats that lead only to the quantised value `stored` onto that value, since a device
+    /// stores it in their place.
     fn take_over_as_stored(&mut self, stored: ValueId, readers: &[usize]) {
         let mut value = stored;
         while let Some(node) = self.network.producer(value) {
@@ -100,8 +101,9 @@ impl Builder {
         }
     }
 
-    /// Each way in which a graph dequantises or casts a tensor is a tensor of its own. The first that is used becomes the
-    /// one that faults hit, and the others follow its words. Only a kernel's scales and zero points can be hit.
+    /// Each way in which a graph dequantises or casts a tensor is a tensor of its own. This makes the first such tensor
+    /// in use the one that faults hit, and the others follow its words. Only a kernel's scales and zero points can be
+    /// hit.
     fn adopt_readings(&mut self, live: &[usize]) {
         let used: Vec<TensorId> = live.iter().flat_map(|&at| self.node(at).views().map(|view| view.tensor)).collect();
         let tensors = &mut self.network.tensors;
@@ -142,7 +144,8 @@ impl Builder {
 }
 
 impl Network {
-    /// The bits of each tensor that the file stores, by name. Wide integers are left out, being shapes and axes.
+    /// The number of bits in each tensor that the file stores, by name. 32-bit integers are left out, since they are
+    /// shapes and axes.
     pub(super) fn stored_numbers(&self) -> HashMap<String, u64> {
         let is_number = |tensor: &&Tensor| !matches!(tensor.codec.format, Format::Levels { width: 32, .. });
         let named = self.tensors.iter().filter(|tensor| !tensor.name.is_empty()).filter(is_number);
@@ -160,7 +163,8 @@ impl Network {
             };
             if tensor.role == Role::Constant && holds_its_words && !tensor.name.is_empty() {
                 tensor.role = Role::Other;
-                // Each call of one of the file's functions brings its constants again, under the same names.
+                // Each call of one of the file's functions repeats its constants under the same names, so make the
+                // names distinct.
                 if !names.insert(tensor.name.clone()) {
                     tensor.name = format!("{}#{id}", tensor.name);
                 }

@@ -9,7 +9,7 @@ use crate::model::shape;
 pub struct Slide {
     pub stride: [usize; 2],
     pub dilation: [usize; 2],
-    /// Above, left, below, right.
+    /// The padding above, to the left, below and to the right.
     pub pad: [usize; 4],
     /// Whether a last window may overhang the padding, so long as it does not start beyond the input.
     pub ceil: bool,
@@ -22,7 +22,7 @@ impl Default for Slide {
 }
 
 impl Slide {
-    /// The same stride along both axes, and the same padding on all sides.
+    /// A slide with the same stride along both axes, and the same padding on all sides.
     pub fn square(stride: usize, pad: usize) -> Self {
         Self { stride: [stride; 2], dilation: [1; 2], pad: [pad; 4], ceil: false }
     }

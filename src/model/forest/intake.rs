@@ -1,6 +1,6 @@
 //! How a row of the user's table becomes the features that the trees read.
 //!
-//! This happens once, before any fault: `feature-value` faults hit the finished features.
+//! The features are computed once, before any fault, so `feature-value` faults hit the finished features.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub struct Intake {
     pub pipeline: Option<Pipeline>,
     /// Each feature's thresholds in rising order, where the library compares in f64.
     pub exact_thresholds: BTreeMap<usize, Vec<f64>>,
-    /// Whether the file may have lost the sides to which its estimator sends missing values.
+    /// Whether the file may have lost the side to which each split of the trained model sends missing values.
     pub may_lack_missing_sides: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct Categories {
 pub enum Unseen {
     Refused,
     Missing,
-    /// It gets the code -1, and the pipeline decides.
+    /// An unseen category gets the code -1, and the pipeline decides what happens to it.
     LeftToPipeline,
 }
 
@@ -42,14 +42,14 @@ pub struct Pipeline {
     pub features: Vec<Recipe>,
 }
 
-/// How one feature is worked out from one column.
+/// How one feature is computed from one column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
     pub column: usize,
     pub stages: Vec<RecipeStage>,
 }
 
-/// One thing that is done to a value. Arithmetic is in f64; followed by `RoundToF32`, it equals that of f32.
+/// One operation on a value. Arithmetic is in f64, and equals f32 arithmetic if `RoundToF32` follows it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RecipeStage {
     Add(f64),
@@ -59,13 +59,14 @@ pub enum RecipeStage {
     RoundToF32,
     Truncate,
     FillMissing(f64),
-    /// The first number becomes the second.
+    /// Replaces a value that equals the first number by the second number.
     Replace(f64, f64),
     MissingIf(f64),
-    /// The result is 1 or 0.
+    /// 1 if the value is above the number, and otherwise 0.
     IsAbove(f64),
     IsEqual(f64),
-    /// Looks the value up among pairs that are sorted by their first number. Without a default, others are refused.
+    /// Looks the value up among pairs that are sorted by their first number. A value that is not found gets the
+    /// default, or is refused if there is none.
     Map(Arc<[(f64, f64)]>, Option<f64>),
 }
 
@@ -105,7 +106,8 @@ impl RecipeStage {
 }
 
 impl Intake {
-    /// The f32 nearest to `value` that lies on its side of all the thresholds of `feature`, if there is one.
+    /// The f32 nearest to `value` that is on the same side as `value` of every threshold of `feature`, if there is such
+    /// an f32.
     pub fn narrow(&self, feature: usize, value: f64) -> Option<f32> {
         let nearest = value as f32;
         match self.exact_thresholds.get(&feature) {

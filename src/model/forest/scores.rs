@@ -1,4 +1,4 @@
-//! How the sums of a forest's leaves become scores, and the scores its answer.
+//! How the sums of a forest's leaves become scores, and how the scores become its answer.
 
 use super::{Forest, Link, Vote};
 
@@ -26,7 +26,7 @@ impl Forest {
     pub fn stray_vote(&self) -> f32 {
         match self.vote {
             Some(Vote::Majority) => 1.0,
-            // A lone sum is the second class's probability, and what it lacks goes to the first.
+            // A single sum is the second class's probability, so adding nothing to it already favours the first class.
             Some(Vote::Average) if self.sums() == self.outputs() => self.share(),
             _ => 0.0,
         }
@@ -41,7 +41,7 @@ impl Forest {
         scores
     }
 
-    /// The answer, unless it or a score is not finite.
+    /// The answer for `scores`, or `None` if it or any score is not finite.
     pub fn finite_answer(&self, scores: &[f32]) -> Option<Vec<f32>> {
         Some(self.answer(scores)).filter(|answer| answer.iter().chain(scores).all(|number| number.is_finite()))
     }

@@ -1,9 +1,10 @@
 //! Which way a feature's value goes at a split.
 
-/// LightGBM takes any value of at most this magnitude for zero.
+/// LightGBM treats any value of at most this magnitude as zero.
 const NEARLY_ZERO: f32 = 1e-35;
 
-/// What sends a value to the left child. As in IEEE 754, every comparison with NaN but `NotEqual` is false.
+/// The condition that sends a value to the left child. As in IEEE 754, every comparison with NaN but `NotEqual` is
+/// false.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Test {
     AtMost,
@@ -21,11 +22,11 @@ pub enum Test {
 /// What a split does with a missing value, which is NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Missing {
-    /// It goes to one side.
+    /// A missing value goes to a fixed side.
     Goes { left: bool },
-    /// It goes to one side, and so does zero.
+    /// A missing value goes to a fixed side, and so does zero.
     GoesWithZero { left: bool },
-    /// It is tested as zero.
+    /// A missing value is tested as zero.
     IsZero,
 }
 
@@ -59,7 +60,8 @@ impl Test {
         }
     }
 
-    /// The f32 threshold that sends every f32 value the way that `threshold` does, as far as there is one.
+    /// The f32 threshold that sends every f32 value to the same side as the f64 `threshold` does, or else the nearest
+    /// f32.
     pub fn narrow(&self, threshold: f64) -> f32 {
         let nearest = threshold as f32;
         match self {
