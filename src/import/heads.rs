@@ -21,14 +21,16 @@ pub enum HeadKind {
 }
 
 impl HeadKind {
-    /// The defaults of the project's own prediction code, all of which give a box its best class alone.
+    /// The thresholds for non-maximum suppression in each detector's own prediction code. All of them give a box only
+    /// its best class.
     pub(super) fn suppression(self) -> Suppression {
         let (threshold, overlap, across_classes) = match self {
-            // demo/ONNXRuntime/onnx_inference.py, and `multiclass_nms`, whose default is class-agnostic.
+            // From YOLOX's demo/ONNXRuntime/onnx_inference.py, and its `multiclass_nms`, which is class-agnostic by
+            // default.
             Self::Yolox => (0.3, 0.45, true),
-            // detect.py
+            // From YOLOv5's detect.py.
             Self::Yolov5 => (0.25, 0.45, false),
-            // The `predict` mode of Ultralytics, with cfg/default.yaml.
+            // From the `predict` mode of Ultralytics, with cfg/default.yaml.
             Self::Yolov8 => (0.25, 0.7, false),
         };
         Suppression { threshold: Suppression::above(threshold), overlap, best_class_only: true, across_classes }

@@ -1,4 +1,4 @@
-//! What every reader is given, and what it gives back.
+//! The options that every model reader takes, and the result that it returns.
 
 use std::path::PathBuf;
 
@@ -6,16 +6,16 @@ use super::heads::HeadKind;
 use super::shapes::InputShapes;
 use crate::model::{Model, RuleNumber};
 
-/// What a model's file leaves unsaid.
+/// The settings that a model's file does not hold.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LoadOptions {
     /// A Darknet cfg's weights. By default, the `.weights` file beside it.
     pub weights: Option<PathBuf>,
-    /// How an ONNX detector's output stands for boxes.
+    /// How an ONNX detector's output is decoded into boxes.
     pub head: Option<HeadKind>,
     /// Whether a final softmax or ArgMax stays, as it must when the outputs are compared as plain values.
     pub keep_softmax: bool,
-    /// What `--input-shape` says of the open axes of an ONNX model. It goes before what the data says.
+    /// What `--input-shape` says of the open axes of an ONNX model. It overrides the shapes in the data.
     pub input_shapes: Option<InputShapes>,
 }
 
@@ -24,9 +24,9 @@ pub struct LoadOptions {
 pub struct Loaded {
     pub model: Model,
     pub weight_files: Vec<PathBuf>,
-    /// What the user should know about the model. The caller puts the file's name in front.
+    /// Warnings about the model. The caller puts the file's name in front.
     pub warnings: Vec<String>,
-    /// The latest change of bitstorm's readers or arithmetic that affects this model.
+    /// The number of the latest change of bitstorm's readers or arithmetic that affects this model.
     pub rule_number: RuleNumber,
 }
 

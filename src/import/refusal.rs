@@ -7,7 +7,7 @@ const CAUSES: usize = 3;
 
 /// A part of a model that cannot be used.
 pub struct Problem {
-    /// Its operator or kind of section, by which problems are grouped.
+    /// The part's operator or kind of section, by which problems are grouped.
     pub kind: String,
     pub place: String,
     pub cause: String,

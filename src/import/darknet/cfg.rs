@@ -14,7 +14,8 @@ const IGNORED: &str = "adam angle aspect assisted_excitation b1 b2 batch beta_nm
     objectness_smooth onlyforward policy power random resize resize_step saturation scales sgdr_cycle sgdr_mult \
     smooth step steps stopbackward subdivisions train_only_bn truth_thresh use_cuda_graph workspace_size_limit_mb";
 
-/// The keys that AlexeyAB's fork reads and the original does not, with those of `[route]` and the activations below.
+/// The keys that AlexeyAB's fork reads and the original does not, besides the `[route]` keys and the activations that
+/// `needs_the_fork` checks.
 const FORK_KEYS: &str = "antialiasing assisted_excitation beta_nms blur burnin_update cls_normalizer counters_per_class \
     cutmix delta_normalizer dilation dont_update dynamic_minibatch ema_alpha focal_loss gaussian_noise group_id iou_loss \
     iou_normalizer iou_thresh iou_thresh_kind label_smooth_eps letter_box loss_scale max_chart_loss max_delta \
@@ -38,14 +39,14 @@ const DEFAULTS: [(&str, f32); 11] = [
 ];
 
 pub struct CfgSection {
-    /// The name in the brackets, in lower case.
+    /// The section's name in the brackets, in lower case.
     pub kind: String,
     pub line: usize,
     /// The keys that nothing has read yet, with their values.
     unread: Vec<(String, String)>,
 }
 
-/// The lines that say something, with their numbers, and without comments or the spaces around them.
+/// The lines that are not blank, with their numbers, and without comments or the spaces around them.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let bare = text.lines().map(|line| line.split(['#', ';']).next().unwrap_or_default().trim());
     (1..).zip(bare).filter(|(_, line)| !line.is_empty())
@@ -72,7 +73,7 @@ pub fn parse(text: &str) -> Built<Vec<CfgSection>> {
 }
 
 impl CfgSection {
-    /// Whether it says anything that only AlexeyAB's fork reads. Ask before its keys are read.
+    /// Whether the section has anything that only AlexeyAB's fork reads. Call this before the section's keys are read.
     pub fn needs_the_fork(&self) -> bool {
         self.unread.iter().any(|(key, value)| {
             FORK_KEYS.split_whitespace().any(|own| own == key)
@@ -102,17 +103,17 @@ impl CfgSection {
         text.parse().map_err(|_| format!("{key} cannot be {}", excerpt(&text)))
     }
 
-    /// A whole number, small enough that the product of two does not overflow.
+    /// The value of `key` as a whole number, small enough that the product of two does not overflow.
     pub fn count(&mut self, key: &str, default: usize) -> Built<usize> {
         Ok(self.number(key, default as u32)? as usize)
     }
 
-    /// A whole number above zero that has no default.
+    /// The value of `key`, which must be given and be a whole number above zero.
     pub fn required(&mut self, key: &str) -> Built<usize> {
         Some(self.count(key, 0)?).filter(|&count| count > 0).ok_or_else(|| format!("{key} is missing or zero"))
     }
 
-    /// Refuses the keys that are left, if they may change inference.
+    /// Refuses the keys that nothing has read, if they may change inference.
     pub fn finish(&self) -> Built<()> {
         let harmless = |key: &str, value: &str| {
             IGNORED.split(' ').any(|ignored| ignored == key)

@@ -1,4 +1,4 @@
-//! What each kind of section says, apart from its place in the network.
+//! The settings of each kind of cfg section, apart from its place in the network.
 
 use super::cfg::CfgSection;
 use crate::error::Built;
@@ -6,8 +6,8 @@ use crate::model::builder::Slide;
 use crate::model::op::Unary;
 use crate::text::excerpt;
 
-/// A route joins part `part` of `parts` of each layer's channels, a YOLO layer's anchors are sizes in pixels, and an
-/// idle section does nothing at inference.
+/// One parsed cfg section. A route joins part `part` of `parts` of each layer's channels, a YOLO layer's anchors are
+/// sizes in pixels, and an `Idle` section does nothing at inference.
 pub enum CfgLayer {
     Convolutional { filters: usize, size: usize, groups: usize, slide: Slide, after: AfterKernel },
     Connected { outputs: usize, after: AfterKernel },

@@ -10,7 +10,7 @@ use crate::model::op::{Binary, Fold, Norm, Unary};
 use crate::model::tensor::{Role, View};
 use crate::number::Format;
 
-/// Batch norm as in the CPU code of the original Darknet, and of AlexeyAB's fork.
+/// Where batch norm adds its epsilon in the CPU code of the original Darknet, and of AlexeyAB's fork.
 const NORM: Norm = Norm { inside: 0.0, outside: 1e-6 };
 const FORK_NORM: Norm = Norm { inside: 1e-5, outside: 0.0 };
 
@@ -144,7 +144,8 @@ impl<'a> Assembly<'a> {
         ])
     }
 
-    /// With batch norm, the layer's bias is added after it, as its shift.
+    /// Adds the batch norm, if any, and the activation that follow a layer's kernel. With batch norm, the layer's bias
+    /// is added after it, as its shift.
     fn after_kernel(
         &mut self,
         y: ValueId,
@@ -171,7 +172,7 @@ impl<'a> Assembly<'a> {
                 builder.binary(Binary::Mul, x, gate)?
             }
             Activation::Mish => {
-                // The gate is 1 to the last bit long before 20, and the clip keeps the exponential finite.
+                // Mish's tanh factor rounds to exactly 1 long before x = 20, and the clip keeps the exponential finite.
                 let clipped = builder.unary(Unary::Clip { low: f32::NEG_INFINITY, high: 20.0 }, x)?;
                 let power = builder.unary(Unary::Exp, clipped)?;
                 let sum = builder.with_scalar(Binary::Add, power, 1.0)?;

@@ -1,4 +1,5 @@
-//! Readers of tree ensembles. Each makes a `Draft`, which checks the trees; errors are causes, to follow a file's name.
+//! Readers of tree ensembles. Each makes a `Draft`, which checks the trees; the caller puts the file's name in front of
+//! an error.
 
 pub mod lightgbm;
 pub mod onnx;
@@ -9,7 +10,7 @@ pub mod xgboost;
 use crate::error::Built;
 use crate::model::forest::Forest;
 
-/// A forest, and what its reader has to say. The lists are those of [`super::Loaded`].
+/// A forest, with the warnings from reading its file.
 #[derive(Debug)]
 pub struct ReadForest {
     pub forest: Forest,
@@ -29,7 +30,7 @@ fn refuse_unknown<'a>(place: &str, keys: impl IntoIterator<Item = &'a str>, harm
     }
 }
 
-/// The labels of a library that keeps none: the classes' own numbers.
+/// The class labels for a library that stores none: 0, 1, 2 and so on.
 fn numbered_classes(count: usize) -> Vec<String> {
     (0..count).map(|class| class.to_string()).collect()
 }

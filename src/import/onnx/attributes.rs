@@ -8,7 +8,7 @@ use crate::error::Built;
 #[derive(Clone, Copy)]
 pub struct Attributes<'a> {
     list: &'a [AttributeProto],
-    /// Gains the position of each attribute that is read.
+    /// Records the position of each attribute that is read.
     read: Option<&'a RefCell<Vec<usize>>>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Attributes<'a> {
         names.iter().for_each(|name| _ = self.find(name));
     }
 
-    /// Refuses the attributes that nothing has read, which would otherwise be ignored in silence.
+    /// Refuses the attributes that nothing has read, which would otherwise be silently ignored.
     pub fn refuse_unread(self) -> Built<()> {
         let is_read = |position: &usize| self.read.is_none_or(|read| read.borrow().contains(position));
         match self.names().enumerate().find(|(position, _)| !is_read(position)) {

@@ -8,11 +8,11 @@ use crate::error::Built;
 use crate::model::op::Unary;
 use crate::number::Codec;
 
-/// Up to here an f64 holds every integer. A larger constant stands for "the end", and its low bits are lost.
+/// Up to this value an f64 holds every integer. A larger constant stands for "the end", and its low bits are lost.
 const EXACT_AT_LOAD: f64 = (1_u64 << 53) as f64;
 
 impl Call<'_, '_> {
-    /// `x` as the type `to`, as a new item.
+    /// Casts `x` to the type `to`, as a new item.
     pub fn cast(&mut self, x: &Item, to: DataType) -> Built<Item> {
         let from = self.kind(x);
         let cast = match x {
@@ -30,12 +30,13 @@ impl Call<'_, '_> {
         let Some([low, count]) = to.span() else { return self.rounded(&cast, to) };
         let fits =
             from == DataType::Bool || from.span().is_some_and(|[own, many]| own >= low && own + many <= low + count);
-        // Token ids pass such casts, and no integer that the engines hold exactly is beyond an int32.
+        // A cast to int32 needs no wrapping: no integer that the engines hold exactly is beyond it. Token ids take such
+        // casts.
         if fits || to == DataType::Int32 && cast.is_value() {
             return Ok(cast);
         }
         if from.is_whole() && count <= 65_536.0 && cast.is_value() {
-            // Every release has wrapped these, so the rule's number stays.
+            // Every release has wrapped such casts, so the rule number stays as it is.
             return self.compute([&cast], |[x]| wrap(x, low, count));
         }
         self.wrapped(&cast, to)
@@ -51,7 +52,7 @@ impl Call<'_, '_> {
         }
     }
 
-    /// `x` as the float `to`. Only floats of 16 bits round, since the engines compute in f32.
+    /// Rounds `x` to the float type `to`. Only floats of 16 bits round, since the engines compute in f32.
     pub fn rounded(&mut self, x: &Item, to: DataType) -> Built<Item> {
         let narrower = to.half();
         if narrower.is_some() {
@@ -72,7 +73,7 @@ impl Call<'_, '_> {
         })
     }
 
-    /// The whole numbers `x` within the range of `kind`, as two's complement leaves them. Other types leave `x` as it is.
+    /// Wraps the whole numbers `x` into the range of `kind`, as two's complement does. Other types leave `x` as it is.
     pub fn wrapped(&mut self, x: &Item, kind: DataType) -> Built<Item> {
         let Some([low, count]) = kind.span() else { return Ok(x.clone()) };
         let overflows = |value: f64| !(low..low + count).contains(&value) && value.abs() <= EXACT_AT_LOAD;

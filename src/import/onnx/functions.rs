@@ -1,4 +1,4 @@
-//! Writes a model's local functions out wherever they are called.
+//! Inlines a model's local functions wherever they are called.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ pub fn inline(graph: &mut GraphProto, functions: &[FunctionProto]) -> Built<()> 
 struct Inliner<'a> {
     functions: HashMap<[String; 3], &'a FunctionProto>,
     calls: usize,
-    /// The size of all that has been written out. Functions that call each other twice can double it at each level.
+    /// The size of all that has been inlined. Functions that call each other twice can double it at each level.
     bytes: usize,
 }
 
@@ -56,7 +56,7 @@ impl Inliner<'_> {
 struct Caller<'a> {
     node: &'a NodeProto,
     function: &'a FunctionProto,
-    /// Tells this call's own names from those of every other.
+    /// A number that makes this call's local names differ from those of every other call.
     number: usize,
 }
 

@@ -26,8 +26,8 @@ pub fn names_read(node: &NodeProto) -> Vec<&str> {
     names
 }
 
-/// Lists `roots` and all that they read, each after its makers. In a cycle, one node comes before its maker, and is
-/// then refused for lack of an input.
+/// Lists `roots` and all that they read, each after the nodes that produce its inputs. In a cycle, one node comes
+/// before its producer, and is then refused for lack of an input.
 fn makers_first(nodes: &[NodeProto], makers: &HashMap<&str, usize>, roots: Vec<usize>) -> Vec<usize> {
     let mut stack: Vec<(usize, bool)> = roots.into_iter().rev().map(|root| (root, false)).collect();
     let (mut seen, mut order) = (vec![false; nodes.len()], Vec::new());

@@ -1,4 +1,4 @@
-//! What a graph is fed: which inputs, of which types, and how long their open axes are.
+//! A graph's inputs: their names and types, and how long their open axes are.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,13 +10,13 @@ use crate::model::input::Input;
 use crate::model::shape;
 
 pub struct Fed<'a> {
-    /// Each with its name and type in the file.
+    /// Each input, with its name and type in the file.
     pub inputs: Vec<(Input, &'a str, DataType)>,
     /// The batch size that the file fixes, or 1.
     pub batch: usize,
 }
 
-/// Gives the shapes that `--input-shape` or else the data has. Finding them may take reading the data.
+/// A function that gives the shapes that `--input-shape` or else the data has. Finding them may take reading the data.
 pub type Given<'a> = &'a dyn Fn() -> Built<InputShapes>;
 
 pub fn fed<'a>(graph: &'a GraphProto, live: &[&NodeProto], given: Given<'_>) -> Built<Fed<'a>> {
@@ -106,7 +106,7 @@ fn shape_of(input: &ValueInfoProto, batch_name: &str, given: Option<&[usize]>) -
     })
 }
 
-/// `shape`, if it has the fixed ones among `lengths`.
+/// `shape`, if it agrees with every fixed length in `lengths`.
 fn filled(lengths: &[Option<usize>], shape: &[usize]) -> Option<Vec<usize>> {
     let fits = |(length, given): (&Option<usize>, &usize)| length.is_none_or(|length| length == *given);
     (lengths.len() == shape.len() && lengths.iter().zip(shape).all(fits)).then(|| shape.to_vec())

@@ -8,7 +8,8 @@ use crate::error::Built;
 use crate::model::network::ValueId;
 use crate::model::op::Binary;
 
-/// The operators that only pick among the elements of their first input, and so work on levels as on what those mean.
+/// The operators that only pick among the elements of their first input, and so can work on quantised integers in place
+/// of real values.
 const PICKING: [&str; 13] = [
     "Reshape",
     "Flatten",
@@ -26,7 +27,7 @@ const PICKING: [&str; 13] = [
 ];
 
 impl Call<'_, '_> {
-    /// Stores `x / divisor` as integers of `kind`, each of which stands for `step`, under the node's output's name.
+    /// Stores `x / divisor` as integers of `kind`, whose unit is `step`, under the node's output's name.
     pub fn quantise(&mut self, x: ValueId, divisor: f32, step: f32, zero_point: i32, kind: DataType) -> Built<Item> {
         let format = kind.format().ok_or_else(|| format!("quantising to {kind:?} is not supported"))?;
         let centred = self.builder.quantise(x, divisor, format, zero_point)?;
@@ -35,7 +36,7 @@ impl Call<'_, '_> {
         Ok(self.integers(Levels { centred, zero_point, step, bits: format.bits() })?.into())
     }
 
-    /// The integers that the file means by `levels`.
+    /// The integers, with their zero point, that the file has for `levels`.
     fn integers(&mut self, levels: Levels) -> Built<ValueId> {
         let integers = match levels.zero_point {
             0 => levels.centred,
@@ -64,7 +65,8 @@ impl Call<'_, '_> {
         self.builder.with_scalar(Binary::Add, value, offset as f32 - zero_point as f32)
     }
 
-    /// Runs `lower`. An `operator` that only picks is given the levels, so that a layer after it can still sum them.
+    /// Runs `lower`. An `operator` that only picks elements is given the quantised levels, so that a layer after it can
+    /// still sum them.
     pub fn through_levels(
         &mut self,
         operator: &str,

@@ -10,9 +10,9 @@ use crate::number::Codec;
 
 /// A quantised activation, with one step and one zero point.
 ///
-/// The network holds it as `centred`, its levels less the zero point. Sums of those are exact in f32, in any order, and
-/// zero padding is right for them. The file's integers and their real values are worked out from `centred`, and
-/// dropped again unless something other than a layer reads them.
+/// The network holds it as `centred`, its levels less the zero point. Sums of such levels are exact in f32, in any
+/// order, and zero padding is right for them. The file's integers and their real values are worked out from `centred`,
+/// and dropped again unless something other than a layer reads them.
 #[derive(Clone, Copy)]
 pub struct Levels {
     pub centred: ValueId,
@@ -26,7 +26,7 @@ pub struct Levels {
 #[derive(Clone)]
 pub struct Unbiased {
     pub sums: ValueId,
-    /// What a unit of the sums stands for, unless the layer's result is the integers themselves.
+    /// The real value of one unit of the sums. `None` if the layer's result is the integers themselves.
     pub factors: Option<View>,
     /// The shape in which a number for each output broadcasts over the sums.
     pub bias_shape: Vec<usize>,
@@ -34,28 +34,28 @@ pub struct Unbiased {
 
 #[derive(Default)]
 pub struct Notes {
-    /// A value that is not in here is of floats.
+    /// The type of each value. A value that is not listed holds floats.
     pub kinds: HashMap<ValueId, DataType>,
     /// The types of the stored tensors that are cast or dequantised.
     pub tensor_kinds: HashMap<TensorId, DataType>,
-    /// By the layer's result.
+    /// The integer layers that may still get a bias, by the layer's result.
     pub unbiased: HashMap<ValueId, Unbiased>,
     /// The values that are a quantised activation's integers, as the file has them.
     pub integers: HashMap<ValueId, Levels>,
     /// The values that are a quantised activation, dequantised.
     pub reals: HashMap<ValueId, Levels>,
-    /// The scales that `DynamicQuantizeLinear` finds. A stored factor of one is a kernel's scale.
+    /// The scales that `DynamicQuantizeLinear` finds. A stored tensor that multiplies such a scale is a kernel's scale.
     pub dynamic_scales: HashSet<ValueId>,
-    /// The float tensors that the graph quantises itself, each with how and the result.
+    /// The float tensors that the graph quantises itself, each with its codec and its quantised tensor.
     pub quantised: HashMap<TensorId, (Codec, View)>,
-    /// A scalar that is always zero, and yet a value. Adding a constant to it makes that a value too.
+    /// A scalar value of the network that is always zero. Adding a constant to it turns the constant into a value.
     pub zero: Option<ValueId>,
-    /// The latest change of bitstorm's arithmetic that affects this model.
+    /// The number of the latest change of bitstorm's arithmetic that affects this model.
     pub rule_number: RuleNumber,
 }
 
 impl Notes {
-    /// Records that releases before 0.2.0 computed the current node otherwise.
+    /// Records that releases before 0.2.0 computed the current node differently.
     pub fn changed_in_0_2(&mut self) {
         self.rule_number = self.rule_number.max(RuleNumber::CHANGED_IN_0_2);
     }

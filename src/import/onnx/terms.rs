@@ -18,7 +18,7 @@ pub struct Term<'t> {
     at: usize,
 }
 
-/// How a term is made. Each number is the position of an earlier one.
+/// How a term is made. Each number is the position of an earlier term.
 enum Calculation {
     Given(Item),
     Unary(Unary, usize),
@@ -58,7 +58,7 @@ impl<'t> Term<'t> {
         self.then(Calculation::Binary(function, self.at, other.beside(self).at))
     }
 
-    /// Folds `axes`, which stay with length 1.
+    /// Reduces the term over `axes`, which stay with length 1.
     pub fn fold(self, fold: Fold, axes: &[usize]) -> Self {
         self.then(Calculation::Reduce(fold, axes.to_vec(), self.at))
     }
@@ -99,7 +99,8 @@ impl<'t> Term<'t> {
         self.equal(self).equal(0.0)
     }
 
-    /// `yes` where this is not zero, and else `no`. Infinity and NaN in the other one do no harm.
+    /// `yes` where this term is not zero, and else `no`. Infinity and NaN in the operand that is not chosen have no
+    /// effect.
     pub fn choose(self, yes: impl Argument<'t>, no: impl Argument<'t>) -> Self {
         yes.beside(self).with(Binary::Keep, self) + no.beside(self).with(Binary::Keep, self.equal(0.0))
     }

@@ -20,7 +20,7 @@ const FORMATS: [(DataType, Format); 12] = [
     (DataType::Int32, Format::Levels { width: 32, signed: true }),
 ];
 
-/// Up to here an f32 holds every integer.
+/// Up to this value an f32 holds every integer.
 const EXACT: i64 = 1 << 24;
 
 impl DataType {
@@ -37,12 +37,13 @@ impl DataType {
         FORMATS.iter().find(|(_, own)| *own == format).map_or(Self::Float, |&(kind, _)| kind)
     }
 
-    /// Its format, if it is a float of 16 bits.
+    /// The type's format, if it is a float of 16 bits.
     pub fn half(self) -> Option<Format> {
         self.format().filter(|format| format.is_half())
     }
 
-    /// The least value of an integer type that can overflow, and how many values it has. No model reaches int64's ends.
+    /// The least value of an integer type that can overflow, and how many values it has. `None` for int64, whose limits
+    /// no model reaches.
     pub fn span(self) -> Option<[f64; 2]> {
         match (self, self.format()) {
             (Self::Uint32, _) => Some([0.0, 2_f64.powi(32)]),
@@ -54,18 +55,18 @@ impl DataType {
         }
     }
 
-    /// Whether it is an integer or a Boolean.
+    /// Whether the type is an integer or a Boolean.
     pub fn is_whole(self) -> bool {
         matches!(self, Self::Bool | Self::Int64 | Self::Uint32 | Self::Uint64)
             || matches!(self.format(), Some(Format::Levels { .. }))
     }
 
-    /// Whether it is a float that we compute with as an f32.
+    /// Whether the type is a float that we compute with as an f32.
     pub fn is_float(self) -> bool {
         matches!(self, Self::Float | Self::Float16 | Self::Bfloat16 | Self::Double)
     }
 
-    /// What an input of this type may hold, if we can take one.
+    /// The values that a model input of this type may hold, or `None` if such an input is not supported.
     pub fn element(self) -> Option<Element> {
         let [low, high] = match self {
             Self::Bool => return Some(Element::Bool),

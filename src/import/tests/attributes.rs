@@ -1,4 +1,4 @@
-//! No attribute is taken and then ignored.
+//! Tests that no attribute is accepted and then ignored.
 
 use super::protos::{file, floats, graph, ints};
 use super::*;

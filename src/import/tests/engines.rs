@@ -43,7 +43,7 @@ impl Files {
         reference
     }
 
-    /// The rule's number under a task whose own rule has never changed.
+    /// The model's rule number, under a task whose own rule has never changed.
     pub fn rule_number(&self) -> RuleNumber {
         subject(&self.settings("cpu").set("task", "classification")).rule_number
     }

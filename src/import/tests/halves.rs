@@ -10,7 +10,7 @@ use crate::settings::Settings;
 const FINE: f32 = 1.0 + 5.0 / 4096.0;
 const IN_F16: f32 = 1.0 + 1.0 / 1024.0;
 
-/// `nodes` on two numbers, with a kernel `w` of `kind` and a kernel `v` of f32.
+/// A graph of `nodes` on two numbers, with a kernel `w` of `kind` and a kernel `v` of f32.
 fn layers(kind: DataType, nodes: &[&str]) -> GraphProto {
     graph(&[1, 2], nodes, vec![halves("w", kind, &[2, 1], &[1.0, 1.0]), reals("v", &[1, 1], &[FINE])])
 }
@@ -41,7 +41,7 @@ fn faults_strike_the_words_of_that_format_on_every_engine() {
         let settings =
             files.settings(device).set("target", "activation").set("fault", "flip").set("exhaustive", "true");
         let total = crate::run(&settings).unwrap().total;
-        // Bits 0 to 5 of 1.0 move it by less than 5%, and bit 14 makes it infinite.
+        // Flipping one of bits 0 to 5 of 1.0 moves it by less than 5%, and bit 14 makes it infinite.
         assert_eq!((total.safe, total.r#unsafe, total.non_finite), (6, 10, 1), "{device}");
     }
 }

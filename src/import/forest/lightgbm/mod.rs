@@ -1,6 +1,6 @@
 //! LightGBM's text model, as `save_model("model.txt")` writes it.
 //!
-//! LightGBM numbers splits and leaves apart. We keep the splits' numbers, and number the leaves after them.
+//! LightGBM numbers splits and leaves separately. We keep the splits' numbers, and number the leaves after them.
 
 mod pandas;
 
@@ -12,7 +12,7 @@ use crate::error::Built;
 use crate::limits;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Intake, Link, Missing, Test};
 
-/// The keys that are read, and those that only describe the training.
+/// The header's known keys: those that are read, and those that only describe the training.
 const HEADER_KEYS: &str = "tree version num_class num_tree_per_iteration label_index max_feature_idx objective \
     average_output feature_names monotone_constraints feature_infos tree_sizes";
 const TREE_KEYS: &str = "num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child \
@@ -103,7 +103,8 @@ fn meaning(objective: &str, sums: usize) -> Built<(Link, Option<usize>, f32)> {
     Ok((link, classes, steepness))
 }
 
-/// `set_words` counts the words of all category sets so far, and `exact` gathers each feature's thresholds.
+/// The nodes of one tree. `set_words` counts the words of all category sets so far, and `exact` gathers each feature's
+/// thresholds.
 fn nodes(
     tree: &ModelSection<'_>,
     set_words: &mut usize,
@@ -159,7 +160,7 @@ fn nodes(
 }
 
 impl ModelSection<'_> {
-    /// The keys that have a value. LightGBM passes over other lines, as we do.
+    /// The keys that have a value. LightGBM ignores other lines, as we do.
     fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, (_, value))| !value.is_empty()).map(|(key, _)| *key)
     }
@@ -168,11 +169,11 @@ impl ModelSection<'_> {
         self.0.get(key).map(|(_, value)| *value)
     }
 
-    /// Empty where the key is missing.
+    /// The space-separated list under `key`, which is empty if the key is missing.
     fn list<T: FromStr>(&self, key: &str) -> Built<Vec<T>> {
         let (line, value) = self.0.get(key).copied().unwrap_or_default();
         let parse = |word: &str| word.parse().map_err(|_| format!("line {line}: {key} cannot be {word:?}"));
-        // Only plain spaces part the entries, since a feature's name may hold any other kind.
+        // Only plain spaces separate the entries, since a feature's name may hold any other whitespace.
         value.split(' ').filter(|word| !word.is_empty()).map(parse).collect()
     }
 

@@ -1,7 +1,7 @@
 //! The categories of the pandas frame that a LightGBM model was trained on.
 //!
-//! The file's last line lists them for each such column, in the frame's order, but does not say which columns those
-//! were. That is worked out from what the file says of each feature.
+//! The file's last line lists the categories of each categorical column, in the frame's order, but does not say which
+//! columns those were. That is worked out from what the file says of each feature.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,21 +10,22 @@ use serde_json::Value;
 use crate::error::Built;
 use crate::model::forest::{Categories, Unseen};
 
-/// The most pairs of a list and a feature that are tried.
+/// The most pairs of a category list and a feature that are tried.
 const MOST_PAIRS: usize = 1 << 24;
 
-/// What a feature held in training.
+/// The values that a feature had in training.
 struct Held {
-    /// Whether the trees split it by sets. An ordered category is split by thresholds, as a number is.
+    /// Whether the trees split the feature by sets of categories. An ordered category is split by thresholds, as a
+    /// number is.
     is_categorical: bool,
-    /// Its lowest and highest value, unless it was constant.
+    /// The feature's lowest and highest value, unless it was constant.
     range: Option<(f64, f64)>,
 }
 
-/// Whether a feature can be the column of a list of so many categories.
+/// A test of whether a feature can be the column that a list of this many categories belongs to.
 type Fits<'a> = &'a dyn Fn(&Held, usize) -> bool;
 
-/// The columns of categories. `ranges` are the entries of `feature_infos`.
+/// The categories of each categorical column, by its position. `ranges` are the entries of `feature_infos`.
 pub fn categories(text: &str, ranges: &[String], warnings: &mut Vec<String>) -> Built<BTreeMap<usize, Categories>> {
     let line = |start: &str| text.lines().rev().find_map(|line| line.trim_start().strip_prefix(start));
     let lists: Option<Vec<Vec<Value>>> = serde_json::from_str(line("pandas_categorical:").unwrap_or("null"))
@@ -33,7 +34,8 @@ pub fn categories(text: &str, ranges: &[String], warnings: &mut Vec<String>) -> 
     let declared = line("[categorical_feature:").unwrap_or_default().split([' ', ',', ']']);
     let declared: BTreeSet<usize> = declared.flat_map(str::parse).collect();
     let held = |(feature, range): (usize, &String)| {
-        // A categorical feature lists its codes, and -1 for the rare ones. Any other has `[low:high]` or `none`.
+        // A categorical feature lists its codes, and -1 for the rare ones. Any other feature has `[low:high]` or
+        // `none`.
         let numbers = range.trim_matches(['[', ']']).split(':').flat_map(str::parse::<f64>);
         let has_codes = !range.starts_with(['[', 'n']);
         let high = numbers.clone().reduce(f64::max);
@@ -57,7 +59,7 @@ pub fn categories(text: &str, ranges: &[String], warnings: &mut Vec<String>) -> 
     Ok(places.into_iter().zip(&lists).filter_map(|(place, list)| Some((place?, categories(list)))).collect())
 }
 
-/// The feature of each list of so many categories, where only one can be meant.
+/// The feature that each category list belongs to, where only one is possible. `sizes` are the lists' lengths.
 fn place(sizes: &[usize], features: &[Held]) -> Vec<Option<usize>> {
     let categorical = features.iter().filter(|held| held.is_categorical).count();
     let is_code = |value: f64, size: usize| value.fract() == 0.0 && (0.0..size as f64).contains(&value);
@@ -79,7 +81,8 @@ fn place(sizes: &[usize], features: &[Held]) -> Vec<Option<usize>> {
     found.unwrap_or_else(|| vec![None; sizes.len()])
 }
 
-/// Pairs lists with features, both in their order. `None` if there is no way; a list that has several gets no feature.
+/// Pairs category lists with features, keeping the order of both. `None` if no pairing fits. A list that could belong
+/// to several features gets none.
 fn match_in_order(
     sizes: &[usize],
     features: &[Held],

@@ -1,10 +1,11 @@
-//! What an ensemble's attributes need beyond those of other nodes.
+//! Reads the attributes of a tree ensemble, which need more than those of other ONNX nodes.
 
 use crate::error::Built;
 use crate::import::onnx::Attributes;
 use crate::import::onnx::proto::{DataType, TensorProto};
 
-/// All that ml opsets 1 and 3 define, without the ending `_as_tensor`. Hit rates are only hints for speed.
+/// All the attributes that ml opsets 1 and 3 define, without the suffix `_as_tensor`. Hit rates are only hints for
+/// speed.
 const KNOWN: &str = "aggregate_function base_values class_ids class_nodeids class_treeids class_weights \
     classlabels_int64s classlabels_strings n_targets nodes_falsenodeids nodes_featureids nodes_hitrates \
     nodes_missing_value_tracks_true nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values \
@@ -19,7 +20,7 @@ pub fn refuse_unknown(attributes: Attributes<'_>) -> Built<()> {
     }
 }
 
-/// Empty where the attribute is missing.
+/// The list of integers in the attribute `name`, which is empty if the attribute is missing.
 pub fn ints<'a>(attributes: Attributes<'a>, name: &str) -> Built<&'a [i64]> {
     Ok(attributes.ints(name)?.unwrap_or_default())
 }

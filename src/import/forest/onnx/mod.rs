@@ -29,7 +29,7 @@ pub fn read(graph: &GraphProto) -> Built<ReadForest> {
     let classes = classifies.then(|| labels(attributes)).transpose()?;
     let outputs = classes.as_ref().map_or(attributes.int("n_targets")?.unwrap_or(1) as usize, Vec::len);
     let outputs = Draft::within(outputs, limits::FOREST_OUTPUTS, "classes or outputs")?;
-    // With two classes, converters give the weights for one only, and whatever its id, they are the second's.
+    // With two classes, converters give the leaf weights of only one. Whatever its id, they belong to the second class.
     let binary = classifies && outputs == 2 && weights.have_one_output();
     let sums = if binary { 1 } else { outputs };
 

@@ -46,7 +46,7 @@ pub fn apply(
             Cells { kind, ..cells(0)?.then(&stage) }
         }
         "Cast" => {
-            // It concerns casts to 8-bit floats alone.
+            // `saturate` affects only casts to 8-bit floats.
             attributes.have_no_effect(&["saturate"]);
             let to = attributes.int("to")?.and_then(|to| DataType::try_from(to as i32).ok());
             cells(0)?.cast(to.unwrap_or(DataType::Undefined))?
@@ -70,7 +70,7 @@ pub fn apply(
         }
         "Binarizer" => cells(0)?.then(&Stage::IsAbove(float("threshold", 0.0)?)),
         "Imputer" => {
-            // Only the marker of the imputed values' own type counts.
+            // Only the `replaced_value_*` attribute that has the type of the imputed values is used.
             attributes.have_no_effect(&["replaced_value_float", "replaced_value_int64"]);
             let (old, new) = match ints(attributes, "imputed_value_int64s")? {
                 [] => (float("replaced_value_float", 0.0)?, numbers(attributes, "imputed_value_floats")?),
@@ -127,7 +127,7 @@ fn label_encoder(attributes: Attributes<'_>, words: &mut Vocabulary) -> Built<(S
     if keys.len() != values.len() {
         return Err(format!("it has {} keys and {} values", keys.len(), values.len()));
     }
-    // Only the default of the values' own type counts.
+    // Only the `default_*` attribute that has the type of the values is used.
     attributes.have_no_effect(&["default_string", "default_int64", "default_float"]);
     let default = match kind {
         DataType::String => attributes.string("default_string")?.map(|default| words.code(default)),
@@ -201,7 +201,7 @@ fn concat(parts: &[Cells], axis: i64) -> Built<Cells> {
     Ok(Cells { shape, kind: first.kind, recipes: blocks.flatten().cloned().collect() })
 }
 
-/// The first length is the batch axis, so the others must hold exactly one row.
+/// Reshapes `cells`. The first length is the batch axis, so the other lengths must hold exactly one row.
 fn reshape(cells: Cells, lengths: &[f64]) -> Built<Cells> {
     let within = lengths.get(1..).unwrap_or_default();
     let known: f64 = within.iter().filter(|&&length| length != -1.0).product();

@@ -13,7 +13,8 @@ use crate::import::onnx::proto::{DataType, GraphProto, NodeProto, ValueInfoProto
 use crate::limits;
 use crate::model::forest::{Categories, Draft, Intake, Pipeline, Recipe, Unseen};
 
-/// The number of features that `ensemble` reads, and how `nodes` make them from `inputs`, which stand side by side.
+/// The number of features that `ensemble` reads, and how `nodes` make them from `inputs`, whose columns are
+/// concatenated.
 pub fn read(
     graph: &GraphProto,
     inputs: &[&ValueInfoProto],
@@ -72,7 +73,7 @@ pub fn read(
     Ok((count, intake))
 }
 
-/// The columns that an input stands for, after `first` others.
+/// The table's columns that a graph input stands for, starting at column `first`.
 fn columns_of(input: &ValueInfoProto, first: usize) -> Built<Cells> {
     let shape: Option<Vec<usize>> = input.lengths().get(1..).and_then(|lengths| lengths.iter().copied().collect());
     let shape = shape.ok_or("its number of columns is left open; convert the pipeline with a row as its example")?;

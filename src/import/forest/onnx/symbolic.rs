@@ -1,4 +1,4 @@
-//! The values in a pipeline, as recipes and not as numbers.
+//! The tensors in a pipeline. Each element is a *recipe*: the steps that compute it from a column of the table.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use crate::error::Built;
 use crate::import::onnx::proto::DataType;
 use crate::model::forest::{Recipe, RecipeStage};
 
-/// What an operator reads or writes.
+/// A value that a pipeline's operator reads or writes.
 #[derive(Clone, Debug)]
 pub enum Symbol {
     Constant(Vec<f64>),
@@ -16,7 +16,7 @@ pub enum Symbol {
 /// A tensor that depends on a row of the table.
 #[derive(Clone, Debug)]
 pub struct Cells {
-    /// Without the batch axis.
+    /// The tensor's shape, without the batch axis.
     pub shape: Vec<usize>,
     pub kind: DataType,
     pub recipes: Vec<Recipe>,
@@ -40,7 +40,8 @@ impl Vocabulary {
 }
 
 impl Cells {
-    /// Appends a stage to every recipe. There is one of `numbers` for all of them, or one for each along the last axis.
+    /// Appends a stage to every recipe. `numbers` has one parameter for all recipes, or one for each position on the
+    /// last axis.
     pub fn each(mut self, numbers: &[f64], stage: impl Fn(f64) -> RecipeStage) -> Built<Self> {
         let width = self.shape.last().copied().unwrap_or(1);
         if ![1, width].contains(&numbers.len()) {
@@ -79,7 +80,7 @@ impl Cells {
         self.cast(kind)
     }
 
-    /// The position in `shape` of an axis that counts the batch axis too, or from the end.
+    /// Converts an ONNX axis, which counts the batch axis and may be negative, to a position in `shape`.
     pub fn axis(&self, axis: i64) -> Built<usize> {
         let position = if axis < 0 { self.shape.len() as i64 + axis } else { axis - 1 };
         let position = usize::try_from(position).ok().filter(|&position| position < self.shape.len());

@@ -9,7 +9,7 @@ use crate::import::onnx::Attributes;
 use crate::limits;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Missing, Test};
 
-/// What the leaves add: entry `i` is for one node of one tree, and one class or target.
+/// The values of the leaves: entry `i` is for one node of one tree, and one class or target.
 pub struct LeafWeights<'a> {
     trees: &'a [i64],
     nodes: &'a [i64],
@@ -18,7 +18,7 @@ pub struct LeafWeights<'a> {
 }
 
 impl<'a> LeafWeights<'a> {
-    /// `prefix` is `class` or `target`.
+    /// Reads the leaf weights from the attributes that start with `prefix`, which is `class` or `target`.
     pub fn read(attributes: Attributes<'a>, prefix: &str) -> Built<Self> {
         let names = ["treeids", "nodeids", "ids"].map(|name| format!("{prefix}_{name}"));
         let [trees, nodes, outputs] = names.each_ref().map(|name| ints(attributes, name));
@@ -36,7 +36,7 @@ impl<'a> LeafWeights<'a> {
         self.values.iter().any(|&value| value < 0.0)
     }
 
-    /// The output of each tree, if none adds to more than one, as in boosting.
+    /// The output of each tree, if no tree adds to more than one output, as in boosting.
     fn output_of_each_tree(&self) -> Option<BTreeMap<i64, i64>> {
         let mut outputs = BTreeMap::new();
         let mut entries = self.trees.iter().zip(self.outputs);
@@ -111,13 +111,13 @@ fn nodes(attributes: Attributes<'_>, leaf_width: usize) -> Built<BTreeMap<i64, D
         let node = node(entry).map_err(|cause| format!("tree {tree}: {cause}"))?;
         listed.entry(tree).or_default().push((ids[entry], node));
     }
-    // Numbers may be skipped, but not so many that a small file takes a lot of memory.
+    // Node numbers may be skipped, but not so many that a small file takes a lot of memory.
     let mut room = 16 * modes.len() + 65_536;
     let number = |(id, nodes)| Ok((id, numbered(nodes, &mut room).map_err(|cause| format!("tree {id}: {cause}"))?));
     listed.into_iter().map(number).collect()
 }
 
-/// Puts each node at its number. The root is the first that is no node's child.
+/// Puts each node at its number. The root is the first node that is no node's child.
 fn numbered(listed: Vec<(i64, DraftNode)>, room: &mut usize) -> Built<DraftTree> {
     let children = listed.iter().filter_map(|(_, node)| match node {
         DraftNode::Split { children, .. } => Some(*children),

@@ -5,11 +5,12 @@ use std::fmt::Write;
 use crate::error::Built;
 use crate::limits;
 
-/// This is infinite once it is narrowed to f32.
+/// A JSON number that becomes infinite when it is converted to f32.
 const INFINITY: &str = "1e39";
 const DAMAGED: &str = "the UBJSON file is cut short or damaged; save the model again";
 
-/// XGBoost writes a bare `NaN` and `Infinity`, which JSON does not have. Strings are left as they are.
+/// Converts XGBoost's JSON to standard JSON. XGBoost writes a bare `NaN` and `Infinity`, which JSON does not have.
+/// Strings are left as they are.
 pub fn from_text(text: &str) -> String {
     let (mut json, mut in_string) = (String::with_capacity(text.len()), false);
     for part in text.split_inclusive('"') {
@@ -58,7 +59,7 @@ impl BinaryReader<'_> {
         })
     }
 
-    /// A count of bytes or of values. Each takes a byte at least, so a count beyond the file's end is a lie.
+    /// Reads a count of bytes or of values. Each takes at least a byte, so a count beyond the file's end is invalid.
     fn length(&mut self) -> Option<usize> {
         let [marker] = self.take()?;
         usize::try_from(self.integer(marker)?).ok().filter(|&length| length <= self.rest.len())
@@ -101,7 +102,8 @@ impl BinaryReader<'_> {
         Some(())
     }
 
-    /// An array or an object. `$` gives one type for all its values, and `#` their count in place of an end marker.
+    /// Reads an array or an object. `$` gives one type for all its values, and `#` their count in place of an end
+    /// marker.
     fn container(&mut self, open: u8, depth: usize) -> Option<()> {
         let close = if open == b'[' { b']' } else { b'}' };
         let kind = if self.skips(b'$') { Some(self.take::<1>()?[0]) } else { None };

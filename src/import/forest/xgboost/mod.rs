@@ -10,7 +10,7 @@ use crate::error::Built;
 use crate::limits;
 use crate::model::forest::{Categories, Draft, DraftTree, Intake, Link, Pipeline, Recipe, RecipeStage, Unseen};
 
-/// The newest version whose predictions have been compared with ours.
+/// The newest version of XGBoost whose predictions have been compared with ours.
 const NEWEST: [u32; 2] = [3, 4];
 
 pub fn recognises(text: &str) -> bool {
@@ -120,7 +120,7 @@ fn meaning(objective: &str, sums: usize) -> Built<(Link, Option<usize>)> {
     })
 }
 
-/// What the sums start from. The file gives it after the link, except for softmax.
+/// The base margin that each sum starts from. The file gives it after the link function, except for softmax.
 fn margins(parameters: &LearnerParameters, sums: usize, link: Link) -> Built<Vec<f32>> {
     let text = &parameters.base_score;
     let wrong = || format!("base_score is {text:?}, but must be one number or one for each of {sums} outputs");
@@ -137,7 +137,8 @@ fn margins(parameters: &LearnerParameters, sums: usize, link: Link) -> Built<Vec
     Ok(scores.into_iter().cycle().take(sums).map(margin).collect())
 }
 
-/// After early stopping, XGBoost's scikit-learn estimators leave out the later trees. A plain booster uses all.
+/// The number of trees that predict. After early stopping, XGBoost's scikit-learn estimators leave out the later trees.
+/// A plain booster uses all.
 fn trees_in_use(learner: &Learner, sums: usize, warnings: &mut Vec<String>) -> Built<usize> {
     let model = learner.model();
     let Some(best) = learner.attributes.get("best_iteration") else { return Ok(model.trees.len()) };
@@ -163,7 +164,8 @@ fn trees_in_use(learner: &Learner, sums: usize, warnings: &mut Vec<String>) -> B
     Ok(model.trees.len())
 }
 
-/// `missing` is the number that stands for a missing value, if it is not NaN.
+/// How a table's columns become the model's features. `missing` is the number that stands for a missing value, if it is
+/// not NaN.
 fn intake(learner: &Learner, missing: Option<f64>, features: usize) -> Built<Intake> {
     let mut intake = Intake { names: learner.feature_names.clone(), ..Intake::default() };
     for (feature, column) in learner.model().cats.enc.iter().enumerate().filter(|(_, column)| !column.values.is_empty())

@@ -33,7 +33,8 @@ pub struct Learner {
     others: Others,
 }
 
-/// DART wraps a `gbtree` up to version 3.2. In 3.3 its weights stand beside the model, and from 3.4 inside it.
+/// The booster that holds the trees. Up to version 3.2, DART wraps a `gbtree`. In 3.3 its weights stand beside the
+/// model, and from 3.4 inside it.
 #[derive(Deserialize)]
 pub struct Booster {
     pub name: String,
@@ -61,14 +62,15 @@ pub struct SavedTrees {
     others: Others,
 }
 
-/// The categories of the frame that the model was trained on, from version 3.1. Its other fields index these.
+/// The categories of the frame that the model was trained on, from version 3.1. The JSON object's other fields only
+/// index them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct SavedCategories {
     pub enc: Vec<CategoryColumn>,
 }
 
-/// Whole numbers, or with `offsets` the bytes of all names end to end.
+/// One column's categories: whole numbers, or with `offsets` the concatenated bytes of all their names.
 #[derive(Deserialize)]
 pub struct CategoryColumn {
     pub offsets: Option<Vec<usize>>,
@@ -85,13 +87,14 @@ pub struct LearnerParameters {
     others: Others,
 }
 
-/// An objective's parameters shape the training alone, for all the objectives that we take.
+/// The training objective. Only its name is read: the parameters of every supported objective affect only training.
 #[derive(Deserialize)]
 pub struct Objective {
     pub name: String,
 }
 
-/// What the scikit-learn estimators note in the attribute `scikit_learn`. From version 2.0 they leave these out.
+/// What the scikit-learn estimators note in the attribute `scikit_learn`. From version 2.0 they do not save these
+/// fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Estimator {

@@ -10,7 +10,7 @@ use crate::import::forest::{refuse_unknown, same_lengths};
 use crate::limits;
 use crate::model::forest::{Draft, DraftNode, Missing, Test};
 
-/// What training leaves in a tree, and prediction does not read.
+/// The fields of a tree that training writes and prediction does not read.
 const STATISTICS: &str = "base_weights leaf_child_counts loss_changes parents sum_hessian";
 
 #[derive(Default, Deserialize)]
@@ -21,7 +21,7 @@ pub struct SavedTree {
     left_children: Vec<i64>,
     right_children: Vec<i64>,
     split_indices: Vec<i64>,
-    /// Null stands for NaN, which some versions give categorical splits.
+    /// Each node's threshold or leaf value. Null stands for NaN, which some versions give categorical splits.
     split_conditions: Vec<Option<f64>>,
     default_left: Vec<Flag>,
     split_type: Vec<u8>,
@@ -33,7 +33,7 @@ pub struct SavedTree {
     others: HashMap<String, IgnoredAny>,
 }
 
-/// Versions before 1.6 write booleans.
+/// A yes-or-no field. Versions before 1.6 write it as a boolean, and later ones as a number.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(untagged)]
 enum Flag {

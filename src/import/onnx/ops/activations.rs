@@ -51,7 +51,8 @@ pub const OPERATORS: &[Operator] = &[
                 true => ((x + x * x * x * 0.044_715) * FRAC_2_PI.sqrt()).map(Unary::Tanh),
                 false => (x * FRAC_1_SQRT_2).map(Unary::Erf),
             };
-            // `(gate + 1) / 2` as one step. It lies from 0 to 1 anyway.
+            // A hard sigmoid computes `(gate + 1) / 2` in one step. Its clipping does nothing, since the result lies
+            // from 0 to 1.
             x * gate.map(Unary::HardSigmoid { alpha: 0.5, beta: 0.5 })
         })
     }),
@@ -74,7 +75,7 @@ fn softplus(x: Term<'_>) -> Term<'_> {
     x.map(Unary::RELU) + ((-x.abs()).exp() + 1.0).ln()
 }
 
-/// A bound that is left out is the largest finite number, so infinity does not pass.
+/// Lowers `Clip`. A bound that is left out is the largest finite number, so infinity does not pass.
 fn clip(call: &mut Call<'_, '_>) -> Built<Item> {
     let x = call.input(0)?;
     if let [low, high] = [call.optional(1)?, call.optional(2)?]

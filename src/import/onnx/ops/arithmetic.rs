@@ -60,7 +60,8 @@ pub fn of_all(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     inputs[1..].iter().try_fold(inputs[0].clone(), |result, next| call.combine(function, &result, next))
 }
 
-/// A layer's int32 bias has wrapped already, so this operator wraps its other sums itself.
+/// Lowers `Add`. The sum of a layer and its int32 bias has wrapped already, so this function wraps other integer sums
+/// itself.
 fn add(call: &mut Call<'_, '_>) -> Built<Item> {
     if let [Item::Value(layer), Item::Stored(bias)] | [Item::Stored(bias), Item::Value(layer)] = &call.all_inputs()?[..]
         && let Some(biased) = int32_bias::add_to_layer(call, *layer, bias)?
@@ -79,7 +80,7 @@ fn multiply(call: &mut Call<'_, '_>) -> Built<Item> {
         call.builder.claim(factor, Role::Scale);
     }
     if let DataType::Int16 | DataType::Uint16 = call.kind(&call.input(0)?) {
-        // The whole product could have more digits than an f32, so each byte of one factor is taken apart.
+        // The whole product could have more digits than an f32, so one factor is multiplied a byte at a time.
         return call.of_inputs(|[a, b]| {
             let high = (b * (1.0 / 256.0)).map(Unary::Floor);
             wrap(a * high, 0.0, 256.0) * 256.0 + wrap(a * (b - high * 256.0), 0.0, 65_536.0)
@@ -92,7 +93,7 @@ fn divide(call: &mut Call<'_, '_>) -> Built<Item> {
     if call.kind(&call.input(0)?).is_whole() { exactly(call, Binary::Quotient) } else { of_all(call, Binary::Div) }
 }
 
-/// Without `fmod`, the remainder has the sign of the divisor.
+/// Lowers `Mod`. Without `fmod`, the remainder has the sign of the divisor.
 fn remainder(call: &mut Call<'_, '_>) -> Built<Item> {
     let (truncates, rest) = (call.attributes.flag("fmod", false)?, exactly(call, Binary::Remainder)?);
     if truncates {
@@ -103,7 +104,7 @@ fn remainder(call: &mut Call<'_, '_>) -> Built<Item> {
     })
 }
 
-/// A division that owes nothing to how a device divides floats.
+/// Applies an exact quotient or remainder, which does not depend on how a device divides floats.
 fn exactly(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     let result = call.combine(function, &call.input(0)?, &call.input(1)?)?;
     if result.is_value() {
@@ -112,7 +113,7 @@ fn exactly(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     Ok(result)
 }
 
-/// `Max` or `Min`. Against one number it is a clip, which engines apply for free.
+/// Lowers `Max` or `Min`. Against one constant it is a clip, which engines apply for free.
 fn bound(call: &mut Call<'_, '_>, is_max: bool) -> Built<Item> {
     let inputs = call.all_inputs()?;
     if let [x @ Item::Value(_), limit] | [limit, x @ Item::Value(_)] = &inputs[..]
@@ -159,7 +160,7 @@ pub fn raised(x: Term<'_>, exponent: f32) -> Term<'_> {
     }
 }
 
-/// A negative base needs a whole exponent, and an odd one keeps its sign.
+/// `x` to the power of `y`. A negative base needs a whole exponent, and an odd one keeps its sign.
 fn general_power<'t>(x: Term<'t>, y: Term<'t>) -> Term<'t> {
     let (whole, even) = (y.map(Unary::Floor).equal(y), ((y * 0.5).map(Unary::Floor) * 2.0).equal(y));
     let sign = x.less(0.0).choose(whole.choose(even * 2.0 - 1.0, f32::NAN), 1.0);

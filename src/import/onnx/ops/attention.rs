@@ -13,7 +13,7 @@ const ATTRIBUTES: &str = "is_causal kv_num_heads left_window_size q_num_heads qk
 
 pub const OPERATORS: &[Operator] = &[Operator::several("Attention", ATTRIBUTES, attention)];
 
-/// Swaps the heads and the tokens.
+/// The transposition that swaps the axes of heads and tokens.
 const BY_HEAD: [usize; 4] = [0, 2, 1, 3];
 
 fn attention(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
@@ -22,7 +22,7 @@ fn attention(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     let (keys, values) = (by_head(call, 1, "kv_num_heads", Some(4))?, by_head(call, 2, "kv_num_heads", Some(5))?);
     let ([images, heads, tokens, width], known) = (four(call, &queries)?, four(call, &keys)?[2]);
 
-    // Each factor takes the root of the scale, as in ONNX's formula.
+    // The queries and the keys are each multiplied by the square root of the scale, as in ONNX's formula.
     let (root, cap) = (call.float("scale", (width as f32).sqrt().recip())?.sqrt(), call.float("softcap", 0.0)?);
     let (shared_keys, shared_values) = (for_each_head(call, &keys, heads)?, for_each_head(call, &values, heads)?);
     let (turned, queries) = (call.transposed(&shared_keys)?, call.compute([&queries], |[x]| x * root)?);
@@ -72,7 +72,7 @@ fn by_head(call: &mut Call<'_, '_>, position: usize, count: &str, past: Option<u
     }
 }
 
-/// Keys or values, of which each serves as many neighbouring heads of the queries as it takes.
+/// Repeats each head of the keys or values `x` for the neighbouring query heads that share it, to give `heads` in all.
 fn for_each_head(call: &mut Call<'_, '_>, x: &Item, heads: usize) -> Built<Item> {
     match four(call, x)?[1] {
         own @ 1.. if heads.is_multiple_of(own) => call.slice(x, 1, (0..heads).map(|head| head / (heads / own))),

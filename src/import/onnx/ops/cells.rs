@@ -39,7 +39,7 @@ impl Cell {
     }
 }
 
-/// Each part is `[1, batch, hidden]`. Only an LSTM uses its memory.
+/// A cell's state. Each part is `[1, batch, hidden]`. Only an LSTM uses its memory.
 pub struct State {
     pub output: Item,
     pub memory: Item,
@@ -97,7 +97,7 @@ impl Direction {
         self.dense(call, x, false, 0..self.cell.gates())
     }
 
-    /// The part of the input's layer, or of the `recurrent` one, that feeds `gates`.
+    /// Applies to `x` the part of the input weights, or of the `recurrent` weights, that feeds `gates`.
     fn dense(&self, call: &mut Call<'_, '_>, x: &Item, recurrent: bool, gates: Range<usize>) -> Built<Item> {
         let mut rows = |all: &Item, first_gate: usize| -> Built<View> {
             let part =
@@ -123,7 +123,7 @@ impl Direction {
         self.clip.map_or(x, |limit| x.clip(-limit.abs(), limit.abs())).map(self.functions[function])
     }
 
-    /// `input` is this step's part of [`Self::project`].
+    /// Computes the next state. `input` is this step's part of [`Self::project`].
     pub fn step(&self, call: &mut Call<'_, '_>, input: &Item, state: &State) -> Built<State> {
         let (before, mut memory) = (&state.output, state.memory.clone());
         let mut with_state = |input: &Item, gates: Range<usize>| {

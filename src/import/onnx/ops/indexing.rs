@@ -1,4 +1,4 @@
-//! Operators that pick or place elements by their indices. Only an embedding's may depend on the input.
+//! Operators that pick or place elements by their indices. Only an embedding's indices may depend on the input.
 
 use super::super::call::{Call, position};
 use super::super::item::{Item, Numbers};
@@ -41,7 +41,8 @@ fn gather(call: &mut Call<'_, '_>) -> Built<Item> {
         return Ok(call.builder.lookup(ids, &table)?.into());
     }
     let indices = indices(call)?;
-    // Positions and relative distances are known at load, but what they pick from is an embedding table all the same.
+    // Positions and relative distances are known at load, but the table that they index still counts as an embedding
+    // table.
     if let (Item::Stored(table), [_, _], 0, 1..) = (&x, &from[..], axis, indices.shape.len())
         && call.builder.network().tensor(table.tensor).shape == from
         && (call.kind(&x).is_float() || call.kind(&x).format().is_some_and(|format| format.bits() <= 8))
@@ -92,7 +93,7 @@ fn addressed(from: &[usize], indices: &Numbers, shared: usize) -> Built<Layout> 
     Ok(Layout { shape, sources })
 }
 
-/// Joins the data and the updates, and then picks each element from the one or the other.
+/// Lowers `ScatterND`: joins the data and the updates, and then picks each element from the one or the other.
 fn scatter(call: &mut Call<'_, '_>) -> Built<Item> {
     call.attributes.choice("reduction", &[("none", ())])?;
     let (x, updates) = (call.input(0)?, call.input(2)?);

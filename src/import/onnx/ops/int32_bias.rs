@@ -1,4 +1,4 @@
-//! The int32 bias of a layer that sums integers. A device adds it to the sums before it scales them, and the result wraps.
+//! The int32 bias of a layer that sums integers. A device adds it to the sums before scaling, and the result wraps.
 
 use super::super::call::Call;
 use super::super::notes::Unbiased;
@@ -14,7 +14,8 @@ const INT32: Format = Format::Levels { width: 32, signed: true };
 /// How far a bias's scale may lie from that of the sums, as a share of it. A file may round either to an f16.
 const SCALE_TOLERANCE: f32 = 1.0 / 1024.0;
 
-/// The stored integers of `bias`, if it is of dequantised int32 whose unit is that of sums which `factors` scale.
+/// The stored integers of `bias`, if it is a dequantised int32 tensor whose scale equals `factors`, the scale of the
+/// layer's sums.
 pub fn at_scale_of_sums(call: &Call<'_, '_>, bias: &View, factors: &[f32]) -> Option<View> {
     let tensor = call.builder.network().tensor(bias.tensor);
     let Some(Formula::Dequantised { levels, .. }) = tensor.formula else { return None };
@@ -27,13 +28,14 @@ pub fn at_scale_of_sums(call: &Call<'_, '_>, bias: &View, factors: &[f32]) -> Op
     fits.then(|| View { tensor: levels, ..bias.clone() })
 }
 
-/// What `bias` loses as an f32. The layer takes this as its own bias, and [`Binary::AddInt32`] then adds the rest.
+/// The part of `bias` that rounding to f32 loses. The layer takes this as its own bias, and [`Binary::AddInt32`] then
+/// adds the rest.
 pub fn remainder(call: &mut Call<'_, '_>, bias: &View) -> View {
     call.builder.claim(bias, Role::Bias);
     call.builder.derived(&[bias.elements()], Formula::Remainder { of: bias.clone() })
 }
 
-/// The sum of `layer` and `addend`, if the one is a layer on integers with no bias and the other is its int32 bias.
+/// The sum of `layer` and `addend`, if `layer` sums integers and has no bias, and `addend` is its int32 bias.
 pub fn add_to_layer(call: &mut Call<'_, '_>, layer: ValueId, addend: &View) -> Built<Option<ValueId>> {
     let Some(Unbiased { sums, factors, bias_shape }) = call.notes.unbiased.get(&layer).cloned() else {
         return Ok(None);

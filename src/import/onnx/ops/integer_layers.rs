@@ -43,7 +43,7 @@ pub const OPERATORS: &[Operator] = &[
     }),
 ];
 
-/// Where a layer has its bias and its output's scale among its inputs, and a factor on its sums.
+/// The positions of a layer's bias and output scale among its node's inputs, and a factor on its sums.
 struct Wiring {
     bias: Option<usize>,
     output: usize,
@@ -89,7 +89,7 @@ fn requantised(call: &mut Call<'_, '_>, layer: &Layer, x: &Item, wiring: Wiring)
     output.map_or(Ok(rescaled.into()), |(step, zero_point, kind)| call.quantise(rescaled, 1.0, step, zero_point, kind))
 }
 
-/// The scale of a node's output at `position`, the zero point after it, and the type of that.
+/// The scale of a node's output at `position`, the zero point after it, and the zero point's type.
 pub fn output_scale(call: &Call<'_, '_>, position: usize) -> Built<(f32, i32, DataType)> {
     let kind = call.optional(position + 1)?.map_or(DataType::Uint8, |zero| call.kind(&zero));
     if !kind.is_whole() {
@@ -108,8 +108,8 @@ fn requantised_product(call: &mut Call<'_, '_>) -> Built<Item> {
     call.quantise(rescaled, 1.0, step, zero_point, kind)
 }
 
-/// The input at `position` less its zero point at `zero_at`. A list of those has one for each row if `by_row`, and else
-/// for each column.
+/// The input at `position` less its zero point at `zero_at`. A list of zero points has one for each row if `by_row`,
+/// and else for each column.
 fn less_zero_point(call: &mut Call<'_, '_>, position: usize, zero_at: usize, by_row: bool) -> Built<Item> {
     let x = call.input(position)?;
     if let Item::Stored(kernel) = &x {

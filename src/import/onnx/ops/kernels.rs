@@ -1,4 +1,4 @@
-//! Runs a stored kernel over a value, on levels where both are quantised.
+//! Applies a layer's stored weights to a value. Where both are quantised, it works on their integers.
 
 use super::super::call::{Call, lengths};
 use super::super::item::Item;
@@ -39,7 +39,7 @@ pub enum Layer {
         extra: [usize; 2],
         wanted: Option<[usize; 2]>,
     },
-    /// The kernel is `[outputs, inputs]` if `outputs_first`, and else `[inputs, outputs]`.
+    /// A dense layer. Its kernel is `[outputs, inputs]` if `outputs_first`, and else `[inputs, outputs]`.
     Dense {
         outputs_first: bool,
     },
@@ -72,13 +72,13 @@ impl Layer {
         usize::from(matches!(self, Self::Dense { outputs_first: false } | Self::Transposed { .. }))
     }
 
-    /// The shape in which `count` numbers, one or one for each output, broadcast over the layer's `result`.
+    /// The shape in which `count` numbers (one in all, or one for each output) broadcast over the layer's `result`.
     pub fn per_output(&self, call: &Call<'_, '_>, result: ValueId, count: usize) -> Vec<usize> {
         let after = if matches!(self, Self::Dense { .. }) { 0 } else { call.builder.shape(result).len() - 2 };
         [vec![count], vec![1; after]].concat()
     }
 
-    /// The layer on `x` and `kernel` as they are.
+    /// Applies the layer to `x` and `kernel` as they are, with no scaling.
     pub fn sums(&self, call: &mut Call<'_, '_>, x: ValueId, kernel: &View, bias: Option<&View>) -> Built<ValueId> {
         match self {
             Self::Conv { placement, size, groups } => {
@@ -101,8 +101,8 @@ impl Layer {
         }
     }
 
-    /// The layer. Where `x` and the kernel were both dequantised, it sums their levels and scales afterwards. That is
-    /// exact, so every engine then rounds each activation to the same level.
+    /// Applies the layer. Where `x` and the kernel were both dequantised, it sums their levels and scales afterwards.
+    /// That is exact, so every engine then rounds each activation to the same level.
     pub fn run(&self, call: &mut Call<'_, '_>, x: ValueId, kernel: &View, bias: Option<&View>) -> Built<ValueId> {
         let levels = call.notes.reals.get(&x).copied();
         let Some((levels, scales)) = levels.and_then(|levels| Some((levels, self.scales_by_output(call, kernel)?)))
@@ -138,7 +138,7 @@ impl Layer {
         Ok(call.builder.extend_layer(sums, y))
     }
 
-    /// The layer on integers, with a `bias` of int32 that wraps.
+    /// Applies the layer to integers, with a `bias` of int32 that wraps.
     pub fn integer_sums(
         &self,
         call: &mut Call<'_, '_>,
@@ -193,7 +193,8 @@ impl Layer {
         let slots = kernel.arrange(slots.collect());
         let sources: Vec<u32> = slots.iter().step_by(inner.max(1)).take(outputs).copied().collect();
         let alike = slots.iter().enumerate().all(|(at, slot)| *slot == sources[at / inner % outputs]);
-        // The groups of a transposed convolution lie along the kernel's other axis, so they share these scales.
+        // The groups of a transposed convolution lie along the kernel's other axis, so all groups share the same
+        // scales.
         let repeats =
             if let Self::Transposed { groups, .. } = self { (*groups).clamp(1, kernel.shape[0].max(1)) } else { 1 };
         let layout = Layout { shape: vec![outputs * repeats], sources: sources.repeat(repeats) };

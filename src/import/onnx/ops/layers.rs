@@ -64,7 +64,8 @@ fn gemm(call: &mut Call<'_, '_>) -> Built<Item> {
     }
     let b = if turn_b { call.transposed(&b)? } else { b };
     let product = product(call, &a, &b)?;
-    // The stored addend cannot be scaled, or its bits would not be the file's: beta * (alpha / beta * AB + C).
+    // The stored addend cannot be scaled, or its bits would not be the file's. So Gemm is computed as beta * (alpha /
+    // beta * AB + C).
     let outer = if addend.is_some() { beta } else { 1.0 };
     let mut result = scaled(call, product, alpha / outer)?;
     if let Some(addend) = &addend {

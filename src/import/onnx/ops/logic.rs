@@ -48,7 +48,7 @@ fn cast(call: &mut Call<'_, '_>, to: DataType) -> Built<Item> {
     if !to.is_float() && !to.is_whole() || to.format().is_some_and(|format| format.bits() < 8) {
         return Err(format!("a cast to {to:?} is not supported"));
     }
-    // Both concern casts to 8-bit floats alone.
+    // `saturate` and `round_mode` affect only casts to 8-bit floats.
     call.attributes.have_no_effect(&["saturate", "round_mode"]);
     call.gives = Some(to);
     call.cast(&call.input(0)?, to)

@@ -69,7 +69,7 @@ fn pad(call: &mut Call<'_, '_>) -> Built<Item> {
 fn expand(call: &mut Call<'_, '_>) -> Built<Item> {
     let (x, to) = (call.input(0)?, lengths(&call.ints(1)?.unwrap_or_default(), "the shape")?);
     let layout = Layout::broadcast(&call.shape(&x), &to)?;
-    // A number that is spread out is no parameter, even where it is spread over one element.
+    // A scalar that is expanded is not a parameter that faults can hit, even if it is expanded to one element.
     let x = if call.shape(&x).is_empty() { call.array(&x).map_or(x, Item::Folded) } else { x };
     call.rearrange(&x, layout, 0.0)
 }

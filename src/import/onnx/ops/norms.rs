@@ -44,7 +44,7 @@ fn batch_norm(call: &mut Call<'_, '_>) -> Built<Item> {
     Ok(call.builder.batch_norm(x, parameters.each_ref(), norm)?.into())
 }
 
-/// `x` less its mean over `axes` and divided by its deviation, then that mean and that deviation.
+/// `x` normalised over `axes`, followed by the mean and the standard deviation that were used.
 fn standardised(call: &mut Call<'_, '_>, x: &Item, axes: &[usize]) -> Built<[Item; 3]> {
     let mean = call.reduce(Fold::MEAN, axes, x)?;
     let centred = call.combine(Binary::Sub, x, &mean)?;
@@ -88,7 +88,7 @@ fn rms_norm(call: &mut Call<'_, '_>) -> Built<Item> {
     scaled_and_shifted(call, standard, None)
 }
 
-/// Without a number of `groups`, each channel is one.
+/// Lowers a group norm. Without a number of `groups`, each channel is a group, as in an instance norm.
 fn group_norm(call: &mut Call<'_, '_>, groups: Option<usize>) -> Built<Item> {
     let x = call.input(0)?;
     let from = call.shape(&x);

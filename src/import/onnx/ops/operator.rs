@@ -5,22 +5,22 @@ use super::super::item::{Binding, Item};
 use crate::error::Built;
 
 pub struct Operator {
-    /// With the domain and a dot in front, unless it is one of ONNX's own.
+    /// The operator's name, with its domain and a dot in front unless it is one of ONNX's own.
     pub name: &'static str,
-    /// The attributes that it knows, with spaces between. Any other refuses the node, and so does one of these that the
-    /// lowering does not read.
+    /// The attributes that the operator knows, with spaces between. A node with any other attribute is refused, and so
+    /// is a node with a listed one that the lowering does not read.
     pub attributes: &'static str,
     pub lowering: Lowering,
     /// Whether a result of integers can leave the range of their type, and must then wrap.
     pub can_overflow: bool,
 }
 
-/// Adds a node to the network, or folds it. It should check its attributes and constants before it asks for a value,
-/// so that what is wrong with them is reported even behind a node that failed.
+/// A function that adds a node to the network, or folds it. It should check its attributes and constants before it asks
+/// for a value, so that what is wrong with them is reported even after a node that failed.
 pub enum Lowering {
     One(fn(&mut Call<'_, '_>) -> Built<Item>),
     Several(fn(&mut Call<'_, '_>) -> Built<Vec<Item>>),
-    /// Its one output is a sequence of tensors.
+    /// The operator's one output is a sequence of tensors.
     Sequence(fn(&mut Call<'_, '_>) -> Built<Vec<Item>>),
 }
 
@@ -41,12 +41,12 @@ impl Operator {
         Self { name, attributes, lowering: Lowering::Several(lower), can_overflow: false }
     }
 
-    /// The same operator, with results of integers that wrap.
+    /// Marks the operator's integer results as wrapping on overflow.
     pub const fn wrapping(self) -> Self {
         Self { can_overflow: true, ..self }
     }
 
-    /// What each of the node's outputs is to the nodes that read it.
+    /// Lowers the node, and returns what each of its outputs' names is bound to.
     pub fn lower(&self, call: &mut Call<'_, '_>) -> Built<Vec<Binding>> {
         Ok(match self.lowering {
             Lowering::One(lower) => vec![Binding::Given(lower(call)?)],

@@ -1,4 +1,4 @@
-//! Pools.
+//! The pooling operators.
 
 use super::super::call::Call;
 use super::super::item::Item;
@@ -11,7 +11,7 @@ use crate::model::op::Fold;
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("MaxPool", "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", |call| {
-        // It orders the indices, which no node may read.
+        // `storage_order` affects only the output of indices, which no node may read.
         call.attributes.have_no_effect(&["storage_order"]);
         pool(call, Fold::Max)
     }),

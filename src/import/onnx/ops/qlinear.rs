@@ -1,4 +1,4 @@
-//! onnxruntime's quantised operators that have no kernel. Each dequantises its inputs, and quantises its result.
+//! onnxruntime's quantised operators that have no weights. Each dequantises its inputs, and quantises its result.
 
 use super::super::call::Call;
 use super::super::item::{Binding, Item};
@@ -49,7 +49,8 @@ struct Output {
 }
 
 impl Output {
-    /// The scale is the input at `position`. With no zero point, the type is that of the input at `like`.
+    /// Reads the output's scale and zero point. The scale is the input at `position`. With no zero point, the type is
+    /// that of the input at `like`.
     fn read(call: &Call<'_, '_>, position: usize, like: usize) -> Built<Self> {
         let (step, zero_point, stated) = output_scale(call, position)?;
         let kind = if call.optional(position + 1)?.is_some() { stated } else { call.kind(&call.input(like)?) };
@@ -62,7 +63,8 @@ impl Output {
         call.quantise(x, divisor, self.step, self.zero_point, self.kind)
     }
 
-    /// `real` in steps. It is rounded with the zero point added, which sends a half the other way if that is odd.
+    /// `real` in steps of the output's scale. It is rounded with the zero point added, so an odd zero point sends
+    /// halves the other way.
     fn round_with_zero_point(self, call: &mut Call<'_, '_>, real: &Item) -> Built<Item> {
         call.notes.changed_in_0_2();
         let zero = self.zero_point as f32;
@@ -108,8 +110,8 @@ fn arithmetic(call: &mut Call<'_, '_>, function: Binary) -> Built<Item> {
     }
 }
 
-/// Unlike `Softmax`, it starts at the last axis by default in every opset. It multiplies each probability by the whole
-/// number of steps that fit in 1.
+/// Lowers `QLinearSoftmax`. Unlike `Softmax`, it starts at the last axis by default in every opset. It multiplies each
+/// probability by the whole number of steps that fit in 1.
 fn softmax(call: &mut Call<'_, '_>) -> Built<Item> {
     call.opset = call.attributes.int("opset")?.unwrap_or(call.opset);
     let output = Output::read(call, 3, 0)?;
@@ -122,7 +124,8 @@ fn softmax(call: &mut Call<'_, '_>) -> Built<Item> {
     output.store(call, &shares, divisor)
 }
 
-/// Unlike in `AveragePool`, `count_include_pad` counts the whole window, even where it overhangs the padding.
+/// Lowers `QLinearAveragePool`. Unlike in `AveragePool`, `count_include_pad` counts the whole window, even where it
+/// overhangs the padding.
 fn average_pool(call: &mut Call<'_, '_>, output: Output) -> Built<Item> {
     let counts_all = call.attributes.flag("count_include_pad", false)?;
     let (x, size, slide) = windows(call)?;
@@ -138,7 +141,8 @@ fn average_pool(call: &mut Call<'_, '_>, output: Output) -> Built<Item> {
     output.round_with_zero_point(call, &means.into())
 }
 
-/// Sums levels and multiplies once, so that every engine rounds to the same level.
+/// Lowers `QLinearGlobalAveragePool`. It sums levels and multiplies once, so that every engine rounds to the same
+/// level.
 fn global_average_pool(call: &mut Call<'_, '_>, output: Output) -> Built<Item> {
     let x = call.value(0)?;
     let (step, zero_point) = call.one_scale(1, call.kind(&x.into()))?;

@@ -57,7 +57,7 @@ fn length(call: &mut Call<'_, '_>) -> Built<Item> {
         return by_formula(call, |x, axes| (x * x).fold(Fold::Sum, axes).sqrt());
     }
     call.notes.changed_in_0_2();
-    // A device's root of a square may be just below the whole number.
+    // A device's square root of a perfect square may be just below the whole number, so the result is corrected.
     by_formula(call, |x, axes| {
         let square = (x * x).fold(Fold::Sum, axes);
         let nearest = square.sqrt().map(Unary::Round);
@@ -69,7 +69,7 @@ fn is_of_computed_integers(call: &Call<'_, '_>) -> Built<bool> {
     call.input(0).map(|x| x.is_value() && call.kind(&x).is_whole())
 }
 
-/// `fold` must leave the axes with length 1.
+/// Lowers a reduction over the node's axes. `fold` must leave those axes with length 1.
 fn reduction(call: &mut Call<'_, '_>, fold: impl Fn(&mut Call<'_, '_>, &Item, &[usize]) -> Built<Item>) -> Built<Item> {
     let x = call.input(0)?;
     let rank = call.shape(&x).len();
@@ -95,7 +95,7 @@ fn without(call: &mut Call<'_, '_>, item: Item, axes: &[usize]) -> Built<Item> {
     call.reshape(&item, kept.map(|(_, length)| length).collect())
 }
 
-/// Multiplies one half of each axis by the other until one element is left.
+/// The product over `axes`. It multiplies one half of each axis by the other until one element is left.
 fn product(call: &mut Call<'_, '_>, x: &Item, axes: &[usize]) -> Built<Item> {
     let mut x = call.reshape(x, call.shape(x))?;
     for &axis in axes {
@@ -109,7 +109,7 @@ fn product(call: &mut Call<'_, '_>, x: &Item, axes: &[usize]) -> Built<Item> {
     Ok(x)
 }
 
-/// As in NumPy, NaN counts as the extreme.
+/// Lowers `ArgMax` or `ArgMin`. As in NumPy, NaN counts as the extreme.
 fn arg_extreme(call: &mut Call<'_, '_>, sign: f32) -> Built<Item> {
     let (last, x) = (call.attributes.flag("select_last_index", false)?, call.input(0)?);
     let (axis, shape) = (call.axis(&x, 0)?, call.shape(&x));
@@ -123,7 +123,8 @@ fn arg_extreme(call: &mut Call<'_, '_>, sign: f32) -> Built<Item> {
     without(call, found, &[axis])
 }
 
-/// Adds each element to those 1, 2, 4 and so on after it, which takes a few steps however long the axis is.
+/// Lowers `CumSum`. It adds each element to those 1, 2, 4 and so on after it, which takes a few steps however long the
+/// axis is.
 fn running_sum(call: &mut Call<'_, '_>) -> Built<Item> {
     let (exclusive, reverse) = (call.attributes.flag("exclusive", false)?, call.attributes.flag("reverse", false)?);
     let x = call.input(0)?;
@@ -149,7 +150,7 @@ fn softmax(call: &mut Call<'_, '_>, build: BuildSoftmax) -> Built<Item> {
 pub fn softmax_from(call: &mut Call<'_, '_>, default_axis: i64, build: BuildSoftmax) -> Built<Item> {
     let x = call.value(0)?;
     let axis = call.axis(&x.into(), default_axis)?;
-    // Before opset 13 it covers every axis from the given one on.
+    // Before opset 13, a softmax covers every axis from the given one on.
     let axes = Vec::from_iter(axis..if call.opset < 13 { call.builder.shape(x).len() } else { axis + 1 });
     call.within_one_input(&axes)?;
     Ok(build(call.builder, x, &axes)?.into())

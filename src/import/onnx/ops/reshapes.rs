@@ -21,7 +21,7 @@ fn identity(call: &mut Call<'_, '_>) -> Built<Item> {
 }
 
 fn dropout(call: &mut Call<'_, '_>) -> Built<Item> {
-    // Only training drops anything.
+    // Dropout does nothing at inference.
     call.attributes.have_no_effect(&["ratio", "seed"]);
     match call.scalar(2)? {
         None | Some(0.0) => identity(call),

@@ -15,10 +15,10 @@ const ATTRIBUTES: &str = "antialias axes coordinate_transformation_mode cubic_co
 pub const OPERATORS: &[Operator] =
     &[Operator::new("Resize", ATTRIBUTES, resize), Operator::new("Upsample", "mode scales", resize)];
 
-/// onnxruntime resizes bytes whose channels come last in fixed point, with so many parts to a pixel.
+/// onnxruntime resizes bytes whose channels come last in fixed point, with this many parts to a pixel.
 const FIXED_POINT: f32 = 1024.0;
 
-/// One axis before and after.
+/// The length of one axis before and after a resize.
 #[derive(Clone, Copy)]
 struct Stretch {
     from: usize,
@@ -26,7 +26,7 @@ struct Stretch {
     scale: f32,
 }
 
-/// Where a position of the result lies in the input.
+/// A function that maps a position of the result to a position in the input.
 type Mapping = fn(f32, Stretch) -> f32;
 type Rounding = fn(f32) -> f32;
 
@@ -63,7 +63,8 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     let mapping = if early { ASYMMETRIC } else { attributes.choice("coordinate_transformation_mode", &MAPPINGS)? };
     let rounding = attributes.choice("nearest_mode", &ROUNDINGS)?;
     let antialias = attributes.flag("antialias", false)?;
-    // Only cubic resizes and crops use the first two. A linear resize has the same result with or without the third.
+    // Only cubic resizes use `cubic_coeff_a`, and only crops `extrapolation_value`. `exclude_outside` does not change a
+    // linear resize.
     attributes.have_no_effect(&["cubic_coeff_a", "extrapolation_value", "exclude_outside"]);
     let x = call.input(0)?;
     let kind = call.kind(&x);
@@ -102,7 +103,8 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     if !kind.is_whole() || resized.is_empty() {
         return Ok(axis_by_axis(call, x, resized.into_iter().map(sources).collect())?.into());
     }
-    // Integers are rounded towards zero, so the last bit of a sum can decide one. The sums are therefore onnxruntime's.
+    // Integers are rounded towards zero, so the last bit of a sum can decide the result. The sums are therefore
+    // computed as onnxruntime does.
     call.notes.changed_in_0_2();
     let channels_last = from.len() == 4 && resized.contains(&1) && !resized.contains(&3);
     let interpolated = if channels_last && matches!(kind, DataType::Int8 | DataType::Uint8) {
@@ -117,7 +119,8 @@ fn resize(call: &mut Call<'_, '_>) -> Built<Item> {
     call.compute([&interpolated.into()], |[x]| x.trunc())
 }
 
-/// A linear resize along each of `axes` in turn, from the last. Each comes with where its positions lie in `x`.
+/// A linear resize along each of `axes` in turn, from the last. Each axis comes with the positions in `x` that its
+/// result samples.
 fn axis_by_axis(call: &mut Call<'_, '_>, x: ValueId, axes: Vec<(usize, Vec<f32>)>) -> Built<ValueId> {
     axes.into_iter().rev().try_fold(x, |x, (axis, sources)| call.builder.interpolate(x, axis, &sources))
 }

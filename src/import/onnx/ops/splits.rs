@@ -53,7 +53,7 @@ fn to_sequence(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     parts(call, &sizes, true)
 }
 
-/// `length` in parts of `size`, with what is left as the last. It stops once there are too many.
+/// Divides `length` into parts of `size`, with the remainder last. It stops once there are too many parts.
 fn runs(length: usize, size: usize) -> Vec<usize> {
     (0..length).step_by(size.max(1)).map(|start| size.min(length - start)).take(SPLIT_PARTS + 1).collect()
 }

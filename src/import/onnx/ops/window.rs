@@ -12,7 +12,8 @@ pub struct Placement {
     auto_pad: AutoPad,
 }
 
-/// `Same` pads enough for one window in each stride, and puts an odd position at the end unless `lower`.
+/// The attribute `auto_pad`. `Same` pads enough for one window in each stride, and puts an odd position at the end
+/// unless `lower`.
 #[derive(Clone, Copy)]
 enum AutoPad {
     Explicit,
@@ -61,8 +62,8 @@ impl Placement {
         Ok(slide)
     }
 
-    /// How a transposed convolution with `taps` spreads a `plane` out, and the size of its result. That is `wanted` if
-    /// the node states one, and else has `extra` positions at its ends.
+    /// How a transposed convolution with `taps` spreads a `plane` out, and the size of its result. That size is
+    /// `wanted` if the node states one, and else has `extra` positions at its ends.
     pub fn spread(
         &self,
         plane: [usize; 2],
@@ -96,7 +97,7 @@ impl Placement {
 
 const ONE_OR_TWO_AXES: &str = "only 1-D and 2-D windows are supported";
 
-/// One or two figures for the axes after the channels, as (rows, columns).
+/// Converts one or two numbers for the axes after the channels to (rows, columns).
 pub fn spatial(figures: &[usize]) -> Built<[usize; 2]> {
     shape::elements(figures)?;
     match *figures {
