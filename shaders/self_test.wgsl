@@ -1,6 +1,6 @@
-// Does what the other kernels rely on and WGSL does not promise: IEEE results for NaN and infinity, long loops, and
-// exact small products. It also runs the kernels' own functions on the numbers that fast math takes liberties with. The
-// operands come from a buffer so that the compiler cannot work the answers out.
+// Tests what the other kernels rely on and WGSL does not promise: IEEE results for NaN and infinity, long loops, and
+// exact small products. It also runs the kernels' own functions on the numbers that fast math may change. The operands
+// come from a buffer so that the compiler cannot work the answers out.
 //
 // self_test.rs lists the `operands` and the `results`.
 

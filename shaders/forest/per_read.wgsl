@@ -13,7 +13,7 @@ const GOLDEN_RATIO = 0x9e3779b9u;
 struct Stream {
     seed: vec2u,
     rate: vec2u,
-    // The leading bits that do not flip, and whether the next is sure to.
+    // How many of the stream's leading bits do not flip, and whether the next bit is sure to flip.
     quiet: u32,
     then_flips: bool,
 }
@@ -36,7 +36,7 @@ fn threefry(key: vec2u, counter: vec2u) -> vec2u {
     return mix_round(x, 17u);
 }
 
-// For 1 to 31 bits.
+// Shifts a 64-bit number left by 1 to 31 bits.
 fn shift_up(x: vec2u, bits: u32) -> vec2u {
     return vec2((x.x << bits) | (x.y >> (32u - bits)), x.y << bits);
 }
@@ -54,7 +54,8 @@ fn compare_four(state: vec2u, seed: vec2u, number: u32, digits: u32) -> vec2u {
     return vec2(state.x | (state.y & flips), state.y & equal.x & equal.y & equal.z & equal.w);
 }
 
-// Twelve digits settle most words at once. That suits a software adapter, where each turn of a loop is dear.
+// The mask of flips for one step. Twelve digits of the rate settle most words at once. That suits a software adapter,
+// where each turn of a loop is expensive.
 fn plain_mask(stream: Stream, step: u32, exposed: u32) -> u32 {
     var state = vec2(0u, exposed);
     if exposed != 0u {
@@ -74,12 +75,13 @@ fn plain_mask(stream: Stream, step: u32, exposed: u32) -> u32 {
     return state.x;
 }
 
-// The lowest `count` bits.
+// A mask of the lowest `count` bits.
 fn lowest_bits(count: u32) -> u32 {
     return select((1u << (count % 32u)) - 1u, NONE, count >= 32u);
 }
 
-// `name` is the field, and for a leaf the value's position times 8. `steps` is how many the stream usually needs.
+// Starts a stream of flips. `name` is the field, and for a leaf the value's position times 8. `steps` is how many the
+// stream usually needs.
 fn open_stream(key: vec2u, rate: vec2u, input: u32, name: u32, steps: u32) -> Stream {
     var stream = Stream(threefry(key, vec2(input, name * 2u)), rate, 0u, false);
     let span_bits = 37u - countLeadingZeros(max(steps, 1u) - 1u);

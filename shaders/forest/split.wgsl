@@ -2,8 +2,8 @@
 
 // A node is (threshold or set or leaf, feature and flags, left child, right child).
 const FEATURE_BITS = 0x1fffffu;
-// The value goes left if it is less than, equal to or greater than the threshold, or if that is NaN. A member of a
-// set counts as equal, and any other value as less.
+// Flags that send the value left if it is less than, equal to or greater than the threshold, or if the threshold is
+// NaN. A member of a set counts as equal, and any other value as less.
 const LEFT_IF_LESS = 1u << 21u;
 const LEFT_IF_EQUAL = 1u << 22u;
 const LEFT_IF_GREATER = 1u << 23u;
@@ -12,7 +12,7 @@ const LEFT_IF_MISSING = 1u << 25u;
 const NAN_IS_ZERO = 1u << 26u;
 const ZERO_IS_MISSING = 1u << 27u;
 const IS_SET = 1u << 28u;
-// Whether a value between -1 and 0 is category 0.
+// The flag that makes a value between -1 and 0 count as category 0.
 const TRUNCATES = 1u << 29u;
 const IS_END = 1u << 30u;
 
@@ -37,7 +37,7 @@ fn decode(word: u32, kind: u32, width: u32, unit_bits: u32) -> u32 {
     return bitcast<u32>(f32(word));
 }
 
-// A set is its number of words, then the words.
+// Whether `value` is in a set of categories. A set is stored as its number of words, then the words.
 fn is_member(value: u32, flags: u32, set_at: u32) -> bool {
     let size = min(value & MAGNITUDE_BITS, TWO_TO_THE_31_BITS);
     let negative = (value >= SIGN_BIT) & (size >= select(1u, ONE_BITS, (flags & TRUNCATES) != 0u));

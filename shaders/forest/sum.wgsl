@@ -5,7 +5,7 @@
 #include forest/job.wgsl
 
 #include arrays/words.wgsl binding=6 read=ends_at type=u32
-// The first sum of all trials comes first, then the second, and so on.
+// The output: the first sum of every trial, then the second sum of every trial, and so on.
 @group(0) @binding(7) var<storage, read_write> sums: array<f32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
 

@@ -1,11 +1,12 @@
 // What the network kernels share: how a batch of trials is laid out, and how an invocation finds its data.
 //
 // A *quad* is four trials, and every tensor is an array of vec4f that holds one element of a quad, quad after quad. A
-// *narrow* tensor holds only the channel that its quad's faults can have changed.
+// *narrow* tensor holds only the one channel that its quad's faults can have changed, and a *wide* one all channels.
 //
 // A batch is first a *grid*: some faulty copies, each on the same inputs. A quad is then one copy on four consecutive
-// inputs. After a sift it is *packed*: a quad is any four survivors that read the same weights. The kernels see a packed
-// batch as one copy on no inputs, whose golden tensors frame.wgsl has gathered quad by quad.
+// inputs. After a *sift*, which filters out the trials that are already decided, it is *packed*: a quad is any four
+// survivors that read the same weights. The kernels see a packed batch as one copy on no inputs, whose golden tensors
+// frame.wgsl has gathered quad by quad.
 //
 // Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
 
@@ -14,15 +15,16 @@
 
 struct Batch {
     copies: u32,
-    // For each copy.
+    // The number of quads for each copy.
     quads: u32,
     inputs: u32,
     // Always 0, but the compiler cannot know that.
     zero: u32,
 }
 
-// Where an operand is. Its element `e` is at `dot(strides, position) + e`, in wrapping arithmetic, which covers golden,
-// wide, narrow and stored arrays alike. It is clipped as it is read: that saves ReLU a pass over memory.
+// Where an operand lies in its buffer. Its element `e` is at `dot(strides, position) + e`, in wrapping arithmetic,
+// which covers golden, wide, narrow and stored arrays alike. It is clipped as it is read: that saves ReLU a pass over
+// memory.
 struct Source {
     strides: vec4u,
     low: f32,
@@ -30,12 +32,12 @@ struct Source {
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-// One for each copy in a grid of single faults: `x` is the fault's channel. One for each quad in a packed batch: `x` is
-// the channel, or the copy whose masks it has.
+// The batch's faults. A grid of single faults has a hit for each copy, whose `x` is the fault's channel. A packed batch
+// has a hit for each quad, whose `x` is the channel, or the copy whose masks it has.
 @group(0) @binding(1) var<storage, read> hits: array<vec4u>;
 
 // A quad's verdict is a byte of these flags for each trial. A trial without LIVE was found to equal golden on the way,
-// and its other flags mean nothing, but for ALARM.
+// and its other flags mean nothing, except ALARM.
 const LIVE = 1u;
 const JUDGED = 2u;
 const DIFFERS = 4u;
@@ -78,12 +80,13 @@ fn share(index: u32, count: u32, batch: Batch) -> Share {
     return Share(position(copy.x, copy.y, batch), quad.y, step, copy.x < batch.copies);
 }
 
-// Hides where `x` came from, so that fused operations round exactly as they do apart, in the golden pass.
+// Hides from the compiler where `x` came from, so that fused operations round exactly as the separate operations do in
+// the golden pass.
 fn opaque(x: vec4f, batch: Batch) -> vec4f {
     return bitcast<vec4f>(bitcast<vec4u>(x) ^ vec4(batch.zero));
 }
 
-// WGSL has no constant for it.
+// Minus infinity, for which WGSL has no constant.
 fn minus_infinity(batch: Batch) -> vec4f {
     return bitcast<vec4f>(vec4(SIGN_BIT | INFINITY_BITS | batch.zero));
 }
@@ -98,12 +101,13 @@ struct Window {
     pad: vec2u,
 }
 
-// Where the window of an output pixel starts. Above or left of the input it wraps, so `< input` tests both sides.
+// Where the window of an output pixel starts. Above or left of the input the position wraps, so `< input` tests both
+// sides.
 fn corner(window: Window, pixel: u32) -> vec2u {
     return divide(pixel, window.output.y) * window.stride - window.pad;
 }
 
-// Row by row. After the last tap, `x` is `window.size.x`.
+// The window's next tap, row by row. After the last tap, `x` is `window.size.x`.
 fn next_tap(window: Window, tap: vec2u) -> vec2u {
     return select(vec2(tap.x, tap.y + 1u), vec2(tap.x + 1u, 0u), tap.y + 1u == window.size.y);
 }

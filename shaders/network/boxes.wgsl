@@ -1,8 +1,8 @@
 // What the detection kernels share: boxes are decoded from a detector's joined outputs as outcome/boxes.rs does it.
 //
 // Suppression goes in rounds. Each picks the most confident candidate left in each trial and removes those that it
-// suppresses. After a trial's first ghost, further ghosts are passed over. So one round more than golden has detections
-// settles a trial, however many boxes a fault lights up.
+// suppresses. After a trial's first *ghost*, a detection that golden lacks, further ghosts are skipped. So one round
+// more than golden has detections settles a trial, however many boxes a fault makes confident.
 
 #include network/functions.wgsl
 
@@ -14,7 +14,7 @@ struct Params {
     batch: Batch,
     outputs: Source,
     boxes: u32,
-    // The most that any head has.
+    // The most classes that any head has.
     classes: u32,
     rounds: u32,
     round: u32,
@@ -36,7 +36,7 @@ struct Anchor {
     style: u32,
 }
 
-// A confidence of zero stands for no detection.
+// One detected object. A confidence of zero stands for no detection.
 struct Detection {
     centre: vec2f,
     size: vec2f,
@@ -57,7 +57,7 @@ struct Pick {
 const RECORD_HEAD = 2u;
 
 // A trial's record in `matches` counts its ghosts so far, the golden detections that no pick has matched yet, and then
-// the same for each class.
+// the unmatched golden detections of each class.
 const GHOSTS = 0u;
 const MISSED = 1u;
 const UNMATCHED = 2u;
@@ -82,7 +82,7 @@ fn extent(first: u32, anchor: Anchor, index: u32, p: Params) -> f32 {
     return select(raw, exponential(raw, p.batch), (anchor.style & LOG_SIZES) != 0u).x;
 }
 
-// The centre and the size.
+// The centre and the size of a box.
 fn decode_box(first: u32, anchor: Anchor, p: Params) -> vec4f {
     let centre = fma(vec2(unit(first, anchor, 0u, p), unit(first, anchor, 1u, p)), anchor.step, anchor.origin);
     return vec4(centre, vec2(extent(first, anchor, 2u, p), extent(first, anchor, 3u, p)) * anchor.size);

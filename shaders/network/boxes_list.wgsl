@@ -1,4 +1,4 @@
-// Writes out the detection that each round of each trial picked.
+// Writes out the detection that each round of non-maximum suppression in each trial picked.
 
 #include network/boxes.wgsl
 

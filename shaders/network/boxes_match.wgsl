@@ -1,4 +1,5 @@
-// The end of a round, for one trial: sets the round's pick off against a golden detection of its class.
+// The end of a round of non-maximum suppression, for one trial: matches the round's pick with a golden detection of its
+// class.
 //
 // `matches` starts at zero; boxes.wgsl has its layout. `expected` has `rounds` golden detections for each input.
 

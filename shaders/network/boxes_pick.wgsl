@@ -1,4 +1,4 @@
-// The second half of a round: among the boxes that bid the winning confidence, the first one wins.
+// The second half of a round of non-maximum suppression: among the boxes with the winning confidence, the first wins.
 
 #include network/boxes.wgsl
 

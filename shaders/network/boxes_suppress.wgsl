@@ -1,5 +1,6 @@
-// The first half of a round, for one box of one trial: in round 0 (FIRST) it finds the box's candidates, and later drops
-// those that the last pick suppresses. Then it bids its best confidence left.
+// The first half of a round of non-maximum suppression, for one box of one trial: in round 0 (FIRST) it finds the box's
+// candidates, and later drops those that the last pick suppresses. Then it enters the box's best remaining confidence
+// for this round's pick.
 
 #include network/boxes.wgsl
 
@@ -7,16 +8,16 @@
 @group(0) @binding(5) var<storage, read_write> candidates: array<u32>;
 @group(0) @binding(6) var<storage, read_write> picks: array<Pick>;
 
-// The bits of a confidence that makes a candidate, else zero. Positive floats sort as their bits do.
+// The bits of `confidence` if it passes the threshold, and otherwise zero. Positive floats sort as their bits do.
 fn bid(confidence: f32, p: Params) -> u32 {
     return select(0u, bitcast<u32>(confidence), confidence >= p.threshold && !is_nan(vec4(confidence)).x);
 }
 
-// Whether any class of the box is a candidate.
+// Writes the box's candidates into its record, and returns whether any of its classes is one.
 fn list_candidates(record: u32, first: u32, anchor: Anchor, p: Params) -> bool {
     let has_objectness = anchor.style & HAS_OBJECTNESS;
     let objectness = select(1.0, unit(first, anchor, 4u, p), has_objectness != 0u);
-    // A sigmoid is at most one, so no class can lift such a box over the threshold.
+    // A sigmoid is at most one, so no class can lift a box with so low an objectness over the threshold.
     if (anchor.style & LOGITS) != 0u && bid(objectness, p) == 0u {
         return false;
     }

@@ -1,4 +1,5 @@
-// A narrow tensor's difference from golden, for an update. Marks each trial with any difference as LIVE.
+// Writes a one-channel tensor's difference from golden, for the next layer's incremental update. Marks each trial with
+// any difference as LIVE.
 
 #include network/batch.wgsl
 #include network/raise.wgsl

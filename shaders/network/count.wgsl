@@ -1,9 +1,9 @@
-// Counts a batch's verdicts: if BY_INPUT for each input, else for each copy. Masked is counted like the others and never
-// by subtraction, so trials that the device silently dropped are missed in the total.
+// Counts a batch's verdicts: if BY_INPUT for each input, else for each copy. Masked is counted like the others and
+// never by subtraction, so trials that the device silently dropped are missing from the total.
 //
-// A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and correct non-finite. A copy's row
-// is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN copies, or
-// with REDUCE once for every workgroup of such runs.
+// A counter row is masked, safe, unsafe, top-1 changed, non-finite, correct, stopped early, and correct non-finite. A
+// copy's row is four words of two 16-bit counters, written once. An input's is eight words, added to once for every RUN
+// copies, or with REDUCE once for every workgroup of such runs.
 
 #include network/batch.wgsl
 

@@ -1,7 +1,7 @@
-// Encodes and decodes the number format FORMAT exactly as src/number does. It works on integers, since adapters differ in
-// how they round and whether they keep subnormals.
+// Encodes and decodes the number format FORMAT exactly as src/number does. It works on integers, since adapters differ
+// in how they round and whether they keep subnormals.
 //
-// For TABLE, the host has worked the format out. `table` holds the value of each word, then as many pairs of the least
+// For TABLE, the host has tabulated the format. `table` holds the value of each word, then as many pairs of the least
 // key that is stored as some word and that word, in rising order, and last the word for NaN. A key is a float's bits,
 // changed so that keys rise as the floats do.
 

@@ -1,8 +1,8 @@
-// Gives a packed batch a tensor, trial by trial: golden for the trial's own input if GOLDEN, with the `dirty` tensor laid
-// over it if DIRTY. If CHANGE, it writes the difference between the two.
+// Gathers a tensor for a packed batch, trial by trial: golden for the trial's own input if GOLDEN, with the `dirty`
+// tensor laid over it if DIRTY. If CHANGE, it writes the difference between the two.
 //
-// Both the output and `dirty` may hold one channel or all, and a crop of each plane or all of it. Beyond a plane's edges
-// the output is `fill`.
+// Both the output and `dirty` may hold one channel or all, and a crop of each plane or all of it. Beyond a plane's
+// edges the output is `fill`.
 
 #include network/batch.wgsl
 
@@ -10,11 +10,11 @@
 struct Part {
     // Rows and columns of each plane.
     size: vec2u,
-    // Elements for each quad.
+    // The number of elements for each quad.
     count: u32,
-    // The planes in a channel if it is narrow, and else 0.
+    // The number of planes in a channel if the buffer holds only one channel, and otherwise 0.
     narrow_planes: u32,
-    // Where its corners' rows and columns start in `corners`, or NONE if it is not cropped.
+    // Where the rows and columns of the crop's corners start in `corners`, or NONE if the tensor is not cropped.
     @size(16) corners: vec2u,
 }
 
@@ -28,20 +28,20 @@ struct Params {
     // The bounds that `dirty` is clipped to.
     low: f32,
     high: f32,
-    // Whether `dirty` comes from the batch before the sift.
+    // Whether `dirty` is laid out as the batch was before its trials were filtered and packed.
     carried: u32,
-    // Those of the plane that the faults have struck.
+    // The number of columns in the plane that the faults have struck.
     struck_columns: u32,
 }
 
-// For each trial: its place in the batch before the sift, its input in the chunk, and its fault's pixel and channel.
+// For each trial: its place in the batch before packing, its input in the chunk, and its fault's pixel and channel.
 @group(0) @binding(2) var<storage, read> lanes: array<vec4u>;
 @group(0) @binding(3) var<storage, read> corners: array<u32>;
 #include arrays/words.wgsl binding=4 read=golden_at type=f32
 #include arrays/words.wgsl binding=5 read=dirty_at type=f32
 @group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 
-// One coordinate of each trial's corner. Above or left of the plane it wraps.
+// One coordinate of the corner of each trial's crop. Above or left of the plane it wraps.
 fn corners_at(first: u32, faults: vec4u) -> vec4u {
     let at = first + faults;
     if CROPS == 0u || first == NONE {

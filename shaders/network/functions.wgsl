@@ -9,7 +9,7 @@ fn from_bits(bits: u32, batch: Batch) -> vec4f {
     return bitcast<vec4f>(vec4(bits | batch.zero));
 }
 
-// Below -87 the result is subnormal or nearly so, and above 88.72 it overflows.
+// `exp(x)` for every `x`. Below -87 the result is subnormal or nearly so and becomes 0, and above 88.72 it overflows.
 fn exponential(x: vec4f, batch: Batch) -> vec4f {
     let within = select(exp(clamp(x, vec4(-87.0), vec4(88.72))), vec4(0.0), x < vec4(-87.0));
     return select(select(within, from_bits(INFINITY_BITS, batch), x > vec4(88.72)), x, is_nan(x));
@@ -27,7 +27,8 @@ fn of_positive(x: vec4f, inside: vec4f, at_zero: vec4f, batch: Batch) -> vec4f {
     return select(from_zero, from_bits(NAN_BITS, batch), order < vec4(0));
 }
 
-// Formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7. Near zero the series keeps the relative error small.
+// `erf(x)` by formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7. Near zero the series keeps the relative
+// error small.
 fn error_function(x: vec4f) -> vec4f {
     let size = min(abs(x), vec4(6.0));
     let t = 1.0 / (1.0 + 0.3275911 * size);
@@ -38,7 +39,8 @@ fn error_function(x: vec4f) -> vec4f {
     return select(select(result, -result, x < vec4(0.0)), x, is_nan(x));
 }
 
-// WGSL promises a sine only within half a turn of zero, so whole turns are taken off, in two parts to keep the digits.
+// `x` less its whole turns, since WGSL promises a sine only within half a turn of zero. They are taken off in two
+// parts, to keep the digits.
 fn within_a_turn(x: vec4f, batch: Batch) -> vec4f {
     let turns = round(x * 0.159154943);
     return clamp(opaque(x - turns * 6.28125, batch) - turns * 0.00193530718, vec4(-3.15), vec4(3.15));
@@ -70,13 +72,13 @@ fn unary(x: vec4f, first: f32, second: f32, third: f32, batch: Batch) -> vec4f {
     }
 }
 
-// WGSL promises a quotient only for divisors up to 2^126, which faults exceed.
+// `a / b` for every divisor. WGSL promises a quotient only for divisors up to 2^126, which faults exceed.
 fn quotient(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     let scale = select(vec4(1.0), vec4(0.25), abs(b) > vec4(1e37));
     return opaque(a * scale, batch) / opaque(b * scale, batch);
 }
 
-// The greatest int32s round up to 2^31 as floats, which must wrap rather than saturate.
+// Converts floats to int32. The greatest int32s round up to 2^31 as floats, which must wrap rather than saturate.
 fn wrapped(x: vec4f) -> vec4i {
     return vec4i(select(x, -x, x == vec4(2147483648.0)));
 }
@@ -90,7 +92,8 @@ fn with_sign(size: vec4f, signs: vec4u) -> vec4f {
     return bitcast<vec4f>(magnitude(size) | (signs & vec4(SIGN_BIT)));
 }
 
-// A division of floats may be 2.5 units off in the last place, so whole numbers that fit 32 bits are divided as integers.
+// The quotient of whole numbers. A division of floats may be 2.5 units off in the last place, so whole numbers that fit
+// 32 bits are divided as integers.
 fn whole_quotient(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     let fits = (max(magnitude(a), magnitude(b)) < vec4(TWO_TO_32_BITS)) & (magnitude(b) != vec4(0u));
     let exact = vec4u(select(vec4(0.0), abs(a), fits)) / vec4u(select(vec4(1.0), abs(b), fits));
@@ -99,7 +102,7 @@ fn whole_quotient(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     return select(otherwise, with_sign(vec4f(exact), bitcast<vec4u>(a) ^ bitcast<vec4u>(b)), fits);
 }
 
-// A float's magnitude is its significand times 2^(exponent - 150).
+// The biased exponent of `x`. A float's magnitude is its significand times 2^(exponent - 150).
 fn exponent_of(x: vec4f) -> vec4u {
     return max(magnitude(x) >> vec4(23u), vec4(1u));
 }
@@ -108,7 +111,8 @@ fn significand_of(x: vec4f) -> vec4u {
     return magnitude(x) - ((exponent_of(x) - 1u) << vec4(23u));
 }
 
-// Long division of the significands, eight bits at a time, which is exact and takes at most 32 steps.
+// The remainder of `a / b`, by long division of the significands, eight bits at a time, which is exact and takes at
+// most 32 steps.
 fn remainder(a: vec4f, b: vec4f, batch: Batch) -> vec4f {
     let divisor = max(significand_of(b), vec4(1u));
     var rest = significand_of(a) % divisor;

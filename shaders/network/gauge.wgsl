@@ -1,7 +1,9 @@
-// What a sift reads of each trial, in partial sums that the host adds up. If CHANGE, it is the sum of a narrow tensor's
-// squared differences from golden, which is zero only where there is none. Otherwise it is the number of NaNs.
+// Computes the metric by which trials are filtered, in partial sums that the host adds up. If CHANGE, it is the sum of
+// a one-channel tensor's squared differences from golden, which is zero only where nothing differs. Otherwise it is the
+// number of NaNs.
 //
-// Each sum is written with its sign bit set, so that a dispatch which the device silently dropped cannot pass for zeros.
+// Each sum is written with its sign bit set, so that a dispatch which the device silently dropped cannot pass for
+// zeros.
 
 #include network/batch.wgsl
 

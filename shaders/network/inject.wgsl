@@ -1,4 +1,4 @@
-// The faulted layer's output, narrow: golden + (faulty weight - golden weight) x golden input.
+// Computes the one output channel that a fault changes: golden + (faulty weight - golden weight) x golden input.
 //
 // A hit is (output channel, input channel, tap, the bits of the weight's change). A bias has no input channel.
 

@@ -1,4 +1,4 @@
-// A detector's verdicts. One invocation holds one golden detection, or the lack of one, against its trial's.
+// A detector's verdicts. One invocation compares one golden detection, or the lack of one, with its trial's detections.
 // `expected` has `rounds` detections for each input, and `found` for each trial. `objects` gets a word for each trial:
 // 1 if it has missed an object, plus 2 if it has a ghost.
 
@@ -26,7 +26,7 @@ fn stays_within(before: Detection, after: Detection, allowed: f32) -> bool {
         && all((moved <= allowed * abs(before.size.xyxy)) & !is_nan(moved));
 }
 
-// The flags that one golden detection earns its trial.
+// The verdict flags that the comparison with one golden detection sets for a trial.
 fn judge(trial: u32, own_round: u32, p: Params) -> u32 {
     let is_top = own_round == 0u;
     let first_expected = divide(trial, 4u * p.batch.quads).y * p.rounds;

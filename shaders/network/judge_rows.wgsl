@@ -1,6 +1,6 @@
 // The classifier's rule on each row of scores: the twin of src/outcome/rows.rs. One invocation reads classes
 // `first..end` of one row of a quad, faulty and golden. If there are more classes than an invocation may loop over, it
-// takes up `carried` (RESUME) or leaves it to the next dispatch (not LAST).
+// continues from `carried` (RESUME) or leaves `carried` for the next dispatch (not LAST).
 //
 // With MASKED, `counts` is not zero for each row of each input that counts.
 
@@ -63,7 +63,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         flags &= flag_where(0xffu, counts[at.y * p.rows + row] != vec4(0u));
     }
     flags |= select(0u, JUDGED * EACH_TRIAL, row == 0u);
-    // Most invocations have no news, and reading is cheaper than contending.
+    // Most invocations have no new flag to set, and an atomic read is cheaper than a contended write.
     if (flags & ~atomicLoad(&verdicts[at.x])) != 0u {
         atomicOr(&verdicts[at.x], flags);
     }

@@ -1,5 +1,5 @@
-// A classifier's verdicts. One invocation reads scores `first..end` of a quad. If there are more than one invocation may
-// loop over, it takes up `carried` (RESUME) or leaves it to the next dispatch (not LAST).
+// A classifier's verdicts. One invocation reads scores `first..end` of a quad. If there are more scores than an
+// invocation may loop over, it continues from `carried` (RESUME) or leaves `carried` for the next dispatch (not LAST).
 
 #include network/batch.wgsl
 #include network/softmax.wgsl
@@ -13,7 +13,7 @@ struct Params {
     safe_within: f32,
 }
 
-// For a quad of inputs. `sum` is the reciprocal of the golden confidence.
+// The golden result for a quad of inputs. `sum` is the reciprocal of the golden confidence.
 struct Expected {
     top: vec4u,
     label: vec4u,

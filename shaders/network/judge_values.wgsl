@@ -1,5 +1,6 @@
-// Compares outputs with golden, element by element. `largest` has the largest magnitude among each input's golden outputs.
-// With ALLOWANCES, `allowances` has the bound on each element's scale, or with the sign bit set its absolute tolerance.
+// Compares outputs with golden, element by element. `largest` has the largest magnitude among each input's golden
+// outputs. With ALLOWANCES, `allowances` has the bound on each element's scale, or with the sign bit set its absolute
+// tolerance.
 //
 // For a detector (FINITE_ONLY) it only looks for outputs that are not finite, and judge_boxes.wgsl does the rest.
 
@@ -19,7 +20,7 @@ struct Params {
 @group(0) @binding(5) var<storage, read> allowances: array<u32>;
 @group(0) @binding(6) var<storage, read_write> verdicts: array<atomic<u32>>;
 
-// The twin of `Allowance::limit`.
+// How far element `e` may move from golden: the WGSL version of `Allowance::limit`.
 fn limit(e: u32, was: vec4f, of_input: vec4f, safe_within: f32) -> vec4f {
     if ALLOWANCES == 0u {
         return safe_within * of_input;
@@ -28,7 +29,7 @@ fn limit(e: u32, was: vec4f, of_input: vec4f, safe_within: f32) -> vec4f {
     return select(safe_within * max(min(size, of_input), abs(was)), size, allowances[e] >= SIGN_BIT);
 }
 
-// The flags that one invocation's share of the outputs earns.
+// The verdict flags that one invocation's share of the outputs sets.
 fn judge(mine: Share, p: Params) -> u32 {
     let at = mine.position;
     let first_output = dot(p.outputs.strides, at);
@@ -43,7 +44,7 @@ fn judge(mine: Share, p: Params) -> u32 {
             flags |= flag_where(DIFFERS, !same(x, was)) | flag_where(UNSAFE, moved);
         }
     }
-    // Most invocations have no news, and reading is cheaper than contending.
+    // Most invocations have no new flag to set, and an atomic read is cheaper than a contended write.
     return flags & ~atomicLoad(&verdicts[at.x]);
 }
 

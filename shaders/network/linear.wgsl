@@ -2,13 +2,13 @@
 //
 // A *team* is TEAM invocations that use the same weights on different pixels or quads. `weights` holds, for each block
 // of CHANNELS outputs, a row for each product and then a row for the bias, which multiplies a one. A row is ROW_SIZE
-// vec4s. The sums run through the rows in order, STEP at a time, so they do not depend on the tile, the batch or how the
-// rows are split among dispatches.
+// vec4s. The sums run through the rows in order, STEP at a time, so they do not depend on the tile, the batch or how
+// the rows are split among dispatches.
 //
-// With START == FROM_GOLDEN this is an *update*: `input` is the change in one narrow channel, the rows are that
-// channel's, and the sums start from the golden output.
+// With START == FROM_GOLDEN this is an *update*: `input` is the change in one channel, the rows are that channel's, and
+// the sums start from the golden output.
 //
-// Writes `output`, wide, for quads with a live trial.
+// Writes all channels of `output`, for quads with a live trial.
 
 #include network/batch.wgsl
 #include network/team.wgsl
@@ -31,13 +31,13 @@ struct Params {
     end_row: u32,
     products: u32,
     bias_row: u32,
-    // The vec4s in one block of `weights`.
+    // The number of vec4s in one block of `weights`.
     block_size: u32,
     first_block: u32,
     blocks: u32,
     group_blocks: u32,
     group_outputs: u32,
-    // The elements of one group's input, of the layer's own output, and of `output`.
+    // The number of elements of one group's input, of the layer's own output, and of `output`.
     group_input: u32,
     elements: u32,
     output_elements: u32,
@@ -54,7 +54,7 @@ alias Sums = array<vec4f, CHANNELS>;
 // What an invocation computes.
 struct Work {
     position: vec4u,
-    // Of `output`.
+    // The invocation's pixel of `output`.
     pixel: u32,
     group: u32,
     first_channel: u32,
@@ -62,7 +62,8 @@ struct Work {
     member: u32,
 }
 
-// Every member of a team calls this together, with the same `first_weight`. Those that are not `live` only help to load.
+// Sums one block of output channels. Every member of a team calls this together, with the same `first_weight`. Members
+// that are not `live` only help to load.
 fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: bool) -> Sums {
     let window = p.window;
     let area = window.output.x * window.output.y;
@@ -101,7 +102,7 @@ fn sum_block(p: Params, work: Work, summed_pixel: u32, first_weight: u32, live: 
             first_input += select(0u, plane, next_plane);
         #end
         var rows = fetch_rows(first_weight + row * ROW_SIZE, work.member);
-        // One channel at a time: a CPU has registers for little more than one sum and its inputs.
+        // The channels are summed one at a time: a CPU has registers for little more than one sum and its inputs.
         #unroll c CHANNELS
             #unroll r STEP
                 sums[c] = fma(x[r], vec4(weight(&rows, r * CHANNELS + c)), sums[c]);

@@ -1,4 +1,4 @@
-// An embedding, wide: each id picks a row of `width` elements, and one that names no row gives NaN.
+// An embedding lookup: each id picks a row of `width` elements, and one that names no row gives NaN.
 //
 // A large table is split among buffers. `table` holds `held` rows from `first_row` on, one word to an element. The
 // dispatch for the first part writes every element, and each later one only those whose row it holds.

@@ -1,6 +1,6 @@
 // Applies the host's masks to the copies of an array, in place.
 //
-// A patch is (word, and, or, xor), and no two have the same word. `batch.copies` is the number of patches.
+// A patch is (word, and, or, xor), and no two patches have the same word. `batch.copies` is the number of patches.
 
 #include network/batch.wgsl
 #include network/formats.wgsl

@@ -1,4 +1,4 @@
-// Copies a tensor into its place in a wide one: runs of `run` elements, `stride` apart, from `offset` on.
+// Copies a tensor into its place in a larger one: runs of `run` elements, `stride` apart, from `offset` on.
 
 #include network/batch.wgsl
 

@@ -1,13 +1,13 @@
-// A chain of operations on single elements, wide or narrow, in one pass over memory: read `a`, then a guard that CLIPS
-// or raises ALARMS, then batch norm if NORM, then a function of two elements if BINARY (with `b` first if SWAPPED), then
-// a function of one if UNARY.
+// A chain of operations on single elements, on all channels or one, in one pass over memory: read `a`, then a guard
+// that CLIPS or raises ALARMS, then batch norm if NORM, then a function of two elements if BINARY (with `b` first if
+// SWAPPED), then a function of one if UNARY.
 //
 // An operand that is gathered or broadcast has a table of its element for each output element (A_TABLE, B_TABLE).
 // `norms` holds an entry for each channel, of the kind that NORM names.
 
 #include network/functions.wgsl
 
-// The kinds of entry. `Entry` in lower/chain.rs describes each.
+// The kinds of entry in `norms`. `Entry` in lower/chain.rs describes each.
 const BATCH_NORM = 1u;
 const FACTOR = 2u;
 const INT32_BIAS = 3u;
@@ -19,7 +19,7 @@ struct Params {
     b: Source,
     norm_strides: vec4u,
     count: u32,
-    // What `a` is where its table has no element.
+    // The value of `a` where its table has no element.
     fill: f32,
     norm_channels: u32,
     norm_run: u32,
@@ -95,7 +95,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
 #if ALARMS
     if any(offended) {
-        // The wide tensors of a trial that has stopped were not worked out, and may hold anything.
+        // The all-channel tensors of a trial that has stopped were not computed, and may hold anything.
         let verdict = atomicLoad(&verdicts[at.x]);
         let counted = select((verdict & (LIVE * EACH_TRIAL)) * ALARM, NONE, NARROW == 1u);
         let news = flag_where(ALARM, offended) & counted & ~verdict;

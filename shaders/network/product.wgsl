@@ -1,4 +1,4 @@
-// The matrix product of two activations, wide. An invocation sums TILE rows by TILE columns of one matrix of one quad.
+// The matrix product of two activations. An invocation sums TILE rows by TILE columns of one matrix of one quad.
 //
 // A dispatch covers terms `first..end` of each sum, in order, and carries on from `output` if RESUME.
 

@@ -4,7 +4,8 @@
 #if REDUCE
 var<workgroup> raised: array<atomic<u32>, WORKGROUP>;
 
-// All invocations of a workgroup call this together. Their quads lie close behind `first_quad`, that of the first.
+// Sets `flags` in the verdict of `quad`. All invocations of a workgroup call this together. Their quads closely follow
+// `first_quad`, which is the first invocation's.
 fn raise(flags: u32, quad: u32, first_quad: u32, local: u32) {
     atomicStore(&raised[local], 0u);
     workgroupBarrier();

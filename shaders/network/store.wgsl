@@ -1,4 +1,4 @@
-// Rounds a tensor to its storage format, wide or narrow.
+// Rounds a tensor to its storage format, on all channels or one.
 //
 // If STRIKE, it also injects an activation fault. The hit is then (channel, element, the bits to clear, the bits to
 // invert after that).

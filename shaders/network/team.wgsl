@@ -21,7 +21,7 @@ fn weight(rows: ptr<function, Rows>, index: u32) -> f32 {
     return subgroupShuffle((*rows)[index / 4u / TEAM][index % 4u], index / 4u % TEAM);
 }
 #else
-// Each invocation loads them for itself. A GPU's cache serves the same address to a whole team at once.
+// Each invocation loads the rows of weights for itself. A GPU's cache serves the same address to a whole team at once.
 alias Rows = u32;
 
 fn least_in_team(value: u32) -> u32 {

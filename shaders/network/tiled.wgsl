@@ -2,10 +2,10 @@
 //
 // A *column* is one output pixel of one quad, and a *vector* is four output channels. A workgroup computes a tile of
 // COLUMNS by VECTORS, and each invocation OWN_COLUMNS by OWN_VECTORS of it, in registers. Both operands pass through
-// workgroup memory, DEPTH rows at a time. `weights` is laid out as for linear.wgsl, and the sums run through the rows in
-// the same order as there, so no count depends on the kernel or the tile.
+// workgroup memory, DEPTH rows at a time. `weights` is laid out as for linear.wgsl, and the sums run through the rows
+// in the same order as there, so no count depends on the kernel or the tile.
 //
-// Writes `output`, wide, for quads with a live trial.
+// Writes all channels of `output`, for quads with a live trial.
 
 #include network/batch.wgsl
 
@@ -15,12 +15,12 @@ struct Params {
     weight_strides: vec4u,
     window: Window,
     products: u32,
-    // The vec4s in one block of `weights`.
+    // The number of vec4s in one block of `weights`.
     block_size: u32,
     group_blocks: u32,
     group_outputs: u32,
     groups: u32,
-    // The elements of one group's input.
+    // The number of elements of one group's input.
     group_input: u32,
 }
 
@@ -34,7 +34,7 @@ var<workgroup> input_tile: array<array<vec4f, COLUMNS + 1u>, DEPTH>;
 var<workgroup> weight_tile: array<array<vec4f, VECTORS>, DEPTH>;
 
 const COLUMN_LANES = COLUMNS / OWN_COLUMNS;
-// So many invocations share the loading of one column's rows.
+// This many invocations share the loading of one column's rows.
 const ROW_LANES = DEPTH / LOADED_ROWS;
 
 // A workgroup's columns are `first..=last` of the batch, and its vectors start at `first_vector` of one `group`.
@@ -46,7 +46,7 @@ struct Tile {
     present: bool,
 }
 
-// Neighbouring workgroups have the same columns, so the cache serves all but the first of them.
+// A workgroup's tile. Neighbouring workgroups have the same columns, so the cache serves all but the first of them.
 fn locate(workgroup: u32, p: Params) -> Tile {
     // A tile has one set of weights. Where copies have their own, tiles stop at the end of a copy, or of a packed quad.
     let area = p.window.output.x * p.window.output.y;
@@ -200,7 +200,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     #end
 }
 
-// `sums` has a quad for each of four channels.
+// Adds `x` times each of the four weights `w` to `sums`, which has a quad for each of four channels.
 fn add_products(sums: mat4x4f, x: vec4f, w: vec4f) -> mat4x4f {
     return mat4x4f(fma(x, w.xxxx, sums[0]), fma(x, w.yyyy, sums[1]), fma(x, w.zzzz, sums[2]), fma(x, w.wwww, sums[3]));
 }

@@ -1,4 +1,4 @@
-// Makes a narrow tensor wide: its own channel, and golden everywhere else.
+// Expands a one-channel tensor to all channels: the faulty channel is its own, and the others are golden.
 
 #include network/batch.wgsl
 

@@ -1,7 +1,8 @@
-// Folds a window of one plane into each output element, wide or narrow: pools, reductions and depthwise convolutions.
+// Folds a window of one plane into each output element, on all channels or one: pools, reductions and depthwise
+// convolutions.
 //
-// A dispatch covers taps `first_tap..end_tap`, and carries on from `output` if RESUME. For WEIGHTED, `weights` holds each
-// plane's taps and then its bias.
+// A dispatch covers taps `first_tap..end_tap`, and carries on from `output` if RESUME. For WEIGHTED, `weights` holds
+// each plane's taps and then its bias.
 
 #include network/batch.wgsl
 
