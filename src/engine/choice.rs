@@ -11,7 +11,7 @@ use super::native;
 use crate::error::{Error, Result};
 
 const NVIDIA: u32 = 0x10de;
-/// The variables by which a scheduler assigns each PCI vendor's GPUs. Vulkan heeds none of them.
+/// The environment variables by which a scheduler assigns each PCI vendor's GPUs. Vulkan reads none of them.
 const ASSIGNMENTS: [(u32, &str); 4] = [
     (NVIDIA, "CUDA_VISIBLE_DEVICES"),
     (0x1002, "ROCR_VISIBLE_DEVICES"),
@@ -19,8 +19,9 @@ const ASSIGNMENTS: [(u32, &str); 4] = [
     (0x8086, "ZE_AFFINITY_MASK"),
 ];
 
-/// The folders, and the starts of the names in them, by which Linux drivers reach a GPU: Mesa's and most others',
-/// NVIDIA's (whose device files may not exist before their first use), WSL's, and those of Arm's and Qualcomm's own.
+/// The folders and file-name prefixes of the device files by which Linux drivers reach a GPU: those of Mesa and most
+/// other drivers, of NVIDIA (which may not exist before their first use), of WSL, and of Arm's and Qualcomm's own
+/// drivers.
 const GPU_FILES: [(&str, &str); 6] = [
     ("dev/dri", "renderD"),
     ("dev", "nvidia"),
@@ -126,7 +127,8 @@ fn has_gpu_files(root: &Path) -> bool {
     GPU_FILES.iter().any(|(folder, start)| holds(folder, start))
 }
 
-/// Compares by number, since tools differ in letter case and in the digits that they give the domain.
+/// Whether `adapter` has the PCI `address`. Addresses are compared as numbers, since tools differ in letter case and in
+/// how many digits they give the domain.
 fn has_address(adapter: &AdapterInfo, address: &str) -> bool {
     adapter.pci.as_deref().and_then(pci_numbers).is_some_and(|own| Some(own) == pci_numbers(address))
 }
@@ -140,7 +142,7 @@ fn pci_numbers(address: &str) -> Option<[u32; 4]> {
     }
 }
 
-/// The GPU that this process was assigned; the first if nothing was said.
+/// The GPU that a scheduler has assigned to this process, or the first GPU if none was assigned.
 fn assigned_gpu<'a>(
     adapters: &'a [AdapterInfo],
     variable: &dyn Fn(&str) -> Option<String>,
@@ -210,7 +212,7 @@ impl Serialize for DeviceChoice {
 mod tests {
     use super::*;
 
-    /// Adapters of these vendors, where 0 stands for software.
+    /// Mock adapters of these vendors, where 0 stands for a software adapter.
     fn machine(vendors: &[u32]) -> Vec<AdapterInfo> {
         let adapter = |(index, &vendor): (usize, &u32)| AdapterInfo {
             index,

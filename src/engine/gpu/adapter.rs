@@ -11,16 +11,16 @@ pub struct Adapter {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AdapterInfo {
-    /// The position in [`adapters`].
+    /// The adapter's position in [`adapters`].
     pub index: usize,
     pub name: String,
     pub driver: String,
     pub backend: &'static str,
-    /// Whether it runs on the CPU.
+    /// Whether the adapter runs on the CPU.
     pub software: bool,
     /// The PCI vendor id.
     pub vendor: u32,
-    /// As in `0000:3b:00.0`, where the driver gives it.
+    /// The PCI address, such as `0000:3b:00.0`, if the driver gives it.
     pub pci: Option<String>,
     /// Vulkan's identifier of the device.
     pub uuid: Option<[u8; 16]>,
@@ -31,13 +31,13 @@ pub struct AdapterInfo {
 }
 
 impl AdapterInfo {
-    /// As in a summary's `device.kind`.
+    /// The kind of adapter, as a summary's `device.kind` names it.
     pub fn kind(&self) -> &'static str {
         if self.software { "software" } else { "gpu" }
     }
 
-    /// Whether both are listings of one card by the Vulkan loader, which lists a card once for each driver file that it
-    /// finds. DX12 is left alone, since wgpu gives all cards of one model the same address there.
+    /// Whether both adapters are listings of one card by the Vulkan loader, which lists a card once for each driver
+    /// file that it finds. DX12 is left alone, since wgpu gives all cards of one model the same address there.
     fn is_same_card(&self, other: &Self) -> bool {
         let same = match (&self.pci, &other.pci) {
             (Some(own), Some(theirs)) => own == theirs,
@@ -86,7 +86,7 @@ fn describe(index: usize, adapter: &wgpu::Adapter) -> AdapterInfo {
     }
 }
 
-/// wgpu does not pass the UUID on, so this asks Vulkan.
+/// The adapter's UUID. wgpu does not pass the UUID on, so this asks Vulkan.
 #[cfg(any(windows, target_os = "linux"))]
 fn uuid(adapter: &wgpu::Adapter) -> Option<[u8; 16]> {
     use ash::vk;

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use super::params::Params;
 use super::shader::Shader;
 
-/// The workgroups in one row of a dispatch. Longer ones fold into rows, since a dimension holds at most 65,535.
+/// The number of workgroups in one row of a dispatch. Longer dispatches fold into rows, since a dimension holds at most
+/// 65,535.
 pub const GRID_WIDTH: u32 = 32_768;
-/// The elements, of four words each, in one row of a texture: a power of two, so that kernels need not divide.
+/// The number of elements, of four words each, in one row of a texture: a power of two, so that kernels need not
+/// divide.
 pub const TEXTURE_WIDTH: u32 = 1024;
 
-/// The loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.
+/// The most loop iterations that one invocation may make. Mesa 22 silently ends a shader's loops after 65,535 in all.
 pub const LOOP_BUDGET: usize = 60_000;
 
-/// The invocations of a layer's kernel that use the same weights: one vector of a CPU, or a quarter of a GPU's warp.
+/// The size of a *team*, the invocations of a layer's kernel that use the same weights: one vector of a CPU, or a
+/// quarter of a GPU's warp.
 pub const TEAM: usize = 8;
 
 /// A compute shader, with its compile-time constants.
@@ -23,9 +26,10 @@ pub const TEAM: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
     pub name: &'static str,
-    /// A path in `shaders`.
+    /// The shader's path within the folder `shaders`.
     pub file: &'static str,
-    /// Each is declared as a `const` of type `u32`, and serves the shader's directives.
+    /// The compile-time constants. Each is declared as a `const` of type `u32`, and also serves the shader's
+    /// directives.
     pub constants: Vec<(&'static str, u32)>,
     pub workgroup: u32,
 }
@@ -58,7 +62,7 @@ pub struct Dispatch<B> {
 }
 
 impl<B> Dispatch<B> {
-    /// The same dispatch with its buffers named another way.
+    /// Converts the dispatch to one with its buffers named another way.
     pub fn bind<C>(self, mut resolve: impl FnMut(B) -> C) -> Dispatch<C> {
         Dispatch {
             kernel: self.kernel,

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-/// Declares `#[repr(C)]` Pod structs that a test holds against the shader. Padding has a name that starts with `_`.
+/// Declares `#[repr(C)]` Pod structs that a test compares with the shader. Padding has a name that starts with `_`.
 macro_rules! params {
     ($($(#[$doc:meta])* $visible:vis struct $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -24,7 +24,7 @@ pub(super) use params;
 /// One word of a struct: its path, as in `.input.strides.0`, its offset in bytes, and its type.
 pub type Scalar = (String, usize, &'static str);
 
-/// A type that has a twin in WGSL.
+/// A type that has the same layout as a type in WGSL.
 pub trait Layout: Pod {
     /// Lists the words of a value at `offset`.
     fn describe(path: &str, offset: usize, scalars: &mut Vec<Scalar>) {

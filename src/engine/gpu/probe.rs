@@ -14,14 +14,14 @@ params! { struct PeakParams { turns: u32, factor: f32 } }
 pub struct Probe {
     pub device: Arc<Device>,
     pub dispatch: Dispatch<Buffer>,
-    /// The multiply-adds in one run, or zero for a kernel that has next to none.
+    /// The number of multiply-adds in one run, or zero for a kernel that has almost none.
     pub products: u64,
-    /// The elements that one run reads or writes, whichever are more.
+    /// The number of elements that one run reads or writes, whichever are more.
     pub elements: u64,
 }
 
 impl Probe {
-    /// Arithmetic alone, enough of it to keep `device` busy for a moment.
+    /// A probe of arithmetic alone, enough of it to keep `device` busy for a moment.
     pub fn peak(device: &Arc<Device>) -> Result<Self> {
         const TURNS: u32 = 1024;
         const PRODUCTS_PER_TURN: u64 = 192;
@@ -37,14 +37,14 @@ impl Probe {
         Ok(Self { device: device.clone(), dispatch, products, elements: 0 })
     }
 
-    /// Runs it `times` times in one submission, and waits.
+    /// Runs the dispatch `times` times in one submission, and waits.
     pub fn run(&self, times: usize) -> Result<Duration> {
         let started = Instant::now();
         self.device.run(&vec![self.dispatch.borrowed(); times], &[])?;
         Ok(started.elapsed())
     }
 
-    /// Its multiply-adds per second.
+    /// The dispatch's multiply-adds per second.
     pub fn rate(&self) -> Result<f64> {
         Ok(self.products as f64 / self.seconds()?)
     }

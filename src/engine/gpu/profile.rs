@@ -1,4 +1,4 @@
-//! Tile sizes and limits: the same kernels, cut to suit a kind of adapter.
+//! Kernel profiles: the tile sizes and limits that adapt the same kernels to a kind of adapter.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use super::kernel::LOOP_BUDGET;
 use crate::error::Error;
 pub use crate::plan::Shortcuts;
 
-/// How the network kernels are cut, and how much work and memory they may take at a time.
+/// How the network kernels divide their work, and how much work and memory they may take at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Profile {
     pub name: &'static str,
@@ -17,13 +17,13 @@ pub struct Profile {
     pub channels: usize,
     /// The most products that one dispatch of a layer adds to each sum. A multiple of 4.
     pub depth: usize,
-    /// The elements that one invocation of the other kernels takes.
+    /// The number of elements that one invocation takes, in every kernel other than a layer's.
     pub span: usize,
-    /// Whether a team of invocations loads each weight once and shuffles it round.
+    /// Whether a team of invocations loads each weight once and shares it by subgroup shuffles.
     pub share_weights: bool,
     /// Whether memory is read and written in 64-bit words.
     pub pair_words: bool,
-    /// Whether a layer takes over the max pool after it, which needs registers for twice as many sums.
+    /// Whether a layer is fused with the max pool after it, which needs registers for twice as many sums.
     pub pool_in_layers: bool,
     /// Whether kernels read tensors, weights and trees from copies in textures.
     pub textures: bool,
@@ -37,12 +37,13 @@ pub struct Profile {
     pub shortcuts: Shortcuts,
 }
 
-/// A share of a layer whose operands pass through workgroup memory. Both numbers are powers of two.
+/// The part of a layer that one workgroup computes. Its operands pass through workgroup memory. Both numbers are powers
+/// of two.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tile {
     /// The most output channels of one workgroup.
     pub channels: usize,
-    /// The output channels that one invocation sums, each for eight trials: 8 or 16.
+    /// The number of output channels that one invocation sums, each for eight trials: 8 or 16.
     pub own_channels: usize,
 }
 
@@ -54,27 +55,27 @@ pub const TILES: [(&str, Option<Tile>); 4] = [
     ("none", None),
 ];
 
-/// Sizes are in 32-bit words, and work in multiply-adds.
+/// The most that a batch may take. Sizes are in 32-bit words, and work in multiply-adds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
-    /// The size of one buffer.
+    /// The largest size of one buffer.
     pub binding: usize,
-    /// All the faulty tensors of a batch. One copy may take more.
+    /// The total size of a batch's faulty tensors. A batch of a single copy may exceed it.
     pub scratch: usize,
-    /// The golden tensors that stay on the device. Others are computed again when needed.
+    /// The total size of the golden tensors that stay on the device. Others are computed again when needed.
     pub golden: usize,
-    /// The golden pass over one chunk of inputs, which bounds the smallest submission.
+    /// The work of the golden pass over one chunk of inputs, which bounds the smallest submission.
     pub chunk_work: u64,
-    /// The loop iterations of one invocation.
+    /// The most loop iterations of one invocation.
     pub loops: usize,
 }
 
-/// What `frame.wgsl` takes for an element, in multiply-adds of a layer on a software adapter.
+/// What `frame.wgsl` costs for each element, in multiply-adds of a layer on a software adapter.
 const PACKING_COST: u64 = 50;
 const MEBIBYTE: usize = 1 << 18;
 
 impl Profile {
-    /// For GPUs: 64 sums fit in a thread's registers, and batches are large enough to fill the card.
+    /// The profile for GPUs: 64 sums fit in a thread's registers, and batches are large enough to fill the card.
     pub const HARDWARE: Self = Self {
         name: "hardware",
         workgroup: 128,
@@ -99,19 +100,19 @@ impl Profile {
         shortcuts: Shortcuts::all(PACKING_COST),
     };
 
-    /// For adapters that run on the CPU, where loads cost far more than arithmetic.
+    /// The profile for adapters that run on the CPU, where loads cost far more than arithmetic.
     pub const SOFTWARE: Self = Self {
         name: "software",
         workgroup: 64,
         channels: 32,
-        // A workgroup's inputs then stay in a core's second-level cache while the weights pass by.
+        // At this depth, a workgroup's inputs stay in a core's second-level cache while the weights pass by.
         depth: 400,
         span: 16,
         share_weights: true,
         pair_words: true,
         pool_in_layers: true,
         textures: false,
-        // Workgroup memory is many times slower than registers there.
+        // On a CPU adapter, workgroup memory is many times slower than registers.
         reduce_in_groups: false,
         tile: None,
         // The cores wait for each other after every dispatch, which short ones cannot hide.
@@ -126,7 +127,8 @@ impl Profile {
         shortcuts: Shortcuts::all(PACKING_COST),
     };
 
-    /// For Mesa 22's software adapter, which reads textures far faster than buffers. Mesa 26 gains nothing by them.
+    /// The profile for Mesa 22's software adapter, which reads textures far faster than buffers. Mesa 26 gains nothing
+    /// from textures.
     pub const TEXTURES: Self = Self { name: "textures", depth: usize::MAX, textures: true, ..Self::SOFTWARE };
 
     pub const ALL: [Self; 3] = [Self::HARDWARE, Self::SOFTWARE, Self::TEXTURES];
@@ -139,7 +141,7 @@ impl Profile {
         }
     }
 
-    /// This profile, less whatever `device` cannot do.
+    /// This profile, without whatever `device` cannot do.
     pub fn fitted_to(mut self, device: &Device) -> Self {
         self.share_weights &= device.teams_can_share;
         self.pair_words &= device.has_64_bit_words();

@@ -16,7 +16,7 @@ const B: [f32; 4] = [7.0, 0.25, 2049.0, -1024.0];
 const NOT_FINITE: [f32; 4] = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -f32::NAN];
 /// Subnormals, and the negative zero.
 const TINY: [f32; 4] = [1e-45, -1e-45, 1e-38, -0.0];
-/// Halfway between two values of f16: on either side of an even one, among its subnormals, and at its overflow.
+/// Numbers halfway between two values of f16: on either side of an even one, among its subnormals, and at its overflow.
 const TIES: [f32; 4] = [2049.0, 2051.0, 3.0 / (1 << 25) as f32, 65_520.0];
 
 params! { struct SelfTestParams { iterations: u32 } }
@@ -65,7 +65,7 @@ fn teams_can_share(device: &Device) -> Result<bool> {
     Ok(mirrored.eq(device.run(&[shuffle(&results)], &[(&results, SHUFFLERS)])?.concat()))
 }
 
-/// The words that a sound adapter writes, each four with what it means when they differ.
+/// The words that a sound adapter writes, in groups of four, each with the error message for a mismatch.
 fn expected() -> [([u32; 4], &'static str); RESULTS] {
     let state = (0..LOOP_BUDGET).fold(0_u32, |state, _| state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
     let (infinity, nan, dividend, divisor) = (f32::INFINITY, f32::NAN, state >> 2, LOOP_BUDGET as u32);

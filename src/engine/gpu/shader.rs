@@ -35,7 +35,7 @@ impl Shader {
         shader
     }
 
-    /// Replaces some text, so that a test can see a wrong kernel caught.
+    /// Replaces some text, so that a test can check that a wrong kernel is caught.
     #[cfg(test)]
     pub fn with_flaw(self, flaw: Option<(&str, &str)>) -> Self {
         Self { text: flaw.iter().fold(self.text, |text, (right, wrong)| text.replace(right, wrong)), ..self }

@@ -1,4 +1,4 @@
-//! What naga can check of every shader.
+//! Checks every shader with naga, which needs no device.
 
 use std::collections::HashSet;
 

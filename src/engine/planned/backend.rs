@@ -12,10 +12,11 @@ use crate::outcome::Comparison;
 use crate::plan::{Damage, Hit, Plan};
 
 pub trait Backend {
-    /// Takes each of `copies` through `plan` on the inputs that `ledger` asks for, and enters every trial there.
+    /// Takes each of `copies` through `plan` on the inputs that `ledger` asks for, and records every trial in it.
     fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()>;
 
-    /// The same for a plan with no sift, whose results after the first are the values that `observer` asks for.
+    /// Like [`Self::run`], for a plan with no filter, whose results after the first are the values that `observer` asks
+    /// for.
     fn observe(
         &mut self,
         plan: &Arc<Plan>,
@@ -25,18 +26,18 @@ pub trait Backend {
         watch: &dyn Watch,
     ) -> Result<()>;
 
-    /// The threads that the host's own work must keep to, if not all.
+    /// The thread pool that the host's own work must use, or `None` for all threads.
     fn threads(&self) -> Option<&rayon::ThreadPool> {
         None
     }
 
-    /// The time spent so far in each of its stages.
+    /// The time spent so far in each of the backend's stages.
     fn times(&self) -> Vec<(&'static str, Duration)>;
 }
 
 #[derive(Clone, Copy)]
 pub enum Copies<'a> {
-    /// One fault each, in order of channel.
+    /// Copies with one fault each, in order of channel.
     Hits(&'a [Hit]),
     Masks(&'a [Flips<'a>]),
 }
@@ -70,8 +71,8 @@ impl Copies<'_> {
 /// Where observed values go.
 pub struct Observer<'a, 'sink> {
     pub values: &'a [ValueId],
-    /// One for each value.
+    /// A comparison with golden for each observed value.
     pub comparisons: &'a mut [Comparison],
-    /// If there is one, it sees each whole value of each trial.
+    /// A function that, if given, sees the whole tensor of each observed value in each trial.
     pub sink: Option<&'sink mut dyn FnMut(Sighting<'_>)>,
 }

@@ -9,7 +9,8 @@ use crate::error::Result;
 use crate::model::network::ValueId;
 use crate::plan::{Graph, Origin, Plan};
 
-/// The share of the room that goes to the values that are dearest to make again. The rest serves the plan in hand.
+/// The share of the cache that goes to the values that are most expensive to recompute. The rest serves the current
+/// plan.
 const DEAREST_SHARE: f64 = 0.6;
 
 /// Some golden values of one chunk. `T` is a tensor as the engine holds it, and clones share it.
@@ -19,13 +20,13 @@ pub struct GoldenCache<T> {
     graph: Arc<Graph>,
     /// How many inputs a tensor holds side by side.
     lanes: usize,
-    /// In elements of one input.
+    /// The cache's capacity, in elements of one input.
     room: usize,
     used: usize,
     kept: HashMap<Range<usize>, GoldenSet<T>>,
-    /// The values that stay whatever the plan.
+    /// The values that stay cached whatever the plan: those that are most expensive to recompute.
     dearest: BTreeSet<ValueId>,
-    /// The values that the plan in hand reads.
+    /// The values that the current plan reads.
     needed: BTreeSet<ValueId>,
 }
 
@@ -34,7 +35,7 @@ impl<T: Clone> GoldenCache<T> {
         Self { graph, lanes, room: 0, used: 0, kept: HashMap::new(), dearest: BTreeSet::new(), needed: BTreeSet::new() }
     }
 
-    /// Gets ready for `plan` on a `span` of all `inputs`, in chunks of `chunk`, with `room` for so many elements.
+    /// Gets ready for `plan` on a `span` of all `inputs`, in chunks of `chunk`, with `room` elements of cache.
     pub fn prepare(&mut self, plan: &Plan, inputs: usize, span: &Range<usize>, chunk: usize, room: usize) {
         self.room = room;
         self.needed = plan.golden_values(&self.graph);
@@ -55,12 +56,12 @@ impl<T: Clone> GoldenCache<T> {
         self.used = 0;
     }
 
-    /// The needed values of a chunk, if all are at hand.
+    /// The needed values of a chunk, if all are cached.
     pub fn kept(&self, inputs: &Range<usize>) -> Option<GoldenSet<T>> {
         self.kept.get(inputs).filter(|set| self.needed.iter().all(|value| set.contains_key(value))).cloned()
     }
 
-    /// The needed values of a chunk. `run` gets those that are at hand, and adds the input and a plan's results.
+    /// The needed values of a chunk. `run` gets those that are cached, and adds the input and a plan's results.
     pub fn make(
         &mut self,
         inputs: &Range<usize>,
@@ -94,7 +95,8 @@ impl<T: Clone> GoldenCache<T> {
     }
 }
 
-/// What the layers read and make, if each input has `room` for that, and else what takes the most work for its size.
+/// The values to keep cached: the inputs and outputs of layers if each input has `room` for them, and otherwise the
+/// values that take the most work for their size.
 fn dearest(graph: &Graph, room: usize) -> BTreeSet<ValueId> {
     let nodes = &graph.network.nodes;
     let mut order: Vec<usize> = (0..nodes.len()).filter(|&node| graph.work_per_element(node) > 1).collect();

@@ -1,4 +1,4 @@
-//! Decides each trial's fate at a sift, and keeps the counts. Engines report to it and decide nothing.
+//! Decides at each filter which trials go on, and keeps the counts. Engines report to the ledger and decide nothing.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -8,22 +8,22 @@ use super::screen::Mesh;
 use crate::outcome::Tally;
 use crate::plan::{Gauge, Sift};
 
-/// One copy on one input.
+/// One faulty copy on one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Trial {
     pub copy: u32,
     pub input: u32,
 }
 
-/// What a sift makes of a trial.
+/// A filter's verdict on a trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     Survives,
-    /// The screen would pass it, but it goes on as a check.
+    /// The screen would stop the trial, but it goes on as a check.
     Audited,
     Masked,
     Screened,
-    /// NaN is sure to be every output.
+    /// Every output of the trial is sure to be NaN.
     Doomed,
 }
 
@@ -33,15 +33,17 @@ impl Fate {
     }
 }
 
-/// Hears of the outputs of a trial.
+/// A function that receives the outputs of a trial.
 pub type Outputs<'a> = &'a mut (dyn FnMut(Trial, &[f32]) + Sync);
 
 /// What is asked of the trials.
 pub enum Asked<'a> {
     Counts,
-    /// Counts under `--screen`. A place has no mesh where the screen cannot serve it.
+    /// Counts under `--screen`, with the screen's thresholds, or `None` where the screen cannot serve the faults'
+    /// place.
     Screened(Option<Mesh<'a>>),
-    /// No counts, but each trial's reading at the sift, by copy and then input, and the outputs of those `chosen`.
+    /// Asks for no counts, but for each trial's metric at the filter, by copy and then input, and for the outputs of
+    /// the `chosen` trials.
     Outputs {
         readings: &'a mut [f32],
         chosen: &'a HashSet<Trial>,
@@ -49,7 +51,7 @@ pub enum Asked<'a> {
     },
 }
 
-/// Trials, by what settled them.
+/// The numbers of trials, by the shortcut that decided them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settled {
     pub equal: u64,
@@ -60,16 +62,18 @@ pub struct Settled {
 
 pub struct Ledger<'a> {
     pub answers: &'a Answers,
-    /// Those that are asked for. For outputs they start at the first, and an engine may run more.
+    /// The inputs that are asked for. When outputs are asked for, they start at the first input, and an engine may run
+    /// more.
     pub inputs: Range<usize>,
     asked: Asked<'a>,
     pub by_copy: Vec<Tally>,
-    /// For each copy, the inputs that got their label as the top class, and those of them that were not finite.
+    /// For each copy, the number of inputs whose top class is their label, and how many of those had outputs that were
+    /// not finite.
     pub correct: Vec<[u64; 2]>,
     pub by_input: Vec<Tally>,
     pub settled: Settled,
     audited: HashSet<Trial>,
-    /// The trials under way in which a range check has met an offence.
+    /// The running trials in which a range check has met a value out of bounds.
     alarmed: HashSet<Trial>,
 }
 
@@ -82,9 +86,9 @@ impl<'a> Ledger<'a> {
         Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarmed: HashSet::new() }
     }
 
-    /// Hears that a guard with alarms has met an offence in a trial, before the trial is sifted or judged.
+    /// Records that a range check has met a value out of bounds in a trial, before the trial is filtered or judged.
     ///
-    /// Trials of a network with such guards must be entered one by one, and not by [`Self::counted_copy`].
+    /// Trials of a network with such guards must be recorded one by one, and not by [`Self::counted_copy`].
     pub fn alarm(&mut self, trial: Trial) {
         self.alarmed.insert(trial);
     }
@@ -112,7 +116,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Enters a trial's [`Self::fate`].
+    /// Records the verdict that [`Self::fate`] gave a trial at a filter.
     pub fn sifted(&mut self, trial: Trial, reading: f32, fate: Fate) {
         if let Asked::Outputs { readings, .. } = &mut self.asked {
             if (trial.input as usize) < self.inputs.end {
@@ -139,7 +143,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Enters the outcome of a trial that ran to the end.
+    /// Records the outcome of a trial that ran to the end.
     pub fn judged(&mut self, trial: Trial, (mut tally, correct): (Tally, bool)) {
         self.settled.finished += 1;
         tally.run_in_full = self.is_screened().into();
@@ -155,8 +159,8 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Enters trials of one copy that met no sift, of which some `stopped` early. [`Self::counted_input`] must hear of
-    /// the same trials.
+    /// Records trials of one copy that met no filter, of which some `stopped` early. [`Self::counted_input`] must be
+    /// called for the same trials.
     pub fn counted_copy(&mut self, copy: usize, tally: Tally, correct: [u64; 2], stopped: u64) {
         self.settled.equal += stopped;
         self.settled.finished += tally.trials() - stopped;

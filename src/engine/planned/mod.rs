@@ -1,6 +1,7 @@
 //! What the fast engines for networks share: all that is decided between a campaign's faults and a plan's steps.
 //!
-//! A [`Backend`] only runs plans. Skipping faults, grouping copies, sifting, the screen and its pilot are here.
+//! A [`Backend`] only runs plans. Skipping faults, grouping copies, filtering trials, the screen and its pilot are
+//! here.
 
 mod answers;
 mod backend;

@@ -16,27 +16,28 @@ use crate::model::network::Network;
 use crate::outcome::slack::Slack;
 use crate::plan::{Hit, Injection, Origin, Plan};
 
-/// The pilot meets at most this many of the first inputs.
+/// The pilot runs on at most this many of the first inputs.
 const MOST_INPUTS: usize = 64;
-/// The inputs that each of its faults is run on. Many faults on few inputs meet more channels than the reverse.
+/// The number of inputs that each of the pilot's faults runs on. Many faults on few inputs meet more channels than the
+/// reverse.
 const INPUTS_PER_FAULT: usize = 4;
-/// The pilot runs this share of the trials that a campaign has in the place, but within these bounds.
+/// The pilot runs one in this many of the trials that a campaign has in the place, within the bounds of [`TRIALS`].
 const SHARE: u64 = 8;
 const TRIALS: [u64; 2] = [64, 224];
-/// For each fault that it runs to the end, it reads the first change of so many.
+/// For each fault that the pilot runs to the end, it measures the first change of this many candidates.
 const CANDIDATES: usize = 4;
-/// The trials of the first round, which only finds the size of change that matters.
+/// The number of trials in the pilot's first round, which only finds the size of change that matters.
 const FIRST_ROUND: usize = 32;
-/// A movement above this many times the typical slack says nothing of those near it.
+/// A movement above this many times the typical slack says nothing about movements near the slack.
 const FAR_TOO_LARGE: f32 = 30.0;
-/// The screen needs so many samples of the size that it would pass.
+/// The screen needs this many pilot samples that are small enough for it to stop.
 const LEAST_SMALL: usize = 6;
 
-/// What the screen knows of the inputs, whatever the place.
+/// What the screen knows of the inputs, whichever tensor the faults are in.
 pub struct Pilot {
     /// For each input, the least movement of the outputs that could be Unsafe.
     slacks: Vec<f32>,
-    /// Those of the inputs that the pilot meets, with the golden outputs.
+    /// The slack and the golden outputs of each input that the pilot runs on.
     met: Vec<(Slack, Vec<f32>)>,
     typical_slack: f32,
 }
@@ -75,8 +76,8 @@ impl Pilot {
         Ok(Self { slacks, met: met.into_iter().map(|(_, it)| it).collect(), typical_slack: sorted[inputs / 2] })
     }
 
-    /// For each input, the sum of squared changes below which the screen passes a trial of `plan`. `None` where the
-    /// campaign has too few trials for a pilot to pay, or the pilot shows nothing.
+    /// For each input, the sum of squared changes below which the screen stops a trial of `plan`. `None` where the
+    /// campaign has too few trials for a pilot to be worth its cost, or the pilot shows nothing.
     pub fn limits(
         &self,
         backend: &mut dyn Backend,
@@ -96,7 +97,7 @@ impl Pilot {
         let mut flight = Flight { pilot: self, backend, answers, plan, hits: &hits, watch };
         let mut options = flight.options()?;
 
-        // The first round spreads over all sizes of change, and the second gathers where they begin to matter.
+        // The first round covers all sizes of change, and the second concentrates where changes begin to matter.
         let every = (options.iter().map(|option| option.trials.len()).sum::<usize>() / FIRST_ROUND).max(1);
         let mut position = 0..;
         let first: Vec<_> =
@@ -104,7 +105,7 @@ impl Pilot {
         let mut samples = flight.samples(&first)?;
         let middle = options.get(options.len() / 2).map_or(1.0, |option| option.norm);
         let aim = self.gain(&samples, 0.0).map_or(middle, |gain| self.typical_slack / gain);
-        // Rounded activations add noise that does not shrink with the change. The least changes show how much.
+        // Rounded activations add noise that does not shrink with the change. The smallest changes show how much.
         let rounds = plan.rounds_wide_tensors(network);
         let least: Vec<_> = options.drain(..if rounds { (first.len()).min(options.len()) } else { 0 }).collect();
         let floor = flight.samples(&least)?.iter().map(|sample| sample.movement).fold(0.0, f32::max);
@@ -119,13 +120,13 @@ impl Pilot {
         {
             return Ok(None);
         }
-        // The largest of fewer samples says less.
+        // The largest gain among fewer samples is less certain, so it gets a larger safety factor.
         let caution = if samples.len() >= 2 * TRIALS[0] as usize { 2.0 } else { 3.0 };
         let limit = |gain: f32, slack: f32| ((slack - 1.5 * floor).max(0.0) / (caution * gain)).powi(2);
         Ok(self.gain(&samples, floor).map(|gain| self.slacks.iter().map(|&slack| limit(gain, slack)).collect()))
     }
 
-    /// The largest movement for each unit of change, among the samples that can tell.
+    /// The largest movement for each unit of change, among the samples that are informative.
     fn gain(&self, samples: &[Sample], floor: f32) -> Option<f32> {
         let telling = floor..FAR_TOO_LARGE * self.typical_slack;
         let samples = samples.iter().filter(|sample| sample.is_clear && telling.contains(&sample.movement));
@@ -135,13 +136,13 @@ impl Pilot {
 
 /// A fault that the pilot could run, on the inputs where it changes something.
 struct Candidate {
-    /// Each with the norm of its change.
+    /// The fault's trials, each with the norm of its change.
     trials: Vec<(Trial, f32)>,
-    /// The largest of those.
+    /// The largest norm of a change among the fault's trials.
     norm: f32,
 }
 
-/// The pilot of one place.
+/// The running pilot of one place, which is one tensor that faults can hit.
 struct Flight<'a> {
     pilot: &'a Pilot,
     backend: &'a mut dyn Backend,
@@ -152,7 +153,7 @@ struct Flight<'a> {
 }
 
 impl Flight<'_> {
-    /// The hits that change something by a finite amount, the smallest change first.
+    /// The candidate faults that change something by a finite amount, the smallest change first.
     fn options(&mut self) -> Result<Vec<Candidate>> {
         let inputs = self.pilot.met.len();
         let readings = self.run(self.hits, &HashSet::new(), &mut |_, _| {})?;

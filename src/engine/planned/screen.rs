@@ -3,24 +3,25 @@
 use crate::engine::Screen;
 use crate::fault::{Fault, Place};
 
-/// The screen as it meets the copies of one run.
+/// The screen's thresholds and audit, for the copies of one run.
 #[derive(Clone, Copy)]
 pub struct Mesh<'a> {
     pub screen: Screen,
     pub place: Place,
-    /// For each input, the sum of squared changes below which a trial passes.
+    /// For each input, the sum of squared changes below which a trial is screened.
     pub limits: &'a [f32],
     /// Each copy's fault.
     pub faults: &'a [Fault],
 }
 
 impl Mesh<'_> {
-    /// A reading that is not finite never passes.
+    /// Whether the screen stops a trial with this sum of squared changes. It never does if the sum is not finite.
     pub fn passes(&self, input: u32, reading: f32) -> bool {
         reading < self.limits[input as usize]
     }
 
-    /// It depends on the seed, the fault and the input alone, so batches, shards and resumes cannot change it.
+    /// Whether a screened trial is audited. That depends on the seed, the fault and the input alone, so batches, shards
+    /// and resumes cannot change it.
     pub fn audits(&self, copy: u32, input: u32) -> bool {
         let Fault { index, bit, kind } = self.faults[copy as usize];
         let [kind, pattern] = kind.numbers().map(u64::from);
@@ -30,7 +31,7 @@ impl Mesh<'_> {
     }
 }
 
-/// A number for the random choices in one place.
+/// The key for the random choices in one place.
 pub fn key(seed: u64, place: Place) -> u64 {
     let place = match place {
         Place::Stored(tensor) => 2 * tensor.0,

@@ -1,4 +1,4 @@
-//! What can be checked of plans with no engine.
+//! Tests of plans that need no engine.
 
 use crate::engine::samples::networks::{Case, Maker, places, roomy_case};
 use crate::engine::samples::wider::encoder;
@@ -25,7 +25,7 @@ fn a_window_grows_with_each_layer_and_saves_most_of_the_work() {
     assert!(2 * plan.work(&graph) < whole.work(&graph));
 }
 
-/// The gauges of a sweep over the weights of three layers, of which the second has this stride.
+/// The NaN metrics of a sweep over the weights of three layers, of which the second has this stride.
 fn nan_gauges(stride: usize) -> Vec<usize> {
     let mut maker = Maker::new(0, &[1, 2, 8, 8]);
     let first = maker.conv(maker.builder.input(), 2, 1, [1, 1], Slide::default()).unwrap();
@@ -61,7 +61,7 @@ fn a_feature_stays_narrow_from_one_dense_layer_on_tokens_to_the_next() {
     let gathers = |graph: &crate::model::network::Network| {
         graph.nodes.iter().filter(|node| matches!(node.op, Op::Gather { .. })).count()
     };
-    // What is left turns the input and its copy, takes the first token, and gives the output.
+    // The remaining gathers transpose the input and its copy, take the first token, and give the output.
     assert_eq!((gathers(&case.network), gathers(&graph.network)), (7, 4));
     let stored = places(&case.network).into_iter().map(|it| it.0).filter(|it| matches!(it, Place::Stored(_)));
     let routes = Vec::from_iter(stored.map(|place| Route::new(&graph, place, &Shortcuts::all(0), false)));

@@ -9,7 +9,7 @@ use crate::fault::Place;
 use crate::model::forest::{Draft, DraftNode, DraftTree, Forest, Link, Missing, Test};
 use crate::model::tensor::TensorId;
 
-/// Thresholds and values both come from here, so that they often tie. Four are subnormal.
+/// Thresholds and values are both drawn from these numbers, so that they often tie. Four are subnormal.
 const NUMBERS: [f32; 16] =
     [0.0, -0.0, 1e-45, -1e-45, 1e-40, 2e-40, 1e-35, -0.5, 0.5, 1.0, 1.5, 2.0, -3.0, 33.0, 70.0, 1e30];
 
@@ -39,9 +39,9 @@ impl Ensemble {
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
     Leaf,
-    /// So many splits, any of which may share children, and some skipped numbers.
+    /// This many splits, any of which may share children, and some skipped numbers.
     Bushy(usize),
-    /// So many splits in a row, which most values follow to the end.
+    /// This many splits in a row, which most values follow to the end.
     Chain(usize),
 }
 

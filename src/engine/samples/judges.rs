@@ -26,7 +26,7 @@ pub fn multi_label(seed: u64) -> Built<Case> {
     layers(seed, &[1, 8], 5, Task::MultiLabel, |_| {})
 }
 
-/// The input's first values serve as the attention mask, and a third of them are zero.
+/// A network for the task `tokens`. The input's first values serve as the attention mask, and a third of them are zero.
 pub fn tokens(seed: u64) -> Built<Case> {
     layers(seed, &[1, 3, 8], 14, Task::Tokens, |network| {
         network.readout.rows.iter_mut().for_each(|rows| rows.mask_at = Some(2));

@@ -56,7 +56,7 @@ impl Maker {
         self.builder.tensor(&format!("tensor{}", self.builder.network().tensors.len()), shape, &values)
     }
 
-    /// Weights that keep values near one. Some are in [1, 2), where bit 30 makes NaN.
+    /// Weights that keep values near one. Some are in [1, 2), where flipping bit 30 makes NaN.
     pub fn kernel(&mut self, shape: &[usize], depth: usize) -> View {
         let bound = (3.0 / depth as f32).sqrt();
         let mut values = self.numbers(shape.iter().product(), -bound, bound);
@@ -269,7 +269,7 @@ pub fn layers(shape: &[usize], convolutions: &[(usize, usize)], inputs: usize) -
     maker.finish(&[scores], inputs, Task::Classification)
 }
 
-/// Every place that a user can hit, with its elements and the bits in each.
+/// Every place that a user can hit, with its number of elements and the bits in each.
 pub fn places(network: &Network) -> Vec<(Place, usize, u8)> {
     let tensors = network.tensors.iter().enumerate().filter(|(_, tensor)| tensor.role != Role::Constant);
     let stored =

@@ -13,7 +13,7 @@ impl Buffer {
         self.words
     }
 
-    /// The same buffer, of which only so many words matter. That spares copying the rest into a texture.
+    /// A handle to the same buffer, limited to its first `words` words. That saves copying the rest into a texture.
     pub fn first(&self, words: usize) -> Self {
         Self { raw: self.raw.clone(), words: words.max(1).next_multiple_of(4).min(self.words) }
     }

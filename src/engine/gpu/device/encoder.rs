@@ -10,12 +10,12 @@ impl Encoder {
         Self { pass: None, commands: device.create_command_encoder(&Default::default()) }
     }
 
-    /// The open pass, or a new one.
+    /// The open compute pass, or a new one.
     pub fn pass(&mut self) -> &mut wgpu::ComputePass<'static> {
         self.pass.get_or_insert_with(|| self.commands.begin_compute_pass(&Default::default()).forget_lifetime())
     }
 
-    /// Ends the open pass, as a copy needs.
+    /// Ends the open compute pass, which is needed before a copy.
     pub fn between_passes(&mut self) -> &mut wgpu::CommandEncoder {
         self.pass = None;
         &mut self.commands

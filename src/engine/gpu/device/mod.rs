@@ -33,18 +33,18 @@ pub struct Device {
     queue: wgpu::Queue,
     pipelines: Mutex<HashMap<Arc<Kernel>, Pipeline>>,
     textures: Mutex<Textures>,
-    /// Why the device can no longer be used.
+    /// Why the device can no longer be used, once it is lost.
     lost: Arc<Mutex<Option<String>>>,
     /// Whether a team of consecutive invocations can shuffle values among themselves.
     pub(super) teams_can_share: bool,
-    /// The largest buffer that there is room for.
+    /// The size in words of the largest buffer that may be allocated.
     room: usize,
-    /// Text of a shader, and what a test puts in its place.
+    /// A piece of a shader's text, and the wrong text that a test puts in its place.
     #[cfg(test)]
     pub flaw: Option<(&'static str, &'static str)>,
 }
 
-/// Submitted work.
+/// Work that has been submitted to the device and not yet waited for.
 #[must_use]
 pub struct Pending {
     index: Option<wgpu::SubmissionIndex>,
@@ -121,7 +121,8 @@ impl Device {
         self.guarded(|| self.queue.write_buffer(&buffer.raw, 0, bytemuck::cast_slice(data)))
     }
 
-    /// Starts `dispatches` in order, and then fetches so many words from the start of each buffer in `fetch`.
+    /// Starts `dispatches` in order, and then fetches the given number of words from the start of each buffer in
+    /// `fetch`.
     pub fn submit(&self, dispatches: &[Dispatch<&Buffer>], fetch: &[(&Buffer, usize)]) -> Result<Pending> {
         let pipelines = dispatches.iter().map(|dispatch| self.pipeline(dispatch)).collect::<Result<Vec<_>>>()?;
         let mut words = vec![0; dispatches.len() * PARAMS_WORDS];
@@ -157,7 +158,7 @@ impl Device {
         // The host may write to any buffer before the next submission.
         textures.forget(|_| true);
         if pending.is_err() {
-            // One of them may be what did not fit.
+            // One of the textures may be the allocation that did not fit.
             *textures = Textures::default();
         }
         pending
@@ -239,7 +240,8 @@ impl Device {
     }
 }
 
-/// A job that a watchdog killed can return zeros and no error, so every engine checks its counters.
+/// The error for counters that do not add up. A job that a watchdog killed can return zeros and no error, so every
+/// engine checks its counters.
 pub fn miscount() -> Error {
     Error::Device(
         "the device's counters do not add up to the trials sent; its driver may have cut the work short".into(),

@@ -15,7 +15,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// For dispatches that read and write so many buffers.
+    /// Compiles a kernel whose dispatches read `reads` buffers and write `writes` buffers.
     pub fn compile(device: &wgpu::Device, name: &str, shader: Shader, reads: usize, writes: usize) -> Self {
         let (label, Shader { text, textures, .. }) = (Some(name), shader);
         let entry = |binding: usize| {
@@ -37,8 +37,8 @@ impl Pipeline {
         let layouts = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
         let source = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-        // SAFETY: bounds are still checked. What is left out is a counter in every loop that guards against loops
-        // without end and stops their unrolling; each loop in our shaders counts up to a bound.
+        // SAFETY: bounds are still checked. What is left out is a counter in every loop that guards against endless
+        // loops and prevents unrolling; each loop in our shaders counts up to a bound.
         let module = unsafe { device.create_shader_module_trusted(source, checks) };
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,

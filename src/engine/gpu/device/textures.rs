@@ -1,7 +1,7 @@
 //! Copies of buffers in textures, for kernels with `TEXTURES`. Mesa 22 reads a buffer word by word in a loop over its
 //! lanes, but a texture four words at a time, with vector instructions.
 //!
-//! Buffers stay the only home of any data: each submission makes the copies that it needs afresh.
+//! Textures are only caches of buffers: each submission makes the copies that it needs afresh.
 
 use super::buffer::Buffer;
 use super::encoder::Encoder;
@@ -16,7 +16,7 @@ pub struct Textures(Vec<Texture>);
 struct Texture {
     texture: wgpu::Texture,
     view: wgpu::TextureView,
-    /// The buffer that it is a true copy of, at this point in the submission.
+    /// The buffer of which this texture is an up-to-date copy, at this point in the submission.
     original: Option<Buffer>,
 }
 
@@ -47,7 +47,7 @@ impl Textures {
         held.view.clone()
     }
 
-    /// Drops the claim that any texture is a copy of a buffer that is `outdated`.
+    /// Marks every texture whose buffer is `outdated` as no longer being a copy of it.
     pub fn forget(&mut self, outdated: impl Fn(&Buffer) -> bool) {
         for held in &mut self.0 {
             held.original.take_if(|original| outdated(original));
@@ -63,7 +63,7 @@ impl Texture {
             mip_level_count: 1,
             sample_count: 1,
             dimension: wgpu::TextureDimension::D2,
-            // Integers, so that no NaN or subnormal is changed on the way.
+            // The texels are integers, so that no NaN or subnormal is changed on the way.
             format: wgpu::TextureFormat::Rgba32Uint,
             usage: wgpu::TextureUsages::TEXTURE_BINDING | wgpu::TextureUsages::COPY_DST,
             view_formats: &[],

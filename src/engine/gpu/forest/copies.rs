@@ -22,7 +22,7 @@ pub fn upload(copies: &[Corruption], resident: &Resident) -> Result<(Jobs, Vec<u
 #[derive(Default)]
 struct CopyJobs {
     records: Vec<[u32; 4]>,
-    /// The golden tables followed by the copies' own. Empty where no copy has its own.
+    /// The golden node table followed by the copies' own tables. Empty if no copy has its own.
     nodes: Vec<[u32; 4]>,
     words: Vec<u32>,
     /// For each copy, the flips in its stored words.

@@ -41,7 +41,8 @@ pub fn fetch(
     Ok((predictions, rounds))
 }
 
-/// Does `finish` to the golden outputs, and hands `read` each input, its batch's one result, and its lane there.
+/// Runs the ending `finish` on the golden outputs. `read` gets each input, the result of its batch, and its lane in
+/// that batch.
 fn of_golden(
     runner: &mut Runner,
     finish: Finish,
@@ -103,7 +104,7 @@ impl Expected<'_> {
             (Prediction::Outputs(values), Judge::Values) => vec![largest_magnitude(values).to_bits()],
             (Prediction::Outputs(_), _) => match graph.network.readout.rows.filter(|rows| rows.mask_at.is_some()) {
                 Some(rows) => (0..rows.count).map(|row| rows.counts(row, dataset.input(input)).into()).collect(),
-                // The other judges read all that they need from the golden outputs.
+                // Judges without a mask read all that they need from the golden outputs.
                 None => vec![0],
             },
             (Prediction::Detections(detections), _) => {

@@ -23,9 +23,9 @@ pub type NetworkEngine = Planned<OnAdapter>;
 pub struct OnAdapter {
     pub(super) profile: Profile,
     pub(super) runner: Runner,
-    /// The rounds of suppression that a detector's judge needs.
+    /// The number of rounds of non-maximum suppression that a detector's judge needs.
     pub(super) rounds: usize,
-    /// The last plan that was counted, and its programs.
+    /// The last plan that was run for counts, and the programs that it was lowered to.
     last: Option<(Arc<Plan>, Arc<[Program]>)>,
 }
 
@@ -94,7 +94,7 @@ impl Backend for OnAdapter {
     }
 }
 
-/// Refuses a network with something that cannot be cut small enough for the device.
+/// Refuses a network with a part that cannot be split into pieces small enough for the device.
 fn check_fit(graph: &Graph, rule: Rule, profile: &Profile, device: &str) -> Result<()> {
     let (network, limits) = (&graph.network, &profile.limits);
     let refuse =
@@ -111,7 +111,7 @@ fn check_fit(graph: &Graph, rule: Rule, profile: &Profile, device: &str) -> Resu
     if rule.task.judge() == Judge::Direction && 2 * graph.elements(graph.output) > limits.loops {
         return refuse("the embedding is too long".into());
     }
-    // A box loops over its classes twice.
+    // The detection kernel loops twice over the classes of a box.
     match network.heads.iter().find(|head| 2 * (head.classes + 1) > limits.loops) {
         Some(head) => refuse(format!("a head with {} classes is too large", head.classes)),
         None => Ok(()),

@@ -7,9 +7,9 @@ use crate::engine::planned::Trial;
 
 #[derive(Clone, Debug)]
 pub enum Cargo {
-    /// Some copies, each on the same inputs.
+    /// A range of faulty copies, each on the same inputs.
     Grid { copies: Range<usize>, inputs: Range<usize> },
-    /// Survivors of a sift, four lanes to a quad.
+    /// The trials that a filter has let through, packed four to a quad.
     Packed(Vec<Lane>),
 }
 
@@ -17,11 +17,11 @@ pub enum Cargo {
 #[derive(Clone, Copy, Debug)]
 pub struct Lane {
     pub trial: Trial,
-    /// Its lane in the batch before the sift.
+    /// The trial's lane in the batch before the filter.
     pub from: u32,
     /// What the trials of a quad must share, since they read the same weights: an update's channel, or else the copy.
     pub group: u32,
-    /// False where a trial is repeated to fill a quad.
+    /// Whether the trial is counted. It is false where a trial is repeated to fill a quad.
     pub counts: bool,
 }
 
@@ -54,7 +54,7 @@ impl Cargo {
     }
 }
 
-/// Fills up the last quad of each group of `survivors`.
+/// Packs `survivors` into quads, and pads the last quad of each group with repeats.
 pub fn pack(survivors: &[Lane]) -> Vec<Lane> {
     let mut lanes = Vec::with_capacity(survivors.len());
     for group in survivors.chunk_by(|a, b| a.group == b.group) {

@@ -1,4 +1,4 @@
-//! The job that takes copies through a plan and enters them in a ledger, with the check that no trial was dropped.
+//! The job that runs faulty copies through a plan and records their outcomes, and checks that no trial was dropped.
 
 use std::ops::Range;
 
@@ -24,9 +24,9 @@ pub struct Counting<'a, 'ledger> {
     copies: Copies<'a>,
     ledger: &'a mut Ledger<'ledger>,
     expected: Expected<'a>,
-    /// One for each stage.
+    /// A patcher for each stage of the plan.
     patchers: Vec<Patcher<'a>>,
-    /// The words of patches after which a batch takes no more copies.
+    /// The number of words of patches after which a batch takes no more copies.
     room: usize,
     checks_ranges: bool,
     /// Whether the survivors in a quad must have their faults in one channel, whose weights an update reads.
@@ -119,7 +119,7 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         raised.for_each(|(_, trial)| self.ledger.alarm(trial));
     }
 
-    /// Enters trials one by one. A detector has `objects`, as in `judge_boxes.wgsl`.
+    /// Records each trial's outcome, one by one. A detector has `objects`, as in `judge_boxes.wgsl`.
     fn judge(&mut self, cargo: &Cargo, verdicts: &[u32], objects: Option<&Vec<u32>>) -> Result<()> {
         if self.checks_ranges {
             self.hear_alarms(cargo, verdicts);
@@ -139,7 +139,7 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         Ok(())
     }
 
-    /// Enters the counter rows of a grid, which must add up by copy and by input.
+    /// Records the counter rows of a grid, which must add up by copy and by input.
     fn count(&mut self, copies: &Range<usize>, inputs: &Range<usize>, results: &[Vec<u32>]) -> Result<()> {
         let mut totals = [Tally::default(); 2];
         for (copy, packed) in copies.clone().zip(results[0].as_chunks::<4>().0) {
@@ -172,7 +172,7 @@ impl Job for Counting<'_, '_> {
 
     fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
         let lanes = if self.plan.sifts.is_empty() { inputs.len().next_multiple_of(4) } else { 0 };
-        // The last input also fills the last quad.
+        // The last input is repeated to fill the last quad.
         self.expected.of((inputs.start..inputs.start + lanes).map(|input| input.min(inputs.end - 1)))
     }
 
@@ -208,7 +208,8 @@ impl Job for Counting<'_, '_> {
     }
 }
 
-/// A hit as `inject.wgsl` and `store.wgsl` explain it, and its entry if it has one.
+/// Encodes a fault as the four words that `inject.wgsl` and `store.wgsl` describe, and its payload: the entry, if any,
+/// that it puts in place of a stored one.
 fn words_and_payload(&Hit { channel, damage }: &Hit) -> ([u32; 4], [f32; 4]) {
     match damage {
         Damage::Weight { input, tap, by } => ([channel, input, tap, by.to_bits()], [0.0; 4]),
@@ -222,7 +223,7 @@ fn flags_of(verdicts: &[u32], lane: usize) -> u8 {
     verdicts[lane / 4].to_le_bytes()[lane % 4]
 }
 
-/// The outcome in one trial's flags, which `batch.wgsl` lists, and whether the trial got its label.
+/// The outcome in one trial's flags, which `batch.wgsl` lists, and whether the trial matched its label.
 fn verdict_of(flags: u8) -> Result<(Tally, bool)> {
     let [live, judged, differs, failed, top1_changed, non_finite, correct] =
         std::array::from_fn(|bit| u64::from(flags >> bit & 1));
@@ -231,7 +232,7 @@ fn verdict_of(flags: u8) -> Result<(Tally, bool)> {
     if live & judged == 1 { Ok((tally, correct == 1)) } else { Err(miscount()) }
 }
 
-/// A row of `count.wgsl`, if it accounts for `trials`.
+/// The tally in a row of `count.wgsl`, or an error unless it accounts for exactly `trials` trials.
 fn checked(row: &[u32; COUNTER_ROW], trials: usize) -> Result<Tally> {
     let [masked, safe, r#unsafe, top1_changed, non_finite, ..] = row.map(u64::from);
     let tally = Tally { masked, safe, r#unsafe, top1_changed, non_finite, ..Tally::default() };

@@ -17,7 +17,7 @@ const MOST_QUADS: usize = 4096;
 /// How many of the `inputs` a chunk may have: a multiple of four that cuts them into nearly equal chunks.
 pub fn chunk_inputs(graph: &Graph, profile: &Profile, inputs: usize) -> usize {
     let (limits, quad_words) = (&profile.limits, || graph.roots().map(|value| 4 * graph.elements(value)));
-    // A quad of inputs has 32 counters.
+    // Each quad of inputs needs at least 32 words, for its counters.
     let by_memory =
         (limits.binding / quad_words().fold(32, usize::max)).min(limits.golden / 4 / quad_words().sum::<usize>());
     let by_work = limits.chunk_work / (4 * graph.work().max(1));

@@ -1,4 +1,5 @@
-//! A stand-in for a device that takes no time, so that the host's side of a campaign can be timed alone.
+//! A null backend, which stands in for a device and takes no time, so that the host's side of a campaign can be timed
+//! alone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +20,8 @@ use crate::plan::{Graph, Plan};
 /// A weight that changes by more than this is made Unsafe. That takes the top bit of the exponent, as in a real LeNet.
 const HARMLESS: f32 = 1e20;
 
-/// The host's work for an adapter with the `hardware` profile, on made-up counters. It serves weight faults in a plan
-/// with no sift, and its counts mean nothing.
+/// An engine that does the host's work for an adapter with the `hardware` profile, and makes up the counters. It serves
+/// weight faults in a plan with no filter, and its counts mean nothing.
 pub fn idle_engine(network: &Network, dataset: Arc<Dataset>, rule: Rule, golden: Vec<Prediction>) -> Box<dyn Engine> {
     let answers = Answers::new(Arc::new(Graph::new(Arc::new(network.clone()))), dataset, rule, golden);
     Box::new(Planned::on(Idle, answers, Profile::HARDWARE.shortcuts))
@@ -37,7 +38,7 @@ impl Backend for Idle {
         for first in (0..copies.len()).step_by(size) {
             let mut cargo = Cargo::Grid { copies: first..copies.len().min(first + size), inputs: inputs.clone() };
             let load = job.load(0, &mut cargo, &inputs);
-            // An upload costs the host a copy.
+            // A real upload costs the host a copy, so the null backend makes one too.
             std::hint::black_box((load.hits.clone(), load.payloads.clone()));
             job.take(0, &cargo, counters(&load.hits, inputs.len()))?;
             watch.advance(cargo.len() as u64)?;

@@ -21,15 +21,16 @@ use crate::plan::{Graph, Plan};
 const FIRST_PACE: f64 = 2e9;
 /// The host prepares one batch while the device runs another.
 const IN_FLIGHT: usize = 2;
-/// A batch of so few quads spends much of its time on reading the weights, so it may take so many times as long.
+/// A batch of at most this many quads spends much of its time on reading the weights, so it may take [`PATIENCE`] times
+/// as long as other batches.
 const FEW_QUADS: usize = 16;
 const PATIENCE: f64 = 4.0;
 
-/// Some copies, each to be run on some inputs under one plan.
+/// Some faulty copies, each to be run on some inputs under one plan.
 pub trait Job {
     fn copies(&self) -> usize;
 
-    /// The inputs to cut into chunks, and the one from which on no chunk is needed.
+    /// The inputs to cut into chunks, and the first input for which no chunk is needed.
     fn inputs(&self) -> (Range<usize>, usize);
 
     /// Whether a chunk must be a single input, because each meets its own masks in the stored tensors.
@@ -42,7 +43,8 @@ pub trait Job {
         Vec::new()
     }
 
-    /// What a stage needs for `cargo` in the chunk of `inputs`. It may leave the last copies of a grid for later.
+    /// The data that a stage needs for the batch `cargo` in the chunk of `inputs`. It may leave the last copies of a
+    /// grid for later.
     fn load(&mut self, _stage: usize, _cargo: &mut Cargo, _inputs: &Range<usize>) -> Load {
         Load::default()
     }
@@ -65,7 +67,8 @@ pub struct Runner {
     golden: GoldenCache<Buffer>,
     pub times: Times,
     pub dataset: Arc<Dataset>,
-    /// The work that takes one submission's time on this device, in a first stage and in a packed one.
+    /// The multiply-adds that this device does in the time planned for one submission, in a first stage and in a packed
+    /// stage.
     pace: [f64; 2],
     flights: VecDeque<Flight>,
     last_landing: Instant,
@@ -79,7 +82,7 @@ struct Flight {
     started: Instant,
 }
 
-/// A job in hand.
+/// A job that is being run, with its programs.
 struct Trip<'a> {
     programs: &'a [Program],
     job: &'a mut dyn Job,
@@ -105,7 +108,7 @@ impl Runner {
         self.flights.clear();
         let trip = &mut Trip { programs, job, watch };
         let (span, end) = trip.job.inputs();
-        // Inputs, each with the first copy that they still lack. The last comes next.
+        // A stack of ranges of inputs, each with the first copy that has not run on it yet.
         let mut remaining = if trip.job.copies() > 0 { vec![(span, 0)] } else { Vec::new() };
         let mut chunk_inputs = self.cut(plan, trip);
         while let Some((mut inputs, mut next_copy)) = remaining.pop().filter(|(it, _)| it.start < end) {
@@ -218,19 +221,21 @@ impl Runner {
         counts.len().div_ceil(counts.len().div_ceil(counts.partition_point(fits).max(1)))
     }
 
-    /// Hands over the results of the oldest batches until at most `leave` are in flight. Returns the last's survivors.
+    /// Waits for the oldest batches, and hands their results to the job, until at most `leave` are still running.
+    /// Returns the survivors of the last batch that it waited for.
     fn land(&mut self, leave: usize, trip: &mut Trip<'_>) -> Result<Vec<Lane>> {
         let mut survivors = Vec::new();
         while let Some(flight) = (self.flights.len() > leave).then(|| self.flights.pop_front()).flatten() {
             let asked = Instant::now();
-            // A batch that was sent but cannot be fetched is lost, so this must not pass for a cue to carry on.
+            // A batch that was sent but cannot be fetched is lost, so the error must not be one after which the runner
+            // retries.
             let results =
                 self.workspace.device.wait(flight.pending).map_err(|error| Error::Device(error.to_string()))?;
             let landed = Instant::now();
             let busy = landed - flight.started.max(self.last_landing);
             self.last_landing = landed;
             let (aim, pace) = (self.workspace.profile.submission, &mut self.pace[flight.stage.min(1)]);
-            // A small batch says little about the device's speed, unless even it was too slow.
+            // A small batch says little about the device's speed, unless it was too slow despite its size.
             if flight.work > *pace / 2.0 || busy > aim {
                 *pace = (flight.work * aim.as_secs_f64() / busy.as_secs_f64()).clamp(*pace / 2.0, *pace * 2.0);
             }

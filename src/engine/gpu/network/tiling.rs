@@ -5,14 +5,14 @@ use std::ops::Range;
 use crate::engine::gpu::Profile;
 use crate::model::op::Linear;
 
-/// The rows of weights that one turn of the kernel's loop takes.
+/// The number of rows of weights that one iteration of the kernel's loop takes.
 pub const STEP: usize = 4;
 
-/// The weights come in *blocks* of output channels. A block has a row for each product, one for the bias, and rows of
-/// zeros so that no step runs past its end. A *part* is as many blocks as one buffer holds.
+/// The layout of a layer's weights. They come in *blocks* of output channels. A block has a row for each product, one
+/// for the bias, and rows of zeros so that no step runs past its end. A *part* is as many blocks as one buffer holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
-    /// In a block.
+    /// The number of output channels in a block.
     pub channels: usize,
     pub rows: usize,
     pub group_outputs: usize,

@@ -20,7 +20,7 @@ pub struct Load {
     pub payloads: Vec<[f32; 4]>,
     pub patches: Patches,
     pub lanes: Vec<[u32; 4]>,
-    /// What a packed batch has in place of the chunk's.
+    /// A packed batch's own golden answers, which replace those of the chunk.
     pub expected: Option<Vec<u32>>,
 }
 
@@ -36,7 +36,7 @@ pub struct Workspace {
     pub graph: Arc<Graph>,
     pub profile: Profile,
     arrays: HashMap<Array, Buffer>,
-    /// For each stage.
+    /// The scratch buffers of each stage.
     scratch: HashMap<usize, Vec<Buffer>>,
 }
 
@@ -126,7 +126,7 @@ impl Workspace {
 /// A batch that is ready for the device.
 pub struct Bound {
     pub dispatches: Vec<Dispatch<Buffer>>,
-    /// What the next stage reads.
+    /// The buffers that the next stage reads.
     pub carried: Vec<Buffer>,
     /// The buffers to fetch afterwards, with the words in each.
     results: Vec<(Buffer, usize)>,

@@ -8,7 +8,7 @@ const VECTOR: usize = 16;
 
 pub type Words = [u32; LANES];
 
-/// Up to [`LANES`] inputs, and a bit for each.
+/// Puts up to [`LANES`] inputs into lanes, and returns them with a bit mask of the lanes that are used.
 pub fn in_lanes(inputs: &[u32]) -> (Words, u64) {
     let (mut lanes, count) = ([0; LANES], inputs.len().min(LANES));
     lanes[..count].copy_from_slice(&inputs[..count]);

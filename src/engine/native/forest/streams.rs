@@ -23,13 +23,13 @@ pub struct TreeReads {
 pub struct Streams {
     reads: TreeReads,
     seeds: [Words; 2],
-    /// The leading bits that do not flip, and all ones where the next is sure to.
+    /// How many of each stream's leading bits do not flip. `then_flips` is all ones where the next bit is sure to flip.
     quiet: Words,
     then_flips: Words,
 }
 
 impl TreeReads {
-    /// A bit for each of `inputs` whose walk may meet a flip in its usual number of steps. The others meet none.
+    /// A bit for each of `inputs` whose walk may meet a flip in its usual number of steps. The other inputs meet none.
     pub fn disturbed(&self, inputs: &Words, live: u64) -> u64 {
         let Some(bound) = self.bound() else { return live };
         dispatch!(self.level, simd => {
@@ -74,7 +74,7 @@ impl TreeReads {
         self.flips.rate.checked_mul(self.span().into())
     }
 
-    /// Threefry-2x32 with 13 rounds.
+    /// Draws random words with Threefry-2x32 with 13 rounds.
     #[inline(always)]
     fn draw<S: Simd>(&self, inputs: u32x16<S>, number: u32) -> [u32x16<S>; 2] {
         let key = [self.flips.key[0], self.flips.key[1] ^ self.tree];

@@ -1,4 +1,5 @@
-//! One copy on a few hundred inputs. Only walks that may leave golden are walked, and only trials that did are summed.
+//! Runs one faulty copy on a few hundred inputs. Only walks that may differ from golden are made, and only trials with
+//! a walk that did differ are summed.
 
 use std::borrow::Cow;
 
@@ -10,26 +11,26 @@ use crate::fault::per_read::Field;
 use crate::model::forest::{Forest, Vote};
 use crate::outcome::judge::argmax;
 
-/// What came of a tile. Its memory serves one tile after another.
+/// The results of one copy on a tile of inputs. Its memory serves one tile after another.
 #[derive(Default)]
 pub struct Tile {
-    /// The inputs whose sums may differ from golden. The others' are sure not to.
+    /// The inputs whose sums may differ from golden. The sums of all other inputs equal golden.
     pub changed: Vec<u32>,
-    /// For each of those, the end in each tree, and each sum.
+    /// For each input in `changed`, where its walk ends in each tree. `sums` has its sums.
     pub ends: Vec<u32>,
     pub sums: Vec<f32>,
     pub flips: u64,
     pub strays: Strays,
     /// For each input, its place in `changed`.
     rows: Vec<Option<u32>>,
-    /// The positions of the inputs that the tree in hand is walked for.
+    /// The positions of the inputs for which the current tree is walked.
     walked: Vec<u32>,
     /// The values of one leaf for each lane, as they are read.
     leaves: Vec<u32>,
 }
 
 impl Tile {
-    /// Runs the copy of `any_tree` on `inputs`. Without the `golden_ends` of all inputs, every walk is walked.
+    /// Runs the copy of `any_tree` on `inputs`. Without the `golden_ends` of all inputs, no walk is skipped.
     pub fn run(&mut self, any_tree: Walker<'_>, inputs: &[u32], golden_ends: Option<&[u32]>) {
         let (forest, copy, trees) = (any_tree.forest, any_tree.copy, any_tree.forest.trees.len());
         (self.flips, self.strays) = Default::default();
@@ -81,12 +82,12 @@ impl Tile {
         }
     }
 
-    /// Those of the `inputs` just run whose sums are golden's.
+    /// The inputs, among the `inputs` just run, whose sums equal golden.
     pub fn unchanged(&self, inputs: &[u32]) -> impl Iterator<Item = u32> {
         inputs.iter().zip(&self.rows).filter(|(_, row)| row.is_none()).map(|(&input, _)| input)
     }
 
-    /// The ends of one input, which counts as changed from now on. They start as `golden`.
+    /// Where the walks of one input end. The input counts as changed from now on. The ends start as `golden`.
     #[inline]
     fn row(&mut self, position: usize, input: u32, golden: Option<&[u32]>, trees: usize) -> &mut [u32] {
         let row = *self.rows[position].get_or_insert_with(|| {
@@ -131,7 +132,7 @@ fn add_leaf(forest: &Forest, tree: usize, leaf: &[f32], sums: &mut [f32]) {
     if forest.vote != Some(Vote::Majority) {
         return sums[forest.trees[tree].sum..].iter_mut().zip(leaf).for_each(|(sum, value)| *sum += value);
     }
-    // A lone value is the second class's share of the probability.
+    // A leaf with a single value holds the second class's share of the probability.
     let class = if leaf.len() < sums.len() { usize::from(leaf[0] > forest.share() / 2.0) } else { argmax(leaf) };
     sums[class] += 1.0;
 }

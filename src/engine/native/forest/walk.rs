@@ -10,7 +10,7 @@ use crate::fault::per_read::Field;
 use crate::model::forest::{Forest, Node, Split};
 use crate::number::Format;
 
-/// What a split reads, in the order of their numbers.
+/// The fields that a split reads, in the order of their numbers.
 const SPLIT_FIELDS: [Field; 4] = [Field::Threshold, Field::FeatureIndex, Field::FeatureValue, Field::ChildIndex];
 
 /// One tree of one copy.
@@ -33,7 +33,7 @@ struct Step {
     /// The masks of the [`SPLIT_FIELDS`].
     masks: [Words; 4],
     features: Words,
-    /// These two are first the words as they are read, and then the bits of their f32 values.
+    /// Each walk's feature value. Like `thresholds`, it is first the word as read, and then the bits of its f32 value.
     values: Words,
     thresholds: Words,
 }

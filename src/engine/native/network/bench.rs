@@ -14,23 +14,24 @@ use super::{elementwise, functions, sliding};
 use crate::engine::samples::workload::papers_lenet;
 use crate::model::op::{Binary, Fold, Linear, Op, Unary, Window};
 
-/// A kernel runs again and again for so long.
+/// How long each kernel is repeated.
 const ENOUGH: Duration = Duration::from_millis(60);
-/// A layer gets as many blocks at once as give it so many output pixels.
+/// A layer gets as many blocks at once as give it this many output pixels.
 const PIXELS: usize = 24;
 
 #[derive(Serialize)]
 pub struct KernelRate {
     pub kernel: String,
-    /// Zero for a kernel that has next to none.
+    /// The kernel's rate of multiply-adds, or zero for a kernel that has almost none.
     pub multiply_adds_per_second: f64,
-    /// Those that it reads or writes, whichever are more.
+    /// The rate of the elements that the kernel reads or writes, whichever are more.
     pub elements_per_second: f64,
-    /// For a layer, what the `matrixmultiply` crate makes of the same product, given inputs that are unfolded already.
+    /// For a layer, the rate that the `matrixmultiply` crate reaches on the same product, given inputs that are
+    /// unfolded already.
     pub sgemm_multiply_adds_per_second: Option<f64>,
 }
 
-/// The multiply-adds in a second of arithmetic alone.
+/// The rate of multiply-adds per second, with no access to memory.
 pub fn arithmetic_peak(pool: &ThreadPool) -> f64 {
     let level = Level::new();
     let products = dispatch!(level, simd => multiply_add(simd));
@@ -57,7 +58,7 @@ pub fn kernel_rates(pool: &ThreadPool) -> Vec<KernelRate> {
     let layers: Vec<Linear> = network.nodes.iter().filter_map(|node| linear(&node.op)).collect();
     let mut rates: Vec<_> = layers.iter().map(|linear| layer(pool, linear)).collect();
 
-    // The others work on one channel of the first layer's output, as they do in a narrow chain.
+    // The other kernels work on one channel of the first layer's output, as they do while only one channel differs.
     let (window, plane) = (&layers[0].window, layers[0].window.output_area());
     let halving =
         Window { size: [2; 2], stride: [2; 2], pad: [0; 2], output: window.input.map(|it| it / 2), ..*window };
@@ -124,14 +125,15 @@ fn ones(elements: usize) -> Vec<Octet> {
     vec![Octet::splat(1.0); elements]
 }
 
-/// Each thread repeats what `prepare` gives it, after a first run that brings its memory in.
+/// How often per second a kernel runs. Each thread repeats what `prepare` gives it, after a first run that brings its
+/// memory in.
 fn runs_per_second<Run: FnMut()>(pool: &ThreadPool, prepare: impl Fn() -> Run + Sync) -> f64 {
     let rates = pool.broadcast(|_| {
         let mut run = prepare();
         run();
         let (started, mut runs) = (Instant::now(), 0_u32);
         while started.elapsed() < ENOUGH {
-            // Runs come in growing bunches, so that reading the clock does not count against a short kernel.
+            // Runs come in growing groups, so that reading the clock does not count against a short kernel.
             let bunch = runs / 8 + 1;
             (0..bunch).for_each(|_| run());
             runs += bunch;

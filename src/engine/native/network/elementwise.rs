@@ -10,14 +10,14 @@ use crate::number::Codec;
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
     pub elements: Elements<'a>,
-    /// The position of the first in the whole tensor.
+    /// The position of the part's first element in the whole tensor.
     pub first: usize,
 }
 
 #[derive(Clone, Copy)]
 pub enum Elements<'a> {
     Computed(&'a [Octet]),
-    /// The same for every trial.
+    /// Stored elements, which are the same for every trial.
     Stored(&'a [f32]),
 }
 
@@ -38,7 +38,8 @@ impl Part<'_> {
 
 /// How an operand is repeated to meet the output's shape.
 pub struct Broadcast {
-    /// Each axis's length and the operand's stride along it, the last axis first. Neighbours that run on are joined.
+    /// Each axis's length and the operand's stride along it, the last axis first. Neighbouring axes that are contiguous
+    /// are merged.
     axes: Vec<(usize, usize)>,
 }
 
@@ -70,7 +71,7 @@ impl Broadcast {
     }
 }
 
-/// A batch norm on the elements from `first` on. Each `run` of them has the `entry` of its number.
+/// A batch norm on the elements from `first` on. `entry(n)` gives the parameters of the nth run of `run` elements.
 pub fn normalise(block: &mut [Octet], first: usize, run: usize, entry: impl Fn(usize) -> [f32; 4]) {
     let (partial, whole) = block.split_at_mut(block.len().min(run - first % run));
     dispatch!(Level::new(), _ => for (number, run) in (first / run..).zip([partial].into_iter().chain(whole.chunks_mut(run))) {

@@ -1,4 +1,4 @@
-//! Gives each trial of a block its own part of a tensor, and reads the gauges of a sift.
+//! Gives each trial of a block its own part of a tensor, and computes the metric by which a filter stops trials.
 
 use std::array::from_fn;
 
@@ -9,7 +9,7 @@ use super::tensor::{LANES, Octet, Tensor, flushed};
 use crate::plan::{Action, Gauge, Sift, Source, Step, TempId};
 
 impl Batch<'_> {
-    /// What a sift reads of one block.
+    /// A filter's metric for each trial of one block.
     pub fn gauge(&self, sift: &Sift, block: usize) -> Octet {
         if let Gauge::Nan { temp, .. } = sift.gauge {
             return count_nan(self.temps[&temp].block(block));
@@ -23,7 +23,8 @@ impl Batch<'_> {
         sums
     }
 
-    /// A change or a widening: golden for each trial's own input, with its dirty part laid over it.
+    /// Runs a step that takes a difference from golden or expands a tensor to all channels. It lays each trial's
+    /// changed part over the golden tensor of that trial's own input.
     pub fn frame(&mut self, step: &Step) -> Tensor {
         let (mut output, plan) = (self.new_output(step), self.setting.plan);
         let (temp, shape) = (plan.temp(step.output), &step.reads[0].shape);
@@ -133,12 +134,12 @@ pub fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet]) {
     }
 }
 
-/// Adds the squared differences from golden to `sums`, which stay zero only where there is none.
+/// Adds the squared differences from golden to `sums`, which stay zero only where nothing differs.
 fn add_changes(faulty: &[Octet], golden: &[Octet], sums: &mut Octet) {
     dispatch!(Level::new(), _ => {
         let mut total = *sums;
         for (faulty, golden) in faulty.iter().zip(golden) {
-            // The least change that counts has a square that is not subnormal.
+            // A tiny change is raised to one whose square is not subnormal, so that it still counts.
             let change = faulty.zip(*golden, |x, was| if x == was { 0.0 } else if (x - was).abs() < 2e-19 { 2e-19 } else { x - was });
             total = total.zip(change, |sum, change| sum + change * change);
         }

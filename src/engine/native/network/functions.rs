@@ -28,7 +28,8 @@ pub fn add(number: f32, block: &mut [Octet]) {
     map(bytemuck::cast_slice_mut(block), move |x| x + number);
 }
 
-/// Applies a guard that raises alarms, and gives a number for each lane that is zero only where nothing offends.
+/// Applies a guard that raises alarms, and gives a number for each lane that is zero only where every value is within
+/// its bounds.
 pub fn check_range(guard: Guard, block: &mut [Octet]) -> Octet {
     let mut offences = Octet::default();
     dispatch!(Level::new(), _ => for octet in block {
@@ -38,7 +39,7 @@ pub fn check_range(guard: Guard, block: &mut [Octet]) -> Octet {
     offences
 }
 
-/// `block` is the first operand, or the second if `swapped`.
+/// Applies `function` in place. `block` is the first operand, or the second if `swapped`.
 pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: bool) {
     let pairs = (bytemuck::cast_slice_mut(block), bytemuck::cast_slice(other), swapped);
     match function {
@@ -54,7 +55,7 @@ pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: b
 
 fn map(values: &mut [f32], function: impl Fn(f32) -> f32 + Copy) {
     dispatch!(Level::new(), _ => {
-        // With a copy of its own, the loop keeps the function's constants in registers.
+        // With its own copy of the function, the loop keeps the function's constants in registers.
         let own = function;
         for value in values {
             *value = own(*value);
@@ -69,7 +70,7 @@ fn zip((values, others, swapped): (&mut [f32], &[f32], bool), function: impl Fn(
     });
 }
 
-/// Comparisons let NaN through.
+/// Clips `x` to its bounds. NaN passes through, since comparisons with it are false.
 #[inline(always)]
 fn clip(x: f32, low: f32, high: f32) -> f32 {
     let x = if x < low { low } else { x };
@@ -96,31 +97,32 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     sum
 }
 
-/// A power of two times Taylor's series for the rest. Below -87 it is zero, where it would be subnormal or nearly so.
+/// `exp(x)`, as a power of two times a Taylor series for the rest. Below -87 it is zero, where it would be subnormal or
+/// nearly so.
 #[inline(always)]
 fn exp(x: f32) -> f32 {
-    // Adding this rounds to a whole number, which then stands in the lowest bits.
+    // Adding this constant rounds a float to a whole number, which then stands in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0;
-    // The logarithm of two, in a part whose multiples are exact and the rest.
+    // The natural logarithm of two, split into a part whose multiples are exact and the rest.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     let within = clip(x, -87.0, 89.0);
     let rounded = within * std::f32::consts::LOG2_E + ROUNDER;
     let (power, whole) = (rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, rounded - ROUNDER);
     let rest = within - whole * LN_2[0] - whole * LN_2[1];
     let series = polynomial(rest, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]);
-    // The whole power may be too large for one f32.
+    // The power of two is applied in two halves, since it may be too large for one f32.
     let two_to = |power: i32| f32::from_bits((power.wrapping_add(127) as u32) << 23);
     if x < -87.0 { 0.0 } else { series * two_to(power >> 1) * two_to(power.wrapping_sub(power >> 1)) }
 }
 
-/// Near zero the exponential would cancel, so Taylor's series serves there.
+/// `tanh(x)`. Near zero the formula with an exponential would cancel, so a Taylor series is used there.
 #[inline(always)]
 fn tanh(x: f32) -> f32 {
     let series = x * polynomial(x * x, [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]);
     if x.abs() < 0.3 { series } else { (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x) }
 }
 
-/// Taylor's series near zero, and beyond that formula 7.1.26 of Abramowitz and Stegun.
+/// `erf(x)`, by a Taylor series near zero, and elsewhere by formula 7.1.26 of Abramowitz and Stegun.
 #[inline(always)]
 fn erf(x: f32) -> f32 {
     let series = polynomial(x * x, [1.0 / 9360.0, -1.0 / 1320.0, 1.0 / 216.0, -1.0 / 42.0, 0.1, -1.0 / 3.0, 1.0]);

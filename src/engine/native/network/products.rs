@@ -8,7 +8,7 @@ use fearless_simd::{Level, Simd, dispatch, f32x8};
 use super::tensor::Octet;
 use crate::model::op::{Lookup, Product};
 
-/// The rows and the columns that are summed together. With their operands they fill the 16 registers of AVX2.
+/// The number of rows and of columns that are summed together. With their operands they fill the 16 registers of AVX2.
 const ROWS: usize = 4;
 const COLUMNS: usize = 3;
 

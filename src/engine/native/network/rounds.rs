@@ -1,4 +1,4 @@
-//! Shares a chunk's trials out among the threads, stage by stage, and packs each sift's survivors into new blocks.
+//! Shares a chunk's trials out among the threads, stage by stage, and packs each filter's survivors into new blocks.
 
 use std::ops::Range;
 
@@ -15,15 +15,16 @@ use crate::model::op::Op;
 use crate::outcome::{Comparison, Tally};
 use crate::plan::{Action, Source};
 
-/// The octets of a batch's largest tensor that a core's second-level cache holds beside the others: 128 KiB.
+/// The most vectors, each of eight trials, in a batch's largest tensor. A core's second-level cache holds these 128 KiB
+/// beside the other tensors.
 const CACHED: usize = 4096;
 const MOST_BLOCKS: usize = 96;
-/// What each thread's share of a round may leave behind, in floats: 16 MiB.
+/// The most results that each thread's share of a round may keep, in floats: 16 MiB.
 const ROUND_FLOATS: usize = 1 << 22;
-/// As many floats as the record of a trial takes.
+/// The size of the record of one trial, in floats.
 const RECORD_FLOATS: usize = 256;
 
-/// A trial that has passed a sift, with all that it carries, joined.
+/// A trial that has passed a filter, with the tensors that it carries into the next stage, concatenated.
 struct Survivor {
     trial: Trial,
     carried: Vec<f32>,
@@ -36,7 +37,8 @@ enum Event {
     Outputs(Vec<f32>),
 }
 
-/// What the observers see of one value in one trial: its sums, and if they ask its golden and its faulty self.
+/// What the observers see of one value in one trial: its sums, and its golden and faulty tensors if the observers ask
+/// for them.
 type Seen = (Comparison, Option<[Vec<f32>; 2]>);
 
 pub struct Rounds<'a, 'ledger, 'observer, 'sink> {
@@ -61,7 +63,8 @@ impl Rounds<'_, '_, '_, '_> {
         Ok(())
     }
 
-    /// Runs `blocks` through `stage`, and their survivors through the rest. After a sift, each has its own of `before`.
+    /// Runs `blocks` through `stage`, and their survivors through the rest. After a filter, `before` has the survivors
+    /// that make up each block.
     fn round(&mut self, stage: usize, blocks: &[Block], before: &[&[Survivor]]) -> Result<()> {
         let (setting, ledger, watch) = (self.setting, &*self.ledger, self.watch);
         let observed = self.observer.as_ref().map(|observer| observer.sink.is_some());
@@ -147,7 +150,7 @@ impl Rounds<'_, '_, '_, '_> {
     }
 }
 
-/// One copy on a block of `inputs`.
+/// The block of trials that runs one copy on block number `block` of `inputs`.
 pub fn grid_block(copy: usize, inputs: &Range<usize>, block: usize) -> Block {
     let first = inputs.start + block * LANES;
     let trial = |lane: usize| Trial { copy: copy as u32, input: (first + lane).min(inputs.end - 1) as u32 };

@@ -46,7 +46,7 @@ fn fold_tap(
     }
 }
 
-/// Adds `weight` times one tap's input to a plane. Padding is zero, which a weight that is not finite makes NaN.
+/// Adds `weight` times one tap's input to a plane. Padding is zero, and a weight that is not finite turns it into NaN.
 pub fn add_tap(window: &Window, tap: usize, weight: f32, from: &[Octet], to: &mut [Octet]) {
     let padding = (!weight.is_finite()).then_some(0.0);
     dispatch!(Level::new(), _ => fold_tap(window, tap, from, to, padding, |sum, x| sum + weight * x));
@@ -106,7 +106,7 @@ fn fold_planes(window: &Window, from: &[Octet], to: &mut [Octet], start: f32, fo
     }
 }
 
-/// The taps along `axis` of the window `at` a position that fall on the input, or within a `margin` before and after it.
+/// The taps along `axis` of the window `at` a position that fall on the input, or within a `margin` around it.
 fn taps_within(window: &Window, axis: usize, at: usize, margin: [usize; 2]) -> Range<usize> {
     let corner = (at * window.stride[axis]) as isize - window.pad[axis] as isize;
     let before = |edge: isize| ((edge - corner).max(0) as usize).div_ceil(window.dilation[axis]).min(window.size[axis]);

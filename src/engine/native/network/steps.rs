@@ -15,7 +15,7 @@ use crate::model::op::{Binary, Linear, Op};
 use crate::plan::channels::is_depthwise;
 use crate::plan::{Action, Damage, Source, Step, Stored, norm_entry};
 
-/// A broadcast operand is laid out in runs of so many elements, which stay in the first-level cache.
+/// A broadcast operand is laid out in runs of this many elements, which stay in the first-level cache.
 const EXPANDED: usize = 256;
 
 impl Batch<'_> {

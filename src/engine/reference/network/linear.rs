@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::model::op::{Linear, Product, Window};
 
-/// The most elements in one band of unrolled windows: 1 MiB, which stays in a core's cache.
+/// The most elements in one band of windows that are unrolled into matrix columns (im2col): 1 MiB, which stays in a
+/// core's cache.
 const BAND_ELEMENTS: usize = 1 << 18;
 
 /// Applies `linear` to each of the inputs in `x`.
@@ -94,7 +95,7 @@ fn reach(window: &Window, axis: usize, tap: usize) -> Range<usize> {
 #[derive(Clone, Copy)]
 struct Matrix<'a> {
     data: &'a [f32],
-    /// From one row to the next, and from one column to the next.
+    /// The distance in elements from one row to the next, and from one column to the next.
     strides: [usize; 2],
 }
 

@@ -82,7 +82,7 @@ fn broadcast_strides(from: &[usize], to: &[usize]) -> Vec<usize> {
     shape::strides(&from).into_iter().zip(from).map(|(stride, length)| if length == 1 { 0 } else { stride }).collect()
 }
 
-/// Each axis's length and the two operands' strides along it, with neighbours that run on as one joined.
+/// Each axis's length and the two operands' strides along it, with contiguous neighbouring axes merged.
 fn merged_axes(shape: &[usize], strides: &[Vec<usize>; 2]) -> Vec<(usize, [usize; 2])> {
     let mut axes = vec![(1, [0, 0])];
     for (axis, &length) in shape.iter().enumerate().filter(|(_, length)| **length > 1) {

@@ -15,9 +15,9 @@ const ELEMENT_WORK: u64 = 16;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Batch {
     pub copies: usize,
-    /// For each copy of a grid, and in all of a packed batch.
+    /// The number of quads: for each copy in a grid, and in all in a packed batch.
     pub quads: usize,
-    /// Zero in a packed batch.
+    /// The number of inputs in a grid, and zero in a packed batch.
     pub inputs: usize,
 }
 
@@ -35,7 +35,7 @@ impl Batch {
     }
 }
 
-/// Names a buffer.
+/// The name of a buffer in a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
     /// Four words for each copy's single fault.
@@ -44,7 +44,7 @@ pub enum Slot {
     Payloads,
     /// Where each trial of a packed batch comes from; see `frame.wgsl`.
     Lanes,
-    /// A buffer that the stage before has left.
+    /// A buffer that the previous stage has left.
     Carried(usize),
     /// One of the program's own small tables.
     Table(usize),
@@ -54,11 +54,11 @@ pub enum Slot {
     Golden(ValueId),
     Array(Array),
     Scratch(usize),
-    /// For a binding that this variant of the kernel does not read.
+    /// A placeholder for a binding that this variant of the kernel does not read.
     Unused,
 }
 
-/// What a list of patches is for.
+/// The stored array or the activation that a list of patches corrupts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Target {
     Array(Array),
@@ -82,7 +82,7 @@ impl Size {
         self.per_quad * batch.all_quads() + self.per_copy * batch.copies + self.per_input_quad * batch.quads
     }
 
-    /// Whether both grow with the same things, so that a buffer for either is no larger than the larger alone.
+    /// Whether both sizes grow with the same dimensions of a batch, so that sharing a buffer wastes no room.
     pub(super) fn grows_like(self, other: Self) -> bool {
         (self.per_quad > 0, self.per_copy > 0) == (other.per_quad > 0, other.per_copy > 0)
     }
@@ -101,21 +101,22 @@ impl Size {
 pub enum Extent {
     PerQuad(usize),
     PerCopy(usize),
-    /// One for each four words.
+    /// One invocation for every four words.
     Words(Size),
-    /// So many `invocations` for each quad of inputs and run of `length` copies.
+    /// This many `invocations` for each quad of inputs and each run of `length` copies.
     Runs {
         length: usize,
         invocations: usize,
     },
-    /// So many `invocations` for each so many `columns` of `tiled.wgsl`, counted afresh in each copy or packed quad if `by_copy`.
+    /// This many `invocations` for each group of `columns` columns of `tiled.wgsl`, counted afresh in each copy or
+    /// packed quad if `by_copy`.
     Columns {
         area: usize,
         columns: usize,
         invocations: usize,
         by_copy: bool,
     },
-    /// The tiles of `linear.wgsl`.
+    /// The invocations for the tiles of `linear.wgsl`.
     Tiles {
         area: usize,
         blocks: usize,
@@ -127,13 +128,13 @@ pub struct Call {
     pub kernel: Arc<Kernel>,
     /// The kernel's `Params` after the `Batch`.
     params: Params,
-    /// The buffers that it reads, other than the hits, which every kernel gets first.
+    /// The buffers that the kernel reads, other than the hits, which every kernel gets first.
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
     pub(super) extent: Extent,
-    /// The multiply-adds in one trial.
+    /// The number of multiply-adds in one trial.
     pub products: u64,
-    /// The elements that one trial reads or writes, whichever are more.
+    /// The number of elements that one trial reads or writes, whichever are more.
     pub elements: u64,
 }
 

@@ -5,14 +5,14 @@ use super::operand::Held;
 use crate::model::guard::Guard;
 use crate::model::op::{Binary, Unary};
 
-/// One dispatch of `pointwise.wgsl`: a read, and then the links that it has, in this order.
+/// One dispatch of `pointwise.wgsl`: a read, and then whichever of the operations below it has, in this order.
 #[derive(Clone, Debug)]
 pub struct Chain {
     pub a: Input,
     pub fill: f32,
     pub guard: Option<Guard>,
     pub norm: Option<Norming>,
-    /// With whether the other operand comes first.
+    /// The function of two elements, its other operand, and whether that operand comes first.
     pub binary: Option<(Binary, Input, bool)>,
     pub unary: Option<Unary>,
 }
@@ -31,13 +31,13 @@ pub struct Norming {
     pub run: usize,
 }
 
-/// What batch norm's link holds for each channel. The numbers are `NORM` in `pointwise.wgsl`.
+/// What a chain's batch-norm step holds for each channel. The numbers are `NORM` in `pointwise.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entry {
-    /// The mean, the scale over the deviation, and the shift.
+    /// The mean, the scale divided by the standard deviation, and the shift.
     BatchNorm = 1,
     Factor = 2,
     Int32Bias = 3,
-    /// The bias, and the change in its remainder.
+    /// An int32 bias with a fault: the bias, and the change in the part of it that f32 cannot hold.
     FaultyInt32Bias = 4,
 }

@@ -8,35 +8,38 @@ use super::{Call, Size, Slot};
 use crate::outcome::Rule;
 use crate::plan::Source;
 
-/// The counters in a row of `count.wgsl`.
+/// The number of counters in a row of `count.wgsl`.
 pub const COUNTER_ROW: usize = 8;
-/// The words of a `Record` in `moments.wgsl`.
+/// The number of words of a `Record` in `moments.wgsl`.
 pub const MOMENTS_WORDS: usize = 22;
-/// The copies whose verdicts one invocation adds up before it touches a shared counter. A byte must hold their count.
+/// The number of copies whose verdicts one invocation adds up before it touches a shared counter. A byte must hold
+/// their count.
 const COUNT_RUN: usize = 255;
-/// The same where a workgroup joins its counts first, and short runs give a card more to do at once.
+/// The value of [`COUNT_RUN`] where a workgroup joins its counts first. Short runs give a card more to do at once.
 const GROUP_COUNT_RUN: usize = 16;
-/// The elements in one record of `moments.wgsl`: few enough for sums in f32 to be good to six digits.
+/// The number of elements in one record of `moments.wgsl`: few enough for sums in f32 to be good to six digits.
 const MOMENTS_SPAN: usize = 256;
 
 /// What becomes of a plan's results. Unless they are golden values, the first is the network's output.
 #[derive(Clone, Copy)]
 pub enum Finish {
-    /// They stay in their [`Slot::Golden`], and nothing is fetched.
+    /// The results stay in their [`Slot::Golden`], and nothing is fetched.
     Golden,
     /// The output is fetched.
     Fetch,
-    /// The counter rows of each copy are fetched, then those of each input; of a packed batch, or where ranges are
-    /// checked, the verdicts. Only a detector has `rounds`. Its verdicts are always fetched, and then its `objects`.
+    /// The counter rows of each copy are fetched, then those of each input. For a packed batch, or where ranges are
+    /// checked, the verdicts are fetched in their place. Only a detector has `rounds`. Its verdicts are always fetched,
+    /// and then its `objects`.
     Count { rule: Rule, rounds: usize },
     /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
-    /// As `Count`. Then come each other result's records, followed if `whole` by its faulty and its golden self.
+    /// Fetches what `Count` does, and then the records of each other result. With `whole`, the result's faulty and
+    /// golden tensors follow its records.
     Observe { rule: Rule, rounds: usize, whole: bool },
 }
 
 impl Lowering<'_> {
-    /// What to fetch after the calls.
+    /// Adds the calls that end a program, and returns the buffers to fetch after them.
     pub fn finish(&mut self, finish: Finish) -> Vec<(Slot, Size)> {
         let Some((&output, observed)) = self.plan.results.split_first() else { return Vec::new() };
         let outputs = self.held(output);

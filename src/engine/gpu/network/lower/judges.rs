@@ -10,9 +10,9 @@ use crate::engine::gpu::network::arrays::Array;
 use crate::model::readout::Suppression;
 use crate::outcome::{Judge, Rule};
 
-/// The words of a `Detection` in `boxes.wgsl`.
+/// The number of words of a `Detection` in `boxes.wgsl`.
 pub const DETECTION_WORDS: usize = 6;
-/// The words of a `Progress` in `judge_rows.wgsl`.
+/// The number of words of a `Progress` in `judge_rows.wgsl`.
 const ROW_PROGRESS_WORDS: usize = 28;
 
 impl Lowering<'_> {
@@ -143,7 +143,8 @@ impl Lowering<'_> {
         matches
     }
 
-    /// Lists `rounds` detections for each trial. A faulty run has `matches`, in which they are set off against golden's.
+    /// Lists `rounds` detections for each trial. A faulty run has `matches`, which records how they match the golden
+    /// detections.
     pub fn detect(&mut self, outputs: Held, rounds: usize, matches: Option<Slot>) -> (Slot, Size) {
         let (is_faulty, matches) = (matches.is_some(), matches.unwrap_or_else(|| self.empty_matches()));
         let [boxes, classes] = self.boxes_and_classes();

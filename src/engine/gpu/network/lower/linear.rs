@@ -41,7 +41,7 @@ impl Lowering<'_> {
         let area = linear.window.output_area();
         let products = if update { linear.depth() / self.plan.channels } else { linear.depth() };
         let (rows, bias_row) = if update { (products, u32::MAX) } else { (products + 1, products as u32) };
-        // Each member of a team may need a turn of its own.
+        // In the worst case the kernel's loop runs once for each member of a team, which counts against the loop limit.
         let rows_per_dispatch = self.profile.depth.min(STEP * (self.profile.limits.loops / TEAM).max(4));
         let pooling = self.take_over_pool(linear, step.output, rows_per_dispatch / rows.next_multiple_of(STEP));
         let pooled = pooling.is_some();

@@ -19,11 +19,11 @@ const ALL_LIVE: u32 = 0x0101_0101;
 #[derive(Clone, Debug)]
 pub(super) enum Lowered {
     Held(Held),
-    /// Not computed yet, in case its reader can join the chain.
+    /// The temporary is not computed yet, in case its reader can join the chain.
     Pending(Box<Chain>),
-    /// Left by the stage before, in its order of trials.
+    /// The previous stage has left the temporary, in that stage's order of trials.
     Carried(Held),
-    /// Never stored, since the call that made it went on to its only reader.
+    /// The temporary is never stored, since the call that made it also ran its only reader.
     PassedOver,
 }
 
@@ -35,7 +35,8 @@ pub(super) struct Lowering<'a> {
     pub stage: usize,
     pub verdicts: Slot,
     pub temps: HashMap<TempId, Lowered>,
-    /// For each temporary, the steps that read it, once for each operand. One that outlasts the stage has `None` too.
+    /// For each temporary, the steps that read it, once for each operand. A temporary that outlasts the stage has
+    /// `None` too.
     readers: Vec<Vec<Option<&'a Step>>>,
     /// Whether the results are golden values, which go to their [`Slot::Golden`].
     makes_golden: bool,
@@ -80,7 +81,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Lowers the stage's steps. The stage before has left the tensors that are `carried`.
+    /// Lowers the stage's steps. The previous stage has left the tensors that are `carried`.
     pub fn steps(&mut self, carried: &[(TempId, Held)]) {
         for (index, &(temp, held)) in carried.iter().enumerate() {
             self.temps.insert(temp, Lowered::Carried(Held { slot: Slot::Carried(index), ..held }));
@@ -120,17 +121,17 @@ impl<'a> Lowering<'a> {
         if let [reader] = self.readers[temp.0][..] { reader } else { None }
     }
 
-    /// Whether `temp` must be in a buffer as it is. A carried one need not: its readers can clip it.
+    /// Whether `temp` must be in a buffer as it is. A carried temporary need not be: its readers can clip it.
     pub fn is_result(&self, temp: TempId) -> bool {
         self.stage == self.plan.sifts.len() && self.readers[temp.0].iter().any(Option::is_none)
     }
 
-    /// `value` for each input of the chunk.
+    /// The buffer that holds the golden `value` for each input of the chunk.
     pub fn golden_buffer(&self, value: ValueId) -> Held {
         Held::new(Slot::Golden(self.graph.root(value)), Reach::Golden, self.graph.elements(value))
     }
 
-    /// `value` for each trial of the batch.
+    /// The buffer that holds the golden `value` for each trial of the batch.
     pub fn golden(&mut self, value: ValueId) -> Held {
         let golden = self.golden_buffer(value);
         if self.stage > 0 && !self.gathered.contains_key(&value) {
@@ -151,7 +152,7 @@ impl<'a> Lowering<'a> {
         Slot::Table(self.tables.len() - 1)
     }
 
-    /// A computed tensor in a buffer.
+    /// The buffer that holds the computed tensor `source`.
     pub fn held(&mut self, source: Source) -> Held {
         match source {
             Source::Golden(value) => self.golden(value),
@@ -175,7 +176,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Any operand of a step.
+    /// The buffer that holds a step's operand, whether computed or stored.
     pub fn operand(&mut self, step: &Step, operand: usize) -> Held {
         match step.reads[operand].source {
             Source::Stored => self.stored(step, |node| Array::Operand { node, operand }),
@@ -227,7 +228,7 @@ impl<'a> Lowering<'a> {
             .with("SPAN", span as u32)
     }
 
-    /// A call that shares out `count` elements of each quad.
+    /// A call that divides `count` elements of each quad among its invocations.
     pub fn over(&self, kernel: Kernel, count: usize) -> Call {
         Call::new(kernel, Extent::PerQuad(count.div_ceil(self.profile.span))).costing(0, count)
     }

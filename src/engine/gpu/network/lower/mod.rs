@@ -36,9 +36,9 @@ pub struct Program {
     pub scratch: Vec<Size>,
     /// The contents of each [`Slot::Table`].
     pub tables: Vec<Vec<u32>>,
-    /// What is fetched after the calls: a sift's partial sums, or in the last stage what [`Finish`] says.
+    /// What is fetched after the calls: a filter's partial sums, or in the last stage what [`Finish`] says.
     pub results: Vec<(Slot, Size)>,
-    /// Each [`Slot::Carried`] of the next stage.
+    /// The buffer behind each [`Slot::Carried`] of the next stage.
     pub carried: Vec<Slot>,
     /// How many programs hold scratch buffers at once.
     stages: usize,
@@ -67,7 +67,7 @@ impl Program {
         (0..stages).map(program).collect()
     }
 
-    /// In multiply-adds, or the time that they take.
+    /// The cost of running the program on `batch`, in multiply-adds or their equivalent in time.
     pub fn work(&self, batch: Batch) -> u64 {
         self.calls.iter().map(|call| call.work(batch)).sum::<u64>().max(1)
     }
@@ -82,12 +82,13 @@ impl Program {
 
     /// Whether the limits of `profile` allow a packed batch.
     pub fn fits(&self, batch: Batch, profile: &Profile) -> bool {
-        // A lane is four words.
+        // The record of one lane is four words.
         let words = || self.scratch.iter().map(|size| size.words(batch)).chain([16 * batch.quads]);
         words().all(|words| words <= profile.limits.binding) && words().sum::<usize>() <= self.room(profile)
     }
 
-    /// The words of scratch that a batch may take. The stages of one plan take less than twice the limit together.
+    /// The number of words of scratch memory that a batch may take. The stages of one plan take less than twice the
+    /// limit together.
     pub fn room(&self, profile: &Profile) -> usize {
         profile.limits.scratch / (self.stages + 1) * 2
     }

@@ -4,21 +4,21 @@ use super::Slot;
 use super::params::SourceParams;
 use crate::plan::TempId;
 
-/// No clip at all.
+/// The bounds that clip nothing.
 pub const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// Which elements a buffer holds, and for whom.
+/// Which elements of a tensor a buffer holds, and for which trials.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
-    /// All of them, for each quad of inputs: the tensor is *clean*.
+    /// All elements, for each quad of inputs. The tensor equals golden.
     Golden,
-    /// The fault's channel, of so many, for each quad.
+    /// Only the fault's channel, out of `channels`, for each quad.
     Narrow { channels: usize },
-    /// All of them, for each quad.
+    /// All elements, for each quad.
     Wide,
-    /// All of them, once.
+    /// All elements, once for all trials.
     Shared,
-    /// All of them, for each copy.
+    /// All elements, for each faulty copy.
     Copied,
     /// The one element for the fault's channel, for each copy.
     Payload,
@@ -29,7 +29,7 @@ pub enum Reach {
 pub struct Held {
     pub slot: Slot,
     pub reach: Reach,
-    /// Of the whole tensor.
+    /// The number of elements in the whole tensor.
     pub elements: usize,
     /// The bounds that a reader must clip the buffer's elements to.
     pub clip: [f32; 2],
@@ -47,7 +47,7 @@ impl Held {
         matches!(self.reach, Reach::Narrow { .. })
     }
 
-    /// The elements that the buffer holds for one quad.
+    /// The number of elements that the buffer holds for one quad.
     pub fn count(&self) -> usize {
         match self.reach {
             Reach::Narrow { channels } => self.elements / channels,

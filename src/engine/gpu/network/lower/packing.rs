@@ -1,4 +1,4 @@
-//! Sifts and packed stages: reading each trial's gauge, and gathering the survivors' tensors into new quads.
+//! Filters (`Sift`) and packed stages: computes each trial's metric, and gathers the survivors' tensors into new quads.
 
 use super::call::{Call, Extent, Size, Slot};
 use super::lowering::{Lowered, Lowering};
@@ -6,11 +6,13 @@ use super::operand::{Frame, Held};
 use super::params::{ChangeParams, FrameParams, PartParams};
 use crate::plan::{Action, Crop, Gauge, Sift, Source, Step, TempId};
 
-/// The elements in one partial sum of `gauge.wgsl`. It is the same in every profile, as it decides the sums' order.
+/// The number of elements in one partial sum of `gauge.wgsl`. It is the same in every profile, as it decides the sums'
+/// order.
 const GAUGE_SPAN: usize = 64;
 
 impl Lowering<'_> {
-    /// The partial sums to fetch. Each holds some of every trial's reading. Where ranges are checked, the verdicts follow.
+    /// Adds the calls that compute a filter's metric, and returns the partial sums to fetch. Each holds a part of every
+    /// trial's metric. Where ranges are checked, the verdicts follow.
     pub fn gauge(&mut self, sift: &Sift) -> Vec<(Slot, Size)> {
         let (temps, change) = match &sift.gauge {
             Gauge::Change => (&sift.carried[..], true),
@@ -34,7 +36,7 @@ impl Lowering<'_> {
         results
     }
 
-    /// Lowers a change or a widening in a packed stage.
+    /// Lowers, in a packed stage, a step that takes a difference from golden or expands a tensor to all channels.
     pub fn frame_step(&mut self, step: &Step) {
         let temp = self.plan.temp(step.output);
         let dirty =
@@ -50,7 +52,7 @@ impl Lowering<'_> {
         self.frame(frame, output, temp.crop.as_ref(), &step.reads[0].shape);
     }
 
-    /// Makes `output`, which is `crop` of a tensor of `shape` if it is not all of it.
+    /// Gathers `output` from `frame`. It is a whole tensor of `shape`, or the `crop` of it if one is given.
     pub fn frame(&mut self, frame: Frame, output: Held, crop: Option<&Crop>, shape: &[usize]) {
         let (dirty, is_carried) = match frame.dirty.map(|temp| (temp, self.temps[&temp].clone())) {
             Some((_, Lowered::Carried(held))) => (held, true),
@@ -94,7 +96,7 @@ impl Lowering<'_> {
             .with("CROPS", crops.into());
         let (golden, corners) =
             (frame.golden.unwrap_or(Held::UNUSED).slot, if crops { self.table(table) } else { Slot::Unused });
-        // It reads each element trial by trial.
+        // The kernel reads each element trial by trial.
         let call = self.over(kernel, output.count()).params(params).costing(0, 4 * output.count());
         self.push(call.buffers([Slot::Lanes, corners, golden, dirty.slot], [output.slot]));
     }

@@ -1,11 +1,12 @@
-//! A max pool that the layer before it takes over, so that the layer's own output need not be stored and read back.
+//! Fuses a max pool into the layer before it, so that the layer's own output need not be stored and read back.
 
 use super::lowering::{Lowered, Lowering};
 use super::operand::UNCLIPPED;
 use crate::model::op::{Fold, Linear, Op, Pool, Unary, Window};
 use crate::plan::TempId;
 
-/// One invocation sums a whole window, so larger ones would leave too few invocations to share the work.
+/// The largest pooling window that is fused. One invocation sums a whole window, so larger windows would leave too few
+/// invocations to share the work.
 const MOST_TAPS: usize = 16;
 
 /// What `layer_pooled.wgsl` does to a layer's sums.
@@ -18,7 +19,7 @@ pub(super) struct Pooling {
 
 impl Lowering<'_> {
     /// The pool that alone reads the `output` of `linear`, perhaps through a clip, if its windows do not overlap and
-    /// have at most `most_taps`. Its steps are then the caller's to lower.
+    /// have at most `most_taps`. The caller must then lower the pool's steps.
     pub fn take_over_pool(&mut self, linear: &Linear, output: TempId, most_taps: usize) -> Option<Pooling> {
         let next = self.only_reader(output).filter(|_| self.profile.pool_in_layers)?;
         let (clip, pool) = match next.op(self.network)? {

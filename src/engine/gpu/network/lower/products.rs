@@ -8,7 +8,7 @@ use crate::engine::gpu::network::arrays::{Array, table_parts};
 use crate::model::op::{Lookup, Product};
 use crate::plan::Step;
 
-/// The rows and the columns that one invocation of `product.wgsl` sums.
+/// The number of rows and of columns that one invocation of `product.wgsl` sums.
 const TILE: usize = 4;
 
 impl Lowering<'_> {

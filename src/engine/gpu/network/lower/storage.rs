@@ -1,4 +1,4 @@
-//! Calls that meet stored words: number formats, faults in activations, and each copy's masks.
+//! The calls that work on stored words: number formats, faults in activations, and each copy's masks.
 
 use super::call::Extent;
 use super::call::Target;
@@ -68,14 +68,14 @@ impl Lowering<'_> {
     }
 
     pub fn mask(&mut self, step: &Step) {
-        // Others may read the intact tensor, so the masks go on a copy.
+        // Other steps may read the intact tensor, so the masks go on a copy.
         let (intact, copy, value) =
             (self.operand(step, 0), self.output(step.output), self.plan.temp(step.output).value);
         self.place(intact, copy, [copy.elements, 0, 0]);
         self.patch(Target::Value(value), self.storage(value), copy);
     }
 
-    /// Takes a tensor through its value's stored words, in which a strike leaves the fault.
+    /// Encodes a tensor in its storage format and decodes it again. A fault in the activation is applied in between.
     pub fn store(&mut self, step: &Step) {
         let (input, output) = (self.operand(step, 0), self.output(step.output));
         let storage = self.storage(self.plan.temp(step.output).value);

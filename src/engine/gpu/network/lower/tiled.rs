@@ -11,10 +11,11 @@ use crate::engine::gpu::profile::Tile;
 use crate::model::op::Linear;
 use crate::plan::{Action, Step, Stored};
 
-/// The pixels of quads in a tile, and those of them that one invocation sums: eight trials.
+/// The number of columns in a tile, each one pixel of one quad. One invocation sums two of them, or eight trials.
 const COLUMNS: usize = 64;
 const OWN_COLUMNS: usize = 2;
-/// The rows that workgroup memory holds at a time. Twice as many would not fit the 16 KiB that every adapter has.
+/// The number of rows that workgroup memory holds at a time. Twice as many would not fit the 16 KiB that every adapter
+/// has.
 const DEPTH: usize = 8;
 
 params! {
@@ -25,7 +26,7 @@ params! {
 }
 
 impl Lowering<'_> {
-    /// The profile's tile, for a layer that runs in full and fits one dispatch. `linear.wgsl` takes the others.
+    /// The profile's tile, for a layer that runs in full and fits one dispatch. `linear.wgsl` runs all other layers.
     pub fn tile_for(&self, step: &Step, linear: &Linear) -> Option<Tile> {
         let Action::Run { stored, .. } = step.action else { return None };
         // Each packed quad may have weights of its own, and then a small plane would leave its tile nearly empty.

@@ -1,4 +1,4 @@
-//! Pools, reductions and depthwise convolutions, which all keep a narrow tensor narrow.
+//! Pools, reductions and depthwise convolutions, in all of which a change to one channel stays in that channel.
 
 use super::Call;
 use super::call::Extent;
@@ -9,7 +9,7 @@ use crate::engine::gpu::network::arrays::Array;
 use crate::model::op::{Fold, Linear, Pool, Window};
 use crate::plan::Step;
 
-/// `FOLD` in `window.wgsl`.
+/// How a window is reduced: `FOLD` in `window.wgsl`.
 #[derive(Clone, Copy)]
 enum Folding {
     Max,

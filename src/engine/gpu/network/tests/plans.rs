@@ -1,4 +1,4 @@
-//! What can be checked of plans without a device.
+//! Tests of plans that run without a device.
 
 use std::sync::Arc;
 
