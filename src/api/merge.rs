@@ -10,7 +10,7 @@ use crate::lifecycle::Shards;
 use crate::monitor::Monitor;
 use crate::observe::ObserveAccumulator;
 use crate::results::variants::VariantsSummary;
-use crate::settings::{GateSettings, Group};
+use crate::settings::{GateSettings, Group, MergeSettings};
 use crate::sweep::SweepAccumulator;
 
 /// Merges the shards in `folders`, which must not be empty, into `out`. `gates` replace the gates that the shards ran
@@ -19,11 +19,11 @@ pub fn merge(
     folders: &[PathBuf],
     out: &Path,
     overwrite: bool,
-    gates: &GateSettings,
+    MergeSettings { gates, task }: &MergeSettings,
     monitor: &dyn Monitor,
 ) -> Result<Finished> {
     let Some(compared) = VariantsSummary::read(&folders[0]) else {
-        let shards = Shards::read(folders)?;
+        let shards = Shards::read(folders)?.confirming(*task)?;
         let results = match command(&shards.header.command, gates)? {
             Command::Run => {
                 Results::Run(crate::run::merge((shards, folders), out, overwrite, gates, monitor)?.0.into())
@@ -37,7 +37,8 @@ pub fn merge(
     // The shards of a list of schemes or formats are joined subfolder by subfolder.
     let command = command(&compared.compares, gates)?;
     let subfolders = |name: &str| Vec::from_iter(folders.iter().map(|folder| folder.join(name)));
-    let read = compared.variants.into_iter().map(|it| Ok((Shards::read(&subfolders(&it.name))?, it.name)));
+    let read =
+        compared.variants.into_iter().map(|it| Ok((Shards::read(&subfolders(&it.name))?.confirming(*task)?, it.name)));
     let all = read.collect::<Result<Vec<_>>>()?;
     comparison::claim(out, overwrite)?;
     let results = if command == Command::Run {

@@ -8,7 +8,7 @@ use super::flags::Flags;
 use super::job;
 use crate::api;
 use crate::error::Result;
-use crate::settings::GateSettings;
+use crate::settings::MergeSettings;
 
 /// Join the shards of a campaign, a sweep or an observation
 #[derive(clap::Args)]
@@ -31,10 +31,10 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    gates: Flags<GateSettings>,
+    flags: Flags<MergeSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
-    let gates = args.gates.settings()?;
-    job::show(&api::merge(&args.shards, &args.out, args.overwrite, &gates, &Console::default())?, args.json)
+    let settings = args.flags.settings()?;
+    job::show(&api::merge(&args.shards, &args.out, args.overwrite, &settings, &Console::default())?, args.json)
 }

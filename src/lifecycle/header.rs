@@ -79,6 +79,20 @@ impl Header {
         if self.counts_objects() && !other.counts_objects() {
             self.context["golden"]["objects_counted"] = false.into();
         }
+        other.given_task().into_iter().for_each(|task| self.confirm(task));
+    }
+
+    /// The task that `--task` names, if that flag was given.
+    pub fn given_task(&self) -> Option<Task> {
+        self.settings.values().find(|(flag, _)| flag == "task").and_then(|(_, task)| Task::deserialize(task).ok())
+    }
+
+    /// Records that the user has named the campaign's own `task`, so that it is a guess no longer.
+    pub fn confirm(&mut self, task: Task) {
+        self.settings = std::mem::take(&mut self.settings).with(&serde_json::json!({ "task": task }));
+        if let Some(golden) = self.context.get_mut("golden").and_then(Value::as_object_mut) {
+            golden.remove("task_is_guess");
+        }
     }
 
     pub fn draws_in_rounds(&self) -> bool {

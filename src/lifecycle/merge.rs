@@ -11,6 +11,7 @@ use super::job::Accumulator;
 use super::journal::Journal;
 use super::store::Store;
 use crate::error::{Error, Result};
+use crate::model::Task;
 use crate::monitor::Monitor;
 use crate::results::files;
 use crate::settings::{OutputSettings, Shard};
@@ -68,6 +69,18 @@ impl Shards {
             return Err(Error::Invalid(format!("{}. Run or resume them, then merge again", problems.join("; "))));
         }
         Ok(Self { header, journals: shards.into_values().map(|(_, journal)| journal).collect() })
+    }
+
+    /// Takes the `task` that the user has named, if any, as confirming the one that the shards were run with.
+    pub fn confirming(mut self, task: Option<Task>) -> Result<Self> {
+        match task.zip(self.header.task()) {
+            Some((given, own)) if given != own => {
+                return Err(Error::Usage(format!("--task {given}: these shards were judged as {own}; run them again")));
+            }
+            Some((given, _)) => self.header.confirm(given),
+            None => {}
+        }
+        Ok(self)
     }
 
     /// Writes the whole campaign's journal and results into `out`.

@@ -70,6 +70,7 @@ impl Store {
                 (header.rule, header.in_rounds) = (stored.rule, stored.in_rounds);
             }
             (header.context, header.started) = (stored.context.clone(), stored.started.clone());
+            header.given_task().into_iter().for_each(|task| header.confirm(task));
         }
         Ok(Self {
             folder: options.out.clone(),

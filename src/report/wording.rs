@@ -158,6 +158,14 @@ impl<'a> RunWording<'a> {
         rounds.into_iter().chain(screen).collect()
     }
 
+    /// The sentence that follows the headline where the task is a doubtful guess.
+    pub fn guess(&self) -> Option<String> {
+        let golden = &self.summary.golden;
+        golden
+            .task_is_guess
+            .then(|| format!("That the task is {} is a guess; --task confirms or changes it.", golden.task))
+    }
+
     /// Advice to use more inputs, if their number limits the interval more than the number of faults does.
     pub fn inputs_advice(&self) -> Option<String> {
         let (inputs, own) = (count(self.summary.inputs_needed?), with_range(self.summary.unsafe_rate()));

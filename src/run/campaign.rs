@@ -181,7 +181,8 @@ pub fn merge(
     if !unprotected::is_needed(&settings) || !folders.iter().all(|folder| folder.join(files::JOURNAL).exists()) {
         return Ok((summary, None));
     }
-    let (shards, gates) = (Shards::read(&folders)?, unprotected::assumptions(&settings.gate));
+    let (shards, gates) =
+        (Shards::read(&folders)?.confirming(settings.subject.task)?, unprotected::assumptions(&settings.gate));
     let bare = merge_alone(shards, &out.join(unprotected::FOLDER), overwrite, &gates, monitor)?;
     if summary.is_protected_form_of(&bare) {
         unprotected::add_coverage(&mut summary, &bare, Some(out))?;

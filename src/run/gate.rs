@@ -49,7 +49,7 @@ pub fn check_task(gates: &GateSettings, golden: &Golden) -> Result<()> {
         Some((flag, _)) => Err(Error::Usage(format!(
             "{flag} needs --task: the model's outputs do not show what they mean, and {} is only a guess. Give --task \
              with the right one (see docs/tasks.md)",
-            format!("{:?}", golden.task).to_lowercase()
+            golden.task
         ))),
         None => Ok(()),
     }

@@ -16,7 +16,7 @@ use super::share::Share;
 use super::subject::SubjectSettings;
 use super::values::{RateList, TimeLimit, at_least_one, fit, rate};
 use crate::fault::ber::Redraw;
-use crate::outcome::Tally;
+use crate::outcome::{Tally, Task};
 
 /// The flags that choose single faults, and so conflict with `--ber` and `--replay`.
 const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive", "fault-list", "verify"];
@@ -156,6 +156,15 @@ impl GateSettings {
     /// Whether the counts of trials are used to decide a gate or to compute a failure rate.
     pub fn rest_on_counts(&self) -> bool {
         self.max_unsafe.is_some() || self.baseline.is_some() || self.ser.is_some()
+    }
+}
+
+settings! {
+    /// The settings of `merge`.
+    MergeSettings [gates: GateSettings]
+    "Gates (exit status 3)" {
+        /// Confirm the task that the shards have guessed, which --max-unsafe and --ser may need
+        task: Option<Task> = choice("TASK"),
     }
 }
 

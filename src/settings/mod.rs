@@ -28,7 +28,8 @@ mod variants;
 pub use faults::{FaultSettings, Per, TargetSettings};
 pub use group::Group;
 pub use jobs::{
-    GateSettings, JobSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings, keys_of,
+    GateSettings, JobSettings, MergeSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings,
+    keys_of,
 };
 pub use key::{Form, Key, Role};
 pub use mission::{FIT_PER_HOURLY_UPSET, Mission, SECONDS_PER_HOUR, ScrubPeriod};

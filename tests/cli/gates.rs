@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::support::{Run, on_digits, summary};
+use crate::support::{Run, bitstorm, on_digits, summary};
 
 fn run(flags: &str) -> Command {
     on_digits("run", &format!("--device cpu --tensors fc3.weight {flags}"))
@@ -51,4 +51,26 @@ fn a_gate_that_the_sample_could_never_pass_is_refused_with_the_size_it_needs() {
     run("--count 732 --max-unsafe 0.5% --dry-run").exits(2);
     run("--count 733 --max-unsafe 0.5% --dry-run").exits(0);
     run("--max-unsafe 0").is_refused(2, &["--count 53760"]);
+}
+
+#[test]
+fn a_guessed_task_gets_no_gate_until_a_run_or_a_merge_confirms_it() {
+    let folder = tempdir().unwrap();
+    let [first, second, merged] = ["0", "1", "merged"].map(|name| folder.path().join(name));
+    let flags = "--limit 2 --fault flip --count 100";
+    assert!(run(&format!("{flags} --shard 0/2")).out(&first).exits(0).out.contains("is a guess"));
+    run(&format!("{flags} --shard 1/2")).out(&second).exits(0);
+    let merge = |flags: &str| {
+        let mut command = bitstorm(["merge"].into_iter().chain(flags.split(' ')));
+        command.args([&first, &second]).out(&merged);
+        command
+    };
+    for gate in ["--max-unsafe 100%", "--ser 1000"] {
+        run(flags).args(gate.split(' ')).is_refused(2, &["needs --task"]);
+        merge(gate).is_refused(2, &["needs --task"]);
+        merge(&format!("{gate} --task values")).is_refused(2, &["judged as classification"]);
+        assert!(merge(&format!("{gate} --task classification")).json()["task_is_guess"].is_null());
+    }
+    let again = run(&format!("{flags} --shard 0/2 --task classification")).out(&first).exits(0);
+    assert!(again.err.contains("is finished") && !again.out.contains("is a guess"));
 }

@@ -31,6 +31,7 @@ pub fn fill(page: &mut Page, folder: &Folder) -> Result<()> {
             ranking.culprits()
         ),
     };
+    page.answer.extend(words.guess().map(|sentence| format!(" {sentence}")));
     page.advice = words.narrowing().map(|flag| {
         let keys = keys_of("run");
         let is_default = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| key.is_default(value));

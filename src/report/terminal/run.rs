@@ -75,6 +75,7 @@ fn headline(words: &RunWording<'_>) -> String {
     lines(
         answer
             .into_iter()
+            .chain(words.guess())
             .chain(words.objects())
             .chain(words.inputs_advice())
             .chain(advice)
