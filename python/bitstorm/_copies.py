@@ -12,7 +12,7 @@ from . import _native
 from ._calls import Contents
 from ._native import Error
 
-#: The subfolder of a result that keeps what came from memory.
+#: The subfolder of a result that keeps copies of the model and data that came from memory.
 COPIES = "inputs"
 
 

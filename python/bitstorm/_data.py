@@ -14,7 +14,7 @@ from ._calls import Contents
 from ._native import Error
 
 Array: TypeAlias = NDArray[Any]
-#: Inputs in memory.
+#: The forms that a model's inputs can have in memory.
 Inputs: TypeAlias = Array | dict[str, Array] | pd.DataFrame
 
 

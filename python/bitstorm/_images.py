@@ -36,9 +36,9 @@ EXAMPLES = {
 class Preprocessing:
     """What is known of a model's own preprocessing, as keywords."""
 
-    #: `mean` and `std`, for pixels of 0 to 1.
+    #: The keywords `mean` and `std`, for pixels of 0 to 1.
     colours: dict[str, Any] = field(default_factory=dict)
-    #: `resize`, `crop_from` and `interpolation`.
+    #: The keywords `resize`, `crop_from` and `interpolation`.
     geometry: dict[str, Any] = field(default_factory=dict)
     input_shape: tuple[int, ...] | None = None
 

@@ -85,7 +85,7 @@ class Result:
         """Opens the results in `folder`, which is relative to `scratch` if the files are temporary."""
         self._path, self._scratch = folder if scratch else folder.absolute(), scratch
         self._text, self._copies = text, copies or {}
-        #: `summary.json`.
+        #: The contents of `summary.json`.
         self.summary = read_summary(self._folder)
 
     @property

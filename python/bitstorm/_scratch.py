@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
-#: The folders that exist in this process.
+#: The temporary folders that exist in this process.
 ALIVE: "weakref.WeakValueDictionary[Path, Scratch]" = weakref.WeakValueDictionary()
 #: The folders that a forked child may be reading, which therefore last until this process ends.
 SHARED: "set[Scratch]" = set()

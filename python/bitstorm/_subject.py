@@ -13,16 +13,16 @@ from ._export import onnx_contents
 from ._libraries import EXPORTS
 from ._native import Error
 
-#: The task `values` measures its scales on so many of the first inputs, whichever are chosen.
+#: The task `values` measures its scales on this many of the first inputs, whichever are chosen.
 SCALED_INPUTS = 100
 
 
 @dataclass
 class Subject:
     settings: dict[str, Any]
-    #: What is in memory, by the setting that would name its file.
+    #: The files that exist only in memory, by the setting that would name each.
     contents: dict[str, Contents] = field(default_factory=dict)
-    #: What is in memory, but is read by the native code from a file alone.
+    #: The files in memory that the native code can read only from disk.
     files: dict[str, Contents] = field(default_factory=dict)
     #: The model's own labels, where its file has only their positions.
     classes: list[Any] | None = None

@@ -13,7 +13,7 @@ from torch import nn
 import bitstorm
 from bitstorm import _images
 
-#: One level of 255, with room for the rounding of f32.
+#: The tolerance for a pixel: one level of 255, with room for the rounding of f32.
 LEVEL = 1.01 / 255
 
 

@@ -3,7 +3,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LabelKind {
     TwoClasses,
-    /// One word or whole number for each input.
+    /// Labels that are one word or whole number for each input.
     Classes,
     Masks,
     /// Rows of this many zeros and ones, which are not one-hot.

@@ -76,7 +76,7 @@ impl LabelRows {
         Some(Self { width, values, misfit: String::new() })
     }
 
-    /// One label for each input, if the rows are one-hot.
+    /// Converts the rows to one class label for each input, if the rows are one-hot.
     pub fn classes(&self) -> Option<Vec<String>> {
         let class = |row: &[f32]| {
             let class = row.iter().position(|&flag| flag == 1.0)?;

@@ -128,7 +128,7 @@ impl<'a> Loader<'a> {
         self.values.brightest = None;
     }
 
-    /// Fills in the chosen inputs from `picture_at`, which gives the picture at a position and the file that it is from.
+    /// Fills in the chosen inputs from `picture_at`, which gives the picture at a position and its file.
     pub fn pictures(&mut self, picture_at: impl Fn(usize) -> Result<(PathBuf, RgbImage)> + Sync) -> Result<()> {
         self.note_8_bit();
         self.resize = self.options.resize.or(Some(Resize::Stretch));

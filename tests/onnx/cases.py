@@ -149,7 +149,7 @@ def resizes() -> Iterator[Case]:
     for (before, now), rounding, mapping in product(
         [(14, 17), (26, 11), (22, 13)], ("round_prefer_floor", "round_prefer_ceil"), ("asymmetric", "half_pixel")
     ):
-        # In f32, some of these positions lie just beside a tie.
+        # In f32, some of the positions that this resize samples lie just beside a tie.
         options = {"nearest_mode": rounding, "coordinate_transformation_mode": mapping, "axes": [2], "since": 19}
         yield single("Resize", [1, before], None, None, [now + now % 2 * (mapping == "asymmetric")], **options)
     yield single("Resize", [3, 5], empty, [1.0, 1.0, 2.0], since=11)

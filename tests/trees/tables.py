@@ -21,9 +21,9 @@ class Case:
     train: Callable[[Path], NDArray[Any]]
     rows: pd.DataFrame
     ending: str
-    #: What bitstorm must say in place of an answer.
+    #: Words of the error that bitstorm must give in place of an answer.
     refusal: str = ""
-    #: What bitstorm must say beside an answer, which may then differ from the library's.
+    #: Words of the warning that bitstorm must give beside an answer, which may then differ from the library's.
     warning: str = ""
 
 
