@@ -16,7 +16,7 @@ const UINT = 5u;
 
 struct Codec {
     width: u32,
-    // The padding is needed because in a uniform, a struct takes at least 16 bytes.
+    // In a uniform, a struct takes at least 16 bytes.
     @size(12) fraction: u32,
 }
 

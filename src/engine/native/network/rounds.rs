@@ -223,7 +223,7 @@ fn events(
     events
 }
 
-/// What the observers see of each observed value in each trial.
+/// Each observed value of each trial.
 fn sightings(Setting { plan, .. }: &Setting<'_>, batch: &Batch<'_>, blocks: &[Block], whole: bool) -> Vec<Seen> {
     let trials = blocks.iter().enumerate().flat_map(|(block, it)| (0..it.count).map(move |lane| (block, lane)));
     let see = |((block, lane), result): ((usize, usize), Source)| {

@@ -52,7 +52,7 @@ pub fn add_tap(window: &Window, tap: usize, weight: f32, from: &[Octet], to: &mu
     dispatch!(Level::new(), _ => fold_tap(window, tap, from, to, padding, |sum, x| sum + weight * x));
 }
 
-/// Computes one plane of a depthwise convolution.
+/// One plane of a depthwise convolution.
 pub fn depthwise(window: &Window, weights: &[f32], bias: f32, from: &[Octet], to: &mut [Octet]) {
     to.fill(Octet::default());
     weights.iter().enumerate().for_each(|(tap, &weight)| add_tap(window, tap, weight, from, to));

@@ -101,7 +101,7 @@ impl Program {
         }
         last_use.extend(self.results.iter().map(|(slot, _)| slot).chain(&self.carried).map(|slot| (*slot, usize::MAX)));
 
-        // The size of each scratch buffer, with the call after which it is free.
+        // Each buffer, with the call after which it is free.
         let mut buffers: Vec<(Size, usize)> = Vec::new();
         let mut homes: HashMap<Slot, Slot> = HashMap::new();
         for (position, call) in self.calls.iter_mut().enumerate() {
