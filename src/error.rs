@@ -30,6 +30,9 @@ pub enum Error {
     /// The device is missing, was lost or gave wrong results.
     #[error("{0}")]
     Device(String),
+    /// The work needs more memory than the process may have. It was refused before it took that memory.
+    #[error("{0}")]
+    OutOfMemory(String),
     /// The device has no room for the work.
     #[error("the device is out of memory")]
     OutOfDeviceMemory,

@@ -31,6 +31,7 @@ mod fault;
 mod import;
 mod lifecycle;
 mod limits;
+mod memory;
 mod model;
 mod monitor;
 mod number;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::memory;
 
 /// The bytes in a model file or a data file. Fault lists are streamed, and may be larger.
 pub const FILE_BYTES: u64 = 16 << 30;
@@ -18,6 +19,14 @@ pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
 pub const NETWORK_ELEMENTS: usize = 1 << 30;
 /// The elements in all the constants that an ONNX graph works out from others.
 pub const FOLDED_ELEMENTS: usize = 1 << 28;
+/// The elements in one such constant, unless the file stores more than this. A mask for 8,192 tokens has as many.
+pub const CONSTANT_ELEMENTS: usize = 1 << 26;
+/// The elements that loading an ONNX graph may read or work out, counted each time. A few seconds do that much.
+pub const LOAD_WORK: usize = 1 << 28;
+/// How many passes over each stored element are allowed on top of [`LOAD_WORK`].
+pub const LOAD_PASSES: usize = 16;
+/// The operations that a network is lowered to. One time step of an LSTM takes about 20.
+pub const OPERATIONS: usize = 1 << 19;
 /// The bytes that an ONNX file's local functions take once they are written out wherever they are called.
 pub const INLINED_BYTES: usize = 1 << 28;
 /// The parts that one ONNX node may split a tensor into.
@@ -64,6 +73,7 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     if metadata.len() > FILE_BYTES {
         return Err(too_large());
     }
+    memory::require(metadata.len() as usize, format_args!("{}: reading it", path.display()), memory::ALLOW_MORE)?;
     let mut bytes = Vec::new();
     bytes
         .try_reserve_exact(metadata.len() as usize)

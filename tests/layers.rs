@@ -20,6 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["model"],
     &["text", "number", "stats", "damage"],
     &["limits"],
+    &["memory"],
     &["error"],
 ];
 

@@ -41,7 +41,7 @@ fn exception(error: &bitstorm::Error) -> PyErr {
         bitstorm::Error::Usage(_) => UsageError::new_err(message),
         bitstorm::Error::Invalid(_) => InvalidError::new_err(message),
         bitstorm::Error::Device(_) => DeviceError::new_err(message),
-        bitstorm::Error::OutOfDeviceMemory => OutOfMemoryError::new_err(message),
+        bitstorm::Error::OutOfDeviceMemory | bitstorm::Error::OutOfMemory(_) => OutOfMemoryError::new_err(message),
         _ => Error::new_err(message),
     }
 }

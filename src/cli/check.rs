@@ -55,7 +55,7 @@ pub fn execute(
     if let Some(pool) = native {
         let mut empty = EngineCheck::new(DeviceInfo::native(), "native".into());
         empty.peak_multiply_adds_per_second = Some(arithmetic_peak(&pool));
-        checks.push(empty.run(&Hardware::Native(pool), &all)?);
+        checks.push(empty.run(&Hardware::native(pool), &all)?);
     }
     for adapter in adapters {
         let opened = Device::open(adapter).map(Arc::new);

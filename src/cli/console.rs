@@ -23,7 +23,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(value).map_err(|cause| Error::file("standard output", cause))? + "\n")
+    print(crate::results::json::text(value).map_err(|cause| Error::file("standard output", cause))?)
 }
 
 /// Writes a line to standard error. If that fails there is nowhere left to say so.

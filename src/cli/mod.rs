@@ -104,6 +104,10 @@ fn keep_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        // Each thread's own arena reserves 64 MiB of addresses, which `ulimit -v` counts though they are never used.
+        if crate::memory::address_space_limit().is_some() {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
     }
 }
 

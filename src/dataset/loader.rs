@@ -14,7 +14,7 @@ use super::resize::Frame;
 use super::values::Values;
 use super::{DataOptions, InputSpec, Resize};
 use crate::error::{Error, Result};
-use crate::limits;
+use crate::{limits, memory};
 
 pub struct Loader<'a> {
     pub options: &'a DataOptions,
@@ -88,9 +88,12 @@ impl<'a> Loader<'a> {
         self.count = count;
         self.positions = choose(count, self.options, &mut self.notes.warnings).map_err(|cause| self.fail(cause))?;
         let (inputs, width) = (self.positions.len(), self.spec.width().max(self.spec.features()));
-        if inputs as u128 * width as u128 > limits::DATASET_VALUES.into()
-            || self.values.all.try_reserve_exact(inputs * width).is_err()
-        {
+        let is_within_limit = inputs as u128 * width as u128 <= limits::DATASET_VALUES.into();
+        if is_within_limit {
+            let work = format_args!("{}: holding {inputs} inputs of {width} values", self.options.data.display());
+            memory::require(inputs * width * size_of::<f32>(), work, "choose some with --sample")?;
+        }
+        if !is_within_limit || self.values.all.try_reserve_exact(inputs * width).is_err() {
             return Err(
                 self.fail(format!("{inputs} inputs of {width} values are too many to hold; choose some with --sample"))
             );

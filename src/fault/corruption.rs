@@ -55,7 +55,7 @@ impl Corruption {
         network.changes(tensor, &|source| {
             let words = &network.tensor(source).words;
             let masks = self.masks(Place::Stored(source), input).into_iter();
-            masks.map(|(index, mask)| (index, mask.apply(words[index as usize]))).collect()
+            masks.map(|(index, mask)| (index, mask.apply(words.get(index as usize)))).collect()
         })
     }
 }

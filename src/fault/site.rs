@@ -1,5 +1,7 @@
 //! The arrays that faults can hit, and how `--target`, `--tensors` and `--bits` choose among them.
 
+use std::collections::HashMap;
+
 use globset::Glob;
 
 use super::Place;
@@ -119,8 +121,9 @@ pub fn without_checks(all: &[Site]) -> Vec<Site> {
 
 /// Each of the `chosen` sites, followed by its check tensors among `all`.
 pub fn with_checks(chosen: Vec<Site>, all: &[Site]) -> Vec<Site> {
-    let checks: Vec<&Site> = all.iter().filter(|site| site.guards.is_some()).collect();
-    let of = |place: Place| checks.iter().filter(move |check| check.guards == Some(place)).map(|&check| check.clone());
+    let mut checks: HashMap<Option<Place>, Vec<&Site>> = HashMap::new();
+    all.iter().for_each(|site| checks.entry(site.guards).or_default().push(site));
+    let of = |place: Place| checks.get(&Some(place)).into_iter().flatten().map(|&check| check.clone());
     chosen.into_iter().flat_map(|site| [site.clone()].into_iter().chain(of(site.place))).collect()
 }
 

@@ -10,6 +10,7 @@ mod shapes;
 
 use std::path::Path;
 
+use bytes::Bytes;
 pub use heads::HeadKind;
 pub use loading::{LoadOptions, Loaded};
 use onnx::proto::ModelProto;
@@ -21,18 +22,20 @@ use crate::{limits, text};
 
 /// Reads the model in a file of any supported kind, which is told from the contents.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
-    Ok(from_bytes(path, &limits::read_file(path)?, options)?.model)
+    Ok(for_data(path, &limits::read_file(path)?.into(), options, &|| Ok(InputShapes::default()))?.model)
 }
 
-/// Reads a model from `bytes`. `path` names it in messages, and says where its weight_files are.
+/// Reads a model from a copy of `bytes`.
+#[cfg(test)]
 pub fn from_bytes(path: &Path, bytes: &[u8], options: &LoadOptions) -> Result<Loaded> {
-    for_data(path, bytes, options, &|| Ok(InputShapes::default()))
+    for_data(path, &Bytes::copy_from_slice(bytes), options, &|| Ok(InputShapes::default()))
 }
 
-/// The same for a model that may have open axes. `data` is asked for its shapes only if they are needed.
+/// Reads a model from `bytes`, which its tensors go on sharing. `path` names it in messages, and says where its
+/// weight files are. `data` is asked for its shapes only if the model has open axes.
 pub fn for_data(
     path: &Path,
-    bytes: &[u8],
+    bytes: &Bytes,
     options: &LoadOptions,
     data: &dyn Fn() -> Result<InputShapes>,
 ) -> Result<Loaded> {
@@ -47,7 +50,7 @@ pub fn for_data(
             return Err(fail("--weights is for a Darknet cfg, and this is none".into()));
         }
         None if ModelProto::starts(bytes) => {
-            let file = ModelProto::parse(bytes).map_err(fail)?;
+            let file = ModelProto::parse(bytes.clone()).map_err(fail)?;
             let graph = file.graph().map_err(fail)?;
             if forest::onnx::recognises(graph) {
                 alone(forest::onnx::read(graph).map_err(fail)?)

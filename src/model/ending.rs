@@ -191,7 +191,8 @@ impl Network {
         if before > 1 && after > 1 {
             let order: Vec<usize> = (0..rank).filter(|&other| other != axis).chain([axis]).collect();
             let Layout { shape, sources } = Layout::transpose(&shape, &order)?;
-            self.outputs[0] = self.push("scores", Op::Gather { sources, fill: 0.0 }, vec![output.into()], shape);
+            self.outputs[0] =
+                self.push("scores", Op::Gather { sources: sources.into(), fill: 0.0 }, vec![output.into()], shape);
             self.readout.class_axis = Some(rank - 1);
         }
         Ok(())

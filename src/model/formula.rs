@@ -2,8 +2,6 @@
 //!
 //! A fault in such a source changes many values at once. Engines need not know how: they ask [`Network::changes`].
 
-use std::borrow::Cow;
-
 use super::network::{Network, Node};
 use super::tensor::{Formula, Tensor, TensorId, View, int32_remainder};
 use crate::number::Codec;
@@ -23,13 +21,13 @@ impl Network {
         node.views().flat_map(|view| self.sources(view.tensor))
     }
 
-    /// Whether a fault in `tensor` changes the values of another one. An int32 bias's own remainder does not count, as
-    /// it changes in the same channel alone.
-    pub fn feeds_a_formula(&self, tensor: TensorId) -> bool {
-        let others = (0..self.tensors.len()).map(TensorId);
-        others
-            .filter(|&other| !matches!(self.tensor(other).formula, Some(Formula::Remainder { .. })))
-            .any(|other| self.sources(other).skip(1).any(|source| source == tensor))
+    /// The tensors in which a fault changes the values of another tensor, some more than once. An int32 bias's own
+    /// remainder does not count, as it changes in the same channel alone.
+    pub fn formula_sources(&self) -> impl Iterator<Item = TensorId> {
+        let derived = (0..self.tensors.len()).map(TensorId);
+        derived
+            .filter(|&id| !matches!(self.tensor(id).formula, None | Some(Formula::Remainder { .. })))
+            .flat_map(|id| self.sources(id).skip(1))
     }
 
     /// The values of `id` that `faulty` words may have changed, each with its stored index.
@@ -47,8 +45,8 @@ impl Network {
     /// Every value that `formula` gives `tensor`.
     pub(super) fn evaluate(&self, tensor: &Tensor, formula: &Formula, faulty: FaultyWords<'_>) -> Vec<f32> {
         let words = |id: TensorId| {
-            let mut words = Cow::Borrowed(&self.tensor(id).words[..]);
-            faulty(id).into_iter().for_each(|(index, word)| words.to_mut()[index as usize] = word);
+            let mut words = self.tensor(id).words.to_vec();
+            faulty(id).into_iter().for_each(|(index, word)| words[index as usize] = word);
             words
         };
         let values = |view: &View| view.arrange(decoded(&self.tensor(view.tensor).codec, &words(view.tensor)));

@@ -1,8 +1,12 @@
 //! Rearrangements of a tensor's elements, worked out from its shape alone.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::op::Op;
 use super::shape;
 use crate::error::Built;
+use crate::memory;
 
 /// A new tensor whose element `i` is the old one's element `sources[i]`, or padding where that is [`Op::FILL`].
 #[derive(Clone, Debug, PartialEq)]
@@ -24,11 +28,7 @@ pub enum Padding {
 impl Layout {
     /// Axis `i` of the result is axis `order[i]` of `from`.
     pub fn transpose(from: &[usize], order: &[usize]) -> Built<Self> {
-        if order.len() != from.len() || (0..from.len()).any(|axis| !order.contains(&axis)) {
-            return Err(format!("{order:?} is no order of the axes of shape {from:?}"));
-        }
-        let strides = shape::strides(from);
-        let shape = order.iter().map(|&axis| from[axis]).collect();
+        let (shape, strides) = (transposed_shape(from, order)?, shape::strides(from));
         Self::build(shape, |axis, position| Some(position * strides[order[axis]]))
     }
 
@@ -82,7 +82,10 @@ impl Layout {
 
     /// An element's source is the sum over the axes of `offset(axis, position)`.
     pub fn build(shape: Vec<usize>, offset: impl Fn(usize, usize) -> Option<usize>) -> Built<Self> {
-        let mut sources = if shape::elements(&shape)? == 0 { Vec::new() } else { vec![0_u32] };
+        let elements = shape::elements(&shape)?;
+        // The table is built from a shorter one, and the network then takes a copy.
+        memory::require_to_load(2 * elements * size_of::<u32>())?;
+        let mut sources = if elements == 0 { Vec::new() } else { vec![0_u32] };
         for (axis, &length) in shape.iter().enumerate() {
             let offsets: Vec<u32> = (0..length).map(|at| offset(axis, at).map_or(Op::FILL, |by| by as u32)).collect();
             let mut longer = Vec::with_capacity(sources.len() * length);
@@ -98,6 +101,26 @@ impl Layout {
     pub fn keeps_order(&self, elements: usize) -> bool {
         self.sources.iter().copied().eq(0..elements as u32)
     }
+}
+
+/// Holds each table of sources once. The blocks of a transformer all move their elements alike.
+#[derive(Default)]
+pub struct SharedTables(HashMap<u32, Arc<[u32]>>);
+
+impl SharedTables {
+    pub fn shared(&mut self, sources: Vec<u32>) -> Arc<[u32]> {
+        let checksum = crc32fast::hash(bytemuck::cast_slice(&sources));
+        let known = self.0.entry(checksum).or_insert_with(|| sources[..].into());
+        if known[..] == sources[..] { known.clone() } else { sources.into() }
+    }
+}
+
+/// The shape whose axis `i` is axis `order[i]` of `from`.
+pub fn transposed_shape(from: &[usize], order: &[usize]) -> Built<Vec<usize>> {
+    if order.len() != from.len() || (0..from.len()).any(|axis| !order.contains(&axis)) {
+        return Err(format!("{order:?} is no order of the axes of shape {from:?}"));
+    }
+    Ok(order.iter().map(|&axis| from[axis]).collect())
 }
 
 /// The elements of `data` at `sources`, and `fill` for [`Op::FILL`].

@@ -2,6 +2,7 @@
 
 pub mod builder;
 mod ending;
+mod footprint;
 pub mod forest;
 mod formula;
 mod functions;
@@ -11,6 +12,7 @@ pub mod input;
 pub mod layout;
 pub mod network;
 pub mod op;
+pub mod order;
 mod prune;
 pub mod readout;
 mod rule_number;

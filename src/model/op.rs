@@ -1,5 +1,7 @@
 //! The few operations that every file's operators are lowered to. All engines implement exactly these.
 
+use std::sync::Arc;
+
 pub use super::functions::{Binary, Unary};
 use super::guard::Guard;
 use crate::number::Codec;
@@ -29,7 +31,8 @@ pub enum Op {
     /// Element `i` is the input's element `sources[i]`, or `fill` where that is [`Op::FILL`]. Transposes, slices,
     /// splits, pads and nearest-neighbour resizes are all this.
     Gather {
-        sources: Vec<u32>,
+        /// Shared between the clones of a network, and between the nodes that move elements alike.
+        sources: Arc<[u32]>,
         fill: f32,
     },
     /// Rounds each element to a format: encodes it and decodes it again.

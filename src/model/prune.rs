@@ -50,8 +50,8 @@ impl Network {
                     Operand::Stored(view) => {
                         renumber(&mut view.tensor);
                         // Two transposes may have cancelled, and engines are faster on the stored order.
-                        let stored = self.tensors[view.tensor.0].words.len() as u32;
-                        view.order.take_if(|order| order.iter().copied().eq(0..stored));
+                        let stored = self.tensors[view.tensor.0].words.len();
+                        view.order.take_if(|order| order.is_stored_order(stored));
                     }
                 }
             }

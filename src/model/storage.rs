@@ -7,7 +7,7 @@ use super::guard::Guard;
 use super::network::{Network, Operand, Value, ValueId};
 use super::op::{Op, Unary};
 use super::tensor::{Formula, Role, Tensor, TensorId};
-use crate::number::{Codec, Format, largest_magnitude};
+use crate::number::{Codec, Format, PackedWords, largest_magnitude};
 
 impl Network {
     /// The name of a kernel that the file has quantised, if there is one.
@@ -41,10 +41,11 @@ impl Network {
                 false => Codec::spanning(format, largest_magnitude(&values)),
             };
             let tensor = &mut self.tensors[id.0];
-            for (index, (word, value)) in tensor.words.iter_mut().zip(values).enumerate() {
+            let words = values.into_iter().enumerate().map(|(index, value)| {
                 saturated += u64::from(codec.saturates(index, value));
-                *word = codec.encode(index, value);
-            }
+                codec.encode(index, value)
+            });
+            tensor.words = PackedWords::new(format, words);
             tensor.codec = Codec { cast_to, ..codec };
             self.renew_casts_of(id);
         }
@@ -74,7 +75,7 @@ impl Network {
             }
             let depth = view.elements() / view.shape[0];
             for position in 0..view.elements() {
-                let index = view.order.as_ref().map_or(position, |order| order[position] as usize);
+                let index = view.index(position);
                 if channels[index] == 0 {
                     channels[index] = next + (position / depth) as u32;
                 }

@@ -1,7 +1,9 @@
 //! The arrays that a model stores, bit for bit.
 
 use super::layout::{self, Layout};
-use crate::number::{Codec, Format};
+use super::order::{Order, Positions};
+use crate::error::Built;
+use crate::number::{Codec, Format, PackedWords};
 
 /// A position in a model's list of tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +37,7 @@ pub struct Tensor {
     pub role: Role,
     pub shape: Vec<usize>,
     pub codec: Codec,
-    pub words: Vec<u32>,
+    pub words: PackedWords,
     /// How its values follow from the words of other tensors, if they do. `codec` and `words` give the golden ones.
     pub formula: Option<Formula>,
 }
@@ -88,14 +90,15 @@ impl Tensor {
     }
 
     /// The value of element `index`.
+    #[inline(always)]
     pub fn value(&self, index: usize) -> f32 {
-        self.codec.decode(index, self.words[index])
+        self.codec.decode(index, self.words.get(index))
     }
 
     /// Every value in the stored order, before any cast rounds it.
     pub fn uncast_values(&self) -> Vec<f32> {
         let codec = Codec { cast_to: None, ..self.codec.clone() };
-        self.words.iter().enumerate().map(|(index, &word)| codec.decode(index, word)).collect()
+        self.words.iter().enumerate().map(|(index, word)| codec.decode(index, word)).collect()
     }
 
     /// Every value, in the stored order.
@@ -109,8 +112,8 @@ impl Tensor {
 pub struct View {
     pub tensor: TensorId,
     pub shape: Vec<usize>,
-    /// The stored index of each of the view's elements. `None` when they are the stored ones in the stored order.
-    pub order: Option<Vec<u32>>,
+    /// `None` when the view holds all of the stored elements, in the stored order.
+    pub order: Option<Order>,
 }
 
 impl View {
@@ -118,7 +121,7 @@ impl View {
         self.shape.iter().product()
     }
 
-    /// The same elements in the same order, in another shape.
+    /// This view's elements in their order, in another shape.
     pub fn with_shape(&self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self.clone() }
     }
@@ -127,17 +130,58 @@ impl View {
     pub fn rearranged(&self, layout: Layout) -> Self {
         let order = match &self.order {
             _ if layout.keeps_order(self.elements()) => self.order.clone(),
-            Some(order) => Some(layout::gather(order, &layout.sources, 0)),
-            None => Some(layout.sources),
+            Some(order) => {
+                let mut indices = layout.sources;
+                indices.iter_mut().for_each(|source| *source = order.index(*source as usize) as u32);
+                Some(Order::of_indices(indices))
+            }
+            None => Some(Order::of_indices(layout.sources)),
         };
         Self { tensor: self.tensor, shape: layout.shape, order }
     }
 
+    /// The view whose axis `i` is axis `axes[i]` of this one.
+    pub fn transposed(&self, axes: &[usize]) -> Built<Self> {
+        if self.order.is_some() || self.elements() == 0 {
+            return Ok(self.rearranged(Layout::transpose(&self.shape, axes)?));
+        }
+        let shape = layout::transposed_shape(&self.shape, axes)?;
+        let order = Some(Order::transposed(&self.shape, axes)).filter(|order| !order.is_stored_order(self.elements()));
+        Ok(Self { tensor: self.tensor, shape, order })
+    }
+
+    /// The stored index of the element at `position`.
+    pub fn index(&self, position: usize) -> usize {
+        self.order.as_ref().map_or(position, |order| order.index(position))
+    }
+
+    /// Hands `visit` the stored index of each element in turn.
+    pub fn for_each_index(&self, visit: impl FnMut(usize)) {
+        match &self.order {
+            Some(order) => order.for_each(visit),
+            None => (0..self.elements()).for_each(visit),
+        }
+    }
+
+    /// What `of_index` gives for the stored index of each element.
+    pub fn map<T>(&self, of_index: impl Fn(usize) -> T) -> Vec<T> {
+        let mut mapped = Vec::with_capacity(self.elements());
+        self.for_each_index(|index| mapped.push(of_index(index)));
+        mapped
+    }
+
+    /// The view's values. `tensor` is the tensor that it is a view of.
+    pub fn values(&self, tensor: &Tensor) -> Vec<f32> {
+        self.map(|index| tensor.value(index))
+    }
+
     /// Puts something that is known of each stored element into the view's order.
     pub fn arrange<T: Copy>(&self, stored: Vec<T>) -> Vec<T> {
-        match &self.order {
-            Some(order) => order.iter().map(|&index| stored[index as usize]).collect(),
-            None => stored,
-        }
+        if self.order.is_some() { self.map(|index| stored[index]) } else { stored }
+    }
+
+    /// Where each element of the view's `tensor` lies in the view. `None` if the view holds an element twice.
+    pub fn positions(&self, tensor: &Tensor) -> Option<Positions> {
+        self.order.as_ref().map_or(Some(Positions::Same), |order| order.inverse(tensor.words.len()))
     }
 }

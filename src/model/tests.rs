@@ -47,7 +47,7 @@ fn int8_channel_has_a_step_for_each_output_even_where_outputs_are_the_files_colu
     assert_eq!(network.store_weights("int8-channel".parse().unwrap()), 0);
     let kernel = &network.tensors[0];
     assert_eq!((&kernel.codec.steps[..], kernel.codec.run), (&[1.27 / 127.0, 12.7 / 127.0, 0.0][..], 1));
-    assert_eq!(kernel.words, [127, 0xfb, 0, 10, 127, 0]);
+    assert_eq!(kernel.words.to_vec(), [127, 0xfb, 0, 10, 127, 0]);
 }
 
 #[test]

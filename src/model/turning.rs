@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::mem::take;
 
-use super::layout::broadcast_table;
+use super::layout::{SharedTables, broadcast_table};
 use super::network::{Network, Node, Operand, ValueId};
 use super::op::{Op, Pool, Window};
 use super::turn::Turn;
@@ -23,7 +23,7 @@ impl Network {
         let starts = Vec::from_iter(self.nodes.iter().map(|node| self.layer_turned_by(node)));
         let shapes = self.values.iter().map(|value| value.shape.clone()).collect();
         let (nodes, outputs) = (take(&mut self.nodes), take(&mut self.outputs));
-        let mut turner = Turner { network: self, shapes, uprights: HashMap::new() };
+        let mut turner = Turner { network: self, shapes, uprights: HashMap::new(), tables: SharedTables::default() };
         for (mut node, start) in nodes.into_iter().zip(starts) {
             if start.is_some() {
                 node.op = Op::Reshape;
@@ -43,7 +43,7 @@ impl Network {
             return None;
         };
         let turn = Turn { tokens: layer.window.output_area(), features: layer.outputs };
-        (*sources == turn.positions() && self.can_turn(node.output)).then_some(turn)
+        (sources[..] == turn.positions()[..] && self.can_turn(node.output)).then_some(turn)
     }
 
     /// A codec that has several steps goes by the file's order.
@@ -58,6 +58,7 @@ struct Turner<'a> {
     shapes: Vec<Vec<usize>>,
     /// The copy in the file's order of each turned value that has needed one.
     uprights: HashMap<ValueId, ValueId>,
+    tables: SharedTables,
 }
 
 impl Turner<'_> {
@@ -82,8 +83,9 @@ impl Turner<'_> {
                 *pool = Pool { planes: 1, window: Window { input, output, ..pool.window }, ..*pool };
             }
             Op::Gather { sources, .. } => {
-                let moved = sources.iter_mut().filter(|source| **source != Op::FILL);
-                moved.for_each(|source| *source = turn.position(*source as usize) as u32);
+                let moved =
+                    |&source: &u32| if source == Op::FILL { source } else { turn.position(source as usize) as u32 };
+                *sources = self.tables.shared(sources.iter().map(moved).collect());
                 if keeps_size && sources.iter().copied().eq(0..sources.len() as u32) {
                     node.op = Op::Reshape;
                 }
@@ -123,7 +125,10 @@ impl Turner<'_> {
             (Operand::Stored(view), false) => view.with_shape(&shape).into(),
             (Operand::Value(value), true) if self.network.value(value).turn == Some(turn) => value.into(),
             (Operand::Value(value), is_whole) => {
-                let op = if is_whole { Op::Gather { sources: turn.layout().sources, fill: 0.0 } } else { Op::Reshape };
+                let op = match is_whole {
+                    true => Op::Gather { sources: self.tables.shared(turn.layout().sources), fill: 0.0 },
+                    false => Op::Reshape,
+                };
                 let upright = self.upright(value);
                 self.network.push("turn", op, vec![upright.into()], shape).into()
             }
@@ -133,7 +138,7 @@ impl Turner<'_> {
     fn upright(&mut self, value: ValueId) -> ValueId {
         let Some(turn) = self.network.value(value).turn else { return value };
         *self.uprights.entry(value).or_insert_with(|| {
-            let op = Op::Gather { sources: turn.positions(), fill: 0.0 };
+            let op = Op::Gather { sources: self.tables.shared(turn.positions()), fill: 0.0 };
             self.network.push("turn", op, vec![value.into()], self.shapes[value.0].clone())
         })
     }

@@ -3,10 +3,12 @@
 mod codec;
 mod format;
 mod fp8;
+mod packed;
 
 pub use codec::{Codec, largest_magnitude};
 pub use format::Format;
 pub use fp8::Fp8;
+pub use packed::PackedWords;
 
 #[cfg(test)]
 mod tests;

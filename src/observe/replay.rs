@@ -35,7 +35,7 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: 
         _ if site.guards.is_some() => {
             (&check_codec, subject.protection.memory.word(site.place, fault.index).unwrap_or(0))
         }
-        (Place::Stored(id), _) => (&model.tensors()[id.0].codec, model.tensors()[id.0].words[index]),
+        (Place::Stored(id), _) => (&model.tensors()[id.0].codec, model.tensors()[id.0].words.get(index)),
         (Place::Value(_), Model::Forest(forest)) => {
             (&forest.feature_codec, forest.feature_codec.encode(index, dataset.input(shown)[index]))
         }

@@ -7,7 +7,7 @@ use crate::outcome::{Comparison, Moments};
 /// The elements that `masks` change, with their new values.
 pub fn changes(tensor: &Tensor, masks: Vec<(u32, Mask)>) -> Vec<(usize, f32)> {
     let change = |(element, mask): (u32, Mask)| {
-        let (element, word) = (element as usize, tensor.words[element as usize]);
+        let (element, word) = (element as usize, tensor.words.get(element as usize));
         (mask.apply(word) != word).then(|| (element, tensor.codec.decode(element, mask.apply(word))))
     };
     masks.into_iter().filter_map(change).collect()

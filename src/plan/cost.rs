@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Graph;
-use super::route::{Route, Shortcuts};
+use super::trial_work::TrialWork;
 use crate::fault::Place;
 use crate::model::Model;
 
@@ -25,8 +25,8 @@ pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f6
     match model {
         Model::Network(network) => {
             let graph = Graph::new(Arc::new(network.clone()));
-            let plan = |place| Route::new(&graph, place, &Shortcuts::all(0), false).plan;
-            places.map(|place| TRIAL_OVERHEAD + plan(place).work(&graph) as f64).collect()
+            let mut work = TrialWork::new(&graph);
+            places.map(|place| TRIAL_OVERHEAD + work.of(place) as f64).collect()
         }
         Model::Forest(forest) => {
             let (whole, nodes) =

@@ -1,6 +1,6 @@
 //! A network as plans want it: with one output, its tokens turned, and its reshapes seen through.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::fault::Place;
@@ -50,6 +50,20 @@ impl Graph {
     pub fn work_per_element(&self, node: usize) -> usize {
         let node = &self.network.nodes[node];
         self.network.work(node) as usize / self.elements(node.output).max(1)
+    }
+
+    /// The nodes that `wanted` depend on, in order. A value that `is_known` needs no node.
+    pub(super) fn nodes_for(&self, wanted: &[ValueId], is_known: impl Fn(ValueId) -> bool) -> Vec<usize> {
+        let mut needed: HashSet<ValueId> = wanted.iter().copied().collect();
+        let mut nodes = Vec::new();
+        for (index, node) in self.network.nodes.iter().enumerate().rev() {
+            if needed.contains(&node.output) && !is_known(node.output) {
+                needed.extend(node.inputs());
+                nodes.push(index);
+            }
+        }
+        nodes.reverse();
+        nodes
     }
 
     /// For each place that is read, the position of the first node that reads it. The output is read after all nodes.

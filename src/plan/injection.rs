@@ -3,8 +3,9 @@
 use super::channels::keeps_channels;
 use crate::fault::{Fault, Mask, Place};
 use crate::model::layout::broadcast_table;
-use crate::model::network::{Network, Node, Operand, ValueId};
+use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::{Binary, Norm, Op};
+use crate::model::order::Positions;
 use crate::model::tensor::{Tensor, TensorId, View, int32_remainder};
 use crate::number::Format;
 
@@ -13,8 +14,8 @@ pub struct Injection {
     pub entry: Entry,
     /// How many equal runs of elements that value is cut into.
     pub channels: usize,
-    /// For a reordered view, each stored element's position in it, or [`Op::FILL`].
-    positions: Option<Vec<u32>>,
+    /// Where each element of a stored tensor lies in the operand.
+    positions: Positions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,26 +61,25 @@ impl Injection {
     /// `None` where a fault can change several channels at once, as in a tensor that two layers share.
     pub fn find(network: &Network, place: Place) -> Option<Self> {
         match place {
-            Place::Stored(tensor) if network.feeds_a_formula(tensor) => None,
-            Place::Stored(tensor) => Self::of_tensor(network, tensor),
+            Place::Stored(tensor) if network.formula_sources().any(|source| source == tensor) => None,
+            Place::Stored(tensor) => {
+                let mut readers = stored_operands(network).filter(|(read, _)| *read == tensor);
+                let ((_, [node, operand]), None) = (readers.next()?, readers.next()) else { return None };
+                Self::of_operand(network, node, operand)
+            }
             Place::Value(value) => {
                 let channels = match network.value(value).shape[..] {
                     [1, channels, ..] | [channels, ..] => channels,
                     [] => 1,
                 };
-                Some(Self { entry: Entry::Value(value), channels, positions: None })
+                Some(Self { entry: Entry::Value(value), channels, positions: Positions::Same })
             }
         }
     }
 
-    fn of_tensor(network: &Network, tensor: TensorId) -> Option<Self> {
-        let mut readers = network.nodes.iter().enumerate().flat_map(|(node, Node { operands, .. })| {
-            operands.iter().enumerate().filter_map(move |(operand, source)| match source {
-                Operand::Stored(view) if view.tensor == tensor => Some((node, operand, view)),
-                _ => None,
-            })
-        });
-        let ((node, operand, view), None) = (readers.next()?, readers.next()) else { return None };
+    /// The injection into a tensor that feeds no formula, and that only this `operand` of this `node` reads.
+    pub(super) fn of_operand(network: &Network, node: usize, operand: usize) -> Option<Self> {
+        let Operand::Stored(view) = &network.nodes[node].operands[operand] else { return None };
         let reader = &network.nodes[node];
         let to = &network.value(reader.output).shape;
         let channels = match &reader.op {
@@ -90,10 +90,7 @@ impl Injection {
             }
             _ => return None,
         };
-        let positions = match &view.order {
-            Some(order) => Some(invert(order, network.tensor(tensor).words.len())?),
-            None => None,
-        };
+        let positions = view.positions(network.tensor(view.tensor))?;
         Some(Self { entry: Entry::Operand { node, operand }, channels, positions })
     }
 
@@ -108,8 +105,8 @@ impl Injection {
                 return Some(Hit { channel, damage: Damage::Word { element, mask: fault.mask() } });
             }
         };
-        let position = self.positions.as_ref().map_or(fault.index, |positions| positions[fault.index as usize]);
-        let (Operand::Stored(view), true) = (&node.operands[operand], position != Op::FILL) else { return None };
+        let position = self.positions.of(fault.index)?;
+        let Operand::Stored(view) = &node.operands[operand] else { return None };
         let (golden, faulty) = golden_and_faulty(network.tensor(view.tensor), fault);
         let (channel, damage) = match &node.op {
             // Most weights are in dense layers, which need only one of the divisions below.
@@ -133,7 +130,7 @@ impl Injection {
                 (position, Damage::Entry(norm_entry(norm, parameters)))
             }
             Op::Binary(Binary::AddInt32) => {
-                let word = network.tensor(view.tensor).words[fault.index as usize];
+                let word = network.tensor(view.tensor).words.get(fault.index as usize);
                 let change = int32_remainder(fault.mask().apply(word)) - int32_remainder(word);
                 (position, Damage::Entry([faulty, change, 0.0, 0.0]))
             }
@@ -141,6 +138,16 @@ impl Injection {
         };
         Some(Hit { channel, damage })
     }
+}
+
+/// The tensor of each stored operand in `network`, with the positions of its node and of the operand.
+pub(super) fn stored_operands(network: &Network) -> impl Iterator<Item = (TensorId, [usize; 2])> {
+    network.nodes.iter().enumerate().flat_map(|(node, reader)| {
+        reader.operands.iter().enumerate().filter_map(move |(operand, source)| match source {
+            Operand::Stored(view) => Some((view.tensor, [node, operand])),
+            Operand::Value(_) => None,
+        })
+    })
 }
 
 /// One channel of a batch norm, folded to its mean, the factor after the mean is taken off, and its shift.
@@ -153,7 +160,7 @@ pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32
 pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     let Place::Stored(tensor) = place else { return false };
     let tensor = network.tensor(tensor);
-    let word = tensor.words[fault.index as usize];
+    let word = tensor.words.get(fault.index as usize);
     // A layer adds an int32 exactly, even where two of them round to the same f32.
     if tensor.codec.format == Format::F32 || tensor.is_quantised() {
         return fault.mask().apply(word) == word;
@@ -165,20 +172,10 @@ pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
 #[inline]
 fn golden_and_faulty(tensor: &Tensor, fault: Fault) -> (f32, f32) {
     let index = fault.index as usize;
-    (tensor.value(index), tensor.codec.decode(index, fault.mask().apply(tensor.words[index])))
+    let word = tensor.words.get(index);
+    (tensor.codec.decode(index, word), tensor.codec.decode(index, fault.mask().apply(word)))
 }
 
 fn element(network: &Network, view: &View, position: usize) -> f32 {
-    network.tensor(view.tensor).value(view.order.as_ref().map_or(position, |order| order[position] as usize))
-}
-
-/// Each stored element's position in a view, or [`Op::FILL`]. `None` if the view holds one twice.
-pub fn invert(order: &[u32], stored: usize) -> Option<Vec<u32>> {
-    let mut positions = vec![Op::FILL; stored];
-    for (position, &index) in (0..).zip(order) {
-        if std::mem::replace(&mut positions[index as usize], position) != Op::FILL {
-            return None;
-        }
-    }
-    Some(positions)
+    network.tensor(view.tensor).value(view.index(position))
 }

@@ -7,12 +7,13 @@ mod readers;
 mod route;
 mod step;
 mod tokens;
+mod trial_work;
 mod walk;
 mod windows;
 
 pub use cost::{inference_cost, trial_costs};
 pub use graph::Graph;
-pub use injection::{Damage, Hit, Injection, changes_nothing, invert, norm_entry};
+pub use injection::{Damage, Hit, Injection, changes_nothing, norm_entry};
 pub use readers::{FaultGroup, Owners, Readers};
 pub use route::{Route, Shortcuts};
 pub use step::{Action, Gauge, Plan, Sift, Source, Step, Stored, TempId};

@@ -87,7 +87,7 @@ impl<'a> Readers<'a> {
         };
         let Owner { node, part, .. } = self.owners.of(tensor, fault.index);
         match tensor {
-            _ if !changes(self.forest.tensor(tensor).words[element]) => Vec::new(),
+            _ if !changes(self.forest.tensor(tensor).words.get(element)) => Vec::new(),
             Forest::THRESHOLDS | Forest::FEATURE_INDICES | Forest::LEAVES => self.lists[2 * node..][..2].concat(),
             // Only the child that is taken is read.
             _ => self.lists[2 * node + part].clone(),
@@ -99,7 +99,7 @@ impl<'a> Readers<'a> {
 fn golden_path(forest: &Forest, tree: &Tree, input: &[f32], mut visit: impl FnMut(usize, usize, Option<usize>)) {
     let (codec, mut node) = (&forest.feature_codec, tree.root);
     while let Node::Split(split) = &tree.nodes[node] {
-        let feature = forest.tensor(Forest::FEATURE_INDICES).words[split.feature] as usize;
+        let feature = forest.tensor(Forest::FEATURE_INDICES).words.get(split.feature) as usize;
         let value = codec.decode(0, codec.encode(0, input[feature]));
         let threshold = split.threshold.map_or(0.0, |element| forest.tensor(Forest::THRESHOLDS).value(element));
         let side = usize::from(!split.test.goes_left(split.missing, value, threshold));

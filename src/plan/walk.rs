@@ -18,28 +18,39 @@ pub enum Origin<'a> {
     Golden { known: &'a BTreeSet<ValueId> },
     /// One fault for each copy.
     Single(&'a Injection),
-    /// The same, and a fault in an activation changes only a window of later tensors. Such a plan needs a sift.
+    /// One fault for each copy, in an activation, which changes only a window of later tensors. Such a plan needs a sift.
     Windowed(&'a Injection),
     /// Any number of masks for each copy, in these places, which are sorted. Whatever they reach is wide.
     Masks(&'a [Place]),
 }
 
+impl<'a> Origin<'a> {
+    fn injection(self) -> Option<&'a Injection> {
+        match self {
+            Self::Single(injection) | Self::Windowed(injection) => Some(injection),
+            Self::Golden { .. } | Self::Masks(_) => None,
+        }
+    }
+}
+
 impl Plan {
+    /// The steps that a whole plan has for `nodes`, a run of nodes that holds all readers of the origin. It also gives
+    /// the values that then differ from golden, each with whether all of its elements can.
+    pub(super) fn start(graph: &Graph, origin: Origin<'_>, nodes: &[usize]) -> (Self, Vec<(ValueId, bool)>) {
+        let mut walk = Walk::new(graph, origin);
+        walk.plan_nodes(nodes.to_vec());
+        let is_whole = |(&value, &temp): (&ValueId, &TempId)| {
+            let temp = walk.plan.temp(temp);
+            (value, !temp.narrow && temp.crop.is_none() && !walk.reaches.contains_key(&value))
+        };
+        let changed = walk.dirty.iter().map(is_whole).collect();
+        (walk.plan, changed)
+    }
+
     /// The steps that give the values `wanted` in a trial.
     pub fn new(graph: &Graph, origin: Origin<'_>, wanted: &[ValueId]) -> Self {
-        let injection = match origin {
-            Origin::Single(injection) | Origin::Windowed(injection) => Some(injection),
-            Origin::Golden { .. } | Origin::Masks(_) => None,
-        };
-        let plan = Self { channels: injection.map_or(1, |injection| injection.channels), ..Self::default() };
-        let (dirty, reaches, made) = Default::default();
-        let mut walk = Walk { graph, origin, plan, dirty, reaches, made };
-        let mut rest = walk.nodes_for(wanted);
-        if let Some(injection) = injection {
-            rest = walk.narrow_part(injection, rest);
-        }
-        walk.changes(&rest);
-        walk.wide_part(rest);
+        let mut walk = Walk::new(graph, origin);
+        walk.plan_nodes(walk.nodes_for(wanted));
         walk.plan.results = wanted.iter().map(|&value| walk.cut(value, None, 0.0).source).collect();
         walk.plan.stops_early = walk.changes_tell_all();
         walk.plan.struck_plane =
@@ -61,23 +72,28 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    fn new(graph: &'a Graph, origin: Origin<'a>) -> Self {
+        let plan = Plan { channels: origin.injection().map_or(1, |injection| injection.channels), ..Plan::default() };
+        let (dirty, reaches, made) = Default::default();
+        Self { graph, origin, plan, dirty, reaches, made }
+    }
+
     fn node(&self, index: usize) -> &'a Node {
         &self.graph.network.nodes[index]
     }
 
     /// The nodes that `wanted` depend on, in order.
     fn nodes_for(&self, wanted: &[ValueId]) -> Vec<usize> {
-        let mut needed: HashSet<ValueId> = wanted.iter().copied().collect();
-        let is_known = |value| matches!(self.origin, Origin::Golden { known } if known.contains(&value));
-        let mut nodes = Vec::new();
-        for (index, node) in self.graph.network.nodes.iter().enumerate().rev() {
-            if needed.contains(&node.output) && !is_known(node.output) {
-                needed.extend(node.inputs());
-                nodes.push(index);
-            }
+        self.graph.nodes_for(wanted, |value| matches!(self.origin, Origin::Golden { known } if known.contains(&value)))
+    }
+
+    /// Plans those of `nodes` that the origin reaches.
+    fn plan_nodes(&mut self, mut nodes: Vec<usize>) {
+        if let Some(injection) = self.origin.injection() {
+            nodes = self.narrow_part(injection, nodes);
         }
-        nodes.reverse();
-        nodes
+        self.changes(&nodes);
+        self.wide_part(nodes);
     }
 
     /// Plans the fault and every node that it reaches through narrow values alone. Returns the other nodes.

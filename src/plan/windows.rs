@@ -173,7 +173,7 @@ impl Sliding {
         match op {
             Op::Linear(linear) => Some(Op::Linear(Linear { window: inner(&linear.window), ..*linear })),
             Op::Pool(pool) => Some(Op::Pool(Pool { window: inner(&pool.window), ..*pool })),
-            &Op::Gather { fill, .. } => Some(Op::Gather { sources: self.table(input, output, [0; 2]), fill }),
+            &Op::Gather { fill, .. } => Some(Op::Gather { sources: self.table(input, output, [0; 2]).into(), fill }),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::secded::Secded;
 use crate::fault::target::Bits;
+use crate::number::PackedWords;
 
 /// Flips in an array of words: (index, xor), in rising order of index.
 pub type Flips = Vec<(u64, u64)>;
@@ -53,11 +54,11 @@ impl Code {
     }
 
     /// Word `index` of the check tensor of `words`.
-    pub fn check_word(self, words: &[u32], width: u8, index: u32) -> u32 {
+    pub fn check_word(self, words: &PackedWords, width: u8, index: u32) -> u32 {
         let (size, code_word) = (self.data_bits(width), u64::from(index / u32::from(self.checks_per_word())));
         let first = code_word * u64::from(size) / u64::from(width);
-        let near = (first..).zip(&words[first as usize..]).take(usize::from(size / width) + 2);
-        let packed = regroup(near.map(|(at, &word)| (at, word.into())), width, size);
+        let near = (first..words.len() as u64).take(usize::from(size / width) + 2);
+        let packed = regroup(near.map(|at| (at, words.get(at as usize).into())), width, size);
         let data = packed.iter().find(|(at, _)| *at == code_word).map_or(0, |(_, data)| *data);
         match self {
             Self::Tmr(bits) => bits.iter().enumerate().map(|(at, bit)| (data as u32 >> bit & 1) << at).sum(),
@@ -175,6 +176,7 @@ mod tests {
         let words: Vec<u32> = (1..=11).map(|word| word * 91).collect();
         let packed = words.iter().rev().fold(0_u128, |packed, &word| packed << 10 | u128::from(word));
         let expected = [packed as u64, (packed >> 64) as u64].map(|data| Secded { data_bits: 64 }.encode(data) as u32);
+        let words = PackedWords::new(crate::number::Format::Uint { width: 10 }, words);
         assert_eq!([0, 1].map(|index| SECDED.check_word(&words, 10, index)), expected);
         assert_eq!([0, 1, 2].map(|index| Code::Parity.check_word(&words, 10, index)), [1, 1, 1]);
         assert_eq!([1, 2].map(|index| Code::Tmr(Bits(0b11_0011)).check_word(&words, 10, index)), [0b0111, 0b1110]);

@@ -11,6 +11,7 @@ use crate::fault::ber::{Exposure, Pass};
 use crate::fault::site::Site;
 use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place};
 use crate::model::tensor::{Tensor, TensorId};
+use crate::number::PackedWords;
 
 /// The coded tensors. Without any, every corruption is read as it is.
 #[derive(Debug, Default)]
@@ -22,7 +23,7 @@ pub struct Memory {
 
 #[derive(Debug)]
 struct Coded {
-    words: Vec<u32>,
+    words: PackedWords,
     width: u8,
     /// In the order of decoding, each with its check tensor.
     codes: Vec<(Code, Site)>,
@@ -105,7 +106,7 @@ impl Memory {
     /// The intact word at `index` of a coded tensor or of a check tensor.
     pub fn word(&self, place: Place, index: u32) -> Option<u32> {
         let Some(data) = self.guarded.get(&place) else {
-            return self.coded.get(&place).map(|coded| coded.words[index as usize]);
+            return self.coded.get(&place).map(|coded| coded.words.get(index as usize));
         };
         let Coded { words, width, codes } = &self.coded[data];
         codes.iter().find(|(_, check)| check.place == place).map(|(code, _)| code.check_word(words, *width, index))
@@ -196,4 +197,31 @@ impl Memory {
 
 fn count(flips: &Flips) -> u64 {
     flips.iter().map(|(_, xor)| u64::from(xor.count_ones())).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fault::target::Target;
+    use crate::model::builder::Builder;
+
+    #[test]
+    fn check_bits_get_another_name_where_the_model_has_a_tensor_of_theirs() {
+        let mut builder = Builder::new("x", &[1, 2]).unwrap();
+        let mut value = builder.input();
+        for name in ["w.check", "w", "w.check-bits"] {
+            let kernel = builder.tensor(name, &[2, 2], &[1.0; 4]);
+            value = builder.dense(value, &kernel, None).unwrap();
+        }
+        let tensors = builder.finish(&[value]).unwrap().tensors;
+        let site = |(id, tensor): (usize, &Tensor)| {
+            Site::new(&tensor.name, Place::Stored(TensorId(id)), Some(Target::Weight), &tensor.shape, 32)
+        };
+        let sites = Vec::from_iter(tensors.iter().enumerate().map(site));
+        let memory = Memory::new(&"secded".parse().unwrap(), &sites, &tensors);
+        let checks = Vec::from_iter(sites.iter().flat_map(|site| memory.checks(site.place)));
+        let names = Vec::from_iter(checks.iter().map(|check| check.name.as_str()));
+        assert_eq!(names, ["w.check.check", "w.check-bits-bits", "w.check-bits.check"]);
+        assert!(checks.iter().zip(&sites).all(|(check, site)| check.guards == Some(site.place)));
+    }
 }

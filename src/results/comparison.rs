@@ -71,7 +71,9 @@ fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<
     let [a, b] = both.map(|findings| &findings.summary);
     let hashes_differ = |file: &str| a.preamble.campaign.sha256.get(file) != b.preamble.campaign.sha256.get(file);
     let cells = |summary: &RunSummary| {
-        summary.by_bit.iter().map(|it| (it.tensor.clone(), it.bit, it.population, it.faults)).collect::<Vec<_>>()
+        // Only some releases list the bits that have no fault.
+        let parts = summary.by_tensor.iter().chain(summary.by_bit.iter().filter(|it| it.faults > 0));
+        parts.map(|it| (it.tensor.clone(), it.bit, it.population, it.faults)).collect::<Vec<_>>()
     };
     let is_seeded = a.confidence.is_some() && a.total.faults < a.total.population || first.inputs_per_fault.is_some();
     let draws = |settings: &RunSettings| (is_seeded.then_some(settings.subject.seed), settings.inputs_per_fault);

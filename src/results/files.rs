@@ -154,6 +154,6 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Writes `summary.json` in `folder`.
 pub fn write_summary(folder: &Path, summary: &impl Serialize) -> Result<()> {
     let path = folder.join(SUMMARY);
-    let json = serde_json::to_string_pretty(summary).map_err(|cause| Error::file(&path, cause))?;
-    write(&path, (json + "\n").as_bytes())
+    let json = super::json::text(summary).map_err(|cause| Error::file(&path, cause))?;
+    write(&path, &json)
 }

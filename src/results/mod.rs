@@ -8,6 +8,7 @@ pub mod files;
 pub mod fit;
 pub mod flat;
 mod golden;
+pub mod json;
 pub mod observe;
 mod outcomes;
 mod preamble;

@@ -56,6 +56,7 @@ pub struct RunSummary {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_burst: Vec<Outcomes>,
     pub by_tensor: Vec<Outcomes>,
+    /// Each bit of each tensor in which a fault lies. Summaries from before 0.2.0 list the other bits too.
     pub by_bit: Vec<Outcomes>,
     /// Each bit, over all tensors that have it.
     #[serde(default)]

@@ -148,7 +148,7 @@ impl Accumulator for RunAccumulator {
         if let Some(folder) = folder {
             results::fit::write_table(summary.fit.as_ref(), folder)?;
             flat::write(&folder.join("tensors.csv"), &summary.by_tensor, "")?;
-            flat::write(&folder.join("bits.csv"), &summary.by_bit, "")?;
+            flat::write(&folder.join("bits.csv"), &summary.by_bit, "tensor,bit")?;
             let path = folder.join("regressions.csv");
             match &regressions {
                 Some(found) => flat::write(&path, &found.regressions, "tensor,index,bit,fault,baseline_unsafe,unsafe")?,
@@ -209,7 +209,10 @@ impl RunAccumulator {
     /// The summary with only its counts and its rates on the chosen inputs.
     fn tables(&self, estimator: &Estimator<'_>, preamble: Preamble, mut golden: Golden) -> RunSummary {
         let (design, totals) = (&self.context.design, &self.totals);
-        let (total, [by_tensor, by_bit, by_position]) = (estimator.outcomes(&estimator.all()), estimator.breakdowns());
+        // A dry run tells of sample sizes, and the bits of a tensor have their own only under `--per bit`.
+        let with_bits_of_tensors = !preamble.dry_run || design.per_bit;
+        let (total, [by_tensor, by_bit, by_position]) =
+            (estimator.outcomes(&estimator.all()), estimator.breakdowns(with_bits_of_tensors));
         let screen = estimator.screen().filter(|_| !preamble.dry_run);
         let has_miss = |(_, sums): &(&str, &[CellSums; 32])| sums.iter().any(|sums| sums.counts.tally.missed > 0);
         let missed: Vec<&str> = design.names().zip(&totals.by_bit).filter(has_miss).map(|(name, _)| name).collect();

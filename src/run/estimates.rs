@@ -130,8 +130,9 @@ impl<'a> Estimator<'a> {
         (0..self.cells.len()).collect()
     }
 
-    /// The outcomes of each tensor, of each bit of each tensor, and of each bit over all tensors.
-    pub fn breakdowns(&self) -> [Vec<Outcomes>; 3] {
+    /// The outcomes of each tensor, of each bit of a tensor that has a fault, and of each bit over all tensors. Only
+    /// `with_bits_of_tensors` is the second list filled.
+    pub fn breakdowns(&self, with_bits_of_tensors: bool) -> [Vec<Outcomes>; 3] {
         let all = self.all();
         let of_tensor = |cells: &[usize], bit: Option<u8>| {
             let tensor = &self.design.tensors[self.cells[cells[0]].group];
@@ -152,6 +153,7 @@ impl<'a> Estimator<'a> {
             let mut cells = cells.to_vec();
             cells.sort_by_key(|&cell| self.cells[cell].bit);
             let bits = cells.chunk_by(|&a, &b| self.cells[a].bit == self.cells[b].bit);
+            let bits = bits.filter(|cells| with_bits_of_tensors && self.faults(cells) > 0);
             Vec::from_iter(bits.map(|cells| of_tensor(cells, Some(self.cells[cells[0]].bit))))
         };
         [

@@ -1,9 +1,12 @@
 //! Samples of bursts, and of the check tensors that are drawn on top of any sample.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::groups::FaultGroup;
 use crate::error::{Error, Result};
+use crate::fault::Place;
 use crate::fault::sampling::{Draws, FaultModel};
 use crate::fault::site::Site;
 use crate::fault::target::Bits;
@@ -38,7 +41,7 @@ pub fn sample(
     }
     let shares: Vec<u64> = bursts.0.iter().map(|(_, share)| (share.0 * 1e15) as u64).collect();
     let counts = stats::apportion(options.count.unwrap_or(0), &shares);
-    let mut groups = Vec::new();
+    let (mut groups, positions) = (Vec::new(), positions(sites));
     for (&(size, Share(share)), count) in bursts.0.iter().zip(counts) {
         let lowest_bits = |site: &Site| Bits(site.bits.0 & Bits::lowest((site.width + 1).saturating_sub(size)).0);
         let mut fitting: Vec<Site> =
@@ -52,7 +55,7 @@ pub fn sample(
         let options = FaultSettings { count: options.count.and(Some(count)), ..options.clone() };
         // Each size has a seed of its own, so that the sizes of a mix do not strike the same words.
         for group in with_checks(&options, seed ^ u64::from(size - 1) << 56, &fitting, sampler)? {
-            let position = sites.iter().position(|site| site.place == group.site.place).unwrap_or(0);
+            let position = positions[&group.site.place];
             let design = BurstDesign { size, share, exposed_bits: sites[position].open_bits() };
             groups.push((position, FaultGroup { draws: group.draws.in_bursts(size), ..group }, Some(design)));
         }
@@ -66,11 +69,12 @@ fn with_checks(options: &FaultSettings, seed: u64, sites: &[Site], sampler: Samp
     let (checks, data): (Vec<Site>, Vec<Site>) = sites.iter().cloned().partition(|site| site.guards.is_some());
     let (model, mut groups) = (options.fault.unwrap_or_default(), sampler(options, seed, data)?);
     let is_per_tensor = options.count.is_none() && options.per != Some(Per::Model);
+    let size = |group: &FaultGroup| [group.draws.count(), model.population(&group.site)].map(u128::from);
+    let sizes = HashMap::<Place, [u128; 2]>::from_iter(groups.iter().map(|group| (group.site.place, size(group))));
+    let whole = [0, 1].map(|part| sizes.values().map(|size| size[part]).sum::<u128>());
     let on_top = |site: Site| {
-        let own = groups.iter().position(|group| is_per_tensor && Some(group.site.place) == site.guards);
-        let like = own.map_or(&groups[..], |own| &groups[own..=own]);
-        let drawn: u128 = like.iter().map(|group| u128::from(group.draws.count())).sum();
-        let population: u128 = like.iter().map(|group| u128::from(model.population(&group.site))).sum();
+        let own = site.guards.and_then(|data| sizes.get(&data)).filter(|_| is_per_tensor);
+        let [drawn, population] = *own.unwrap_or(&whole);
         let count = (u128::from(model.population(&site)) * drawn).div_ceil(population) as u64;
         FaultGroup { draws: Draws::sample(&site, model, seed, count), site, list_positions: Vec::new() }
     };
@@ -79,6 +83,11 @@ fn with_checks(options: &FaultSettings, seed: u64, sites: &[Site], sampler: Samp
         _ => checks.into_iter().map(on_top).collect(),
     };
     groups.extend(checks);
-    groups.sort_by_cached_key(|group| sites.iter().position(|site| site.place == group.site.place));
+    let positions = positions(sites);
+    groups.sort_by_key(|group| positions[&group.site.place]);
     Ok(groups)
+}
+
+fn positions(sites: &[Site]) -> HashMap<Place, usize> {
+    sites.iter().map(|site| site.place).zip(0..).collect()
 }

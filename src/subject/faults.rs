@@ -1,6 +1,6 @@
 //! Which faults a campaign runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -203,7 +203,8 @@ impl FaultPlan {
                 }
                 let (groups, bursts): (Vec<_>, Vec<_>) =
                     bursts::sample(options, seed, &sites, sampled)?.into_iter().unzip();
-                sites.retain(|site| groups.iter().any(|group| group.site.place == site.place));
+                let drawn_from = BTreeSet::from_iter(groups.iter().map(|group| group.site.place));
+                sites.retain(|site| drawn_from.contains(&site.place));
                 let target = site::default_target(&all);
                 if options.targets.target.is_empty()
                     && groups.iter().all(|group| group.site.target.is_some_and(|own| target.contains(own)))
@@ -216,8 +217,9 @@ impl FaultPlan {
                 }
                 let mut plan = Self::of_groups(groups, vec![*options.fault.get_or_insert_default()]);
                 plan.design.tensors.iter_mut().zip(bursts).for_each(|(tensor, burst)| tensor.burst = burst);
+                let names = BTreeMap::from_iter(all.iter().map(|site| (site.place, site.name.as_str())));
                 for (tensor, group) in plan.design.tensors.iter_mut().zip(&plan.groups) {
-                    tensor.coding = coding(&group.site, &all, &subject.protection.memory);
+                    tensor.coding = coding(&group.site, &names, &subject.protection.memory);
                 }
                 plan.design.has_bursts = options.burst.is_some();
                 plan.design.stored_bits_covered = site::share_of_stored_bits(&sites, &all);
@@ -301,9 +303,9 @@ impl FaultPlan {
     }
 }
 
-fn coding(site: &Site, all: &[Site], memory: &Memory) -> Option<Coding> {
+fn coding(site: &Site, names: &BTreeMap<Place, &str>, memory: &Memory) -> Option<Coding> {
     let Some(guarded) = site.guards else { return memory.covers(site.place).then_some(Coding::Data) };
-    let data = all.iter().find(|data| data.place == guarded)?.name.clone();
+    let data = names.get(&guarded)?.to_string();
     Some(Coding::Check { data, code: memory.checks(guarded).position(|check| check.place == site.place)? })
 }
 

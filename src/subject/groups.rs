@@ -28,7 +28,7 @@ impl FaultGroup {
 fn values(model: &Model, place: Place, fault: Fault) -> Option<[f32; 2]> {
     let Place::Stored(id) = place else { return None };
     let (tensor, index) = (model.tensors().get(id.0)?, fault.index as usize);
-    let word = tensor.words[index];
+    let word = tensor.words.get(index);
     Some([word, fault.mask().apply(word)].map(|word| tensor.codec.decode(index, word)))
 }
 

@@ -110,19 +110,20 @@ impl Inspection {
 }
 
 fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
-    let (format, values) = match (site.place, model) {
-        (Place::Stored(id), _) => (model.tensors()[id.0].codec.format, model.tensors()[id.0].values()),
-        (Place::Value(value), Model::Network(network)) => (network.codec(value).format, Vec::new()),
-        (Place::Value(_), Model::Forest(_)) => (Format::F32, Vec::new()),
+    let (format, stored) = match (site.place, model) {
+        (Place::Stored(id), _) => (model.tensors()[id.0].codec.format, Some(&model.tensors()[id.0])),
+        (Place::Value(value), Model::Network(network)) => (network.codec(value).format, None),
+        (Place::Value(_), Model::Forest(_)) => (Format::F32, None),
     };
+    let values = || stored.into_iter().flat_map(|tensor| (0..tensor.words.len()).map(|index| tensor.value(index)));
     Some(TensorFacts {
         tensor: site.name.clone(),
         target: site.target?.name(),
         format: format.to_string(),
         shape: site.shape.clone(),
         elements: site.elements(),
-        min: values.iter().copied().reduce(f32::min),
-        max: values.iter().copied().reduce(f32::max),
+        min: values().reduce(f32::min),
+        max: values().reduce(f32::max),
         population: FaultModel::StuckAt.population(site),
     })
 }

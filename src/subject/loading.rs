@@ -1,9 +1,10 @@
 //! From settings to a model, its inputs and its rule, ready for an engine. Every command that runs a model starts here.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use bytes::Bytes;
 
 use super::hardware::Hardware;
 use super::hashes::model_hashes;
@@ -81,6 +82,7 @@ impl Subject {
     /// Like [`Self::load`] for the fault-free answers alone, so no trial may be judged.
     pub fn load_to_predict(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
         let mut subject = Self::stored(options, memory, &|_| Ok(Vec::new()), monitor)?;
+        subject.hardware.expect_no_trials();
         subject.guard_activations(options, Some(monitor))?;
         Ok(subject)
     }
@@ -109,8 +111,11 @@ impl Subject {
 
     fn read(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
         let bytes = match memory.model {
-            Some(bytes) => Cow::Borrowed(bytes),
-            None => Cow::Owned(limits::read_file(&options.model)?),
+            Some(bytes) => {
+                crate::memory::require(bytes.len(), "copying the model", crate::memory::ALLOW_MORE)?;
+                Bytes::copy_from_slice(bytes)
+            }
+            None => limits::read_file(&options.model)?.into(),
         };
         let Loaded { mut model, weight_files, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
         let (settled, hashes) = alongside(

@@ -1,5 +1,7 @@
 //! What a campaign needs to know of a model, whichever kind it is.
 
+use bytes::Bytes;
+
 use super::guess;
 use crate::dataset::{self, InMemory, InputSpec, ReadLabels, RowSpec};
 use crate::error::{Error, Result};
@@ -15,7 +17,7 @@ use crate::outcome::Task;
 use crate::settings::SubjectSettings;
 
 /// The model in `bytes`, which are those of `--model`. Its open axes take their lengths from `data`.
-pub fn read(bytes: &[u8], options: &SubjectSettings, data: InMemory<'_>) -> Result<Loaded> {
+pub fn read(bytes: &Bytes, options: &SubjectSettings, data: InMemory<'_>) -> Result<Loaded> {
     let keep_softmax = options.task == Some(Task::Values);
     let (weights, input_shapes) = (options.weights.clone(), options.input_shape.clone());
     let how = LoadOptions { weights, head: options.head, keep_softmax, input_shapes };

@@ -1,5 +1,6 @@
 //! Puts a model behind the scheme of `--protect`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::loading::Subject;
@@ -34,9 +35,9 @@ impl Subject {
     /// Refuses a scheme that cannot apply to the `sites` that faults are aimed at, and notes what it costs there.
     pub fn aim_protection(&mut self, sites: &[Site]) -> Result<()> {
         let (Some(scheme), memory) = (&self.protection.scheme, &self.protection.memory) else { return Ok(()) };
-        let is_aimed_at = |data: &Site| sites.iter().any(|site| site.guards.unwrap_or(site.place) == data.place);
+        let aimed_at = HashSet::<Place>::from_iter(sites.iter().map(|site| site.guards.unwrap_or(site.place)));
         let mut stored = models::sites(&self.model);
-        stored.retain(|site| matches!(site.place, Place::Stored(_)) && is_aimed_at(site));
+        stored.retain(|site| matches!(site.place, Place::Stored(_)) && aimed_at.contains(&site.place));
         let extra_bits = stored.iter().flat_map(|site| memory.checks(site.place)).map(Site::open_bits).sum();
         let valid = Bits::lowest(stored.iter().map(|site| site.width).max().unwrap_or(32));
         let cause = match () {

@@ -4,11 +4,13 @@ use super::loading::{Aim, Subject};
 use crate::engine::{Engine, Sighting};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Place};
+use crate::memory;
 use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
+use crate::model::tensor::Role;
 use crate::model::{Model, RuleNumber};
 use crate::monitor::{Monitor, StopOnly};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 use crate::settings::{Storage, SubjectSettings};
 
 /// Stores `model`'s weights or thresholds in `format`, and gives the number that saturated.
@@ -19,7 +21,19 @@ pub fn store_weights(model: &mut Model, format: Storage) -> Result<u64> {
         Model::Network(network) if let Some(kernel) = network.quantised_kernel() => {
             Err(quantised_already("--format", format, kernel))
         }
-        Model::Network(network) => Ok(network.store_weights(format)),
+        Model::Network(network) => {
+            let kernels = || {
+                network
+                    .tensors
+                    .iter()
+                    .filter(|it| it.role == Role::Weight && it.codec.format != format)
+                    .map(|it| it.words.len())
+            };
+            // While a kernel is encoded, each of its elements has a value and a channel.
+            let bytes = PackedWords::bytes_for(format, kernels().sum()) + 8 * kernels().max().unwrap_or(0);
+            memory::require(bytes, format_args!("--format {format}"), "choose a narrower format, or leave it out")?;
+            Ok(network.store_weights(format))
+        }
         Model::Forest(forest) => forest.store_thresholds(format),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::tolerances::tolerances;
 use super::{guess, models};
 use crate::dataset::{self, Dataset, InMemory, LoadedData};
@@ -30,7 +32,7 @@ pub struct Settled {
 }
 
 /// Loads the data for `model`, which was read from `bytes`, and readies the model for its task.
-pub fn settle(model: &mut Model, bytes: &[u8], options: &SubjectSettings, memory: InMemory<'_>) -> Result<Settled> {
+pub fn settle(model: &mut Model, bytes: &Bytes, options: &SubjectSettings, memory: InMemory<'_>) -> Result<Settled> {
     // A task that is given is checked before the data is read, which can take long.
     let given = options.task.map(|task| ready(model, task, options)).transpose()?;
     let (mut data, labels) = dataset::read(&options.data_options(), memory, &models::input_spec(model, Task::Values))?;

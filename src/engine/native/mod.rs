@@ -9,7 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
 pub use forest::ForestEngine;
-pub use network::{KernelRate, NetworkEngine, arithmetic_peak, instructions, kernel_rates};
+pub use network::{KernelRate, NetworkEngine, Purpose, arithmetic_peak, instructions, kernel_rates};
 
 /// So many threads for the engines, or one for each core.
 pub fn thread_pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {

@@ -103,7 +103,7 @@ impl<'a> Flips<'a> {
 
     fn words_of(&self, tensor: TensorId, masks: &[(u32, Mask)]) -> Vec<(u32, u32)> {
         let words = &self.network.tensor(tensor).words;
-        masks.iter().map(|&(index, mask)| (index, mask.apply(words[index as usize]))).collect()
+        masks.iter().map(|&(index, mask)| (index, mask.apply(words.get(index as usize)))).collect()
     }
 }
 

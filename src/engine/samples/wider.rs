@@ -7,7 +7,7 @@ use crate::model::builder::Slide;
 use crate::model::network::ValueId;
 use crate::model::op::{Binary, Fold, Unary};
 use crate::model::tensor::{Formula, Role};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 use crate::outcome::Task;
 
 /// One network of each kind. Together they have every operation that [`super::networks::case`] lacks.
@@ -101,7 +101,7 @@ fn quantised(seed: u64) -> Built<Case> {
         let shape = [outputs, inputs, 3, 3];
         let mut integers = |name: &str, shape: &[usize], format: Format, bound: f32| {
             let values = maker.numbers(shape.iter().product(), -bound, bound);
-            let words = values.iter().map(|&value| Codec::plain(format).encode(0, value)).collect();
+            let words = PackedWords::new(format, values.iter().map(|&value| Codec::plain(format).encode(0, value)));
             maker.builder.words(name, shape, format, words)
         };
         let (kernel, zero) = (integers("kernel", &shape, int8, 127.0), integers("zero", &[outputs], int8, 5.0));

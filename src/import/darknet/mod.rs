@@ -32,7 +32,7 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
     if options.weights.is_none() && !weights_path.exists() {
         return Err(in_cfg(format!("its weights are not in {}; name them with --weights", weights_path.display())));
     }
-    let bytes = limits::read_file(&weights_path)?;
+    let bytes = bytes::Bytes::from(limits::read_file(&weights_path)?);
     let mismatch =
         |cause| Error::file(&weights_path, format!("{cause}; is it whole, and made for {}?", path.display()));
     let mut assembly = Assembly::new(builder, WeightsFile::new(&bytes).map_err(mismatch)?, forked);

@@ -41,7 +41,7 @@ fn edited_text(name: &str, old: &str, new: &str) -> Built<Forest> {
 }
 
 fn edited_graph(edit: impl FnOnce(&mut GraphProto)) -> Built<Forest> {
-    let mut graph = ModelProto::parse(&fixture("whole-forest.onnx")).unwrap().graph.unwrap();
+    let mut graph = ModelProto::parse(fixture("whole-forest.onnx")).unwrap().graph.unwrap();
     edit(&mut graph);
     onnx::read(&graph).map(|read| read.forest)
 }

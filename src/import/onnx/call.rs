@@ -86,18 +86,27 @@ impl Call<'_, '_> {
         Ok(*self.notes.zero.insert(self.builder.binary(Binary::Less, first, first)?))
     }
 
-    /// The numbers in an item that must not depend on the model's input.
+    /// The numbers in an item that must not depend on the model's input, for a caller that reads them all.
     pub fn array(&self, item: &Item) -> Built<Rc<Numbers>> {
+        if let Item::Folded(array) = item {
+            self.tensors.effort.pass_over(array.values.len())?;
+        }
+        self.array_to_pick_from(item)
+    }
+
+    /// [`Self::array`] for a caller that counts its own effort, by what it makes of the numbers.
+    pub fn array_to_pick_from(&self, item: &Item) -> Built<Rc<Numbers>> {
         match item {
             Item::Value(_) => Err("an operand that must be a constant depends on the model's input".into()),
             Item::Folded(array) => Ok(array.clone()),
             Item::Stored(view) => {
+                self.tensors.effort.make(view.elements(), size_of::<f64>())?;
                 let (tensor, kind) = (self.builder.network().tensor(view.tensor), self.kind(item));
                 let values = match kind.is_whole() {
-                    true => tensor.words.iter().map(|&word| tensor.codec.format.level(word) as f64).collect(),
-                    false => tensor.values().into_iter().map(f64::from).collect(),
+                    true => view.map(|index| tensor.codec.format.level(tensor.words.get(index)) as f64),
+                    false => view.map(|index| tensor.value(index).into()),
                 };
-                Ok(Rc::new(Numbers::new(view.shape.clone(), view.arrange(values), kind)))
+                Ok(Rc::new(Numbers::new(view.shape.clone(), values, kind)))
             }
         }
     }
@@ -183,7 +192,8 @@ impl Call<'_, '_> {
         if let Item::Stored(view) = item {
             return Ok(view.clone());
         }
-        let array = self.array(item)?;
+        let array = self.array_to_pick_from(item)?;
+        self.tensors.effort.make(array.values.len(), 2 * size_of::<f32>())?;
         Ok(self.builder.constant(&array.shape, &Vec::from_iter(array.values.iter().map(|&value| value as f32))))
     }
 

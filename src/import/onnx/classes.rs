@@ -82,7 +82,7 @@ impl<'a> Importer<'a> {
         if let Some(Binding::Given(table)) = table
             && let Operand::Stored(view) = call.operand(&table, 1)?
         {
-            let labels = view.arrange(call.builder.network().tensor(view.tensor).values());
+            let labels = view.values(call.builder.network().tensor(view.tensor));
             // A table of other numbers than labels is a part of the model, as a controller's table of actions is.
             if labels.len() != shape[axis] || labels.iter().any(|label| label.fract() != 0.0) {
                 return Ok(None);

@@ -57,8 +57,9 @@ impl Call<'_, '_> {
 
     /// Applies `function` to constants that broadcast together. The result is of integers if they all are.
     pub fn fold<const N: usize>(&self, items: [&Item; N], function: impl Fn([f64; N]) -> f64) -> Built<Item> {
-        let arrays: Vec<_> = items.iter().map(|item| self.array(item)).collect::<Built<_>>()?;
+        let arrays: Vec<_> = items.iter().map(|item| self.array_to_pick_from(item)).collect::<Built<_>>()?;
         let shape = arrays.iter().try_fold(Vec::new(), |shape, array| shape::broadcast(&shape, &array.shape))?;
+        self.tensors.effort.make(shape::elements(&shape)?, size_of::<f64>() + N * size_of::<u32>())?;
         let layouts: Vec<_> =
             arrays.iter().map(|array| Layout::broadcast(&array.shape, &shape)).collect::<Built<_>>()?;
         let whole = arrays.iter().all(|array| array.kind.is_whole());

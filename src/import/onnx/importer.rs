@@ -127,7 +127,7 @@ impl<'a> Importer<'a> {
 
     fn lower(&mut self, node: &'a NodeProto) -> Built<Vec<Binding>> {
         let operator = if ops::full_name(node) == "If" { None } else { Some(ops::find(node)?) };
-        if self.folded > FOLDED_ELEMENTS {
+        if self.folded > FOLDED_ELEMENTS || self.tensors.effort.is_over_limit() && !self.problems.is_empty() {
             return Err(FAILED_EARLIER.into());
         }
         let inputs = node.input.iter().map(|name| self.input(name)).collect::<Built<_>>()?;

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::proto::DataType;
 use crate::model::network::ValueId;
+use crate::model::order::Order;
 use crate::model::tensor::{TensorId, View};
 
 #[derive(Clone, Debug)]
@@ -25,7 +26,7 @@ impl Item {
     pub fn worked_out(&self) -> usize {
         match self {
             Self::Value(_) => 0,
-            Self::Stored(view) => view.order.as_ref().map_or(0, Vec::len),
+            Self::Stored(view) => view.order.as_ref().map_or(0, Order::table_entries),
             Self::Folded(array) => array.values.len(),
         }
     }

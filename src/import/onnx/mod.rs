@@ -4,6 +4,7 @@ mod attributes;
 mod call;
 mod casts;
 mod classes;
+mod effort;
 mod folding;
 mod functions;
 mod graph;

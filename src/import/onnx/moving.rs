@@ -5,8 +5,12 @@ use super::item::{Item, Numbers};
 use crate::error::Built;
 use crate::model::layout::{self, Layout};
 use crate::model::op::Op;
+use crate::model::order::Order;
 use crate::model::shape;
 use crate::model::tensor::{Role, TensorId, View};
+
+/// The most memory that one element of [`Numbers`] takes: its value and its origin.
+const ELEMENT_BYTES: usize = size_of::<f64>() + size_of::<(TensorId, u32)>();
 
 impl Call<'_, '_> {
     /// Whether an input or a fault can change `item`, so that nothing may be worked out from it at load.
@@ -20,7 +24,10 @@ impl Call<'_, '_> {
 
     /// Axis `i` of the result is axis `order[i]` of `item`.
     pub fn transpose(&mut self, item: &Item, order: &[usize]) -> Built<Item> {
-        self.rearrange(item, Layout::transpose(&self.shape(item), order)?, 0.0)
+        match item {
+            Item::Stored(view) if view.order.is_none() => Ok(Item::Stored(view.transposed(order)?)),
+            _ => self.rearrange(item, Layout::transpose(&self.shape(item), order)?, 0.0),
+        }
     }
 
     /// `item` with its last two axes swapped.
@@ -59,7 +66,9 @@ impl Call<'_, '_> {
             let operands: Vec<_> = parts.iter().map(|part| self.operand(part, shape.len())).collect::<Built<_>>()?;
             return Ok(self.builder.concat(operands, axis)?.into());
         }
-        let arrays: Vec<_> = parts.iter().map(|part| self.array(part)).collect::<Built<_>>()?;
+        // The values and their origins are each held twice, as parts and joined.
+        self.tensors.effort.make(shape.iter().product(), 2 * ELEMENT_BYTES)?;
+        let arrays: Vec<_> = parts.iter().map(|part| self.array_to_pick_from(part)).collect::<Built<_>>()?;
         let slabs = shape::around(&shape, axis)[0];
         let values = interleaved(&Vec::from_iter(arrays.iter().map(|array| &array.values)), slabs);
         let origins: Option<Vec<_>> = parts.iter().map(|part| self.origins(part)).collect();
@@ -69,10 +78,7 @@ impl Call<'_, '_> {
 
     fn origins(&self, item: &Item) -> Option<Vec<(TensorId, u32)>> {
         match item {
-            Item::Stored(view) if self.kind(item).is_float() => {
-                let indices = 0..self.builder.network().tensor(view.tensor).words.len() as u32;
-                Some(view.arrange(indices.map(|index| (view.tensor, index)).collect()))
-            }
+            Item::Stored(view) if self.kind(item).is_float() => Some(view.map(|index| (view.tensor, index as u32))),
             Item::Folded(array) if !array.origins.is_empty() => Some(array.origins.clone()),
             _ => None,
         }
@@ -85,7 +91,7 @@ impl Call<'_, '_> {
         let order: Option<Vec<u32>> = numbers.origins.iter().map(|&(own, at)| (own == tensor).then_some(at)).collect();
         match order.filter(|order| layout::is_selection(order, self.builder.network().tensor(tensor).words.len())) {
             None => numbers.into(),
-            order => Item::Stored(View { tensor, shape: numbers.shape, order }),
+            order => Item::Stored(View { tensor, shape: numbers.shape, order: order.map(Order::of_indices) }),
         }
     }
 
@@ -98,7 +104,10 @@ impl Call<'_, '_> {
         Ok(match item {
             Item::Value(value) => self.builder.reshape(*value, &self.for_one_input(&to)?)?.into(),
             Item::Stored(view) => Item::Stored(View { shape: to, ..view.clone() }),
-            Item::Folded(array) => Numbers { shape: to, ..Numbers::clone(array) }.into(),
+            Item::Folded(array) => {
+                self.tensors.effort.make(array.values.len(), ELEMENT_BYTES)?;
+                Numbers { shape: to, ..Numbers::clone(array) }.into()
+            }
         })
     }
 
@@ -115,10 +124,12 @@ impl Call<'_, '_> {
                 if layout::is_selection(&layout.sources, elements)
                     || self.is_live(item) && !layout.sources.contains(&Op::FILL) =>
             {
+                self.tensors.effort.pass_over(layout.sources.len())?;
                 Ok(Item::Stored(view.rearranged(layout)))
             }
             _ => {
-                let array = self.array(item)?;
+                let array = self.array_to_pick_from(item)?;
+                self.tensors.effort.make(layout.sources.len(), ELEMENT_BYTES)?;
                 let values = layout::gather(&array.values, &layout.sources, fill);
                 let origins = layout.sources.iter().map(|&source| array.origins.get(source as usize).copied());
                 let origins = origins.collect::<Option<_>>().unwrap_or_default();

@@ -35,7 +35,7 @@ impl<'a> Importer<'a> {
                     let rank = call.shape(&item).len().max(1);
                     let share = call.operand(&item, rank).map_err(|cause| format!("output {name:?}: {cause}"))?;
                     if let Operand::Stored(view) = share {
-                        let values = view.arrange(call.builder.network().tensor(view.tensor).values());
+                        let values = view.values(call.builder.network().tensor(view.tensor));
                         constants.push((outputs.len(), values));
                     }
                 }

@@ -2,6 +2,7 @@
 //!
 //! A field that the file leaves out is zero or empty. Each field takes one line, so that this reads as a table.
 
+use bytes::Bytes;
 use prost::{Enumeration, Message};
 
 use crate::error::Built;
@@ -80,7 +81,7 @@ pub struct TensorProto {
     #[prost(int32, repeated, tag = "5")] pub int32_data: Vec<i32>,
     #[prost(int64, repeated, tag = "7")] pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")] pub name: String,
-    #[prost(bytes = "vec", tag = "9")] pub raw_data: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "9")] pub raw_data: Bytes,
     #[prost(double, repeated, tag = "10")] pub double_data: Vec<f64>,
     #[prost(uint64, repeated, tag = "11")] pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")] pub external_data: Vec<StringStringEntryProto>,
@@ -136,8 +137,9 @@ impl ModelProto {
     }
 
     /// prost checks each length against what is left before it allocates, and limits how deep messages may lie.
-    pub fn parse(bytes: &[u8]) -> Built<Self> {
-        Self::decode(bytes).map_err(|error| {
+    /// The `raw_data` of tensors shares `bytes`.
+    pub fn parse(bytes: impl Into<Bytes>) -> Built<Self> {
+        Self::decode(bytes.into()).map_err(|error| {
             // The error starts with the path to the broken field, which can be a hundred names long.
             let error = error.to_string();
             damaged(error.rsplit(": ").next().unwrap_or_default())

@@ -1,25 +1,29 @@
 //! The tensors that a file stores, in itself or beside it.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
+use bytes::Bytes;
+
+use super::effort::Effort;
 use super::item::{Item, Numbers};
 use super::proto::{DataType, TensorProto};
 use crate::error::Built;
-use crate::limits;
 use crate::model::builder::Builder;
+use crate::number::PackedWords;
+use crate::{limits, memory};
 
 /// Reads tensors, and remembers which other files that took.
 pub struct TensorReader<'a> {
     model: &'a Path,
     pub weight_files: Vec<PathBuf>,
+    pub effort: Effort,
 }
 
 impl<'a> TensorReader<'a> {
     pub fn new(model: &'a Path) -> Self {
-        Self { model, weight_files: Vec::new() }
+        Self { model, weight_files: Vec::new(), effort: Effort::default() }
     }
 
     /// Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
@@ -36,17 +40,28 @@ impl<'a> TensorReader<'a> {
             _ => return Err(format!("its data type {kind:?} is not supported")),
         };
         let (width, length) = (bits.div_ceil(8), (count * bits).div_ceil(8));
-        let bytes = match &tensor.raw_data[..] {
+        let bytes: Bytes = match &tensor.raw_data[..] {
             _ if tensor.is_external => self.external(tensor, length)?.into(),
-            [] => typed_bytes(tensor, kind, width).into(),
-            raw => Cow::Borrowed(raw),
+            [] => {
+                // The fields may not be as long as the shape says.
+                let numbers = tensor.float_data.len()
+                    + tensor.double_data.len()
+                    + tensor.int32_data.len()
+                    + tensor.int64_data.len()
+                    + tensor.uint64_data.len();
+                memory::require_to_load(2 * numbers * width)?;
+                typed_bytes(tensor, kind, width).into()
+            }
+            _ => tensor.raw_data.clone(),
         };
         if bytes.len() != length {
             return Err(format!("it has {} bytes, but {shape:?} of {kind:?} takes {length}", bytes.len()));
         }
-        let words =
-            bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        self.effort.allow_for(count);
         let Some(format) = kind.format() else {
+            memory::require_to_load(count * size_of::<f64>())?;
+            let words =
+                bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
             let number = |word: u64| match kind {
                 DataType::Double => f64::from_bits(word),
                 DataType::Int64 => word as i64 as f64,
@@ -54,12 +69,7 @@ impl<'a> TensorReader<'a> {
             };
             return Ok(Numbers::new(shape, words.map(number).collect(), kind).into());
         };
-        let words = match bits {
-            // Two share a byte, the first in its low half.
-            4 => bytes.iter().flat_map(|&byte| [byte & 0xf, byte >> 4]).map(u32::from).take(count).collect(),
-            32 => bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect(),
-            _ => words.map(|word| word as u32).collect(),
-        };
+        let words = PackedWords::from_bytes(format, count, bytes);
         Ok(Item::Stored(builder.words(name, &shape, format, words)))
     }
 
@@ -79,6 +89,7 @@ impl<'a> TensorReader<'a> {
         if !metadata.is_file() || metadata.len().saturating_sub(offset) < length as u64 {
             return Err(format!("its external data goes past the end of {}; is that file whole?", path.display()));
         }
+        memory::require_to_load(length)?;
         let mut bytes = vec![0; length];
         let mut file = File::open(&path).map_err(unreadable)?;
         file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(unreadable)?;

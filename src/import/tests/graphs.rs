@@ -96,7 +96,7 @@ fn local_functions_are_written_out_with_their_own_names_and_attributes() {
         nodes[0].attribute.iter_mut().for_each(|attribute| attribute.ref_attr_name = "along".into());
         let (name, domain, input, output) = ("Twice".into(), "own".into(), vec!["a".into()], vec!["b".into()]);
         let calls = ["t = own.Twice x along:1", "y = own.Twice t along:0"];
-        let mut model = ModelProto::parse(&file(graph(&[1, 1], &calls, Vec::new()))).unwrap();
+        let mut model = ModelProto::parse(file(graph(&[1, 1], &calls, Vec::new()))).unwrap();
         model.functions.push(FunctionProto { name, domain, input, output, node: nodes, ..FunctionProto::default() });
         network(Path::new("net.onnx"), &model.encode_to_vec(), &LoadOptions::default())
     };
@@ -121,7 +121,7 @@ fn a_resize_sees_a_tie_that_f32_puts_just_beside_the_middle() {
     let resize = "y = Resize x   sizes coordinate_transformation_mode:asymmetric nearest_mode:round_prefer_ceil";
     let read_to = |length| load_with(graph(&[1, 7], &[resize], vec![ints("sizes", &[1, length])]), "").unwrap();
     let Loaded { model: Model::Network(network), .. } = read_to(2) else { panic!("a forest") };
-    assert_eq!(network.nodes[0].op, crate::model::op::Op::Gather { sources: vec![0, 4], fill: 0.0 });
+    assert_eq!(network.nodes[0].op, crate::model::op::Op::Gather { sources: [0, 4].into(), fill: 0.0 });
 }
 
 #[test]
@@ -139,5 +139,8 @@ fn parameters_that_are_cut_into_gates_and_joined_again_stay_the_files_bits() {
         roles(&network),
         [("ih", Role::Weight), ("b_ih", Role::Bias), ("r", Role::Weight), ("b_hh", Role::Bias)]
     );
-    assert_eq!(network.nodes.iter().flat_map(|node| node.views()).next().unwrap().order, Some(vec![3, 4, 5, 0, 1, 2]));
+    assert_eq!(
+        network.nodes.iter().flat_map(|node| node.views()).next().unwrap().map(|index| index),
+        [3, 4, 5, 0, 1, 2]
+    );
 }

@@ -4,6 +4,7 @@ mod engines;
 mod graphs;
 mod halves;
 mod integers;
+mod limits;
 mod onnx;
 mod protos;
 mod quantised;

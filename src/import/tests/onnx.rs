@@ -89,7 +89,7 @@ fn a_kernel_keeps_its_name_layout_and_bits_on_any_way_to_its_layer() {
     let network = read_bytes(&file(graph(&[1, 2], &nodes, vec![kernel, ints("square", &[2, 2])]))).unwrap();
     let [kernel] = &network.tensors[..] else { panic!("{:?}", network.tensors) };
     assert_eq!((kernel.name.as_str(), kernel.role, kernel.codec.format), ("w", Role::Weight, Format::F16));
-    assert_eq!(kernel.words, [0x3c00, 0x4000, 0x0001, 0xc200]);
+    assert_eq!(kernel.words.to_vec(), [0x3c00, 0x4000, 0x0001, 0xc200]);
     assert!(network.nodes[0].views().all(|view| view.order.is_none()));
     assert_eq!(answer(network, 1.0).unwrap(), Prediction::Outputs(vec![3.0, -3.0]));
 }
@@ -197,7 +197,7 @@ fn a_file_cut_short_anywhere_is_refused() {
 #[test]
 fn dimensions_are_read_packed_or_not() {
     for tensor in [[0x0a, 3, 2, 0xac, 0x02], [0x08, 2, 0x08, 0xac, 0x02]] {
-        let model = ModelProto::parse(&[&[0x3a, 7, 0x2a, 5], &tensor[..]].concat()).unwrap();
+        let model = ModelProto::parse([&[0x3a, 7, 0x2a, 5], &tensor[..]].concat()).unwrap();
         assert_eq!(model.graph.unwrap().initializer[0].dims, [2, 300]);
     }
 }
@@ -205,7 +205,7 @@ fn dimensions_are_read_packed_or_not() {
 #[test]
 fn a_length_beyond_its_message_is_refused() {
     let name_of_a_terabyte = [0x3a, 9, 0x0a, 7, 0x1a, 0x80, 0x80, 0x80, 0x80, 0x80, 0x20];
-    assert!(ModelProto::parse(&name_of_a_terabyte).unwrap_err().contains("cut short or damaged"));
+    assert!(ModelProto::parse(name_of_a_terabyte.to_vec()).unwrap_err().contains("cut short or damaged"));
 }
 
 #[test]

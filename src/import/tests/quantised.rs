@@ -188,7 +188,10 @@ fn a_kernel_that_the_graph_quantises_is_stored_as_integers_under_its_own_name() 
     let nodes =
         ["q = QuantizeLinear trained w_scale w_zero", "r = DequantizeLinear q w_scale w_zero", "y = MatMul x r"];
     let network = read(&nodes, tensors()).unwrap();
-    assert_eq!((network.tensors[0].name.as_str(), &network.tensors[0].words[..]), ("trained", &[3, 0xff, 5, 7][..]));
+    assert_eq!(
+        (network.tensors[0].name.as_str(), &network.tensors[0].words.to_vec()[..]),
+        ("trained", &[3, 0xff, 5, 7][..])
+    );
     assert_eq!(flipped(&network, [1.0, 0.0], "trained", 0, 2), [3.0, -0.75]);
 }
 

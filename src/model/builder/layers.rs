@@ -71,7 +71,7 @@ impl Builder {
         if kernel.shape.len() != 2 {
             return self.dense(x, kernel, bias);
         }
-        self.dense(x, &kernel.rearranged(Layout::transpose(&kernel.shape, &[1, 0])?), bias)
+        self.dense(x, &kernel.transposed(&[1, 0])?, bias)
     }
 
     /// Batch norm along axis 1. `parameters` are the scale, the shift, the mean and the variance.

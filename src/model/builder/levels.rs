@@ -5,7 +5,7 @@ use crate::error::Built;
 use crate::model::network::{Node, ValueId};
 use crate::model::op::{Op, Unary};
 use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 
 impl Builder {
     /// Stores `x` as integers of `format`. The result counts steps from `zero_point`, so that its zero is zero.
@@ -71,8 +71,8 @@ impl Builder {
 
     /// Numbers of `shape` that `formula` works out from stored ones. Faults reach them through those alone.
     pub fn derived(&mut self, shape: &[usize], formula: Formula) -> View {
-        let (name, codec) = (String::new(), Codec::plain(Format::F32));
-        let empty = Tensor { name, role: Role::Constant, shape: Vec::new(), codec, words: Vec::new(), formula: None };
+        let (name, codec, words) = (String::new(), Codec::plain(Format::F32), PackedWords::new(Format::F32, []));
+        let empty = Tensor { name, role: Role::Constant, shape: Vec::new(), codec, words, formula: None };
         let view = self.constant(shape, &self.network.evaluate(&empty, &formula, &|_| Vec::new()));
         self.network.tensors[view.tensor.0].formula = Some(formula);
         view

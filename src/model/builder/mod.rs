@@ -17,13 +17,18 @@ use std::collections::{HashMap, HashSet};
 pub use slide::Slide;
 
 use super::input::Input;
+use super::layout::SharedTables;
 use super::network::{Network, Operand, Value, ValueId};
 use super::op::{Binary, Op, Unary};
 use super::shape;
 use super::tensor::{Role, Tensor, TensorId, View};
 use crate::error::Built;
-use crate::limits::NETWORK_ELEMENTS;
-use crate::number::{Codec, Format};
+use crate::limits::{NETWORK_ELEMENTS, OPERATIONS};
+use crate::memory;
+use crate::number::{Codec, Format, PackedWords};
+
+/// About the memory that one node and its value take, with the spare room in their lists.
+const NODE_BYTES: usize = 1024;
 
 /// A network in the making.
 #[derive(Default)]
@@ -39,6 +44,7 @@ pub struct Builder {
     scope: String,
     /// The elements of all values so far.
     elements: usize,
+    tables: SharedTables,
 }
 
 impl Builder {
@@ -107,11 +113,11 @@ impl Builder {
 
     /// Stores `values`, one for each element of `shape`, as f32. The tensor's role follows from what reads it.
     pub fn tensor(&mut self, name: &str, shape: &[usize], values: &[f32]) -> View {
-        self.words(name, shape, Format::F32, values.iter().map(|value| value.to_bits()).collect())
+        self.words(name, shape, Format::F32, PackedWords::new(Format::F32, values.iter().map(|value| value.to_bits())))
     }
 
     /// Like [`Self::tensor`], for words that are already in a format that needs no steps.
-    pub fn words(&mut self, name: &str, shape: &[usize], format: Format, words: Vec<u32>) -> View {
+    pub fn words(&mut self, name: &str, shape: &[usize], format: Format, words: PackedWords) -> View {
         assert_eq!(words.len(), shape.iter().product::<usize>(), "tensor {name} does not fill its shape");
         let (name, codec) = (name.to_owned(), Codec::plain(format));
         self.network.tensors.push(Tensor {
@@ -171,6 +177,12 @@ impl Builder {
         if elements == 0 {
             return Err(format!("a tensor of shape {shape:?} is empty"));
         }
+        if self.network.nodes.len() >= OPERATIONS {
+            return Err(format!(
+                "the network has more than the limit of {OPERATIONS} operations, its time steps unrolled"
+            ));
+        }
+        memory::require_to_load(NODE_BYTES)?;
         self.elements += elements;
         if self.elements > NETWORK_ELEMENTS {
             return Err(format!("the activations of one input are over the limit of {NETWORK_ELEMENTS} elements"));

@@ -26,7 +26,8 @@ impl Builder {
         if layout.keeps_order(self.network.value(x).elements()) {
             return self.reshape(x, &layout.shape);
         }
-        self.push(Op::Gather { sources: layout.sources, fill }, vec![x.into()], layout.shape)
+        let sources = self.tables.shared(layout.sources);
+        self.push(Op::Gather { sources, fill }, vec![x.into()], layout.shape)
     }
 
     /// Axis `i` of the result is axis `order[i]` of `x`.

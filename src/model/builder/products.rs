@@ -67,7 +67,7 @@ impl Builder {
             (kernel, x) => return Err(format!("a kernel of shape {kernel:?} in {groups} group(s) does not fit {x:?}")),
         };
         let (outputs, depth, area) = (groups * per_group, inputs / groups, taps[0] * taps[1]);
-        let by_tap = kernel.rearranged(Layout::transpose(&[groups, depth, per_group * area], &[0, 2, 1])?);
+        let by_tap = kernel.with_shape(&[groups, depth, per_group * area]).transposed(&[0, 2, 1])?;
         // The view's first axis says which weights share a step in a format that has one for each channel.
         let by_tap = View { shape: vec![outputs, area, depth], ..by_tap };
         let window = Window { input: plane, output: plane, ..Window::POINT };

@@ -4,7 +4,7 @@ use super::{Forest, Intake, Link, Missing, Node, Split, Test, Tree, Vote, bit_le
 use crate::error::Built;
 use crate::limits;
 use crate::model::tensor::{Role, Tensor, TensorId};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 
 /// An unchecked forest. The fields are those of [`Forest`].
 #[derive(Clone, Debug)]
@@ -47,13 +47,18 @@ impl Draft {
     pub fn finish(self) -> Built<Forest> {
         self.check_sizes()?;
         let averages = self.classes.is_some() && self.link == Link::Identity;
+        let mut tensors = vec![
+            DraftTensor::new("threshold".into(), Role::Threshold, Format::F32),
+            DraftTensor::new(
+                "feature-index".into(),
+                Role::FeatureIndex,
+                Format::Uint { width: bit_length(self.features) },
+            ),
+            DraftTensor::new("leaf".into(), Role::Leaf, Format::F32),
+        ];
         let mut forest = Forest {
             allowances: Vec::new(),
-            tensors: vec![
-                empty("threshold".into(), Role::Threshold, Format::F32),
-                empty("feature-index".into(), Role::FeatureIndex, Format::Uint { width: bit_length(self.features) }),
-                empty("leaf".into(), Role::Leaf, Format::F32),
-            ],
+            tensors: Vec::new(),
             trees: Vec::new(),
             features: self.features,
             intake: self.intake,
@@ -68,16 +73,10 @@ impl Draft {
         for (number, tree) in self.trees.into_iter().enumerate() {
             let depth = tree.check(&forest).map_err(|cause| format!("tree {number}: {cause}"))?;
             let index_bits = bit_length(tree.nodes.len() - 1);
-            let nodes = tree.nodes.into_iter().map(|node| lay_out(node, index_bits, &mut forest.tensors)).collect();
+            let nodes = tree.nodes.into_iter().map(|node| lay_out(node, index_bits, &mut tensors)).collect();
             forest.trees.push(Tree { nodes, root: tree.root, sum: tree.sum, depth });
         }
-        for tensor in &mut forest.tensors {
-            tensor.shape = match tensor.role {
-                Role::ChildIndex => vec![tensor.words.len() / 2, 2],
-                Role::Leaf => vec![tensor.words.len() / forest.leaf_width, forest.leaf_width],
-                _ => vec![tensor.words.len()],
-            };
-        }
+        forest.tensors = tensors.into_iter().map(|tensor| tensor.finish(self.leaf_width)).collect();
         Ok(forest)
     }
 
@@ -156,8 +155,8 @@ impl DraftTree {
 }
 
 /// Appends a node's words to the tensors.
-fn lay_out(node: DraftNode, index_bits: u8, tensors: &mut Vec<Tensor>) -> Node {
-    let append = |tensor: &mut Tensor, words: &[u32]| {
+fn lay_out(node: DraftNode, index_bits: u8, tensors: &mut Vec<DraftTensor>) -> Node {
+    let append = |tensor: &mut DraftTensor, words: &[u32]| {
         tensor.words.extend(words);
         tensor.words.len() - words.len()
     };
@@ -181,15 +180,35 @@ fn lay_out(node: DraftNode, index_bits: u8, tensors: &mut Vec<Tensor>) -> Node {
 }
 
 /// A tensor's words all have one width, so trees share a tensor of child indices only with trees of their size.
-fn child_tensor(tensors: &mut Vec<Tensor>, width: u8) -> TensorId {
+fn child_tensor(tensors: &mut Vec<DraftTensor>, width: u8) -> TensorId {
     let format = Format::Uint { width };
-    let found = tensors.iter().position(|tensor| tensor.role == Role::ChildIndex && tensor.codec.format == format);
+    let found = tensors.iter().position(|tensor| tensor.role == Role::ChildIndex && tensor.format == format);
     TensorId(found.unwrap_or_else(|| {
-        tensors.push(empty(format!("child-index.{width}bit"), Role::ChildIndex, format));
+        tensors.push(DraftTensor::new(format!("child-index.{width}bit"), Role::ChildIndex, format));
         tensors.len() - 1
     }))
 }
 
-fn empty(name: String, role: Role, format: Format) -> Tensor {
-    Tensor { name, role, shape: Vec::new(), codec: Codec::plain(format), words: Vec::new(), formula: None }
+/// A tensor to which nodes still add words.
+struct DraftTensor {
+    name: String,
+    role: Role,
+    format: Format,
+    words: Vec<u32>,
+}
+
+impl DraftTensor {
+    fn new(name: String, role: Role, format: Format) -> Self {
+        Self { name, role, format, words: Vec::new() }
+    }
+
+    fn finish(self, leaf_width: usize) -> Tensor {
+        let Self { name, role, format, words } = self;
+        let shape = match role {
+            Role::ChildIndex => vec![words.len() / 2, 2],
+            Role::Leaf => vec![words.len() / leaf_width, leaf_width],
+            _ => vec![words.len()],
+        };
+        Tensor { name, role, shape, codec: Codec::plain(format), words: PackedWords::new(format, words), formula: None }
+    }
 }

@@ -157,7 +157,7 @@ impl Forest {
     /// The stored indices of a split's left and right child.
     pub fn children(&self, split: &Split) -> [u32; 2] {
         let (tensor, left) = split.children;
-        [left, left + 1].map(|element| self.tensor(tensor).words[element])
+        [left, left + 1].map(|element| self.tensor(tensor).words.get(element))
     }
 
     /// The owner of each element of `tensor`.

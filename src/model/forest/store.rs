@@ -3,7 +3,7 @@
 use super::{Forest, Vote};
 use crate::error::{Error, Result};
 use crate::model::Task;
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 
 impl Forest {
     /// Encodes the thresholds in `format`, and returns how many of them saturated.
@@ -11,7 +11,7 @@ impl Forest {
         let tensor = &mut self.tensors[Self::THRESHOLDS.0];
         let values = tensor.values();
         let (codec, saturated) = fit(format, &values, "--format")?;
-        tensor.words = values.iter().map(|&value| codec.encode(0, value)).collect();
+        tensor.words = PackedWords::new(codec.format, values.iter().map(|&value| codec.encode(0, value)));
         tensor.codec = codec;
         Ok(saturated)
     }

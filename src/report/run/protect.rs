@@ -86,7 +86,7 @@ impl Ranking {
             let known = summary.by_position.iter().find(|position| position.bit == Some(bit));
             let sum = |of: fn(&Outcomes) -> u64| cells.iter().map(|cell| of(cell)).sum();
             Part {
-                size: cells.iter().map(|cell| weight(cell)).sum::<f64>() / all,
+                size: known.map_or_else(|| cells.iter().map(|cell| weight(cell)).sum(), weight) / all,
                 rate: known.map_or_else(|| pooled(summary, cells.iter().copied()), |known| known.rates.r#unsafe),
                 faults: sum(|cell| cell.faults),
                 unsafe_faults: sum(|cell| cell.unsafe_faults),

@@ -37,7 +37,7 @@ impl Tables {
         order.sort_by_key(|&tree| forest.trees[tree].sum);
         let mut tables = Self {
             nodes: vec![[0; 4]; order.len()],
-            words: forest.tensor(Forest::LEAVES).words.clone(),
+            words: forest.tensor(Forest::LEAVES).words.to_vec(),
             slots: vec![0; order.len()],
             longest_sum: 0,
             owners: Owners::new(forest),
@@ -68,7 +68,7 @@ impl Tables {
 
     fn pack(&mut self, forest: &Forest, split: &Split) -> [u32; 4] {
         let operand = match split.threshold {
-            Some(element) => forest.tensor(Forest::THRESHOLDS).words[element],
+            Some(element) => forest.tensor(Forest::THRESHOLDS).words.get(element),
             None => {
                 let (at, set) = (self.words.len() as u32, split.test.set().unwrap_or_default());
                 self.words.push(set.len() as u32);
@@ -77,7 +77,7 @@ impl Tables {
             }
         };
         let [left, right] = forest.children(split);
-        [operand, forest.tensor(Forest::FEATURE_INDICES).words[split.feature] | flags(split), left, right]
+        [operand, forest.tensor(Forest::FEATURE_INDICES).words.get(split.feature) | flags(split), left, right]
     }
 
     /// The most words that one copy takes in either table.

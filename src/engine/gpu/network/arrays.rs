@@ -66,7 +66,7 @@ impl Array {
     /// The golden array.
     pub fn build(self, graph: &Graph, profile: &Profile) -> Vec<u32> {
         let network = &graph.network;
-        self.build_from(network, profile, &|view| view.arrange(network.tensor(view.tensor).values()))
+        self.build_from(network, profile, &|view| view.values(network.tensor(view.tensor)))
     }
 
     /// The array when each view holds `values` of it.
@@ -137,7 +137,7 @@ fn pack_weights(linear: &Linear, tiling: &Tiling, part: usize, stored: &[Vec<f32
 /// The element of an operand that each element of the node's output reads.
 fn table(network: &Network, node: &Node, operand: usize) -> Vec<u32> {
     match &node.op {
-        Op::Gather { sources, .. } => sources.clone(),
+        Op::Gather { sources, .. } => sources.to_vec(),
         _ => broadcast_table(network.shape(&node.operands[operand]), &network.value(node.output).shape),
     }
 }

@@ -10,9 +10,9 @@ use crate::engine::gpu::Profile;
 use crate::engine::planned::Flips;
 use crate::model::network::{Network, ValueId};
 use crate::model::op::Op;
+use crate::model::order::Positions;
 use crate::model::tensor::{TensorId, View};
 use crate::plan::Graph;
-use crate::plan::invert;
 
 /// Each is (word, and, or, xor).
 pub type Patches = BTreeMap<Target, Vec<[u32; 4]>>;
@@ -27,11 +27,11 @@ pub struct Patcher<'a> {
 enum Path {
     Value(ValueId),
     /// Word by word, for a layer's weights, which are too many to lay out again for each copy. For the kernel and
-    /// perhaps the bias, it has the tensor and, if that is reordered, each stored element's position in the view.
+    /// perhaps the bias, it has the tensor and each stored element's position in the view.
     Weights {
         node: usize,
         arrays: Vec<(Array, usize)>,
-        views: Vec<(TensorId, Option<Vec<u32>>)>,
+        views: Vec<(TensorId, Positions)>,
     },
     /// By making the array again and comparing it with the golden one.
     Rebuild {
@@ -54,10 +54,7 @@ impl<'a> Patcher<'a> {
         }
         for (node, reader) in nodes.into_iter().map(|node| (node, &network.nodes[node])) {
             let arrays = Array::of_node(network, node, profile);
-            let traced = |view: &View| match &view.order {
-                Some(order) => Some((view.tensor, Some(invert(order, network.tensor(view.tensor).words.len())?))),
-                None => Some((view.tensor, None)),
-            };
+            let traced = |view: &View| Some((view.tensor, view.positions(network.tensor(view.tensor))?));
             match (arrays[0].0, reader.views().map(traced).collect()) {
                 (Array::Weights { .. }, Some(views)) => paths.push(Path::Weights { node, arrays, views }),
                 _ => paths.extend(arrays.into_iter().map(|(array, _)| Path::Rebuild {
@@ -94,10 +91,7 @@ impl<'a> Patcher<'a> {
                 let (tiling, depth) = (Tiling::new(linear, self.profile), linear.depth());
                 for (which, (tensor, positions)) in views.iter().enumerate() {
                     for &(index, value) in flips.changes(*tensor, inputs.start).iter() {
-                        let position = positions.as_ref().map_or(index, |positions| positions[index as usize]);
-                        if position == Op::FILL {
-                            continue;
-                        }
+                        let Some(position) = positions.of(index) else { continue };
                         let position = position as usize;
                         let (output, row) =
                             if which == 0 { (position / depth, position % depth) } else { (position, depth) };

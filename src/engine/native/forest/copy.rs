@@ -43,7 +43,8 @@ impl PackedTree {
             Node::Absent => PackedNode { word: NO_SUCH_NODE, ..PackedNode::default() },
             Node::Leaf(first) => {
                 let word = leaves.len() as u32;
-                leaves.extend(&forest.tensor(Forest::LEAVES).words[*first..][..forest.leaf_width]);
+                let words = &forest.tensor(Forest::LEAVES).words;
+                leaves.extend((*first..first + forest.leaf_width).map(|element| words.get(element)));
                 PackedNode { word, ..PackedNode::default() }
             }
         };
@@ -62,8 +63,8 @@ impl PackedNode {
         let is_special = split.threshold.is_none() || matches!(split.missing, Missing::GoesWithZero { .. });
         let flags = rights | IS_SPLIT | if is_special { IS_SPECIAL } else { 0 };
         Self {
-            word: split.threshold.map_or(0, |element| forest.tensor(Forest::THRESHOLDS).words[element]),
-            feature: forest.tensor(Forest::FEATURE_INDICES).words[split.feature] | flags,
+            word: split.threshold.map_or(0, |element| forest.tensor(Forest::THRESHOLDS).words.get(element)),
+            feature: forest.tensor(Forest::FEATURE_INDICES).words.get(split.feature) | flags,
             children: forest.children(split),
         }
     }

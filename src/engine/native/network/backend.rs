@@ -9,21 +9,22 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::batch::{Batch, Golden, Setting};
+use super::room::{Purpose, Room};
 use super::rounds::{Rounds, batch_blocks, grid_block};
 use super::stored::StoredOperands;
 use super::tensor::{LANES, Octet, lane_of};
 use crate::dataset::Dataset;
+use crate::engine::native::thread_pool;
 use crate::engine::planned::{Answers, Backend, Copies, Flips, GoldenCache, GoldenSet, Ledger, Observer, Planned};
 use crate::engine::{Watch, golden_not_finite};
 use crate::error::Result;
+use crate::memory::{self, FreeMemory};
 use crate::model::network::Network;
 use crate::outcome::{Rule, judge};
 use crate::plan::{Graph, Origin, Plan, Shortcuts, Source};
 
 /// What it takes to gather one element of a trial, in multiply-adds of the matrix kernel.
 const PACKING_COST: u64 = 12;
-/// The floats of golden tensors that are kept: 512 MiB.
-const GOLDEN_FLOATS: usize = 1 << 27;
 
 pub type NetworkEngine = Planned<OnCores>;
 
@@ -35,6 +36,8 @@ pub struct OnCores {
     golden: GoldenCache<Golden>,
     /// The floats of golden tensors that there is room for.
     pub(super) room: usize,
+    /// The most bytes of observed values that have been found to fit.
+    observed_bytes: usize,
     golden_time: Duration,
     trial_time: Duration,
 }
@@ -53,15 +56,30 @@ impl NetworkEngine {
         rule: Rule,
         watch: &dyn Watch,
     ) -> Result<Self> {
+        Self::for_purpose(Purpose::Trials, pool, network, dataset, rule, watch)
+    }
+
+    /// Like [`Self::new`], and keeps only what serves `purpose`. It refuses a network that does not fit in memory.
+    pub fn for_purpose(
+        purpose: Purpose,
+        pool: Arc<ThreadPool>,
+        network: Arc<Network>,
+        dataset: Arc<Dataset>,
+        rule: Rule,
+        watch: &dyn Watch,
+    ) -> Result<Self> {
         network.check_task(rule.task)?;
-        let graph = Arc::new(Graph::new(network));
+        let (graph, threads) = (Arc::new(Graph::new(network)), pool.current_num_threads());
+        let room = Room::plan(&graph.network, (dataset.len(), threads), purpose, FreeMemory::for_wish)?;
+        let pool = if room.threads < threads { thread_pool(Some(room.threads))? } else { pool };
         let mut backend = OnCores {
-            stored: pool.install(|| StoredOperands::new(&graph.network)),
+            stored: pool.install(|| StoredOperands::new(&graph.network, room.decoded_bytes)),
             golden: GoldenCache::new(graph.clone(), LANES),
             graph: graph.clone(),
             dataset: dataset.clone(),
             pool,
-            room: GOLDEN_FLOATS,
+            room: room.golden_bytes / size_of::<f32>(),
+            observed_bytes: 0,
             golden_time: Duration::ZERO,
             trial_time: Duration::ZERO,
         };
@@ -91,10 +109,18 @@ impl OnCores {
         span.clone().step_by(size).map(|first| first..span.end.min(first + size)).collect()
     }
 
+    /// Gives up all decoded weights, as where memory is short.
+    #[cfg(test)]
+    pub(super) fn decode_for_each_use(&mut self) {
+        self.stored = StoredOperands::new(&self.graph.network, 0);
+    }
+
     fn golden(&mut self, inputs: &Range<usize>, watch: &dyn Watch) -> Result<GoldenSet<Golden>> {
         let (Self { graph, dataset, stored, pool, golden, .. }, started) = (&mut *self, Instant::now());
         let compute = |plan: &Plan, set: &mut GoldenSet<Golden>| {
             let blocks = Vec::from_iter((0..inputs.len().div_ceil(LANES)).map(|block| grid_block(0, inputs, block)));
+            let bytes = blocks.len() * block_bytes(graph, plan);
+            memory::require(bytes, "keeping the golden tensors", "lower --threads, or observe fewer tensors")?;
             set.entry(graph.network.input).or_insert_with(|| {
                 let values = dataset.side_by_side::<LANES>(inputs);
                 Arc::new(values.chunks(dataset.width).map(|block| block.iter().copied().map(Octet).collect()).collect())
@@ -103,13 +129,13 @@ impl OnCores {
             let run = |blocks| {
                 let mut batch = Batch::new(&setting, blocks, 0);
                 batch.run();
-                let results = |block| Vec::from_iter(plan.results.iter().map(|&it| batch.computed(it, block).to_vec()));
-                watch.advance(0).map(|()| Vec::from_iter((0..blocks.len()).map(results)))
+                watch.advance(0).map(|()| batch.into_results())
             };
             let size = batch_blocks(&setting, 0).min(blocks.len().div_ceil(pool.current_num_threads()));
-            let mut made: Vec<_> = pool.install(|| blocks.par_chunks(size).map(run).collect::<Result<_>>())?;
+            let mut made: Vec<Vec<Vec<Vec<Octet>>>> =
+                pool.install(|| blocks.par_chunks(size).map(run).collect::<Result<_>>())?;
             for (position, &result) in plan.results.iter().enumerate() {
-                let blocks = made.iter_mut().flatten().map(|results| std::mem::take(&mut results[position]));
+                let blocks = made.iter_mut().flat_map(|results| std::mem::take(&mut results[position]));
                 set.insert(plan.value_of(result), Arc::new(blocks.collect()));
             }
             Ok(())
@@ -127,6 +153,18 @@ impl OnCores {
         mut observer: Option<&mut Observer<'_, '_>>,
         watch: &dyn Watch,
     ) -> Result<()> {
+        // Each thread holds the faulty form of every observed value until its batch ends.
+        let observed =
+            observer.as_ref().map_or(0, |_| self.pool.current_num_threads() * block_bytes(&self.graph, plan));
+        if observed > self.observed_bytes {
+            let golden_and_faulty = 2 * observed - self.observed_bytes;
+            memory::require(
+                golden_and_faulty,
+                "observing the activations",
+                "lower --threads, or observe fewer tensors",
+            )?;
+            self.observed_bytes = observed;
+        }
         let asked = if copies.len() > 0 { ledger.inputs.end } else { 0 };
         for inputs in self
             .chunks(plan, ledger.span(), copies.one_input_at_a_time())
@@ -142,6 +180,11 @@ impl OnCores {
         }
         Ok(())
     }
+}
+
+/// The bytes that the results of `plan` take for one block of trials.
+fn block_bytes(graph: &Graph, plan: &Plan) -> usize {
+    plan.results.iter().map(|&result| graph.elements(plan.value_of(result))).sum::<usize>() * size_of::<Octet>()
 }
 
 fn setting<'a>(

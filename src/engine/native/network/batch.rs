@@ -63,6 +63,18 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Each of the plan's results, block by block. No two of them may be the same temporary.
+    pub fn into_results(mut self) -> Vec<Vec<Vec<Octet>>> {
+        let results = &self.setting.plan.results;
+        let blocks_of = |&result: &Source| match result {
+            Source::Temp(temp) => {
+                self.temps.remove(&temp).expect("each result is a temporary of its own").into_blocks()
+            }
+            _ => (0..self.blocks.len()).map(|block| self.computed(result, block).to_vec()).collect(),
+        };
+        results.iter().map(blocks_of).collect()
+    }
+
     /// The block and the lane that hold a golden value for one trial.
     pub fn golden(&self, value: ValueId, block: usize, lane: usize) -> (&'a [Octet], usize) {
         let input = self.blocks[block].trials[lane].input as usize - self.setting.first_input;

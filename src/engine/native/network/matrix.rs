@@ -11,7 +11,7 @@ use super::tensor::{Octet, Tensor};
 use crate::model::op::{Linear, Window};
 
 /// The output channels that are summed together. With three vectors of inputs, they fill the 16 registers of AVX2.
-const CHANNELS: usize = 4;
+pub const CHANNELS: usize = 4;
 /// With this many output channels, it pays to copy the inputs of a tile together first, so many rows at a time.
 const WORTH_COPYING: usize = 96;
 const COPIED_ROWS: usize = 192;

@@ -11,6 +11,7 @@ mod frames;
 mod functions;
 mod matrix;
 mod products;
+mod room;
 mod rounds;
 mod sliding;
 mod steps;
@@ -21,3 +22,4 @@ mod tests;
 
 pub use backend::{NetworkEngine, instructions};
 pub use bench::{KernelRate, arithmetic_peak, kernel_rates};
+pub use room::Purpose;

@@ -67,6 +67,14 @@ impl Tensor {
         &self[block * self.elements..][..self.elements]
     }
 
+    /// Each block as a vector of its own. A lone block keeps its memory, so a large tensor is never held twice.
+    pub fn into_blocks(mut self) -> Vec<Vec<Octet>> {
+        if self.length > self.elements || self.memory.len() > self.length {
+            return self.chunks(self.elements).map(<[Octet]>::to_vec).collect();
+        }
+        vec![std::mem::take(&mut self.memory)]
+    }
+
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut [Octet]> {
         let elements = self.elements.max(1);
         self.chunks_mut(elements)
@@ -89,6 +97,8 @@ impl DerefMut for Tensor {
 
 impl Drop for Tensor {
     fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.memory)));
+        if !self.memory.is_empty() {
+            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.memory)));
+        }
     }
 }

@@ -103,12 +103,13 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
 }
 
 #[test]
-fn counts_do_not_depend_on_threads_batches_or_the_room_for_golden_tensors() {
+fn counts_do_not_depend_on_threads_batches_or_the_room_for_golden_tensors_and_weights() {
     let mut case = roomy_case(14);
     let dataset = Arc::make_mut(&mut case.dataset);
     (dataset.values, dataset.positions, dataset.labels) = (dataset.values.repeat(3), (0..21).collect(), None);
     let (mut roomy, mut cramped) = (native(&case, 3), native(&case, 1));
     cramped.backend.room = 0;
+    cramped.backend.decode_for_each_use();
     assert_eq!(everywhere(&mut roomy, &case, 5), everywhere(&mut cramped, &case, 5));
 
     let (screen, (place, elements, bits)) = (Screen { seed: 1, audit: 0.1, faults: 100 }, places(&case.network)[0]);

@@ -1,7 +1,5 @@
 //! One faulty copy of a forest, and its inference on one input.
 
-use std::borrow::Cow;
-
 use crate::engine::Strays;
 use crate::fault::ber::Redraw;
 use crate::fault::per_read::{Field, PerRead, Reads};
@@ -14,8 +12,8 @@ const FEATURE_VALUES: Place = Place::Value(Forest::FEATURE_VALUES);
 
 pub struct FaultyCopy<'a> {
     forest: &'a Forest,
-    /// Each tensor's words, with the copy's stored masks applied.
-    words: Vec<Cow<'a, [u32]>>,
+    /// For each tensor that the copy's stored masks hit, its words with those masks applied.
+    words: Vec<Option<Vec<u32>>>,
     /// The stored mask of each feature's value.
     value_masks: Vec<Mask>,
     /// The generator of flips at every read, and the bits of each place that it hits.
@@ -37,7 +35,7 @@ impl<'a> FaultyCopy<'a> {
     pub fn new(forest: &'a Forest, corruption: &Corruption) -> Self {
         let mut copy = Self {
             forest,
-            words: forest.tensors.iter().map(|tensor| Cow::from(&tensor.words)).collect(),
+            words: vec![None; forest.tensors.len()],
             value_masks: vec![Mask::NONE; forest.features],
             per_read: None,
             exposed: Vec::new(),
@@ -49,7 +47,8 @@ impl<'a> FaultyCopy<'a> {
                 match place {
                     Place::Value(_) => copy.value_masks[element as usize] = mask,
                     Place::Stored(tensor) => {
-                        let word = &mut copy.words[tensor.0].to_mut()[element as usize];
+                        let words = copy.words[tensor.0].get_or_insert_with(|| forest.tensor(tensor).words.to_vec());
+                        let word = &mut words[element as usize];
                         *word = mask.apply(*word);
                     }
                 }
@@ -124,7 +123,11 @@ impl Inference<'_> {
     }
 
     fn read_stored(&mut self, tensor: TensorId, element: usize, field: Field, tree: usize, step: usize) -> u32 {
-        self.read(Place::Stored(tensor), self.copy.words[tensor.0][element], field, tree, step)
+        let word = match &self.copy.words[tensor.0] {
+            Some(faulty) => faulty[element],
+            None => self.copy.forest.tensor(tensor).words.get(element),
+        };
+        self.read(Place::Stored(tensor), word, field, tree, step)
     }
 
     /// For a leaf, `step` is the position of the value in it.

@@ -89,7 +89,7 @@ fn a_majority_counts_each_leafs_top_class() {
 fn integer_formats_round_down_and_expose_their_own_bits() {
     let mut forest = forest(Link::Identity);
     assert_eq!(forest.store_thresholds(Format::Uint { width: 3 }).unwrap(), 1);
-    assert_eq!(forest.tensor(Forest::THRESHOLDS).words, [1, 7]);
+    assert_eq!(forest.tensor(Forest::THRESHOLDS).words.to_vec(), [1, 7]);
     assert!(forest.store_features(Format::Uint { width: 4 }, &[f32::NAN]).is_err());
     assert_eq!(forest.store_features(Format::Uint { width: 4 }, &[-1.0, 15.5, 16.0]).unwrap(), 2);
     assert_eq!(infer(&forest, &Corruption::None, [0.0, 1.9, 7.9]).0, [0.125, 0.625, 0.25]);

@@ -6,13 +6,13 @@ use std::ops::Range;
 use super::ops;
 use crate::dataset::Dataset;
 use crate::fault::{Corruption, Place};
-use crate::model::network::{Network, Operand, ValueId};
+use crate::model::network::{Network, Node, Operand, ValueId};
 use crate::model::tensor::View;
 
 /// What every pass through a network starts from.
 pub struct Prepared {
-    /// For each node, its stored operands, decoded and arranged.
-    views: Vec<Vec<Vec<f32>>>,
+    /// For each node, its stored operands, decoded and arranged. An operand that is not kept is decoded for each use.
+    views: Vec<Vec<Option<Vec<f32>>>>,
     /// For each value, the last node that reads it.
     last_readers: Vec<usize>,
 }
@@ -35,13 +35,13 @@ impl Trace {
 }
 
 impl Prepared {
-    pub fn new(network: &Network) -> Self {
-        let decoded = |view: &View| view.arrange(network.tensor(view.tensor).values());
-        let mut last_readers = vec![0; network.values.len()];
-        for (position, node) in network.nodes.iter().enumerate() {
-            node.inputs().for_each(|input| last_readers[input.0] = position);
-        }
-        Self { views: network.nodes.iter().map(|node| node.views().map(decoded).collect()).collect(), last_readers }
+    /// Keeps as many stored operands decoded as fit in `room` bytes.
+    pub fn new(network: &Network, room: usize) -> Self {
+        let decoded = |(node, is_kept): (&Node, bool)| {
+            node.views().map(|view| is_kept.then(|| view.values(network.tensor(view.tensor)))).collect()
+        };
+        let views = network.nodes.iter().zip(network.worth_keeping_decoded(room)).map(decoded).collect();
+        Self { views, last_readers: network.last_readers() }
     }
 
     /// Runs `inputs` through the copy that suffers `corruption`, and keeps the values in `keep` besides the outputs.
@@ -64,7 +64,7 @@ impl Prepared {
             data
         };
         let mut last_readers = self.last_readers.clone();
-        keep.iter().chain(&network.outputs).for_each(|kept| last_readers[kept.0] = usize::MAX);
+        keep.iter().for_each(|kept| last_readers[kept.0] = usize::MAX);
         let mut values = vec![Vec::new(); network.values.len()];
         let fed = dataset.values[inputs.start * dataset.width..inputs.end * dataset.width].to_vec();
         values[network.input.0] = corrupted(network.input, fed);
@@ -74,7 +74,7 @@ impl Prepared {
             let operands = node.operands.iter().map(|operand| match operand {
                 Operand::Value(value) => Cow::Borrowed(&values[value.0][..]),
                 Operand::Stored(view) => {
-                    let golden = golden_views.next().expect("every view was decoded");
+                    let golden = golden_views.next().expect("every view has an entry").as_deref();
                     patched(network, view, golden, corruption, inputs.start)
                 }
             });
@@ -98,15 +98,18 @@ impl Prepared {
 fn patched<'a>(
     network: &Network,
     view: &View,
-    golden: &'a [f32],
+    golden: Option<&'a [f32]>,
     corruption: &Corruption,
     input: usize,
 ) -> Cow<'a, [f32]> {
     let changes = corruption.changes(network, view.tensor, input);
     if changes.is_empty() {
-        return Cow::Borrowed(golden);
+        return golden.map_or_else(|| view.values(network.tensor(view.tensor)).into(), Cow::Borrowed);
     }
-    let mut values = if view.order.is_some() { network.tensor(view.tensor).values() } else { golden.to_vec() };
+    let mut values = match golden {
+        Some(golden) if view.order.is_none() => golden.to_vec(),
+        _ => network.tensor(view.tensor).values(),
+    };
     changes.into_iter().for_each(|(index, value)| values[index as usize] = value);
     Cow::Owned(view.arrange(values))
 }

@@ -15,6 +15,7 @@ use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Wat
 use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Fault, Place};
+use crate::memory::FreeMemory;
 use crate::model::network::{Network, ValueId};
 use crate::outcome::Comparison;
 use crate::outcome::{Prediction, Rule, Tally, judge};
@@ -23,6 +24,16 @@ use crate::outcome::{Prediction, Rule, Tally, judge};
 const BATCH_ELEMENTS: usize = 1 << 22;
 /// The most multiply-adds in one batch: a tenth of a second or so, after which the watch is heard.
 const BATCH_WORK: u64 = 1 << 31;
+
+/// The bytes in which stored operands may be kept decoded. It refuses a network whose batches do not fit in memory.
+fn room_for_decoded(network: &Network, inputs: usize, batch: usize) -> Result<usize> {
+    let operands = || network.nodes.iter().flat_map(|node| node.views()).map(|view| view.elements());
+    // An operation makes temporary copies of its input, and a faulty operand is decoded and then arranged.
+    let per_thread = 4 * batch.min(inputs) * network.most_live_elements() + 2 * operands().max().unwrap_or(0);
+    let needed = (rayon::current_num_threads() * per_thread + inputs * network.output_elements()) * size_of::<f32>();
+    let free = FreeMemory::for_wish(needed + operands().sum::<usize>() * size_of::<f32>());
+    Ok(free.take(needed, "the reference engine", "lower --threads, or choose fewer inputs with --sample")?.bytes / 2)
+}
 
 /// Runs every trial through the whole network.
 pub struct NetworkEngine {
@@ -51,7 +62,7 @@ impl NetworkEngine {
         let work: u64 = network.nodes.iter().map(|node| network.work(node)).sum();
         let batch = (BATCH_ELEMENTS / elements).min((BATCH_WORK / work.max(1)) as usize).max(1);
         let mut engine = Self {
-            start: Prepared::new(&network),
+            start: Prepared::new(&network, room_for_decoded(&network, dataset.len(), batch)?),
             network,
             dataset,
             rule,

@@ -40,7 +40,9 @@ fn constant_of_shape(call: &mut Call<'_, '_>) -> Built<Item> {
     let &[fill] = &value.values[..] else { return Err("its value must be one number".into()) };
     call.gives = Some(value.kind);
     let shape = lengths(&call.ints(0)?.unwrap_or_default(), "the shape")?;
-    let values = vec![fill; shape::elements(&shape)?];
+    let elements = shape::elements(&shape)?;
+    call.tensors.effort.make(elements, size_of::<f64>())?;
+    let values = vec![fill; elements];
     Ok(Numbers::new(shape, values, value.kind).into())
 }
 
@@ -60,5 +62,6 @@ fn range(call: &mut Call<'_, '_>) -> Built<Item> {
     };
     call.check_precision("stash_type")?;
     let count = shape::elements(&[((limit - start) / step).ceil() as usize])?;
+    call.tensors.effort.make(count, size_of::<f64>())?;
     Ok(Numbers::list((0..count).map(|index| start + index as f64 * step), call.array(&call.input(0)?)?.kind).into())
 }

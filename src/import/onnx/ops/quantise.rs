@@ -9,7 +9,7 @@ use super::scaling::Spread;
 use crate::error::Built;
 use crate::model::op::{Binary, Fold, Op, Unary};
 use crate::model::tensor::{Role, View};
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, PackedWords};
 
 const QUANTISE: &str = "axis block_size output_dtype precision saturate";
 const DEQUANTISE: &str = "axis block_size output_dtype";
@@ -114,7 +114,8 @@ fn quantised_words(call: &mut Call<'_, '_>, floats: &View, codec: Codec) -> View
     let tensor = call.builder.network().tensor(floats.tensor);
     let is_free = earlier.is_none() && !tensor.name.is_empty();
     let name = if is_free { tensor.name.clone() } else { call.outputs.first().cloned().unwrap_or_default() };
-    let words = tensor.values().into_iter().enumerate().map(|(index, value)| codec.encode(index, value)).collect();
+    let words =
+        PackedWords::new(codec.format, (0..tensor.words.len()).map(|index| codec.encode(index, tensor.value(index))));
     let (shape, role) = (tensor.shape.clone(), tensor.role);
     let words = call.builder.words(&name, &shape, codec.format, words);
     call.builder.claim(&words, role);

@@ -100,7 +100,7 @@ impl Call<'_, '_> {
             // The view has moved the elements, or there are blocks, so each stored element is looked at.
             Some(_) => {
                 let mut slots = vec![0; self.builder.network().tensor(view.tensor).words.len()];
-                let stored = view.arrange(Vec::from_iter(0..slots.len()));
+                let stored = view.map(|index| index);
                 let picks = Layout::broadcast(&layout.shape, &view.shape)?.sources;
                 stored.into_iter().zip(picks).for_each(|(index, pick)| slots[index] = layout.sources[pick as usize]);
                 let run = slots.iter().take_while(|&&slot| slot == slots[0]).count();
@@ -114,7 +114,7 @@ impl Call<'_, '_> {
             |item: Option<&Item>| item.map(|item| Built::Ok(self.view(item)?.rearranged(layout.clone()))).transpose();
         let views = [listed(scale)?, listed(zero_point.filter(|_| !matches!(format, Format::Fp8(_))))?];
         let values = |view: &Option<View>| {
-            view.as_ref().map_or(Vec::new(), |view| view.arrange(self.builder.network().tensor(view.tensor).values()))
+            view.as_ref().map_or(Vec::new(), |view| view.values(self.builder.network().tensor(view.tensor)))
         };
         let zero_points = values(&views[1]).into_iter().map(|level| level as i32).collect();
         Ok((Codec { format, steps: values(&views[0]), zero_points, run: run.max(1), cast_to: None }, views))

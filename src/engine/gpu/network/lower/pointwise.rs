@@ -130,7 +130,7 @@ impl Lowering<'_> {
         let output = self.plan.temp(step.output);
         match (step.action.node(), &step.cropped) {
             (Some(node), _) if output.crop.is_none() => Slot::Array(Array::Table { node, operand }),
-            (_, Some(Op::Gather { sources, .. })) => self.table(sources.clone()),
+            (_, Some(Op::Gather { sources, .. })) => self.table(sources.to_vec()),
             _ => self.table(broadcast_table(&step.reads[operand].shape, &output.shape)),
         }
     }
