@@ -116,7 +116,7 @@ pub fn prepare<'a>(
         }
         settings.per_fault.get_or_insert(if is_large { PerFault::Unsafe } else { PerFault::All });
     } else if plan.design.inputs_per_fault.is_some() {
-        // These faults are drawn with replacement, so the population sets no limit.
+        // Rounds with `--inputs-per-fault` draw with replacement, so the population sets no limit.
         plan.design.tensors.iter_mut().for_each(|tensor| tensor.faults = 1 << 48);
     }
     let header = Header { in_rounds: Some(in_rounds), ..Header::new(&settings, subject, plan.design.units()) };

@@ -21,7 +21,7 @@ impl Recorded {
         Self::default().with(settings)
     }
 
-    /// These settings, with `others` in place of any of the same names.
+    /// Adds the settings of `others`, which replace any recorded settings of the same names.
     pub fn with(mut self, others: &impl Serialize) -> Self {
         if let Ok(Value::Object(others)) = serde_json::to_value(others) {
             self.0.extend(others);
