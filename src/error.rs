@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A result whose error is a bare cause, to which the caller adds the file and the place.
+/// A result whose error is only a cause, to which the caller adds the file and the position in it.
 pub(crate) type Built<T> = Result<T, String>;
 
 /// Why something could not be done. The message names the file, the place and, where there is one, the fix.
@@ -16,9 +16,9 @@ pub enum Error {
     /// A file could not be read or written, or holds something that we cannot use.
     #[error("{}: {cause}", path.display())]
     File {
-        /// The file.
+        /// The path of the file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         cause: String,
     },
     /// The settings are wrong in themselves, whatever the files hold.

@@ -17,7 +17,7 @@ pub const TENSOR_ELEMENTS: usize = 1 << 30;
 pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
 /// The elements in all of a network's activations, for one input.
 pub const NETWORK_ELEMENTS: usize = 1 << 30;
-/// The elements in all the constants that an ONNX graph works out from others.
+/// The elements in all the constants that are computed from other constants while an ONNX graph is loaded.
 pub const FOLDED_ELEMENTS: usize = 1 << 28;
 /// The elements in one such constant, unless the file stores more than this. A mask for 8,192 tokens has as many.
 pub const CONSTANT_ELEMENTS: usize = 1 << 26;
@@ -27,7 +27,7 @@ pub const LOAD_WORK: usize = 1 << 28;
 pub const LOAD_PASSES: usize = 16;
 /// The operations that a network is lowered to. One time step of an LSTM takes about 20.
 pub const OPERATIONS: usize = 1 << 19;
-/// The bytes that an ONNX file's local functions take once they are written out wherever they are called.
+/// The bytes that an ONNX file's local functions take once every call is inlined.
 pub const INLINED_BYTES: usize = 1 << 28;
 /// The parts that one ONNX node may split a tensor into.
 pub const SPLIT_PARTS: usize = 1 << 12;
@@ -41,24 +41,25 @@ pub const IMAGE_PIXELS: u64 = 1 << 28;
 pub const ROW_BYTES: usize = 64 << 20;
 /// The bytes of machine code in an executable. Its analysis takes about 30 times as much memory.
 pub const CODE_BYTES: usize = 1 << 30;
-/// How deep folders, or the functions of an ONNX file, may lie in each other.
+/// How deeply folders, or the function calls of an ONNX file, may be nested.
 pub const NESTING: usize = 32;
-/// The trees in a forest, and the splits from a root to a leaf. The kernels pack each into 16 bits, and walking the
-/// deepest tree must stay within an adapter's loops.
+/// The trees in a forest, and the splits from a root to a leaf. The kernels pack each number into 16 bits, and walking
+/// the deepest tree must stay within a GPU adapter's limit on loop iterations.
 pub const TREES: usize = 65_535;
 pub const TREE_DEPTH: usize = 1024;
 /// A forest's features, and its classes or outputs.
 pub const FOREST_FEATURES: usize = 1 << 20;
 pub const FOREST_OUTPUTS: usize = 4096;
-/// The quantiles that a forest sorts. A kernel compares every pair, within an adapter's loops.
+/// The quantile outputs that a forest sorts. A kernel compares every pair, and must stay within a GPU adapter's limit
+/// on loop iterations.
 pub const SORTED_OUTPUTS: usize = 200;
-/// The work in a pipeline before a forest: its stages, counted for each feature after each operator.
+/// The size of the preprocessing pipeline before a forest: its stages, counted for each feature after each operator.
 pub const PIPELINE_STAGES: usize = 1 << 24;
 /// A forest's nodes, the values in its leaves, and the 32-bit words in its sets of categories.
 pub const FOREST_NODES: usize = 1 << 24;
 pub const LEAF_VALUES: usize = 1 << 26;
 pub const CATEGORY_WORDS: usize = 1 << 22;
-/// The most that `--threads` takes.
+/// The largest value of `--threads`.
 pub const THREADS: usize = 1024;
 
 /// Reads a whole file of at most [`FILE_BYTES`].
@@ -88,7 +89,7 @@ pub fn elements(shape: &[usize]) -> Result<usize, String> {
     if shape.len() > RANK {
         return Err(format!("{} axes are more than the limit of {RANK}", shape.len()));
     }
-    // Without its empty axes too, so that no partial product overflows.
+    // Axes of size 0 count as 1 here, so that no partial product of the real shape can overflow.
     let bound = shape.iter().try_fold(1_usize, |product, &size| product.checked_mul(size.max(1)));
     match bound {
         Some(bound) if bound <= TENSOR_ELEMENTS => Ok(shape.iter().product()),

@@ -19,7 +19,7 @@ use crate::report::format::count;
 use crate::report::terminal::table;
 use crate::subject::Hardware;
 
-/// One engine's results on the samples.
+/// One engine's results on the sample models.
 #[derive(Serialize)]
 struct EngineCheck {
     device: DeviceInfo,
@@ -27,12 +27,12 @@ struct EngineCheck {
     peak_multiply_adds_per_second: Option<f64>,
     models: usize,
     trials: u64,
-    /// This includes the compiling of kernels.
+    /// The time that the check took, including the compilation of kernels.
     seconds: f64,
     disagreements: Vec<String>,
 }
 
-/// A sample, and what the reference engine made of it.
+/// A sample model, and the reference engine's results on it.
 type Expected = (Sample, Transcript);
 
 struct Interruptible;
@@ -43,7 +43,7 @@ impl Watch for Interruptible {
     }
 }
 
-/// Checks the native engine too, if it is given its threads.
+/// Checks each adapter under each of `profiles`, and the native engine too if `native` gives it a thread pool.
 pub fn execute(
     native: Option<Arc<ThreadPool>>,
     adapters: &[Adapter],
@@ -75,7 +75,7 @@ pub fn execute(
         };
         for &profile in profiles {
             check(profile, profile.name.into(), &all)?;
-            // Packing would not pay in models this small, so it is forced.
+            // Packing the surviving trials into new batches would not pay in models this small, so the check forces it.
             let packing = Profile { shortcuts: Shortcuts::all(0), ..profile };
             check(packing, format!("{}, packed", profile.name), &roomy)?;
             for (name, tile) in TILES.into_iter().filter(|(_, tile)| profile.tile.is_some() && *tile != profile.tile) {
@@ -101,7 +101,8 @@ impl EngineCheck {
         Self { device, kernels, peak_multiply_adds_per_second: None, models: 0, trials: 0, seconds: 0.0, disagreements }
     }
 
-    /// An engine's error counts as a disagreement, so that the report still tells of the other engines.
+    /// Runs the samples on `hardware`. An engine's error counts as a disagreement, so that the other engines are still
+    /// reported.
     fn run(mut self, hardware: &Hardware, samples: &[Expected]) -> Result<Self> {
         let started = Instant::now();
         for (sample, expected) in samples {
@@ -140,7 +141,7 @@ fn report(checks: &[EngineCheck], json: bool) -> Result<Exit> {
     Ok(if passed { Exit::Done } else { Exit::Failed })
 }
 
-/// The checks of one device.
+/// Formats the checks of one device as a table.
 fn describe(checks: &[EngineCheck]) -> String {
     let mut text = format!("\n{}\n", checks[0].device);
     if let Some(peak) = checks[0].peak_multiply_adds_per_second {

@@ -13,7 +13,7 @@ use crate::report::terminal::printable;
 
 const BAR_STEPS: u64 = 1000;
 
-/// Writes results to standard output. A reader that has gone away, such as `head`, is no failure.
+/// Writes results to standard output. A closed pipe, as `head` leaves it, is not an error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
@@ -26,12 +26,12 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(crate::results::json::text(value).map_err(|cause| Error::file("standard output", cause))?)
 }
 
-/// Writes a line to standard error. If that fails there is nowhere left to say so.
+/// Writes a line to standard error. A failure is ignored, since there is nowhere left to report it.
 pub fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
-/// Shows warnings always, and a progress bar on a terminal alone.
+/// The command line's monitor. It always shows warnings, and shows a progress bar only on a terminal.
 #[derive(Default)]
 pub struct Console {
     bar: Mutex<Option<ProgressBar>>,

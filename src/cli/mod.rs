@@ -77,7 +77,7 @@ impl Command {
     }
 }
 
-/// Does what the process's arguments say. This is all of the `bitstorm` binary.
+/// Runs the command in the process's arguments. The `bitstorm` binary does nothing else.
 pub fn command_line() -> ExitCode {
     quieten_mesa();
     ExitCode::from(execute(std::env::args_os().collect()))
@@ -97,7 +97,8 @@ fn execute(arguments: Vec<OsString>) -> u8 {
     }
 }
 
-/// By default glibc hands each block's arrays back to the kernel, which must then clear their pages for the next.
+/// Tells glibc to keep freed memory. By default it returns each block's arrays to the kernel, which must then clear
+/// their pages for the next block.
 fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: these calls only set numbers that the allocator reads.
@@ -111,7 +112,8 @@ fn keep_freed_memory() {
     }
 }
 
-/// Mesa's layer for choosing a display's GPU, of which we have no use, prints errors where there is no desktop.
+/// Turns off Mesa's Vulkan layer for choosing a display's GPU. We do not need it, and it prints errors where there is
+/// no desktop.
 fn quieten_mesa() {
     if ["XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"].iter().all(|name| std::env::var_os(name).is_none()) {
         // SAFETY: this is the first thing that the binary does, so no other thread can be reading the environment.

@@ -8,11 +8,11 @@ use super::shape;
 use super::task::{Judge, Task};
 use crate::error::{Built, Error, Result};
 
-/// Smaller probabilities count as this one, whose logarithm every device can take.
+/// Smaller probabilities are raised to this one, whose logarithm every device can compute.
 const LEAST_PROBABILITY: f32 = 1e-37;
 
 impl Network {
-    /// Readies the outputs for `task`, or says why they do not fit it. `channels_last` is the layout of the input.
+    /// Prepares the outputs for `task`, or says why they do not fit it. `channels_last` is the layout of the input.
     pub fn end_for(&mut self, task: Task, channels_last: bool) -> Result<()> {
         let ended = match task {
             Task::Values | Task::Detection => Ok(()),
@@ -31,7 +31,7 @@ impl Network {
         self.check_task(task)
     }
 
-    /// Refuses a task for which the network has not been readied.
+    /// Refuses a task for which the network has not been prepared.
     pub fn check_task(&self, task: Task) -> Result<()> {
         let needs = match task.judge() {
             Judge::Boxes if self.heads.is_empty() => {
@@ -135,7 +135,7 @@ impl Network {
 
     /// Where the attention mask of the output's `positions` starts among the values of an input.
     fn attention_mask(&self, positions: usize) -> Option<usize> {
-        // The plain name belongs to the encoder if there is a decoder too.
+        // In a model that has a decoder, the plain name `attention_mask` belongs to the encoder.
         let has_decoder = self.inputs.iter().any(|input| input.name == "decoder_input_ids");
         let name = if has_decoder { "decoder_attention_mask" } else { "attention_mask" };
         let sizes: Vec<usize> = self.inputs.iter().map(|input| input.shape.iter().product()).collect();
@@ -165,7 +165,8 @@ impl Network {
                 let columns = shape[shape.len() - if axis + 1 == shape.len() { 2 } else { 1 }];
                 ([before * after / columns, columns], classes, after == 1)
             }
-            // The output's own shape tells where its channels are, if just one reading gives it the input's size.
+            // The output's own shape shows where its channels are, if only one of the two layouts gives it the input's
+            // size.
             (None, &[1, a, b, c]) => match (takes([a, b]), takes([b, c]), channels_last) {
                 (true, false, _) | (true, true, true) | (false, false, true) => ([a, b], c, true),
                 _ => ([b, c], a, false),
@@ -183,7 +184,8 @@ impl Network {
         Ok(Pixels { size, classes, classes_last })
     }
 
-    /// Notes that a final ArgMax over `axis` of the one output was left out. An axis in the middle becomes the last.
+    /// Records that a final ArgMax over `axis` of the only output was left out. An axis in the middle is moved to the
+    /// end.
     pub fn note_class_axis(&mut self, axis: usize) -> Built<()> {
         let (output, shape) = (self.outputs[0], self.value(self.outputs[0]).shape.clone());
         let ([before, _, after], rank) = (shape::around(&shape, axis), shape.len());
@@ -203,7 +205,8 @@ impl Network {
         self.constant_outputs.clear();
     }
 
-    /// Makes the output as many zeros as the outputs have elements, and then their values before any final sigmoid.
+    /// Turns each output score `z`, taken before any final sigmoid, into the two class scores `(0, z)`. The new output
+    /// has all the zeros first, and then all the scores.
     fn pair_with_zero(&mut self) {
         let mut rows = Vec::new();
         for output in self.outputs.clone() {
@@ -231,7 +234,7 @@ impl Network {
         self.ending = Ending::Probabilities;
     }
 
-    /// The numbers that users know as the model's, given all that an engine has of its `outputs`.
+    /// The outputs as the model's file defines them, given the `outputs` that an engine has computed.
     pub fn shown_outputs(&self, outputs: &[f32]) -> Vec<f32> {
         let probability = |log: &f32| Some(log.exp()).filter(|&share| share > 2.0 * LEAST_PROBABILITY).unwrap_or(0.0);
         let mut shown = match self.ending {

@@ -1,12 +1,13 @@
-//! Tensors that are worked out from others, as a quantised kernel is from its scales and zero points.
+//! Tensors that are computed from others, as a quantised kernel is from its scales and zero points.
 //!
-//! A fault in such a source changes many values at once. Engines need not know how: they ask [`Network::changes`].
+//! A fault in such a source tensor changes many values at once. Engines need not know how: they ask
+//! [`Network::changes`].
 
 use super::network::{Network, Node};
 use super::tensor::{Formula, Tensor, TensorId, View, int32_remainder};
 use crate::number::Codec;
 
-/// Gives the words that are faulty in a tensor, each with its index.
+/// A function that returns a tensor's faulty words, each with its index.
 pub type FaultyWords<'a> = &'a dyn Fn(TensorId) -> Vec<(u32, u32)>;
 
 impl Network {
@@ -42,7 +43,7 @@ impl Network {
         }
     }
 
-    /// Every value that `formula` gives `tensor`.
+    /// Computes every value of `tensor` by `formula`, from the `faulty` words of its sources.
     pub(super) fn evaluate(&self, tensor: &Tensor, formula: &Formula, faulty: FaultyWords<'_>) -> Vec<f32> {
         let words = |id: TensorId| {
             let mut words = self.tensor(id).words.to_vec();

@@ -19,21 +19,21 @@ pub struct Layout {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
     Fill,
-    /// The mirror image, without the edge itself.
+    /// Padding mirrors the tensor, without repeating the edge itself.
     Reflect,
     Edge,
     Wrap,
 }
 
 impl Layout {
-    /// Axis `i` of the result is axis `order[i]` of `from`.
+    /// A transpose, in which axis `i` of the result is axis `order[i]` of `from`.
     pub fn transpose(from: &[usize], order: &[usize]) -> Built<Self> {
         let (shape, strides) = (transposed_shape(from, order)?, shape::strides(from));
         Self::build(shape, |axis, position| Some(position * strides[order[axis]]))
     }
 
-    /// A tensor of shape `to`. Along each axis, a position takes the position of `from` that `pick(axis, position)`
-    /// gives, which must exist, or is padding.
+    /// A selection of shape `to` from a tensor of shape `from`. Along each axis, `pick(axis, position)` gives the
+    /// source position, which must exist, or `None` for padding.
     pub fn select(from: &[usize], to: Vec<usize>, pick: impl Fn(usize, usize) -> Option<usize>) -> Built<Self> {
         let strides = shape::strides(from);
         Self::build(to, |axis, position| Some(pick(axis, position)? * strides[axis]))
@@ -73,14 +73,15 @@ impl Layout {
         })
     }
 
-    /// Repeats `from` as NumPy would to meet a tensor of shape `with`.
+    /// Broadcasts shape `from` against shape `with`, as NumPy does.
     pub fn broadcast(from: &[usize], with: &[usize]) -> Built<Self> {
         let to = shape::broadcast(from, with)?;
         let from = shape::with_rank(from, to.len());
         Self::select(&from, to, |axis, position| Some(position % from[axis]))
     }
 
-    /// An element's source is the sum over the axes of `offset(axis, position)`.
+    /// A layout of `shape` in which an element's source is the sum over the axes of `offset(axis, position)`. An offset
+    /// of `None` makes it padding.
     pub fn build(shape: Vec<usize>, offset: impl Fn(usize, usize) -> Option<usize>) -> Built<Self> {
         let elements = shape::elements(&shape)?;
         // The table is built from a shorter one, and the network then takes a copy.

@@ -22,7 +22,7 @@ pub enum Op {
     Binary(Binary),
     /// A pool, or a reduction along an axis.
     Pool(Pool),
-    /// The same elements in the same order.
+    /// A reshape, which keeps the elements in the same order.
     Reshape,
     /// Joins the operands along `axis`. Some may be stored.
     Concat {
@@ -40,10 +40,10 @@ pub enum Op {
 }
 
 impl Op {
-    /// The source of a gathered element that has none.
+    /// The source index of a gathered element that is padding.
     pub const FILL: u32 = u32::MAX;
 
-    /// Its guard, if it is one that can raise an alarm.
+    /// The range guard, if this operation is one that can raise an alarm.
     pub fn range_check(&self) -> Option<Guard> {
         if let Self::Unary(Unary::Guard(guard @ Guard { alarms: true, .. })) = self { Some(*guard) } else { None }
     }
@@ -92,20 +92,21 @@ pub struct Linear {
 }
 
 impl Linear {
-    /// The number of products in one output element.
+    /// The number of products that are summed in one output element.
     pub fn depth(&self) -> usize {
         self.inputs / self.groups * self.window.taps()
     }
 }
 
-/// `(x - mean) / (sqrt(variance + inside) + outside) * scale + shift`. ONNX has its epsilon inside, Darknet outside.
+/// A batch norm: `(x - mean) / (sqrt(variance + inside) + outside) * scale + shift`. ONNX has its epsilon inside,
+/// Darknet outside.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Norm {
     pub inside: f32,
     pub outside: f32,
 }
 
-/// For each of `batches`, a matrix of `rows` by `depth` times one of `depth` by `columns`.
+/// A batched matrix product: for each of `batches`, a matrix of `rows` by `depth` times one of `depth` by `columns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Product {
     pub batches: usize,
@@ -114,7 +115,7 @@ pub struct Product {
     pub columns: usize,
 }
 
-/// Picks rows of `width` elements from a table of `rows`.
+/// An embedding lookup, which picks rows of `width` elements from a table of `rows`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lookup {
     pub rows: usize,
@@ -122,15 +123,15 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// The row that `id` names. A negative one counts from the end, as in ONNX. Only a fault makes an id that names
-    /// none, where a runtime would crash or read wild memory, so the result is then NaN.
+    /// The row that `id` names. A negative id counts from the end, as in ONNX. Only a fault makes an id that names no
+    /// row, on which a real runtime would crash or read stray memory, so the lookup then gives NaN.
     pub fn row(&self, id: f32) -> Option<usize> {
         let row = if id < 0.0 { id + self.rows as f32 } else { id };
         (row >= 0.0 && row < self.rows as f32).then_some(row as usize)
     }
 }
 
-/// Folds each window of each of `planes` planes into one element.
+/// A pool, which reduces each window of each of `planes` planes to one element.
 ///
 /// A reduction along an axis is a pool too: the axis is the rows, what follows it the columns, and the window is one
 /// whole column.
@@ -143,10 +144,11 @@ pub struct Pool {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
-    /// NaN wins. Padding never does.
+    /// The maximum, which is NaN if any element is. Padding is ignored.
     Max,
     Sum,
-    /// The sum over the number of taps that fall on the input or within `counted` padding: (above, left, below, right).
+    /// The sum divided by the number of taps that fall on the input or within `counted` padding: (above, left, below,
+    /// right).
     Mean {
         counted: [usize; 4],
     },

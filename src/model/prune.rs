@@ -1,4 +1,4 @@
-//! Drops what leads to no output.
+//! Drops the nodes, values and tensors that lead to no output.
 
 use std::mem::take;
 
@@ -6,7 +6,7 @@ use super::network::{Network, Operand, ValueId};
 use super::tensor::TensorId;
 
 impl Network {
-    /// For each value, how many outputs it is and how many operands on the way to an output read it.
+    /// For each value, how many times it is used: as an output, or as an operand of a node that leads to an output.
     pub(super) fn live_readers(&self) -> Vec<usize> {
         let mut readers = vec![0; self.values.len()];
         self.outputs.iter().for_each(|output| readers[output.0] += 1);

@@ -52,7 +52,7 @@ impl Network {
         saturated
     }
 
-    /// Gives the casts of a tensor the words and the format that it now has.
+    /// Updates the casts of the tensor `source` to the words and the format that it now has.
     fn renew_casts_of(&mut self, source: TensorId) {
         for id in 0..self.tensors.len() {
             if self.tensors[id].formula == Some(Formula::Cast { of: source }) {
@@ -63,8 +63,9 @@ impl Network {
         }
     }
 
-    /// The output channel or embedding row of each element of a kernel, counting on through the layers that read other parts
-    /// of it. Where layers share an element the first decides, and what none reads is channel 0.
+    /// The output channel, or embedding row, of each element of a kernel. The numbering starts at 1 and continues
+    /// through all layers that read parts of the kernel. Where layers share an element the first decides, and an unread
+    /// element is channel 0.
     fn output_channels(&self, kernel: TensorId) -> Vec<u32> {
         let mut channels = vec![0; self.tensor(kernel).words.len()];
         let mut next = 1;
@@ -85,7 +86,7 @@ impl Network {
         channels
     }
 
-    /// The inputs and the layers' outputs that are floats: what an activation format applies to.
+    /// The inputs and the layers' outputs that are floats, which are the values that an activation format applies to.
     pub fn storable_values(&self) -> Vec<ValueId> {
         let storable = |value: &Value| (value.is_input || value.layer_output) && value.codec.is_none();
         (0..self.values.len()).map(ValueId).filter(|&value| storable(self.value(value))).collect()
@@ -124,7 +125,8 @@ impl Network {
         self.insert_after_values(|network, value| network.rounded(value, codecs.remove(&value)));
     }
 
-    /// Puts a guard after each of the values. They keep their names, so a fault in one strikes before its guard.
+    /// Puts a range guard after each of the values. The values keep their names, so a fault in one happens before its
+    /// guard.
     pub fn guard_activations(&mut self, guards: impl IntoIterator<Item = (ValueId, Guard)>) {
         let guards: HashMap<ValueId, Guard> = guards.into_iter().collect();
         self.insert_after_values(|network, value| {
@@ -139,7 +141,8 @@ impl Network {
         self.nodes.iter().any(|node| node.op.range_check().is_some())
     }
 
-    /// Lets `insert` append nodes right after each value is made. It gives the value to read from then on.
+    /// Lets `insert` append nodes right after each value is computed. `insert` returns the value that later nodes read
+    /// in its place.
     fn insert_after_values(&mut self, mut insert: impl FnMut(&mut Self, ValueId) -> ValueId) {
         let mut now: Vec<ValueId> = (0..self.values.len()).map(ValueId).collect();
         let nodes = take(&mut self.nodes);
@@ -159,7 +162,8 @@ impl Network {
         self.outputs.iter_mut().for_each(|output| *output = now[output.0]);
     }
 
-    /// Appends the node that rounds `raw` through `codec`, if there is one, and gives the value to read from now on.
+    /// Appends the node that rounds `raw` through `codec`, if there is one, and returns the value that later nodes
+    /// should read.
     fn rounded(&mut self, raw: ValueId, codec: Option<Codec>) -> ValueId {
         let Some(codec) = codec else { return raw };
         let value = &mut self.values[raw.0];
@@ -183,7 +187,8 @@ fn codec_by_channel(format: Format, values: &[f32], channels: &[u32]) -> Codec {
     for (value, &channel) in values.iter().zip(channels) {
         largest[channel as usize] = largest[channel as usize].max(value.abs());
     }
-    // When the channels are one of the file's axes they come in runs that repeat. Otherwise each element gets a step.
+    // When the channels are one of the file's axes they come in runs that repeat. Otherwise each element gets its own
+    // scale.
     let run = channels.iter().take_while(|&&channel| channel == channels[0]).count();
     let period = run + channels[run..].iter().take_while(|&&channel| channel != channels[0]).count();
     let regular = channels.iter().enumerate().all(|(index, &channel)| channel == channels[index % period / run * run]);

@@ -21,9 +21,9 @@ pub enum Role {
     Scale,
     /// Any other stored number that the graph reads: a slope, a position embedding, a class token, a constant factor.
     Other,
-    /// A number that the file does not store as such, or whose role is not settled yet. No target hits it.
+    /// A number that the file does not store as such, or whose role is not decided yet. No target hits it.
     Constant,
-    /// A forest's arrays.
+    /// A forest's split thresholds. The roles after it are a forest's too.
     Threshold,
     FeatureIndex,
     ChildIndex,
@@ -38,18 +38,19 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     pub codec: Codec,
     pub words: PackedWords,
-    /// How its values follow from the words of other tensors, if they do. `codec` and `words` give the golden ones.
+    /// How the tensor's values follow from the words of other tensors, if they do. `codec` and `words` give the golden
+    /// values.
     pub formula: Option<Formula>,
 }
 
 /// How a tensor's values follow from stored words.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Formula {
-    /// The words of `levels`, which is most often the tensor itself, decoded with these steps and zero points.
+    /// The words of `levels`, which is most often the tensor itself, decoded with these scales and zero points.
     Dequantised { levels: TensorId, scales: Option<View>, zero_points: Option<View> },
-    /// `times * scales / over`, by which a layer that sums levels multiplies its sums.
+    /// `times * scales / over`: the factor by which a layer that sums quantised integers multiplies its sums.
     Rescaled { scales: View, times: f32, over: f32 },
-    /// What each int32 loses when it is rounded to an f32. A layer adds it apart, so that its bias is exact.
+    /// What each int32 loses when it is rounded to an f32. A layer adds this separately, so that its bias is exact.
     Remainder { of: View },
     /// The words of another tensor, which the graph casts to another type of float. The codec rounds them.
     Cast { of: TensorId },
@@ -84,7 +85,7 @@ impl Formula {
 }
 
 impl Tensor {
-    /// Whether the model's file has quantised it.
+    /// Whether the model's file stores the tensor quantised.
     pub fn is_quantised(&self) -> bool {
         matches!(self.codec.format, Format::Levels { .. }) || matches!(self.formula, Some(Formula::Dequantised { .. }))
     }
@@ -175,7 +176,7 @@ impl View {
         self.map(|index| tensor.value(index))
     }
 
-    /// Puts something that is known of each stored element into the view's order.
+    /// Reorders `stored`, which has an item for each stored element, into the view's order.
     pub fn arrange<T: Copy>(&self, stored: Vec<T>) -> Vec<T> {
         if self.order.is_some() { self.map(|index| stored[index]) } else { stored }
     }

@@ -1,8 +1,8 @@
-//! Holds tensors of tokens feature by feature, which is how dense layers read and make them.
+//! Keeps tensors of tokens in a transposed layout, feature by feature, which is how dense layers read and write them.
 //!
-//! A dense layer on tokens is a convolution between two transposes. Here the second is put off for as long as the
+//! A dense layer on tokens is a convolution between two transposes. The second transpose is put off for as long as the
 //! operations after it can do without it, which is most often until the next layer's first transpose undoes it. A
-//! feature is then a channel, so a fault in a kernel, a bias or a norm stays narrow. No arithmetic changes.
+//! feature is then a channel, so a fault in a kernel, a bias or a norm changes only one channel. No arithmetic changes.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -18,7 +18,8 @@ impl Network {
         self.nodes.iter().any(|node| self.layer_turned_by(node).is_some())
     }
 
-    /// Ids stay valid. A value that is turned says so, and has the shape in which it is held. No output is turned.
+    /// Moves tensors of tokens to the transposed layout. Ids stay valid. Each transposed value records its layout, and
+    /// has the shape in which it is held. Outputs stay in the file's order.
     pub fn turn_tokens(&mut self) {
         let starts = Vec::from_iter(self.nodes.iter().map(|node| self.layer_turned_by(node)));
         let shapes = self.values.iter().map(|value| value.shape.clone()).collect();
@@ -37,7 +38,7 @@ impl Network {
         self.outputs = outputs.into_iter().map(|output| turner.upright(output)).collect();
     }
 
-    /// The turn that makes `node` needless, if it puts a layer's channels last.
+    /// If `node` is the transpose that puts a layer's channels last, the transposed layout that makes it unnecessary.
     fn layer_turned_by(&self, node: &Node) -> Option<Turn> {
         let (Op::Gather { sources, .. }, Op::Linear(layer)) = (&node.op, &self.producer(node.first_input())?.op) else {
             return None;
@@ -46,7 +47,8 @@ impl Network {
         (sources[..] == turn.positions()[..] && self.can_turn(node.output)).then_some(turn)
     }
 
-    /// A codec that has several steps goes by the file's order.
+    /// Whether `value` can be held transposed. It cannot if its codec has several scales or zero points, which follow
+    /// the file's order.
     fn can_turn(&self, value: ValueId) -> bool {
         self.codec(value).steps.len() <= 1 && self.codec(value).zero_points.len() <= 1
     }
@@ -56,13 +58,13 @@ struct Turner<'a> {
     network: &'a mut Network,
     /// Each value's shape in the file.
     shapes: Vec<Vec<usize>>,
-    /// The copy in the file's order of each turned value that has needed one.
+    /// For each transposed value that has needed one, its copy in the file's order.
     uprights: HashMap<ValueId, ValueId>,
     tables: SharedTables,
 }
 
 impl Turner<'_> {
-    /// Makes `node` fit the way that its operands are held, and gives the turn of its output.
+    /// Adapts `node` to the layouts of its operands, and returns its output's transposed layout, if it has one.
     fn adapt(&mut self, node: &mut Node) -> Option<Turn> {
         let (input, turn) = node.inputs().find_map(|input| Some((input, self.network.value(input).turn?)))?;
         let keeps_size = self.network.value(node.output).elements() == self.network.value(input).elements();
@@ -101,8 +103,8 @@ impl Turner<'_> {
         None
     }
 
-    /// The shape that each operand needs to meet a turned output: `None` unless each has one element in all, for each
-    /// feature, for each token, or for each of the output's.
+    /// The shape that each operand needs to broadcast to a transposed output. It is `None` unless each operand has a
+    /// single element, or one for each feature, for each token or for each output element.
     fn broadcast_shapes(&self, node: &Node, turn: Turn) -> Option<Vec<Vec<usize>>> {
         let Turn { tokens, features } = turn;
         let shape = |operand: &Operand| {

@@ -16,9 +16,10 @@ pub fn changes(tensor: &Tensor, masks: Vec<(u32, Mask)>) -> Vec<(usize, f32)> {
 pub struct StoredSums<'a> {
     tensor: &'a Tensor,
     versions: u64,
-    /// In how many of them each element was changed. Empty until one is.
+    /// For each element, the number of versions in which it was changed. It is empty until an element is changed.
     changed: Vec<u64>,
-    /// The sums of the changed elements alone. The others are added at the end: taking a sum back would lose digits.
+    /// The sums over the changed elements only. Unchanged elements are added at the end, since subtracting from a full
+    /// sum would lose digits.
     sums: Comparison,
 }
 
@@ -37,7 +38,8 @@ impl<'a> StoredSums<'a> {
         }
     }
 
-    /// `untouched` is the whole tensor compared with itself, which serves if no version has changed it.
+    /// The sums over all versions. `untouched` is the whole tensor compared with itself, which is used if no version
+    /// has changed it.
     pub fn finish(mut self, untouched: &Comparison) -> Comparison {
         if self.changed.is_empty() {
             return repeated(untouched, self.versions);

@@ -1,4 +1,4 @@
-//! About what a trial costs, in multiply-adds. It comes from the model alone, never from a clock.
+//! Estimates what a trial costs, in multiply-adds. The estimate comes from the model alone, never from a clock.
 
 use std::sync::Arc;
 
@@ -7,9 +7,9 @@ use super::trial_work::TrialWork;
 use crate::fault::Place;
 use crate::model::Model;
 
-/// As many multiply-adds as it takes to set up and count a network's trial.
+/// The cost of setting up and counting a network's trial, in multiply-adds.
 const TRIAL_OVERHEAD: f64 = 100.0;
-/// As many as one step down a tree takes.
+/// The cost of one step down a tree, in multiply-adds.
 const STEP_COST: f64 = 20.0;
 
 /// The cost of a fault-free inference.
@@ -20,7 +20,7 @@ pub fn inference_cost(model: &Model) -> f64 {
     }
 }
 
-/// The cost of a trial with a fault in each of `places`, where only what it changes is worked out.
+/// The cost of a trial with a fault in each of the tensors `places`, if only what the fault changes is recomputed.
 pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f64> {
     match model {
         Model::Network(network) => {
@@ -31,7 +31,8 @@ pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f6
         Model::Forest(forest) => {
             let (whole, nodes) =
                 (inference_cost(model), forest.trees.iter().map(|tree| tree.nodes.len()).sum::<usize>());
-            // A path reads one word of each level, so only about this share of the trials meets a stored fault.
+            // A path reads one word of each level of a tree, so only about this share of the trials reads a faulty
+            // stored word.
             let met = (whole / STEP_COST / nodes as f64).min(1.0);
             places.map(|place| if matches!(place, Place::Stored(_)) { whole * met } else { whole }).collect()
         }

@@ -19,7 +19,7 @@ impl Owners {
         self.0[tensor.0][element as usize]
     }
 
-    /// `faults` in groups that one [`Readers`] serves.
+    /// Divides `faults` into groups that can each share one [`Readers`].
     pub fn groups(&self, place: Place, faults: &[Fault]) -> Vec<FaultGroup> {
         let mut order: Vec<usize> = (0..faults.len()).collect();
         order.sort_unstable_by_key(|&position| faults[position].index);
@@ -32,11 +32,11 @@ impl Owners {
     }
 }
 
-/// The faults in one tree's words of one tensor, or all those in feature values.
+/// The faults in one tree's words of one tensor, or all the faults in feature values.
 pub struct FaultGroup {
-    /// The tensor and the tree.
+    /// The tensor and the tree that the faults lie in, or `None` for feature values.
     pub within: Option<(TensorId, usize)>,
-    /// Where each stands among all faults.
+    /// Each fault's position among all the faults.
     pub positions: Vec<usize>,
 }
 
@@ -46,8 +46,8 @@ pub struct Readers<'a> {
     owners: &'a Owners,
     data: &'a Dataset,
     tensor: Option<TensorId>,
-    /// For each feature, the inputs on which some tree reads it. Or else two lists for each node of the tree: the
-    /// inputs that leave it to the left or end there, and those that leave it to the right.
+    /// For faults in feature values: for each feature, the inputs on which some tree reads it. Otherwise, two lists for
+    /// each node of the tree: the inputs that go left from it or end there, and the inputs that go right.
     lists: Vec<Vec<u32>>,
 }
 
@@ -95,7 +95,8 @@ impl<'a> Readers<'a> {
     }
 }
 
-/// Tells `visit` each node on the way, the side that it is left by, and the feature that it reads.
+/// Walks `tree` with no fault. Calls `visit` with each node on the way, the side that the walk takes, and the feature
+/// that the node reads.
 fn golden_path(forest: &Forest, tree: &Tree, input: &[f32], mut visit: impl FnMut(usize, usize, Option<usize>)) {
     let (codec, mut node) = (&forest.feature_codec, tree.root);
     while let Node::Split(split) = &tree.nodes[node] {

@@ -1,7 +1,7 @@
 //! A fault in one activation changes only a window of each later plane, which grows from layer to layer.
 //!
-//! Steps on such a window work on a *crop*: a small tensor of one size for all faults, whose place follows the fault's.
-//! They do the same arithmetic as on the whole tensor, so they change no count.
+//! Steps on such a window work on a *crop*: a small tensor of one size for all faults, whose position follows the
+//! fault's. They do the same arithmetic as on the whole tensor, so they change no count.
 
 use std::ops::Range;
 
@@ -15,7 +15,8 @@ const LARGEST_SHARE: f64 = 0.6;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Crop {
     pub size: [usize; 2],
-    /// Its first row for each row that the fault can be in, and likewise its first column. It can overhang the plane.
+    /// The crop's first row for each row that the fault can be in, and its first column for each column. A crop can
+    /// overhang the plane.
     pub corners: [Vec<i32>; 2],
 }
 
@@ -25,7 +26,7 @@ impl Crop {
     }
 }
 
-/// The rows of a value that can change, for each row that the fault can be in, and likewise the columns.
+/// The rows of a value that can change for each row that the fault can be in, and the columns for each column.
 #[derive(Clone, Debug)]
 pub(super) struct Reach {
     plane: [usize; 2],
@@ -38,7 +39,7 @@ impl Reach {
         Some(Self { plane, spans: plane.map(|length| (0..length as i32).map(|at| at..at + 1).collect()) })
     }
 
-    /// What either reaches, and whatever lies between.
+    /// The smallest ranges that hold both this reach and `other`.
     pub fn with(mut self, other: &Self) -> Self {
         for (span, other) in self.spans.iter_mut().flatten().zip(other.spans.iter().flatten()) {
             *span = match (span.start >= span.end, other.is_empty()) {
@@ -50,7 +51,7 @@ impl Reach {
         self
     }
 
-    /// The least crop that holds it wherever the fault is, if that is small enough to pay.
+    /// The smallest crop that holds these pixels wherever the fault is, if it is small enough to pay.
     pub fn crop(&self) -> Option<Crop> {
         let size = self.spans.each_ref().map(|spans| spans.iter().map(ExactSizeIterator::len).fold(1, usize::max));
         let last = [0, 1].map(|axis| (self.plane[axis] - size[axis]) as i32);
@@ -68,14 +69,14 @@ pub(super) struct Sliding {
     first: [i32; 2],
     stride: [usize; 2],
     span: [usize; 2],
-    /// What the node takes for pixels beyond the edges.
+    /// The value that the node reads for pixels beyond the edges.
     pub fill: f32,
     /// For a gather, the plane that each output plane comes from, if any.
     planes: Vec<Option<usize>>,
 }
 
 impl Sliding {
-    /// `None` unless the node does the same at every pixel.
+    /// The dependence of `node`'s pixels on its operands'. It is `None` unless the node does the same at every pixel.
     pub fn of(network: &Network, node: &Node) -> Option<Self> {
         let (shape, to) = (network.shape(&node.operands[0]), plane_of(&network.value(node.output).shape)?);
         let same = Self { from: to, to, first: [0; 2], stride: [1; 2], span: [1; 2], fill: 0.0, planes: Vec::new() };
@@ -123,7 +124,7 @@ impl Sliding {
         (self.table(self.from, self.to, self.first) == sources).then_some(self)
     }
 
-    /// The sources of this gather between planes of other sizes.
+    /// The gather's source indices, if it read planes of size `from` and wrote planes of size `to`.
     fn table(&self, from: [usize; 2], to: [usize; 2], first: [i32; 2]) -> Vec<u32> {
         let along = |axis: usize, at: usize| {
             usize::try_from(first[axis] + (at * self.stride[axis]) as i32).ok().filter(|&at| at < from[axis])
@@ -140,7 +141,8 @@ impl Sliding {
         (0..2).any(|axis| self.first[axis] < 0 || end(axis) > self.from[axis] as i32)
     }
 
-    /// Whether an operand of this shape has the planes that are slid over, and not one number for each.
+    /// Whether an operand of this shape has the full planes that the window slides over, rather than one number for
+    /// each plane.
     pub fn slides_over(&self, shape: &[usize]) -> bool {
         plane_of(shape) == Some(self.from)
     }
@@ -166,7 +168,7 @@ impl Sliding {
         }
     }
 
-    /// The operation that makes `crop` from what it reads, if `op` itself does not.
+    /// The operation that computes `crop` from the cropped operands, if `op` itself cannot.
     pub fn on_crop(&self, op: &Op, crop: &Crop) -> Option<Op> {
         let (input, output) = (self.reads(crop).size, crop.size);
         let inner = |window: &Window| Window { input, output, pad: [0; 2], ..*window };

@@ -1,4 +1,5 @@
-//! The codes that can guard a tensor in memory. All are linear, so what they make of flips does not depend on the data.
+//! The error-correcting and error-detecting codes that can protect a tensor in memory. All are linear, so their
+//! response to flips does not depend on the data.
 
 use super::secded::Secded;
 use crate::fault::target::Bits;
@@ -9,18 +10,18 @@ pub type Flips = Vec<(u64, u64)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
-    /// Two more copies of these bits of each word, and a vote.
+    /// Triple modular redundancy: two more copies of these bits of each word, and a majority vote.
     Tmr(Bits),
     Secded(Secded),
     Parity,
 }
 
-/// What a decoder made of a tensor.
+/// The result of decoding a tensor: the flips that are left, and whether an alarm was raised.
 #[derive(Debug, Default, PartialEq)]
 pub struct Decoded {
     pub left: Flips,
     pub alarm: bool,
-    /// The code words with flips that came out right and raised no alarm, and all others with flips.
+    /// Of the code words with flips, how many were corrected with no alarm, and how many were not.
     pub corrected: u64,
     pub uncorrectable: u64,
 }
@@ -48,7 +49,7 @@ impl Code {
         if let Self::Tmr(_) = self { 2 } else { 1 }
     }
 
-    /// How many code words hold so many stored words of `width`.
+    /// How many code words it takes to hold `elements` stored words of `width` bits.
     pub fn code_words(self, elements: usize, width: u8) -> usize {
         (elements * usize::from(width)).div_ceil(self.data_bits(width).into())
     }
@@ -87,7 +88,7 @@ impl Code {
         decoded
     }
 
-    /// Whether one flip, in this `bit` of a stored word, is put right.
+    /// Whether the code corrects a single flip in this `bit` of a stored word.
     pub fn corrects(self, bit: u8) -> bool {
         match self {
             Self::Tmr(bits) => bits.contains(bit),

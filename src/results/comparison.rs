@@ -1,4 +1,4 @@
-//! Two campaigns of single faults against each other: fault by fault if they ran the same ones.
+//! Compares two campaigns of single faults, fault by fault if they ran the same faults.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::settings::{Per, RunSettings};
 use crate::stats::{self, Contrast, Stratum};
 use crate::text::name_in_cell;
 
-/// A campaign's summary, with the number of Unsafe trials of each fault that has any, as far as they were kept.
+/// A campaign's summary, and each Unsafe fault with its number of Unsafe trials, as far as those rows were kept.
 pub struct Findings {
     pub summary: RunSummary,
     pub unsafe_faults: Vec<(FaultAddress, u64)>,
@@ -31,7 +31,8 @@ impl Findings {
         if summary.preamble.complete { Ok(summary) } else { Err(refuse("holds a campaign that is not finished")) }
     }
 
-    /// Adds to `summary` the rows in its `folder`. Without readable rows the campaign can be compared, but not paired.
+    /// Adds the Unsafe rows of `faults.csv` in `folder` to `summary`. Without readable rows the campaign can be
+    /// compared, but not fault by fault.
     pub fn with_rows(summary: RunSummary, folder: &Path) -> Self {
         #[derive(Deserialize)]
         struct Cells {
@@ -66,7 +67,8 @@ impl Findings {
     }
 }
 
-/// Why the two did not run the same faults on the same inputs, or cannot be shown to have.
+/// Why two campaigns cannot be compared fault by fault: they did not run the same faults on the same inputs, or that
+/// cannot be shown.
 fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<&'static str> {
     let [a, b] = both.map(|findings| &findings.summary);
     let hashes_differ = |file: &str| a.preamble.campaign.sha256.get(file) != b.preamble.campaign.sha256.get(file);
@@ -100,7 +102,7 @@ fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<
 }
 
 impl Difference {
-    /// `None` if one of them has no Unsafe rate.
+    /// Compares the `second` campaign with the `first`. It is `None` if either has no Unsafe rate.
     pub fn between(first: &Findings, second: &Findings) -> Result<Option<Self>> {
         let [old, new] =
             [first, second].map(|findings| findings.summary.preamble.campaign.settings.typed::<RunSettings>());
@@ -127,7 +129,8 @@ impl Difference {
                 .iter()
                 .for_each(|(address, trials)| faults.entry(address).or_default()[side] += trials);
         }
-        // The Unsafe trials that both have, that the first has alone, and that the second has alone.
+        // For each stratum: the Unsafe trials that both campaigns have, that only the first has, and that only the
+        // second has.
         let mut parts: HashMap<(&str, Option<u8>), [u64; 3]> = HashMap::new();
         for (address, &[old, new]) in &faults {
             let sums = parts.entry((address.tensor.trim(), per_bit.then_some(address.bit))).or_default();
@@ -143,7 +146,8 @@ impl Difference {
             let rate = if inputs < summary.golden.inputs as f64 { stats::noisy_rate } else { stats::rate };
             rate(&strata.collect::<Vec<_>>(), summary.confidence)
         });
-        // What a screen may have missed could be that campaign's alone.
+        // Unsafe trials that a campaign's screen may have missed could belong to that campaign alone, so they widen its
+        // own part.
         let missed = |findings: &Findings| findings.summary.screen.map_or(0.0, |screen| screen.missed_at_most);
         let [common, lost, gained] = [common, lost.raised(missed(first)), gained.raised(missed(second))]
             .map(|part| part.times(summary.dilution()));

@@ -1,4 +1,4 @@
-//! Result files: never overwritten unasked, and never seen half written.
+//! Writes result files so that they are never overwritten without `--overwrite`, and never seen half written.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 pub const SUMMARY: &str = "summary.json";
 pub const JOURNAL: &str = "journal.bin";
 
-/// The files that make a folder one that holds results.
+/// The names of the result files. A folder with any of them holds results.
 const RESULTS: [&str; 10] = [
     SUMMARY,
     "faults.csv",
@@ -76,7 +76,8 @@ pub fn unwritable(path: &Path, cause: io::Error) -> Error {
     Error::file(path, format!("cannot be written: {cause}"))
 }
 
-/// Whether the lock is held: some network file systems have none. Fails if another process holds it.
+/// Interprets an `attempt` to lock a journal. Returns whether the lock is held, since some network file systems have no
+/// locks. Fails if another process holds it.
 pub fn lock(attempt: Result<(), fs::TryLockError>, folder: &Path) -> Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
@@ -88,7 +89,7 @@ pub fn lock(attempt: Result<(), fs::TryLockError>, folder: &Path) -> Result<bool
     }
 }
 
-/// Fails if `folder` holds results. What a dry run has written is none.
+/// Fails if `folder` holds results. A dry run's summary does not count as results.
 pub fn refuse_results(folder: &Path) -> Result<()> {
     let is_plan =
         |name: &str| name == SUMMARY && read_summary(folder).is_some_and(|summary| summary["dry_run"] == true);
@@ -121,7 +122,7 @@ pub struct AtomicFile {
 
 impl AtomicFile {
     pub fn create(path: &Path) -> Result<Self> {
-        // A fixed name, so that the next attempt clears away what a killed one left.
+        // The temporary name is fixed, so that the next attempt replaces what a killed process left.
         let partial = path.with_added_extension("partial");
         let file = File::create(&partial).map_err(|cause| unwritable(path, cause))?;
         Ok(Self { path: path.to_owned(), partial, file: BufWriter::new(file) })
@@ -139,7 +140,7 @@ impl AtomicFile {
 
 impl Drop for AtomicFile {
     fn drop(&mut self) {
-        // There is nothing to remove after a commit.
+        // Removing fails after a commit, which has renamed the file, so the error is ignored.
         let _ = fs::remove_file(&self.partial);
     }
 }

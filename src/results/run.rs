@@ -17,12 +17,12 @@ pub struct RunSummary {
     pub preamble: Preamble,
     #[serde(flatten)]
     pub golden: Golden,
-    /// `stuck-at`, `flip`, or for a list of both `stuck-at+flip`.
+    /// The kind of fault: `stuck-at`, `flip`, or `stuck-at+flip` for a fault list that has both.
     pub fault_model: String,
-    /// `None` for a fault list.
+    /// The confidence level of the intervals. It is `None` for a fault list, which has no intervals.
     pub confidence: Option<f64>,
     pub stored_bits_covered: f64,
-    /// The faults of the whole campaign.
+    /// The number of faults in the whole campaign, over all shards.
     pub planned_faults: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateVerdict>,
@@ -42,23 +42,25 @@ pub struct RunSummary {
     /// Whether the headline, the gates and `fit` are about the chosen inputs alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub these_inputs: bool,
-    /// Where the inputs limit `other_inputs` more than the faults do, a number of them that would narrow it.
+    /// A number of inputs that would narrow the `other_inputs` interval, if the inputs limit it more than the faults
+    /// do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_needed: Option<u64>,
     /// With a scheme and without `--ser`: how many faults of the population are ever Unsafe with no alarm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undetected_faults: Option<Rate>,
-    /// It takes `--ser`, or a comparison with the scheme `none`.
+    /// The share of the unprotected failure rate that the scheme removes or flags. It needs `--ser`, or a comparison
+    /// with the scheme `none`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic_coverage: Option<Rate>,
     pub total: Outcomes,
-    /// Each size of `--burst`.
+    /// The outcomes for each size of `--burst`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_burst: Vec<Outcomes>,
     pub by_tensor: Vec<Outcomes>,
     /// Each bit of each tensor in which a fault lies. Summaries from before 0.2.0 list the other bits too.
     pub by_bit: Vec<Outcomes>,
-    /// Each bit, over all tensors that have it.
+    /// The outcomes for each bit position, over all tensors that have it.
     #[serde(default)]
     pub by_position: Vec<Outcomes>,
     pub by_input: Vec<InputCounts>,
@@ -73,7 +75,7 @@ impl RunSummary {
         self.total.unsafe_per_data_bit.unwrap_or(self.total.rates.r#unsafe)
     }
 
-    /// The population over the population without check bits. It is 1 where no trial could be Unsafe.
+    /// The whole population divided by the population without check bits. It is 1 where no trial could be Unsafe.
     pub fn dilution(&self) -> f64 {
         let [per_data_bit, diluted] = [self.unsafe_rate(), self.total.rates.r#unsafe];
         let ends = [(per_data_bit.estimate, diluted.estimate), (per_data_bit.high, diluted.high)];
@@ -90,7 +92,7 @@ impl RunSummary {
         self.claim_for_other_inputs().unwrap_or(self.unsafe_rate())
     }
 
-    /// Whether the gates are not passed only because the samples cannot decide the baseline's.
+    /// Whether the gates fail only because the samples cannot decide the `--baseline` gate.
     pub fn is_undecided(&self) -> bool {
         let limits_pass = self.gate.iter().flat_map(GateVerdict::limits).all(|check| check.passed == Some(true));
         limits_pass && self.baseline.as_ref().is_some_and(|baseline| !baseline.decided)
@@ -105,7 +107,7 @@ pub struct WorstMask {
     /// The position in the data.
     pub input: usize,
     pub changed_pixels: f64,
-    /// A line of class numbers for each row. A large mask is thinned out.
+    /// The golden mask, as a line of class numbers for each row of pixels. A large mask is subsampled.
     pub golden: Vec<String>,
     pub faulty: Vec<String>,
 }
@@ -114,7 +116,7 @@ pub struct WorstMask {
 pub struct InputCounts {
     /// The position in the data.
     pub input: usize,
-    /// Its file within a folder of images.
+    /// The input's file, if the data is a folder of images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     pub trials: u64,
@@ -126,7 +128,7 @@ pub struct InputCounts {
 pub struct WorstFault {
     #[serde(flatten)]
     pub address: FaultAddress,
-    /// In a forest, the tree and the node.
+    /// In a forest, the tree and the node that the fault lies in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     pub trials: u64,
@@ -138,7 +140,7 @@ pub struct WorstFault {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GateVerdict {
-    /// `None` until the whole campaign is counted.
+    /// Whether all gates passed. It is `None` until the whole campaign is counted.
     pub passed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unsafe: Option<GateCheck>,
@@ -159,7 +161,8 @@ pub struct GateCheck {
     pub limit: f64,
     pub value: Option<f64>,
     pub passed: Option<bool>,
-    /// Whether it would pass for the chosen inputs alone, and how many inputs would then be likely to pass it.
+    /// Whether the gate fails but would pass on the chosen inputs alone. `inputs_needed` is then a number of inputs
+    /// that is likely to pass it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fails_for_other_inputs: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,10 +172,10 @@ pub struct GateCheck {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BaselineVerdict {
     pub passed: bool,
-    /// Whether the samples could tell. A summary from before 0.2.0 does not say.
+    /// Whether the samples were large enough to decide the gate. A summary from before 0.2.0 does not say.
     #[serde(default = "yes")]
     pub decided: bool,
-    /// If they could not, the `--count` for both campaigns that is likely to.
+    /// For an undecided gate, the `--count` for both campaigns that is likely to decide it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count_needed: Option<u64>,
     pub max_regression: f64,
@@ -186,12 +189,12 @@ fn yes() -> bool {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ScreenAudit {
-    /// The probability with which a trial that the screen would pass was run in full.
+    /// The probability with which a trial that the screen would skip was run in full as a check.
     pub audit: f64,
     pub audited: u64,
     /// The audited trials that were Unsafe.
     pub missed: u64,
-    /// The upper bound on the Unsafe trials that the screen passes, as a weighted share of all trials.
+    /// The upper bound on the Unsafe trials that the screen skipped, as a weighted share of all trials.
     pub missed_at_most: f64,
     /// The share of the trials that ran to the end.
     pub run_in_full: f64,
@@ -200,7 +203,7 @@ pub struct ScreenAudit {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RoundsDrawn {
     pub count: usize,
-    /// `None` while more may follow.
+    /// Why the rounds ended. It is `None` while more rounds may follow.
     pub stopped_by: Option<Stop>,
 }
 
@@ -214,16 +217,18 @@ pub enum Stop {
     Population,
 }
 
-/// A second campaign against a first.
+/// How a second campaign's Unsafe rate differs from a first campaign's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Difference {
     pub paired: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unpaired_because: Option<String>,
-    /// The second's Unsafe rate over the first's, and less the first's.
+    /// `ratio` is the second campaign's Unsafe rate divided by the first's, and `difference` is the second's minus the
+    /// first's.
     pub ratio: Rate,
     pub difference: Rate,
-    /// How many faults are Unsafe on more inputs in the second, and how many on fewer. `None` unless paired.
+    /// How many faults are Unsafe on more inputs in the second campaign, and how many on fewer. Both are `None` unless
+    /// the campaigns are paired.
     pub worse: Option<u64>,
     pub better: Option<u64>,
     /// The faults that got worse, the worst first.

@@ -1,4 +1,4 @@
-//! From the counts of a sample to rates for its population.
+//! Estimates a population's rates from the counts of a sample.
 
 use std::cell::OnceCell;
 
@@ -12,12 +12,13 @@ use crate::stats::confidence_sequence::Evidence;
 use crate::stats::{self, Rate, Stratum};
 use crate::subject::SampleDesign;
 
-/// What a rate is taken of. Each fault has a value from 0 to 1 for it.
+/// A quantity whose mean over the faults is estimated. Each fault has a value from 0 to 1 for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Figure {
     Masked,
     Safe,
-    /// Without the misses of the screen, which only its audit has found and which therefore weigh more.
+    /// The share of a fault's trials that fail. It leaves out the screen's misses, which only the audit finds and which
+    /// therefore get a larger weight.
     Trials(Failure),
     Top1Changed,
     NonFinite,
@@ -39,7 +40,7 @@ impl Figure {
             .chain(chances)
     }
 
-    /// Its sum over some faults, all of which met as many inputs.
+    /// The figure's sum over some faults, all of which ran on the same number of inputs.
     pub fn sum(self, CellSums { counts: FaultSums { faults, unsafe_faults, tally }, chances }: &CellSums) -> f64 {
         let trials = match self {
             Self::Masked => tally.masked,
@@ -61,7 +62,7 @@ impl Figure {
 /// A part of the population that was sampled uniformly.
 struct Sample {
     population: u64,
-    /// What one of its faults counts for.
+    /// The weight of one of the sample's faults in a total.
     weight: f64,
     sums: CellSums,
 }
@@ -76,7 +77,7 @@ impl Sample {
     }
 }
 
-/// One bit of one tensor.
+/// The population and the counts of one bit position of one tensor.
 struct BitSample {
     group: usize,
     bit: u8,
@@ -84,19 +85,20 @@ struct BitSample {
     sums: CellSums,
 }
 
-/// Gives the outcomes of any set of bits of tensors. These are its cells, which are numbered in order.
+/// Estimates the outcomes of any set of *cells*. A cell is one bit position of one tensor, and cells are numbered in
+/// order.
 pub struct Estimator<'a> {
     design: &'a SampleDesign,
     cells: Vec<BitSample>,
-    /// What one fault of each group counts for.
+    /// The weight of one fault of each group in a total.
     weights: Vec<f64>,
-    /// `None` for a fault list, and until the sample is complete.
+    /// The confidence of the intervals. It is `None` for a fault list, and until the sample is complete.
     confidence: Option<f64>,
-    /// `None` unless the sample is complete and was drawn in rounds.
+    /// The rounds, if the sample is complete and was drawn in rounds.
     rounds: Option<&'a Rounds>,
-    /// What the rounds show of each figure.
+    /// The confidence sequence of each figure over the rounds, computed when it is first needed.
     evidence: Vec<(Figure, OnceCell<Evidence<'a>>)>,
-    /// The probability of an audit, under the screen.
+    /// With `--screen`, the probability that a screened trial is audited.
     pub audit: Option<f64>,
     /// The confidence that was asked for. Even a fault list has one, for the audit's bound.
     pub stated_confidence: f64,
@@ -163,7 +165,7 @@ impl<'a> Estimator<'a> {
         ]
     }
 
-    /// Each tensor's name and its part of `cells`. In a mix of bursts, that spans a group for each size.
+    /// Each tensor's name and its part of `cells`. With a mix of burst sizes, a tensor spans a group for each size.
     pub fn tensors<'b>(&'b self, cells: &'b [usize]) -> impl Iterator<Item = (&'b str, &'b [usize])> {
         let name = |cell: usize| self.design.tensors[self.cells[cell].group].name.as_str();
         cells.chunk_by(move |&a, &b| name(a) == name(b)).map(move |cells| (name(cells[0]), cells))
@@ -193,7 +195,7 @@ impl<'a> Estimator<'a> {
         cells.iter().map(|&cell| self.cells[cell].sums.counts.faults).sum()
     }
 
-    /// What one failing trial counts for, on average, in the `cells` of one group or in one `bit` of them.
+    /// The mean weight of one failing trial in the `cells` of one group, or in only those of position `bit`.
     pub fn mean_weight(&self, failure: Failure, cells: &[usize], bit: Option<u8>) -> f64 {
         let own = cells.iter().copied().filter(|&cell| bit.is_none_or(|bit| self.cells[cell].bit == bit));
         let (mut weighted, mut trials) = (0.0, 0.0);
@@ -205,8 +207,8 @@ impl<'a> Estimator<'a> {
         if trials > 0.0 { weighted / trials } else { 0.0 }
     }
 
-    /// The share of the trials in `cells` that is not Masked, and the most of that which one bit of each tensor holds.
-    /// Screened trials, and tensors without a draw, count as not Masked.
+    /// The share of the trials in `cells` that is not Masked, and the largest part of that share that one bit of each
+    /// tensor holds. Screened trials, and tensors without a draw, count as not Masked.
     pub fn not_masked(&self, cells: &[usize]) -> [f64; 2] {
         let share = |tally: &Tally| 1.0 - tally.masked as f64 / tally.trials().max(1) as f64;
         let all: f64 = self.strata(cells).iter().map(|sample| sample.mass() * share(sample.tally())).sum();
@@ -219,7 +221,7 @@ impl<'a> Estimator<'a> {
         self.rate(figure, cells, &self.strata(cells))
     }
 
-    /// The share of the trials in `cells` that are such a `failure`, with what the screen may have missed.
+    /// The share of the trials in `cells` that are such a `failure`, allowing for what the screen may have missed.
     pub fn failure_rate(&self, failure: Failure, cells: &[usize]) -> Rate {
         let failure = if self.design.has_alarms { failure } else { Failure::Unsafe };
         let strata = self.strata(cells);
@@ -229,7 +231,8 @@ impl<'a> Estimator<'a> {
         Rate::new((estimate + found / audit).min(1.0), rate.raised(at_most).interval())
     }
 
-    /// The most failing trials that the screen may have passed in `cells`, as a weighted share of all their trials.
+    /// An upper bound on the failing trials that the screen skipped in `cells`, as a weighted share of all their
+    /// trials.
     pub fn missed_at_most(&self, failure: Failure, cells: &[usize]) -> f64 {
         self.misses(failure, &self.strata(cells))[1]
     }
@@ -278,7 +281,7 @@ impl<'a> Estimator<'a> {
             r#unsafe: self.failure_rate(Failure::Unsafe, cells),
             top1_changed: rate(Figure::Top1Changed, self.has_top_class).raised(missed),
             non_finite: rate(Figure::NonFinite, true).raised(missed),
-            // Each missed trial may be the only Unsafe one of its fault.
+            // Each Unsafe trial that the screen missed may be the only Unsafe trial of its fault.
             unsafe_faults: rate(Figure::UnsafeFaults, true).raised(missed * (tally.trials() / faults.max(1)) as f64),
             detected: has_alarms.then(|| rate(Figure::Detected, true)),
             unsafe_undetected: undetected,
@@ -315,14 +318,15 @@ impl<'a> Estimator<'a> {
         }
     }
 
-    /// The failing trials that the audit found, and the most that the screen may have passed, as weighted shares.
+    /// The failing trials that the audit found, and an upper bound on those that the screen skipped, as weighted
+    /// shares.
     fn misses(&self, failure: Failure, strata: &[Sample]) -> [f64; 2] {
         let Some(audit) = self.audit else { return [0.0; 2] };
         let sampled = || strata.iter().filter(|sample| sample.tally().trials() > 0);
         let covered: f64 = sampled().map(Sample::mass).sum();
         let (mut events, mut found, mut unaudited) = (Vec::new(), 0.0, 0.0);
         for (sample, tally) in sampled().map(|sample| (sample, sample.tally())) {
-            // A miss is taken to have had no alarm, as far as there are such trials.
+            // Assume that the screen's misses raised no alarm, up to the number of Unsafe trials without one.
             let (missed, can_hide) = match failure {
                 Failure::Undetected if self.design.has_alarms => {
                     (tally.missed.min(tally.unsafe_undetected), tally.detected < tally.trials())

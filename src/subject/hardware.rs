@@ -20,14 +20,14 @@ pub enum Hardware {
     Reference,
     /// The native engines, the threads that they run on, and what they will be asked for.
     Native(Arc<ThreadPool>, Purpose),
-    /// An adapter that has passed its self-test.
+    /// A GPU adapter that has passed its self-test, and its kernel profile.
     Adapter(Arc<Device>, Profile),
 }
 
 impl Hardware {
     pub fn open(options: &SubjectSettings) -> Result<Self> {
         options.device.check_kernels(options.kernels.is_some())?;
-        // A software adapter is slower than the native engine, so `auto` takes one only to run a kernel profile.
+        // A software adapter is slower than the native engine, so `auto` takes one only if `--kernels` is given.
         let needs_gpu = options.device == DeviceChoice::Auto && options.kernels.is_none();
         if options.device == DeviceChoice::Cpu {
             return Ok(Self::Reference);
@@ -75,7 +75,7 @@ impl Hardware {
         }
     }
 
-    /// Whether its engines skip what a fault leaves unchanged.
+    /// Whether this device's engines skip recomputing what a fault leaves unchanged.
     pub fn takes_shortcuts(&self) -> bool {
         !matches!(self, Self::Reference)
     }

@@ -16,7 +16,7 @@ use crate::model::tensor::{Role, Tensor, TensorId};
 use crate::outcome::Task;
 use crate::settings::SubjectSettings;
 
-/// The model in `bytes`, which are those of `--model`. Its open axes take their lengths from `data`.
+/// Reads the model in `bytes`, the contents of `--model`. Its dynamic axes take their lengths from `data`.
 pub fn read(bytes: &Bytes, options: &SubjectSettings, data: InMemory<'_>) -> Result<Loaded> {
     let keep_softmax = options.task == Some(Task::Values);
     let (weights, input_shapes) = (options.weights.clone(), options.input_shape.clone());
@@ -31,7 +31,7 @@ pub fn read(bytes: &Bytes, options: &SubjectSettings, data: InMemory<'_>) -> Res
     Ok(loaded)
 }
 
-/// The likeliest task of a model that has not been readied for any.
+/// The likeliest task of a model whose outputs have not yet been prepared for a task.
 pub fn guess_task(model: &Model, labels: Option<&ReadLabels>) -> Result<Task> {
     match model {
         Model::Network(network) => Ok(guess::task(network, labels)),
@@ -39,7 +39,7 @@ pub fn guess_task(model: &Model, labels: Option<&ReadLabels>) -> Result<Task> {
     }
 }
 
-/// Readies the model's outputs for `task`, or says why they do not fit it.
+/// Prepares the model's outputs for `task`, or says why they do not fit it.
 pub fn end_for(model: &mut Model, task: Task) -> Result<()> {
     match model {
         Model::Network(network) => network.end_for(task, InputSpec::of_network(network, 0).channels_last),
@@ -47,7 +47,7 @@ pub fn end_for(model: &mut Model, task: Task) -> Result<()> {
     }
 }
 
-/// The inputs that `model` takes, and the labels that it takes once it has been readied for `task`.
+/// The inputs that `model` takes, and the labels that it takes once it has been prepared for `task`.
 pub fn input_spec(model: &Model, task: Task) -> InputSpec {
     let classes = if task == Task::Classification { model.output_elements() } else { 0 };
     let (spec, rows) = match model {
@@ -62,7 +62,7 @@ pub fn input_spec(model: &Model, task: Task) -> InputSpec {
     InputSpec { label_row, ..spec }
 }
 
-/// Every site that a fault can hit. A network's are in the order in which an inference meets them.
+/// Every tensor that a fault can hit. A network's tensors are in the order in which an inference uses them.
 pub fn sites(model: &Model) -> Vec<Site> {
     match model {
         Model::Network(network) => network_sites(network),
@@ -113,7 +113,8 @@ fn network_sites(network: &Network) -> Vec<Site> {
     sites
 }
 
-/// The node that each element of `place` belongs to. Empty unless it is one of a forest's tensors.
+/// The tree and node that each element of the tensor at `place` belongs to. It is empty unless that is a forest's
+/// stored tensor.
 pub fn owners(model: &Model, place: Place) -> Vec<Owner> {
     match (model, place) {
         (Model::Forest(forest), Place::Stored(tensor)) if tensor.0 < forest.tensors.len() => forest.owners(tensor),

@@ -17,9 +17,9 @@ use crate::outcome::{Judge, Prediction, Rule, Task};
 use crate::settings::{Boxes, Share, SubjectSettings};
 
 const CHANGED_PIXELS: f64 = 0.01;
-/// Outputs are taken for probabilities if they add up to 1 on so many inputs.
+/// Outputs are taken to be probabilities if they add up to 1 on this many inputs.
 const PROBED_INPUTS: usize = 4;
-/// How far from 1 a sum of probabilities may be. Clipping them, or storing them in f16, takes it this far.
+/// How far from 1 a sum of probabilities may be. Clipping them, or storing them in f16, can move the sum this far.
 const SUM_TOLERANCE: f32 = 2e-3;
 
 /// A model's rule, and its data with the labels that the rule can use.
@@ -27,11 +27,11 @@ pub struct Settled {
     pub rule: Rule,
     /// Whether the task is a doubtful guess.
     pub is_guess: bool,
-    /// What the user should know of the task is among its warnings, and its rule number covers the task.
+    /// The data. Its warnings include any about the task, and its rule number includes the task's.
     pub data: LoadedData,
 }
 
-/// Loads the data for `model`, which was read from `bytes`, and readies the model for its task.
+/// Loads the data for `model`, which was read from `bytes`, and prepares the model for its task.
 pub fn settle(model: &mut Model, bytes: &Bytes, options: &SubjectSettings, memory: InMemory<'_>) -> Result<Settled> {
     // A task that is given is checked before the data is read, which can take long.
     let given = options.task.map(|task| ready(model, task, options)).transpose()?;
@@ -66,13 +66,13 @@ pub fn settle(model: &mut Model, bytes: &Bytes, options: &SubjectSettings, memor
 fn rule_number(model: &Model, task: Task) -> RuleNumber {
     match task {
         Task::Classification | Task::Detection | Task::Segmentation => RuleNumber::UNCHANGED,
-        // A lone value is on its own scale in every release.
+        // A single output value is judged on its own scale in every release.
         Task::Values if model.output_elements() == 1 => RuleNumber::UNCHANGED,
         _ => RuleNumber::CHANGED_IN_0_2,
     }
 }
 
-/// Readies `model` for `task` with the limits in `options`, and gives the rule.
+/// Prepares `model` for `task` with the limits in `options`, and returns the rule.
 fn ready(model: &mut Model, task: Task, options: &SubjectSettings) -> Result<Rule> {
     models::end_for(model, task)?;
     let own_flags = [
@@ -109,8 +109,8 @@ fn ready(model: &mut Model, task: Task, options: &SubjectSettings) -> Result<Rul
     Ok(Rule { task, safe_within: share as f32, all_boxes: options.boxes == Some(Boxes::All) })
 }
 
-/// Looks at the fault-free outputs of the first inputs. It refuses a head that they do not fit, and readies outputs
-/// that are probabilities for the rule.
+/// Runs the first inputs with no fault. Refuses a detection head that the outputs do not fit, and turns outputs that
+/// are probabilities into logarithms, as the classifier's rule needs.
 fn probe(network: &mut Network, dataset: &Dataset, task: Task) -> Result<()> {
     match task.judge() {
         Judge::Boxes if network.heads.iter().any(|head| !head.logits) => {
@@ -141,7 +141,8 @@ fn first_outputs(network: &Network, dataset: &Dataset, count: usize) -> Result<V
     Ok(engine.golden().iter().map(outputs).collect())
 }
 
-/// A head takes everything after a box's four numbers for confidences, which key points, angles and masks are not.
+/// Refuses outputs that do not fit `--head`. A head treats every field after a box's four coordinates as a confidence,
+/// which key points, angles and masks are not.
 fn check_heads(network: &Network, joined: &[f32]) -> Result<()> {
     let outputs = network.split_outputs(joined);
     for head in network.heads.iter().filter(|head| !head.logits) {

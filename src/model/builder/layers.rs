@@ -66,7 +66,7 @@ impl Builder {
         Ok(self.layer_output(output))
     }
 
-    /// [`Self::dense`] for a kernel that is `[inputs, outputs]`.
+    /// Like [`Self::dense`], for a kernel that is `[inputs, outputs]`.
     pub fn matmul(&mut self, x: ValueId, kernel: &View, bias: Option<&View>) -> Built<ValueId> {
         if kernel.shape.len() != 2 {
             return self.dense(x, kernel, bias);
@@ -109,19 +109,19 @@ impl Builder {
         self.push(Op::Linear(linear), operands, shape)
     }
 
-    /// Makes `value` one that `--target activation` hits.
+    /// Marks `value` as a layer's output, which `--target activation` hits.
     pub fn layer_output(&mut self, value: ValueId) -> ValueId {
         self.network.values[value.0].layer_output = true;
         value
     }
 
-    /// Makes a layer's output one that no target hits, as it is only a step within a larger layer.
+    /// Unmarks `value` as a layer's output, so that no target hits it, since it is only a step within a larger layer.
     pub fn inside_layer(&mut self, value: ValueId) -> ValueId {
         self.network.values[value.0].layer_output = false;
         value
     }
 
-    /// Makes `to`, which finishes the layer's arithmetic, its output in the place of `from`.
+    /// Moves the mark of a layer's output from `from` to `to`, which finishes the layer's arithmetic.
     pub fn extend_layer(&mut self, from: ValueId, to: ValueId) -> ValueId {
         self.inside_layer(from);
         self.layer_output(to)

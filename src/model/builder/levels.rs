@@ -8,7 +8,7 @@ use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
 use crate::number::{Codec, Format, PackedWords};
 
 impl Builder {
-    /// Stores `x` as integers of `format`. The result counts steps from `zero_point`, so that its zero is zero.
+    /// Quantises `x` to integers of `format`. The result is the integer minus `zero_point`, so that 0 means zero.
     pub fn quantise(&mut self, x: ValueId, step: f32, format: Format, zero_point: i32) -> Built<ValueId> {
         let [low, high] = format.levels().map(|level| (level - i64::from(zero_point)) as f32);
         let levels = self.unary(Unary::Quantise { step, low, high }, x)?;
@@ -22,17 +22,18 @@ impl Builder {
         Ok(self.layer_output(stored))
     }
 
-    /// Rounds `x` to the float `format`. Unlike [`Self::store`], this makes no activation that a target hits.
+    /// Rounds `x` to the float `format`. Unlike with [`Self::store`], no target hits the result.
     pub fn round_to(&mut self, x: ValueId, format: Format) -> Built<ValueId> {
         self.push(Op::Store(Codec::plain(format)), vec![x.into()], self.shape(x).to_vec())
     }
 
-    /// Says that the file computes `value` in `format`, a float of 16 bits.
+    /// Records that the file computes `value` in `format`, a float of 16 bits.
     pub fn computed_in(&mut self, value: ValueId, format: Format) {
         self.network.values[value.0].half = Some(format);
     }
 
-    /// The words of `view` as a tensor of their own, whose values are rounded if the cast is to a `narrower` float.
+    /// A cast of `view`, as a tensor of its own with the same words. Its values are rounded if the cast is to a
+    /// `narrower` float.
     pub fn cast(&mut self, view: &View, narrower: Option<Format>) -> Built<View> {
         let mut tensor = self.network.tensor(view.tensor).clone();
         if tensor.codec.cast_to.zip(narrower).is_some_and(|(first, second)| first != second) {
@@ -44,7 +45,7 @@ impl Builder {
         Ok(View { tensor: TensorId(self.network.tensors.len() - 1), ..view.clone() })
     }
 
-    /// A copy of the convolution or dense layer that gives `sums` and has no bias, with `bias`.
+    /// Copies the convolution or dense layer that computes `sums`, which has no bias, and gives the copy `bias`.
     pub fn with_bias(&mut self, sums: ValueId, bias: &View) -> Built<ValueId> {
         let node = self.network.producer(sums).expect("a layer makes the sums").clone();
         let (before, Node { op, mut operands, .. }) = (node.first_input(), node);
@@ -55,12 +56,12 @@ impl Builder {
         self.push(op, operands, self.shape(sums).to_vec())
     }
 
-    /// Says that every element of `value` is one that `codec` holds exactly, so that faults meet its words.
+    /// Records that `codec` holds every element of `value` exactly, so that faults apply to words of that codec.
     pub fn stored_as(&mut self, value: ValueId, codec: Codec) {
         self.network.values[value.0].codec = Some(codec);
     }
 
-    /// The words of `view` read through another `codec`, whose steps and zero points come from those tensors.
+    /// A view of the same words through another `codec`, whose scales and zero points come from the given tensors.
     pub fn reading(&mut self, view: &View, codec: Codec, scales: Option<View>, zero_points: Option<View>) -> View {
         let source = self.network.tensor(view.tensor);
         let levels = if let Some(Formula::Dequantised { levels, .. }) = source.formula { levels } else { view.tensor };
@@ -69,7 +70,7 @@ impl Builder {
         View { tensor: TensorId(self.network.tensors.len() - 1), ..view.clone() }
     }
 
-    /// Numbers of `shape` that `formula` works out from stored ones. Faults reach them through those alone.
+    /// A tensor of `shape` that `formula` computes from stored tensors. Faults reach it only through those tensors.
     pub fn derived(&mut self, shape: &[usize], formula: Formula) -> View {
         let (name, codec, words) = (String::new(), Codec::plain(Format::F32), PackedWords::new(Format::F32, []));
         let empty = Tensor { name, role: Role::Constant, shape: Vec::new(), codec, words, formula: None };

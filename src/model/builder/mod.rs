@@ -30,17 +30,17 @@ use crate::number::{Codec, Format, PackedWords};
 /// About the memory that one node and its value take, with the spare room in their lists.
 const NODE_BYTES: usize = 1024;
 
-/// A network in the making.
+/// A network that is being built.
 #[derive(Default)]
 pub struct Builder {
     network: Network,
     /// The value of each of the inputs.
     fed: Vec<ValueId>,
-    /// The tensors that no file stores, which therefore keep [`Role::Constant`] whatever reads them.
+    /// The tensors that the file does not store, which therefore keep [`Role::Constant`] whatever reads them.
     made_up: HashSet<TensorId>,
-    /// For each softmax over a whole value, its result and its scores.
+    /// For each softmax over a whole value, a map from its result to its input scores.
     softmaxes: HashMap<ValueId, ValueId>,
-    /// What the next nodes are called.
+    /// The name that the next nodes get.
     scope: String,
     /// The elements of all values so far.
     elements: usize,
@@ -90,7 +90,7 @@ impl Builder {
         &self.network.value(value).shape
     }
 
-    /// What has been built so far, dead ends included.
+    /// The network built so far, including nodes that will lead to no output.
     pub fn network(&self) -> &Network {
         &self.network
     }
@@ -106,7 +106,7 @@ impl Builder {
         }
     }
 
-    /// Calls the nodes that follow `name`.
+    /// Gives the nodes that follow the name `name`.
     pub fn scope(&mut self, name: &str) {
         name.clone_into(&mut self.scope);
     }
@@ -116,7 +116,7 @@ impl Builder {
         self.words(name, shape, Format::F32, PackedWords::new(Format::F32, values.iter().map(|value| value.to_bits())))
     }
 
-    /// Like [`Self::tensor`], for words that are already in a format that needs no steps.
+    /// Like [`Self::tensor`], for words that are already in a format that needs no scales.
     pub fn words(&mut self, name: &str, shape: &[usize], format: Format, words: PackedWords) -> View {
         assert_eq!(words.len(), shape.iter().product::<usize>(), "tensor {name} does not fill its shape");
         let (name, codec) = (name.to_owned(), Codec::plain(format));
@@ -131,7 +131,7 @@ impl Builder {
         View { tensor: TensorId(self.network.tensors.len() - 1), shape: shape.to_vec(), order: None }
     }
 
-    /// Numbers that the graph needs but the file does not store, so that no fault hits them.
+    /// A tensor of numbers that the graph needs but the file does not store, so that no fault hits them.
     pub fn constant(&mut self, shape: &[usize], values: &[f32]) -> View {
         let view = self.tensor("", shape, values);
         self.made_up.insert(view.tensor);
@@ -150,14 +150,15 @@ impl Builder {
         self.push(Op::Unary(function), vec![x.into()], self.shape(x).to_vec())
     }
 
-    /// Each operand is a value or a view, and at least one is a value.
+    /// Applies `function` to two operands. Each is a computed value or a stored view, and at least one must be
+    /// computed.
     pub fn binary(&mut self, function: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Built<ValueId> {
         let (a, b) = (a.into(), b.into());
         let shape = shape::broadcast(self.network.shape(&a), self.network.shape(&b))?;
         self.push(Op::Binary(function), vec![a, b], shape)
     }
 
-    /// `x` with the number `by` as the second operand.
+    /// Applies `function` to `x` and the number `by`.
     pub fn with_scalar(&mut self, function: Binary, x: ValueId, by: f32) -> Built<ValueId> {
         let by = self.constant(&[], &[by]);
         self.binary(function, x, by)

@@ -16,7 +16,7 @@ impl Builder {
         self.push(Op::Reshape, vec![x.into()], to.to_vec())
     }
 
-    /// `x` as one row.
+    /// Reshapes `x` into one row.
     pub fn flatten(&mut self, x: ValueId) -> Built<ValueId> {
         self.reshape(x, &[1, self.network.value(x).elements()])
     }
@@ -30,7 +30,7 @@ impl Builder {
         self.push(Op::Gather { sources, fill }, vec![x.into()], layout.shape)
     }
 
-    /// Axis `i` of the result is axis `order[i]` of `x`.
+    /// Transposes `x`, so that axis `i` of the result is axis `order[i]` of `x`.
     pub fn transpose(&mut self, x: ValueId, order: &[usize]) -> Built<ValueId> {
         self.rearrange(x, Layout::transpose(self.shape(x), order)?, 0.0)
     }
@@ -78,7 +78,8 @@ impl Builder {
         self.binary(Binary::Add, below, above)
     }
 
-    /// [`Self::interpolate`] along up to three `axes`, as one sum over the corners of the cell in which each result lies.
+    /// Like [`Self::interpolate`], along up to three `axes`, as one sum over the corners of the cell in which each
+    /// result lies.
     pub fn interpolate_at_once(&mut self, x: ValueId, axes: &[(usize, Vec<f32>)]) -> Built<ValueId> {
         if axes.len() > 3 {
             return Err("a linear resize of integers along more than 3 axes is not supported".into());

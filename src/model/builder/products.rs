@@ -27,7 +27,7 @@ impl Builder {
         self.push(Op::Product(product), operands, [stack, vec![rows, columns]].concat())
     }
 
-    /// The rows of `table` that `ids` name.
+    /// An embedding lookup: the rows of `table` that `ids` name.
     pub fn lookup(&mut self, ids: ValueId, table: &View) -> Built<ValueId> {
         let (&rows, row) = table.shape.split_first().filter(|_| table.elements() > 0).ok_or("its table is empty")?;
         let mut fed = ids;
@@ -47,8 +47,9 @@ impl Builder {
     /// A transposed convolution of `x`, `[1, inputs, rows, columns]`, to a plane of `size`. `kernel` is `[inputs,
     /// outputs / groups, rows, columns]`, and the padding above and to the left in `slide` is cropped.
     ///
-    /// Each tap gets a channel of a 1 x 1 convolution, and those are then added into place. Spreading the input out
-    /// with zeros would be simpler, but an infinite weight would turn those zeros into NaN.
+    /// Each kernel position (tap) becomes a channel of a 1 x 1 convolution, and those channels are then added into the
+    /// output. Spreading the input out with zeros would be simpler, but an infinite weight would turn those zeros into
+    /// NaN.
     pub fn conv_transpose(
         &mut self,
         x: ValueId,
@@ -68,7 +69,7 @@ impl Builder {
         };
         let (outputs, depth, area) = (groups * per_group, inputs / groups, taps[0] * taps[1]);
         let by_tap = kernel.with_shape(&[groups, depth, per_group * area]).transposed(&[0, 2, 1])?;
-        // The view's first axis says which weights share a step in a format that has one for each channel.
+        // The view's first axis decides which weights share a scale in a per-channel format.
         let by_tap = View { shape: vec![outputs, area, depth], ..by_tap };
         let window = Window { input: plane, output: plane, ..Window::POINT };
         let linear = Linear { inputs, outputs: outputs * area, groups, window };

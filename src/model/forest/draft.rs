@@ -34,7 +34,8 @@ pub enum DraftNode {
 }
 
 impl Draft {
-    /// Refuses a count above its limit. Importers call it before they allocate by a number that the file claims.
+    /// Refuses a `count` of zero or above `limit`. Importers call it before they allocate by a number that the file
+    /// claims.
     pub fn within(count: usize, limit: usize, what: &str) -> Built<usize> {
         match count {
             0 => Err(format!("the model has no {what}")),
@@ -124,7 +125,8 @@ impl DraftTree {
         }
     }
 
-    /// The most splits from each node to a leaf. Splits may share a child, so this is a search of a graph.
+    /// The most splits from each node to a leaf. Splits may share a child, so the tree is searched as a graph, and a
+    /// cycle is an error.
     fn heights(&self) -> Built<Vec<usize>> {
         let mut heights = vec![None; self.nodes.len()];
         let mut entered = vec![false; self.nodes.len()];
@@ -179,7 +181,8 @@ fn lay_out(node: DraftNode, index_bits: u8, tensors: &mut Vec<DraftTensor>) -> N
     }
 }
 
-/// A tensor's words all have one width, so trees share a tensor of child indices only with trees of their size.
+/// The tensor for child indices of `width` bits, which is created if needed. A tensor's words all have one width, so
+/// only trees of similar size share one.
 fn child_tensor(tensors: &mut Vec<DraftTensor>, width: u8) -> TensorId {
     let format = Format::Uint { width };
     let found = tensors.iter().position(|tensor| tensor.role == Role::ChildIndex && tensor.format == format);

@@ -15,14 +15,14 @@ use super::readout::Allowance;
 use super::tensor::{Tensor, TensorId};
 use crate::number::Codec;
 
-/// A walk that has met no leaf after so many splits is given up, unless the tree itself is deeper.
+/// A walk down a tree is abandoned if it reaches no leaf within this many splits, unless the tree itself is deeper.
 pub const STEP_LIMIT: usize = 256;
 
 /// Trees whose leaves add up to sums, and how those sums become an answer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forest {
-    /// [`Self::THRESHOLDS`], [`Self::FEATURE_INDICES`], [`Self::LEAVES`], then one for each width of child index.
-    /// Each holds its nodes tree after tree, in the file's order.
+    /// The stored tensors: [`Self::THRESHOLDS`], [`Self::FEATURE_INDICES`], [`Self::LEAVES`], then one for each width
+    /// of child index. Each holds its nodes tree after tree, in the file's order.
     pub tensors: Vec<Tensor>,
     pub trees: Vec<Tree>,
     pub features: usize,
@@ -33,18 +33,18 @@ pub struct Forest {
     pub classes: Option<Vec<String>>,
     /// How many values a leaf holds: one, or one for each sum.
     pub leaf_width: usize,
-    /// What each sum starts from. Most classifiers of two classes have one sum, which speaks for the second.
+    /// The starting value of each sum. Most classifiers of two classes have one sum, which is the second class's score.
     pub start: Vec<f32>,
     /// What each finished sum is multiplied by.
     pub scale: f32,
     pub link: Link,
     /// How the trees of a random forest classifier vote. `None` for boosting and regression.
     pub vote: Option<Vote>,
-    /// How far each output may move in `values`. Empty stands for [`Allowance::WIDEST`] throughout.
+    /// How far each output may move in the task `values`. An empty list means [`Allowance::WIDEST`] for all outputs.
     pub allowances: Vec<Allowance>,
 }
 
-/// What turns scores into probabilities or values.
+/// The link function, which turns scores into probabilities or values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Identity,
@@ -79,10 +79,10 @@ pub enum Vote {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tree {
-    /// In the file's numbering.
+    /// The tree's nodes, in the file's numbering.
     pub nodes: Vec<Node>,
     pub root: usize,
-    /// The sum that a leaf's first value is added to.
+    /// The index of the sum that a leaf's first value is added to.
     pub sum: usize,
     /// The most splits on the way to a leaf.
     pub depth: usize,
@@ -91,9 +91,9 @@ pub struct Tree {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     Split(Split),
-    /// Its first element in [`Forest::LEAVES`].
+    /// A leaf, with the index of its first value in [`Forest::LEAVES`].
     Leaf(usize),
-    /// A number that the file skips.
+    /// A node number that the file skips.
     Absent,
 }
 
@@ -102,22 +102,23 @@ pub enum Node {
 pub struct Split {
     pub test: Test,
     pub missing: Missing,
-    /// Its element in [`Forest::THRESHOLDS`]. A set of categories has none.
+    /// The index of the split's threshold in [`Forest::THRESHOLDS`]. A split on a set of categories has none.
     pub threshold: Option<usize>,
-    /// Its element in [`Forest::FEATURE_INDICES`].
+    /// The index of the split's element in [`Forest::FEATURE_INDICES`].
     pub feature: usize,
-    /// Its tensor of child indices, and the left child's element. The right child's is next.
+    /// The tensor that holds the split's child indices, and the left child's element in it. The right child's element
+    /// is next.
     pub children: (TensorId, usize),
 }
 
 /// Where a walk down one tree ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
-    /// At the leaf with this first element.
+    /// The walk reached a leaf, whose first value has this index.
     Leaf(usize),
-    /// At a child index that names no node.
+    /// The walk followed a child index that names no node.
     OutOfRange,
-    /// At the tree's [`Tree::step_limit`].
+    /// The walk was abandoned at [`Tree::step_limit`].
     Endless,
 }
 
@@ -126,7 +127,7 @@ pub enum End {
 pub struct Owner {
     pub tree: usize,
     pub node: usize,
-    /// Which of the node's words in that tensor it is: a child's side, or a position in a leaf.
+    /// Which of the node's words in the tensor this is: a child's side, or a position in a leaf.
     pub part: usize,
 }
 
@@ -146,7 +147,7 @@ impl Forest {
     pub const THRESHOLDS: TensorId = TensorId(0);
     pub const FEATURE_INDICES: TensorId = TensorId(1);
     pub const LEAVES: TensorId = TensorId(2);
-    /// An input's features.
+    /// The id by which faults address an input's feature values.
     pub const FEATURE_VALUES: ValueId = ValueId(0);
     pub const FEATURE_VALUES_NAME: &str = "feature-value";
 
@@ -160,7 +161,7 @@ impl Forest {
         [left, left + 1].map(|element| self.tensor(tensor).words.get(element))
     }
 
-    /// The owner of each element of `tensor`.
+    /// The tree and node that each element of `tensor` belongs to.
     pub fn owners(&self, tensor: TensorId) -> Vec<Owner> {
         let mut owners = Vec::with_capacity(self.tensor(tensor).words.len());
         for (tree, Tree { nodes, .. }) in self.trees.iter().enumerate() {

@@ -16,7 +16,7 @@ impl Forest {
         Ok(saturated)
     }
 
-    /// Has feature values stored in `format`, and returns how many of all the inputs' `values` saturate.
+    /// Sets the format of feature values, and returns how many of all the inputs' `values` saturate in it.
     pub fn store_features(&mut self, format: Format, values: &[f32]) -> Result<u64> {
         let (codec, saturated) = fit(format, values, "--activation-format")?;
         if !codec.decode(0, codec.encode(0, f32::NAN)).is_nan() && values.iter().any(|value| value.is_nan()) {
@@ -29,7 +29,7 @@ impl Forest {
         Ok(saturated)
     }
 
-    /// Has each tree cast one vote, for its leaf's top class.
+    /// Switches to majority voting, in which each tree casts one vote for its leaf's top class.
     pub fn count_votes(&mut self) -> Result<()> {
         if self.vote.is_none() {
             return Err(Error::Invalid(

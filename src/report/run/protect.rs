@@ -1,4 +1,4 @@
-//! What to protect first: the bits and tensors in order of Unsafe removed for each bit protected.
+//! What to protect first: ranks bits and tensors by how many Unsafe trials each protected bit removes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,26 +12,27 @@ use crate::results::run::RunSummary;
 use crate::stats::{Contrast, Rate};
 
 const ROWS_SHOWN: usize = 8;
-/// A sample names no culprit on fewer Unsafe faults than this, however its intervals lie.
+/// A sample blames no bit or tensor that has fewer Unsafe faults than this, whatever its interval says.
 const ENOUGH_FAULTS: u64 = 10;
 
 /// Some bits that can be protected together.
 #[derive(Clone, Debug)]
 struct Part {
     name: String,
-    /// Its share of all the bits, and of all that is Unsafe.
+    /// The part's share of all bits (`size`), and its share of all Unsafe trials (`harm`).
     size: f64,
     harm: f64,
-    /// Its own Unsafe rate, as it was measured on so many faults.
+    /// The part's own Unsafe rate, as measured on `faults` faults.
     rate: Rate,
     faults: u64,
     unsafe_faults: u64,
 }
 
-/// Three ways to divide the bits.
+/// The model's bits divided into parts in three ways: by tensor and bit position, by bit position, and by tensor.
 pub struct Ranking {
     bits_of_tensors: Vec<Part>,
-    /// Empty where one position would pool bits of unlike words.
+    /// A part for each bit position. It is empty if a position would mix bits from words of different widths or
+    /// meanings.
     bits: Vec<Part>,
     tensors: Vec<Part>,
     /// Whether the shares are of the population. Otherwise they are of the faults that were run.
@@ -65,7 +66,8 @@ impl Ranking {
         let (mut tensors, mut bits_of_tensors) = (Vec::new(), Vec::new());
         let mut positions: BTreeMap<u8, (Vec<&Outcomes>, f64)> = BTreeMap::new();
         for (tensor, label) in summary.by_tensor.iter().zip(labels) {
-            // A tensor's harm is divided among its bits, so that the parts add up to the total. Rounds draw unevenly.
+            // A tensor's share of the Unsafe trials is divided among its bits, so that the parts add up to the total.
+            // Rounds sample the bits unevenly, so there each bit is weighted by its population.
             let amount =
                 |cell: &Outcomes| if summary.rounds.is_some() { unsafe_weight(cell) } else { cell.r#unsafe as f64 };
             let own = cells.remove(tensor.name("")).unwrap_or_default();
@@ -111,7 +113,7 @@ impl Ranking {
             };
             let leads = |other: &Part| {
                 let contrast = Contrast::unpaired(other.rate.times(other.size), top.rate.times(top.size));
-                // Of a part without a fault, nothing is known but its size.
+                // If no fault was run in the other part, assume that all of its bits are Unsafe.
                 contrast.map_or(top.rate.times(top.size).low > Some(other.size), |it| it.difference().low > Some(0.0))
             };
             let is_ahead = parts.iter().all(|other| std::ptr::eq(other, top) || leads(other));
@@ -132,7 +134,7 @@ impl Ranking {
         if self.is_forest { "part" } else { "tensor" }
     }
 
-    /// A part's share of all that is Unsafe, to no more digits than its faults can bear.
+    /// A part's share of all Unsafe trials, with no more digits than its number of faults justifies.
     fn share(&self, part: &Part) -> String {
         let step = if part.unsafe_faults < 400 { 10.0 } else { 1.0 };
         match (100.0 * part.harm / step).round() * step {
@@ -192,9 +194,10 @@ impl Ranking {
     }
 }
 
-/// After each part: the share protected, and what remains of the Unsafe `rate`.
+/// The points of the protection curve: after each part, the share of the bits that is protected, and what remains of
+/// the Unsafe `rate`.
 fn steps(parts: &[&Part], rate: f64) -> impl Iterator<Item = Point> {
-    // Summed from the far end, so that what remains at last is exactly zero.
+    // Sum from the far end, so that exactly zero remains after the last part.
     let mut remaining = vec![0.0; parts.len()];
     for at in (1..parts.len()).rev() {
         remaining[at - 1] = remaining[at] + parts[at].harm;
@@ -205,12 +208,12 @@ fn steps(parts: &[&Part], rate: f64) -> impl Iterator<Item = Point> {
     })
 }
 
-/// Shares that add up to the whole may miss it by rounding.
+/// Rounds a share of nearly 1 up to 1, since shares that add up to the whole may miss it by rounding.
 fn tidy(share: f64) -> f64 {
     if share > 1.0 - 1e-12 { 1.0 } else { share }
 }
 
-/// The harmful ones, the most surely harmful first.
+/// The parts that have Unsafe trials, ordered by the lower end of their Unsafe interval, the highest first.
 fn ranked(parts: &[Part]) -> Vec<&Part> {
     let mut parts: Vec<&Part> = parts.iter().filter(|part| part.harm > 0.0 && part.size > 0.0).collect();
     let surely = |part: &Part| part.rate.low.or(part.rate.estimate).unwrap_or(0.0);
