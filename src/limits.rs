@@ -19,9 +19,10 @@ pub const ACTIVATION_ELEMENTS: usize = 1 << 27;
 pub const NETWORK_ELEMENTS: usize = 1 << 30;
 /// The elements in all the constants that are computed from other constants while an ONNX graph is loaded.
 pub const FOLDED_ELEMENTS: usize = 1 << 28;
-/// The elements in one such constant, unless the file stores more than this. A mask for 8,192 tokens has as many.
+/// The elements in one constant that is computed at load, unless the file stores more than this. An attention mask for
+/// 8,192 tokens has this many.
 pub const CONSTANT_ELEMENTS: usize = 1 << 26;
-/// The elements that loading an ONNX graph may read or work out, counted each time. A few seconds do that much.
+/// The elements that loading an ONNX graph may read or compute, counted each time. That much work takes a few seconds.
 pub const LOAD_WORK: usize = 1 << 28;
 /// How many passes over each stored element are allowed on top of [`LOAD_WORK`].
 pub const LOAD_PASSES: usize = 16;

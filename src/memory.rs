@@ -9,9 +9,10 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::error::{Error, Result};
 
-/// What is kept free for the allocations that nobody counts.
+/// The bytes that are kept free for allocations that are not checked.
 const MARGIN: usize = 64 << 20;
-/// Asking the system takes time, so small needs add up to this much before it is asked again.
+/// Asking the system for its free memory takes time, so small requests may add up to this many bytes before it is asked
+/// again.
 pub const SMALL_NEED: usize = 16 << 20;
 
 /// The bytes that [`require`] has granted since it last asked the system.
@@ -21,12 +22,12 @@ static GRANTED_UNSEEN: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy, Debug)]
 pub struct FreeMemory {
     pub bytes: usize,
-    /// Names that limit, as in "1 GiB is free on this machine".
+    /// The words that name the tightest limit in a message, as in "1 GiB is free on this machine".
     limit: &'static str,
 }
 
 impl FreeMemory {
-    /// Stands for a system that tells of no limit.
+    /// The free memory of a system that reports no limit.
     pub const UNLIMITED: Self = Self { bytes: usize::MAX, limit: "" };
 
     /// The least of what the machine, the process's cgroup and `ulimit -v` leave.
@@ -49,12 +50,13 @@ impl FreeMemory {
         known.min_by_key(|free| free.bytes).unwrap_or(Self::UNLIMITED)
     }
 
-    /// Like [`Self::now`], but does not ask the system where all that is `wanted` is little.
+    /// Like [`Self::now`], but returns no limit without asking the system if `wanted` is below [`SMALL_NEED`].
     pub fn for_wish(wanted: usize) -> Self {
         if wanted < SMALL_NEED { Self::UNLIMITED } else { Self::now() }
     }
 
-    /// What is left once `work` has its `bytes`. A refusal ends with `advice`, which says how to need less.
+    /// The memory that is left once `work` has taken `bytes`. If they are not free, the error ends with `advice`, which
+    /// says how to need less.
     pub fn take(self, bytes: usize, work: impl Display, advice: &str) -> Result<Self> {
         let refusal = || {
             let [needed, free] = [bytes, self.bytes].map(|bytes| HumanBytes(bytes as u64));
@@ -63,7 +65,7 @@ impl FreeMemory {
         Ok(Self { bytes: self.bytes.checked_sub(bytes).ok_or_else(refusal)?, ..self })
     }
 
-    /// So many free bytes, whatever the system says.
+    /// A fixed number of free `bytes`, for tests.
     #[cfg(test)]
     pub fn of(bytes: usize) -> Self {
         Self { bytes, limit: "in this test" }

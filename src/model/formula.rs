@@ -22,8 +22,8 @@ impl Network {
         node.views().flat_map(|view| self.sources(view.tensor))
     }
 
-    /// The tensors in which a fault changes the values of another tensor, some more than once. An int32 bias's own
-    /// remainder does not count, as it changes in the same channel alone.
+    /// The tensors in which a fault changes the values of another tensor. Some are listed more than once. An int32
+    /// bias's own rounding remainder does not count, since it changes only in the same channel.
     pub fn formula_sources(&self) -> impl Iterator<Item = TensorId> {
         let derived = (0..self.tensors.len()).map(TensorId);
         derived

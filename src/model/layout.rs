@@ -104,7 +104,7 @@ impl Layout {
     }
 }
 
-/// Holds each table of sources once. The blocks of a transformer all move their elements alike.
+/// Stores each distinct table of gather indices once, since the blocks of a transformer all move their elements alike.
 #[derive(Default)]
 pub struct SharedTables(HashMap<u32, Arc<[u32]>>);
 

@@ -31,7 +31,7 @@ pub enum Op {
     /// Element `i` is the input's element `sources[i]`, or `fill` where that is [`Op::FILL`]. Transposes, slices,
     /// splits, pads and nearest-neighbour resizes are all this.
     Gather {
-        /// Shared between the clones of a network, and between the nodes that move elements alike.
+        /// The table is shared between the clones of a network, and between nodes that move elements alike.
         sources: Arc<[u32]>,
         fill: f32,
     },

@@ -9,7 +9,7 @@ use super::shape;
 pub enum Order {
     /// Nested loops from the index `first`, the outermost loop first. Transposes, slices and broadcasts are all this.
     Strided { first: u32, loops: Vec<Loop> },
-    /// One index for each element, where strides cannot say it.
+    /// One stored index for each element, for an order that strides cannot express.
     Table(Arc<[u32]>),
 }
 
@@ -70,7 +70,7 @@ impl Order {
         }
     }
 
-    /// The entries of its table. A strided order has none.
+    /// The number of entries in the order's table of indices. A strided order has none.
     pub fn table_entries(&self) -> usize {
         if let Self::Table(indices) = self { indices.len() } else { 0 }
     }
@@ -97,7 +97,8 @@ impl Order {
         }
     }
 
-    /// The way back from a tensor of `elements` elements to the view. `None` if the view holds an element twice.
+    /// The inverse map, from a stored tensor of `elements` elements to the view. It is `None` if the view holds an
+    /// element twice.
     pub fn inverse(&self, elements: usize) -> Option<Positions> {
         if let Self::Strided { first, loops } = self
             && let Some(loops) = by_falling_stride(loops)
@@ -119,8 +120,8 @@ fn run_loops(first: usize, loops: &[Loop], visit: &mut impl FnMut(usize)) {
     if inner.is_empty() { starts.for_each(visit) } else { starts.for_each(|start| run_loops(start, inner, visit)) }
 }
 
-/// Each loop with how far apart its turns lie in the view, the longest stride first. `None` unless each stride steps
-/// over all that the shorter ones reach, since only then do divisions undo the loops.
+/// The loops by falling stride, each with how far apart its iterations lie in the view. It is `None` unless each stride
+/// exceeds all that the shorter ones span, since only then can division invert the loops.
 fn by_falling_stride(loops: &[Loop]) -> Option<Vec<(Loop, u32)>> {
     let lengths = Vec::from_iter(loops.iter().map(|it| it.length as usize));
     let mut sorted =
@@ -130,7 +131,7 @@ fn by_falling_stride(loops: &[Loop]) -> Option<Vec<(Loop, u32)>> {
     sorted.iter().rev().try_fold(0, reach).map(|_| sorted)
 }
 
-/// Stands in a table of positions for a stored element that the view leaves out.
+/// The entry, in a table of positions, of a stored element that the view leaves out.
 const NOT_HELD: u32 = u32::MAX;
 
 /// Where each stored element lies in a view that holds none of them twice.
@@ -172,7 +173,7 @@ mod tests {
     use super::*;
     use crate::model::layout::Layout;
 
-    /// Checks all that `order` says against its `indices` in a tensor of 60 elements.
+    /// Asserts that every method of `order` agrees with its expected `indices` in a tensor of 60 elements.
     fn assert_says(order: &Order, indices: &[u32]) {
         let mut visited = Vec::new();
         order.for_each(|index| visited.push(index as u32));

@@ -113,7 +113,7 @@ impl Tensor {
 pub struct View {
     pub tensor: TensorId,
     pub shape: Vec<usize>,
-    /// `None` when the view holds all of the stored elements, in the stored order.
+    /// The order of the view's elements. It is `None` if the view holds all stored elements in the stored order.
     pub order: Option<Order>,
 }
 

@@ -12,7 +12,7 @@ pub struct PackedWords {
     slot: Slot,
 }
 
-/// The room that one word takes: the least of these that holds its bits.
+/// The bits that one packed word takes: the smallest of these sizes that holds the word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Slot {
     /// Two words share a byte, the first in its low half, as in ONNX.

@@ -1,8 +1,8 @@
-//! The work of a trial in each place of a network, without making each place's whole plan.
+//! Computes the work of a trial for faults in each tensor of a network, without making each tensor's whole plan.
 //!
-//! Whole plans would take time in the square of the layers. But a few nodes after a fault, every tensor that it has
-//! changed is changed throughout. From there on each node that it reaches runs in full, whatever the fault was, so only
-//! the start of a plan is made, and the work of the rest is shared between places.
+//! Whole plans would take time quadratic in the number of layers. But a few nodes after a fault, every tensor that it
+//! has changed is changed throughout. From there on each affected node runs in full, whatever the fault was. So only
+//! the start of a plan is made, and the work of the rest is cached and shared between tensors.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -17,17 +17,18 @@ use crate::model::network::ValueId;
 use crate::model::op::Op;
 use crate::model::tensor::TensorId;
 
-/// The nodes that are planned at first, and how far apart the work of the rest is remembered.
+/// How many nodes are planned at first, and how many nodes apart the work of the rest is cached.
 const STRIDE: usize = 4;
-/// The work of the rest is not remembered where more values than this have changed, since few places share such a set.
+/// The work of the rest is not cached where more values than this have changed, since few tensors' faults share such a
+/// set.
 const MOST_REMEMBERED: usize = 8;
 
-/// A *position* here counts only the nodes that lead to the output.
+/// Computes and caches the work of trials. A *position* here counts only the nodes that lead to the output.
 pub(super) struct TrialWork<'a> {
     graph: &'a Graph,
     /// The node at each position.
     nodes: Vec<usize>,
-    /// The positions from the first reader of each place to its last. The output is read after all nodes.
+    /// For each tensor, the positions from its first reader to its last. The output is read after all nodes.
     readers: HashMap<Place, Range<usize>>,
     /// For each tensor, the node and the operand of each view of it.
     views: HashMap<TensorId, Vec<[usize; 2]>>,
@@ -54,7 +55,7 @@ impl<'a> TrialWork<'a> {
     /// The multiply-adds of the plan for single faults in `place`, with every shortcut.
     pub fn of(&mut self, place: Place) -> u64 {
         if matches!(place, Place::Stored(_)) && !self.readers.contains_key(&place) {
-            // Check bits are such a place: they have a decoder, and no node reads them.
+            // No node reads a tensor of check bits, which only a decoder uses.
             return 0;
         }
         let graph = self.graph;
@@ -62,7 +63,7 @@ impl<'a> TrialWork<'a> {
             .unwrap_or_else(|| Route::new(graph, place, &Shortcuts::all(0), false).plan.work(graph))
     }
 
-    /// `None` where the start of the plan runs to the end of the network.
+    /// The work of the plan's start plus that of the rest. It is `None` if the start runs to the end of the network.
     fn by_start_and_rest(&mut self, place: Place) -> Option<u64> {
         let (readers, places, injection) = (self.readers.get(&place)?.clone(), [place], self.injection(place));
         let origin = match (&injection, place) {

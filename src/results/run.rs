@@ -58,7 +58,8 @@ pub struct RunSummary {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_burst: Vec<Outcomes>,
     pub by_tensor: Vec<Outcomes>,
-    /// Each bit of each tensor in which a fault lies. Summaries from before 0.2.0 list the other bits too.
+    /// The outcomes of each bit of each tensor in which a fault lies. Summaries from before 0.2.0 list the other bits
+    /// too.
     pub by_bit: Vec<Outcomes>,
     /// The outcomes for each bit position, over all tensors that have it.
     #[serde(default)]
@@ -104,7 +105,7 @@ impl RunSummary {
 pub struct WorstMask {
     #[serde(flatten)]
     pub address: FaultAddress,
-    /// The position in the data.
+    /// The input's position in the data.
     pub input: usize,
     pub changed_pixels: f64,
     /// The golden mask, as a line of class numbers for each row of pixels. A large mask is subsampled.
@@ -114,7 +115,7 @@ pub struct WorstMask {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputCounts {
-    /// The position in the data.
+    /// The input's position in the data.
     pub input: usize,
     /// The input's file, if the data is a folder of images.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -132,8 +132,8 @@ impl<'a> Estimator<'a> {
         (0..self.cells.len()).collect()
     }
 
-    /// The outcomes of each tensor, of each bit of a tensor that has a fault, and of each bit over all tensors. Only
-    /// `with_bits_of_tensors` is the second list filled.
+    /// The outcomes of each tensor, of each bit of a tensor that has a fault, and of each bit over all tensors. The
+    /// second list is empty unless `with_bits_of_tensors`.
     pub fn breakdowns(&self, with_bits_of_tensors: bool) -> [Vec<Outcomes>; 3] {
         let all = self.all();
         let of_tensor = |cells: &[usize], bit: Option<u8>| {
