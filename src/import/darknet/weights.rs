@@ -21,7 +21,8 @@ impl<'a> WeightsFile<'a> {
         let [major, minor, ..] = bytes.as_chunks::<4>().0 else { return Err(too_short()) };
         let [major, minor] = [major, minor].map(|word| i64::from(i32::from_le_bytes(*word)));
         let transposed = major > 1000 || minor > 1000;
-        // After three version numbers comes the count of images seen in training, which grew in version 0.2.
+        // After three version numbers comes the count of images seen in training, which grew from 4 to 8 bytes in
+        // version 0.2.
         let header = if major * 10 + minor >= 2 && !transposed { 20 } else { 16 };
         Ok(Self { file: bytes, rest: bytes.get(header..).ok_or_else(too_short)?, transposed, ran_out: false })
     }

@@ -1,4 +1,4 @@
-//! Refusals and damaged files. `tests/cli/forests.rs` holds the same fixtures to their libraries' answers.
+//! Refusals and damaged files. `tests/cli/forests.rs` compares the same fixtures with their libraries' answers.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! One node on its way into the network: its inputs, and what operators do with them.
+//! The context in which one node is lowered into the network: its inputs, and helpers that operators use on them.
 
 use std::rc::Rc;
 
@@ -13,7 +13,7 @@ use crate::model::network::{Operand, ValueId};
 use crate::model::op::Binary;
 use crate::model::tensor::View;
 
-/// The cause for which a node fails when an input of its comes from a node that failed. It is not reported.
+/// The error of a node whose input comes from a node that failed. It is not reported.
 pub const FAILED_EARLIER: &str = "an earlier node failed";
 
 pub const MIXES_INPUTS: &str = "it mixes the inputs of a batch, or treats them unlike; export with a batch size of 1";
@@ -28,7 +28,7 @@ pub struct Call<'a, 'b> {
     pub builder: &'a mut Builder,
     pub tensors: &'a mut TensorReader<'b>,
     pub notes: &'a mut Notes,
-    /// The type of the node's results. It starts as that of its first input.
+    /// The type of the node's results. It starts as the type of the node's first input.
     pub gives: Option<DataType>,
 }
 
@@ -57,7 +57,7 @@ impl Call<'_, '_> {
         (0..self.inputs.len().max(1)).map(|position| self.input(position)).collect()
     }
 
-    /// An input as a value of the network.
+    /// The node's input at `position`, as a value of the network.
     pub fn value(&mut self, position: usize) -> Built<ValueId> {
         self.computed(&self.input(position)?)
     }
@@ -82,7 +82,7 @@ impl Call<'_, '_> {
         let row = self.builder.flatten(self.builder.input())?;
         let first = self.builder.slice(row, 1, [0])?;
         let first = self.builder.reshape(first, &[])?;
-        // Nothing is less than itself, not even NaN.
+        // `x < x` is always 0, even for NaN.
         Ok(*self.notes.zero.insert(self.builder.binary(Binary::Less, first, first)?))
     }
 
@@ -173,12 +173,12 @@ impl Call<'_, '_> {
         }
     }
 
-    /// Refuses to work across `axes` if they include the batch.
+    /// Refuses an operator that works across `axes` if they include the batch axis.
     pub fn within_one_input(&self, axes: &[usize]) -> Built<()> {
         if self.batch > 1 && axes.contains(&0) { Err(MIXES_INPUTS.into()) } else { Ok(()) }
     }
 
-    /// One input's share of a value that has `shape` in the file.
+    /// The shape for one input of a value that has `shape` in the file, where axis 0 holds the whole fixed batch.
     pub fn for_one_input(&self, shape: &[usize]) -> Built<Vec<usize>> {
         match shape {
             _ if self.batch == 1 => Ok(shape.to_vec()),
@@ -223,7 +223,7 @@ pub fn position(given: i64, count: usize, what: &str) -> Built<usize> {
     position.ok_or_else(|| format!("{what} {given} is out of range, for there are {count}"))
 }
 
-/// The different axes among `rank` that `given` stands for.
+/// The distinct axes, among `rank`, that `given` names. A negative number counts from the end.
 pub fn axes(given: &[i64], rank: usize) -> Built<Vec<usize>> {
     let mut axes = Vec::new();
     for &axis in given {
@@ -236,7 +236,7 @@ pub fn axes(given: &[i64], rank: usize) -> Built<Vec<usize>> {
     Ok(axes)
 }
 
-/// Numbers that cannot be negative, such as lengths.
+/// Converts `given` to lengths, and refuses a negative number.
 pub fn lengths(given: &[i64], what: &str) -> Built<Vec<usize>> {
     given.iter().map(|&length| length.try_into().map_err(|_| format!("{what} {given:?} is negative"))).collect()
 }

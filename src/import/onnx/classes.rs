@@ -59,7 +59,8 @@ pub fn class_outputs(graph: &GraphProto) -> Vec<Option<ClassOutput<'_>>> {
 }
 
 impl<'a> Importer<'a> {
-    /// The scores that `class` is the top class of, if its node picks as the classifier's rule does: the first among ties.
+    /// The scores whose top class an output gives. `None` unless its node breaks ties as the classifier's rule does, by
+    /// taking the first.
     pub fn class_scores(&mut self, ClassOutput { picker, table }: ClassOutput<'a>) -> Built<Option<ClassScores>> {
         let attributes = Attributes::new(&picker.attribute);
         let is_top_k = picker.op_type == "TopK";
@@ -83,7 +84,7 @@ impl<'a> Importer<'a> {
             && let Operand::Stored(view) = call.operand(&table, 1)?
         {
             let labels = view.values(call.builder.network().tensor(view.tensor));
-            // A table of other numbers than labels is a part of the model, as a controller's table of actions is.
+            // A table that does not hold class labels stays part of the model, as a controller's table of actions is.
             if labels.len() != shape[axis] || labels.iter().any(|label| label.fract() != 0.0) {
                 return Ok(None);
             }

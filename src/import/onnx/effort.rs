@@ -23,7 +23,7 @@ impl Effort {
         self.spent.get() > LOAD_WORK + LOAD_PASSES * self.stored.get()
     }
 
-    /// Counts one pass over so many elements.
+    /// Counts one pass over this many elements.
     pub fn pass_over(&self, elements: usize) -> Built<()> {
         self.spent.set(self.spent.get() + elements);
         if self.is_over_limit() {

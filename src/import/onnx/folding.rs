@@ -1,4 +1,5 @@
-//! One operation on items: a node of the network where they are live, and else numbers worked out at load.
+//! Applies one operation to items. It adds a node to the network if an input or a fault can change them, and otherwise
+//! computes the result at load.
 
 use super::call::Call;
 use super::item::{Item, Numbers};
@@ -14,7 +15,7 @@ impl Call<'_, '_> {
             let x = self.computed(x)?;
             return Ok(self.builder.unary(function, x)?.into());
         }
-        // Those that shapes meet are worked out in f64, which keeps large integers.
+        // The functions that graphs apply to shapes are computed in f64, which keeps large integers exact.
         self.fold([x], |[x]| match function {
             Unary::Clip { low, high } if !x.is_nan() => x.max(low.into()).min(high.into()),
             Unary::ABS => x.abs(),
@@ -36,7 +37,7 @@ impl Call<'_, '_> {
         Ok(self.builder.binary(function, a, b)?.into())
     }
 
-    /// Folds `axes`, which stay with length 1.
+    /// Reduces `x` over `axes`, which stay with length 1.
     pub fn reduce(&mut self, fold: Fold, axes: &[usize], x: &Item) -> Built<Item> {
         if self.is_live(x) {
             self.within_one_input(axes)?;

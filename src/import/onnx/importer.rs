@@ -1,4 +1,4 @@
-//! The walk over a graph's nodes. It goes on after one is refused, so that one message can name them all.
+//! The walk over a graph's nodes. It goes on after a node is refused, so that one message can name them all.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -31,9 +31,9 @@ pub struct Importer<'a> {
     batch: usize,
     /// The initializers that no node has needed yet.
     unread: HashMap<&'a str, &'a TensorProto>,
-    /// What each name stands for.
+    /// What each name in the graph stands for.
     items: HashMap<&'a str, Binding>,
-    /// The elements of all that has been worked out at load.
+    /// The number of elements that have been computed at load.
     folded: usize,
     /// Which of the current node's attributes have been read.
     attributes_read: RefCell<Vec<usize>>,
@@ -41,7 +41,7 @@ pub struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     pub fn new(path: &'a Path, opset: i64) -> Self {
-        // Should the inputs be refused, the nodes are still checked, with this one in their place.
+        // If the graph's inputs are refused, the nodes are still checked, with this placeholder input.
         let builder = Builder::new("", &[1]).expect("one element is within the limits");
         let (tensors, notes, problems, unread, items) =
             (TensorReader::new(path), Notes::default(), Vec::new(), HashMap::new(), HashMap::new());
@@ -108,7 +108,8 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// Users can address a value of floats. An integer is named where it is stored, and its real value never is.
+    /// Binds `name` to a node's result. A value of floats also gets the name, so that users can address it. An integer
+    /// is named where it is stored, and its dequantised value has no name.
     fn bind(&mut self, name: &'a str, result: Binding) {
         if let Binding::Given(Item::Value(value)) = result
             && !self.notes.kinds.get(&value).is_some_and(|kind| kind.is_whole())

@@ -9,11 +9,11 @@ use crate::model::tensor::{TensorId, View};
 
 #[derive(Clone, Debug)]
 pub enum Item {
-    /// Depends on the input.
+    /// A value of the network, which depends on the input.
     Value(ValueId),
     /// A tensor of up to 32 bits that the file stores, perhaps rearranged. Faults can hit it.
     Stored(View),
-    /// Wider numbers, Booleans, or the result of arithmetic that was done at load.
+    /// Numbers that faults cannot hit: those of more than 32 bits, Booleans, and results of arithmetic at load.
     Folded(Rc<Numbers>),
 }
 
@@ -38,7 +38,8 @@ pub struct Numbers {
     pub shape: Vec<usize>,
     pub values: Vec<f64>,
     pub kind: DataType,
-    /// If they are stored floats that were only joined and moved, the tensor and the index of each. Else empty.
+    /// If the numbers are stored floats that were only joined and moved, the tensor and the index of each. Otherwise
+    /// empty.
     pub origins: Vec<(TensorId, u32)>,
 }
 
@@ -72,7 +73,7 @@ impl Numbers {
 #[derive(Clone)]
 pub enum Binding {
     Omitted,
-    /// The node that should have made it was refused.
+    /// The node that should have produced the name was refused.
     Failed,
     Given(Item),
     Sequence(Rc<[Item]>),

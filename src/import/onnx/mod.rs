@@ -31,7 +31,7 @@ use super::loading::{LoadOptions, Loaded};
 use super::refusal::refusal;
 use crate::error::Built;
 
-/// Opsets before this one have other rules for broadcasting.
+/// The oldest supported opset. Earlier ones have other rules for broadcasting.
 const OLDEST_OPSET: i64 = 7;
 
 /// The network in `file`, which is at `path`.

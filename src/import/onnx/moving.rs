@@ -22,7 +22,7 @@ impl Call<'_, '_> {
         }
     }
 
-    /// Axis `i` of the result is axis `order[i]` of `item`.
+    /// Transposes `item`, so that axis `i` of the result is axis `order[i]` of `item`.
     pub fn transpose(&mut self, item: &Item, order: &[usize]) -> Built<Item> {
         match item {
             Item::Stored(view) if view.order.is_none() => Ok(Item::Stored(view.transposed(order)?)),
@@ -43,7 +43,7 @@ impl Call<'_, '_> {
         self.rearrange(item, Layout::slice(&self.shape(item), axis, &Vec::from_iter(positions))?, 0.0)
     }
 
-    /// Makes `axis` so long, with each position taken from where `pick` says, or else `fill`.
+    /// Gives `axis` a new length. Each position is copied from where `pick` says, or else is `fill`.
     pub fn along(
         &mut self,
         item: &Item,
@@ -84,8 +84,9 @@ impl Call<'_, '_> {
         }
     }
 
-    /// A view, if `numbers` are different elements of one stored tensor. PyTorch exports a recurrent layer's parameters
-    /// cut into gates and joined in another order, and faults must still hit the file's bits.
+    /// Turns `numbers` back into a view of a stored tensor, if they are different elements of one. PyTorch exports a
+    /// recurrent layer's parameters cut into gates and joined in another order, and faults must still hit the file's
+    /// bits.
     fn stored_again(&self, numbers: Numbers) -> Item {
         let Some(&(tensor, _)) = numbers.origins.first() else { return numbers.into() };
         let order: Option<Vec<u32>> = numbers.origins.iter().map(|&(own, at)| (own == tensor).then_some(at)).collect();
@@ -95,7 +96,7 @@ impl Call<'_, '_> {
         }
     }
 
-    /// `to` is a shape in the file's terms.
+    /// Reshapes `item` to `to`, which is a shape as the file has it, with the file's batch size.
     pub fn reshape(&mut self, item: &Item, to: Vec<usize>) -> Built<Item> {
         let from = self.shape(item);
         if from != to && shape::elements(&to)? != from.iter().product::<usize>() {
@@ -119,7 +120,7 @@ impl Call<'_, '_> {
                 let layout = self.layout_for_one_input(layout, elements / self.batch)?;
                 Ok(self.builder.rearrange(*value, layout, fill as f32)?.into())
             }
-            // A table's rows may be repeated, and must still be the file's bits.
+            // An embedding table's rows may be repeated, and must still be the file's bits.
             Item::Stored(view)
                 if layout::is_selection(&layout.sources, elements)
                     || self.is_live(item) && !layout.sources.contains(&Op::FILL) =>
@@ -138,7 +139,8 @@ impl Call<'_, '_> {
         }
     }
 
-    /// The part of `layout` that makes the first input's share, if the others' shares are made alike.
+    /// The part of `layout` that rearranges the first input of a fixed batch, provided that all inputs are rearranged
+    /// alike.
     fn layout_for_one_input(&self, mut layout: Layout, elements: usize) -> Built<Layout> {
         let shape = self.for_one_input(&layout.shape)?;
         let share = layout.sources.len() / self.batch;

@@ -25,7 +25,7 @@ impl<'a> Importer<'a> {
             let no_node = NodeProto::default();
             let mut call = self.call(&no_node, Vec::new());
             match item {
-                // The rule compares what the integers stand for.
+                // Trials are judged on the dequantised values of an integer output.
                 Item::Value(value) if let Some(&levels) = call.notes.integers.get(&value) => {
                     integers.push((outputs.len(), levels.step, levels.zero_point));
                     outputs.push(call.real(levels)?);

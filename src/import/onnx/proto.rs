@@ -22,7 +22,7 @@ pub struct FunctionProto {
     #[prost(string, repeated, tag = "5")] pub output: Vec<String>,
     #[prost(message, repeated, tag = "7")] pub node: Vec<NodeProto>,
     #[prost(string, tag = "10")] pub domain: String,
-    /// The defaults of its attributes.
+    /// The defaults of the function's attributes.
     #[prost(message, repeated, tag = "11")] pub attribute_proto: Vec<AttributeProto>,
     #[prost(string, tag = "13")] pub overload: String,
 }
@@ -136,7 +136,8 @@ impl ModelProto {
         matches!(bytes, [0x08, 1..=0x7f, ..])
     }
 
-    /// prost checks each length against what is left before it allocates, and limits how deep messages may lie.
+    /// Decodes a model. prost checks each length against what is left before it allocates, and limits how deep messages
+    /// may nest.
     /// The `raw_data` of tensors shares `bytes`.
     pub fn parse(bytes: impl Into<Bytes>) -> Built<Self> {
         Self::decode(bytes.into()).map_err(|error| {
@@ -165,7 +166,7 @@ impl ValueInfoProto {
         self.kind.as_ref()?.tensor_type.as_ref()
     }
 
-    /// Its axes, if the file states them.
+    /// The value's axes, if the file states them.
     pub fn axes(&self) -> Option<&[Dimension]> {
         Some(&self.tensor()?.shape.as_ref()?.dim)
     }

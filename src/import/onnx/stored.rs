@@ -14,7 +14,7 @@ use crate::model::builder::Builder;
 use crate::number::PackedWords;
 use crate::{limits, memory};
 
-/// Reads tensors, and remembers which other files that took.
+/// Reads tensors, and remembers which external files it has opened.
 pub struct TensorReader<'a> {
     model: &'a Path,
     pub weight_files: Vec<PathBuf>,
@@ -26,7 +26,7 @@ impl<'a> TensorReader<'a> {
         Self { model, weight_files: Vec::new(), effort: Effort::default() }
     }
 
-    /// Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
+    /// Reads a tensor. Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
     pub fn read(&mut self, tensor: &TensorProto, name: &str, builder: &mut Builder) -> Built<Item> {
         let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&length| usize::try_from(length)).collect();
         let shape = shape.map_err(|_| format!("its shape {:?} is negative", tensor.dims))?;
@@ -109,7 +109,8 @@ impl<'a> TensorReader<'a> {
         let path = folder.join(location);
         let real = path.canonicalize();
         let real = real.map_err(|error| format!("its external data in {} cannot be read: {error}", path.display()))?;
-        // A download cache links both the model and its data into another folder, which is then the model's too.
+        // A download cache links both the model and its data into another folder, which then also counts as the model's
+        // folder.
         let real_model = self.model.canonicalize().ok();
         let folders = [folder.canonicalize().ok(), real_model.and_then(|model| Some(model.parent()?.to_owned()))];
         if folders.iter().flatten().any(|folder| real.starts_with(folder)) { Ok(path) } else { Err(outside()) }

@@ -1,4 +1,4 @@
-//! Inputs, outputs, functions and roles.
+//! Tests of a graph's inputs, outputs and functions, and of the roles of its tensors.
 
 use prost::Message;
 

@@ -38,7 +38,7 @@ fn answer(network: Network, value: f32) -> Result<Prediction> {
     Ok(NetworkEngine::new(Arc::new(network), Arc::new(dataset), rule, &())?.golden()[0].clone())
 }
 
-/// A damaged model must either be refused with a message that names a file, or be sound enough to run.
+/// Asserts that a damaged model is either refused with a message that names a file, or is sound enough to run.
 fn refused_or_runs(folder: &Path, loaded: Result<Network>) {
     match loaded {
         Ok(network) if network.nodes.iter().map(|node| network.work(node)).sum::<u64>() < 1 << 24 => {

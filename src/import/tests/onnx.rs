@@ -1,4 +1,4 @@
-//! What each operator computes is checked against onnxruntime, by `tests/onnx/compare.py`.
+//! Tests of the ONNX importer. What each operator computes is checked against onnxruntime by `tests/onnx/compare.py`.
 
 use std::fs;
 

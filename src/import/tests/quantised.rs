@@ -10,7 +10,8 @@ use crate::model::RuleNumber;
 use crate::model::tensor::{Role, TensorId};
 use crate::plan::Injection;
 
-/// A kernel of `[[3, -1], [5, 7]]` with zero points 1 and 2 and scales 0.5 and 0.25 by column, and a bias of 10 and 20.
+/// The test tensors: a kernel of `[[3, -1], [5, 7]]` with zero points 1 and 2 and scales 0.5 and 0.25 by column, and a
+/// bias of 10 and 20.
 fn tensors() -> Vec<TensorProto> {
     vec![
         whole("w", DataType::Int8, &[2, 2], &[3, -1, 5, 7]),
@@ -166,7 +167,7 @@ fn a_quantised_pool_counts_its_whole_window_and_rounds_with_its_zero_point() {
     assert_eq!(levels_after(&overhanging, &[1, 1, 3, 3], &[40.0; 9], 1.0, 0), [40.0, 20.0, 20.0, 10.0]);
     let (pairs, x) = (format!("{pool} kernel_shape:1,2 strides:1,2"), [0.0, 1.0, 1.0, 2.0, 2.0, 3.0]);
     assert_eq!(levels_after(&pairs, &[1, 1, 1, 6], &x, 1.0, 1), [2.0, 2.0, 4.0]);
-    // A pool over the whole plane rounds first.
+    // A pool over the whole plane rounds before it adds the zero point.
     assert_eq!(levels_after(&pairs, &[1, 3, 1, 2], &x, 1.0, 1), [1.0, 3.0, 3.0]);
 }
 

@@ -17,7 +17,7 @@ const DEQUANTISE: &str = "axis block_size output_dtype";
 pub const OPERATORS: &[Operator] = &[
     Operator::new("QuantizeLinear", QUANTISE, quantise),
     Operator::new("DequantizeLinear", DEQUANTISE, dequantise_linear),
-    // onnxruntime writes these for 4 and 16 bits in the opsets before 21.
+    // onnxruntime writes its own versions of the two operators for 4 and 16 bits in the opsets before 21.
     Operator::new("com.microsoft.QuantizeLinear", QUANTISE, quantise),
     Operator::new("com.microsoft.DequantizeLinear", DEQUANTISE, dequantise_linear),
     Operator::several("DynamicQuantizeLinear", "", quantise_dynamically),
@@ -70,7 +70,7 @@ fn quantise(call: &mut Call<'_, '_>) -> Built<Item> {
     let stated = call.attributes.int("output_dtype")?.filter(|&kind| kind != 0).map(DataType::numbered);
     let kind = stated.or(call.optional(2)?.map(|zero| call.kind(&zero))).unwrap_or(DataType::Uint8);
     let ((format, scale, zero_point), spread) = (parameters(call, 0, kind)?, spread(call)?);
-    // Integers always saturate.
+    // Integers always saturate, so `saturate` matters only for 8-bit floats.
     if !call.attributes.flag("saturate", true)? && !kind.is_whole() {
         return Err("saturate=0 is not supported".into());
     }
@@ -123,7 +123,7 @@ fn quantised_words(call: &mut Call<'_, '_>, floats: &View, codec: Codec) -> View
     View { tensor: words.tensor, ..floats.clone() }
 }
 
-/// The result has the type that the node states, or else that of its scale.
+/// Lowers `DequantizeLinear`. The result has the type that the node states, or else that of its scale.
 fn dequantise_linear(call: &mut Call<'_, '_>) -> Built<Item> {
     let stated = call.attributes.int("output_dtype")?.filter(|&kind| kind != 0).map(DataType::numbered);
     let (real, kind) = (dequantise(call, 0, spread(call)?)?, stated.unwrap_or(call.kind(&call.input(1)?)));
@@ -135,7 +135,7 @@ fn dequantise_linear(call: &mut Call<'_, '_>) -> Built<Item> {
     }
     call.gives = Some(kind);
     let rounded = call.rounded(&real, kind)?;
-    // A layer still sums the levels, as a device does.
+    // After rounding to 16 bits, a layer that reads the value still sums its integer levels, as a device does.
     if let (Item::Value(real), Item::Value(rounded)) = (&real, &rounded)
         && let Some(&levels) = call.notes.reals.get(real)
     {
@@ -178,7 +178,8 @@ pub fn dequantise(call: &mut Call<'_, '_>, position: usize, spread: Spread) -> B
     call.compute([&x, &scale, &zero], |[x, scale, zero]| (x - zero) * scale)
 }
 
-/// Each input gets a scale and a zero point from its own range, as it does in a runtime that takes one at a time.
+/// Lowers `DynamicQuantizeLinear`. Each input gets a scale and a zero point from its own range, as it does in a runtime
+/// that takes one at a time.
 fn quantise_dynamically(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     let x = Item::Value(call.value(0)?);
     let all = Vec::from_iter(0..call.shape(&x).len());

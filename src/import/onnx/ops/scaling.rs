@@ -12,7 +12,7 @@ use crate::number::{Codec, Format};
 #[derive(Clone, Copy)]
 pub struct Spread {
     pub axis: i64,
-    /// The positions along the axis that share one, or zero if there is one for each position and no more.
+    /// How many positions along the axis share one scale, or zero if each position has its own.
     pub block: usize,
 }
 
@@ -21,7 +21,7 @@ impl Spread {
         Self { axis: axis as i64, block: 0 }
     }
 
-    /// For a tensor of shape `over`, a layout of a `parameter` of that shape which broadcasts over it.
+    /// The layout that makes scales or zero points of shape `parameter` broadcast over a tensor of shape `over`.
     pub fn layout(self, parameter: &[usize], over: &[usize], what: &str) -> Built<Layout> {
         if self.block == 0 && parameter.len() <= 1 && parameter.iter().all(|&length| length == 1) {
             return Ok(Layout { shape: Vec::new(), sources: vec![0] });
@@ -47,7 +47,7 @@ impl Spread {
 }
 
 impl Call<'_, '_> {
-    /// The input at `position`, which is a scale. One that is known at load must be finite and not zero.
+    /// The input at `position`, which is a scale. A scale that is known at load must be finite and not zero.
     pub fn scale(&self, position: usize) -> Built<Item> {
         let scale = self.input(position)?;
         if !self.kind(&scale).is_float() {
@@ -80,8 +80,8 @@ impl Call<'_, '_> {
         Ok((one(self.scale(position)?, "scale")? as f32, zero_point.unwrap_or(0.0) as i32))
     }
 
-    /// The codec of `format` by which the elements of `view` meet a scale and a zero point, then each of those two
-    /// in the order of the codec's lists.
+    /// The codec of `format` that applies a scale and a zero point to the elements of `view`. The scales and the zero
+    /// points follow, in the order of the codec's lists.
     pub fn codec_for(
         &mut self,
         view: &View,
