@@ -1,4 +1,4 @@
-//! Finds the outputs that are classes: the result of an ArgMax, an ArgMin or a TopK, perhaps cast, reshaped or looked up.
+//! Finds the outputs that are classes: the result of an ArgMax, ArgMin or TopK, perhaps cast, reshaped or looked up.
 
 use std::collections::HashMap;
 

@@ -73,8 +73,8 @@ impl<'a> Importer<'a> {
         })
     }
 
-    /// The scores, if the `outputs` are only their top class and perhaps the scores themselves. `classes` has the position
-    /// and the source of each output that holds classes.
+    /// The scores, if the `outputs` are only their top class and perhaps the scores themselves. `classes` has the
+    /// position and the source of each output that holds classes.
     fn only_classifier(
         &mut self,
         outputs: &[ValueId],

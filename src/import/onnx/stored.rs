@@ -43,7 +43,7 @@ impl<'a> TensorReader<'a> {
         let bytes: Bytes = match &tensor.raw_data[..] {
             _ if tensor.is_external => self.external(tensor, length)?.into(),
             [] => {
-                // The fields may not be as long as the shape says.
+                // The tensor's typed fields may hold another number of elements than its shape says.
                 let numbers = tensor.float_data.len()
                     + tensor.double_data.len()
                     + tensor.int32_data.len()

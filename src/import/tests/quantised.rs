@@ -152,7 +152,8 @@ fn a_bias_at_a_scale_of_its_own_is_added_as_a_float() {
     assert_eq!(answer(network, 2.0).unwrap(), Prediction::Outputs(vec![16.0, 6.0]));
 }
 
-/// The levels that `node` makes of `x` as uint8 with a step of 1. Its output has the scale `step` and the zero point `zero`.
+/// The levels that `node` makes of `x` as uint8 with a step of 1. Its output has the scale `step` and the zero point
+/// `zero`.
 fn levels_after(node: &str, shape: &[i64], x: &[f32], step: f32, zero: i32) -> Vec<f32> {
     let zeros = [("none", 0), ("zero", zero)].map(|(name, level)| whole(name, DataType::Uint8, &[], &[level]));
     let tensors = [&zeros[..], &[reals("one", &[], &[1.0]), reals("step", &[], &[step]), ints("sizes", &[1, 1, 1, 5])]];
