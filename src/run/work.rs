@@ -268,6 +268,7 @@ impl Work for FaultWork<'_> {
         stopwatch.detail("drawing faults", *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner));
         worst_mask::record(self.subject, &self.plan, engine, store, &StopOnly(monitor))?;
         if self.lacks_pile_ups(store)? {
+            monitor.note("running upsets that pile up in one code word, for the failure rates");
             let decoding = &Decoding::new(&self.plan.design, self.subject.protection.scheme.as_ref());
             let (seed, is_screened) = (self.settings.subject.seed, self.settings.screen);
             pile_ups::Draws { plan: &self.plan, decoding, seed, is_screened }.run(engine, store, &StopOnly(monitor))?;

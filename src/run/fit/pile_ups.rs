@@ -63,11 +63,12 @@ impl Draws<'_> {
         // Flips in two words take none of the shortcuts of a single fault.
         let mut outcomes = all.iter().flatten().flat_map(|(_, own)| &own.outcomes);
         let is_costly = self.is_screened || outcomes.any(|(outcome, _)| outcome.left.len() > 1);
-        let budget = (spared.round() as u64).min(MOST_DRAWS) / if is_costly { THINNING } else { 1 };
+        let [budget, fewest] = [(spared.round() as u64).min(MOST_DRAWS), FEWEST_DRAWS]
+            .map(|draws| if is_costly { draws / THINNING } else { draws });
         let all_pairs: f64 = all.iter().map(|tensor| pairs(tensor)[0]).sum();
         let mut results = Vec::new();
         for (coded, tensor) in self.decoding.coded.iter().zip(&all) {
-            let count = ((budget as f64 * pairs(tensor)[0] / all_pairs).round() as u64).max(FEWEST_DRAWS);
+            let count = ((budget as f64 * pairs(tensor)[0] / all_pairs).round() as u64).max(fewest);
             let (outcomes, is_exhaustive) =
                 draw(tensor, count, &Dice::new(self.seed, &format!("{TOPIC} {}", coded.name)));
             let place = self.plan.groups[coded.group].site.place;
