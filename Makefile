@@ -50,7 +50,7 @@ notebook: python
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --features benchmarks -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --no-deps --lib --exclude bitstorm-python --document-private-items
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .

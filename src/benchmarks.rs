@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::engine::gpu::{Bench, Device, Profile, adapters};
 use crate::error::{Error, Result};
 use crate::fault::ber::{Exposure, Pass, Redraw};
-use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::sampling::Draws;
 use crate::fault::site::Site;
-use crate::fault::{Fault, Place};
+use crate::fault::{Fault, FaultModel, Place};
 use crate::model::tensor::TensorId;
 
 /// Something to run again and again.

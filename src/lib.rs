@@ -18,6 +18,7 @@
 #![warn(missing_docs)]
 
 mod api;
+#[cfg(feature = "benchmarks")]
 #[doc(hidden)]
 pub mod benchmarks;
 mod cli;

@@ -41,7 +41,7 @@ struct Job {
 
 fn job_of(trial: Trial) -> Job {
     var job: Job;
-    if LISTED != 0u {
+    if SINGLE != 0u {
         let fault = jobs_at(trial.job);
         job.slot = fault.x >> 8u;
         job.hits = fault.x & 0xffu;
@@ -82,7 +82,7 @@ fn as_read(word: u32, stream: Stream, step: u32, exposed: u32) -> u32 {
 
 // Applies the job's single fault to `word`, if `hits` and `at` name the word that the fault is in.
 fn strike(word: u32, job: Job, hits: u32, at: u32) -> u32 {
-    return select(word, (word & job.keep) ^ job.flip, (LISTED != 0u) & (job.hits == hits) & (job.at == at));
+    return select(word, (word & job.keep) ^ job.flip, (SINGLE != 0u) & (job.hits == hits) & (job.at == at));
 }
 
 // Value `part` of the leaf whose first element is `leaf`, in the tree at `slot`.

@@ -103,7 +103,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
         let golden_top = golden_at(record + GOLDEN_TOP);
         wrong |= (top != golden_top) | moved(trial, golden_top, top_score, total);
         tell(trial, TOP1_CHANGED, top != golden_top);
-        if LISTED == 0u {
+        if SINGLE == 0u {
             let correct = top == golden_at(record + GOLDEN_LABEL);
             count(trial, CORRECT, u32(correct));
             count(trial, CORRECT_NOT_FINITE, u32(correct & !finite));

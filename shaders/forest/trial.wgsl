@@ -1,7 +1,8 @@
 // What the forest kernels share: which trial an invocation serves, the job behind it, and the counters.
 //
-// A job is a faulty copy or, when LISTED, a single fault. Copies meet every input of the slab, and a workgroup
-// shares one. Faults meet only the inputs that `trials` lists for them. copies.rs and faults.rs write their records.
+// A job is a faulty copy or, when SINGLE, a single fault. copies.rs and faults.rs write their records. When LISTED, a
+// job meets only the inputs that `trials` lists for it. Otherwise it meets the whole slab, and a workgroup shares one
+// job.
 
 #include prelude.wgsl
 

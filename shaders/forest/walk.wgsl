@@ -125,7 +125,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
 
     var end = select(NO_LEAF, node.x, (node.y & IS_END) != 0u);
-    if (LISTED == 0u) & ((FOLLOWS_GOLDEN == 0u) | (READ_CHILD != 0u)) {
+    if (SINGLE == 0u) & ((FOLLOWS_GOLDEN == 0u) | (READ_CHILD != 0u)) {
         count(trial, OUT_OF_RANGE + u32(end == NO_LEAF), u32(!undisturbed & (end >= NO_SUCH_NODE)));
     }
     if MAJORITY != 0u {

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::engine::{Engine, Sighting, Uncounted, Watch};
+use crate::engine::{Engine, Request, Sighting, Uncounted, Watch};
 use crate::error::Result;
-use crate::fault::Corruption;
 use crate::model::guard::Guard;
 use crate::model::network::{Network, ValueId};
 
@@ -12,9 +11,10 @@ use crate::model::network::{Network, ValueId};
 pub fn false_alarms(engine: &mut dyn Engine, network: &Network, watch: &dyn Watch) -> Result<Vec<bool>> {
     let checks = network.nodes.iter().filter_map(|node| Some((node.first_input(), node.op.range_check()?)));
     let (mut values, guards): (Vec<ValueId>, HashMap<ValueId, Guard>) = checks.map(|it| (it.0, it)).unzip();
-    let (intact, watch) = (&[Corruption::None], &Uncounted(watch));
+    let watch = &Uncounted(watch);
     // Only the values whose range is too wide need to leave the device.
-    let mut ranges = engine.observe(intact, &values, None, watch)?.comparisons.into_iter().map(|it| it.golden);
+    let mut ranges =
+        engine.run(Request::golden().observing(&values, None), watch)?.comparisons.into_iter().map(|it| it.golden);
     values.retain(|value| {
         let offends = |end: f64| guards[value].offends(end as f32);
         ranges.next().is_some_and(|range| range.non_finite > 0 || offends(range.min) || offends(range.max))
@@ -25,7 +25,7 @@ pub fn false_alarms(engine: &mut dyn Engine, network: &Network, watch: &dyn Watc
         found[input] |= golden.iter().any(|&element| guard.offends(element));
     };
     if !values.is_empty() {
-        engine.observe(intact, &values, Some(&mut note), watch)?;
+        engine.run(Request::golden().observing(&values, Some(&mut note)), watch)?;
     }
     Ok(found)
 }

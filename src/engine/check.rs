@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::samples::agreement::disagreement;
+use super::agreement::disagreement;
 use super::samples::detector::detector;
 use super::samples::forests::{self, Ensemble, Random, Shape};
 use super::samples::networks::{self, Case, KINDS};
 use super::samples::wider;
-use super::{CopyTally, Engine, Watch};
+use super::{CopyTally, Engine, Request, Watch};
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::fault::ber::{Exposure, Pass, Redraw};
@@ -81,8 +81,8 @@ impl Sample {
     pub fn run(&self, engine: &mut dyn Engine, watch: &dyn Watch) -> Result<Transcript> {
         let (mut by_fault, mut by_input) = (Vec::new(), Vec::new());
         for &(place, elements, bits) in self.places.iter().filter(|(_, elements, _)| *elements > 0) {
-            let tallies = engine.run_faults(place, &networks::faults(0, elements, bits), watch)?;
-            by_fault.extend(tallies.by_fault);
+            let tallies = engine.run(Request::faults(place, &networks::faults(0, elements, bits)), watch)?;
+            by_fault.extend(tallies.by_fault());
             by_input.extend(tallies.by_input);
         }
         let expose = |&(place, elements, bits): &(Place, usize, u8)| {
@@ -97,7 +97,7 @@ impl Sample {
             golden: engine.golden().to_vec(),
             by_fault,
             by_input,
-            copies: engine.run_copies(&copies, watch)?,
+            copies: engine.run(Request::copies(&copies), watch)?.by_copy(),
         })
     }
 

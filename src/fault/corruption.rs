@@ -20,7 +20,27 @@ pub enum Corruption {
     Several(Masks, Option<Pass>),
 }
 
+/// The masks of some `faults`. Faults in one word act in the order given.
+pub fn masks_of(faults: &[(Place, Fault)]) -> Masks {
+    let mut words: BTreeMap<(Place, u32), Mask> = BTreeMap::new();
+    for &(place, fault) in faults {
+        let mask = words.entry((place, fault.index)).or_insert(Mask::NONE);
+        *mask = mask.then(fault.mask());
+    }
+    let mut masks = Masks::new();
+    words.into_iter().for_each(|((place, index), mask)| masks.entry(place).or_default().push((index, mask)));
+    masks
+}
+
 impl Corruption {
+    /// Some `faults` that strike at once.
+    pub fn together(faults: &[(Place, Fault)]) -> Self {
+        match *faults {
+            [(place, fault)] => Self::Fault(place, fault),
+            _ => Self::Several(masks_of(faults), None),
+        }
+    }
+
     pub fn pass(&self) -> Option<&Pass> {
         if let Self::Pass(pass) | Self::Several(_, Some(pass)) = self { Some(pass) } else { None }
     }

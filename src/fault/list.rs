@@ -142,7 +142,7 @@ impl Addressable {
             let (bit, highest) = (excerpt(bit), self.bits.saturating_sub(1));
             return Err(format!("bit {bit} is not one of the bits of {}, 0 to {highest}", self.name));
         };
-        Ok(Fault { kind: kind(fault)?, index: flat_index(index, self)?, bit: number as u8 })
+        Ok(Fault { kind: FaultKind::parse(fault)?, index: flat_index(index, self)?, bit: number as u8 })
     }
 
     /// `fault` as the lowest bit of a burst of `size`. An empty cell means one bit.
@@ -150,7 +150,9 @@ impl Addressable {
         let (Fault { bit, .. }, Self { name, bits, .. }) = (fault, self);
         match if size.is_empty() { Some(1) } else { text::whole_number(size) } {
             Some(1) => Ok(fault),
-            Some(2..) if fault.kind.is_stuck_at() => Err("a burst flips its bits, so its fault must be flip".into()),
+            Some(2..) if fault.kind != FaultKind::Flip => {
+                Err("a burst flips its bits, so its fault must be flip".into())
+            }
             Some(size @ 2..) if size <= i64::from(bits - bit) => {
                 Ok(Fault { kind: FaultKind::burst(size as u8), ..fault })
             }
@@ -174,12 +176,6 @@ impl Iterator for FaultList<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
     }
-}
-
-pub fn kind(cell: &str) -> Result<FaultKind, String> {
-    let names = [("sa0", FaultKind::StuckAt0), ("sa1", FaultKind::StuckAt1), ("flip", FaultKind::Flip)];
-    let known = names.into_iter().find(|(name, _)| cell.eq_ignore_ascii_case(name));
-    known.map(|(_, kind)| kind).ok_or_else(|| format!("fault {} is not sa0, sa1 or flip", excerpt(cell)))
 }
 
 /// Reads a flat index, or a tuple with one index for each axis.

@@ -2,13 +2,17 @@
 
 pub mod ber;
 mod corruption;
+mod kind;
 pub mod list;
 mod mask;
 pub mod per_read;
 pub mod permutation;
 pub mod sampling;
+mod single;
 pub mod site;
 pub mod target;
 
-pub use corruption::{Corruption, Masks};
-pub use mask::{Fault, FaultKind, Mask, Place};
+pub use corruption::{Corruption, Masks, masks_of};
+pub use kind::{FaultKind, FaultModel};
+pub use mask::{Mask, Place};
+pub use single::{Fault, FaultId};

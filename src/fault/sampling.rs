@@ -3,40 +3,12 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::permutation::Permutation;
 use super::site::Site;
-use super::{Fault, FaultKind};
-
-/// What can go wrong with a bit.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, strum::VariantArray, strum::EnumMessage, Serialize, Deserialize,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum FaultModel {
-    /// The bit is stuck at 0, or at 1: two faults for each bit
-    #[default]
-    StuckAt,
-    /// The bit is inverted
-    Flip,
-}
+use super::{Fault, FaultKind, FaultModel};
 
 impl FaultModel {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::StuckAt => "stuck-at",
-            Self::Flip => "flip",
-        }
-    }
-
-    pub fn kinds(self) -> &'static [FaultKind] {
-        match self {
-            Self::StuckAt => &[FaultKind::StuckAt0, FaultKind::StuckAt1],
-            Self::Flip => &[FaultKind::Flip],
-        }
-    }
-
     /// The number of faults that `site` can have.
     pub fn population(self, site: &Site) -> u64 {
         site.open_bits() * self.kinds().len() as u64

@@ -94,7 +94,7 @@ pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> R
         return Err(Error::Usage(format!("--target {chosen}: this model has no such tensors; it has {present}")));
     }
     let mut selected: Vec<bool> = all.iter().map(|site| patterns.is_empty() && aimed_at(site)).collect();
-    for pattern in patterns {
+    for pattern in &rejoined("--tensors", patterns, all)? {
         let matches = matcher(pattern);
         let among = |open: &dyn Fn(&Site) -> bool| -> Vec<usize> {
             (0..all.len()).filter(|&at| open(&all[at]) && matches(&all[at].name)).collect()
@@ -125,6 +125,37 @@ pub fn with_checks(chosen: Vec<Site>, all: &[Site]) -> Vec<Site> {
     all.iter().for_each(|site| checks.entry(site.guards).or_default().push(site));
     let of = |place: Place| checks.get(&Some(place)).into_iter().flatten().map(|&check| check.clone());
     chosen.into_iter().flat_map(|site| [site.clone()].into_iter().chain(of(site.place))).collect()
+}
+
+/// The patterns of `flag`, whose value was cut into `pieces` at every comma, even one within a name of `sites`.
+pub fn rejoined(flag: &str, mut pieces: &[String], sites: &[Site]) -> Result<Vec<String>> {
+    let with_commas = Vec::from_iter(sites.iter().map(|site| site.name.as_str()).filter(|name| name.contains(',')));
+    let matches_any = |pattern: &str| {
+        let matches = matcher(pattern);
+        sites.iter().any(|site| matches(&site.name))
+    };
+    let mut patterns = Vec::new();
+    while let [first, ..] = pieces {
+        let is_next =
+            |name: &&&str| name.split(',').eq(pieces.iter().take(name.split(',').count()).map(String::as_str));
+        let count = match with_commas.iter().filter(is_next).max_by_key(|name| name.len()) {
+            Some(name) if name.split(',').all(matches_any) => {
+                return Err(Error::Usage(format!(
+                    "{flag} {name}: this is the name of one tensor, and also a list of others; write ? for each comma \
+                     to choose the one, or change the order of the list"
+                )));
+            }
+            Some(name) => name.split(',').count(),
+            None if with_commas.is_empty() || matches_any(first) => 1,
+            None => {
+                let most = with_commas.iter().map(|name| name.split(',').count()).max().unwrap_or(1);
+                (2..=most.min(pieces.len())).find(|&count| matches_any(&pieces[..count].join(","))).unwrap_or(1)
+            }
+        };
+        patterns.push(pieces[..count].join(","));
+        pieces = &pieces[count..];
+    }
+    Ok(patterns)
 }
 
 /// Whether a name is `pattern` itself, or fits it as a glob.
@@ -181,6 +212,20 @@ mod tests {
     fn a_name_reaches_what_no_target_does() {
         assert_eq!(names(Some("activation"), &["*Relu", "/a/Conv[0]"]).unwrap(), ["/a/Conv[0]", "/a/Relu"]);
         assert_eq!(names(None, &["a.bias"]).unwrap(), ["a.bias"]);
+    }
+
+    #[test]
+    fn a_comma_within_a_name_does_not_end_it() {
+        let site = |name| Site::new(name, Place::Stored(TensorId(0)), Some(Target::Weight), &[1], 8);
+        let all = ["a", "b", "a,b", "w(1, 2):0", "x,y,z.bias"].map(site);
+        let chosen = |text: &str| {
+            let chosen = select(&all, None, &Vec::from_iter(text.split(',').map(String::from)))?;
+            Ok::<_, Error>(Vec::from_iter(chosen.into_iter().map(|site| site.name)))
+        };
+        assert_eq!(chosen("b,w(1, 2):0,a").unwrap(), ["a", "b", "w(1, 2):0"]);
+        assert_eq!(chosen("x,y*,a?b").unwrap(), ["a,b", "x,y,z.bias"]);
+        assert!(chosen("a,b").unwrap_err().to_string().contains("write ? for each comma"));
+        assert!(chosen("x,q").is_err());
     }
 
     #[test]

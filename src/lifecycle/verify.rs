@@ -5,9 +5,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use super::store::Store;
-use crate::engine::Engine;
+use crate::engine::{Engine, agreement};
 use crate::error::Result;
-use crate::fault::Fault;
+use crate::fault::FaultId;
 use crate::fault::permutation::Permutation;
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Tally;
@@ -17,29 +17,23 @@ use crate::subject::{FaultPlan, Subject};
 
 /// The topic of the journal's notes.
 const TOPIC: &str = "verify";
-/// Engines sum in different orders, so a few trials on the edge of a threshold may always differ.
-const SPARE_TRIALS: f64 = 2.0;
-/// Beyond those, `unsafe` may differ in this share of the reference's Unsafe trials.
-const UNSAFE_SHARE: f64 = 0.01;
-/// And `top1_changed` and `non_finite` in this share, since where a sum overflows depends on its order.
-const OVERFLOW_SHARE: f64 = 0.05;
 
 /// The faults that will be rerun, each with its group, and with what it was counted as if the journal has kept that.
 pub struct Picks {
     wanted: usize,
     seed: u64,
     /// The faults picked by chance alone, the groups taking turns.
-    any: Vec<(usize, Fault)>,
-    counted: HashMap<(usize, Fault), Option<Tally>>,
+    any: Vec<(usize, FaultId)>,
+    counted: HashMap<(usize, FaultId), Option<Tally>>,
     /// For each group, as many of its Unsafe faults as could be needed, by their seeded ranks.
-    not_safe: BTreeMap<usize, BTreeMap<u64, (Fault, Tally)>>,
+    not_safe: BTreeMap<usize, BTreeMap<u64, (FaultId, Tally)>>,
 }
 
 impl Picks {
     /// Picks `count` of the draws in `slices`, at random and about as many from each group.
     ///
     /// In proportion to the draws, nearly all would lie in the largest tensor and the others would go unchecked.
-    pub fn new(count: u64, slices: &[Range<u64>], seed: u64, fault_of: impl Fn(usize, u64) -> Fault) -> Self {
+    pub fn new(count: u64, slices: &[Range<u64>], seed: u64, fault_of: impl Fn(usize, u64) -> FaultId) -> Self {
         let draws = slices.iter().enumerate().map(|(group, slice)| {
             let (order, fault_of) =
                 (Permutation::new(slice.end - slice.start, seed, &format!("verify {group}")), &fault_of);
@@ -64,7 +58,7 @@ impl Picks {
     }
 
     /// Up to half are Unsafe faults. By chance alone there would often be none, and agreement would say little.
-    fn chosen(&self) -> BTreeMap<usize, Vec<(Fault, Option<Tally>)>> {
+    fn chosen(&self) -> BTreeMap<usize, Vec<(FaultId, Option<Tally>)>> {
         let not_safe = self
             .not_safe
             .iter()
@@ -106,14 +100,13 @@ pub fn run(
     let (mut reference, watch) = (subject.reference_engine(monitor)?, &StopOnly(monitor));
     let (mut verification, counts_objects) = (Verification::default(), store.header().counts_objects());
     for (group, picks) in picks.chosen() {
-        let (site, (faults, counted)): (_, (Vec<Fault>, Vec<_>)) =
-            (&plan.groups[group].site, picks.into_iter().unzip());
+        let (faults, counted): (Vec<FaultId>, Vec<_>) = picks.into_iter().unzip();
         let whole = |counted: Option<Tally>| counted.filter(|tally| tally.trials() == subject.dataset.len() as u64);
         let counted = match counted.into_iter().map(whole).collect() {
             Some(counted) => counted,
-            None => engine.run_faults(site.place, &faults, watch)?.by_fault,
+            None => plan.groups[group].rerun(engine, &faults, watch)?.by_fault(),
         };
-        let expected = reference.run_faults(site.place, &faults, watch)?.by_fault;
+        let expected = plan.groups[group].rerun(reference.as_mut(), &faults, watch)?.by_fault();
         for ((fault, counted), expected) in faults.into_iter().zip(counted).zip(expected) {
             let [counted, expected] = [counted, expected].map(|tally| tally.with_objects_if(counts_objects));
             compare(&mut verification, plan.design.address(group, fault), counted, expected);
@@ -124,44 +117,18 @@ pub fn run(
 }
 
 fn compare(verification: &mut Verification, address: FaultAddress, counted: Tally, reference: Tally) {
-    // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
-    let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
-    // A screened trial raises no range alarm. Where a bound is a golden value, a trial that one engine's rounding makes
-    // Masked has no alarm there, and the same trial as Safe has one in the other engine.
-    let fewest = counted.detected.saturating_sub(reference.masked.saturating_sub(masked));
-    let most = counted.detected + counted.screened + masked.saturating_sub(reference.masked);
-    let detected = reference.detected.clamp(fewest, most);
-    let counted = Tally { masked, safe, detected, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted };
+    let counted = agreement::comparable(counted, reference);
     verification.faults += 1;
     *verification.unsafe_faults.get_or_insert(0) += u64::from(reference.r#unsafe > 0);
     verification.reference_unsafe += reference.r#unsafe;
-    verification.differences += Tally {
-        masked: counted.masked.abs_diff(reference.masked),
-        safe: counted.safe.abs_diff(reference.safe),
-        r#unsafe: counted.r#unsafe.abs_diff(reference.r#unsafe),
-        top1_changed: counted.top1_changed.abs_diff(reference.top1_changed),
-        non_finite: counted.non_finite.abs_diff(reference.non_finite),
-        detected: counted.detected.abs_diff(reference.detected),
-        unsafe_undetected: counted.unsafe_undetected.abs_diff(reference.unsafe_undetected),
-        missed_objects: counted.missed_objects.abs_diff(reference.missed_objects),
-        ghost_objects: counted.ghost_objects.abs_diff(reference.ghost_objects),
-        ..Tally::default()
-    };
+    verification.differences += agreement::differences(counted, reference);
     if counted != reference {
         verification.disagreements.push(Disagreement { address, counted, reference });
     }
 }
 
 fn is_close_enough(verification: &Verification) -> bool {
-    let within =
-        |difference: u64, share| difference as f64 <= SPARE_TRIALS + share * verification.reference_unsafe as f64;
-    within(verification.differences.r#unsafe, UNSAFE_SHARE)
-        && within(verification.differences.unsafe_undetected, UNSAFE_SHARE)
-        && within(verification.differences.detected, OVERFLOW_SHARE)
-        && within(verification.differences.top1_changed, OVERFLOW_SHARE)
-        && within(verification.differences.non_finite, OVERFLOW_SHARE)
-        && within(verification.differences.missed_objects, OVERFLOW_SHARE)
-        && within(verification.differences.ghost_objects, OVERFLOW_SHARE)
+    agreement::excess(verification.differences, verification.reference_unsafe).is_none()
 }
 
 /// What the shards in `store` have found together.
@@ -172,10 +139,10 @@ pub fn found(store: &Store) -> Result<Option<Verification>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fault::FaultKind;
+    use crate::fault::{Fault, FaultKind};
 
-    fn flip(index: u32) -> Fault {
-        Fault { index, bit: 0, kind: FaultKind::Flip }
+    fn flip(index: u32) -> FaultId {
+        FaultId::Single(Fault { index, bit: 0, kind: FaultKind::Flip })
     }
 
     #[test]
@@ -184,7 +151,7 @@ mod tests {
         let pick = |count, slices| Picks::new(count, slices, 0, |_, draw| flip(draw as u32)).any;
         let picks = pick(20, &slices);
         assert_eq!([0, 1, 2, 3].map(|group| picks.iter().filter(|key| key.0 == group).count()), [9, 2, 0, 9]);
-        assert!(picks.iter().all(|(group, fault)| slices[*group].contains(&fault.index.into())));
+        assert!(picks.iter().all(|(group, fault)| slices[*group].contains(&fault.index().into())));
         assert_eq!(pick(u64::MAX, &slices[1..]).len(), 492);
     }
 

@@ -90,13 +90,17 @@ impl FaultyCopies {
     /// The number of the first copy in a batch, and all its copies.
     pub fn batch(&self, group: usize, batch: u64) -> (u64, Vec<Corruption>) {
         let copy = |draw: u64| match &self.faults {
-            Faults::Single(plan) => {
-                Corruption::Fault(plan.groups[group].site.place, plan.groups[group].draws.get(draw))
-            }
+            Faults::Single(plan) => plan.groups[group].corruption(plan.groups[group].id_of_draw(draw)),
             Faults::Rate(first) => Corruption::Pass(Pass { repeat: draw as u32, ..first.clone() }),
         };
         let draws = self.draws(group, batch..batch + 1);
         (self.groups[group].start + draws.start, draws.map(copy).collect())
+    }
+
+    /// The place that the fault of the copy with this number is booked to. `None` under a bit error rate.
+    pub fn place_of_copy(&self, copy: u64) -> Option<Place> {
+        let Faults::Single(plan) = &self.faults else { return None };
+        Some(plan.groups[self.groups.partition_point(|group| group.end <= copy)].site.place)
     }
 
     /// How many versions of the tensor at `place` each copy has: one for each input, unless they all share one.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::engine::{Engine, Sighting, Watch};
+use crate::engine::{Engine, Request, Sighting, Watch};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::Model;
@@ -22,12 +22,12 @@ fn change(codec: &Codec, word: u32, fault: Fault) -> WordChange {
 }
 
 pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: &dyn Watch) -> Result<Replay> {
-    let (site, fault) = (&plan.groups[0].site, plan.groups[0].draws.get(0));
+    let group = &plan.groups[0];
     // Of faults that strike together, the word of the first is shown.
-    let first = plan.design.strike_groups.first().map_or(fault, |group| group.rows[0].fault);
+    let (site, fault, id) = (&group.site, group.draws.get(0), group.id_of_draw(0));
     let check_codec = Codec::plain(Format::Uint { width: site.width });
     let Subject { model, dataset, rule, .. } = subject;
-    let by_input = engine.run_faults(site.place, &[fault], watch)?.by_input;
+    let by_input = group.rerun(engine, &[id], watch)?.by_input;
     let broken: Vec<usize> = (0..by_input.len()).filter(|&input| by_input[input].r#unsafe > 0).collect();
     let (index, shown) = (fault.index as usize, broken.first().copied().unwrap_or(0));
 
@@ -46,14 +46,14 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: 
                     word = codec.encode(index, seen.golden[index]);
                 }
             };
-            engine.observe(&[Corruption::None], &[value], Some(&mut keep), watch)?;
+            engine.run(Request::golden().observing(&[value], Some(&mut keep)), watch)?;
             (codec, word)
         }
     };
     let classifies = rule.task == Task::Classification;
     let faulty_classes = match model {
         Model::Network(network) if classifies && !broken.is_empty() => {
-            top_classes(network, engine, Corruption::Fault(site.place, fault), watch)?
+            top_classes(network, engine, group.corruption(id), watch)?
         }
         _ => Vec::new(),
     };
@@ -69,11 +69,11 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: 
         faulty_class: faulty_classes.get(input).copied(),
     };
     Ok(Replay {
-        address: plan.design.address(0, fault),
+        address: plan.design.address(0, id),
         node: models::owners(model, site.place).get(index).map(ToString::to_string),
         format: codec.format.to_string(),
         input: matches!(site.place, Place::Value(_)).then(|| dataset.positions[shown]),
-        change: change(codec, word, first),
+        change: change(codec, word, fault),
         broken_inputs: broken.into_iter().map(broken_input).collect(),
     })
 }
@@ -82,7 +82,7 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: 
 fn top_classes(network: &Network, engine: &mut dyn Engine, copy: Corruption, watch: &dyn Watch) -> Result<Vec<usize>> {
     let mut outputs = HashMap::new();
     let mut keep = |seen: Sighting<'_>| drop(outputs.insert((seen.input, seen.value), seen.faulty.to_vec()));
-    engine.observe(&[copy], &network.outputs, Some(&mut keep), watch)?;
+    engine.run(Request::copies(&[copy]).observing(&network.outputs, Some(&mut keep)), watch)?;
     let scores =
         |input| network.outputs.iter().flat_map(|&value| &outputs[&(input, value)]).copied().collect::<Vec<_>>();
     Ok((0..engine.golden().len()).map(|input| argmax(&scores(input))).collect())

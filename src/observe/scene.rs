@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use super::copies::FaultyCopies;
 use super::stored::{self, StoredSums};
-use crate::engine::{CopyTally, Engine, Observations, Sighting, Watch};
+use crate::engine::{Counts, Engine, Request, Sighting, Watch, mixed};
 use crate::error::{Error, Result};
 use crate::fault::site::{self, Site};
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::model::Model;
 use crate::model::network::ValueId;
 use crate::model::tensor::Tensor;
@@ -75,10 +75,11 @@ impl Scene {
         copies: &[Corruption],
         mut viewer: Option<Viewer<'_>>,
         watch: &dyn Watch,
-    ) -> Result<Observations> {
+    ) -> Result<Counts> {
         let (mut comparisons, mut values) = (vec![Comparison::default(); self.watched.len()], Vec::new());
         let mut positions: HashMap<ValueId, usize> = HashMap::new();
-        let decoded: Vec<Corruption> = copies.iter().map(|copy| self.subject.protection.read(copy).left).collect();
+        let decoded: Vec<Corruption> =
+            copies.iter().map(|copy| self.subject.protection.memory.read(copy).left).collect();
         for (position, site) in self.watched.iter().enumerate() {
             let golden = match site.place {
                 Place::Stored(id) => &self.subject.model.tensors()[id.0],
@@ -105,7 +106,13 @@ impl Scene {
             comparisons[position] = sums.finish(&self.untouched[position]);
         }
         if values.is_empty() {
-            return Ok(Observations { comparisons, copies: count(engine, copies, watch)? });
+            // No computed tensor is watched, so single faults can keep their shortcuts.
+            let mut counts = match self.copies.place_of_copy(first) {
+                Some(place) => mixed::run(engine, place, Request::copies(copies), watch)?,
+                None => engine.run(Request::copies(copies), watch)?,
+            };
+            counts.comparisons = comparisons;
+            return Ok(counts);
         }
         let positions = &positions;
         let mut sink = viewer.map(|viewer| {
@@ -114,14 +121,17 @@ impl Scene {
                 viewer(Version { site: positions[&value], copy: first + copy as u64, input, values });
             }
         });
-        let computed = engine.observe(copies, &values, sink.as_mut().map(|sink| sink as _), watch)?;
-        values.iter().zip(computed.comparisons).for_each(|(value, found)| comparisons[positions[value]] = found);
-        Ok(Observations { comparisons, copies: computed.copies })
+        let mut counts =
+            engine.run(Request::copies(copies).observing(&values, sink.as_mut().map(|sink| sink as _)), watch)?;
+        values.iter().zip(counts.comparisons).for_each(|(value, found)| comparisons[positions[value]] = found);
+        counts.comparisons = comparisons;
+        Ok(counts)
     }
 }
 
 /// The sites that any of `patterns` fits, or all if there are none.
 fn matching(mut sites: Vec<Site>, patterns: &[String]) -> Result<Vec<Site>> {
+    let patterns = site::rejoined("--watch", patterns, &sites)?;
     let matchers: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();
     for (pattern, matches) in patterns.iter().zip(&matchers) {
         if !sites.iter().any(|site| matches(&site.name)) {
@@ -133,13 +143,4 @@ fn matching(mut sites: Vec<Site>, patterns: &[String]) -> Result<Vec<Site>> {
     }
     sites.retain(|site| patterns.is_empty() || matchers.iter().any(|matches| matches(&site.name)));
     Ok(sites)
-}
-
-/// Counts the outcomes of `copies` where no computed tensor is watched, so that single faults keep their shortcuts.
-fn count(engine: &mut dyn Engine, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-    let Some(&Corruption::Fault(place, _)) = copies.first() else { return engine.run_copies(copies, watch) };
-    let single = |copy: &Corruption| if let Corruption::Fault(_, fault) = copy { Some(*fault) } else { None };
-    let faults: Vec<Fault> = copies.iter().filter_map(single).collect();
-    let tallies = engine.run_faults(place, &faults, watch)?.by_fault;
-    Ok(tallies.into_iter().map(|tally| CopyTally { tally, ..CopyTally::default() }).collect())
 }

@@ -7,7 +7,6 @@ use super::replay;
 use super::scene::{Scene, Values, Version};
 use crate::engine::{CopyTally, Engine, Watch};
 use crate::error::Result;
-use crate::fault::Corruption;
 use crate::lifecycle::{Accumulator, Block, Header, Invocation, Stopwatch, Store, Work, verify};
 use crate::monitor::{Monitor, StopOnly};
 use crate::results::Preamble;
@@ -57,11 +56,12 @@ impl BatchWork<'_> {
         let seen = self.scene.compare(engine, first, &corruptions, viewer, watch)?;
 
         let (mut total, mut rows) = (CopyTally::default(), Vec::new());
-        for ((draw, corruption), copy) in copies.draws(group, batch..batch + 1).zip(&corruptions).zip(seen.copies) {
+        for (draw, copy) in copies.draws(group, batch..batch + 1).zip(seen.by_copy()) {
             total += copy;
             let has_row = settings.per_fault.unwrap_or(PerFault::All).keeps(&copy.tally);
-            if let (Faults::Single(plan), Corruption::Fault(_, fault), true) = (&copies.faults, corruption, has_row) {
-                rows.push(plan.groups[group].row(&subject.model, draw, *fault, copy.tally));
+            if let (Faults::Single(plan), true) = (&copies.faults, has_row) {
+                let own = &plan.groups[group];
+                rows.push(own.row(&subject.model, draw, own.draws.get(draw), copy.tally));
             }
         }
         Ok(BatchRecord { total, rows, comparisons: seen.comparisons, arrays })
@@ -121,8 +121,9 @@ impl Work for BatchWork<'_> {
         let Some(count) = settings.verify else { return Ok(()) };
         let slices: Vec<_> =
             store.slices().into_iter().enumerate().map(|(group, own)| copies.draws(group, own)).collect();
-        let mut picks =
-            verify::Picks::new(count, &slices, settings.subject.seed, |group, draw| plan.groups[group].draws.get(draw));
+        let mut picks = verify::Picks::new(count, &slices, settings.subject.seed, |group, draw| {
+            plan.groups[group].id_of_draw(draw)
+        });
         each_batch(store, |group, batch| {
             batch.rows.iter().for_each(|row| picks.see(group, row));
             Ok(())

@@ -9,7 +9,7 @@ use super::code::{Code, Flips};
 use super::scheme::Scheme;
 use crate::fault::ber::{Exposure, Pass};
 use crate::fault::site::Site;
-use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place};
+use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place, masks_of};
 use crate::model::tensor::{Tensor, TensorId};
 use crate::number::PackedWords;
 
@@ -112,29 +112,20 @@ impl Memory {
         codes.iter().find(|(_, check)| check.place == place).map(|(code, _)| code.check_word(words, *width, index))
     }
 
-    /// Decodes `corruption`. [`Corruption::Several`] counts as decoded already.
+    /// Decodes `corruption`.
     pub fn read(&self, corruption: &Corruption) -> Reading {
-        match corruption {
-            Corruption::Fault(place, fault) if self.covers(*place) => self.read_fault(*place, *fault),
-            Corruption::Pass(pass) if pass.exposures.iter().any(|exposure| self.covers(exposure.place)) => {
-                let (coded, others): (Vec<Exposure>, _) = pass.exposures.iter().partition(|it| self.covers(it.place));
-                let masks = coded.iter().map(|exposure| (exposure.place, corruption.masks(exposure.place, 0)));
-                self.read_masks(masks.collect(), Some(Pass { exposures: others, ..*pass }))
-            }
-            _ => Reading { left: corruption.clone(), alarm: false, words: Words::default(), flips: [0; 2] },
-        }
-    }
-
-    /// Decodes faults that strike together.
-    pub fn read_together(&self, faults: &[(Place, Fault)]) -> Reading {
-        let mut words: BTreeMap<(Place, u32), Mask> = BTreeMap::new();
-        for &(place, fault) in faults {
-            let mask = words.entry((place, fault.index)).or_insert(Mask::NONE);
-            *mask = mask.then(fault.mask());
-        }
-        let mut masks = Masks::new();
-        words.into_iter().for_each(|((place, index), mask)| masks.entry(place).or_default().push((index, mask)));
-        self.read_masks(masks, None)
+        let mut masks = match corruption {
+            Corruption::Fault(place, fault) if self.covers(*place) => return self.read_fault(*place, *fault),
+            Corruption::Several(masks, _) => masks.clone(),
+            Corruption::Pass(pass) if pass.exposures.iter().any(|exposure| self.covers(exposure.place)) => Masks::new(),
+            _ => return Reading { left: corruption.clone(), alarm: false, words: Words::default(), flips: [0; 2] },
+        };
+        let uncoded = corruption.pass().map(|pass| {
+            let (coded, others): (Vec<Exposure>, _) = pass.exposures.iter().partition(|it| self.covers(it.place));
+            masks.extend(coded.iter().map(|exposure| (exposure.place, corruption.masks(exposure.place, 0))));
+            Pass { exposures: others, ..*pass }
+        });
+        self.read_masks(masks, uncoded)
     }
 
     fn read_fault(&self, place: Place, fault: Fault) -> Reading {
@@ -146,12 +137,13 @@ impl Memory {
             let words = Words { corrected_words: is_corrected.into(), uncorrectable_words: (!is_corrected).into() };
             return Reading { left, alarm, words, flips: [1, (!is_corrected).into()] };
         }
-        let mut reading = self.read_together(&[(place, fault)]);
+        let mut reading = self.read_masks(masks_of(&[(place, fault)]), None);
         // What is left in the same word keeps the shortcuts of a single fault.
         if let Corruption::Several(masks, _) = &reading.left
             && let (1, Some(&[(index, mask)])) = (masks.len(), masks.get(&place).map(Vec::as_slice))
         {
-            let is_whole = !matches!(fault.kind, FaultKind::Flips(_));
+            // A decoder leaves a fault in one bit whole, or not at all.
+            let is_whole = fault.kind.size() == 1;
             reading.left = Corruption::Fault(place, if is_whole { fault } else { Fault::flipping(index, mask.xor) });
         }
         reading

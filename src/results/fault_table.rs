@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::files::AtomicFile;
 use super::stored;
 use super::strike_group::StrikeGroup;
-use super::words::kind_name;
 use crate::error::Result;
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultId};
 use crate::monitor::Monitor;
 use crate::outcome::Tally;
 use crate::text::csv_cell;
@@ -26,7 +25,7 @@ const CHUNKS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FaultRow {
     #[serde(with = "stored")]
-    pub fault: Fault,
+    pub fault: FaultId,
     #[serde(with = "stored")]
     pub tally: Tally,
     /// The golden and the faulty value. An activation has none, since each input gives it other ones.
@@ -46,8 +45,26 @@ pub struct Extras<'a> {
     pub strike_groups: &'a [StrikeGroup],
 }
 
-/// A row with its tensor's position among the cells, and its strike group's label.
-type Line<'a> = (usize, FaultRow, &'a str);
+/// One line of the file.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    /// The position of the tensor's name among the table's names.
+    tensor: usize,
+    fault: Fault,
+    tally: Tally,
+    values: Option<[f32; 2]>,
+    list_position: u64,
+    /// The label of the fault's strike group, or empty.
+    label: &'a str,
+}
+
+impl Line<'_> {
+    /// The line of `row`, unless the row is a strike group's.
+    fn of_single(tensor: usize, &FaultRow { fault, tally, values, list_position }: &FaultRow) -> Option<Self> {
+        let FaultId::Single(fault) = fault else { return None };
+        Some(Self { tensor, fault, tally, values, list_position, label: "" })
+    }
+}
 
 /// The file while it is written.
 pub struct FaultTable<'a> {
@@ -83,37 +100,38 @@ impl<'a> FaultTable<'a> {
     }
 
     pub fn add(&mut self, tensor: usize, rows: &[FaultRow]) -> Result<()> {
-        let Some(listed) = &mut self.listed else { return self.write(rows, |row| (tensor, *row, "")) };
-        for &row in rows {
-            let FaultKind::Group(group) = row.fault.kind else {
-                listed.push((tensor, row, ""));
-                continue;
-            };
-            let StrikeGroup { label, rows } = &self.extras.strike_groups[group as usize];
-            for member in rows {
-                let (fault, list_position) = (member.fault, member.list_position);
-                let values = member.values.map(|values| values.map(f32::from_bits));
-                listed.push((self.tensors.len(), FaultRow { fault, values, list_position, ..row }, label));
-                self.tensors.push(csv_cell(&member.tensor).into_owned());
-            }
-        }
+        let Some(mut lines) = self.listed.take() else { return self.write(rows, |row| Line::of_single(tensor, row)) };
+        rows.iter().for_each(|row| self.add_lines(&mut lines, tensor, row));
+        self.listed = Some(lines);
         Ok(())
+    }
+
+    /// Adds the line of a listed fault, or one line for each row of a strike group.
+    fn add_lines(&mut self, lines: &mut Vec<Line<'a>>, tensor: usize, row: &FaultRow) {
+        let FaultId::StrikeGroup { number, .. } = row.fault else { return lines.extend(Line::of_single(tensor, row)) };
+        let StrikeGroup { label, rows } = &self.extras.strike_groups[number as usize];
+        for member in rows {
+            let (fault, list_position) = (member.fault, member.list_position);
+            let values = member.values.map(|values| values.map(f32::from_bits));
+            lines.push(Line { tensor: self.tensors.len(), fault, tally: row.tally, values, list_position, label });
+            self.tensors.push(csv_cell(&member.tensor).into_owned());
+        }
     }
 
     pub fn commit(mut self) -> Result<()> {
         let mut listed = self.listed.take().unwrap_or_default();
-        listed.sort_unstable_by_key(|(_, row, _)| row.list_position);
-        self.write(&listed, |line| *line)?;
+        listed.sort_unstable_by_key(|line| line.list_position);
+        self.write(&listed, |line| Some(*line))?;
         self.file.commit()
     }
 
-    fn write<T: Sync>(&mut self, items: &[T], line_of: impl Fn(&T) -> Line<'a> + Sync) -> Result<()> {
+    fn write<T: Sync>(&mut self, items: &[T], line_of: impl Fn(&T) -> Option<Line<'a>> + Sync) -> Result<()> {
         for items in items.chunks(CHUNK * CHUNKS) {
             self.monitor.check()?;
             let text = |items: &[T]| {
                 let mut text = String::with_capacity(items.len() * 80);
-                for (tensor, row, group) in items.iter().map(&line_of) {
-                    add_line(&mut text, &self.tensors[tensor], &row, self.extras, group);
+                for line in items.iter().filter_map(&line_of) {
+                    add_line(&mut text, &self.tensors[line.tensor], &line, self.extras);
                 }
                 text
             };
@@ -124,13 +142,7 @@ impl<'a> FaultTable<'a> {
     }
 }
 
-fn add_line(
-    text: &mut String,
-    tensor: &str,
-    FaultRow { fault, tally, values, .. }: &FaultRow,
-    extras: Extras<'_>,
-    group: &str,
-) {
+fn add_line(text: &mut String, tensor: &str, Line { fault, tally, values, label, .. }: &Line<'_>, extras: Extras<'_>) {
     let (mut integer, mut float) = (itoa::Buffer::new(), zmij::Buffer::new());
     text.push_str(tensor);
     let mut cell = |cell: &str| {
@@ -139,7 +151,7 @@ fn add_line(
     };
     cell(integer.format(fault.index));
     cell(integer.format(fault.bit));
-    cell(kind_name(fault.kind));
+    cell(fault.kind.name());
     for count in [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite] {
         cell(integer.format(count));
     }
@@ -157,7 +169,7 @@ fn add_line(
         cell(integer.format(fault.kind.size()));
     }
     if !extras.strike_groups.is_empty() {
-        cell(&csv_cell(group));
+        cell(&csv_cell(label));
     }
     if extras.objects {
         cell(integer.format(tally.missed_objects));

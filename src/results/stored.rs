@@ -8,7 +8,7 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::engine::{CopyTally, Strays};
-use crate::fault::{Fault, FaultKind};
+use crate::fault::{Fault, FaultId};
 use crate::outcome::Tally;
 use crate::protect::Words;
 
@@ -72,19 +72,28 @@ impl Stored for CopyTally {
     }
 }
 
-impl Stored for Fault {
+impl Stored for FaultId {
     type Form = Numbers<3>;
 
     fn to_form(&self) -> Self::Form {
-        let [kind, argument] = self.kind.numbers();
-        [self.index, self.bit.into(), kind, argument].map(u64::from).into()
+        self.numbers().map(u64::from).into()
     }
 
     fn from_form(Numbers([index, bit, kind, argument, ..]): Self::Form) -> Option<Self> {
-        use FaultKind::{Flip, Flips, Group, StuckAt0, StuckAt1};
-        let argument = argument.try_into().ok()?;
-        let kind = *[StuckAt0, StuckAt1, Flip, Flips(argument), Group(argument)].get(kind as usize)?;
-        Some(Self { index: index.try_into().ok()?, bit: bit.try_into().ok()?, kind })
+        let [index, bit, kind, argument] = [index, bit, kind, argument].map(|number| u32::try_from(number).ok());
+        Self::from_numbers([index?, bit?, kind?, argument?])
+    }
+}
+
+impl Stored for Fault {
+    type Form = <FaultId as Stored>::Form;
+
+    fn to_form(&self) -> Self::Form {
+        FaultId::Single(*self).to_form()
+    }
+
+    fn from_form(form: Self::Form) -> Option<Self> {
+        if let FaultId::Single(fault) = FaultId::from_form(form)? { Some(fault) } else { None }
     }
 }
 

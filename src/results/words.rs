@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::fault::{Fault, FaultKind};
+use crate::fault::Fault;
 
 /// A fault as `faults.csv` and fault lists name it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct FaultAddress {
 impl FaultAddress {
     pub fn new(tensor: &str, fault: Fault) -> Self {
         let Fault { index, bit, kind } = fault;
-        let (fault, burst) = (kind_name(kind).into(), Some(kind.size()).filter(|&size| size > 1));
+        let (fault, burst) = (kind.name().into(), Some(kind.size()).filter(|&size| size > 1));
         Self { tensor: tensor.to_owned(), index, bit, fault, burst, strike_group: None, together: Vec::new() }
     }
 
@@ -37,15 +37,6 @@ impl FaultAddress {
     pub fn for_replay(&self) -> String {
         let all = [self].into_iter().chain(&self.together);
         Vec::from_iter(all.map(|it| format!("{}:{}:{}:{}", it.tensor, it.index, it.bit, it.kind()))).join("+")
-    }
-}
-
-pub fn kind_name(kind: FaultKind) -> &'static str {
-    match kind {
-        FaultKind::StuckAt0 => "sa0",
-        FaultKind::StuckAt1 => "sa1",
-        FaultKind::Flip | FaultKind::Flips(_) => "flip",
-        FaultKind::Group(_) => "group",
     }
 }
 

@@ -13,7 +13,7 @@ use super::record::{CellSums, Failure, FaultRecord, FaultSums, Totals};
 use super::rounds::{Round, Rounds, STOP};
 use super::{baseline, fit, gate, unprotected, worst_mask};
 use crate::error::{Error, Result};
-use crate::fault::sampling::FaultModel;
+use crate::fault::FaultModel;
 use crate::lifecycle::{Accumulator, Block, Store, verify};
 use crate::monitor::Monitor;
 use crate::results::comparison;
@@ -234,8 +234,8 @@ impl RunAccumulator {
             node: node.clone(),
             trials: row.tally.trials(),
             tally: row.tally.with_objects_if(estimator.counts_objects),
-            golden_value: row.values.map(|[golden, _]| WordValue(golden)),
-            faulty_value: row.values.map(|[_, faulty]| WordValue(faulty)),
+            golden_value: design.values(row).map(|[golden, _]| WordValue(golden)),
+            faulty_value: design.values(row).map(|[_, faulty]| WordValue(faulty)),
         });
         RunSummary {
             preamble,

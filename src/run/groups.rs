@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::engine::FaultTallies;
+use crate::engine::Counts;
 use crate::error::Result;
-use crate::fault::Fault;
 use crate::fault::permutation::Dice;
 use crate::outcome::Tally;
 
@@ -34,30 +33,28 @@ impl InputGroups {
         [start..self.inputs.min(start + self.size), ring..ring + (start + self.size).saturating_sub(self.inputs)]
     }
 
-    /// Has `run` take `faults` through their groups. `unit` gives the number of the draw at each position.
+    /// Runs so many `faults`, each on its group. `unit` gives the number of the draw at each position, and `run` takes
+    /// the faults at some positions through a range of inputs.
     pub fn run(
         &self,
         unit: &dyn Fn(usize) -> u64,
-        faults: &[Fault],
-        mut run: impl FnMut(&[Fault], Range<usize>) -> Result<FaultTallies>,
-    ) -> Result<FaultTallies> {
+        faults: usize,
+        mut run: impl FnMut(&[usize], Range<usize>) -> Result<Counts>,
+    ) -> Result<Counts> {
         let mut by_run: BTreeMap<[usize; 2], Vec<usize>> = BTreeMap::new();
-        for offset in 0..faults.len() {
+        for offset in 0..faults {
             let runs = self.runs(self.dice.roll(unit(offset), self.inputs as u64) as usize);
             runs.into_iter()
                 .filter(|run| !run.is_empty())
                 .for_each(|run| by_run.entry([run.start, run.end]).or_default().push(offset));
         }
-        let mut all = FaultTallies {
-            by_fault: vec![Tally::default(); faults.len()],
-            by_input: vec![Tally::default(); self.inputs],
-        };
+        let (mut by_fault, mut by_input) = (vec![Tally::default(); faults], vec![Tally::default(); self.inputs]);
         for ([start, end], offsets) in by_run {
-            let part = run(&offsets.iter().map(|&offset| faults[offset]).collect::<Vec<_>>(), start..end)?;
-            offsets.iter().zip(part.by_fault).for_each(|(&offset, tally)| all.by_fault[offset] += tally);
-            all.by_input[start..end].iter_mut().zip(part.by_input).for_each(|(total, tally)| *total += tally);
+            let part = run(&offsets, start..end)?;
+            offsets.iter().zip(part.tallies()).for_each(|(&offset, &tally)| by_fault[offset] += tally);
+            by_input[start..end].iter_mut().zip(part.by_input).for_each(|(total, tally)| *total += tally);
         }
-        Ok(all)
+        Ok(Counts::new(by_fault, by_input))
     }
 }
 

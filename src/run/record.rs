@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultId};
 use crate::outcome::Tally;
 use crate::results::fault_table::FaultRow;
 use crate::results::stored;
@@ -137,8 +137,8 @@ impl CellSums {
 }
 
 /// Sorts the worst faults first, and equally bad ones by address.
-pub fn severity(group: usize, fault: Fault, tally: &Tally) -> (Reverse<[u64; 2]>, usize, Fault) {
-    (Reverse([tally.r#unsafe, tally.top1_changed]), group, fault)
+pub fn severity(group: usize, fault: FaultId, tally: &Tally) -> (Reverse<[u64; 2]>, usize, [u32; 4]) {
+    (Reverse([tally.r#unsafe, tally.top1_changed]), group, fault.numbers())
 }
 
 /// The worst faults of some records, each with its group.

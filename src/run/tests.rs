@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::sync::Mutex;
 
 use super::campaign;
-use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch};
+use crate::engine::{Counts, Engine, Request, SortAhead, Usage, Watch};
 use crate::error::{Error, Result};
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Fault, Place};
 use crate::lifecycle::Invocation;
-use crate::model::network::ValueId;
 use crate::outcome::{Prediction, Tally};
 use crate::results::run::RunSummary;
 use crate::results::{fault_table, files};
@@ -19,7 +18,7 @@ use crate::settings::{RunSettings, Settings};
 use crate::subject::{InMemory, Subject};
 
 /// Runs faults in place of the engine that it is given.
-type Meddler = Rc<dyn Fn(&mut dyn Engine, Place, &[Fault]) -> Result<FaultTallies>>;
+type Meddler = Rc<dyn Fn(&mut dyn Engine, Place, &[Fault]) -> Result<Counts>>;
 
 struct Meddled(Box<dyn Engine>, Meddler);
 
@@ -28,22 +27,19 @@ impl Engine for Meddled {
         self.0.golden()
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], _: &dyn Watch) -> Result<FaultTallies> {
-        self.1(self.0.as_mut(), place, faults)
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        match request.single_faults() {
+            Some((place, faults)) => self.1(self.0.as_mut(), place, faults),
+            None => self.0.run(request, watch),
+        }
     }
 
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        self.0.run_copies(copies, watch)
+    fn sorter(&mut self, place: Place) -> Option<SortAhead> {
+        self.0.sorter(place)
     }
 
-    fn observe(
-        &mut self,
-        copies: &[Corruption],
-        values: &[ValueId],
-        sink: Option<&mut dyn FnMut(Sighting<'_>)>,
-        watch: &dyn Watch,
-    ) -> Result<Observations> {
-        self.0.observe(copies, values, sink, watch)
+    fn usage(&self) -> Usage {
+        self.0.usage()
     }
 }
 
@@ -65,15 +61,15 @@ fn run_meddled(settings: &Settings, meddler: Meddler) -> Result<RunSummary> {
 }
 
 /// A meddler that also hears how many faults it has run before.
-fn counting(run: &Rc<Cell<u64>>, meddle: impl Fn(u64, FaultTallies) -> Result<FaultTallies> + 'static) -> Meddler {
+fn counting(run: &Rc<Cell<u64>>, meddle: impl Fn(u64, Counts) -> Result<Counts> + 'static) -> Meddler {
     let run = Rc::clone(run);
     Rc::new(move |engine, place, faults| {
-        meddle(run.replace(run.get() + faults.len() as u64), engine.run_faults(place, faults, &())?)
+        meddle(run.replace(run.get() + faults.len() as u64), engine.run(Request::faults(place, faults), &())?)
     })
 }
 
 /// Has `failure` strike from the third tensor on, and checks that a sound engine then runs just the rest.
-fn fail_and_resume(failure: fn(FaultTallies) -> Result<FaultTallies>) -> Error {
+fn fail_and_resume(failure: fn(Counts) -> Result<Counts>) -> Error {
     let (calm, struck) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let expected = run_meddled(&small(calm.path()), counting(&Rc::default(), |_, tallies| Ok(tallies))).unwrap();
     let kept = expected.by_tensor[0].faults + expected.by_tensor[1].faults;
@@ -125,9 +121,10 @@ fn an_interruption_costs_only_the_block_in_flight() {
 
 #[test]
 fn counters_that_do_not_add_up_stop_the_run_and_are_not_kept() {
-    let zeros = fail_and_resume(|mut tallies| {
-        tallies.by_fault[0] = Tally::default();
-        Ok(tallies)
+    let zeros = fail_and_resume(|counts| {
+        let mut by_fault = counts.by_fault();
+        by_fault[0] = Tally::default();
+        Ok(Counts::new(by_fault, counts.by_input))
     });
     let two_stories = fail_and_resume(|mut tallies| {
         tallies.by_input[0] = Tally { r#unsafe: tallies.by_input[0].trials(), non_finite: 1, ..Tally::default() };
@@ -142,7 +139,7 @@ fn blocks_shrink_until_they_fit_the_device() {
     let cramped = run_meddled(
         &settings,
         Rc::new(|engine, place, faults| match faults.len() {
-            ..=3 => engine.run_faults(place, faults, &()),
+            ..=3 => engine.run(Request::faults(place, faults), &()),
             _ => Err(Error::OutOfDeviceMemory),
         }),
     );
@@ -154,7 +151,7 @@ fn verification_catches_an_engine_that_misses_failures() {
     let folder = tempfile::tempdir().unwrap();
     let blind: Meddler = Rc::new(|_, _, faults| {
         let (by_fault, by_input) = (Tally::all_masked(2), Tally::all_masked(faults.len() as u64));
-        Ok(FaultTallies { by_fault: vec![by_fault; faults.len()], by_input: vec![by_input; 2] })
+        Ok(Counts::new(vec![by_fault; faults.len()], vec![by_input; 2]))
     });
     let verification = run_meddled(&small(folder.path()).set("verify", "100"), blind).unwrap().verify.unwrap();
     assert!(!verification.passed && verification.faults == 100);
@@ -174,11 +171,15 @@ fn intervals_hold_the_exhaustive_rate_in_95_of_100_samples() {
         let mut known = known.lock().unwrap();
         if !known.contains_key(&(place, faults[0])) {
             known.extend(
-                faults.iter().map(|&fault| (place, fault)).zip(engine.run_faults(place, faults, &())?.by_fault),
+                faults
+                    .iter()
+                    .map(|&fault| (place, fault))
+                    .zip(engine.run(Request::faults(place, faults), &())?.by_fault()),
             );
         }
         let by_fault: Vec<Tally> = faults.iter().map(|&fault| known[&(place, fault)]).collect();
-        Ok(FaultTallies { by_input: vec![by_fault.iter().copied().sum()], by_fault })
+        let by_input = vec![by_fault.iter().copied().sum()];
+        Ok(Counts::new(by_fault, by_input))
     });
     let rates = |settings: Settings| {
         let summary = run_meddled(&settings, Rc::clone(&remembering)).unwrap();

@@ -13,7 +13,7 @@ use super::groups::InputGroups;
 use super::record::{Failure, FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
 use super::worst_mask;
-use crate::engine::{Engine, IndexedTallies, Screen, Uncounted, Watch};
+use crate::engine::{Counts, Engine, Request, Screen, Uncounted, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::fault::permutation::Dice;
@@ -80,18 +80,19 @@ impl<'a> FaultWork<'a> {
         unit: &dyn Fn(usize) -> u64,
         faults: &[Fault],
         watch: &dyn Watch,
-    ) -> Result<IndexedTallies> {
-        let (site, seed) = (&self.plan.groups[group].site, self.settings.subject.seed);
+    ) -> Result<Counts> {
+        let (own, seed) = (&self.plan.groups[group], self.settings.subject.seed);
         let planned = if self.settings.draws_in_rounds() { u64::MAX } else { self.plan.design.tensors[group].faults };
         let screen = self.settings.screen.then_some(Screen { seed, audit: self.settings.audit.0, faults: planned });
         let Some(size) = self.plan.design.inputs_per_fault else {
-            return engine.run_block(site.place, faults, screen.as_ref(), watch);
+            return own.run(engine, Request::faults(own.site.place, faults).screened(screen), unit, watch);
         };
-        InputGroups::new(self.subject.dataset.len(), size as usize, seed, &site.name)
-            .run(unit, faults, |faults, inputs| {
-                engine.run_faults_on(site.place, faults, inputs, screen.as_ref(), watch)
-            })
-            .map(Into::into)
+        let groups = InputGroups::new(self.subject.dataset.len(), size as usize, seed, &own.site.name);
+        groups.run(unit, faults.len(), |positions, inputs| {
+            let some = Vec::from_iter(positions.iter().map(|&position| faults[position]));
+            let request = Request::faults(own.site.place, &some).on(inputs).screened(screen);
+            own.run(engine, request, &|at| unit(positions[at]), watch)
+        })
     }
 
     /// The failures of each bit of a block, input by input. Engines count an input's trials over all faults together,
@@ -100,14 +101,14 @@ impl<'a> FaultWork<'a> {
         &self,
         engine: &mut dyn Engine,
         block: &Block,
-        (faults, tallies): (&[Fault], &IndexedTallies),
+        (faults, counts): (&[Fault], &Counts),
         watch: &dyn Watch,
     ) -> Result<Vec<(u8, FailuresByInput)>> {
-        let inputs = tallies.by_input.len();
+        let inputs = counts.by_input.len();
         let failures = |tally: &Tally| Failure::count_both(tally, self.plan.design.has_alarms);
         // For each bit: its faults' failures on every input alike, and the positions of its other failing faults.
         let mut bits: BTreeMap<u8, ([u64; 2], Vec<usize>)> = BTreeMap::new();
-        for (position, counts) in tallies.by_fault().map(failures).enumerate().filter(|(_, counts)| counts[0] > 0) {
+        for (position, counts) in counts.tallies().map(failures).enumerate().filter(|(_, counts)| counts[0] > 0) {
             let (everywhere, others) = bits.entry(faults[position].bit).or_default();
             match counts.iter().all(|count| count % inputs as u64 == 0) {
                 true => *everywhere = [0, 1].map(|at| everywhere[at] + counts[at] / inputs as u64),
@@ -117,7 +118,7 @@ impl<'a> FaultWork<'a> {
         let Some(largest) = bits.iter().max_by_key(|(_, (_, others))| others.len()).map(|(&bit, _)| bit) else {
             return Ok(Vec::new());
         };
-        let (mut by_bit, mut rest) = (Vec::new(), tallies.by_input.iter().map(failures).collect::<FailuresByInput>());
+        let (mut by_bit, mut rest) = (Vec::new(), counts.by_input.iter().map(failures).collect::<FailuresByInput>());
         for (bit, (everywhere, others)) in bits.into_iter().filter(|(bit, _)| *bit != largest) {
             let mut counts = vec![everywhere; inputs];
             if !others.is_empty() {
@@ -154,7 +155,7 @@ impl<'a> FaultWork<'a> {
 
 impl Work for FaultWork<'_> {
     type Accumulator = RunAccumulator;
-    type Output = (Vec<Fault>, IndexedTallies, Vec<(u8, FailuresByInput)>);
+    type Output = (Vec<Fault>, Counts, Vec<(u8, FailuresByInput)>);
 
     const NOUN: &'static str = "faults";
     const MAX_BLOCK: u64 = 1 << 18;
@@ -195,21 +196,21 @@ impl Work for FaultWork<'_> {
         let next = next_block(block, Self::MAX_BLOCK, group.draws.count()).filter(|_| is_plain);
         let next = next.and_then(|next| Some((next, engine.sorter(group.site.place)?)));
         let unit = |position: usize| block.units.start + position as u64;
-        let tallies = self.ahead.during(next, draw, || self.strike(engine, block.group, &unit, &faults, watch))?;
+        let counts = self.ahead.during(next, draw, || self.strike(engine, block.group, &unit, &faults, watch))?;
         let unsafe_by_bit = match self.settings.draws_in_rounds() {
-            true => self.unsafe_by_bit(engine, block, (&faults, &tallies), watch)?,
+            true => self.unsafe_by_bit(engine, block, (&faults, &counts), watch)?,
             false => Vec::new(),
         };
-        Ok((faults, tallies, unsafe_by_bit))
+        Ok((faults, counts, unsafe_by_bit))
     }
 
-    fn record(&self, block: &Block, (faults, tallies, unsafe_by_bit): Self::Output) -> Result<FaultRecord> {
+    fn record(&self, block: &Block, (faults, counts, unsafe_by_bit): Self::Output) -> Result<FaultRecord> {
         let (group, first) = (&self.plan.groups[block.group], block.units.start);
-        let (trials, of_fault) = (self.trials(), |offset| *tallies.of_fault(offset));
-        let mut record = FaultRecord { by_input: tallies.by_input.clone(), unsafe_by_bit, ..FaultRecord::default() };
-        let mut sound = tallies.by_fault().len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
+        let (trials, of_fault) = (self.trials(), |offset| *counts.of_fault(offset));
+        let mut record = FaultRecord { by_input: counts.by_input.clone(), unsafe_by_bit, ..FaultRecord::default() };
+        let mut sound = counts.tallies().len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
         let mut unsafe_offsets = Vec::new();
-        for (offset, (fault, tally)) in faults.iter().zip(tallies.by_fault()).enumerate() {
+        for (offset, (fault, tally)) in faults.iter().zip(counts.tallies()).enumerate() {
             sound &= adds_up(tally, trials);
             record.by_bit[usize::from(fault.bit)].add(FaultSums::of_fault(*tally));
             if tally.r#unsafe > 0 {
@@ -237,10 +238,11 @@ impl Work for FaultWork<'_> {
         let not_safe = unsafe_offsets.iter().map(|&at| (faults[at], of_fault(at)));
         record.harms = Harm::of_all(not_safe, self.plan.design.has_alarms);
         if unsafe_offsets.len() > WORST {
-            unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, faults[at], &of_fault(at)));
+            let id = |at: usize| group.id(first + at as u64, faults[at]);
+            unsafe_offsets.select_nth_unstable_by_key(WORST, |&at| severity(block.group, id(at), &of_fault(at)));
         }
         let owners = models::owners(&self.subject.model, group.site.place);
-        let located = |row: FaultRow| (row, owners.get(row.fault.index as usize).map(Owner::to_string));
+        let located = |row: FaultRow| (row, owners.get(row.fault.index() as usize).map(Owner::to_string));
         record.worst = unsafe_offsets.into_iter().take(WORST).map(row).map(located).collect();
 
         Ok(record)
@@ -275,7 +277,8 @@ impl Work for FaultWork<'_> {
             stopwatch.end("upsets that pile up");
         }
         let Some(count) = self.settings.verify else { return Ok(()) };
-        let fault_of = |group, unit| self.faults(group, unit..unit + 1)[0];
+        let fault_of =
+            |group: usize, unit: u64| self.plan.groups[group].id(unit, self.faults(group, unit..unit + 1)[0]);
         let mut picks = Picks::new(count, &store.slices(), self.settings.subject.seed, fault_of);
         store.replay(|block, record: FaultRecord| {
             record

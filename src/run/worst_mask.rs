@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 
 use super::record::{FaultRecord, WorstFaults};
-use crate::engine::{Engine, Sighting, Watch};
+use crate::engine::{Engine, Request, Sighting, Watch};
 use crate::error::Result;
-use crate::fault::Corruption;
 use crate::lifecycle::Store;
 use crate::model::Model;
 use crate::model::network::Pixels;
@@ -39,8 +38,8 @@ pub fn record(
         let changed = masks[0].iter().zip(&masks[1]).filter(|(was, is)| was != is).count();
         worst = worst.take().max(Some((changed, Reverse(it.input), masks)));
     };
-    let fault = Corruption::Fault(plan.groups[*group].site.place, row.fault);
-    engine.observe(&[fault], &network.outputs[..1], Some(&mut see), watch)?;
+    let fault = plan.groups[*group].corruption(row.fault);
+    engine.run(Request::copies(&[fault]).observing(&network.outputs[..1], Some(&mut see)), watch)?;
     let Some((changed, Reverse(input), masks)) = worst else { return Ok(()) };
     let [golden, faulty] = masks.map(|mask| thinned(&mask, pixels));
     let (address, input) = (plan.design.address(*group, row.fault), subject.dataset.positions[input]);

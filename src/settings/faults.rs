@@ -8,7 +8,7 @@ use super::bursts::Bursts;
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::share::Share;
 use super::values::at_least_one;
-use crate::fault::sampling::FaultModel;
+use crate::fault::FaultModel;
 use crate::fault::site::{self, Site};
 use crate::fault::target::{Bits, Targets};
 

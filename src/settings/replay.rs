@@ -7,9 +7,10 @@ use serde::{Serialize, Serializer};
 
 use super::bursts::Bursts;
 use crate::error::{Error, Result};
-use crate::fault::Fault;
 use crate::fault::list::{self, Addressable};
 use crate::fault::site::Site;
+use crate::fault::{Fault, FaultKind};
+use crate::text::name_in_cell;
 
 /// The four cells of a row of a fault list, with colons between them. Faults that strike together are joined by `+`.
 #[derive(Clone, Debug)]
@@ -25,7 +26,8 @@ impl ReplayAddress {
         }
         let given_size = burst.map(Bursts::to_string).unwrap_or_default();
         let find = |[name, index, bit, kind]: &[String; 4]| {
-            let position = tensors.iter().position(|tensor| tensor.name.trim() == name);
+            let called = |name: &str| tensors.iter().position(|tensor| tensor.name.trim() == name);
+            let position = called(name).or_else(|| called(name_in_cell(&unquoted(name))));
             let position = position.ok_or_else(|| list::no_such_tensor(&tensors, name))?;
             let (kind, size) = burst_size(kind).map_or((kind.as_str(), given_size.as_str()), |size| ("flip", size));
             let tensor = &tensors[position];
@@ -33,6 +35,12 @@ impl ReplayAddress {
         };
         self.0.iter().map(find).collect::<Result<_, String>>().map_err(wrong)
     }
+}
+
+/// A cell of `faults.csv` without the quotes that a name with a comma has there.
+fn unquoted(cell: &str) -> String {
+    let inner = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner.map_or(cell.to_owned(), |inner| inner.replace("\"\"", "\""))
 }
 
 /// The N of `burstN`.
@@ -52,20 +60,20 @@ fn cells(text: &str) -> Option<[String; 4]> {
 }
 
 impl FromStr for ReplayAddress {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (mut faults, mut start) = (Vec::new(), 0);
         // A name may hold a plus too, so one joins faults only where it follows a whole address.
         for (plus, _) in text.match_indices('+') {
-            let is_whole = |[.., kind]: &[String; 4]| list::kind(kind).is_ok() || burst_size(kind).is_some();
+            let is_whole = |[.., kind]: &[String; 4]| FaultKind::parse(kind).is_ok() || burst_size(kind).is_some();
             if let Some(fault) = cells(&text[start..plus]).filter(is_whole) {
                 faults.push(fault);
                 start = plus + 1;
             }
         }
-        let expected = "expected TENSOR:INDEX:BIT:FAULT, where FAULT is sa0, sa1, flip or burstN";
-        faults.push(cells(&text[start..]).ok_or(expected)?);
+        let expected = || format!("expected TENSOR:INDEX:BIT:FAULT, where FAULT is burstN, {}", FaultKind::names());
+        faults.push(cells(&text[start..]).ok_or_else(expected)?);
         Ok(Self(faults))
     }
 }

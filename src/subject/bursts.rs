@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::groups::FaultGroup;
 use crate::error::{Error, Result};
-use crate::fault::Place;
-use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::sampling::Draws;
 use crate::fault::site::Site;
 use crate::fault::target::Bits;
+use crate::fault::{FaultModel, Place};
 use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
 
@@ -36,8 +36,9 @@ pub fn sample(
     let Some(bursts) = options.burst.clone() else {
         return Ok(with_checks(options, seed, sites, sampler)?.into_iter().map(|group| (group, None)).collect());
     };
-    if *options.fault.get_or_insert(FaultModel::Flip) != FaultModel::Flip {
-        return Err(Error::Usage("--burst flips bits, so it cannot be used with --fault stuck-at".into()));
+    let model = *options.fault.get_or_insert(FaultModel::Flip);
+    if model != FaultModel::Flip {
+        return Err(Error::Usage(format!("--burst flips bits, so it cannot be used with --fault {}", model.name())));
     }
     let shares: Vec<u64> = bursts.0.iter().map(|(_, share)| (share.0 * 1e15) as u64).collect();
     let counts = stats::apportion(options.count.unwrap_or(0), &shares);
@@ -57,7 +58,7 @@ pub fn sample(
         for group in with_checks(&options, seed ^ u64::from(size - 1) << 56, &fitting, sampler)? {
             let position = positions[&group.site.place];
             let design = BurstDesign { size, share, exposed_bits: sites[position].open_bits() };
-            groups.push((position, FaultGroup { draws: group.draws.in_bursts(size), ..group }, Some(design)));
+            groups.push((position, FaultGroup::new(group.site, group.draws.in_bursts(size)), Some(design)));
         }
     }
     groups.sort_by_key(|(position, ..)| *position);
@@ -76,7 +77,8 @@ fn with_checks(options: &FaultSettings, seed: u64, sites: &[Site], sampler: Samp
         let own = site.guards.and_then(|data| sizes.get(&data)).filter(|_| is_per_tensor);
         let [drawn, population] = *own.unwrap_or(&whole);
         let count = (u128::from(model.population(&site)) * drawn).div_ceil(population) as u64;
-        FaultGroup { draws: Draws::sample(&site, model, seed, count), site, list_positions: Vec::new() }
+        let draws = Draws::sample(&site, model, seed, count);
+        FaultGroup::new(site, draws)
     };
     let checks = match options.per {
         Some(Per::Bit) => sampler(options, seed, checks)?,

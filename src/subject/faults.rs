@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::bursts::{self, BurstDesign};
-use super::groups::{self, FaultGroup, Together};
+use super::groups::{FaultGroup, Together};
 use super::hashes::sha256;
 use super::listed::{Listed, listed};
 use super::loading::Subject;
 use crate::error::{Error, Result};
-use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::sampling::Draws;
 use crate::fault::site::{self, Site};
 use crate::fault::target::Bits;
-use crate::fault::{Fault, FaultKind, Place};
+use crate::fault::{Fault, FaultId, FaultModel, Place};
 use crate::protect::{Decoders, Memory, Scheme};
-use crate::results::fault_table::Extras;
+use crate::results::fault_table::{Extras, FaultRow};
 use crate::results::{FaultAddress, StrikeGroup};
 use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
@@ -152,11 +152,18 @@ impl SampleDesign {
     }
 
     /// How results name a fault of the tensor at position `tensor`.
-    pub fn address(&self, tensor: usize, fault: Fault) -> FaultAddress {
-        match fault.kind {
-            FaultKind::Group(group) if let Some(group) = self.strike_groups.get(group as usize) => group.address(),
-            _ => FaultAddress::new(&self.tensors[tensor].name, fault),
+    pub fn address(&self, tensor: usize, fault: FaultId) -> FaultAddress {
+        match fault {
+            FaultId::Single(fault) => FaultAddress::new(&self.tensors[tensor].name, fault),
+            FaultId::StrikeGroup { number, .. } => self.strike_groups[number as usize].address(),
         }
+    }
+
+    /// The golden and the faulty value of the word that `row` is booked to.
+    pub fn values(&self, row: &FaultRow) -> Option<[f32; 2]> {
+        // In an older journal, a strike group's own row has the golden value twice.
+        let FaultId::StrikeGroup { number, .. } = row.fault else { return row.values };
+        self.strike_groups[number as usize].rows[0].values.map(|values| values.map(f32::from_bits))
     }
 
     /// What `faults.csv` has beyond its usual columns.
@@ -188,7 +195,8 @@ impl FaultPlan {
                 subject.aim_protection(&named)?;
                 subject.sha256.insert("fault_list".into(), sha256(path)?);
                 let mut plan = Self::of_groups(groups, fault_models);
-                (plan.design.has_bursts, plan.design.strike_groups) = (has_bursts, groups::register(together, subject));
+                plan.design.has_bursts = has_bursts;
+                plan.design.strike_groups = together.into_iter().map(|group| group.described(&subject.model)).collect();
                 plan.design.stored_bits_covered = site::share_of_stored_bits(&named, &all);
                 plan
             }
@@ -253,16 +261,17 @@ impl FaultPlan {
     }
 
     /// A list of one fault, or of some that strike together.
-    pub fn of_one(faults: Vec<(Site, Fault)>, subject: &mut Subject) -> Self {
+    pub fn of_one(faults: Vec<(Site, Fault)>, subject: &Subject) -> Self {
         let (site, first) = faults[0].clone();
-        let model = if first.kind.is_stuck_at() { FaultModel::StuckAt } else { FaultModel::Flip };
-        let draws = Draws::listed(vec![if faults.len() > 1 { groups::stand_for_group(0, first) } else { first }]);
-        let mut plan = Self::of_groups(vec![FaultGroup { site, draws, list_positions: Vec::new() }], vec![model]);
+        let group = FaultGroup::new(site, Draws::listed(vec![first]));
+        let mut plan = Self::of_groups(vec![group], vec![first.kind.model()]);
         plan.design.has_bursts = faults.iter().any(|(_, fault)| fault.kind.size() > 1);
         plan.design.has_alarms = subject.protection.scheme.is_some();
         if faults.len() > 1 {
             let rows = faults.into_iter().zip(0..).map(|((site, fault), at)| (site, fault, at)).collect();
-            plan.design.strike_groups = groups::register(vec![Together { label: "1".into(), rows }], subject);
+            let together = Together { label: "1".into(), rows };
+            plan.groups[0].add_strike_group(0, 0, &together);
+            plan.design.strike_groups = vec![together.described(&subject.model)];
         }
         plan
     }
@@ -335,7 +344,7 @@ fn sampled(options: &FaultSettings, seed: u64, sites: Vec<Site>) -> Result<Vec<F
             }
             _ => Draws::sample(&site, model, seed, count),
         };
-        FaultGroup { site, draws, list_positions: Vec::new() }
+        FaultGroup::new(site, draws)
     };
     Ok(sites.into_iter().zip(counts).map(group).collect())
 }

@@ -1,9 +1,12 @@
 //! The faults of one site, as a campaign runs them.
 
-use super::loading::Subject;
+use std::collections::BTreeMap;
+
+use crate::engine::{Counts, Engine, Faults, Request, Watch, mixed};
+use crate::error::Result;
 use crate::fault::sampling::Draws;
 use crate::fault::site::Site;
-use crate::fault::{Fault, FaultKind, Place};
+use crate::fault::{Corruption, Fault, FaultId, Place};
 use crate::model::Model;
 use crate::outcome::Tally;
 use crate::results::fault_table::FaultRow;
@@ -11,16 +14,73 @@ use crate::results::{GroupRow, StrikeGroup};
 
 pub struct FaultGroup {
     pub site: Site,
+    /// The draw of a strike group gives the fault in its first row.
     pub draws: Draws,
     /// Each draw's position in the fault list. Empty without one.
     pub list_positions: Vec<u64>,
+    /// For each draw that is a strike group, the group's number.
+    strike_numbers: BTreeMap<u64, u32>,
+    /// The masks of each of those strike groups, by its number.
+    strike_masks: BTreeMap<u32, Corruption>,
 }
 
 impl FaultGroup {
+    pub fn new(site: Site, draws: Draws) -> Self {
+        Self { site, draws, list_positions: Vec::new(), strike_numbers: BTreeMap::new(), strike_masks: BTreeMap::new() }
+    }
+
+    /// Makes `draw` strike all rows of `together`, the strike group with this `number`.
+    pub(super) fn add_strike_group(&mut self, draw: u64, number: usize, together: &Together) {
+        let faults = Vec::from_iter(together.rows.iter().map(|(site, fault, _)| (site.place, *fault)));
+        self.strike_numbers.insert(draw, number as u32);
+        self.strike_masks.insert(number as u32, Corruption::together(&faults));
+    }
+
+    /// How results know `fault`, which is draw number `draw`.
+    pub fn id(&self, draw: u64, fault: Fault) -> FaultId {
+        let strike_group = |&number: &u32| FaultId::StrikeGroup { index: fault.index, bit: fault.bit, number };
+        self.strike_numbers.get(&draw).map_or(FaultId::Single(fault), strike_group)
+    }
+
+    pub fn id_of_draw(&self, draw: u64) -> FaultId {
+        self.id(draw, self.draws.get(draw))
+    }
+
+    /// The masks of one of this site's faults.
+    pub fn corruption(&self, id: FaultId) -> Corruption {
+        match id {
+            FaultId::Single(fault) => Corruption::Fault(self.site.place, fault),
+            FaultId::StrikeGroup { number, .. } => self.strike_masks[&number].clone(),
+        }
+    }
+
+    /// Runs the single faults of `request`, with the whole strike group in place of each fault that starts one. `draw`
+    /// gives the number of the draw at each position.
+    pub fn run(
+        &self,
+        engine: &mut dyn Engine,
+        request: Request<'_>,
+        draw: &dyn Fn(usize) -> u64,
+        watch: &dyn Watch,
+    ) -> Result<Counts> {
+        let Some((place, faults)) = request.single_faults().filter(|_| !self.strike_numbers.is_empty()) else {
+            return engine.run(request, watch);
+        };
+        let copy = |(position, &fault): (usize, &Fault)| self.corruption(self.id(draw(position), fault));
+        let copies: Vec<Corruption> = faults.iter().enumerate().map(copy).collect();
+        mixed::run(engine, place, request.with_faults(Faults::Copies(&copies)), watch)
+    }
+
+    /// Runs the faults with these `ids` on every input, with no screen.
+    pub fn rerun(&self, engine: &mut dyn Engine, ids: &[FaultId], watch: &dyn Watch) -> Result<Counts> {
+        let copies = Vec::from_iter(ids.iter().map(|&id| self.corruption(id)));
+        mixed::run(engine, self.site.place, Request::copies(&copies), watch)
+    }
+
     /// The row of `fault`, which is draw number `draw`.
     pub fn row(&self, model: &Model, draw: u64, fault: Fault, tally: Tally) -> FaultRow {
         let list_position = self.list_positions.get(draw as usize).copied().unwrap_or(0);
-        FaultRow { fault, tally, values: values(model, self.site.place, fault), list_position }
+        FaultRow { fault: self.id(draw, fault), tally, values: values(model, self.site.place, fault), list_position }
     }
 }
 
@@ -38,19 +98,13 @@ pub struct Together {
     pub rows: Vec<(Site, Fault, u64)>,
 }
 
-/// The fault that stands for strike group `number`, whose first row is `first`.
-pub fn stand_for_group(number: usize, first: Fault) -> Fault {
-    Fault { kind: FaultKind::Group(number as u32), ..first }
-}
-
-/// Tells the engines of `subject` what the groups are, and gives them as results name them.
-pub fn register(groups: Vec<Together>, subject: &mut Subject) -> Vec<StrikeGroup> {
-    let members = |group: &Together| group.rows.iter().map(|(site, fault, _)| (site.place, *fault)).collect();
-    subject.protection.strike_groups = groups.iter().map(members).collect();
-    let row = |(site, fault, list_position): (Site, Fault, u64)| {
-        let values = values(&subject.model, site.place, fault).map(|values| values.map(f32::to_bits));
-        GroupRow { tensor: site.name, fault, values, list_position }
-    };
-    let group = |Together { label, rows }| StrikeGroup { label, rows: rows.into_iter().map(row).collect() };
-    groups.into_iter().map(group).collect()
+impl Together {
+    /// The strike group as results name it.
+    pub fn described(self, model: &Model) -> StrikeGroup {
+        let row = |(site, fault, list_position): (Site, Fault, u64)| {
+            let values = values(model, site.place, fault).map(|values| values.map(f32::to_bits));
+            GroupRow { tensor: site.name, fault, values, list_position }
+        };
+        StrikeGroup { label: self.label, rows: self.rows.into_iter().map(row).collect() }
+    }
 }

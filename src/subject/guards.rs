@@ -9,10 +9,10 @@ use super::loading::Subject;
 use super::models;
 use super::protection::protectable;
 use crate::dataset::{self, DataOptions, Dataset};
-use crate::engine::{Engine, alarms};
+use crate::engine::{Engine, Request, alarms};
 use crate::error::{Error, Result};
+use crate::fault::Place;
 use crate::fault::target::Target;
-use crate::fault::{Corruption, Place};
 use crate::model::guard::Guard;
 use crate::model::network::{Node, ValueId};
 use crate::model::op::{Op, Unary};
@@ -58,7 +58,7 @@ impl Subject {
             .collect();
         let watch = &StopOnly(monitor);
         let mut engine = self.hardware.engine(&self.model, &inputs, self.rule, watch)?;
-        let ranges = engine.observe(&[Corruption::None], &values, None, watch)?.comparisons;
+        let ranges = engine.run(Request::golden().observing(&values, None), watch)?.comparisons;
         if calibrate.is_some() {
             self.unguarded = Some(self.engine_for(&self.model, monitor)?.golden().to_vec());
         }
@@ -90,7 +90,7 @@ impl Subject {
         };
         let values: Vec<ValueId> = unbounded.nodes.iter_mut().filter(is_guard).map(disarm).collect();
         let mut engine = Hardware::Reference.engine(&Model::Network(unbounded), inputs, self.rule, watch)?;
-        let ranges = engine.observe(&[Corruption::None], &values, None, watch)?.comparisons;
+        let ranges = engine.run(Request::golden().observing(&values, None), watch)?.comparisons;
         for (node, range) in bounded.nodes.iter_mut().filter(is_guard).zip(ranges) {
             if let Op::Unary(Unary::Guard(guard)) = &mut node.op {
                 [guard.low, guard.high] = bounds(&range.golden, *margin);

@@ -1,15 +1,15 @@
 //! The faults of a list, site by site.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use super::groups::{FaultGroup, Together, stand_for_group};
+use super::groups::{FaultGroup, Together};
 use crate::error::{Error, Result};
-use crate::fault::Fault;
 use crate::fault::list::{Addressable, FaultList};
-use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::sampling::Draws;
 use crate::fault::site::{self, Site};
 use crate::fault::target::Bits;
+use crate::fault::{Fault, FaultModel};
 use crate::settings::{FaultSettings, TargetSettings};
 
 pub struct Listed {
@@ -21,55 +21,69 @@ pub struct Listed {
     pub named: Vec<Site>,
 }
 
+/// The rows of a list that are booked to one site.
+#[derive(Clone, Default)]
+struct Rows {
+    faults: Vec<Fault>,
+    positions: Vec<u64>,
+    /// The draws that start a strike group, each with the group's number.
+    strike_groups: Vec<(u64, usize)>,
+}
+
 /// The faults of a list that `--tensors` and `--bits` leave.
 pub fn listed(path: &Path, options: &FaultSettings, all: &[Site]) -> Result<Listed> {
     let (tensors, sites): (Vec<Addressable>, _) =
-        (all.iter().map(Site::addressable).collect(), open(&options.targets, all));
-    let mut found: Vec<Option<(Vec<Fault>, Vec<u64>)>> = vec![None; all.len()];
+        (all.iter().map(Site::addressable).collect(), open(&options.targets, all)?);
+    let mut found: Vec<Option<Rows>> = vec![None; all.len()];
     let (mut together, mut numbers): (Vec<Together>, HashMap<String, usize>) = Default::default();
-    let (mut has_stuck_at, mut has_flip, mut has_bursts) = (false, false, false);
+    let (mut fault_models, mut has_bursts) = (BTreeSet::new(), false);
     let mut list = FaultList::open(path, &tensors)?;
     for position in 0.. {
-        let Some((tensor, mut fault)) = list.next().transpose()? else { break };
+        let Some((tensor, fault)) = list.next().transpose()? else { break };
         if !sites[tensor].bits.contains(fault.bit) {
             continue;
         }
-        *(if fault.kind.is_stuck_at() { &mut has_stuck_at } else { &mut has_flip }) = true;
+        fault_models.insert(fault.kind.model());
         has_bursts |= fault.kind.size() > 1;
-        let (faults, positions) = found[tensor].get_or_insert_default();
+        let rows = found[tensor].get_or_insert_default();
         if !list.strike_group.is_empty() {
             let row = (sites[tensor].clone(), fault, position);
             if let Some(&number) = numbers.get(&list.strike_group) {
                 together[number].rows.push(row);
                 continue;
             }
-            fault = stand_for_group(together.len(), fault);
+            rows.strike_groups.push((rows.faults.len() as u64, together.len()));
             numbers.insert(list.strike_group.clone(), together.len());
             together.push(Together { label: list.strike_group.clone(), rows: vec![row] });
         }
-        faults.push(fault);
-        positions.push(position);
+        rows.faults.push(fault);
+        rows.positions.push(position);
     }
-    if !has_stuck_at && !has_flip {
+    if fault_models.is_empty() {
         return Err(Error::file(path, "--tensors and --bits leave none of its faults"));
     }
     let (mut groups, mut named) = (Vec::new(), Vec::new());
-    for (site, (faults, list_positions)) in sites.into_iter().zip(found).filter_map(|(site, it)| Some((site, it?))) {
+    for (site, rows) in sites.into_iter().zip(found).filter_map(|(site, rows)| Some((site, rows?))) {
         named.push(site.clone());
-        groups.extend((!faults.is_empty()).then(|| FaultGroup { site, draws: Draws::listed(faults), list_positions }));
+        let mut group = FaultGroup::new(site, Draws::listed(rows.faults));
+        group.list_positions = rows.positions;
+        for (draw, number) in rows.strike_groups {
+            group.add_strike_group(draw, number, &together[number]);
+        }
+        groups.extend((group.draws.count() > 0).then_some(group));
     }
-    let models = [has_stuck_at.then_some(FaultModel::StuckAt), has_flip.then_some(FaultModel::Flip)];
-    Ok(Listed { groups, fault_models: models.into_iter().flatten().collect(), has_bursts, together, named })
+    Ok(Listed { groups, fault_models: fault_models.into_iter().collect(), has_bursts, together, named })
 }
 
 /// `all`, with only the bits open that the filters leave. A check tensor goes with its data, and keeps all its bits.
-fn open(filters: &TargetSettings, all: &[Site]) -> Vec<Site> {
-    let patterns: Vec<_> = filters.tensors.iter().map(|pattern| site::matcher(pattern)).collect();
+fn open(filters: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
+    let patterns = site::rejoined("--tensors", &filters.tensors, all)?;
+    let patterns: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();
     let is_named = |site: &Site| patterns.is_empty() || patterns.iter().any(|matches| matches(&site.name));
     let open = |site: &Site| {
         let data = site.guards.and_then(|place| all.iter().find(|data| data.place == place));
         let bits = filters.bits.filter(|_| data.is_none()).unwrap_or(site.bits).0 & site.bits.0;
         Site { bits: Bits(if is_named(site) || data.is_some_and(is_named) { bits } else { 0 }), ..site.clone() }
     };
-    all.iter().map(open).collect()
+    Ok(all.iter().map(open).collect())
 }

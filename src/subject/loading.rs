@@ -161,25 +161,24 @@ impl Subject {
 
     /// An engine on the chosen device. Making it runs the golden pass.
     pub fn engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        self.behind_protection(self.engine_for(&self.model, monitor)?, monitor)
+        Ok(self.behind_protection(self.engine_for(&self.model, monitor)?))
     }
 
     /// The reference engine, whatever device was chosen.
     pub fn reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        self.behind_protection(self.bare_reference_engine(monitor)?, monitor)
+        Ok(self.behind_protection(self.bare_reference_engine(monitor)?))
     }
 
     fn bare_reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
         Hardware::Reference.engine(&*self.with_reference_bounds(monitor)?, &self.dataset, self.rule, &StopOnly(monitor))
     }
 
-    fn behind_protection(&self, engine: Box<dyn Engine>, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        if self.protection.scheme.is_none() && self.protection.strike_groups.is_empty() {
-            return Ok(engine);
+    fn behind_protection(&self, engine: Box<dyn Engine>) -> Box<dyn Engine> {
+        if self.protection.scheme.is_some() {
+            Box::new(Protected::new(engine, self.protection.clone()))
+        } else {
+            engine
         }
-        let is_forest = matches!(self.model, Model::Forest(_));
-        let stand_in = is_forest.then(|| self.bare_reference_engine(monitor)).transpose()?;
-        Ok(Box::new(Protected { engine, stand_in, protection: self.protection.clone() }))
     }
 
     pub(super) fn engine_for(&self, model: &Model, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {

@@ -72,8 +72,9 @@ impl Subject {
 
 /// Those of `sites` that `--protect-tensors` leaves.
 pub(super) fn protectable(mut sites: Vec<Site>, options: &ProtectSettings) -> Result<Vec<Site>> {
-    let matchers: Vec<_> = options.protect_tensors.iter().map(|pattern| site::matcher(pattern)).collect();
-    for (pattern, matches) in options.protect_tensors.iter().zip(&matchers) {
+    let patterns = site::rejoined("--protect-tensors", &options.protect_tensors, &sites)?;
+    let matchers: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();
+    for (pattern, matches) in patterns.iter().zip(&matchers) {
         if !sites.iter().any(|site| matches(&site.name)) {
             let cause = "no tensor has such a name (`bitstorm inspect` lists them)";
             return Err(Error::Usage(format!("--protect-tensors {pattern}: {cause}")));

@@ -1,9 +1,9 @@
 //! Puts a model into the formats that were asked for.
 
 use super::loading::{Aim, Subject};
-use crate::engine::{Engine, Sighting};
+use crate::engine::{Engine, Request, Sighting};
 use crate::error::{Error, Result};
-use crate::fault::{Corruption, Place};
+use crate::fault::Place;
 use crate::memory;
 use crate::model::network::{Network, Operand, ValueId};
 use crate::model::op::Op;
@@ -137,8 +137,10 @@ impl Subject {
         values.dedup();
         let largest = match monitor.filter(|_| format.has_steps()) {
             Some(monitor) => {
-                let ranges =
-                    self.engine(monitor)?.observe(&[Corruption::None], &values, None, &StopOnly(monitor))?.comparisons;
+                let ranges = self
+                    .engine(monitor)?
+                    .run(Request::golden().observing(&values, None), &StopOnly(monitor))?
+                    .comparisons;
                 ranges.iter().map(|range| range.golden.max.max(-range.golden.min).max(0.0) as f32).collect()
             }
             None => vec![1.0; values.len()],
@@ -159,7 +161,7 @@ impl Subject {
         }
         let watch = StopOnly(monitor);
         let mut values: Vec<ValueId> = stores.iter().map(|(value, _)| *value).collect();
-        let ranges = engine.observe(&[Corruption::None], &values, None, &watch)?.comparisons;
+        let ranges = engine.run(Request::golden().observing(&values, None), &watch)?.comparisons;
         // Only the values whose range is too wide need to leave the device.
         let too_wide = stores.iter().zip(ranges).filter(|((_, codec), range)| {
             [range.golden.min, range.golden.max].into_iter().any(|end| codec.saturates(0, end as f32))
@@ -173,7 +175,7 @@ impl Subject {
             }
         };
         if !values.is_empty() {
-            engine.observe(&[Corruption::None], &values, Some(&mut count), &watch)?;
+            engine.run(Request::golden().observing(&values, Some(&mut count)), &watch)?;
         }
         Ok(saturated)
     }

@@ -2,7 +2,7 @@
 
 use super::accumulator::{PassRecord, SweepAccumulator, SweepContext};
 use super::plan::{self, SweepPlan};
-use crate::engine::{CopyTally, Engine, Watch};
+use crate::engine::{CopyTally, Engine, Request, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Corruption;
 use crate::lifecycle::{Block, Header, Invocation, Work};
@@ -54,7 +54,8 @@ impl Work for PassWork<'_> {
 
     fn run(&self, engine: &mut dyn Engine, block: &Block, watch: &dyn Watch) -> Result<Self::Output> {
         let copy = |unit| Corruption::Pass(self.plan.pass(block.group, unit));
-        engine.run_copies(&block.units.clone().map(copy).collect::<Vec<_>>(), watch)
+        let copies: Vec<Corruption> = block.units.clone().map(copy).collect();
+        Ok(engine.run(Request::copies(&copies), watch)?.by_copy())
     }
 
     fn record(&self, block: &Block, passes: Self::Output) -> Result<PassRecord> {

@@ -86,6 +86,27 @@ fn an_old_shard_merges_with_a_new_one() {
 }
 
 #[test]
+fn old_journals_with_strike_groups_open_resume_and_merge() {
+    let (old, new) = (Path::new(FIXTURES).join("rule-1/strike-groups-finished"), tempdir().unwrap());
+    let run = |flags: &[&str]| bitstorm(["run", &format!("{FIXTURES}/rule-1/strike-groups.toml")].iter().chain(flags));
+    let [opened, merged, second_shard] = ["opened", "merged", "second"].map(|name| new.path().join(name));
+    let worst = bitstorm(["merge"]).arg(&old).out(&opened).json()["worst_faults"].clone();
+    assert!(worst.as_array().unwrap().iter().any(|fault| fault["together"].is_array()), "{worst}");
+
+    let (resumed, journal) = (tempdir().unwrap(), fs::read(old.join("journal.bin")).unwrap());
+    fs::write(resumed.path().join("journal.bin"), &journal[..journal.len() - 600]).unwrap();
+    assert!(run(&["--verify", "8"]).out(&resumed).exits(0).err.contains("resuming"));
+
+    let first_shard = journal_of("rule-1/strike-groups-shard");
+    run(&["--shard", "1/2"]).out(&second_shard).exits(0);
+    bitstorm(["merge"]).args([first_shard.path(), &second_shard]).out(&merged).exits(0);
+    for folder in [&opened, resumed.path(), &merged] {
+        assert_eq!(read(folder.join("faults.csv")), read(old.join("faults.csv")));
+        assert_eq!(summary(folder)["worst_faults"], worst);
+    }
+}
+
+#[test]
 fn a_campaign_with_many_settings_keeps_its_identity_and_its_file() {
     let folder = journal_of("every-setting");
     let written = read(format!("{FIXTURES}/every-setting/campaign.toml"));

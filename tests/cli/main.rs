@@ -14,6 +14,7 @@ mod judges;
 mod limits;
 mod manual;
 mod misread;
+mod names;
 mod networks;
 mod observe;
 mod other_inputs;

@@ -28,7 +28,7 @@ use kernel::TEAM;
 
 /// The device that tests share, so that each kernel is compiled once.
 #[cfg(test)]
-fn test_device() -> std::sync::Arc<Device> {
+pub(super) fn test_device() -> std::sync::Arc<Device> {
     use std::sync::{Arc, LazyLock};
     static DEVICE: LazyLock<Arc<Device>> = LazyLock::new(|| Arc::new(fresh_test_device()));
     DEVICE.clone()

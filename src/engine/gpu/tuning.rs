@@ -9,6 +9,7 @@ use super::device::Device;
 use super::network::NetworkEngine;
 use super::profile::{Profile, TILES};
 use crate::engine::Engine;
+use crate::engine::Request;
 use crate::engine::samples::networks::{Case, layers, places};
 use crate::error::Result;
 use crate::fault::{Fault, FaultKind};
@@ -57,7 +58,7 @@ fn faults_per_second(device: &Arc<Device>, profile: Profile, case: &Case) -> Res
     let mut time = |count: usize| {
         let fault = |number| Fault { index: (number % elements) as u32, bit: 31, kind: FaultKind::Flip };
         let (faults, started): (Vec<_>, _) = ((0..count).map(fault).collect(), Instant::now());
-        engine.run_faults(place, &faults, &()).map(|_| started.elapsed())
+        engine.run(Request::faults(place, &faults), &()).map(|_| started.elapsed())
     };
     // The first run compiles the kernels.
     time(1)?;

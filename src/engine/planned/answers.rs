@@ -1,5 +1,6 @@
 //! The golden answers, and the rule that holds faulty outputs against them.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::dataset::Dataset;
@@ -42,12 +43,12 @@ impl Answers {
         *self.of_nan[input].get_or_init(|| self.judge(input, &vec![f32::NAN; self.graph.elements(self.graph.output)]))
     }
 
-    /// How many inputs get their label with no fault.
-    pub fn correct(&self) -> u64 {
+    /// How many of `inputs` get their label with no fault.
+    pub fn correct(&self, inputs: Range<usize>) -> u64 {
         let is_correct = |(input, prediction): (usize, &Prediction)| match prediction {
             Prediction::Outputs(outputs) => self.judge(input, outputs).1,
             Prediction::Detections(_) => false,
         };
-        self.predictions.iter().enumerate().filter(|&answer| is_correct(answer)).count() as u64
+        inputs.map(|input| (input, &self.predictions[input])).filter(|&answer| is_correct(answer)).count() as u64
     }
 }

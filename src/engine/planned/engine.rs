@@ -14,9 +14,7 @@ use super::ledger::{Asked, Ledger, Settled};
 use super::pilot::Pilot;
 use super::screen::Mesh;
 use super::sorting::{Sorter, sort, unsort};
-use crate::engine::{
-    CopyTally, Engine, FaultTallies, IndexedTallies, Observations, Screen, Sighting, SortAhead, Usage, Watch, alarms,
-};
+use crate::engine::{CopyTally, Counts, Engine, Request, Screen, Sighting, Sink, SortAhead, Usage, Watch, alarms};
 use crate::error::Result;
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
@@ -32,7 +30,7 @@ pub struct Planned<B> {
     pub backend: B,
     pub answers: Answers,
     pub shortcuts: Shortcuts,
-    /// That of the last faults, with whether it is for the screen. The next are most likely in the same place.
+    /// The route of the last faults, and whether it is for the screen. The next faults are likely in the same place.
     route: Option<(Route, bool)>,
     sorter: Option<Arc<Sorter>>,
     pilot: Option<Pilot>,
@@ -95,12 +93,11 @@ impl<B: Backend> Planned<B> {
         inputs: Range<usize>,
         screen: Option<&Screen>,
         watch: &dyn Watch,
-    ) -> Result<IndexedTallies> {
-        self.find_false_alarms(watch)?;
+    ) -> Result<Counts> {
         let route = self.take_route(place, screen.is_some());
         screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
         let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
-            Some(_) => self.faults_in_rows(&route, faults, inputs, watch).map(Into::into),
+            Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
             None => self.faults(&route, faults, inputs, screen, watch),
         };
         self.route = Some((route, screen.is_some()));
@@ -114,7 +111,7 @@ impl<B: Backend> Planned<B> {
         chosen: Range<usize>,
         screen: Option<&Screen>,
         watch: &dyn Watch,
-    ) -> Result<IndexedTallies> {
+    ) -> Result<Counts> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
         let rows = RowsRead::of(network, place, chosen.clone().map(|input| self.answers.dataset.input(input)));
@@ -157,7 +154,7 @@ impl<B: Backend> Planned<B> {
             _ => Shortcut::Packed,
         };
         note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
-        Ok(IndexedTallies { entries: unsort(faults.len(), &running), tallies, by_input })
+        Ok(Counts::indexed(unsort(faults.len(), &running), tallies, by_input))
     }
 
     /// Faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens' rows.
@@ -167,31 +164,35 @@ impl<B: Backend> Planned<B> {
         faults: &[Fault],
         inputs: Range<usize>,
         watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
-        let mut all = FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: Vec::new() };
+    ) -> Result<Counts> {
+        let (mut by_fault, mut by_input) = (vec![Tally::default(); faults.len()], Vec::new());
         for first in inputs.clone().step_by(SIDE_BY_SIDE) {
             let some = self.faults(route, faults, first..inputs.end.min(first + SIDE_BY_SIDE), None, watch)?;
-            all.by_fault.iter_mut().zip(some.by_fault()).for_each(|(total, &tally)| *total += tally);
-            all.by_input.extend(some.by_input);
+            by_fault.iter_mut().zip(some.tallies()).for_each(|(total, &tally)| *total += tally);
+            by_input.extend(some.by_input);
         }
-        Ok(all)
+        Ok(Counts::new(by_fault, by_input))
     }
 
-    /// The tallies by copy, and by input.
-    fn copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
-        self.find_false_alarms(watch)?;
-        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
+    /// Runs `copies` on the `chosen` inputs, and gives the tallies by copy and by input.
+    fn copies(
+        &mut self,
+        copies: &[Corruption],
+        chosen: Range<usize>,
+        watch: &dyn Watch,
+    ) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
+        let (graph, inputs, all_inputs) = (&self.answers.graph, chosen.len(), self.answers.predictions.len());
         let golden = CopyTally {
             tally: Tally::all_masked(inputs as u64),
-            correct: self.answers.correct(),
+            correct: self.answers.correct(chosen.clone()),
             ..CopyTally::default()
         };
         let (mut tallies, mut by_input) = (vec![golden; copies.len()], vec![Tally::default(); inputs]);
         let first_readers = graph.first_readers();
-        for round in rounds(copies, inputs) {
+        for round in rounds(copies, all_inputs) {
             // A copy is clean up to its first flip, so those that have it in the same node share a plan.
             let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
-            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], inputs)) {
+            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], all_inputs)) {
                 let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
                 let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
                 group.0.push(copy);
@@ -211,7 +212,7 @@ impl<B: Backend> Planned<B> {
                         &places_of(&flips),
                         &Shortcuts { stop_early, ..self.shortcuts },
                     ));
-                    let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
+                    let mut ledger = Ledger::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
                     self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
                     let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
                     note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
@@ -222,6 +223,40 @@ impl<B: Backend> Planned<B> {
             }
         }
         Ok((tallies, by_input))
+    }
+
+    /// Runs `copies` on the `chosen` inputs with no shortcut, and compares each of `values` with golden.
+    fn observe(
+        &mut self,
+        copies: &[Corruption],
+        chosen: Range<usize>,
+        (values, comparisons): (&[ValueId], &mut [Comparison]),
+        mut sink: Option<Sink<'_>>,
+        watch: &dyn Watch,
+    ) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
+        let (graph, all_inputs) = (&self.answers.graph, self.answers.predictions.len());
+        let (mut by_copy, mut by_input) = (Vec::new(), vec![Tally::default(); chosen.len()]);
+        for round in rounds(copies, all_inputs) {
+            let flips = draw(&self.backend, &graph.network, &copies[round.clone()], all_inputs);
+            let plan =
+                Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
+            let mut as_asked = sink.as_mut().map(|sink| {
+                |it: Sighting<'_>| {
+                    let turn = graph.network.value(it.value).turn;
+                    let upright = turn.map(|turn| [it.golden, it.faulty].map(|held| turn.upright(held)));
+                    let [golden, faulty] = upright.as_ref().map_or([it.golden, it.faulty], |[a, b]| [a, b]);
+                    sink(Sighting { copy: round.start + it.copy, golden, faulty, ..it });
+                }
+            });
+            let sink = as_asked.as_mut().map(|sink| sink as Sink<'_>);
+            let mut observer = Observer { values, comparisons: &mut *comparisons, sink };
+            let mut ledger = Ledger::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
+            self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
+            by_copy
+                .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));
+            by_input.iter_mut().zip(ledger.by_input).for_each(|(total, tally)| *total += tally);
+        }
+        Ok((by_copy, by_input))
     }
 
     /// Finds out, once, which inputs raise a range alarm with no fault.
@@ -264,44 +299,27 @@ impl<B: Backend> Engine for Planned<B> {
         &self.answers.predictions
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        self.run_faults_on(place, faults, 0..self.golden().len(), None, watch)
-    }
-
-    fn screen_faults(
-        &mut self,
-        place: Place,
-        faults: &[Fault],
-        screen: &Screen,
-        watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
-        self.run_faults_on(place, faults, 0..self.golden().len(), Some(screen), watch)
-    }
-
-    fn run_faults_on(
-        &mut self,
-        place: Place,
-        faults: &[Fault],
-        inputs: Range<usize>,
-        screen: Option<&Screen>,
-        watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
-        self.faults_on(place, faults, inputs, screen, watch).map(Into::into)
-    }
-
-    fn run_block(
-        &mut self,
-        place: Place,
-        faults: &[Fault],
-        screen: Option<&Screen>,
-        watch: &dyn Watch,
-    ) -> Result<IndexedTallies> {
-        self.faults_on(place, faults, 0..self.golden().len(), screen, watch)
-    }
-
-    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
-        let (by_copy, by_input) = self.copies(strikes, watch)?;
-        Ok(FaultTallies { by_fault: by_copy.iter().map(|copy| copy.tally).collect(), by_input })
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        self.find_false_alarms(watch)?;
+        let inputs = request.inputs_of(self.golden().len());
+        if let Some((place, faults)) = request.single_faults() {
+            return self.faults_on(place, faults, inputs, request.screen.as_ref(), watch);
+        }
+        let (copies, mut comparisons) = (request.as_copies(), vec![Comparison::default(); request.observed.len()]);
+        let (mut by_copy, mut by_input) = match request.observed {
+            [] => self.copies(&copies, inputs, watch)?,
+            values => self.observe(&copies, inputs, (values, &mut comparisons), request.sink, watch)?,
+        };
+        if request.screen.is_some() {
+            // The screen passes no trial of a copy.
+            let mut faulty = 0;
+            for (copy, _) in by_copy.iter_mut().zip(copies.iter()).filter(|(_, copy)| **copy != Corruption::None) {
+                (copy.tally.run_in_full, faulty) = (copy.tally.trials(), faulty + 1);
+            }
+            by_input.iter_mut().for_each(|tally| tally.run_in_full = faulty);
+        }
+        by_input.retain(|_| request.by_input);
+        Ok(Counts::of_copies(by_copy, by_input).with_comparisons(comparisons))
     }
 
     fn sorter(&mut self, place: Place) -> Option<SortAhead> {
@@ -310,42 +328,6 @@ impl<B: Backend> Engine for Planned<B> {
         self.sorter = known.or_else(|| Sorter::new(network.clone(), place, skip).map(Arc::new));
         let sorter = self.sorter.clone()?;
         Some(Box::new(move |faults| sorter.sort_ahead(faults)))
-    }
-
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        Ok(self.copies(copies, watch)?.0)
-    }
-
-    fn observe(
-        &mut self,
-        copies: &[Corruption],
-        values: &[ValueId],
-        mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
-        watch: &dyn Watch,
-    ) -> Result<Observations> {
-        self.find_false_alarms(watch)?;
-        let (graph, inputs) = (&self.answers.graph, self.answers.predictions.len());
-        let mut seen = Observations { comparisons: vec![Comparison::default(); values.len()], copies: Vec::new() };
-        for round in rounds(copies, inputs) {
-            let flips = draw(&self.backend, &graph.network, &copies[round.clone()], inputs);
-            let plan =
-                Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
-            let mut as_asked = sink.as_mut().map(|sink| {
-                |it: Sighting<'_>| {
-                    let turn = graph.network.value(it.value).turn;
-                    let upright = turn.map(|turn| [it.golden, it.faulty].map(|held| turn.upright(held)));
-                    let [golden, faulty] = upright.as_ref().map_or([it.golden, it.faulty], |[a, b]| [a, b]);
-                    sink(Sighting { copy: round.start + it.copy, golden, faulty, ..it });
-                }
-            });
-            let sink = as_asked.as_mut().map(|sink| sink as &mut dyn FnMut(Sighting<'_>));
-            let mut observer = Observer { values, comparisons: &mut seen.comparisons, sink };
-            let mut ledger = Ledger::new(&self.answers, flips.len(), 0..inputs, Asked::Counts);
-            self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
-            seen.copies
-                .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));
-        }
-        Ok(seen)
     }
 
     fn usage(&self) -> Usage {
@@ -360,7 +342,7 @@ impl<B: Backend> Engine for Planned<B> {
 fn note(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
     let Settled { equal, screened, doomed, finished } = settled;
     let counts = [(Shortcut::Screened, screened), (Shortcut::Doomed, doomed), (finish, finished)];
-    // These four have a line even when they settle nothing.
+    // Four shortcuts have a line in `--profile` even when they settle nothing.
     let always =
         [(Shortcut::Unchanged, unchanged), (Shortcut::Equal, equal), (Shortcut::Narrow, 0), (Shortcut::None, 0)];
     for (shortcut, trials) in counts.into_iter().filter(|(_, trials)| *trials > 0).chain(always) {

@@ -1,10 +1,10 @@
 //! Finds the faults that need work and puts them in order of channel: on all cores, and ahead of their run if it can.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use crate::engine::ready::Ready;
 use crate::fault::{Fault, Place};
 use crate::model::network::Network;
 use crate::plan::{Hit, Injection, changes_nothing};
@@ -54,27 +54,21 @@ pub struct Sorter {
     network: Arc<Network>,
     injection: Injection,
     skip: bool,
-    ready: Mutex<VecDeque<(Vec<Fault>, Sorted)>>,
+    ready: Ready<Sorted>,
 }
 
 impl Sorter {
     pub fn new(network: Arc<Network>, place: Place, skip: bool) -> Option<Self> {
-        Some(Self { injection: Injection::find(&network, place)?, place, network, skip, ready: Mutex::default() })
+        Some(Self { injection: Injection::find(&network, place)?, place, network, skip, ready: Ready::default() })
     }
 
     pub fn sort_ahead(&self, faults: &[Fault]) {
-        let sorted = (faults.to_vec(), sort(&self.network, self.place, &self.injection, self.skip, faults));
-        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
-        // The engine may not yet have taken the one before, but any older one was never run.
-        ready.truncate(1);
-        ready.push_front(sorted);
+        self.ready.put(faults, sort(&self.network, self.place, &self.injection, self.skip, faults));
     }
 
     /// The result for exactly these faults, if they were sorted ahead.
     pub fn take(&self, faults: &[Fault]) -> Option<Sorted> {
-        let mut ready = self.ready.lock().unwrap_or_else(PoisonError::into_inner);
-        let position = ready.iter().position(|(known, _)| known == faults)?;
-        ready.remove(position).map(|(_, sorted)| sorted)
+        self.ready.take(faults)
     }
 }
 

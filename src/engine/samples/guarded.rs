@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::networks::Case;
-use crate::engine::Engine;
 use crate::engine::reference::NetworkEngine;
+use crate::engine::{Engine, Request};
 use crate::error::Result;
-use crate::fault::Corruption;
 use crate::model::guard::Guard;
 use crate::model::op::Op;
 
@@ -15,7 +14,7 @@ pub fn guarded(case: Case, clips: bool, tight: usize, margin: f64) -> Result<Cas
     let layers = case.network.nodes.iter().filter(|node| matches!(node.op, Op::Linear(_)));
     let values: Vec<_> = layers.map(|node| node.output).collect();
     let mut engine = NetworkEngine::new(case.network.clone(), case.dataset.clone(), case.rule, &())?;
-    let ranges = engine.observe(&[Corruption::None], &values, None, &())?.comparisons;
+    let ranges = engine.run(Request::golden().observing(&values, None), &())?.comparisons;
     let guards = ranges.iter().enumerate().map(|(layer, range)| {
         let room = if layer == tight % ranges.len() { margin } else { 0.1 } * (range.golden.max - range.golden.min);
         Guard { low: (range.golden.min - room) as f32, high: (range.golden.max + room) as f32, clips, alarms: true }

@@ -1,6 +1,5 @@
-//! Seeded models, inputs and faults, on which engines are compared.
+//! Seeded models, inputs and faults, on which `bench`, `bench --check` and the tests run the engines.
 
-pub mod agreement;
 pub mod detector;
 pub mod forests;
 #[cfg(test)]

@@ -6,11 +6,11 @@ use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
 use crate::dataset::Dataset;
-use crate::engine::Engine;
+use crate::engine::{Engine, Request};
 use crate::error::Result;
-use crate::fault::Place;
-use crate::fault::sampling::{Draws, FaultModel};
+use crate::fault::sampling::Draws;
 use crate::fault::site::Site;
+use crate::fault::{FaultModel, Place};
 use crate::model::Built;
 use crate::model::builder::{Builder, Slide};
 use crate::model::network::Network;
@@ -52,10 +52,10 @@ pub fn faults_per_second(engine: &mut dyn Engine, site: &Site, enough: Duration)
     let draws = draws(site);
     let mut count = 16;
     // The first run compiles the kernels.
-    engine.run_faults(site.place, &draws.range(0..count), &())?;
+    engine.run(Request::faults(site.place, &draws.range(0..count)), &())?;
     loop {
         let (faults, started) = (draws.range(0..count), Instant::now());
-        engine.run_faults(site.place, &faults, &())?;
+        engine.run(Request::faults(site.place, &faults), &())?;
         let elapsed = started.elapsed();
         if elapsed >= enough || count == draws.count() {
             return Ok(count as f64 / elapsed.as_secs_f64());

@@ -3,6 +3,7 @@
 use super::engines::{DEVICES, Files};
 use super::protos::{file, graph, ints, reals, whole};
 use super::*;
+use crate::engine::Request;
 use crate::engine::Sighting;
 use crate::fault::{Corruption, Fault, FaultKind, Place};
 use crate::import::onnx::proto::{DataType, TensorProto};
@@ -54,7 +55,7 @@ fn flipped(network: &Network, input: [f32; 2], name: &str, index: u32, bit: u8) 
     let mut engine = NetworkEngine::new(Arc::new(network.clone()), Arc::new(dataset), rule, &()).unwrap();
     let mut outputs = Vec::new();
     let mut sink = |seen: Sighting<'_>| outputs = seen.faulty.to_vec();
-    engine.observe(&[copy], &network.outputs, Some(&mut sink), &()).unwrap();
+    engine.run(Request::copies(&[copy]).observing(&network.outputs, Some(&mut sink)), &()).unwrap();
     outputs
 }
 

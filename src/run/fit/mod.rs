@@ -9,7 +9,7 @@ use super::estimates::Figure;
 use super::other_inputs::{Findings, Scope};
 use super::record::{Chance, Failure};
 use crate::error::{Error, Result};
-use crate::fault::sampling::FaultModel;
+use crate::fault::FaultModel;
 use crate::results::fit::{Fit, FmedaRow, MissionFigures};
 use crate::settings::{FIT_PER_HOURLY_UPSET, GateSettings, Mission, SECONDS_PER_HOUR, ScrubPeriod};
 use crate::stats::Rate;

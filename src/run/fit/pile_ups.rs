@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::chances::{self, Upsets};
-use crate::engine::{Engine, Watch};
+use crate::engine::{Engine, Request, Watch, mixed};
 use crate::error::Result;
 use crate::fault::permutation::Dice;
 use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place};
@@ -116,9 +116,9 @@ fn run_outcomes(engine: &mut dyn Engine, place: Place, outcomes: &[Outcome], wat
     let (mut by_fault, mut by_input) = (Vec::new(), vec![[0; 2]; engine.golden().len()]);
     for alarm in [false, true] {
         let strikes: Vec<Corruption> = outcomes.iter().filter(|it| it.alarm == alarm).map(corruption).collect();
-        let tallies = engine.run_strikes(&strikes, watch)?;
+        let tallies = mixed::run(engine, place, Request::copies(&strikes).decoded(), watch)?;
         let flagged = |tally: Tally| if alarm { tally.with_alarm(true) } else { tally };
-        by_fault.extend(tallies.by_fault.into_iter().map(flagged));
+        by_fault.extend(tallies.tallies().copied().map(flagged));
         for (counts, tally) in by_input.iter_mut().zip(tallies.by_input.into_iter().map(flagged)) {
             *counts = [counts[0] + tally.r#unsafe, counts[1] + tally.unsafe_undetected];
         }

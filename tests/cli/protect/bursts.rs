@@ -71,8 +71,11 @@ fn a_forest_takes_bursts_and_strike_groups() {
     let table = read(folder.path().join("faults.csv"));
     let mut lines = table.lines();
     let header = format!("{},strike_group\n", lines.next().unwrap());
-    let (all, _) = listed(on_forest("run", ""), &lines.fold(header, |list, line| list + line + ",1\n"));
-    assert!(all["total"]["faults"] == 1 && all["total"]["masked"].as_u64() < Some(40));
+    let list = lines.fold(header, |list, line| list + line + ",1\n");
+    let on = |device: &str| listed(on_forest("run", &format!("--device {device}")), &list).0;
+    let [reference, native, adapter] = ["cpu", "native", "software"].map(on);
+    assert!(reference["total"]["faults"] == 1 && reference["total"]["masked"].as_u64() < Some(40));
+    assert!(native["by_input"] == reference["by_input"] && adapter["by_input"] == reference["by_input"]);
 }
 
 #[test]

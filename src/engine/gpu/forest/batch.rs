@@ -31,6 +31,14 @@ pub struct Slab {
     pub golden: Buffer,
 }
 
+impl Slab {
+    /// Each of `slabs` that holds some of `inputs`, with the inputs that it holds.
+    pub fn holding<'a>(slabs: &'a [Self], inputs: &Range<usize>) -> impl Iterator<Item = (&'a Self, Range<usize>)> {
+        let shared = |slab: &'a Self| (slab, slab.inputs.start.max(inputs.start)..slab.inputs.end.min(inputs.end));
+        slabs.iter().map(shared).filter(|(_, own)| !own.is_empty())
+    }
+}
+
 /// What stays on the device for every batch of one forest.
 pub struct Resident {
     pub device: Arc<Device>,

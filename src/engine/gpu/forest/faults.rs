@@ -1,9 +1,11 @@
 //! Single faults, each run only on the inputs whose golden path reads the word that it changes.
 
+use std::ops::Range;
+
 use super::batch::{JobBatch, Jobs, Resident, Slab};
 use super::kernels::JobKind;
 use super::tables::{TableWord, keep_and_flip};
-use crate::engine::{FaultTallies, Watch};
+use crate::engine::{Walked, Watch};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
 use crate::outcome::Tally;
@@ -16,10 +18,14 @@ const FAULTS_PER_REPORT: usize = 256;
 struct FaultQueue<'a> {
     resident: &'a Resident,
     slab: &'a Slab,
+    /// The inputs of the slab that are run.
+    inputs: Range<usize>,
     place: Place,
     faults: &'a [Fault],
     watch: &'a dyn Watch,
-    tallies: &'a mut FaultTallies,
+    by_fault: &'a mut [Tally],
+    /// Starts at the first of `inputs`.
+    by_input: &'a mut [Tally],
     /// The batch that is filling: each job's position in `faults`, its record, and the trials.
     positions: Vec<usize>,
     jobs: Vec<[u32; 4]>,
@@ -32,31 +38,43 @@ pub fn run(
     slabs: &[Slab],
     place: Place,
     faults: &[Fault],
+    inputs: &Range<usize>,
     watch: &dyn Watch,
-) -> Result<FaultTallies> {
-    let inputs = resident.data.len();
-    let mut tallies =
-        FaultTallies { by_fault: vec![Tally::default(); faults.len()], by_input: vec![Tally::default(); inputs] };
+) -> Result<Walked> {
+    let mut walked = Walked::new(faults.len(), inputs.len());
     let groups = resident.tables.owners.groups(place, faults);
-    for slab in slabs {
+    for (slab, own) in Slab::holding(slabs, inputs) {
         let (positions, jobs, trials) = Default::default();
-        let mut queue =
-            FaultQueue { resident, slab, place, faults, watch, tallies: &mut tallies, positions, jobs, trials };
+        let (by_fault, by_input) = (&mut walked.by_fault[..], &mut walked.by_input[own.start - inputs.start..]);
+        let mut queue = FaultQueue {
+            resident,
+            slab,
+            inputs: own,
+            place,
+            faults,
+            watch,
+            by_fault,
+            by_input,
+            positions,
+            jobs,
+            trials,
+        };
         groups.iter().try_for_each(|group| queue.add_group(group))?;
         queue.flush()?;
     }
-    Ok(tallies)
+    Ok(walked)
 }
 
 impl FaultQueue<'_> {
     fn add_group(&mut self, group: &FaultGroup) -> Result<()> {
-        let (Resident { forest, data, tables, .. }, inputs) = (self.resident, &self.slab.inputs);
+        let (Resident { forest, data, tables, .. }, inputs) = (self.resident, self.inputs.clone());
+        let first = self.slab.inputs.start as u32;
         let readers = Readers::new(forest, &tables.owners, data, group, inputs.clone());
         let slot = group.within.map_or(0, |(_, tree)| tables.slots[tree]);
         for some in group.positions.chunks(FAULTS_PER_REPORT) {
             for &position in some {
                 let reached = readers.of(self.faults[position]).into_iter();
-                self.add(position, slot, reached.map(|input| input - inputs.start as u32))?;
+                self.add(position, slot, reached.map(|input| input - first))?;
             }
             self.watch.advance((some.len() * inputs.len()) as u64)?;
         }
@@ -64,7 +82,7 @@ impl FaultQueue<'_> {
     }
 
     fn kind(&self) -> JobKind {
-        JobKind { listed: true, one_tree: matches!(self.place, Place::Stored(_)), ..JobKind::default() }
+        JobKind { listed: true, single: true, one_tree: matches!(self.place, Place::Stored(_)), ..JobKind::default() }
     }
 
     fn add(&mut self, position: usize, slot: usize, inputs: impl Iterator<Item = u32>) -> Result<()> {
@@ -98,10 +116,11 @@ impl FaultQueue<'_> {
         let counted = JobBatch { resident, slab: self.slab, jobs, trials: &self.trials }.count()?;
         let (by_job, by_input) = counted.split_at(self.jobs.len());
         for (position, counted) in self.positions.drain(..).zip(by_job) {
-            self.tallies.by_fault[position] += counted.tally;
+            self.by_fault[position] += counted.tally;
         }
-        for (input, counted) in self.slab.inputs.clone().zip(by_input) {
-            self.tallies.by_input[input] += counted.tally;
+        let by_input = &by_input[self.inputs.start - self.slab.inputs.start..][..self.inputs.len()];
+        for (total, counted) in self.by_input.iter_mut().zip(by_input) {
+            *total += counted.tally;
         }
         self.jobs.clear();
         self.trials.clear();

@@ -18,8 +18,10 @@ pub const TREES_AT_ONCE: usize = LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
 /// What the jobs of a batch have in common. ForestKernels leave out the code for anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct JobKind {
-    /// Whether the jobs are single faults, each on its own list of inputs.
+    /// Whether each job has its own list of inputs. Trials are then counted by input as well.
     pub listed: bool,
+    /// Whether the jobs are single faults, which are always listed. Otherwise they are faulty copies.
+    pub single: bool,
     /// Whether a trial walks only its fault's tree, and takes the other trees' ends from golden.
     pub one_tree: bool,
     /// Whether each [`Field`] flips at every read.
@@ -88,8 +90,8 @@ impl ForestKernels {
     /// The walk, the sum and the judge. Each gets only the constants that it uses, so that kinds share pipelines.
     pub fn of(&self, kind: JobKind) -> [Arc<Kernel>; 3] {
         let reads = |field: Field| u32::from(kind.reads[field as usize]);
-        let [walk, sum, judge] =
-            [&self.walk, &self.sum, &self.judge].map(|kernel| kernel.clone().with("LISTED", kind.listed.into()));
+        let [walk, sum, judge] = [&self.walk, &self.sum, &self.judge]
+            .map(|kernel| kernel.clone().with("LISTED", kind.listed.into()).with("SINGLE", kind.single.into()));
         let [walk, sum] = [walk, sum].map(|kernel| {
             kernel
                 .with("ONE_TREE", kind.one_tree.into())

@@ -17,9 +17,9 @@ use std::time::Instant;
 use super::device::Device;
 use super::profile::Profile;
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Usage, Watch, golden_not_finite};
+use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch, golden_not_finite};
 use crate::error::{Error, Result};
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
 use crate::model::readout::Allowance;
 use crate::number::{Format, largest_magnitude};
@@ -97,7 +97,9 @@ impl ForestEngine {
             engine.add_slab(first..inputs.min(first + size), rule)?;
             watch.advance(0)?;
         }
-        if engine.count_copies(&[Corruption::None], &())?[0].tally != Tally::all_masked(inputs as u64) {
+        if *engine.count_copies(&[Corruption::None], &(0..inputs), false, &())?.of_fault(0)
+            != Tally::all_masked(inputs as u64)
+        {
             return Err(Error::Device("the device gave two different answers to the fault-free forest".into()));
         }
         engine.usage.spent("golden pass", started);
@@ -136,9 +138,19 @@ impl ForestEngine {
         Ok(())
     }
 
-    fn count_copies(&self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
+    /// Runs `copies` on `inputs`. With `by_input`, each trial is also counted for its input.
+    fn count_copies(
+        &self,
+        copies: &[Corruption],
+        inputs: &Range<usize>,
+        by_input: bool,
+        watch: &dyn Watch,
+    ) -> Result<Counts> {
         let (resident, mut tallies) = (&self.resident, Vec::new());
-        let slab_inputs = self.slabs.first().map_or(1, |slab| slab.inputs.len());
+        let mut of_inputs = vec![Tally::default(); if by_input { inputs.len() } else { 0 }];
+        // Only a list of trials can leave inputs out, or have counters for each.
+        let listed = by_input || inputs.len() < resident.data.len();
+        let slab_inputs = self.slabs.first().map_or(1, |slab| slab.inputs.len().min(inputs.len()).max(1));
         for alike in copies.chunk_by(|a, b| copies::kind(a) == copies::kind(b)) {
             let mut at_once = resident.trials_at_once(copies::kind(&alike[0])) / slab_inputs;
             if alike.iter().any(copies::has_own_tables) {
@@ -146,16 +158,25 @@ impl ForestEngine {
                 at_once = at_once.min((room / resident.tables.largest(&resident.forest)).saturating_sub(1));
             }
             for some in alike.chunks(at_once.clamp(1, COPIES_AT_ONCE)) {
-                let ((jobs, stored_flips), first) = (&copies::upload(some, resident)?, tallies.len());
+                let ((mut jobs, stored_flips), first) = (copies::upload(some, resident)?, tallies.len());
+                // A walk that follows golden leaves its flag where a list keeps the counters of the inputs.
+                jobs.kind = JobKind { listed, follows_golden: jobs.kind.follows_golden && !listed, ..jobs.kind };
                 tallies.extend(stored_flips.iter().map(|&flips| CopyTally { flips, ..CopyTally::default() }));
-                for slab in &self.slabs {
-                    let counted = JobBatch { resident, slab, jobs, trials: &[] }.count()?;
-                    tallies[first..].iter_mut().zip(counted).for_each(|(total, counted)| *total += counted);
-                    watch.advance((some.len() * slab.inputs.len()) as u64)?;
+                for (slab, own) in Slab::holding(&self.slabs, inputs) {
+                    let in_slab = own.start - slab.inputs.start..own.end - slab.inputs.start;
+                    let of_job = |job: usize| in_slab.clone().map(move |input| [job as u32, input as u32]);
+                    let trials: Vec<[u32; 2]> = (0..if listed { some.len() } else { 0 }).flat_map(of_job).collect();
+                    let counted = JobBatch { resident, slab, jobs: &jobs, trials: &trials }.count()?;
+                    tallies[first..].iter_mut().zip(&counted).for_each(|(total, &counted)| *total += counted);
+                    if by_input {
+                        let totals = of_inputs[own.start - inputs.start..].iter_mut();
+                        totals.zip(&counted[some.len()..][in_slab]).for_each(|(total, own)| *total += own.tally);
+                    }
+                    watch.advance((some.len() * own.len()) as u64)?;
                 }
             }
         }
-        Ok(tallies)
+        Ok(Counts::of_copies(tallies, of_inputs))
     }
 }
 
@@ -164,19 +185,23 @@ impl Engine for ForestEngine {
         &self.golden
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        let started = Instant::now();
-        let tallies = faults::run(&self.resident, &self.slabs, place, faults, watch)?;
-        self.usage.spent("single faults", started);
-        Ok(tallies.with_unread_trials(&mut self.usage))
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        request.check_for_forest()?;
+        let (started, inputs) = (Instant::now(), request.inputs_of(self.golden.len()));
+        if let Some((place, faults)) = request.single_faults() {
+            let walked = faults::run(&self.resident, &self.slabs, place, faults, &inputs, watch)?;
+            self.usage.spent("single faults", started);
+            return Ok(walked.with_unread_trials(&mut self.usage));
+        }
+        let copies = request.as_copies();
+        let counts = self.count_copies(&copies, &inputs, request.by_input, watch)?;
+        self.usage.spent("faulty copies", started);
+        self.usage.settled("walked", (copies.len() * inputs.len()) as u64);
+        Ok(counts)
     }
 
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let started = Instant::now();
-        let tallies = self.count_copies(copies, watch)?;
-        self.usage.spent("faulty copies", started);
-        self.usage.settled("walked", (copies.len() * self.golden.len()) as u64);
-        Ok(tallies)
+    fn sorter(&mut self, _place: Place) -> Option<SortAhead> {
+        None
     }
 
     fn usage(&self) -> Usage {

@@ -4,8 +4,8 @@ use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
 use crate::engine::samples::forests::{Ensemble, Random, Shape, places};
 use crate::engine::{Strays, native, reference};
-use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
+use crate::fault::{Fault, FaultKind};
 use crate::model::forest::End;
 
 const SHAPES: [Shape; 6] =
@@ -48,9 +48,9 @@ impl Engines {
     }
 
     fn assert_same_counts(&mut self, copies: &[Corruption]) -> CopyTally {
-        let counted = self.gpu.run_copies(copies, &()).unwrap();
-        assert_eq!(counted, self.reference.run_copies(copies, &()).unwrap());
-        assert_eq!(counted, self.native.run_copies(copies, &()).unwrap(), "native");
+        let counted = self.gpu.run(Request::copies(copies), &()).unwrap().by_copy();
+        assert_eq!(counted, self.reference.run(Request::copies(copies), &()).unwrap().by_copy());
+        assert_eq!(counted, self.native.run(Request::copies(copies), &()).unwrap().by_copy(), "native");
         let mut total = CopyTally::default();
         counted.into_iter().for_each(|copy| total += copy);
         total
@@ -89,10 +89,10 @@ impl Engines {
             let fault =
                 |index: u32, bit: u8| Fault { index, bit, kind: kinds[(index as usize + usize::from(bit)) % 3] };
             let faults: Vec<_> = indices.flat_map(|index| (0..width).map(move |bit| fault(index, bit))).collect();
-            let counted = self.gpu.run_faults(place, &faults, &()).unwrap();
-            assert_eq!(counted, self.reference.run_faults(place, &faults, &()).unwrap(), "{place:?}");
-            assert_eq!(counted, self.native.run_faults(place, &faults, &()).unwrap(), "native, {place:?}");
-            total += counted.by_fault.into_iter().sum();
+            let counted = self.gpu.run(Request::faults(place, &faults), &()).unwrap();
+            assert_eq!(counted, self.reference.run(Request::faults(place, &faults), &()).unwrap(), "{place:?}");
+            assert_eq!(counted, self.native.run(Request::faults(place, &faults), &()).unwrap(), "native, {place:?}");
+            total += counted.by_fault().into_iter().sum();
         }
         total
     }
@@ -106,7 +106,8 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
     let ForestEngine { resident, slabs, .. } = &engines.gpu;
     let (plain, any) = (JobKind::default(), &resident.nodes);
     let kinds = [
-        JobKind { listed: true, one_tree: true, ..plain },
+        JobKind { listed: true, single: true, one_tree: true, ..plain },
+        JobKind { listed: true, value_masks: true, ..plain },
         JobKind { reads: [true; 5], value_masks: true, ..plain },
         JobKind { reads: [true, true, true, true, false], follows_golden: true, ..plain },
     ];
@@ -180,8 +181,8 @@ fn every_format_is_decoded_alike() {
         let copies = engines.passes(seed, Redraw::Read, numbers);
         copies.iter().for_each(|copy| engines.assert_same_ends(copy));
         assert_eq!(
-            engines.native.run_copies(&copies, &()).unwrap(),
-            engines.reference.run_copies(&copies, &()).unwrap()
+            engines.native.run(Request::copies(&copies), &()).unwrap().by_copy(),
+            engines.reference.run(Request::copies(&copies), &()).unwrap().by_copy()
         );
     }
 }
@@ -198,9 +199,9 @@ fn the_deepest_tree_and_more_trees_than_one_loop_can_add_are_run_whole() {
     engines.assert_same_counts(&copies[2..6]);
     let faults = [1, 11_000, 12_003].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip });
     let leaves = Place::Stored(Forest::LEAVES);
-    let expected = engines.reference.run_faults(leaves, &faults, &()).unwrap();
-    assert_eq!(engines.gpu.run_faults(leaves, &faults, &()).unwrap(), expected);
-    assert_eq!(engines.native.run_faults(leaves, &faults, &()).unwrap(), expected);
+    let expected = engines.reference.run(Request::faults(leaves, &faults), &()).unwrap();
+    assert_eq!(engines.gpu.run(Request::faults(leaves, &faults), &()).unwrap(), expected);
+    assert_eq!(engines.native.run(Request::faults(leaves, &faults), &()).unwrap(), expected);
 }
 
 #[test]
@@ -211,7 +212,37 @@ fn a_fault_is_run_only_on_the_inputs_that_read_its_word() {
     let elements = engines.gpu.resident.forest.tensor(Forest::LEAVES).words.len() as u32;
     let faults: Vec<_> = (0..elements).map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).collect();
     for engine in [&mut engines.gpu as &mut dyn Engine, &mut engines.native] {
-        engine.run_faults(Place::Stored(Forest::LEAVES), &faults, &()).unwrap();
+        engine.run(Request::faults(Place::Stored(Forest::LEAVES), &faults), &()).unwrap();
         assert_eq!(engine.usage().shortcuts[1], ("walked", 2 * 50), "each input reads the two values of one leaf");
+    }
+}
+
+#[test]
+fn any_range_of_inputs_is_counted_as_on_the_reference_engine() {
+    let mut random = Random::new(4);
+    let mut engines = Engines::new(random.forest(Ensemble::BOOSTED, &SHAPES), random.data(150, true), 1 << 13, false);
+    assert!(engines.gpu.slabs.len() > 2);
+    let (places, splits) = (engines.places(), |place| place != Place::Stored(Forest::LEAVES));
+    let top_bit = |(place, elements, bits): (Place, u32, u8), number: u32, kind| {
+        (place, Fault { index: 7 * number % elements, bit: bits.max(2) - 2, kind })
+    };
+    let strike = |number: u32| {
+        let kind = [FaultKind::Flip, FaultKind::StuckAt0, FaultKind::StuckAt1][number as usize % 3];
+        let hit = places.iter().filter(|(_, elements, bits)| *elements > 0 && *bits > 1).skip(number as usize % 4);
+        Corruption::together(&Vec::from_iter(hit.map(|&place| top_bit(place, number, kind))))
+    };
+    let copies = [(0..12).map(strike).collect(), engines.passes(0, Redraw::Read, splits)].concat();
+    let thresholds = places.iter().find(|(place, ..)| *place == Place::Stored(Forest::THRESHOLDS)).unwrap();
+    let faults = Vec::from_iter((0..40).map(|number| top_bit(*thresholds, number, FaultKind::Flip).1));
+    for inputs in [0..150, 31..118, 149..150] {
+        let Engines { gpu, native, reference } = &mut engines;
+        let [gpu, native, reference] = [gpu as &mut dyn Engine, native, reference].map(|engine| {
+            [Request::copies(&copies).by_input(), Request::copies(&copies), Request::faults(thresholds.0, &faults)]
+                .map(|request| engine.run(request.on(inputs.clone()), &()).unwrap())
+        });
+        assert!(gpu == reference && native == reference, "{inputs:?}");
+        assert!(
+            reference[0].by_input.len() == inputs.len() && reference[0].tallies().take(12).any(|it| it.r#unsafe > 0)
+        );
     }
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::copy::ForestCopy;
 use super::prepared::{Prepared, ROUND_WALKS};
 use super::tile::Tile;
-use crate::engine::{FaultTallies, Watch};
+use crate::engine::{Walked, Watch};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
 use crate::outcome::Tally;
@@ -26,10 +26,10 @@ pub fn run(
     faults: &[Fault],
     inputs: Range<usize>,
     watch: &dyn Watch,
-) -> Result<FaultTallies> {
+) -> Result<Walked> {
     let Prepared { forest, owners, data, trees, .. } = prepared;
     let none = |count: usize| vec![Tally::default(); count];
-    let tallies = Mutex::new(FaultTallies { by_fault: none(faults.len()), by_input: none(inputs.len()) });
+    let tallies = Mutex::new(Walked::new(faults.len(), inputs.len()));
     let size = (ROUND_WALKS / prepared.trial_walks()).clamp(1, SLAB_INPUTS);
     let slabs = inputs.clone().step_by(size).map(|first| first..inputs.end.min(first + size));
     let groups = owners.groups(place, faults);

@@ -11,18 +11,18 @@ mod tile;
 mod walk;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Screen, Usage, Watch};
+use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch};
 use crate::error::Result;
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
-use crate::outcome::{Prediction, Rule};
+use crate::outcome::{Prediction, Rule, Tally};
 use copy::{ForestCopy, PackedTree};
 use prepared::Prepared;
 use tile::Tile;
@@ -53,21 +53,37 @@ impl ForestEngine {
         Ok(Self { pool, prepared, usage })
     }
 
-    fn count_copies(&self, corruptions: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let prepared @ Prepared { forest, trees, owners, data, .. } = &self.prepared;
+    /// Runs some copies on `inputs`. Each trial is also added to `by_input`, unless that is empty.
+    fn count_copies(
+        &self,
+        corruptions: &[Corruption],
+        inputs: &Range<usize>,
+        by_input: &mut [Tally],
+        watch: &dyn Watch,
+    ) -> Result<Vec<CopyTally>> {
+        let prepared @ Prepared { forest, trees, owners, .. } = &self.prepared;
         let copy = |corruption| ForestCopy::new(forest, trees, owners, corruption);
         let copies: Vec<_> = self.pool.install(|| corruptions.par_iter().map(copy).collect());
         let mut totals: Vec<_> =
             copies.iter().map(|copy| CopyTally { flips: copy.stored_flips, ..CopyTally::default() }).collect();
-        for slab in prepared.slabs(0..data.len(), copies.len(), &self.pool) {
-            let inputs: Vec<u32> = slab.map(|input| input as u32).collect();
-            let tiles: Vec<&[u32]> = inputs.chunks(prepared.tile_inputs()).collect();
+        let by_input = (!by_input.is_empty()).then(|| Mutex::new(by_input));
+        for slab in prepared.slabs(inputs.clone(), copies.len(), &self.pool) {
+            let slab: Vec<u32> = slab.map(|input| input as u32).collect();
+            let tiles: Vec<&[u32]> = slab.chunks(prepared.tile_inputs()).collect();
             let tasks = (0..tiles.len() * copies.len()).into_par_iter();
-            let run =
-                |tile: &mut Tile, task| prepared.count(&copies[task % copies.len()], tiles[task / copies.len()], tile);
+            let run = |tile: &mut Tile, task: usize| {
+                let (copy, own) = (&copies[task % copies.len()], tiles[task / copies.len()]);
+                let Some(by_input) = &by_input else { return prepared.count(copy, own, tile, |_, _| ()) };
+                let mut trials = vec![Tally::all_masked(1); own.len()];
+                let counted = prepared.count(copy, own, tile, |input, tally| trials[(input - own[0]) as usize] = tally);
+                let mut by_input = by_input.lock().expect("no task panics");
+                let totals = by_input[own[0] as usize - inputs.start..].iter_mut();
+                totals.zip(trials).for_each(|(total, tally)| *total += tally);
+                counted
+            };
             let counted: Vec<CopyTally> = self.pool.install(|| tasks.map_init(Tile::default, run).collect());
             counted.into_iter().enumerate().for_each(|(task, counted)| totals[task % copies.len()] += counted);
-            watch.advance((inputs.len() * copies.len()) as u64)?;
+            watch.advance((slab.len() * copies.len()) as u64)?;
         }
         Ok(totals)
     }
@@ -78,36 +94,26 @@ impl Engine for ForestEngine {
         &self.prepared.answers
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        self.run_faults_on(place, faults, 0..self.golden().len(), None, watch)
-    }
-
-    fn run_faults_on(
-        &mut self,
-        place: Place,
-        faults: &[Fault],
-        inputs: Range<usize>,
-        screen: Option<&Screen>,
-        watch: &dyn Watch,
-    ) -> Result<FaultTallies> {
-        if let Some(screen) = screen {
-            return self.screen_faults(place, faults, screen, watch);
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        request.check_for_forest()?;
+        let (started, inputs) = (Instant::now(), request.inputs_of(self.golden().len()));
+        if let Some((place, faults)) = request.single_faults() {
+            let walked = faults::run(&self.pool, &self.prepared, place, faults, inputs, watch)?;
+            self.usage.spent("single faults", started);
+            return Ok(walked.with_unread_trials(&mut self.usage));
         }
-        let started = Instant::now();
-        let tallies = faults::run(&self.pool, &self.prepared, place, faults, inputs, watch)?;
-        self.usage.spent("single faults", started);
-        Ok(tallies.with_unread_trials(&mut self.usage))
-    }
-
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let (started, mut tallies) = (Instant::now(), Vec::new());
-        let bytes: usize = self.prepared.trees.iter().map(PackedTree::bytes).sum();
-        for some in copies.chunks((COPY_BYTES / bytes).clamp(1, COPIES_AT_ONCE)) {
-            tallies.extend(self.count_copies(some, watch)?);
+        let mut by_input = vec![Tally::default(); if request.by_input { inputs.len() } else { 0 }];
+        let (bytes, mut by_copy) = (self.prepared.trees.iter().map(PackedTree::bytes).sum::<usize>(), Vec::new());
+        for some in request.as_copies().chunks((COPY_BYTES / bytes).clamp(1, COPIES_AT_ONCE)) {
+            by_copy.extend(self.count_copies(some, &inputs, &mut by_input, watch)?);
         }
         self.usage.spent("faulty copies", started);
-        self.usage.settled("walked", (copies.len() * self.golden().len()) as u64);
-        Ok(tallies)
+        self.usage.settled("walked", (by_copy.len() * inputs.len()) as u64);
+        Ok(Counts::of_copies(by_copy, by_input))
+    }
+
+    fn sorter(&mut self, _place: Place) -> Option<SortAhead> {
+        None
     }
 
     fn usage(&self) -> Usage {

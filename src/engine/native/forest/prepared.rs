@@ -125,10 +125,17 @@ impl Prepared {
         }
     }
 
-    /// What `copy` comes to on a tile of `inputs`.
-    pub fn count(&self, copy: &ForestCopy<'_>, inputs: &[u32], tile: &mut Tile) -> CopyTally {
+    /// What `copy` comes to on a tile of `inputs`. `each` sees every trial that is not sure to be Masked.
+    pub fn count(
+        &self,
+        copy: &ForestCopy<'_>,
+        inputs: &[u32],
+        tile: &mut Tile,
+        mut each: impl FnMut(u32, Tally),
+    ) -> CopyTally {
         let mut total = CopyTally::default();
         self.run(copy, inputs, tile, |input, tally, scores| {
+            each(input, tally);
             total += CopyTally::of_trial(tally, self.is_correct(input, scores));
         });
         total.tally += Tally::all_masked((inputs.len() - tile.changed.len()) as u64);

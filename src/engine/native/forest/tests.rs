@@ -7,10 +7,9 @@ use super::streams::TreeReads;
 use super::*;
 use crate::engine::samples::forests::{Ensemble, Random, Shape};
 use crate::engine::{native, reference};
-use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::per_read::{Field, PerRead, Reads};
-use crate::outcome::Tally;
+use crate::fault::{Fault, FaultKind};
 
 #[test]
 fn vectors_draw_the_bits_of_the_scalar_generator() {
@@ -52,8 +51,12 @@ fn counts_do_not_depend_on_threads_tiles_or_slabs() {
     let pass = |ber| Corruption::Pass(Pass { exposures: exposures.to_vec(), ber, seed: 0, repeat: 0 });
     let faults: Vec<_> = [4, 0, 1, 0].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).into();
     let counts = |engine: &mut dyn Engine| {
-        let single = places.map(|place| engine.run_faults(place, &faults, &()).unwrap());
-        (engine.golden().to_vec(), single, engine.run_copies(&[pass(1e-4), pass(0.01)], &()).unwrap())
+        let single = places.map(|place| engine.run(Request::faults(place, &faults), &()).unwrap());
+        (
+            engine.golden().to_vec(),
+            single,
+            engine.run(Request::copies(&[pass(1e-4), pass(0.01)]), &()).unwrap().by_copy(),
+        )
     };
     let expected = counts(&mut reference::ForestEngine::new(forest.clone(), data.clone(), rule, &()).unwrap());
     for threads in [1, 3] {
@@ -61,9 +64,9 @@ fn counts_do_not_depend_on_threads_tiles_or_slabs() {
         let mut engine = ForestEngine::new(pool, forest.clone(), data.clone(), rule, &()).unwrap();
         assert!(counts(&mut engine) == expected, "{threads} threads");
         for (place, whole) in places.into_iter().zip(&expected.1) {
-            let part = engine.run_faults_on(place, &faults, 301..700, None, &()).unwrap();
+            let part = engine.run(Request::faults(place, &faults).on(301..700), &()).unwrap();
             assert_eq!(part.by_input, whole.by_input[301..700]);
-            assert_eq!(part.by_fault.into_iter().sum::<Tally>(), part.by_input.into_iter().sum());
+            assert_eq!(part.by_fault().into_iter().sum::<Tally>(), part.by_input.into_iter().sum());
         }
     }
 }

@@ -8,11 +8,11 @@ use fearless_simd::{Level, dispatch, f32x8, f32x16};
 use super::NetworkEngine;
 use super::matrix::{Layer, tiled_length};
 use super::tensor::Octet;
-use crate::engine::samples::agreement::disagreement;
+use crate::engine::agreement::disagreement;
 use crate::engine::samples::detector::detector;
 use crate::engine::samples::guarded::guarded;
 use crate::engine::samples::networks::{Case, KINDS, Maker, case, faults, places, roomy_case};
-use crate::engine::{Engine, Screen, Sighting, reference};
+use crate::engine::{Engine, Request, Screen, Sighting, reference};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::{Corruption, Fault, FaultKind, Place};
 use crate::model::builder::Slide;
@@ -41,8 +41,8 @@ fn everywhere(engine: &mut dyn Engine, case: &Case, step: usize) -> [Vec<Tally>;
     let mut all = [Vec::new(), Vec::new()];
     for (place, elements, bits) in places(&case.network) {
         let faults = Vec::from_iter(faults(7, elements, bits).into_iter().step_by(step));
-        let tallies = engine.run_faults(place, &faults, &()).unwrap();
-        all[0].extend(tallies.by_fault);
+        let tallies = engine.run(Request::faults(place, &faults), &()).unwrap();
+        all[0].extend(tallies.by_fault());
         all[1].extend(tallies.by_input);
     }
     all
@@ -95,8 +95,10 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
         for (place, elements, bits) in places(&case.network) {
             // One of the two matches the stored bit.
             let fault = |kind| Fault { index: elements as u32 / 2, bit: bits - 3, kind };
-            let by_input =
-                engine.run_faults(place, &[FaultKind::StuckAt0, FaultKind::StuckAt1].map(fault), &()).unwrap().by_input;
+            let by_input = engine
+                .run(Request::faults(place, &[FaultKind::StuckAt0, FaultKind::StuckAt1].map(fault)), &())
+                .unwrap()
+                .by_input;
             assert!(by_input.iter().all(|tally| tally.masked >= 1), "seed {seed}, {place:?}");
         }
     }
@@ -114,10 +116,12 @@ fn counts_do_not_depend_on_threads_batches_or_the_room_for_golden_tensors_and_we
 
     let (screen, (place, elements, bits)) = (Screen { seed: 1, audit: 0.1, faults: 100 }, places(&case.network)[0]);
     let faults = faults(1, elements, bits);
-    let all = roomy.run_faults(place, &faults, &()).unwrap().by_input;
-    assert_eq!(roomy.run_faults_on(place, &faults, 3..14, None, &()).unwrap().by_input, all[3..14]);
-    let together = roomy.screen_faults(place, &faults, &screen, &()).unwrap().by_fault;
-    let apart = faults.chunks(7).flat_map(|some| cramped.screen_faults(place, some, &screen, &()).unwrap().by_fault);
+    let all = roomy.run(Request::faults(place, &faults), &()).unwrap().by_input;
+    assert_eq!(roomy.run(Request::faults(place, &faults).on(3..14), &()).unwrap().by_input, all[3..14]);
+    let together = roomy.run(Request::faults(place, &faults).screened(Some(screen)), &()).unwrap().by_fault();
+    let apart = faults
+        .chunks(7)
+        .flat_map(|some| cramped.run(Request::faults(place, some).screened(Some(screen)), &()).unwrap().by_fault());
     assert_eq!(together, Vec::from_iter(apart));
     assert!(together.iter().any(|tally| tally.screened > 0) && together.iter().any(|tally| tally.audited > 0));
 }
@@ -140,8 +144,10 @@ fn copies_with_many_flips_agree_with_the_reference() {
         };
         let copies = Vec::from_iter((0..24).map(pass).map(Corruption::Pass));
         let mut engine = with_shortcuts(&case, Shortcuts::all(0));
-        let [got, expected] =
-            [engine.run_copies(&copies, &()), reference(&case).run_copies(&copies, &())].map(Result::unwrap);
+        let [got, expected] = [
+            engine.run(Request::copies(&copies), &()).unwrap().by_copy(),
+            reference(&case).run(Request::copies(&copies), &()).unwrap().by_copy(),
+        ];
         let [ours, theirs] = [&got, &expected].map(|all| Vec::from_iter(all.iter().map(|copy| copy.tally)));
         assert_eq!(disagreement(&ours, &theirs), None, "seed {seed}");
         assert!(got.iter().zip(&expected).all(|(ours, theirs)| ours.flips == theirs.flips), "seed {seed}");
@@ -163,10 +169,15 @@ fn assert_observers_agree(case: Case) {
         let mut seen = BTreeMap::new();
         let mut sink =
             |it: Sighting<'_>| drop(seen.insert((it.value, it.copy, it.input), [it.golden, it.faulty].concat()));
-        (engine.observe(&[(1, 31), (2, 24), (0, 30)].map(flip), &values, Some(&mut sink), &()).unwrap(), seen)
+        (
+            engine
+                .run(Request::copies(&[(1, 31), (2, 24), (0, 30)].map(flip)).observing(&values, Some(&mut sink)), &())
+                .unwrap(),
+            seen,
+        )
     };
     let ((got, seen), (expected, shown)) = (observe(&mut native(&case, 2)), observe(&mut reference(&case)));
-    assert_eq!(got.copies, expected.copies);
+    assert_eq!(got.by_copy(), expected.by_copy());
     assert!(got.comparisons.iter().zip(&expected.comparisons).all(|(a, b)| a.faulty.finite == b.faulty.finite));
     assert!(seen.keys().eq(shown.keys()));
     let mut pairs = seen.values().flatten().zip(shown.values().flatten());
@@ -212,10 +223,12 @@ fn the_screen_keeps_the_unsafe_trials_of_the_one_token_that_is_read() {
     let scores = maker.builder.flatten(sum).unwrap();
     let case = maker.finish(&[scores], 8, Task::Classification);
     let (mut engine, faults) = (native(&case, 2), faults(1, 6, 32));
-    let exact: Tally = engine.run_faults(Place::Value(tokens), &faults, &()).unwrap().by_fault.into_iter().sum();
+    let exact: Tally =
+        engine.run(Request::faults(Place::Value(tokens), &faults), &()).unwrap().by_fault().into_iter().sum();
     for seed in 0..4 {
         let screen = Screen { seed, audit: 1e-9, faults: 20 };
-        let tallies = engine.screen_faults(Place::Value(tokens), &faults, &screen, &()).unwrap().by_fault;
+        let tallies =
+            engine.run(Request::faults(Place::Value(tokens), &faults).screened(Some(screen)), &()).unwrap().by_fault();
         let screened: Tally = tallies.into_iter().sum();
         assert!(exact.r#unsafe > 0 && screened.r#unsafe == exact.r#unsafe && screened.screened > 0, "{screened:?}");
     }
@@ -232,8 +245,8 @@ fn a_fault_in_an_embedding_row_runs_only_beside_the_inputs_that_hold_its_token()
         (Place::Stored(table.tensor), [4, 8].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }));
     let mut engine = native(&case, 2);
     assert_eq!(
-        engine.run_faults(place, &faults, &()).unwrap(),
-        reference(&case).run_faults(place, &faults, &()).unwrap()
+        engine.run(Request::faults(place, &faults), &()).unwrap(),
+        reference(&case).run(Request::faults(place, &faults), &()).unwrap()
     );
     assert!(engine.usage().shortcuts.contains(&("stored value unchanged", 2 * 20 - 8)));
 }

@@ -4,14 +4,15 @@ mod copy;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Watch, golden_not_finite};
+use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch, golden_not_finite};
 use crate::error::Result;
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 pub use copy::FaultyCopy;
@@ -41,8 +42,13 @@ impl ForestEngine {
         Ok(Self { forest, data, rule, golden_scores, golden })
     }
 
-    /// Each input's trial in one copy, and the flips that they share.
-    fn trials(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<(Vec<CopyTally>, u64)> {
+    /// The trial of each of `inputs` in one copy, and the flips that they share.
+    fn trials(
+        &self,
+        corruption: &Corruption,
+        inputs: Range<usize>,
+        watch: &dyn Watch,
+    ) -> Result<(Vec<CopyTally>, u64)> {
         let copy = FaultyCopy::new(&self.forest, corruption);
         let trial = |input: usize| {
             let mut inference = copy.inference(input, self.data.input(input));
@@ -52,11 +58,11 @@ impl ForestEngine {
             let correct = labels.is_some_and(|labels| labels[input] as usize == judge::argmax(&scores));
             CopyTally { flips: inference.flips, strays: inference.strays, ..CopyTally::of_trial(tally, correct) }
         };
-        let mut trials = Vec::with_capacity(self.data.len());
-        while trials.len() < self.data.len() {
-            let count = WALKS_AT_ONCE.div_ceil(self.forest.trees.len()).min(self.data.len() - trials.len());
-            trials.par_extend((trials.len()..trials.len() + count).into_par_iter().with_min_len(64).map(trial));
-            watch.advance(count as u64)?;
+        let (mut trials, at_once) = (Vec::with_capacity(inputs.len()), WALKS_AT_ONCE.div_ceil(self.forest.trees.len()));
+        for first in inputs.clone().step_by(at_once) {
+            let some = first..inputs.end.min(first + at_once);
+            trials.par_extend(some.clone().into_par_iter().with_min_len(64).map(trial));
+            watch.advance(some.len() as u64)?;
         }
         Ok((trials, copy.stored_flips))
     }
@@ -67,27 +73,27 @@ impl Engine for ForestEngine {
         &self.golden
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        self.run_strikes(&Vec::from_iter(faults.iter().map(|&fault| Corruption::Fault(place, fault))), watch)
-    }
-
-    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
-        let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); self.data.len()] };
-        for strike in strikes {
-            let (trials, _) = self.trials(strike, watch)?;
-            tallies.by_fault.push(trials.iter().map(|trial| trial.tally).sum());
-            tallies.by_input.iter_mut().zip(trials).for_each(|(total, trial)| *total += trial.tally);
-        }
-        Ok(tallies)
-    }
-
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let run = |copy| {
-            let (trials, flips) = self.trials(copy, watch)?;
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        request.check_for_forest()?;
+        let inputs = request.inputs_of(self.data.len());
+        let mut by_input = vec![Tally::default(); if request.by_input { inputs.len() } else { 0 }];
+        let mut by_copy = Vec::new();
+        for copy in request.as_copies().iter() {
+            let (trials, flips) = self.trials(copy, inputs.clone(), watch)?;
             let mut total = CopyTally { flips, ..CopyTally::default() };
-            trials.into_iter().for_each(|trial| total += trial);
-            Ok(total)
-        };
-        copies.iter().map(run).collect()
+            trials.iter().for_each(|&trial| total += trial);
+            by_copy.push(total);
+            by_input.iter_mut().zip(trials).for_each(|(total, trial)| *total += trial.tally);
+        }
+        let counts = Counts::of_copies(by_copy, by_input);
+        Ok(if request.single_faults().is_some() { counts.without_details() } else { counts })
+    }
+
+    fn sorter(&mut self, _place: Place) -> Option<SortAhead> {
+        None
+    }
+
+    fn usage(&self) -> Usage {
+        Usage::default()
     }
 }

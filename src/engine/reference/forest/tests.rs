@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::engine::Strays;
-use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass, Redraw};
+use crate::fault::{Fault, FaultKind};
 use crate::model::forest::{Draft, DraftNode, DraftTree, Link, Missing, Test};
 use crate::model::tensor::TensorId;
 use crate::number::Format;

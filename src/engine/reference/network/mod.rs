@@ -11,10 +11,10 @@ use rayon::prelude::*;
 
 use self::forward::{Prepared, Trace};
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Engine, FaultTallies, Observations, Sighting, Watch, golden_not_finite};
+use crate::engine::{CopyTally, Counts, Engine, Request, Sighting, Sink, SortAhead, Usage, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;
-use crate::fault::{Corruption, Fault, Place};
+use crate::fault::{Corruption, Place};
 use crate::memory::FreeMemory;
 use crate::model::network::{Network, ValueId};
 use crate::outcome::Comparison;
@@ -70,18 +70,19 @@ impl NetworkEngine {
             false_alarms: Vec::new(),
             batch,
         };
-        let golden = engine.each_input(&Corruption::None, watch, 0, |input, outputs, alarm| {
-            Ok((engine.predict(input, outputs)?, alarm == Some(true)))
-        });
+        let golden =
+            engine.each_input(&Corruption::None, &(0..engine.dataset.len()), watch, 0, |input, outputs, alarm| {
+                Ok((engine.predict(input, outputs)?, alarm == Some(true)))
+            });
         (engine.predictions, engine.false_alarms) = golden?.into_iter().collect::<Result<_>>()?;
         Ok(engine)
     }
 
-    /// Divides the inputs into batches that meet the same stored tensors.
-    fn batches(&self, corruption: &Corruption) -> Vec<Range<usize>> {
+    /// Divides `inputs` into batches that meet the same stored tensors.
+    fn batches(&self, corruption: &Corruption, inputs: &Range<usize>) -> Vec<Range<usize>> {
         let differs = corruption.places().iter().any(|place| matches!(place, (Place::Stored(_), Redraw::Read)));
-        let (size, inputs) = (if differs { 1 } else { self.batch }, self.dataset.len());
-        (0..inputs).step_by(size).map(|first| first..inputs.min(first + size)).collect()
+        let size = if differs { 1 } else { self.batch };
+        inputs.clone().step_by(size).map(|first| first..inputs.end.min(first + size)).collect()
     }
 
     fn forward(&self, inputs: &Range<usize>, corruption: &Corruption, keep: &[ValueId]) -> Trace {
@@ -92,11 +93,12 @@ impl NetworkEngine {
     fn each_input<T: Send>(
         &self,
         corruption: &Corruption,
+        inputs: &Range<usize>,
         watch: &dyn Watch,
         trials: u64,
         read: impl Fn(usize, &[&[f32]], Option<bool>) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let batches = self.batches(corruption).into_par_iter().map(|inputs| {
+        let batches = self.batches(corruption, inputs).into_par_iter().map(|inputs| {
             let trace = self.forward(&inputs, corruption, &[]);
             watch.advance(trials * inputs.len() as u64)?;
             let results = inputs.enumerate().map(|(position, input)| {
@@ -115,8 +117,8 @@ impl NetworkEngine {
         Ok(judge::prediction(&self.network, &self.rule, outputs.concat()))
     }
 
-    fn verdicts(&self, corruption: &Corruption, watch: &dyn Watch) -> Result<Vec<Verdict>> {
-        self.each_input(corruption, watch, 1, |input, outputs, alarm| self.verdict(input, outputs, alarm))
+    fn verdicts(&self, corruption: &Corruption, inputs: &Range<usize>, watch: &dyn Watch) -> Result<Vec<Verdict>> {
+        self.each_input(corruption, inputs, watch, 1, |input, outputs, alarm| self.verdict(input, outputs, alarm))
     }
 
     fn verdict(&self, input: usize, outputs: &[&[f32]], alarm: Option<bool>) -> Verdict {
@@ -132,61 +134,47 @@ impl NetworkEngine {
         (alarm.map_or(tally, |alarm| tally.with_alarm(alarm && !self.false_alarms[input])), correct)
     }
 
-    fn flips(&self, corruption: &Corruption) -> u64 {
+    /// A copy's flips on `inputs`, with no trial counted yet.
+    fn flips(&self, corruption: &Corruption, inputs: &Range<usize>) -> CopyTally {
         let in_place = |(place, redraw)| {
-            let reads = if redraw == Redraw::Read { self.dataset.len() } else { 1 };
-            let masks = (0..reads).flat_map(|input| corruption.masks(place, input));
+            let reads = if redraw == Redraw::Read { inputs.clone() } else { 0..1 };
+            let masks = reads.flat_map(|input| corruption.masks(place, input));
             masks.map(|(_, mask)| u64::from(mask.xor.count_ones())).sum::<u64>()
         };
-        corruption.places().into_iter().map(in_place).sum()
-    }
-}
-
-impl Engine for NetworkEngine {
-    fn golden(&self) -> &[Prediction] {
-        &self.predictions
+        CopyTally { flips: corruption.places().into_iter().map(in_place).sum(), ..CopyTally::default() }
     }
 
-    fn run_faults(&mut self, place: Place, faults: &[Fault], watch: &dyn Watch) -> Result<FaultTallies> {
-        self.run_strikes(&Vec::from_iter(faults.iter().map(|&fault| Corruption::Fault(place, fault))), watch)
-    }
-
-    fn run_strikes(&mut self, strikes: &[Corruption], watch: &dyn Watch) -> Result<FaultTallies> {
-        let mut tallies = FaultTallies { by_fault: Vec::new(), by_input: vec![Tally::default(); self.dataset.len()] };
+    fn count(&self, copies: &[Corruption], inputs: &Range<usize>, watch: &dyn Watch) -> Result<Counts> {
+        let (mut by_copy, mut by_input) = (Vec::new(), vec![Tally::default(); inputs.len()]);
         // A round holds the verdicts of all its trials.
-        for round in strikes.chunks(rayon::current_num_threads() * 32) {
-            let verdicts = round.par_iter().map(|strike| self.verdicts(strike, watch));
-            for verdicts in verdicts.collect::<Result<Vec<_>>>()? {
-                tallies.by_fault.push(verdicts.iter().map(|(tally, _)| *tally).sum());
-                tallies.by_input.iter_mut().zip(verdicts).for_each(|(total, (tally, _))| *total += tally);
+        for round in copies.chunks(rayon::current_num_threads() * 32) {
+            let run = |copy| Ok((self.flips(copy, inputs), self.verdicts(copy, inputs, watch)?));
+            for (mut total, verdicts) in round.par_iter().map(run).collect::<Result<Vec<_>>>()? {
+                for (of_input, (tally, correct)) in by_input.iter_mut().zip(verdicts) {
+                    total += CopyTally::of_trial(tally, correct);
+                    *of_input += tally;
+                }
+                by_copy.push(total);
             }
         }
-        Ok(tallies)
-    }
-
-    fn run_copies(&mut self, copies: &[Corruption], watch: &dyn Watch) -> Result<Vec<CopyTally>> {
-        let tally = |copy: &Corruption| {
-            let mut total = CopyTally { flips: self.flips(copy), ..CopyTally::default() };
-            self.verdicts(copy, watch)?
-                .into_iter()
-                .for_each(|(tally, correct)| total += CopyTally::of_trial(tally, correct));
-            Ok(total)
-        };
-        copies.par_iter().map(tally).collect()
+        Ok(Counts::of_copies(by_copy, by_input))
     }
 
     fn observe(
-        &mut self,
+        &self,
         copies: &[Corruption],
+        chosen: &Range<usize>,
         values: &[ValueId],
-        mut sink: Option<&mut dyn FnMut(Sighting<'_>)>,
+        mut sink: Option<Sink<'_>>,
         watch: &dyn Watch,
-    ) -> Result<Observations> {
+    ) -> Result<Counts> {
         let mut totals = vec![Comparison::default(); values.len()];
-        let mut tallies =
-            Vec::from_iter(copies.iter().map(|it| CopyTally { flips: self.flips(it), ..CopyTally::default() }));
-        let jobs =
-            copies.iter().enumerate().flat_map(|(copy, it)| self.batches(it).into_iter().map(move |of| (copy, of)));
+        let mut tallies = Vec::from_iter(copies.iter().map(|copy| self.flips(copy, chosen)));
+        let mut by_input = vec![Tally::default(); chosen.len()];
+        let jobs = copies
+            .iter()
+            .enumerate()
+            .flat_map(|(copy, it)| self.batches(it, chosen).into_iter().map(move |of| (copy, of)));
         let mut jobs = jobs.peekable();
         while jobs.peek().is_some() {
             let round: Vec<_> = jobs.by_ref().take(rayon::current_num_threads()).collect();
@@ -212,11 +200,38 @@ impl Engine for NetworkEngine {
                     let (tally, correct) =
                         self.verdict(input, &Vec::from_iter(outputs), faulty.alarms.get(position).copied());
                     tallies[*copy] += CopyTally::of_trial(tally, correct);
+                    by_input[input - chosen.start] += tally;
                 }
                 watch.advance(inputs.len() as u64)?;
             }
         }
-        Ok(Observations { comparisons: totals, copies: tallies })
+        Ok(Counts::of_copies(tallies, by_input).with_comparisons(totals))
+    }
+}
+
+impl Engine for NetworkEngine {
+    fn golden(&self) -> &[Prediction] {
+        &self.predictions
+    }
+
+    fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        request.refuse_screen()?;
+        let (copies, inputs) = (request.as_copies(), request.inputs_of(self.dataset.len()));
+        let are_single = request.single_faults().is_some();
+        let mut counts = match request.observed {
+            [] => self.count(&copies, &inputs, watch)?,
+            values => self.observe(&copies, &inputs, values, request.sink, watch)?,
+        };
+        counts.by_input.retain(|_| request.by_input);
+        Ok(if are_single { counts.without_details() } else { counts })
+    }
+
+    fn sorter(&mut self, _place: Place) -> Option<SortAhead> {
+        None
+    }
+
+    fn usage(&self) -> Usage {
+        Usage::default()
     }
 }
 

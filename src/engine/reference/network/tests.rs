@@ -1,6 +1,6 @@
 use super::*;
-use crate::fault::FaultKind;
 use crate::fault::ber::{Exposure, Pass};
+use crate::fault::{Fault, FaultKind};
 use crate::model::builder::{Builder, Slide};
 use crate::model::op::{Fold, Unary};
 use crate::model::tensor::TensorId;
@@ -34,13 +34,13 @@ fn flip(index: u32, bit: u8) -> Fault {
 fn a_fault_hits_the_files_index_and_nan_passes_relu_and_max_pool() {
     let mut engine = small(&[[1.0, 0.0], [0.0, 1.0]]).unwrap();
     assert_eq!(engine.golden(), [vec![1.5, 0.0], vec![2.0, 0.5]].map(Prediction::Outputs));
-    let tallies = engine.run_faults(KERNEL, &[flip(0, 30), flip(2, 31), flip(2, 0)], &()).unwrap();
+    let tallies = engine.run(Request::faults(KERNEL, &[flip(0, 30), flip(2, 31), flip(2, 0)]), &()).unwrap();
     let expected = [
         Tally { r#unsafe: 2, non_finite: 2, ..Tally::default() },
         Tally { masked: 1, r#unsafe: 1, top1_changed: 1, ..Tally::default() },
         Tally { masked: 1, safe: 1, ..Tally::default() },
     ];
-    assert_eq!(tallies.by_fault, expected);
+    assert_eq!(tallies.by_fault(), expected);
     assert_eq!(tallies.by_input[0], Tally { masked: 2, r#unsafe: 1, non_finite: 1, ..Tally::default() });
 }
 
@@ -57,7 +57,8 @@ fn flips_count_once_for_a_repeat_and_for_each_input_at_every_read() {
         Corruption::Pass(Pass { exposures, ber: 1.0, seed: 0, repeat: 0 })
     };
     let copies = [Corruption::None, signs(Redraw::Repeat), signs(Redraw::Read)];
-    let tallies = small(&[[1.0, 0.0], [2.0, -1.0], [0.0, 1.0]]).unwrap().run_copies(&copies, &()).unwrap();
+    let tallies =
+        small(&[[1.0, 0.0], [2.0, -1.0], [0.0, 1.0]]).unwrap().run(Request::copies(&copies), &()).unwrap().by_copy();
     assert_eq!(Vec::from_iter(tallies.iter().map(|copy| (copy.correct, copy.flips))), [(3, 0), (2, 4), (2, 12)]);
 }
 
@@ -68,7 +69,7 @@ fn observers_see_each_value_once_for_every_copy_and_input() {
     let mut sink = |sighting: Sighting<'_>| seen.push((sighting.copy, sighting.input, sighting.faulty.to_vec()));
     let totals = small(&[[1.0, 0.0], [0.0, 1.0]])
         .unwrap()
-        .observe(&copies, &[ValueId(1)], Some(&mut sink), &())
+        .run(Request::copies(&copies).observing(&[ValueId(1)], Some(&mut sink)), &())
         .unwrap()
         .comparisons;
     let products = [(0, 0, [1.5, 0.0]), (0, 1, [2.0, 0.5]), (1, 0, [1.5, 0.0]), (1, 1, [-2.0, -0.5])];

@@ -2,7 +2,7 @@ use super::random::{KINDS, Maker, case, faults, places};
 use super::{Case, assert_agree};
 use crate::engine::gpu::Profile;
 use crate::engine::gpu::profile::Shortcuts;
-use crate::engine::{Engine, FaultTallies};
+use crate::engine::{Counts, Engine, Request};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::{Corruption, Fault, FaultKind, Place};
 use crate::model::builder::Slide;
@@ -16,14 +16,14 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("BITSTORM_TEST_SEEDS").map_or(KINDS as u64, |seeds| seeds.parse().unwrap())
 }
 
-pub fn run_everywhere(engine: &mut dyn Engine, case: &Case, seed: u64) -> FaultTallies {
-    let mut all = FaultTallies::default();
+pub fn run_everywhere(engine: &mut dyn Engine, case: &Case, seed: u64) -> Counts {
+    let (mut by_fault, mut by_input) = (Vec::new(), Vec::new());
     for (place, elements, bits) in places(&case.network) {
-        let tallies = engine.run_faults(place, &faults(seed, elements, bits), &()).unwrap();
-        all.by_fault.extend(tallies.by_fault);
-        all.by_input.extend(tallies.by_input);
+        let tallies = engine.run(Request::faults(place, &faults(seed, elements, bits)), &()).unwrap();
+        by_fault.extend(tallies.by_fault());
+        by_input.extend(tallies.by_input);
     }
-    all
+    Counts::new(by_fault, by_input)
 }
 
 #[track_caller]
@@ -38,12 +38,12 @@ fn assert_same_golden(gpu: &dyn Engine, reference: &dyn Engine, what: &str) {
 pub fn assert_case_agrees(case: &Case, seed: u64, profiles: &[Profile]) {
     let mut reference = case.reference();
     let expected = run_everywhere(&mut reference, case, seed);
-    assert!(expected.by_fault.iter().any(|tally| tally.r#unsafe > 0));
+    assert!(expected.by_fault().iter().any(|tally| tally.r#unsafe > 0));
     for &profile in profiles {
         let (mut gpu, what) = (case.gpu(profile), format!("seed {seed}, {}", profile.name));
         assert_same_golden(&gpu, &reference, &what);
         let got = run_everywhere(&mut gpu, case, seed);
-        assert_agree(&got.by_fault, &expected.by_fault, &what);
+        assert_agree(&got.by_fault(), &expected.by_fault(), &what);
         assert_agree(&got.by_input, &expected.by_input, &what);
     }
 }
@@ -72,14 +72,14 @@ fn counts_do_not_depend_on_limits_or_batch_size() {
         for (place, elements, bits) in places(&case.network).into_iter().step_by(2) {
             let faults: Vec<Fault> = faults(seed, elements, bits).into_iter().step_by(23).collect();
             let [ours, theirs] =
-                [&mut roomy, &mut cramped].map(|engine| engine.run_faults(place, &faults, &()).unwrap());
+                [&mut roomy, &mut cramped].map(|engine| engine.run(Request::faults(place, &faults), &()).unwrap());
             assert_eq!(ours, theirs, "seed {seed}, {place:?}");
         }
 
         let (place, elements, bits) = places(&case.network)[0];
         let faults = faults(seed, elements, bits);
-        let together = roomy.run_faults(place, &faults, &()).unwrap().by_fault;
-        let apart = faults.iter().map(|&fault| roomy.run_faults(place, &[fault], &()).unwrap().by_fault[0]);
+        let together = roomy.run(Request::faults(place, &faults), &()).unwrap().by_fault();
+        let apart = faults.iter().map(|&fault| roomy.run(Request::faults(place, &[fault]), &()).unwrap().by_fault()[0]);
         assert_eq!(together, apart.collect::<Vec<_>>(), "seed {seed}");
     }
 }
@@ -95,7 +95,7 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
             // One of the two matches the stored bit.
             let index = elements as u32 / 2;
             let faults = [FaultKind::StuckAt0, FaultKind::StuckAt1].map(|kind| Fault { index, bit: 29, kind });
-            let by_input = gpu.run_faults(place, &faults, &()).unwrap().by_input;
+            let by_input = gpu.run(Request::faults(place, &faults), &()).unwrap().by_input;
             assert!(by_input.iter().all(|tally| tally.masked >= 1), "seed {seed}, {place:?}: {by_input:?}");
         }
     }
@@ -118,15 +118,15 @@ fn reductions_longer_than_a_loop_may_run_are_split() {
         let (place, elements, bits) = places(&case.network)[0];
         let faults = &faults(3, elements, bits)[60..];
         let mut reference = case.reference();
-        let expected = reference.run_faults(place, faults, &()).unwrap();
+        let expected = reference.run(Request::faults(place, faults), &()).unwrap();
         for profile in Profile::ALL {
             let mut gpu = case.gpu(profile);
             assert_same_golden(&gpu, &reference, profile.name);
-            let got = gpu.run_faults(place, faults, &()).unwrap();
+            let got = gpu.run(Request::faults(place, faults), &()).unwrap();
             // A sum of 66,000 terms hides small changes differently in each order, so Masked is left out.
             let [got, expected] = [&got, &expected].map(|tallies| {
                 let merged = |tally: &Tally| Tally { masked: 0, safe: tally.masked + tally.safe, ..*tally };
-                tallies.by_fault.iter().map(merged).collect::<Vec<_>>()
+                tallies.by_fault().iter().map(merged).collect::<Vec<_>>()
             });
             assert_agree(&got, &expected, profile.name);
         }
@@ -150,9 +150,9 @@ fn copies_with_many_flips_agree_with_the_reference() {
     for (seed, (stored, values)) in [2, 3, 14, 22, 27, 28].into_iter().zip(redraws.into_iter().cycle()) {
         let case = case(seed);
         let copies = passes(&case, stored, values);
-        let expected = case.reference().run_copies(&copies, &()).unwrap();
+        let expected = case.reference().run(Request::copies(&copies), &()).unwrap().by_copy();
         for profile in [Profile::ALL[1 + seed as usize % 2], case.cramped(Profile::HARDWARE)] {
-            let got = case.gpu(profile).run_copies(&copies, &()).unwrap();
+            let got = case.gpu(profile).run(Request::copies(&copies), &()).unwrap().by_copy();
             let [ours, theirs] = [&got, &expected].map(|all| all.iter().map(|copy| copy.tally).collect::<Vec<_>>());
             assert_agree(&ours, &theirs, &format!("seed {seed}"));
             assert_eq!(ours[0], Tally::all_masked(case.dataset.len() as u64));
@@ -183,8 +183,8 @@ fn observers_and_sightings_match_the_reference() {
         let mut sink = |sighting: crate::engine::Sighting<'_>| {
             seen.insert((sighting.value, sighting.copy, sighting.input), [sighting.golden, sighting.faulty].concat());
         };
-        let observed = engine.observe(&copies, &values, Some(&mut sink), &()).unwrap();
-        assert_eq!(observed.copies, engine.run_copies(&copies, &()).unwrap());
+        let observed = engine.run(Request::copies(&copies).observing(&values, Some(&mut sink)), &()).unwrap();
+        assert_eq!(observed.by_copy(), engine.run(Request::copies(&copies), &()).unwrap().by_copy());
         (observed.comparisons, seen)
     };
     let (expected, expected_sightings) = observe(&mut case.reference());

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use super::assert_agree;
 use super::random::{faults, places};
-use crate::engine::Engine;
 use crate::engine::gpu::Profile;
 use crate::engine::samples::detector::detector;
+use crate::engine::{Engine, Request};
 use crate::model::readout::Suppression;
 use crate::outcome::{Prediction, Rule, Tally};
 
@@ -39,8 +39,10 @@ fn detections_and_their_outcomes_agree_with_the_reference() {
             counts.push(ours.len());
         }
         let [got, expected] = [&mut gpu as &mut dyn Engine, &mut reference].map(|engine| {
-            let run = |(place, elements, bits)| engine.run_faults(place, &faults(seed, elements, bits), &()).unwrap();
-            places(&case.network).into_iter().map(run).flat_map(|tallies| tallies.by_fault).collect::<Vec<_>>()
+            let run = |(place, elements, bits)| {
+                engine.run(Request::faults(place, &faults(seed, elements, bits)), &()).unwrap()
+            };
+            places(&case.network).into_iter().map(run).flat_map(|tallies| tallies.by_fault()).collect::<Vec<_>>()
         });
         assert_agree(&got, &expected, &format!("seed {seed}"));
         let objects = |tally: &Tally| [tally.missed_objects, tally.ghost_objects];

@@ -9,7 +9,7 @@ use super::random::{Maker, faults, places};
 use crate::engine::gpu::profile::Limits;
 use crate::engine::gpu::{Device, Profile, fresh_test_device, test_device};
 use crate::engine::planned::{Asked, Copies, Ledger};
-use crate::engine::{Engine, Watch};
+use crate::engine::{Engine, Request, Watch};
 use crate::error::{Error, Result};
 use crate::outcome::Task;
 use crate::plan::{Damage, Hit, Plan};
@@ -30,11 +30,11 @@ fn running_out_of_memory_shrinks_the_batches_and_changes_no_count() {
     let case = small();
     let (place, elements, bits) = places(&case.network)[0];
     let faults = faults(0, elements, bits);
-    let expected = case.gpu(Profile::HARDWARE).run_faults(place, &faults, &()).unwrap();
+    let expected = case.gpu(Profile::HARDWARE).run(Request::faults(place, &faults), &()).unwrap();
     // One leaves room for the golden pass but not for a batch, the other not even for that.
     for room in [20_000, 1_500] {
         let mut engine = engine_on(Arc::new(fresh_test_device().with_room(room)), &case, Profile::HARDWARE).unwrap();
-        assert_eq!(engine.run_faults(place, &faults, &()).unwrap(), expected);
+        assert_eq!(engine.run(Request::faults(place, &faults), &()).unwrap(), expected);
     }
     let hopeless = engine_on(Arc::new(fresh_test_device().with_room(100)), &case, Profile::HARDWARE);
     assert!(matches!(hopeless, Err(Error::OutOfDeviceMemory)));
@@ -52,7 +52,7 @@ fn a_lost_device_is_an_error_and_not_a_count() {
     let (case, device) = (small(), Arc::new(fresh_test_device()));
     let (place, elements, bits) = places(&case.network)[0];
     let mut engine = engine_on(device.clone(), &case, Profile::HARDWARE).unwrap();
-    let error = engine.run_faults(place, &faults(0, elements, bits), &Reset(device)).unwrap_err();
+    let error = engine.run(Request::faults(place, &faults(0, elements, bits)), &Reset(device)).unwrap_err();
     assert!(error.to_string().contains("was lost"), "{error}");
 }
 

@@ -2,7 +2,7 @@ use super::random::{Maker, case, faults, places};
 use super::{Case, assert_agree};
 use crate::dataset::Dataset;
 use crate::engine::gpu::Profile;
-use crate::engine::{Engine, Sighting};
+use crate::engine::{Engine, Request, Sighting};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::{Corruption, Place};
 use crate::number::{Codec, Format};
@@ -67,7 +67,7 @@ fn the_device_stores_and_corrupts_each_format_bit_for_bit() {
             checked = true;
         };
         let mut gpu = Case::new(network, dataset, Task::Values).gpu(Profile::SOFTWARE);
-        gpu.observe(&[copy], &[stored], Some(&mut sink), &()).unwrap();
+        gpu.run(Request::copies(&[copy]).observing(&[stored], Some(&mut sink)), &()).unwrap();
         assert!(checked);
     }
 }
@@ -84,8 +84,10 @@ fn faults_in_stored_weights_and_activations_agree_with_the_reference() {
         let case = Case::new(network, (*case.dataset).clone(), case.rule.task);
         let (mut gpu, mut reference) = (case.gpu(Profile::SOFTWARE), case.reference());
         let [got, expected] = [&mut gpu as &mut dyn Engine, &mut reference].map(|engine| {
-            let run = |(place, elements, bits)| engine.run_faults(place, &faults(seed, elements, bits), &()).unwrap();
-            places(&case.network).into_iter().map(run).flat_map(|tallies| tallies.by_fault).collect::<Vec<_>>()
+            let run = |(place, elements, bits)| {
+                engine.run(Request::faults(place, &faults(seed, elements, bits)), &()).unwrap()
+            };
+            places(&case.network).into_iter().map(run).flat_map(|tallies| tallies.by_fault()).collect::<Vec<_>>()
         });
         assert_agree(&got, &expected, &format.to_string());
     }

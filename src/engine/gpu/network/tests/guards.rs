@@ -5,7 +5,7 @@ use super::assert_agree;
 use super::random::{case, faults, places, roomy_case};
 use crate::engine::gpu::Profile;
 use crate::engine::samples::guarded::guarded;
-use crate::engine::{Engine, Screen, alarms};
+use crate::engine::{Engine, Request, Screen, alarms};
 use crate::fault::Place;
 use crate::fault::ber::Redraw;
 use crate::outcome::Tally;
@@ -24,19 +24,19 @@ fn alarms_agree_with_the_reference_packed_or_not_and_with_false_alarms() {
         let false_alarms = alarms::false_alarms(&mut reference, &case.network, &()).unwrap();
         assert_eq!(false_alarms.contains(&true), margin < 0.0);
         let expected = run_everywhere(&mut reference, &case, 1);
-        let total: Tally = expected.by_fault.iter().copied().sum();
+        let total: Tally = expected.by_fault().iter().copied().sum();
         assert_eq!(total.detected > 0, false_alarms.contains(&false), "{total:?}");
         assert!(total.unsafe_undetected > 0, "{total:?}");
         assert!(expected.by_input.iter().zip(&false_alarms).all(|(tally, &is_false)| !is_false || tally.detected == 0));
         let (mut packed, mut unpacked) = (case.gpu(packing(profile, 0)), case.gpu(packing(profile, u64::MAX)));
         let got = run_everywhere(&mut packed, &case, 1);
         assert_eq!(got, run_everywhere(&mut unpacked, &case, 1), "seed {seed}");
-        assert_agree(&got.by_fault, &expected.by_fault, &format!("seed {seed}"));
+        assert_agree(&got.by_fault(), &expected.by_fault(), &format!("seed {seed}"));
 
         let copies = passes(&case, Redraw::Repeat, Redraw::Read);
-        let [ours, theirs] =
-            [&mut packed as &mut dyn Engine, &mut reference].map(|it| it.run_strikes(&copies, &()).unwrap());
-        assert_agree(&ours.by_fault, &theirs.by_fault, &format!("copies of seed {seed}"));
+        let [ours, theirs] = [&mut packed as &mut dyn Engine, &mut reference]
+            .map(|it| it.run(Request::copies(&copies).by_input(), &()).unwrap());
+        assert_agree(&ours.by_fault(), &theirs.by_fault(), &format!("copies of seed {seed}"));
         assert_agree(&ours.by_input, &theirs.by_input, &format!("copies of seed {seed}"));
     }
 }
@@ -48,12 +48,12 @@ fn guards_keep_the_windows_and_a_screened_trial_raises_no_alarm() {
     let mut values = places(&case.network).into_iter().filter(|(place, ..)| matches!(place, Place::Value(_)));
     let (place, elements, bits) = values.nth(1).unwrap();
     let faults = faults(1, elements, bits);
-    let exact = engine.run_faults(place, &faults, &()).unwrap().by_fault;
-    assert_agree(&exact, &case.reference().run_faults(place, &faults, &()).unwrap().by_fault, "windows");
+    let exact = engine.run(Request::faults(place, &faults), &()).unwrap().by_fault();
+    assert_agree(&exact, &case.reference().run(Request::faults(place, &faults), &()).unwrap().by_fault(), "windows");
     assert!(engine.usage().shortcuts.iter().any(|(name, trials)| name.contains("windows") && *trials > 0));
 
     let screen = Screen { seed: 0, audit: 0.01, faults: 1000 };
-    let screened = engine.screen_faults(place, &faults, &screen, &()).unwrap().by_fault;
+    let screened = engine.run(Request::faults(place, &faults).screened(Some(screen)), &()).unwrap().by_fault();
     assert!(screened.iter().any(|tally| tally.screened > 0) && screened.iter().any(|tally| tally.detected > 0));
     for (ours, exact) in screened.iter().zip(&exact) {
         assert!(ours.detected + ours.screened <= ours.trials() && ours.detected + ours.screened >= exact.detected);

@@ -12,10 +12,10 @@ mod tiles;
 mod wider;
 
 use super::NetworkEngine;
+use crate::engine::agreement::disagreement;
 use crate::engine::gpu::profile::Limits;
 use crate::engine::gpu::{Profile, test_device};
 use crate::engine::reference;
-use crate::engine::samples::agreement::disagreement;
 use crate::engine::samples::networks::{self as random, Case};
 use crate::outcome::Tally;
 

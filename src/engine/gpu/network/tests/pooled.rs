@@ -4,8 +4,8 @@ use super::Case;
 use super::agreement::{assert_case_agrees, passes, run_everywhere};
 use super::plans::{kernel_names, plan_for};
 use super::random::{Maker, places};
-use crate::engine::Engine;
 use crate::engine::gpu::Profile;
+use crate::engine::{Engine, Request};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Place};
 use crate::model::builder::Slide;
@@ -54,7 +54,10 @@ fn a_pool_inside_its_layer_agrees_with_the_reference_and_changes_no_count() {
                 let Corruption::Pass(pass) = copy else { unreachable!() };
                 pass.exposures.retain(|exposure| values_too || matches!(exposure.place, Place::Stored(_)));
             }
-            assert_eq!(inside.run_copies(&copies, &()).unwrap(), apart.run_copies(&copies, &()).unwrap());
+            assert_eq!(
+                inside.run(Request::copies(&copies), &()).unwrap().by_copy(),
+                apart.run(Request::copies(&copies), &()).unwrap().by_copy()
+            );
         }
     }
 }

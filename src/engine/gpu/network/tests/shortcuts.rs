@@ -7,7 +7,7 @@ use super::{Case, assert_agree};
 use crate::engine::gpu::Profile;
 use crate::engine::gpu::profile::Limits;
 use crate::engine::samples::detector::detector;
-use crate::engine::{Engine, Screen};
+use crate::engine::{Engine, Request, Screen};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Place};
 use crate::outcome::Tally;
@@ -28,7 +28,7 @@ fn packing_the_survivors_changes_no_count() {
         let (mut packed, mut unpacked) = (case.gpu(packing(profile, 0)), case.gpu(packing(profile, u64::MAX)));
         let got = run_everywhere(&mut packed, &case, 1);
         assert_eq!(got, run_everywhere(&mut unpacked, &case, 1), "{}", profile.name);
-        assert_agree(&got.by_fault, &run_everywhere(&mut case.reference(), &case, 1).by_fault, profile.name);
+        assert_agree(&got.by_fault(), &run_everywhere(&mut case.reference(), &case, 1).by_fault(), profile.name);
         assert!(trials_of(&packed, "packed") > 0 && trials_of(&packed, "equal to golden") > 0);
         assert_eq!(trials_of(&unpacked, "packed"), 0);
     }
@@ -42,10 +42,10 @@ fn windows_change_no_count() {
         let values = places(&case.network).into_iter().filter(|(place, ..)| matches!(place, Place::Value(_)));
         for (place, elements, bits) in values.skip(kind % 2).take(2) {
             let faults = &faults(kind as u64, elements, bits)[54..];
-            let got = windowed.run_faults(place, faults, &()).unwrap();
-            assert_eq!(got, whole.run_faults(place, faults, &()).unwrap(), "kind {kind}, {place:?}");
-            let expected = case.reference().run_faults(place, faults, &()).unwrap();
-            assert_agree(&got.by_fault, &expected.by_fault, &format!("kind {kind}, {place:?}"));
+            let got = windowed.run(Request::faults(place, faults), &()).unwrap();
+            assert_eq!(got, whole.run(Request::faults(place, faults), &()).unwrap(), "kind {kind}, {place:?}");
+            let expected = case.reference().run(Request::faults(place, faults), &()).unwrap();
+            assert_agree(&got.by_fault(), &expected.by_fault(), &format!("kind {kind}, {place:?}"));
         }
         assert!(trials_of(&windowed, "packed in windows") > 0, "kind {kind}");
     }
@@ -70,9 +70,9 @@ fn a_copy_starts_at_its_first_flip_and_ends_at_a_sure_nan_with_the_same_counts()
         let copies = stored_passes(&case);
         let none = Shortcuts { skip_unchanged: false, stop_early: false, ..profile.shortcuts };
         let (mut short, mut long) = (case.gpu(packing(profile, 0)), case.gpu(Profile { shortcuts: none, ..profile }));
-        let got = short.run_copies(&copies, &()).unwrap();
-        assert_eq!(got, long.run_copies(&copies, &()).unwrap(), "{}", profile.name);
-        let expected = case.reference().run_copies(&copies, &()).unwrap();
+        let got = short.run(Request::copies(&copies), &()).unwrap().by_copy();
+        assert_eq!(got, long.run(Request::copies(&copies), &()).unwrap().by_copy(), "{}", profile.name);
+        let expected = case.reference().run(Request::copies(&copies), &()).unwrap().by_copy();
         let [ours, theirs] = [&got, &expected].map(|all| all.iter().map(|copy| copy.tally).collect::<Vec<_>>());
         assert_agree(&ours, &theirs, profile.name);
         for shortcut in ["stored value unchanged", "clean up to the first flip", "decided by NaN"] {
@@ -85,9 +85,9 @@ fn a_copy_starts_at_its_first_flip_and_ends_at_a_sure_nan_with_the_same_counts()
 fn some_inputs_alone_give_their_own_counts() {
     let case = roomy_case(14);
     let (mut engine, (place, elements, bits)) = (case.gpu(packing(Profile::SOFTWARE, 0)), places(&case.network)[0]);
-    let all = engine.run_faults(place, &faults(1, elements, bits), &()).unwrap().by_input;
+    let all = engine.run(Request::faults(place, &faults(1, elements, bits)), &()).unwrap().by_input;
     for inputs in [1..6, 6..7, 0..7] {
-        let some = engine.run_faults_on(place, &faults(1, elements, bits), inputs.clone(), None, &()).unwrap();
+        let some = engine.run(Request::faults(place, &faults(1, elements, bits)).on(inputs.clone()), &()).unwrap();
         assert_eq!(some.by_input, all[inputs]);
     }
 }
@@ -110,12 +110,13 @@ fn screened_counts_do_not_depend_on_limits_or_batch_size_and_keep_the_unsafe_tri
     let mut total = Tally::default();
     for (number, (place, elements, bits)) in places(&case.network).into_iter().enumerate() {
         let faults = faults(2, elements, bits);
-        let together = roomy.screen_faults(place, &faults, &screen, &()).unwrap().by_fault;
-        let exact = case.reference().run_faults(place, &faults, &()).unwrap().by_fault;
+        let together = roomy.run(Request::faults(place, &faults).screened(Some(screen)), &()).unwrap().by_fault();
+        let exact = case.reference().run(Request::faults(place, &faults), &()).unwrap().by_fault();
         assert!(together.iter().zip(&exact).all(|(ours, exact)| ours.r#unsafe == exact.r#unsafe), "{place:?}");
         if number % 6 == 0 {
-            let apart =
-                faults.chunks(37).flat_map(|some| cramped.screen_faults(place, some, &screen, &()).unwrap().by_fault);
+            let apart = faults.chunks(37).flat_map(|some| {
+                cramped.run(Request::faults(place, some).screened(Some(screen)), &()).unwrap().by_fault()
+            });
             assert_eq!(together, apart.collect::<Vec<_>>(), "{place:?}");
         }
         total += together.into_iter().sum();

@@ -3,7 +3,7 @@
 use super::Case;
 use super::random::{Maker, faults, layers, places};
 use crate::engine::gpu::{Profile, TILES};
-use crate::engine::{Engine, Sighting};
+use crate::engine::{Engine, Request, Sighting};
 use crate::fault::Corruption;
 use crate::model::builder::Slide;
 use crate::model::op::Unary;
@@ -34,8 +34,8 @@ fn no_tile_changes_a_count_or_a_bit_of_any_output() {
             let mut sink = |seen: Sighting<'_>| {
                 bits.extend(seen.faulty.iter().map(|value| if value.is_nan() { 1 } else { value.to_bits() }));
             };
-            engine.observe(&copies, &[output], Some(&mut sink), &()).unwrap();
-            (bits, engine.run_faults(stored[0].0, &some_faults(&stored[0]), &()).unwrap())
+            engine.run(Request::copies(&copies).observing(&[output], Some(&mut sink)), &()).unwrap();
+            (bits, engine.run(Request::faults(stored[0].0, &some_faults(&stored[0])), &()).unwrap())
         };
         let untiled = run(None);
         for (name, tile) in TILES {
@@ -51,7 +51,7 @@ fn flags_and_counts_are_the_same_when_workgroups_join_them_first() {
     // More copies than one workgroup counts.
     let faults: Vec<_> = (0..60).flat_map(|seed| faults(seed, elements, bits)).collect();
     let [joined, apart] = [true, false].map(|reduce_in_groups| {
-        case.gpu(Profile { reduce_in_groups, ..Profile::HARDWARE }).run_faults(place, &faults, &()).unwrap()
+        case.gpu(Profile { reduce_in_groups, ..Profile::HARDWARE }).run(Request::faults(place, &faults), &()).unwrap()
     });
     assert!(joined == apart && joined.by_input.iter().all(|tally| tally.masked > 0 && tally.r#unsafe > 0));
 }

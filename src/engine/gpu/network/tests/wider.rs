@@ -1,8 +1,8 @@
 use super::agreement::{assert_case_agrees, passes, run_everywhere};
 use super::assert_agree;
-use crate::engine::Engine;
 use crate::engine::gpu::Profile;
 use crate::engine::samples::wider::cases;
+use crate::engine::{Engine, Request};
 use crate::fault::ber::Redraw;
 
 #[test]
@@ -20,8 +20,11 @@ fn their_copies_agree_too_when_tables_and_sums_are_split() {
     for (name, case) in cases(3) {
         let copies = passes(&case, Redraw::Repeat, Redraw::Read);
         let [got, expected] =
-            [&mut case.gpu(case.cramped(Profile::SOFTWARE)) as &mut dyn Engine, &mut case.reference()]
-                .map(|engine| Vec::from_iter(engine.run_copies(&copies, &()).unwrap().iter().map(|copy| copy.tally)));
+            [&mut case.gpu(case.cramped(Profile::SOFTWARE)) as &mut dyn Engine, &mut case.reference()].map(|engine| {
+                Vec::from_iter(
+                    engine.run(Request::copies(&copies), &()).unwrap().by_copy().iter().map(|copy| copy.tally),
+                )
+            });
         assert_agree(&got, &expected, name);
     }
 }

@@ -1,0 +1,71 @@
+//! How far an engine's counts may differ from the reference engine's, since their sums are rounded in different orders.
+//!
+//! `--verify`, `bench --check` and the tests all use this rule.
+
+use crate::outcome::Tally;
+
+/// A few trials on the edge of a threshold may always differ.
+const SPARE_TRIALS: u64 = 2;
+/// Beyond the spare trials, the Unsafe counts may differ by this percentage of the reference's Unsafe trials.
+const UNSAFE_PERCENT: u64 = 1;
+/// The other counts may differ by this percentage, since where a sum overflows depends on its order.
+const OVERFLOW_PERCENT: u64 = 5;
+
+/// The `counted` tally of one fault, without what the screen or rounding alone sets apart from the `reference`.
+pub fn comparable(counted: Tally, reference: Tally) -> Tally {
+    // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
+    let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
+    // A screened trial raises no range alarm. Where a bound is a golden value, a trial that one engine's rounding makes
+    // Masked has no alarm there, and the same trial as Safe has one in the other engine.
+    let fewest = counted.detected.saturating_sub(reference.masked.saturating_sub(masked));
+    let most = counted.detected + counted.screened + masked.saturating_sub(reference.masked);
+    let detected = reference.detected.clamp(fewest, most);
+    Tally { masked, safe, detected, screened: 0, audited: 0, missed: 0, run_in_full: 0, ..counted }
+}
+
+/// The absolute difference in each count between a [`comparable`] tally and the `reference`.
+pub fn differences(counted: Tally, reference: Tally) -> Tally {
+    Tally {
+        masked: counted.masked.abs_diff(reference.masked),
+        safe: counted.safe.abs_diff(reference.safe),
+        r#unsafe: counted.r#unsafe.abs_diff(reference.r#unsafe),
+        top1_changed: counted.top1_changed.abs_diff(reference.top1_changed),
+        non_finite: counted.non_finite.abs_diff(reference.non_finite),
+        detected: counted.detected.abs_diff(reference.detected),
+        unsafe_undetected: counted.unsafe_undetected.abs_diff(reference.unsafe_undetected),
+        missed_objects: counted.missed_objects.abs_diff(reference.missed_objects),
+        ghost_objects: counted.ghost_objects.abs_diff(reference.ghost_objects),
+        ..Tally::default()
+    }
+}
+
+/// Names the first of the summed `differences` that is too large for so many Unsafe trials on the reference engine.
+pub fn excess(differences: Tally, reference_unsafe: u64) -> Option<String> {
+    let rules = [
+        ("Unsafe", differences.r#unsafe, UNSAFE_PERCENT),
+        ("undetected Unsafe", differences.unsafe_undetected, UNSAFE_PERCENT),
+        ("detected", differences.detected, OVERFLOW_PERCENT),
+        ("top-1 changed", differences.top1_changed, OVERFLOW_PERCENT),
+        ("non-finite", differences.non_finite, OVERFLOW_PERCENT),
+        ("missed-object", differences.missed_objects, OVERFLOW_PERCENT),
+        ("ghost-object", differences.ghost_objects, OVERFLOW_PERCENT),
+    ];
+    let allowed = |percent: u64| SPARE_TRIALS + reference_unsafe * percent / 100;
+    rules.into_iter().find_map(|(name, found, percent)| too_many(name, found, allowed(percent)))
+}
+
+/// Applies the rule to the `tallies` of a seeded model. Such a model has few exact ties, so its Masked total must also
+/// be near the `reference`'s.
+pub fn disagreement(tallies: &[Tally], reference: &[Tally]) -> Option<String> {
+    if !tallies.iter().map(Tally::trials).eq(reference.iter().map(Tally::trials)) {
+        return Some("the numbers of trials differ".into());
+    }
+    let apart = tallies.iter().zip(reference).map(|(&ours, &theirs)| differences(comparable(ours, theirs), theirs));
+    let [ours, theirs] = [tallies, reference].map(|all| all.iter().copied().sum::<Tally>());
+    excess(apart.sum(), theirs.r#unsafe)
+        .or_else(|| too_many("Masked", ours.masked.abs_diff(theirs.masked), theirs.trials() / 10))
+}
+
+fn too_many(name: &str, found: u64, allowed: u64) -> Option<String> {
+    (found > allowed).then(|| format!("the counts of {name} trials differ by {found}, where {allowed} is allowed"))
+}

@@ -1,0 +1,63 @@
+//! A fault in one word, and how results tell the faults of a campaign apart.
+
+use super::kind::{FaultKind, STRIKE_GROUP_NUMBER};
+use super::mask::Mask;
+
+/// One broken bit, or a few, of one element of some place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fault {
+    /// Flat and row-major, in the file's own layout.
+    pub index: u32,
+    /// Bit 0 is the least significant.
+    pub bit: u8,
+    pub kind: FaultKind,
+}
+
+impl Fault {
+    /// The fault that inverts the bits of `xor`, of which there must be some.
+    pub fn flipping(index: u32, xor: u32) -> Self {
+        let (bit, pattern) = (xor.trailing_zeros() as u8, xor >> xor.trailing_zeros());
+        Self { index, bit, kind: if pattern == 1 { FaultKind::Flip } else { FaultKind::Flips(pattern) } }
+    }
+
+    #[inline]
+    pub fn mask(self) -> Mask {
+        self.kind.mask(self.bit)
+    }
+}
+
+/// What a row of results is about, within the tensor that the row is booked to. No engine meets this type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FaultId {
+    Single(Fault),
+    /// A fault list's strike group with this `number`. It is booked to the element and the bit of its first row.
+    StrikeGroup {
+        index: u32,
+        bit: u8,
+        number: u32,
+    },
+}
+
+impl FaultId {
+    pub fn index(self) -> u32 {
+        self.numbers()[0]
+    }
+
+    /// The index, the bit, and the kind's number and argument. Journals hold these, and equally bad faults sort by
+    /// them.
+    pub fn numbers(self) -> [u32; 4] {
+        let (index, bit, [kind, argument]) = match self {
+            Self::Single(Fault { index, bit, kind }) => (index, bit, kind.numbers()),
+            Self::StrikeGroup { index, bit, number } => (index, bit, [STRIKE_GROUP_NUMBER, number]),
+        };
+        [index, bit.into(), kind, argument]
+    }
+
+    pub fn from_numbers([index, bit, kind, argument]: [u32; 4]) -> Option<Self> {
+        let bit = bit.try_into().ok()?;
+        Some(match kind {
+            STRIKE_GROUP_NUMBER => Self::StrikeGroup { index, bit, number: argument },
+            _ => Self::Single(Fault { index, bit, kind: FaultKind::from_numbers([kind, argument])? }),
+        })
+    }
+}
