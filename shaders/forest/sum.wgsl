@@ -15,7 +15,7 @@ fn addend(trial: Trial, job: Job, slot: u32, end: u32, which: u32) -> f32 {
         return f32(end == which);
     }
     if end >= NO_SUCH_NODE {
-        return select(0.0, bitcast<f32>(STRAY_VOTE), which == 0u);
+        return select(0.0, bitcast<f32>(VOTE_OF_LOST_WALK), which == 0u);
     }
     return bitcast<f32>(leaf_value(trial, job, slot, end, min(which, LEAF_WIDTH - 1u)));
 }

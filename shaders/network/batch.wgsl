@@ -1,14 +1,15 @@
 // What the network kernels share: how a batch of trials is laid out, and how an invocation finds its data.
 //
 // A *quad* is four trials, and every tensor is an array of vec4f that holds one element of a quad, quad after quad. A
-// *narrow* tensor holds only the one channel that its quad's faults can have changed, and a *wide* one all channels.
+// *one-channel* tensor holds only the one channel that its quad's faults can have changed, and a *full* one all
+// channels.
 //
 // A batch is first a *grid*: some faulty copies, each on the same inputs. A quad is then one copy on four consecutive
-// inputs. After a *sift*, which filters out the trials that are already decided, it is *packed*: a quad is any four
+// inputs. After a *filter*, which filters out the trials that are already decided, it is *packed*: a quad is any four
 // survivors that read the same weights. The kernels see a packed batch as one copy on no inputs, whose golden tensors
-// frame.wgsl has gathered quad by quad.
+// overlay.wgsl has gathered quad by quad.
 //
-// Each kernel declares `Params`, which starts with a `Batch`, and the host declares NARROW and SPAN.
+// Each kernel declares `Params`, which starts with a `Batch`, and the host declares ONE_CHANNEL and SPAN.
 
 #include network/numbers.wgsl
 #include network/quad.wgsl
@@ -23,8 +24,8 @@ struct Batch {
 }
 
 // Where an operand lies in its buffer. Its element `e` is at `dot(strides, position) + e`, in wrapping arithmetic,
-// which covers golden, wide, narrow and stored arrays alike. It is clipped as it is read: that saves ReLU a pass over
-// memory.
+// which covers golden, full, one-channel and stored arrays alike. It is clipped as it is read: that saves ReLU a pass
+// over memory.
 struct Source {
     strides: vec4u,
     low: f32,
@@ -52,11 +53,11 @@ fn flag_where(flag: u32, condition: vec4<bool>) -> u32 {
     return dot(select(vec4(0u), vec4(flag), condition), vec4(1u, 0x100u, 0x10000u, 0x1000000u));
 }
 
-// A quad's position: (the quad in the batch, the quad of inputs, the copy, the fault's channel if NARROW).
+// A quad's position: (the quad in the batch, the quad of inputs, the copy, the fault's channel if ONE_CHANNEL).
 fn position(copy: u32, input_quad: u32, batch: Batch) -> vec4u {
     var at = vec4(copy * batch.quads + input_quad, input_quad, copy, 0u);
     let is_packed = batch.inputs == 0u;
-    if NARROW == 1u {
+    if ONE_CHANNEL == 1u {
         at.w = hits[select(copy, input_quad, is_packed)].x;
     } else if is_packed {
         at.z = hits[input_quad].x;

@@ -44,10 +44,10 @@ fn judge(trial: u32, own_round: u32, p: Params) -> u32 {
     }
     let equal = before.label == after.label && before.confidence == after.confidence
         && all(same(place_of(before), place_of(after)));
-    let strays = (is_top && !stays_within(before, after, p.safe_within)) || (p.all_boxes == 1u && !matched);
+    let has_moved = (is_top && !stays_within(before, after, p.safe_within)) || (p.all_boxes == 1u && !matched);
     return select(0u, JUDGED, is_top)
         | select(DIFFERS, 0u, equal)
-        | select(0u, UNSAFE, changed_objects != 0u || strays)
+        | select(0u, UNSAFE, changed_objects != 0u || has_moved)
         | select(0u, TOP1_CHANGED, is_top && label_of(before) != label_of(after));
 }
 

@@ -97,7 +97,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     if any(offended) {
         // The all-channel tensors of a trial that has stopped were not computed, and may hold anything.
         let verdict = atomicLoad(&verdicts[at.x]);
-        let counted = select((verdict & (LIVE * EACH_TRIAL)) * ALARM, NONE, NARROW == 1u);
+        let counted = select((verdict & (LIVE * EACH_TRIAL)) * ALARM, NONE, ONE_CHANNEL == 1u);
         let news = flag_where(ALARM, offended) & counted & ~verdict;
         if news != 0u {
             atomicOr(&verdicts[at.x], news);

@@ -20,12 +20,12 @@ pub fn false_alarms(engine: &mut dyn Engine, network: &Network, watch: &dyn Watc
         ranges.next().is_some_and(|range| range.non_finite > 0 || offends(range.min) || offends(range.max))
     });
     let mut found = vec![false; engine.golden().len()];
-    let mut note = |Sighting { value, input, golden, .. }: Sighting<'_>| {
+    let mut check = |Sighting { value, input, golden, .. }: Sighting<'_>| {
         let guard = guards[&value];
         found[input] |= golden.iter().any(|&element| guard.offends(element));
     };
     if !values.is_empty() {
-        engine.run(Request::golden().observing(&values, Some(&mut note)), watch)?;
+        engine.run(Request::golden().observing(&values, Some(&mut check)), watch)?;
     }
     Ok(found)
 }

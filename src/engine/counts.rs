@@ -28,7 +28,7 @@ struct CopyDetails {
     correct: u64,
     correct_not_finite: u64,
     flips: u64,
-    strays: Strays,
+    lost_walks: LostWalks,
     words: Words,
 }
 
@@ -44,8 +44,8 @@ impl Counts {
     }
 
     pub fn of_copies(copies: Vec<CopyTally>, by_input: Vec<Tally>) -> Self {
-        let split = |CopyTally { tally, correct, correct_not_finite, flips, strays, words }| {
-            (tally, CopyDetails { correct, correct_not_finite, flips, strays, words })
+        let split = |CopyTally { tally, correct, correct_not_finite, flips, lost_walks, words }| {
+            (tally, CopyDetails { correct, correct_not_finite, flips, lost_walks, words })
         };
         let (by_fault, details) = copies.into_iter().map(split).unzip();
         Self { details, ..Self::new(by_fault, by_input) }
@@ -106,9 +106,9 @@ impl Counts {
     /// All that is known of each copy. Of a single fault, only the outcomes are known.
     pub fn by_copy(&self) -> Vec<CopyTally> {
         let copy = |&entry: &u32| {
-            let CopyDetails { correct, correct_not_finite, flips, strays, words } =
+            let CopyDetails { correct, correct_not_finite, flips, lost_walks, words } =
                 self.details.get(entry as usize).copied().unwrap_or_default();
-            CopyTally { tally: self.tallies[entry as usize], correct, correct_not_finite, flips, strays, words }
+            CopyTally { tally: self.tallies[entry as usize], correct, correct_not_finite, flips, lost_walks, words }
         };
         self.entries.iter().map(copy).collect()
     }
@@ -131,7 +131,7 @@ pub struct CopyTally {
     pub correct_not_finite: u64,
     /// How many bits were flipped: once for flips that all inputs share, else summed over the reads.
     pub flips: u64,
-    pub strays: Strays,
+    pub lost_walks: LostWalks,
     pub words: Words,
 }
 
@@ -153,21 +153,21 @@ impl AddAssign for CopyTally {
         self.correct += other.correct;
         self.correct_not_finite += other.correct_not_finite;
         self.flips += other.flips;
-        self.strays += other.strays;
+        self.lost_walks += other.lost_walks;
         self.words += other.words;
     }
 }
 
 /// A forest's walks that reached no leaf. A network has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Strays {
+pub struct LostWalks {
     /// Walks that followed a child index to no node.
     pub out_of_range: u64,
     /// Walks that were given up at the limit of steps.
     pub endless: u64,
 }
 
-impl AddAssign for Strays {
+impl AddAssign for LostWalks {
     fn add_assign(&mut self, other: Self) {
         self.out_of_range += other.out_of_range;
         self.endless += other.endless;

@@ -5,10 +5,10 @@ pub mod alarms;
 pub mod check;
 pub mod choice;
 mod counts;
+mod executor;
 pub mod gpu;
 pub mod mixed;
 pub mod native;
-mod planned;
 pub mod protected;
 mod ready;
 pub mod reference;
@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::fault::{Fault, Place};
 use crate::outcome::{Prediction, Tally};
-pub use counts::{CopyTally, Counts, Strays};
+pub use counts::{CopyTally, Counts, LostWalks};
 pub use request::{Faults, Request, Screen, Sighting, Sink};
 
 /// A model, its inputs and its rule, ready on some device. Making one runs the golden pass.

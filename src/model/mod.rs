@@ -21,8 +21,8 @@ mod storage;
 mod tail;
 mod task;
 pub mod tensor;
-pub mod turn;
-mod turning;
+mod transposed_layout;
+pub mod transposition;
 
 use forest::Forest;
 use network::Network;

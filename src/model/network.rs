@@ -5,7 +5,7 @@ use super::input::Input;
 use super::op::{Binary, Op, Unary};
 use super::readout::Readout;
 use super::tensor::{Tensor, TensorId, View};
-use super::turn::Turn;
+use super::transposition::Transposition;
 use crate::number::{Codec, Format};
 
 /// A position in [`Network::values`].
@@ -25,7 +25,7 @@ pub struct Value {
     pub is_input: bool,
     /// The transposed layout in which the value is held, if it is not in the file's order. Only a plan's copy of the
     /// network has any.
-    pub turn: Option<Turn>,
+    pub transposition: Option<Transposition>,
     /// How the value is stored, if not as f32.
     pub(super) codec: Option<Codec>,
     /// The 16-bit float in which the file computes the value, if it does. The value is rounded to it only if the
@@ -42,7 +42,7 @@ impl Value {
 
     /// The position in memory of the element that faults and users know as `index`.
     pub fn position(&self, index: u32) -> u32 {
-        self.turn.map_or(index, |turn| turn.position(index as usize) as u32)
+        self.transposition.map_or(index, |transposition| transposition.position(index as usize) as u32)
     }
 }
 

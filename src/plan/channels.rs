@@ -5,7 +5,7 @@ use crate::model::op::{Linear, Op};
 
 /// Whether each of the output's `channels` comes from the same channel of an operand, and from no other. The operand
 /// has the shape `from`, and the output `to`.
-pub fn stays_narrow(op: &Op, from: &[usize], to: &[usize], channels: usize) -> bool {
+pub fn stays_in_one_channel(op: &Op, from: &[usize], to: &[usize], channels: usize) -> bool {
     let (read, made) = (from.iter().product(), to.iter().product::<usize>());
     match op {
         Op::Norm(_) | Op::Unary(_) | Op::Store(_) | Op::Reshape => true,

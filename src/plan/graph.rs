@@ -1,4 +1,4 @@
-//! A network as plans want it: with one output, its tokens turned, and its reshapes seen through.
+//! A network as plans want it: with one output, its tokens transposed, and its reshapes seen through.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Graph {
 impl Graph {
     pub fn new(mut network: Arc<Network>) -> Self {
         if network.has_tokens() {
-            Arc::make_mut(&mut network).turn_tokens();
+            Arc::make_mut(&mut network).transpose_tokens();
         }
         let output = match network.outputs[..] {
             [only] => only,

@@ -31,7 +31,7 @@ pub enum Entry {
 /// One fault, as a plan meets it.
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
-    /// The channel that narrow tensors hold.
+    /// The channel that one-channel tensors hold.
     pub channel: u32,
     pub damage: Damage,
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::graph::Graph;
 use super::injection::Injection;
 use super::nan::{Spread, floods_outputs};
-use super::step::{Action, Gauge, Plan, Sift, Source, Step, TempId};
+use super::step::{Action, Filter, Metric, Plan, Source, Step, TempId};
 use super::walk::Origin;
 use crate::fault::Place;
 use crate::model::op::Op;
@@ -21,7 +21,7 @@ pub struct Shortcuts {
     /// A fault that leaves the stored value as it is needs no work, and a copy is clean up to its first flip.
     pub skip_unchanged: bool,
     /// Only the faulted channel is computed, for as long as it is the only one that can differ.
-    pub narrow: bool,
+    pub one_channel: bool,
     /// A trial stops when its tensors equal golden again, or when NaN is sure to be every output.
     pub stop_early: bool,
     /// After a fault in an activation, only the window of pixels that it can affect is computed.
@@ -32,7 +32,7 @@ pub struct Shortcuts {
 
 impl Shortcuts {
     pub const fn all(packing_cost: u64) -> Self {
-        Self { skip_unchanged: true, narrow: true, stop_early: true, windows: true, packing_cost }
+        Self { skip_unchanged: true, one_channel: true, stop_early: true, windows: true, packing_cost }
     }
 }
 
@@ -49,7 +49,7 @@ impl Route {
     /// Plans the faults in the tensor at `place`. Unsettled trials are packed into new batches where that pays, and
     /// always if the trials are `screened`.
     pub fn new(graph: &Graph, place: Place, shortcuts: &Shortcuts, screened: bool) -> Self {
-        let injection = Injection::find(&graph.network, place).filter(|_| shortcuts.narrow);
+        let injection = Injection::find(&graph.network, place).filter(|_| shortcuts.one_channel);
         let plan_from = |origin| Plan::new(graph, origin, &[graph.output]);
         let places = [place];
         let mut plan = plan_from(injection.as_ref().map_or(Origin::Masks(&places), Origin::Single));
@@ -60,8 +60,8 @@ impl Route {
             if shortcuts.windows && matches!(place, Place::Value(_)) {
                 plan = plan_from(Origin::Windowed(injection));
             }
-            let position = plan.narrow_steps();
-            plan.sifts = vec![Sift { position, carried: plan.live_before(position), gauge: Gauge::Change }];
+            let position = plan.one_channel_steps();
+            plan.filters = vec![Filter { position, carried: plan.live_before(position), metric: Metric::Change }];
             plan.stops_early = false;
         }
         Self { place, injection, plan: Arc::new(plan) }
@@ -77,17 +77,17 @@ impl Plan {
         let must_run =
             |step: &Step| step.action == Action::Mask || step.op(&graph.network).and_then(Op::range_check).is_some();
         let first = plan.steps.iter().rposition(must_run).map_or(0, |last| last + 1);
-        let (total, mut done, mut at_last_sift) = (plan.work(graph), 0, 0);
+        let (total, mut done, mut at_last_filter) = (plan.work(graph), 0, 0);
         for position in 0..plan.steps.len() {
             // Most copies that end in NaN have it early, so each stage is made as long as all earlier stages together.
             let is_layer = matches!(plan.steps[position].op(&graph.network), Some(Op::Linear(_)));
-            if shortcuts.stop_early && is_layer && position >= first && done > 2 * at_last_sift {
+            if shortcuts.stop_early && is_layer && position >= first && done > 2 * at_last_filter {
                 let carried = plan.live_before(position);
                 let moved: usize = carried.iter().map(|&temp| plan.held(temp)).sum();
                 let pays = done.min(total - done) >= (WORTHWHILE * moved as u64).saturating_mul(shortcuts.packing_cost);
-                if let Some(gauge) = pays.then(|| plan.nan_gauge(graph, position, &carried)).flatten() {
-                    plan.sifts.push(Sift { position, carried, gauge });
-                    at_last_sift = done;
+                if let Some(metric) = pays.then(|| plan.nan_metric(graph, position, &carried)).flatten() {
+                    plan.filters.push(Filter { position, carried, metric });
+                    at_last_filter = done;
                 }
             }
             done += plan.work_of(graph, &plan.steps[position]);
@@ -95,21 +95,21 @@ impl Plan {
         plan
     }
 
-    fn nan_gauge(&self, graph: &Graph, position: usize, carried: &[TempId]) -> Option<Gauge> {
+    fn nan_metric(&self, graph: &Graph, position: usize, carried: &[TempId]) -> Option<Metric> {
         [Spread::Some, Spread::All].into_iter().find_map(|spread| {
             let &temp = carried.iter().rev().find(|&&temp| floods_outputs(graph, self, position, temp, spread))?;
-            Some(Gauge::Nan { temp, enough: if spread == Spread::Some { 1 } else { self.held(temp) } })
+            Some(Metric::Nan { temp, enough: if spread == Spread::Some { 1 } else { self.held(temp) } })
         })
     }
 
     /// How many steps work on the fault's channel alone, before the first that computes a change or reads other
     /// channels.
-    fn narrow_steps(&self) -> usize {
-        self.steps.iter().take_while(|step| self.temp(step.output).narrow && step.action != Action::Change).count()
+    fn one_channel_steps(&self) -> usize {
+        self.steps.iter().take_while(|step| self.temp(step.output).one_channel && step.action != Action::Change).count()
     }
 
     fn packing_pays(&self, graph: &Graph, packing_cost: u64) -> bool {
-        let rest = &self.steps[self.narrow_steps()..];
+        let rest = &self.steps[self.one_channel_steps()..];
         let reads = rest.iter().flat_map(|step| step.reads.iter().map(move |read| (step, read)));
         let golden =
             reads.filter(|(step, read)| matches!(read.source, Source::Golden(_)) && step.action != Action::Change);

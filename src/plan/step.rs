@@ -24,22 +24,22 @@ pub struct Plan {
     pub struck_plane: Option<[usize; 2]>,
     /// The filters, which cut the steps into *stages*. Each stage after the first runs only the trials that passed the
     /// filter before it.
-    pub sifts: Vec<Sift>,
+    pub filters: Vec<Filter>,
 }
 
 /// A filter: a point in a plan at which some trials are settled, and the *survivors* are packed together.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sift {
+pub struct Filter {
     /// The position of the first step after the filter.
     pub position: usize,
     /// The temporaries that later stages read.
     pub carried: Vec<TempId>,
-    pub gauge: Gauge,
+    pub metric: Metric,
 }
 
 /// The metric that a filter reads of each trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Gauge {
+pub enum Metric {
     /// The sum of the squared changes in all carried temporaries, which hold one channel each. It is zero only where
     /// nothing differs.
     Change,
@@ -57,7 +57,7 @@ pub struct Temp {
     pub value: ValueId,
     pub shape: Vec<usize>,
     /// Whether only the fault's channel of `shape` is held.
-    pub narrow: bool,
+    pub one_channel: bool,
     /// The part of each plane that is held, if not the whole plane. `shape` then has the crop's size.
     pub crop: Option<Crop>,
 }
@@ -80,21 +80,21 @@ pub enum Action {
     Strike,
     /// Runs a node's own operation on its operands. Consecutive steps that work on the fault's channel alone form a
     /// *chain*.
-    Run { node: usize, stored: Stored },
+    Run { node: usize, stored: StoredState },
     /// A one-channel tensor minus its golden value, and zero beyond the edges. Reads the golden value first.
     Change,
     /// A layer's golden output plus one channel's weights times a change. Reads the change and the golden output.
     Update { node: usize },
     /// Copies a golden tensor, overlays the one-channel or cropped tensor that is its optional second operand, and puts
     /// `fill` beyond the edges.
-    Widen { fill: f32 },
+    Expand { fill: f32 },
     /// Copies a value, with the faulty copy's masks applied to its stored words.
     Mask,
 }
 
 /// Whether a node's stored operands are faulty in a trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stored {
+pub enum StoredState {
     Intact,
     /// The single fault is in the stored operands, so its [`Hit`](super::Hit) has the faulty entry for its channel.
     Hit,
@@ -124,7 +124,7 @@ impl Action {
     pub fn node(self) -> Option<usize> {
         match self {
             Self::Inject { node } | Self::Run { node, .. } | Self::Update { node } => Some(node),
-            Self::Strike | Self::Change | Self::Widen { .. } | Self::Mask => None,
+            Self::Strike | Self::Change | Self::Expand { .. } | Self::Mask => None,
         }
     }
 }
@@ -150,28 +150,29 @@ impl Plan {
     /// The elements that a trial holds of a temporary.
     pub fn held(&self, id: TempId) -> usize {
         let temp = self.temp(id);
-        temp.shape.iter().product::<usize>() / if temp.narrow { self.channels } else { 1 }
+        temp.shape.iter().product::<usize>() / if temp.one_channel { self.channels } else { 1 }
     }
 
     /// The positions of a stage's steps.
     pub fn stage(&self, stage: usize) -> Range<usize> {
-        let start = stage.checked_sub(1).map_or(0, |before| self.sifts[before].position);
-        start..self.sifts.get(stage).map_or(self.steps.len(), |sift| sift.position)
+        let start = stage.checked_sub(1).map_or(0, |before| self.filters[before].position);
+        start..self.filters.get(stage).map_or(self.steps.len(), |filter| filter.position)
     }
 
     /// The golden values that the steps read, or that filters and results compare with.
     pub fn golden_values(&self, graph: &Graph) -> BTreeSet<ValueId> {
         let reads = self.steps.iter().flat_map(|step| &step.reads).map(|read| read.source);
-        let gauged = self.sifts.iter().filter(|sift| sift.gauge == Gauge::Change).flat_map(|sift| &sift.carried);
-        let compared = gauged.map(|&temp| Source::Temp(temp)).chain(self.results.iter().copied());
+        let measured =
+            self.filters.iter().filter(|filter| filter.metric == Metric::Change).flat_map(|filter| &filter.carried);
+        let compared = measured.map(|&temp| Source::Temp(temp)).chain(self.results.iter().copied());
         let golden = reads.filter(|source| matches!(source, Source::Golden(_))).chain(compared);
         golden.map(|source| graph.root(self.value_of(source))).collect()
     }
 
     /// Whether activations are rounded to a coarser format than f32 after the change has spread to all channels.
-    pub fn rounds_wide_tensors(&self, network: &Network) -> bool {
+    pub fn rounds_full_tensors(&self, network: &Network) -> bool {
         let rounds = |step: &Step| matches!(step.op(network), Some(Op::Store(_) | Op::Unary(Unary::Quantise { .. })));
-        self.steps.iter().any(|step| !self.temp(step.output).narrow && rounds(step))
+        self.steps.iter().any(|step| !self.temp(step.output).one_channel && rounds(step))
     }
 
     /// The value that a computed `source` stands for.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::channels::{can_update, stays_narrow};
+use super::channels::{can_update, stays_in_one_channel};
 use super::graph::Graph;
 use super::injection::{Entry, Injection};
-use super::step::{Action, Plan, Read, Source, Step, Stored, Temp, TempId};
+use super::step::{Action, Plan, Read, Source, Step, StoredState, Temp, TempId};
 use super::windows::{Crop, Reach, Sliding};
 use crate::fault::Place;
 use crate::model::network::{Node, Operand, ValueId};
@@ -18,9 +18,10 @@ pub enum Origin<'a> {
     Golden { known: &'a BTreeSet<ValueId> },
     /// One fault for each copy.
     Single(&'a Injection),
-    /// One fault for each copy, in an activation, which changes only a window of later tensors. Such a plan needs a sift.
+    /// One fault for each copy, in an activation, which changes only a window of later tensors. Such a plan needs a
+    /// filter.
     Windowed(&'a Injection),
-    /// Any number of masks for each copy, in these places, which are sorted. Whatever they reach is wide.
+    /// Any number of masks for each copy, in these places, which are sorted. Whatever they reach is computed in full.
     Masks(&'a [Place]),
 }
 
@@ -41,7 +42,7 @@ impl Plan {
         walk.plan_nodes(nodes.to_vec());
         let is_whole = |(&value, &temp): (&ValueId, &TempId)| {
             let temp = walk.plan.temp(temp);
-            (value, !temp.narrow && temp.crop.is_none() && !walk.reaches.contains_key(&value))
+            (value, !temp.one_channel && temp.crop.is_none() && !walk.reaches.contains_key(&value))
         };
         let changed = walk.dirty.iter().map(is_whole).collect();
         (walk.plan, changed)
@@ -90,14 +91,14 @@ impl<'a> Walk<'a> {
     /// Plans those of `nodes` that the origin reaches.
     fn plan_nodes(&mut self, mut nodes: Vec<usize>) {
         if let Some(injection) = self.origin.injection() {
-            nodes = self.narrow_part(injection, nodes);
+            nodes = self.one_channel_part(injection, nodes);
         }
         self.changes(&nodes);
-        self.wide_part(nodes);
+        self.full_part(nodes);
     }
 
-    /// Plans the fault and every node that it reaches through narrow values alone. Returns the other nodes.
-    fn narrow_part(&mut self, injection: &Injection, mut nodes: Vec<usize>) -> Vec<usize> {
+    /// Plans the fault and every node that it reaches through one-channel values alone. Returns the other nodes.
+    fn one_channel_part(&mut self, injection: &Injection, mut nodes: Vec<usize>) -> Vec<usize> {
         match injection.entry {
             Entry::Value(value) => {
                 self.define(value, true, Action::Strike, vec![self.golden(value)]);
@@ -109,30 +110,30 @@ impl<'a> Walk<'a> {
                 let reads = ends.map(|value| self.golden(value)).collect();
                 self.define(self.node(node).output, true, Action::Inject { node }, reads);
             }
-            Entry::Operand { node, .. } => self.run(node, true, Stored::Hit),
+            Entry::Operand { node, .. } => self.run(node, true, StoredState::Hit),
         }
-        let mut wide = HashSet::new();
+        let mut full = HashSet::new();
         nodes.retain(|&index| {
             let (node, network) = (self.node(index), &self.graph.network);
-            let narrow: Vec<ValueId> = node.inputs().filter(|value| self.dirty.contains_key(value)).collect();
+            let one_channel: Vec<ValueId> = node.inputs().filter(|value| self.dirty.contains_key(value)).collect();
             let shape = |value: ValueId| &network.value(value).shape;
-            let widens = node.inputs().any(|value| wide.contains(&value))
-                || !narrow
+            let spreads = node.inputs().any(|value| full.contains(&value))
+                || !one_channel
                     .iter()
-                    .all(|&value| stays_narrow(&node.op, shape(value), shape(node.output), self.plan.channels));
-            if widens {
-                wide.insert(node.output);
-            } else if !narrow.is_empty() {
+                    .all(|&value| stays_in_one_channel(&node.op, shape(value), shape(node.output), self.plan.channels));
+            if spreads {
+                full.insert(node.output);
+            } else if !one_channel.is_empty() {
                 self.follow_reach(node);
-                self.run(index, true, Stored::Intact);
+                self.run(index, true, StoredState::Intact);
             }
-            widens
+            spreads
         });
         nodes
     }
 
     /// Plans those of `nodes` that a change reaches, on all channels.
-    fn wide_part(&mut self, nodes: Vec<usize>) {
+    fn full_part(&mut self, nodes: Vec<usize>) {
         self.mask(self.graph.network.input);
         for index in nodes {
             let node = self.node(index);
@@ -151,9 +152,9 @@ impl<'a> Walk<'a> {
                     _ => self.operand(operand, false),
                 };
                 let reads = node.operands.iter().map(&mut read).collect();
-                self.define_cropped(node, Action::Run { node: index, stored: Stored::Intact }, reads, cropping);
+                self.define_cropped(node, Action::Run { node: index, stored: StoredState::Intact }, reads, cropping);
             } else if is_reached || has_masks || matches!(self.origin, Origin::Golden { .. }) {
-                self.run(index, false, if has_masks { Stored::Masked } else { Stored::Intact });
+                self.run(index, false, if has_masks { StoredState::Masked } else { StoredState::Intact });
             }
             self.mask(node.output);
         }
@@ -179,27 +180,27 @@ impl<'a> Walk<'a> {
         Some((self.follow_reach(node)?, self.reaches[&node.output].crop()?))
     }
 
-    /// The narrow value whose change is all that a node needs.
+    /// The one-channel value whose change is all that a node needs.
     fn updated_from(&self, node: &Node) -> Option<ValueId> {
-        node.inputs().find(|&value| self.is_narrow(value) && can_update(&node.op, self.plan.channels))
+        node.inputs().find(|&value| self.is_one_channel(value) && can_update(&node.op, self.plan.channels))
     }
 
-    fn run(&mut self, index: usize, narrow: bool, stored: Stored) {
+    fn run(&mut self, index: usize, one_channel: bool, stored: StoredState) {
         let node = self.node(index);
         if let (Op::Reshape, Some(from)) = (&node.op, node.inputs().next()) {
-            let read = if self.is_narrow(from) { self.read(from) } else { self.cut(from, None, 0.0) };
+            let read = if self.is_one_channel(from) { self.read(from) } else { self.cut(from, None, 0.0) };
             if let Source::Temp(temp) = read.source {
                 self.dirty.insert(node.output, temp);
             }
             return;
         }
-        let reads = node.operands.iter().map(|operand| self.operand(operand, narrow)).collect();
-        self.define(node.output, narrow, Action::Run { node: index, stored }, reads);
+        let reads = node.operands.iter().map(|operand| self.operand(operand, one_channel)).collect();
+        self.define(node.output, one_channel, Action::Run { node: index, stored }, reads);
     }
 
-    fn operand(&mut self, operand: &Operand, narrow: bool) -> Read {
+    fn operand(&mut self, operand: &Operand, one_channel: bool) -> Read {
         match operand {
-            Operand::Value(value) if narrow => self.read(*value),
+            Operand::Value(value) if one_channel => self.read(*value),
             Operand::Value(value) => self.cut(*value, None, 0.0),
             Operand::Stored(view) => Read { source: Source::Stored, shape: view.shape.clone() },
         }
@@ -215,15 +216,15 @@ impl<'a> Walk<'a> {
         matches!(self.origin, Origin::Masks(places) if places.binary_search(&place).is_ok())
     }
 
-    fn is_narrow(&self, value: ValueId) -> bool {
-        self.dirty.get(&value).is_some_and(|&temp| self.plan.temp(temp).narrow)
+    fn is_one_channel(&self, value: ValueId) -> bool {
+        self.dirty.get(&value).is_some_and(|&temp| self.plan.temp(temp).one_channel)
     }
 
     fn golden(&self, value: ValueId) -> Read {
         Read { source: Source::Golden(self.graph.root(value)), shape: self.graph.network.value(value).shape.clone() }
     }
 
-    /// `value` as it is: clean, narrow, cropped or wide.
+    /// `value` as it is: clean, one-channel, cropped or full.
     fn read(&self, value: ValueId) -> Read {
         let golden = self.golden(value);
         Read { source: self.dirty.get(&value).map_or(golden.source, |&temp| Source::Temp(temp)), ..golden }
@@ -232,14 +233,14 @@ impl<'a> Walk<'a> {
     /// All channels of `value`, within `crop` if there is one.
     fn cut(&mut self, value: ValueId, crop: Option<&Crop>, fill: f32) -> Read {
         let held = self.dirty.get(&value).map(|&temp| self.plan.temp(temp));
-        if self.is_narrow(value) || held.and_then(|temp| temp.crop.as_ref()) != crop {
-            return self.once(value, Action::Widen { fill }, crop.cloned());
+        if self.is_one_channel(value) || held.and_then(|temp| temp.crop.as_ref()) != crop {
+            return self.once(value, Action::Expand { fill }, crop.cloned());
         }
         let read = self.read(value);
         Read { shape: crop.map_or(read.shape.clone(), |crop| crop.of_shape(&read.shape)), ..read }
     }
 
-    /// As much of the change in narrow `value` as an update needs.
+    /// As much of the change in one-channel `value` as an update needs.
     fn change(&mut self, value: ValueId, cropping: Option<&(Sliding, Crop)>) -> Read {
         self.once(value, Action::Change, cropping.map(|(sliding, crop)| sliding.reads(crop)))
     }
@@ -252,7 +253,7 @@ impl<'a> Walk<'a> {
         let temp = made.iter().find(is_it).map(|&(_, temp)| temp).unwrap_or_else(|| {
             let output = TempId(self.plan.temps.len());
             let reads = if read == golden { vec![golden] } else { vec![golden, read] };
-            self.plan.temps.push(Temp { value, shape: shape.clone(), narrow: action == Action::Change, crop });
+            self.plan.temps.push(Temp { value, shape: shape.clone(), one_channel: action == Action::Change, crop });
             self.plan.steps.push(Step { action, reads, output, cropped: None });
             output
         });
@@ -260,9 +261,14 @@ impl<'a> Walk<'a> {
         Read { source: Source::Temp(temp), shape }
     }
 
-    fn define(&mut self, value: ValueId, narrow: bool, action: Action, reads: Vec<Read>) {
+    fn define(&mut self, value: ValueId, one_channel: bool, action: Action, reads: Vec<Read>) {
         let output = TempId(self.plan.temps.len());
-        self.plan.temps.push(Temp { value, shape: self.graph.network.value(value).shape.clone(), narrow, crop: None });
+        self.plan.temps.push(Temp {
+            value,
+            shape: self.graph.network.value(value).shape.clone(),
+            one_channel,
+            crop: None,
+        });
         self.plan.steps.push(Step { action, reads, output, cropped: None });
         self.dirty.insert(value, output);
     }
@@ -277,7 +283,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Plans the changes that updates among `nodes` will read, so that they are known before any wide step.
+    /// Plans the changes that updates among `nodes` will read, so that they are known before any full step.
     fn changes(&mut self, nodes: &[usize]) {
         for node in nodes.iter().map(|&index| &self.graph.network.nodes[index]) {
             if let Some(value) = self.updated_from(node) {

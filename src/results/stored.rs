@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::engine::{CopyTally, Strays};
+use crate::engine::{CopyTally, LostWalks};
 use crate::fault::{Fault, FaultId};
 use crate::outcome::Tally;
 use crate::protect::Words;
@@ -48,7 +48,8 @@ impl Stored for CopyTally {
     type Form = (<Tally as Stored>::Form, Numbers<4>);
 
     fn to_form(&self) -> Self::Form {
-        let Self { tally, correct, correct_not_finite, flips, strays: Strays { out_of_range, endless }, words } = *self;
+        let Self { tally, correct, correct_not_finite, flips, lost_walks: LostWalks { out_of_range, endless }, words } =
+            *self;
         (
             tally.to_form(),
             [
@@ -67,8 +68,8 @@ impl Stored for CopyTally {
     fn from_form((tally, Numbers(numbers)): Self::Form) -> Option<Self> {
         let [correct, flips, out_of_range, endless, correct_not_finite, corrected_words, uncorrectable_words, ..] =
             numbers;
-        let (strays, words) = (Strays { out_of_range, endless }, Words { corrected_words, uncorrectable_words });
-        Some(Self { tally: Tally::from_form(tally)?, correct, correct_not_finite, flips, strays, words })
+        let (lost_walks, words) = (LostWalks { out_of_range, endless }, Words { corrected_words, uncorrectable_words });
+        Some(Self { tally: Tally::from_form(tally)?, correct, correct_not_finite, flips, lost_walks, words })
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::golden::Golden;
 use super::preamble::Preamble;
-use crate::engine::{CopyTally, Strays};
+use crate::engine::{CopyTally, LostWalks};
 use crate::outcome::Tally;
 use crate::protect::Words;
 use crate::stats::{Rate, Stratum, noisy_rate};
@@ -103,7 +103,7 @@ pub struct PassCounts {
     pub tally: Tally,
     /// A forest's counts of tree walks that left their tree or never ended.
     #[serde(flatten)]
-    pub strays: Option<Strays>,
+    pub lost_walks: Option<LostWalks>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -156,7 +156,7 @@ impl Curve {
             let draws = self.independent(counts);
             // A network's trial without a flip equals golden, so the chance of any flip bounds the harm. A forest may
             // read a bit many times, and has no such bound.
-            let struck = if counts.strays.is_none() || point.ber == 0.0 {
+            let struck = if counts.lost_walks.is_none() || point.ber == 0.0 {
                 point.ber * self.design.exposed_bits as f64
             } else {
                 1.0
@@ -222,13 +222,21 @@ impl PassCounts {
     pub fn of<'a>(passes: impl Iterator<Item = &'a CopyTally>, of_forest: bool, golden: &Golden) -> Self {
         let mut sum = CopyTally::default();
         let passes = passes.map(|pass| sum += *pass).count() as u64;
-        let CopyTally { mut tally, flips, strays, words, .. } = sum;
+        let CopyTally { mut tally, flips, lost_walks, words, .. } = sum;
         let Tally { missed_objects, ghost_objects, .. } = tally;
         let objects = golden.objects_counted.then_some(ObjectCounts { missed_objects, ghost_objects });
         tally = tally.with_objects_if(false);
         let (detected, unsafe_undetected) = (take(&mut tally.detected), take(&mut tally.unsafe_undetected));
         let protected = golden.protection.as_ref().map(|_| ProtectedCounts { detected, unsafe_undetected, words });
-        Self { passes, flips, trials: tally.trials(), protected, objects, tally, strays: of_forest.then_some(strays) }
+        Self {
+            passes,
+            flips,
+            trials: tally.trials(),
+            protected,
+            objects,
+            tally,
+            lost_walks: of_forest.then_some(lost_walks),
+        }
     }
 }
 

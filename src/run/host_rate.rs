@@ -7,7 +7,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::campaign::prepare;
-use crate::engine::gpu::idle_engine;
+use crate::engine::gpu::null_engine;
 use crate::error::Result;
 use crate::lifecycle::Invocation;
 use crate::model::Model;
@@ -39,7 +39,7 @@ fn time_shard(shard: &str, monitor: &dyn Monitor) -> Result<(RunSummary, f64)> {
     let Subject { model: Model::Network(network), dataset, rule, .. } = work.subject else {
         unreachable!("it is a cfg")
     };
-    let engine = idle_engine(network, dataset.clone(), *rule, work.subject.engine(monitor)?.golden().to_vec());
+    let engine = null_engine(network, dataset.clone(), *rule, work.subject.engine(monitor)?.golden().to_vec());
 
     let started = Instant::now();
     let summary =

@@ -86,7 +86,7 @@ impl Accumulator for SweepAccumulator {
         let counts_objects = store.header().counts_objects();
         text.extend(self.is_protected.then_some(",detected,unsafe_undetected,corrected_words,uncorrectable_words"));
         text += if counts_objects { ",missed_objects,ghost_objects\n" } else { "\n" };
-        for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, strays, words }) in
+        for (&(curve, rate, repeat), CopyTally { tally, correct, correct_not_finite, flips, lost_walks, words }) in
             &self.passes
         {
             let share = |right: u64| {
@@ -96,8 +96,8 @@ impl Accumulator for SweepAccumulator {
             let _ = write!(text, "{},{},{ber:?},{repeat},{flips},{accuracy}", curve.target, curve.redraw);
             let outcomes =
                 [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite];
-            let strays = [strays.out_of_range, strays.endless].into_iter().filter(|_| *of_forest);
-            text.extend(outcomes.into_iter().chain(strays).map(|count| format!(",{count}")));
+            let lost_walks = [lost_walks.out_of_range, lost_walks.endless].into_iter().filter(|_| *of_forest);
+            text.extend(outcomes.into_iter().chain(lost_walks).map(|count| format!(",{count}")));
             let _ = write!(text, ",{}", share(correct - correct_not_finite));
             let alarms = [tally.detected, tally.unsafe_undetected, words.corrected_words, words.uncorrectable_words];
             let alarms = alarms.into_iter().filter(|_| self.is_protected);

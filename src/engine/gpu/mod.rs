@@ -18,7 +18,7 @@ pub use adapter::{Adapter, AdapterInfo, adapters};
 pub use device::{Buffer, Device};
 pub use forest::ForestEngine;
 pub use kernel::{Dispatch, Kernel};
-pub use network::{Bench, NetworkEngine, idle_engine};
+pub use network::{Bench, NetworkEngine, null_engine};
 pub use probe::Probe;
 pub use profile::{Profile, TILES};
 pub use tuning::default_profile;

@@ -70,7 +70,7 @@ pub struct Limits {
     pub loops: usize,
 }
 
-/// What `frame.wgsl` costs for each element, in multiply-adds of a layer on a software adapter.
+/// What `overlay.wgsl` costs for each element, in multiply-adds of a layer on a software adapter.
 const PACKING_COST: u64 = 50;
 const MEBIBYTE: usize = 1 << 18;
 

@@ -119,7 +119,7 @@ fn an_int32_bias_wraps_at_the_exact_sum_in_every_form_and_on_every_engine() {
         // With its sign flipped the bias is 10 above the least int32, and these inputs add -10 and -12.
         let mut network = read(&nodes, tensors.clone()).unwrap();
         assert_eq!([-5.0, -6.0].map(|x| flipped(&network, [x, 0.0], "b", 0, 31)[0]), [-125.0, 130.0], "{nodes:?}");
-        network.turn_tokens();
+        network.transpose_tokens();
         let bias = network.tensors.iter().position(|tensor| tensor.role == Role::Bias).unwrap();
         assert!(Injection::find(&network, Place::Stored(TensorId(bias))).is_some(), "{nodes:?} has no shortcut");
 

@@ -23,7 +23,7 @@ impl Forest {
     }
 
     /// What a tree that reaches no leaf adds to the first sum: its vote for the first class, if it has a vote.
-    pub fn stray_vote(&self) -> f32 {
+    pub fn vote_of_lost_walk(&self) -> f32 {
         match self.vote {
             Some(Vote::Majority) => 1.0,
             // A single sum is the second class's probability, so adding nothing to it already favours the first class.

@@ -47,8 +47,9 @@ fn curve(curve: &Curve, has_top_class: bool) -> String {
         header.extend(["detected", "undetected Unsafe"]);
         header.extend(curve.design.code_words.map(|_| "uncorrectable words"));
     }
-    let has_strays = points.clone().any(|point| point.counts.strays.is_some_and(|strays| strays != Default::default()));
-    if has_strays {
+    let has_lost_walks =
+        points.clone().any(|point| point.counts.lost_walks.is_some_and(|lost_walks| lost_walks != Default::default()));
+    if has_lost_walks {
         header.extend(["out of range/pass", "endless/pass"]);
     }
     let rows = points.map(|point| {
@@ -72,8 +73,10 @@ fn curve(curve: &Curve, has_top_class: bool) -> String {
             let uncorrectable = protected.words.uncorrectable_words as f64 / counts.passes as f64;
             row.extend(curve.design.code_words.map(|words| percent(uncorrectable / words as f64)));
         }
-        let strays = counts.strays.filter(|_| has_strays);
-        row.extend(strays.iter().flat_map(|strays| [strays.out_of_range, strays.endless].map(per_pass)));
+        let lost_walks = counts.lost_walks.filter(|_| has_lost_walks);
+        row.extend(
+            lost_walks.iter().flat_map(|lost_walks| [lost_walks.out_of_range, lost_walks.endless].map(per_pass)),
+        );
         row
     });
     let design = &curve.design;

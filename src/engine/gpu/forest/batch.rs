@@ -9,7 +9,7 @@ use crate::dataset::Dataset;
 use crate::engine::gpu::device::{Buffer, Device, miscount};
 use crate::engine::gpu::kernel::Dispatch;
 use crate::engine::gpu::params::{Params, params};
-use crate::engine::{CopyTally, Strays};
+use crate::engine::{CopyTally, LostWalks};
 use crate::error::Result;
 use crate::model::forest::Forest;
 use crate::outcome::Tally;
@@ -186,7 +186,7 @@ fn tally(row: &[u32], lanes: usize) -> CopyTally {
         correct,
         correct_not_finite,
         flips,
-        strays: Strays { out_of_range, endless },
+        lost_walks: LostWalks { out_of_range, endless },
         ..CopyTally::default()
     }
 }

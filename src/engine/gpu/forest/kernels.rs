@@ -66,7 +66,7 @@ impl ForestKernels {
         let sum = kernel("forest sum", "forest/sum.wgsl")
             .with("TREES", forest.trees.len() as u32)
             .with("TREES_AT_ONCE", TREES_AT_ONCE as u32)
-            .with("STRAY_VOTE", forest.stray_vote().to_bits());
+            .with("VOTE_OF_LOST_WALK", forest.vote_of_lost_walk().to_bits());
         let link = match forest.link {
             Link::Identity => 0,
             Link::Sigmoid => 1,

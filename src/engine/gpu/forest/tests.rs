@@ -3,7 +3,7 @@
 use super::*;
 use crate::engine::gpu::{Dispatch, test_device};
 use crate::engine::samples::forests::{Ensemble, Random, Shape, places};
-use crate::engine::{Strays, native, reference};
+use crate::engine::{LostWalks, native, reference};
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::{Fault, FaultKind};
 use crate::model::forest::End;
@@ -121,7 +121,7 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
 
 #[test]
 fn all_engines_take_the_same_paths_under_flips() {
-    let mut strays = Strays::default();
+    let mut lost_walks = LostWalks::default();
     for seed in 0..12 {
         let mut random = Random::new(seed);
         let mut engines =
@@ -129,9 +129,9 @@ fn all_engines_take_the_same_paths_under_flips() {
         let nodes = |place| place != Place::Stored(Forest::LEAVES);
         let copies = [engines.passes(seed, Redraw::Read, nodes), engines.passes(seed, Redraw::Repeat, nodes)].concat();
         copies.iter().for_each(|copy| engines.assert_same_ends(copy));
-        strays += engines.assert_same_counts(&copies).strays;
+        lost_walks += engines.assert_same_counts(&copies).lost_walks;
     }
-    assert!(strays.out_of_range > 0 && strays.endless > 0, "{strays:?}");
+    assert!(lost_walks.out_of_range > 0 && lost_walks.endless > 0, "{lost_walks:?}");
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::cargo::{Cargo, Lane, lane_of};
+use super::batch::{Batch, Lane, lane_of};
 use super::lower::{DETECTION_WORDS, Finish, Program};
 use super::runner::{Job, Runner};
 use crate::dataset::Dataset;
-use crate::engine::planned::Answers;
+use crate::engine::executor::Answers;
 use crate::engine::{Uncounted, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::number::largest_magnitude;
@@ -69,8 +69,8 @@ impl<F: FnMut(usize, &[u32], usize) -> Result<()>> Job for Fetch<F> {
         (0..self.inputs, self.inputs)
     }
 
-    fn take(&mut self, _stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
-        cargo.trials().try_for_each(|(lane, trial)| (self.read)(trial.input as usize, &results[0], lane))?;
+    fn take(&mut self, _stage: usize, batch: &Batch, results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+        batch.trials().try_for_each(|(lane, trial)| (self.read)(trial.input as usize, &results[0], lane))?;
         Ok(Vec::new())
     }
 }

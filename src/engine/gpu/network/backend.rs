@@ -11,14 +11,14 @@ use super::observing::Observing;
 use super::runner::Runner;
 use crate::dataset::Dataset;
 use crate::engine::Watch;
+use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, Observer, Recorder};
 use crate::engine::gpu::{Device, Profile};
-use crate::engine::planned::{Answers, Backend, Copies, Flips, Ledger, Observer, Planned};
 use crate::error::{Error, Result};
 use crate::model::network::Network;
 use crate::outcome::{Judge, Rule};
 use crate::plan::{Graph, Plan};
 
-pub type NetworkEngine = Planned<OnAdapter>;
+pub type NetworkEngine = Executor<OnAdapter>;
 
 pub struct OnAdapter {
     pub(super) profile: Profile,
@@ -50,21 +50,27 @@ impl NetworkEngine {
 }
 
 impl OnAdapter {
-    pub(super) fn programs(&mut self, plan: &Arc<Plan>, ledger: &Ledger<'_>) -> Arc<[Program]> {
-        let lower = |finish| Arc::from(Program::stages(&ledger.answers.graph, &self.profile, plan, finish));
-        if ledger.wants_outputs() {
+    pub(super) fn programs(&mut self, plan: &Arc<Plan>, recorder: &Recorder<'_>) -> Arc<[Program]> {
+        let lower = |finish| Arc::from(Program::stages(&recorder.answers.graph, &self.profile, plan, finish));
+        if recorder.wants_outputs() {
             return lower(Finish::Fetch);
         }
         let last = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, plan));
-        let count = Finish::Count { rule: ledger.answers.rule, rounds: self.rounds };
+        let count = Finish::Count { rule: recorder.answers.rule, rounds: self.rounds };
         self.last.insert(last.unwrap_or_else(|| (plan.clone(), lower(count)))).1.clone()
     }
 }
 
 impl Backend for OnAdapter {
-    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()> {
-        let programs = self.programs(plan, ledger);
-        let mut job = Counting::new((plan, &programs), &self.profile, copies, ledger, self.rounds);
+    fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: Copies<'_>,
+        recorder: &mut Recorder<'_>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        let programs = self.programs(plan, recorder);
+        let mut job = Counting::new((plan, &programs), &self.profile, copies, recorder, self.rounds);
         self.runner.run(plan, &programs, &mut job, watch)
     }
 
@@ -72,14 +78,14 @@ impl Backend for OnAdapter {
         &mut self,
         plan: &Arc<Plan>,
         copies: &[Flips<'_>],
-        ledger: &mut Ledger<'_>,
+        recorder: &mut Recorder<'_>,
         observer: &mut Observer<'_, '_>,
         watch: &dyn Watch,
     ) -> Result<()> {
-        let Answers { graph, rule, .. } = ledger.answers;
+        let Answers { graph, rule, .. } = recorder.answers;
         let finish = Finish::Observe { rule: *rule, rounds: self.rounds, whole: observer.sink.is_some() };
         let programs = Program::stages(graph, &self.profile, plan, finish);
-        let counting = Counting::new((plan, &programs), &self.profile, Copies::Masks(copies), ledger, self.rounds);
+        let counting = Counting::new((plan, &programs), &self.profile, Copies::Masks(copies), recorder, self.rounds);
         self.runner.run(plan, &programs, &mut Observing { graph, counting, observer }, watch)
     }
 

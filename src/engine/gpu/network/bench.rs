@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::backend::NetworkEngine;
-use super::cargo::Cargo;
+use super::batch::Batch;
 use super::counting::Counting;
 use super::runner::Job;
+use crate::engine::executor::{Asked, Copies, Recorder, sort};
 use crate::engine::gpu::{Device, Probe, Profile};
-use crate::engine::planned::{Asked, Copies, Ledger, sort};
 use crate::engine::samples::workload;
 use crate::error::Result;
 use crate::fault::site::Site;
@@ -42,14 +42,14 @@ impl Bench {
         let (inputs, draws) = (0..answers.predictions.len(), workload::draws(site));
         let injection = injection.expect("each weight has one reader");
         let (_, mut hits) = sort(&answers.graph.network, site.place, &injection, false, &draws.range(0..draws.count()));
-        let mut ledger = Ledger::new(answers, hits.len(), inputs.clone(), Asked::Counts);
-        let (programs, runner) = (backend.programs(&plan, &ledger), &mut backend.runner);
+        let mut recorder = Recorder::new(answers, hits.len(), inputs.clone(), Asked::Counts);
+        let (programs, runner) = (backend.programs(&plan, &recorder), &mut backend.runner);
         hits.truncate(runner.batch_copies(&programs[0], inputs.len()));
-        let mut job = Counting::new((&plan, &programs), &backend.profile, Copies::Hits(&hits), &mut ledger, 0);
-        let (chunk, mut cargo) =
-            (runner.chunk(&job, &inputs)?, Cargo::Grid { copies: 0..hits.len(), inputs: inputs.clone() });
-        let load = job.load(0, &mut cargo, &inputs);
-        let bound = runner.workspace.bind(&programs[0], cargo.batch(), &chunk, &load, &[])?;
+        let mut job = Counting::new((&plan, &programs), &backend.profile, Copies::Hits(&hits), &mut recorder, 0);
+        let (chunk, mut batch) =
+            (runner.chunk(&job, &inputs)?, Batch::Grid { copies: 0..hits.len(), inputs: inputs.clone() });
+        let load = job.load(0, &mut batch, &inputs);
+        let bound = runner.workspace.bind(&programs[0], batch.shape(), &chunk, &load, &[])?;
 
         let trials = (hits.len() * inputs.len().next_multiple_of(4)) as u64;
         let probe = |(dispatch, step): (_, &super::lower::Call)| Probe {

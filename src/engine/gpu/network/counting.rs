@@ -3,26 +3,26 @@
 use std::ops::Range;
 
 use super::answers::Expected;
-use super::cargo::{Cargo, Lane, lane_of};
+use super::batch::{Batch, Lane, lane_of};
 use super::lower::{COUNTER_ROW, Program};
 use super::patches::Patcher;
 use super::runner::Job;
 use super::workspace::Load;
+use crate::engine::executor::{Copies, FilterVerdict, Recorder};
 use crate::engine::gpu::{Profile, miscount};
-use crate::engine::planned::{Copies, Fate, Ledger};
 use crate::error::Result;
 use crate::outcome::{Judge, Tally};
-use crate::plan::{Action, Damage, Hit, Plan, Sift};
+use crate::plan::{Action, Damage, Filter, Hit, Plan};
 
 /// Flags of a verdict, as in `batch.wgsl`.
 const LIVE: u8 = 1;
 const JUDGED: u8 = 2;
 const ALARM: u8 = 128;
 
-pub struct Counting<'a, 'ledger> {
+pub struct Counting<'a, 'recorder> {
     plan: &'a Plan,
     copies: Copies<'a>,
-    ledger: &'a mut Ledger<'ledger>,
+    recorder: &'a mut Recorder<'recorder>,
     expected: Expected<'a>,
     /// A patcher for each stage of the plan.
     patchers: Vec<Patcher<'a>>,
@@ -33,20 +33,20 @@ pub struct Counting<'a, 'ledger> {
     shares_channels: bool,
 }
 
-impl<'a, 'ledger> Counting<'a, 'ledger> {
+impl<'a, 'recorder> Counting<'a, 'recorder> {
     pub fn new(
         (plan, programs): (&'a Plan, &[Program]),
         profile: &'a Profile,
         copies: Copies<'a>,
-        ledger: &'a mut Ledger<'ledger>,
+        recorder: &'a mut Recorder<'recorder>,
         rounds: usize,
     ) -> Self {
-        let answers = ledger.answers;
+        let answers = recorder.answers;
         let patchers = programs.iter().map(|program| Patcher::new(&answers.graph, profile, program)).collect();
         let (room, checks_ranges) = (profile.limits.scratch, answers.graph.network.checks_ranges());
         let shares_channels = plan.steps.iter().any(|step| matches!(step.action, Action::Update { .. }));
         let expected = Expected { answers, rounds };
-        Self { plan, copies, ledger, expected, patchers, room, checks_ranges, shares_channels }
+        Self { plan, copies, recorder, expected, patchers, room, checks_ranges, shares_channels }
     }
 
     fn load_grid(&self, copies: &mut Range<usize>, inputs: &Range<usize>) -> Load {
@@ -87,22 +87,22 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
             [lane.from, lane.trial.input - inputs.start as u32, (row * columns + column) as u32, channel]
         };
         load.lanes = lanes.iter().map(words).collect();
-        if stage == self.plan.sifts.len() {
+        if stage == self.plan.filters.len() {
             load.expected = Some(self.expected.of(lanes.iter().map(|lane| lane.trial.input as usize)));
         }
         load
     }
 
-    fn sift(&mut self, sift: &Sift, cargo: &Cargo, sums: &[Vec<u32>]) -> Result<Vec<Lane>> {
+    fn filter(&mut self, filter: &Filter, batch: &Batch, sums: &[Vec<u32>]) -> Result<Vec<Lane>> {
         if sums.iter().flatten().any(|bits| bits >> 31 == 0) {
             return Err(miscount());
         }
-        let (mut survivors, lanes) = (Vec::new(), 4 * cargo.batch().all_quads());
-        for (lane, trial) in cargo.trials() {
+        let (mut survivors, lanes) = (Vec::new(), 4 * batch.shape().all_quads());
+        for (lane, trial) in batch.trials() {
             let reading: f32 = sums.iter().flat_map(|sums| lane_of(sums, sums.len() / lanes, lane)).map(f32::abs).sum();
-            let fate = self.ledger.fate(sift, trial, reading);
-            self.ledger.sifted(trial, reading, fate);
-            if fate.goes_on() {
+            let verdict = self.recorder.verdict(filter, trial, reading);
+            self.recorder.filtered(trial, reading, verdict);
+            if verdict.goes_on() {
                 let group = match self.copies {
                     Copies::Hits(hits) if self.shares_channels => hits[trial.copy as usize].channel,
                     Copies::Hits(_) => 0,
@@ -114,25 +114,25 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         Ok(survivors)
     }
 
-    fn hear_alarms(&mut self, cargo: &Cargo, verdicts: &[u32]) {
-        let raised = cargo.trials().filter(|&(lane, _)| flags_of(verdicts, lane) & ALARM != 0);
-        raised.for_each(|(_, trial)| self.ledger.alarm(trial));
+    fn hear_alarms(&mut self, batch: &Batch, verdicts: &[u32]) {
+        let raised = batch.trials().filter(|&(lane, _)| flags_of(verdicts, lane) & ALARM != 0);
+        raised.for_each(|(_, trial)| self.recorder.alarm(trial));
     }
 
     /// Records each trial's outcome, one by one. A detector has `objects`, as in `judge_boxes.wgsl`.
-    fn judge(&mut self, cargo: &Cargo, verdicts: &[u32], objects: Option<&Vec<u32>>) -> Result<()> {
+    fn judge(&mut self, batch: &Batch, verdicts: &[u32], objects: Option<&Vec<u32>>) -> Result<()> {
         if self.checks_ranges {
-            self.hear_alarms(cargo, verdicts);
+            self.hear_alarms(batch, verdicts);
         }
-        for (lane, trial) in cargo.trials() {
+        for (lane, trial) in batch.trials() {
             match flags_of(verdicts, lane) {
                 flags if self.plan.stops_early && flags & (LIVE | JUDGED) == JUDGED => {
-                    self.ledger.sifted(trial, 0.0, Fate::Masked)
+                    self.recorder.filtered(trial, 0.0, FilterVerdict::Masked)
                 }
                 flags => {
                     let ((tally, correct), objects) = (verdict_of(flags)?, objects.map_or(0, |all| all[lane]));
                     let [missed_objects, ghost_objects] = [objects & 1, objects >> 1].map(u64::from);
-                    self.ledger.judged(trial, (Tally { missed_objects, ghost_objects, ..tally }, correct))
+                    self.recorder.judged(trial, (Tally { missed_objects, ghost_objects, ..tally }, correct))
                 }
             }
         }
@@ -145,12 +145,12 @@ impl<'a, 'ledger> Counting<'a, 'ledger> {
         for (copy, packed) in copies.clone().zip(results[0].as_chunks::<4>().0) {
             let row: [u32; COUNTER_ROW] = std::array::from_fn(|index| packed[index % 4] >> (index / 4 * 16) & 0xffff);
             let tally = checked(&row, inputs.len())?;
-            self.ledger.counted_copy(copy, tally, [row[5].into(), row[7].into()], row[6].into());
+            self.recorder.counted_copy(copy, tally, [row[5].into(), row[7].into()], row[6].into());
             totals[0] += tally;
         }
         for (input, row) in inputs.clone().zip(results[1].as_chunks().0) {
             let tally = checked(row, copies.len())?;
-            self.ledger.counted_input(input, tally, row[6].into());
+            self.recorder.counted_input(input, tally, row[6].into());
             totals[1] += tally;
         }
         if totals[0] == totals[1] { Ok(()) } else { Err(miscount()) }
@@ -163,7 +163,7 @@ impl Job for Counting<'_, '_> {
     }
 
     fn inputs(&self) -> (Range<usize>, usize) {
-        (self.ledger.span(), self.ledger.inputs.end)
+        (self.recorder.span(), self.recorder.inputs.end)
     }
 
     fn one_input_at_a_time(&self) -> bool {
@@ -171,38 +171,38 @@ impl Job for Counting<'_, '_> {
     }
 
     fn expected(&self, inputs: &Range<usize>) -> Vec<u32> {
-        let lanes = if self.plan.sifts.is_empty() { inputs.len().next_multiple_of(4) } else { 0 };
+        let lanes = if self.plan.filters.is_empty() { inputs.len().next_multiple_of(4) } else { 0 };
         // The last input is repeated to fill the last quad.
         self.expected.of((inputs.start..inputs.start + lanes).map(|input| input.min(inputs.end - 1)))
     }
 
-    fn load(&mut self, stage: usize, cargo: &mut Cargo, inputs: &Range<usize>) -> Load {
-        match cargo {
-            Cargo::Grid { copies, .. } => self.load_grid(copies, inputs),
-            Cargo::Packed(lanes) => self.load_packed(stage, lanes, inputs),
+    fn load(&mut self, stage: usize, batch: &mut Batch, inputs: &Range<usize>) -> Load {
+        match batch {
+            Batch::Grid { copies, .. } => self.load_grid(copies, inputs),
+            Batch::Packed(lanes) => self.load_packed(stage, lanes, inputs),
         }
     }
 
-    fn take(&mut self, stage: usize, cargo: &Cargo, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
-        match (self.plan.sifts.get(stage), cargo) {
-            (Some(sift), _) => {
+    fn take(&mut self, stage: usize, batch: &Batch, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+        match (self.plan.filters.get(stage), batch) {
+            (Some(filter), _) => {
                 if let Some(verdicts) = results.pop_if(|_| self.checks_ranges) {
-                    self.hear_alarms(cargo, &verdicts);
+                    self.hear_alarms(batch, &verdicts);
                 }
-                return self.sift(sift, cargo, &results);
+                return self.filter(filter, batch, &results);
             }
-            _ if self.ledger.wants_outputs() => {
-                let elements = results[0].len() / (4 * cargo.batch().all_quads());
-                for (lane, trial) in cargo.trials() {
-                    self.ledger.finished(trial, &Vec::from_iter(lane_of(&results[0], elements, lane)));
+            _ if self.recorder.wants_outputs() => {
+                let elements = results[0].len() / (4 * batch.shape().all_quads());
+                for (lane, trial) in batch.trials() {
+                    self.recorder.finished(trial, &Vec::from_iter(lane_of(&results[0], elements, lane)));
                 }
             }
-            (_, Cargo::Grid { copies, inputs })
-                if !self.checks_ranges && self.ledger.answers.rule.task.judge() != Judge::Boxes =>
+            (_, Batch::Grid { copies, inputs })
+                if !self.checks_ranges && self.recorder.answers.rule.task.judge() != Judge::Boxes =>
             {
                 self.count(copies, inputs, &results)?
             }
-            _ => self.judge(cargo, &results[0], results.get(1))?,
+            _ => self.judge(batch, &results[0], results.get(1))?,
         }
         Ok(Vec::new())
     }

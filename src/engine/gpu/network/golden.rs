@@ -3,11 +3,11 @@
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use super::lower::{Batch, Finish, Program};
+use super::lower::{BatchShape, Finish, Program};
 use super::workspace::{Chunk, Load, Workspace};
 use crate::dataset::Dataset;
+use crate::engine::executor::GoldenSet;
 use crate::engine::gpu::{Buffer, Profile};
-use crate::engine::planned::GoldenSet;
 use crate::error::Result;
 use crate::plan::{Graph, Plan};
 
@@ -43,6 +43,6 @@ pub fn compute(
     }
     let programs = Program::stages(&graph, &workspace.profile, plan, Finish::Golden);
     let chunk = Chunk { inputs: inputs.clone(), golden: golden.clone(), expected: device.buffer(0)? };
-    let bound = workspace.bind(&programs[0], Batch::grid(1, inputs.len()), &chunk, &Load::default(), &[])?;
+    let bound = workspace.bind(&programs[0], BatchShape::grid(1, inputs.len()), &chunk, &Load::default(), &[])?;
     device.wait(bound.submit(&device)?).map(drop)
 }

@@ -3,12 +3,12 @@
 mod answers;
 mod arrays;
 mod backend;
+mod batch;
 mod bench;
-mod cargo;
 mod counting;
 mod golden;
-mod idle;
 mod lower;
+mod null;
 mod observing;
 mod patches;
 mod runner;
@@ -19,4 +19,4 @@ mod workspace;
 
 pub use backend::NetworkEngine;
 pub use bench::Bench;
-pub use idle::idle_engine;
+pub use null::null_engine;

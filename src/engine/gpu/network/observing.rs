@@ -2,21 +2,21 @@
 
 use std::ops::Range;
 
-use super::cargo::{Cargo, Lane, lane_of};
+use super::batch::{Batch, Lane, lane_of};
 use super::counting::Counting;
 use super::lower::MOMENTS_WORDS;
 use super::runner::Job;
 use super::workspace::Load;
 use crate::engine::Sighting;
+use crate::engine::executor::Observer;
 use crate::engine::gpu::miscount;
-use crate::engine::planned::Observer;
 use crate::error::Result;
 use crate::outcome::{Comparison, Moments};
 use crate::plan::Graph;
 
-pub struct Observing<'a, 'ledger, 'observer, 'sink> {
+pub struct Observing<'a, 'recorder, 'observer, 'sink> {
     pub graph: &'a Graph,
-    pub counting: Counting<'a, 'ledger>,
+    pub counting: Counting<'a, 'recorder>,
     pub observer: &'a mut Observer<'observer, 'sink>,
 }
 
@@ -37,27 +37,27 @@ impl Job for Observing<'_, '_, '_, '_> {
         self.counting.expected(inputs)
     }
 
-    fn load(&mut self, stage: usize, cargo: &mut Cargo, inputs: &Range<usize>) -> Load {
-        self.counting.load(stage, cargo, inputs)
+    fn load(&mut self, stage: usize, batch: &mut Batch, inputs: &Range<usize>) -> Load {
+        self.counting.load(stage, batch, inputs)
     }
 
-    fn take(&mut self, stage: usize, cargo: &Cargo, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
+    fn take(&mut self, stage: usize, batch: &Batch, mut results: Vec<Vec<u32>>) -> Result<Vec<Lane>> {
         let Observer { values, comparisons, sink } = &mut *self.observer;
         let per_value = if sink.is_some() { 3 } else { 1 };
         let counters = results.len() - per_value * values.len();
-        self.counting.take(stage, cargo, results.drain(..counters).collect())?;
+        self.counting.take(stage, batch, results.drain(..counters).collect())?;
         for ((&value, total), results) in values.iter().zip(&mut **comparisons).zip(results.chunks(per_value)) {
             let elements = self.graph.elements(value);
-            let mut batch = Comparison::default();
-            results[0].as_chunks().0.iter().for_each(|record| batch.merge(&comparison_of(record)));
-            if batch.faulty.finite + batch.faulty.non_finite != (cargo.len() * elements) as u64 {
+            let mut own = Comparison::default();
+            results[0].as_chunks().0.iter().for_each(|record| own.merge(&comparison_of(record)));
+            if own.faulty.finite + own.faulty.non_finite != (batch.len() * elements) as u64 {
                 return Err(miscount());
             }
-            total.merge(&batch);
+            total.merge(&own);
             let Some(sink) = sink else { continue };
-            for (lane, trial) in cargo.trials() {
+            for (lane, trial) in batch.trials() {
                 let faulty = &Vec::from_iter(lane_of(&results[1], elements, lane));
-                let golden = &Vec::from_iter(lane_of(&results[2], elements, lane % (4 * cargo.batch().quads)));
+                let golden = &Vec::from_iter(lane_of(&results[2], elements, lane % (4 * batch.shape().quads)));
                 sink(Sighting { value, copy: trial.copy as usize, input: trial.input as usize, golden, faulty });
             }
         }

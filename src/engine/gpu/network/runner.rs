@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::cargo::{Cargo, Lane, pack};
+use super::batch::{Batch, Lane, pack};
 use super::golden;
-use super::lower::{Batch, Program};
+use super::lower::{BatchShape, Program};
 use super::workspace::{Chunk, Load, Workspace};
 use crate::dataset::Dataset;
 use crate::engine::Watch;
+use crate::engine::executor::GoldenCache;
 use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Buffer, Device, Profile};
-use crate::engine::planned::GoldenCache;
 use crate::error::{Error, Result};
 use crate::plan::{Graph, Plan};
 
@@ -43,14 +43,14 @@ pub trait Job {
         Vec::new()
     }
 
-    /// The data that a stage needs for the batch `cargo` in the chunk of `inputs`. It may leave the last copies of a
+    /// The data that a stage needs for the batch `batch` in the chunk of `inputs`. It may leave the last copies of a
     /// grid for later.
-    fn load(&mut self, _stage: usize, _cargo: &mut Cargo, _inputs: &Range<usize>) -> Load {
+    fn load(&mut self, _stage: usize, _cargo: &mut Batch, _inputs: &Range<usize>) -> Load {
         Load::default()
     }
 
     /// Takes a stage's results for a batch, and gives the trials that go on to the next.
-    fn take(&mut self, stage: usize, cargo: &Cargo, results: Vec<Vec<u32>>) -> Result<Vec<Lane>>;
+    fn take(&mut self, stage: usize, batch: &Batch, results: Vec<Vec<u32>>) -> Result<Vec<Lane>>;
 }
 
 /// Where the runner's time has gone.
@@ -70,14 +70,14 @@ pub struct Runner {
     /// The multiply-adds that this device does in the time planned for one submission, in a first stage and in a packed
     /// stage.
     pace: [f64; 2],
-    flights: VecDeque<Flight>,
-    last_landing: Instant,
+    submissions: VecDeque<Submission>,
+    last_finish: Instant,
 }
 
-struct Flight {
+struct Submission {
     pending: Pending,
     stage: usize,
-    cargo: Cargo,
+    batch: Batch,
     work: f64,
     started: Instant,
 }
@@ -97,15 +97,15 @@ impl Runner {
             workspace: Workspace::new(device, graph, profile),
             times: Times::default(),
             pace: [FIRST_PACE; 2],
-            flights: VecDeque::new(),
-            last_landing: Instant::now(),
+            submissions: VecDeque::new(),
+            last_finish: Instant::now(),
         }
     }
 
     /// Runs all of `job` through the `programs` of a plan's stages. When the device runs out of memory, it carries on
     /// from there with smaller batches.
     pub fn run(&mut self, plan: &Plan, programs: &[Program], job: &mut dyn Job, watch: &dyn Watch) -> Result<()> {
-        self.flights.clear();
+        self.submissions.clear();
         let trip = &mut Trip { programs, job, watch };
         let (span, end) = trip.job.inputs();
         // A stack of ranges of inputs, each with the first copy that has not run on it yet.
@@ -125,7 +125,7 @@ impl Runner {
                 other => other?,
             }
         }
-        self.land(0, trip).map(drop)
+        self.wait(0, trip).map(drop)
     }
 
     /// Chooses how many inputs a chunk has.
@@ -149,21 +149,21 @@ impl Runner {
 
     /// How many copies of `program` on `inputs` make a batch.
     pub fn batch_copies(&self, program: &Program, inputs: usize) -> usize {
-        let by_pace = self.pace[0] / program.work(Batch::grid(1, inputs)) as f64;
+        let by_pace = self.pace[0] / program.work(BatchShape::grid(1, inputs)) as f64;
         (by_pace as usize).clamp(1, program.most_copies(inputs.div_ceil(4), &self.workspace.profile))
     }
 
     fn run_chunk(&mut self, trip: &mut Trip<'_>, inputs: &Range<usize>, next_copy: &mut usize) -> Result<()> {
         if self.golden.kept(inputs).is_none() {
-            self.land(0, trip)?;
+            self.wait(0, trip)?;
             trip.watch.advance(0)?;
         }
         let chunk = self.chunk(trip.job, inputs)?;
         while *next_copy < trip.job.copies() {
             let end = trip.job.copies().min(*next_copy + self.batch_copies(&trip.programs[0], inputs.len()));
-            let cargo = Cargo::Grid { copies: *next_copy..end, inputs: inputs.clone() };
-            let (batch, carried) = self.launch(trip, 0, cargo, &chunk, &[])?;
-            *next_copy += batch.copies;
+            let batch = Batch::Grid { copies: *next_copy..end, inputs: inputs.clone() };
+            let (shape, carried) = self.launch(trip, 0, batch, &chunk, &[])?;
+            *next_copy += shape.copies;
             self.follow(trip, 0, &chunk, &carried)?;
         }
         Ok(())
@@ -174,31 +174,37 @@ impl Runner {
         &mut self,
         trip: &mut Trip<'_>,
         stage: usize,
-        mut cargo: Cargo,
+        mut batch: Batch,
         chunk: &Chunk,
         carried: &[Buffer],
-    ) -> Result<(Batch, Vec<Buffer>)> {
+    ) -> Result<(BatchShape, Vec<Buffer>)> {
         let (started, program) = (Instant::now(), &trip.programs[stage]);
-        let load = trip.job.load(stage, &mut cargo, &chunk.inputs);
-        let batch = cargo.batch();
-        let bound = self.workspace.bind(program, batch, chunk, &load, carried)?;
+        let load = trip.job.load(stage, &mut batch, &chunk.inputs);
+        let shape = batch.shape();
+        let bound = self.workspace.bind(program, shape, chunk, &load, carried)?;
         let sent = Instant::now();
         // Some drivers do the work, or wait for the last batch, before this returns.
         let pending = bound.submit(&self.workspace.device)?;
-        self.flights.push_back(Flight { pending, stage, cargo, work: program.work(batch) as f64, started: sent });
+        self.submissions.push_back(Submission {
+            pending,
+            stage,
+            batch,
+            work: program.work(shape) as f64,
+            started: sent,
+        });
         self.times.preparing += sent - started;
         self.times.waiting += sent.elapsed();
-        Ok((batch, bound.carried))
+        Ok((shape, bound.carried))
     }
 
     /// Takes the survivors of the batch that was just sent through the stages after `stage`.
     fn follow(&mut self, trip: &mut Trip<'_>, stage: usize, chunk: &Chunk, carried: &[Buffer]) -> Result<()> {
-        let Some(program) = trip.programs.get(stage + 1) else { return self.land(IN_FLIGHT - 1, trip).map(drop) };
-        let lanes = pack(&self.land(0, trip)?);
+        let Some(program) = trip.programs.get(stage + 1) else { return self.wait(IN_FLIGHT - 1, trip).map(drop) };
+        let lanes = pack(&self.wait(0, trip)?);
         let mut rest = &lanes[..];
         while !rest.is_empty() {
             let quads = self.packed_quads(program, rest);
-            match self.launch(trip, stage + 1, Cargo::Packed(rest[..4 * quads].to_vec()), chunk, carried) {
+            match self.launch(trip, stage + 1, Batch::Packed(rest[..4 * quads].to_vec()), chunk, carried) {
                 Err(Error::OutOfDeviceMemory) => self.make_room(trip)?,
                 launched => {
                     self.follow(trip, stage + 1, chunk, &launched?.1)?;
@@ -213,9 +219,9 @@ impl Runner {
     fn packed_quads(&self, program: &Program, lanes: &[Lane]) -> usize {
         let counts = Vec::from_iter(1..=lanes.len() / 4);
         let fits = |&quads: &usize| {
-            let batch = Batch::packed(lanes[..4 * quads].chunk_by(|a, b| a.group == b.group).count(), quads);
+            let shape = BatchShape::packed(lanes[..4 * quads].chunk_by(|a, b| a.group == b.group).count(), quads);
             let patience = if quads <= FEW_QUADS { PATIENCE } else { 1.0 };
-            program.work(batch) as f64 <= patience * self.pace[1] && program.fits(batch, &self.workspace.profile)
+            program.work(shape) as f64 <= patience * self.pace[1] && program.fits(shape, &self.workspace.profile)
         };
         // Equal batches leave no small one at the end.
         counts.len().div_ceil(counts.len().div_ceil(counts.partition_point(fits).max(1)))
@@ -223,33 +229,33 @@ impl Runner {
 
     /// Waits for the oldest batches, and hands their results to the job, until at most `leave` are still running.
     /// Returns the survivors of the last batch that it waited for.
-    fn land(&mut self, leave: usize, trip: &mut Trip<'_>) -> Result<Vec<Lane>> {
+    fn wait(&mut self, leave: usize, trip: &mut Trip<'_>) -> Result<Vec<Lane>> {
         let mut survivors = Vec::new();
-        while let Some(flight) = (self.flights.len() > leave).then(|| self.flights.pop_front()).flatten() {
+        while let Some(submission) = (self.submissions.len() > leave).then(|| self.submissions.pop_front()).flatten() {
             let asked = Instant::now();
             // A batch that was sent but cannot be fetched is lost, so the error must not be one after which the runner
             // retries.
             let results =
-                self.workspace.device.wait(flight.pending).map_err(|error| Error::Device(error.to_string()))?;
-            let landed = Instant::now();
-            let busy = landed - flight.started.max(self.last_landing);
-            self.last_landing = landed;
-            let (aim, pace) = (self.workspace.profile.submission, &mut self.pace[flight.stage.min(1)]);
+                self.workspace.device.wait(submission.pending).map_err(|error| Error::Device(error.to_string()))?;
+            let finished = Instant::now();
+            let busy = finished - submission.started.max(self.last_finish);
+            self.last_finish = finished;
+            let (aim, pace) = (self.workspace.profile.submission, &mut self.pace[submission.stage.min(1)]);
             // A small batch says little about the device's speed, unless it was too slow despite its size.
-            if flight.work > *pace / 2.0 || busy > aim {
-                *pace = (flight.work * aim.as_secs_f64() / busy.as_secs_f64()).clamp(*pace / 2.0, *pace * 2.0);
+            if submission.work > *pace / 2.0 || busy > aim {
+                *pace = (submission.work * aim.as_secs_f64() / busy.as_secs_f64()).clamp(*pace / 2.0, *pace * 2.0);
             }
-            survivors = trip.job.take(flight.stage, &flight.cargo, results)?;
-            self.times.waiting += landed - asked;
-            self.times.counting += landed.elapsed();
-            trip.watch.advance((flight.cargo.len() - survivors.len()) as u64)?;
+            survivors = trip.job.take(submission.stage, &submission.batch, results)?;
+            self.times.waiting += finished - asked;
+            self.times.counting += finished.elapsed();
+            trip.watch.advance((submission.batch.len() - survivors.len()) as u64)?;
         }
         Ok(survivors)
     }
 
     /// Frees what can be made again and lowers the limits, until there is nothing left to lower.
     fn make_room(&mut self, trip: &mut Trip<'_>) -> Result<()> {
-        self.land(0, trip)?;
+        self.wait(0, trip)?;
         let limits = &mut self.workspace.profile.limits;
         if limits.scratch == 0 && limits.golden == 0 {
             return Err(Error::OutOfDeviceMemory);

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::arrays::Array;
-use super::lower::{Batch, Call, Program, Slot};
+use super::lower::{BatchShape, Call, Program, Slot};
 use super::patches::Patches;
+use crate::engine::executor::GoldenSet;
 use crate::engine::gpu::device::Pending;
 use crate::engine::gpu::{Buffer, Device, Dispatch, Profile};
-use crate::engine::planned::GoldenSet;
 use crate::error::Result;
 use crate::plan::Graph;
 
@@ -49,7 +49,7 @@ impl Workspace {
     pub fn bind(
         &mut self,
         program: &Program,
-        batch: Batch,
+        batch: BatchShape,
         chunk: &Chunk,
         load: &Load,
         carried: &[Buffer],
@@ -80,7 +80,7 @@ impl Workspace {
             };
             for piece in patches.chunks(self.profile.limits.binding / 4) {
                 let uploaded = self.device.upload(piece)?;
-                let dispatch = call.dispatch(Batch { copies: piece.len(), ..batch });
+                let dispatch = call.dispatch(BatchShape { copies: piece.len(), ..batch });
                 dispatches.push(dispatch.bind(|slot| match slot {
                     Slot::Patches(_) => uploaded.clone(),
                     _ => buffer(slot),
@@ -96,7 +96,7 @@ impl Workspace {
     }
 
     /// Makes whatever arrays and scratch buffers `program` still lacks.
-    fn provide(&mut self, program: &Program, batch: Batch) -> Result<()> {
+    fn provide(&mut self, program: &Program, batch: BatchShape) -> Result<()> {
         for slot in program.calls.iter().flat_map(|call| &call.reads) {
             if let Slot::Array(array) = slot
                 && !self.arrays.contains_key(array)

@@ -140,6 +140,6 @@ impl Prepared {
         });
         total.tally += Tally::all_masked((inputs.len() - tile.changed.len()) as u64);
         total.correct += tile.unchanged(inputs).filter(|&input| self.correct[input as usize]).count() as u64;
-        CopyTally { flips: tile.flips, strays: tile.strays, ..total }
+        CopyTally { flips: tile.flips, lost_walks: tile.lost_walks, ..total }
     }
 }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use super::copy::{NO_LEAF, NO_SUCH_NODE};
 use super::lanes::{LANES, in_lanes, ones};
 use super::walk::Walker;
-use crate::engine::Strays;
+use crate::engine::LostWalks;
 use crate::fault::per_read::Field;
 use crate::model::forest::{Forest, Vote};
 use crate::outcome::judge::argmax;
@@ -20,7 +20,7 @@ pub struct Tile {
     pub ends: Vec<u32>,
     pub sums: Vec<f32>,
     pub flips: u64,
-    pub strays: Strays,
+    pub lost_walks: LostWalks,
     /// For each input, its place in `changed`.
     rows: Vec<Option<u32>>,
     /// The positions of the inputs for which the current tree is walked.
@@ -33,7 +33,7 @@ impl Tile {
     /// Runs the copy of `any_tree` on `inputs`. Without the `golden_ends` of all inputs, no walk is skipped.
     pub fn run(&mut self, any_tree: Walker<'_>, inputs: &[u32], golden_ends: Option<&[u32]>) {
         let (forest, copy, trees) = (any_tree.forest, any_tree.copy, any_tree.forest.trees.len());
-        (self.flips, self.strays) = Default::default();
+        (self.flips, self.lost_walks) = Default::default();
         self.changed.clear();
         self.ends.clear();
         self.rows.clear();
@@ -66,8 +66,8 @@ impl Tile {
                 let (ends, flips) = walker.walk(&lanes, live);
                 self.flips += flips;
                 for ((&position, &input), &end) in positions.iter().zip(&lanes).zip(&ends) {
-                    self.strays.out_of_range += u64::from(end == NO_SUCH_NODE);
-                    self.strays.endless += u64::from(end == NO_LEAF);
+                    self.lost_walks.out_of_range += u64::from(end == NO_SUCH_NODE);
+                    self.lost_walks.endless += u64::from(end == NO_LEAF);
                     if golden(input).is_none_or(|golden| golden[tree] != end) {
                         self.row(position as usize, input, golden(input), trees)[tree] = end;
                     }
@@ -118,7 +118,7 @@ impl Tile {
         let sums = self.sums[first * forest.sums()..].chunks_exact_mut(forest.sums());
         for (lane, (end, sums)) in ends.zip(sums).enumerate() {
             if end >= stored.len() {
-                sums[0] += forest.stray_vote();
+                sums[0] += forest.vote_of_lost_walk();
             } else {
                 let leaf = if are_flipped { &self.leaves[lane * width..] } else { &stored[end..] };
                 add_leaf(forest, walker.tree, bytemuck::cast_slice(&leaf[..width]), sums);

@@ -10,12 +10,12 @@ use rayon::prelude::*;
 
 use super::batch::{Batch, Golden, Setting};
 use super::room::{Purpose, Room};
-use super::rounds::{Rounds, batch_blocks, grid_block};
+use super::rounds::{Rounds, batch_lane_groups, grid_lane_group};
 use super::stored::StoredOperands;
 use super::tensor::{LANES, Octet, lane_of};
 use crate::dataset::Dataset;
+use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, GoldenCache, GoldenSet, Observer, Recorder};
 use crate::engine::native::thread_pool;
-use crate::engine::planned::{Answers, Backend, Copies, Flips, GoldenCache, GoldenSet, Ledger, Observer, Planned};
 use crate::engine::{Watch, golden_not_finite};
 use crate::error::Result;
 use crate::memory::{self, FreeMemory};
@@ -26,7 +26,7 @@ use crate::plan::{Graph, Origin, Plan, Shortcuts, Source};
 /// What it takes to gather one element of a trial, in multiply-adds of the matrix kernel.
 const PACKING_COST: u64 = 12;
 
-pub type NetworkEngine = Planned<OnCores>;
+pub type NetworkEngine = Executor<OnCores>;
 
 pub struct OnCores {
     graph: Arc<Graph>,
@@ -102,9 +102,9 @@ impl OnCores {
     /// Cuts a span of inputs into nearly equal chunks whose golden values fit, and gets ready for `plan` on them.
     fn chunks(&mut self, plan: &Plan, span: Range<usize>, one_at_a_time: bool) -> Vec<Range<usize>> {
         let (inputs, floats) = (span.len(), self.graph.roots().map(|value| self.graph.elements(value)).sum::<usize>());
-        let (blocks, most) =
+        let (lane_groups, most) =
             (inputs.div_ceil(LANES).max(1), (self.room / 3 / floats / LANES).max(self.pool.current_num_threads()));
-        let size = if one_at_a_time { 1 } else { LANES * blocks.div_ceil(blocks.div_ceil(most)) };
+        let size = if one_at_a_time { 1 } else { LANES * lane_groups.div_ceil(lane_groups.div_ceil(most)) };
         self.golden.prepare(plan, self.dataset.len(), &span, size, self.room);
         span.clone().step_by(size).map(|first| first..span.end.min(first + size)).collect()
     }
@@ -118,25 +118,32 @@ impl OnCores {
     fn golden(&mut self, inputs: &Range<usize>, watch: &dyn Watch) -> Result<GoldenSet<Golden>> {
         let (Self { graph, dataset, stored, pool, golden, .. }, started) = (&mut *self, Instant::now());
         let compute = |plan: &Plan, set: &mut GoldenSet<Golden>| {
-            let blocks = Vec::from_iter((0..inputs.len().div_ceil(LANES)).map(|block| grid_block(0, inputs, block)));
-            let bytes = blocks.len() * block_bytes(graph, plan);
+            let lane_groups = Vec::from_iter(
+                (0..inputs.len().div_ceil(LANES)).map(|lane_group| grid_lane_group(0, inputs, lane_group)),
+            );
+            let bytes = lane_groups.len() * lane_group_bytes(graph, plan);
             memory::require(bytes, "keeping the golden tensors", "lower --threads, or observe fewer tensors")?;
             set.entry(graph.network.input).or_insert_with(|| {
                 let values = dataset.side_by_side::<LANES>(inputs);
-                Arc::new(values.chunks(dataset.width).map(|block| block.iter().copied().map(Octet).collect()).collect())
+                Arc::new(
+                    values
+                        .chunks(dataset.width)
+                        .map(|lane_group| lane_group.iter().copied().map(Octet).collect())
+                        .collect(),
+                )
             });
             let setting = setting(graph, stored, plan, Copies::Masks(&[]), set, inputs);
-            let run = |blocks| {
-                let mut batch = Batch::new(&setting, blocks, 0);
+            let run = |lane_groups| {
+                let mut batch = Batch::new(&setting, lane_groups, 0);
                 batch.run();
                 watch.advance(0).map(|()| batch.into_results())
             };
-            let size = batch_blocks(&setting, 0).min(blocks.len().div_ceil(pool.current_num_threads()));
+            let size = batch_lane_groups(&setting, 0).min(lane_groups.len().div_ceil(pool.current_num_threads()));
             let mut made: Vec<Vec<Vec<Vec<Octet>>>> =
-                pool.install(|| blocks.par_chunks(size).map(run).collect::<Result<_>>())?;
+                pool.install(|| lane_groups.par_chunks(size).map(run).collect::<Result<_>>())?;
             for (position, &result) in plan.results.iter().enumerate() {
-                let blocks = made.iter_mut().flat_map(|results| std::mem::take(&mut results[position]));
-                set.insert(plan.value_of(result), Arc::new(blocks.collect()));
+                let lane_groups = made.iter_mut().flat_map(|results| std::mem::take(&mut results[position]));
+                set.insert(plan.value_of(result), Arc::new(lane_groups.collect()));
             }
             Ok(())
         };
@@ -149,13 +156,13 @@ impl OnCores {
         &mut self,
         plan: &Plan,
         copies: Copies<'_>,
-        ledger: &mut Ledger<'_>,
+        recorder: &mut Recorder<'_>,
         mut observer: Option<&mut Observer<'_, '_>>,
         watch: &dyn Watch,
     ) -> Result<()> {
         // Each thread holds the faulty form of every observed value until its batch ends.
         let observed =
-            observer.as_ref().map_or(0, |_| self.pool.current_num_threads() * block_bytes(&self.graph, plan));
+            observer.as_ref().map_or(0, |_| self.pool.current_num_threads() * lane_group_bytes(&self.graph, plan));
         if observed > self.observed_bytes {
             let golden_and_faulty = 2 * observed - self.observed_bytes;
             memory::require(
@@ -165,16 +172,16 @@ impl OnCores {
             )?;
             self.observed_bytes = observed;
         }
-        let asked = if copies.len() > 0 { ledger.inputs.end } else { 0 };
+        let asked = if copies.len() > 0 { recorder.inputs.end } else { 0 };
         for inputs in self
-            .chunks(plan, ledger.span(), copies.one_input_at_a_time())
+            .chunks(plan, recorder.span(), copies.one_input_at_a_time())
             .into_iter()
             .take_while(|chunk| chunk.start < asked)
         {
             let golden = self.golden(&inputs, watch)?;
             let (setting, started) =
                 (&setting(&self.graph, &self.stored, plan, copies, &golden, &inputs), Instant::now());
-            let mut rounds = Rounds { setting, pool: &self.pool, ledger, observer: observer.as_deref_mut(), watch };
+            let mut rounds = Rounds { setting, pool: &self.pool, recorder, observer: observer.as_deref_mut(), watch };
             rounds.run(&(inputs.start..inputs.end.min(asked)))?;
             self.trial_time += started.elapsed();
         }
@@ -182,8 +189,8 @@ impl OnCores {
     }
 }
 
-/// The bytes that the results of `plan` take for one block of trials.
-fn block_bytes(graph: &Graph, plan: &Plan) -> usize {
+/// The bytes that the results of `plan` take for one lane group of trials.
+fn lane_group_bytes(graph: &Graph, plan: &Plan) -> usize {
     plan.results.iter().map(|&result| graph.elements(plan.value_of(result))).sum::<usize>() * size_of::<Octet>()
 }
 
@@ -207,19 +214,25 @@ fn setting<'a>(
 }
 
 impl Backend for OnCores {
-    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()> {
-        self.run_observed(plan, copies, ledger, None, watch)
+    fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: Copies<'_>,
+        recorder: &mut Recorder<'_>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        self.run_observed(plan, copies, recorder, None, watch)
     }
 
     fn observe(
         &mut self,
         plan: &Arc<Plan>,
         copies: &[Flips<'_>],
-        ledger: &mut Ledger<'_>,
+        recorder: &mut Recorder<'_>,
         observer: &mut Observer<'_, '_>,
         watch: &dyn Watch,
     ) -> Result<()> {
-        self.run_observed(plan, Copies::Masks(copies), ledger, Some(observer), watch)
+        self.run_observed(plan, Copies::Masks(copies), recorder, Some(observer), watch)
     }
 
     fn threads(&self) -> Option<&ThreadPool> {

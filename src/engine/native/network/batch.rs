@@ -1,4 +1,4 @@
-//! A few blocks of trials on their way through one stage, and where their operands are.
+//! A few lane groups of trials on their way through one stage, and where their operands are.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::elementwise::{Broadcast, Elements, Part};
 use super::stored::StoredOperands;
 use super::tensor::{LANES, Octet, Tensor};
-use crate::engine::planned::{Copies, GoldenSet, Trial};
+use crate::engine::executor::{Copies, GoldenSet, Trial};
 use crate::model::network::ValueId;
-use crate::plan::{Action, Damage, Graph, Plan, Source, Step, Stored, TempId};
+use crate::plan::{Action, Damage, Graph, Plan, Source, Step, StoredState, TempId};
 
-/// A golden value, block by block.
+/// A golden value, lane group by lane group.
 pub type Golden = Arc<Vec<Vec<Octet>>>;
 
 /// What all batches of one plan on one chunk of inputs read.
@@ -28,89 +28,101 @@ pub struct Setting<'a> {
 
 /// Eight trials. The last that counts is repeated to fill it.
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct LaneGroup {
     pub trials: [Trial; LANES],
     pub count: usize,
 }
 
-/// In the first stage, each block is one copy on a block of golden inputs. Copies with masks never share a batch.
+/// In the first stage, each lane group is one copy on a lane group of golden inputs. Copies with masks never share a
+/// batch.
 pub struct Batch<'a> {
     pub setting: &'a Setting<'a>,
-    pub blocks: &'a [Block],
+    pub lane_groups: &'a [LaneGroup],
     pub stage: usize,
     pub temps: HashMap<TempId, Tensor>,
-    /// After a sift, the golden values that have been gathered for the trials.
+    /// After a filter, the golden values that have been gathered for the trials.
     pub gathered: HashMap<ValueId, Tensor>,
-    /// For each block, a sum of its changes that is zero only where there is none, if the plan stops early by them.
+    /// For each lane group, a sum of its changes that is zero only where there is none, if the plan stops early by
+    /// them.
     pub changes: Vec<Octet>,
-    /// For each block, a number that is zero only where no range check has raised its alarm. Empty before the first.
+    /// For each lane group, a number that is zero only where no range check has raised its alarm. Empty before the
+    /// first.
     pub alarms: Vec<Octet>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(setting: &'a Setting<'a>, blocks: &'a [Block], stage: usize) -> Self {
-        let changes = vec![Octet::default(); if setting.plan.stops_early { blocks.len() } else { 0 }];
-        Self { setting, blocks, stage, temps: HashMap::new(), gathered: HashMap::new(), changes, alarms: Vec::new() }
+    pub fn new(setting: &'a Setting<'a>, lane_groups: &'a [LaneGroup], stage: usize) -> Self {
+        let changes = vec![Octet::default(); if setting.plan.stops_early { lane_groups.len() } else { 0 }];
+        Self {
+            setting,
+            lane_groups,
+            stage,
+            temps: HashMap::new(),
+            gathered: HashMap::new(),
+            changes,
+            alarms: Vec::new(),
+        }
     }
 
-    /// One block of a computed tensor. A golden one after a sift must have been gathered.
-    pub fn computed(&self, source: Source, block: usize) -> &[Octet] {
+    /// One lane group of a computed tensor. A golden one after a filter must have been gathered.
+    pub fn computed(&self, source: Source, lane_group: usize) -> &[Octet] {
         match source {
-            Source::Temp(temp) => self.temps[&temp].block(block),
-            Source::Golden(value) if self.stage == 0 => self.golden(value, block, 0).0,
-            Source::Golden(value) => self.gathered[&value].block(block),
+            Source::Temp(temp) => self.temps[&temp].lane_group(lane_group),
+            Source::Golden(value) if self.stage == 0 => self.golden(value, lane_group, 0).0,
+            Source::Golden(value) => self.gathered[&value].lane_group(lane_group),
             Source::Stored => unreachable!("a stored operand is not computed"),
         }
     }
 
-    /// Each of the plan's results, block by block. No two of them may be the same temporary.
+    /// Each of the plan's results, lane group by lane group. No two of them may be the same temporary.
     pub fn into_results(mut self) -> Vec<Vec<Vec<Octet>>> {
         let results = &self.setting.plan.results;
-        let blocks_of = |&result: &Source| match result {
+        let lane_groups_of = |&result: &Source| match result {
             Source::Temp(temp) => {
-                self.temps.remove(&temp).expect("each result is a temporary of its own").into_blocks()
+                self.temps.remove(&temp).expect("each result is a temporary of its own").into_lane_groups()
             }
-            _ => (0..self.blocks.len()).map(|block| self.computed(result, block).to_vec()).collect(),
+            _ => (0..self.lane_groups.len()).map(|lane_group| self.computed(result, lane_group).to_vec()).collect(),
         };
-        results.iter().map(blocks_of).collect()
+        results.iter().map(lane_groups_of).collect()
     }
 
-    /// The block and the lane that hold a golden value for one trial.
-    pub fn golden(&self, value: ValueId, block: usize, lane: usize) -> (&'a [Octet], usize) {
-        let input = self.blocks[block].trials[lane].input as usize - self.setting.first_input;
+    /// The lane group and the lane that hold a golden value for one trial.
+    pub fn golden(&self, value: ValueId, lane_group: usize, lane: usize) -> (&'a [Octet], usize) {
+        let input = self.lane_groups[lane_group].trials[lane].input as usize - self.setting.first_input;
         (&self.setting.golden[&self.setting.graph.root(value)][input / LANES], input % LANES)
     }
 
     /// The trials in which a range check has raised its alarm.
     pub fn alarmed(&self) -> impl Iterator<Item = Trial> {
         let lanes = self
-            .blocks
+            .lane_groups
             .iter()
             .zip(&self.alarms)
-            .flat_map(|(block, alarms)| block.trials[..block.count].iter().zip(alarms.0));
+            .flat_map(|(lane_group, alarms)| lane_group.trials[..lane_group.count].iter().zip(alarms.0));
         lanes.filter(|(_, alarm)| *alarm != 0.0).map(|(trial, _)| *trial)
     }
 
-    pub fn channel(&self, block: usize, lane: usize) -> usize {
+    pub fn channel(&self, lane_group: usize, lane: usize) -> usize {
         let Copies::Hits(hits) = self.setting.copies else { return 0 };
-        hits[self.blocks[block].trials[lane].copy as usize].channel as usize
+        hits[self.lane_groups[lane_group].trials[lane].copy as usize].channel as usize
     }
 
-    pub fn damage(&self, block: usize) -> Damage {
+    pub fn damage(&self, lane_group: usize) -> Damage {
         let Copies::Hits(hits) = self.setting.copies else { unreachable!("only single faults are hits") };
-        hits[self.blocks[block].trials[0].copy as usize].damage
+        hits[self.lane_groups[lane_group].trials[0].copy as usize].damage
     }
 
-    /// Where a temporary starts in its whole tensor. Only the first stage has chains, and there a block has one fault.
-    pub fn first(&self, temp: TempId, block: usize) -> usize {
+    /// Where a temporary starts in its whole tensor. Only the first stage has chains, and there a lane group has one
+    /// fault.
+    pub fn first(&self, temp: TempId, lane_group: usize) -> usize {
         let plan = self.setting.plan;
-        if plan.temp(temp).narrow { self.channel(block, 0) * plan.held(temp) } else { 0 }
+        if plan.temp(temp).one_channel { self.channel(lane_group, 0) * plan.held(temp) } else { 0 }
     }
 
     pub fn stored(&self, step: &Step, operand: usize) -> Cow<'a, [f32]> {
-        let (Setting { stored, graph, copies, .. }, trial) = (self.setting, self.blocks[0].trials[0]);
+        let (Setting { stored, graph, copies, .. }, trial) = (self.setting, self.lane_groups[0].trials[0]);
         let flips = match (step.action, copies) {
-            (Action::Run { stored: Stored::Masked, .. }, Copies::Masks(flips)) => {
+            (Action::Run { stored: StoredState::Masked, .. }, Copies::Masks(flips)) => {
                 Some((&flips[trial.copy as usize], trial.input as usize))
             }
             _ => None,
@@ -120,27 +132,29 @@ impl<'a> Batch<'a> {
         node.map_or(Cow::Borrowed(&[]), |node| stored.get(&graph.network, (node, operand), flips))
     }
 
-    /// Hands `visit` each block's number, and what it holds of an operand.
+    /// Hands `visit` each lane group's number, and what it holds of an operand.
     pub fn each_part(&self, step: &Step, operand: usize, mut visit: impl FnMut(usize, Part<'_>)) {
         let source = step.reads[operand].source;
         let stored = if source == Source::Stored { self.stored(step, operand) } else { Cow::default() };
-        let is_hit = matches!(step.action, Action::Run { stored: Stored::Hit, .. });
-        for block in 0..self.blocks.len() {
+        let is_hit = matches!(step.action, Action::Run { stored: StoredState::Hit, .. });
+        for lane_group in 0..self.lane_groups.len() {
             let (elements, first) = match source {
-                Source::Stored if is_hit && let Damage::Entry(entry) = &self.damage(block) => {
-                    visit(block, Part { elements: Elements::Stored(entry), first: self.channel(block, 0) });
+                Source::Stored if is_hit && let Damage::Entry(entry) = &self.damage(lane_group) => {
+                    visit(lane_group, Part { elements: Elements::Stored(entry), first: self.channel(lane_group, 0) });
                     continue;
                 }
                 Source::Stored => (Elements::Stored(&stored), 0),
-                Source::Temp(temp) => (Elements::Computed(self.computed(source, block)), self.first(temp, block)),
-                Source::Golden(_) => (Elements::Computed(self.computed(source, block)), 0),
+                Source::Temp(temp) => {
+                    (Elements::Computed(self.computed(source, lane_group)), self.first(temp, lane_group))
+                }
+                Source::Golden(_) => (Elements::Computed(self.computed(source, lane_group)), 0),
             };
-            visit(block, Part { elements, first });
+            visit(lane_group, Part { elements, first });
         }
     }
 
     pub fn new_output(&self, step: &Step) -> Tensor {
-        Tensor::new(self.blocks.len(), self.setting.plan.held(step.output))
+        Tensor::new(self.lane_groups.len(), self.setting.plan.held(step.output))
     }
 
     /// The temporary of an operand, if the step may overwrite it with its output.
@@ -164,8 +178,12 @@ impl<'a> Batch<'a> {
         spent.or(gathered).unwrap_or_else(|| {
             let (mut output, shape) = (self.new_output(step), &self.setting.plan.temp(step.output).shape);
             let (broadcast, elements) = (Broadcast::new(&step.reads[operand].shape, shape), output.elements);
-            self.each_part(step, operand, |block, part| {
-                broadcast.expand(part, self.first(step.output, block), &mut output[block * elements..][..elements]);
+            self.each_part(step, operand, |lane_group, part| {
+                broadcast.expand(
+                    part,
+                    self.first(step.output, lane_group),
+                    &mut output[lane_group * elements..][..elements],
+                );
             });
             output
         })

@@ -16,7 +16,7 @@ use crate::model::op::{Binary, Fold, Linear, Op, Unary, Window};
 
 /// How long each kernel is repeated.
 const ENOUGH: Duration = Duration::from_millis(60);
-/// A layer gets as many blocks at once as give it this many output pixels.
+/// A layer gets as many lane groups at once as give it this many output pixels.
 const PIXELS: usize = 24;
 
 #[derive(Serialize)]
@@ -81,10 +81,10 @@ pub fn kernel_rates(pool: &ThreadPool) -> Vec<KernelRate> {
 
 fn layer(pool: &ThreadPool, linear: &Linear) -> KernelRate {
     let (area, outputs, depth) = (linear.window.output_area(), linear.outputs, linear.depth());
-    let (blocks, read) = (PIXELS.div_ceil(area), linear.inputs * linear.window.input_area());
-    let (columns, weights) = (blocks * area * LANES, &vec![0.5; tiled_length(linear)]);
+    let (lane_groups, read) = (PIXELS.div_ceil(area), linear.inputs * linear.window.input_area());
+    let (columns, weights) = (lane_groups * area * LANES, &vec![0.5; tiled_length(linear)]);
     let runs = runs_per_second(pool, || {
-        let (inputs, mut output) = (ones(blocks * read), ones(blocks * outputs * area));
+        let (inputs, mut output) = (ones(lane_groups * read), ones(lane_groups * outputs * area));
         let layer = Layer { linear, weights, bias: None, update: None };
         move || layer.run(&Vec::from_iter(inputs.chunks(read)), black_box(&mut output))
     });
@@ -105,7 +105,7 @@ fn layer(pool: &ThreadPool, linear: &Linear) -> KernelRate {
             format!("{kind}, {outputs} x {depth}"),
             runs,
             products,
-            blocks * LANES * read.max(outputs * area),
+            lane_groups * LANES * read.max(outputs * area),
         )
     }
 }

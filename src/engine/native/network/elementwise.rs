@@ -1,4 +1,4 @@
-//! Operations on single elements of one block, in place.
+//! Operations on single elements of one lane group, in place.
 
 use fearless_simd::{Level, dispatch};
 
@@ -72,8 +72,8 @@ impl Broadcast {
 }
 
 /// A batch norm on the elements from `first` on. `entry(n)` gives the parameters of the nth run of `run` elements.
-pub fn normalise(block: &mut [Octet], first: usize, run: usize, entry: impl Fn(usize) -> [f32; 4]) {
-    let (partial, whole) = block.split_at_mut(block.len().min(run - first % run));
+pub fn normalise(lane_group: &mut [Octet], first: usize, run: usize, entry: impl Fn(usize) -> [f32; 4]) {
+    let (partial, whole) = lane_group.split_at_mut(lane_group.len().min(run - first % run));
     dispatch!(Level::new(), _ => for (number, run) in (first / run..).zip([partial].into_iter().chain(whole.chunks_mut(run))) {
         let [mean, factor, shift, _] = entry(number);
         for value in bytemuck::cast_slice_mut::<_, f32>(run) {
@@ -83,8 +83,8 @@ pub fn normalise(block: &mut [Octet], first: usize, run: usize, entry: impl Fn(u
 }
 
 /// Rounds the elements from `first` on to their stored format.
-pub fn store(codec: &Codec, block: &mut [Octet], first: usize) {
-    for (index, octet) in (first..).zip(block) {
+pub fn store(codec: &Codec, lane_group: &mut [Octet], first: usize) {
+    for (index, octet) in (first..).zip(lane_group) {
         octet.0 = octet.0.map(|value| codec.decode(index, codec.encode(index, value)));
     }
 }

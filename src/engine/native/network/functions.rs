@@ -6,8 +6,8 @@ use super::tensor::Octet;
 use crate::model::guard::Guard;
 use crate::model::op::{Binary, Unary};
 
-pub fn unary(function: Unary, block: &mut [Octet]) {
-    let values: &mut [f32] = bytemuck::cast_slice_mut(block);
+pub fn unary(function: Unary, lane_group: &mut [Octet]) {
+    let values: &mut [f32] = bytemuck::cast_slice_mut(lane_group);
     match function {
         Unary::Clip { low, high } => map(values, move |x| clip(x, low, high)),
         Unary::LeakyRelu { slope } => map(values, move |x| if x < 0.0 { x * slope } else { x }),
@@ -24,24 +24,24 @@ pub fn unary(function: Unary, block: &mut [Octet]) {
     }
 }
 
-pub fn add(number: f32, block: &mut [Octet]) {
-    map(bytemuck::cast_slice_mut(block), move |x| x + number);
+pub fn add(number: f32, lane_group: &mut [Octet]) {
+    map(bytemuck::cast_slice_mut(lane_group), move |x| x + number);
 }
 
 /// Applies a guard that raises alarms, and gives a number for each lane that is zero only where every value is within
 /// its bounds.
-pub fn check_range(guard: Guard, block: &mut [Octet]) -> Octet {
+pub fn check_range(guard: Guard, lane_group: &mut [Octet]) -> Octet {
     let mut offences = Octet::default();
-    dispatch!(Level::new(), _ => for octet in block {
+    dispatch!(Level::new(), _ => for octet in lane_group {
         offences = offences.zip(*octet, |before, x| if guard.offends(x) { 1.0 } else { before });
         *octet = octet.zip(*octet, |x, _| guard.apply(x));
     });
     offences
 }
 
-/// Applies `function` in place. `block` is the first operand, or the second if `swapped`.
-pub fn binary(function: Binary, block: &mut [Octet], other: &[Octet], swapped: bool) {
-    let pairs = (bytemuck::cast_slice_mut(block), bytemuck::cast_slice(other), swapped);
+/// Applies `function` in place. `lane_group` is the first operand, or the second if `swapped`.
+pub fn binary(function: Binary, lane_group: &mut [Octet], other: &[Octet], swapped: bool) {
+    let pairs = (bytemuck::cast_slice_mut(lane_group), bytemuck::cast_slice(other), swapped);
     match function {
         Binary::Add => zip(pairs, |a, b| a + b),
         Binary::Sub => zip(pairs, |a, b| a - b),

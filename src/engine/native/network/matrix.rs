@@ -29,11 +29,11 @@ pub fn tiled_length(linear: &Linear) -> usize {
 
 /// A few columns that fill their tiles on this processor.
 pub fn whole_tiles() -> usize {
-    dispatch!(Level::new(), simd => if has_wide_vectors(simd) { 8 } else { 6 })
+    dispatch!(Level::new(), simd => if has_full_vectors(simd) { 8 } else { 6 })
 }
 
 #[inline(always)]
-fn has_wide_vectors<S: Simd>(_: S) -> bool {
+fn has_full_vectors<S: Simd>(_: S) -> bool {
     S::f32s::LEN >= 16
 }
 
@@ -47,7 +47,7 @@ pub struct Layer<'a> {
 }
 
 impl Layer<'_> {
-    /// `output` has a block for each of `inputs`.
+    /// `output` has a lane group for each of `inputs`.
     pub fn run(&self, inputs: &[&[Octet]], output: &mut [Octet]) {
         let window = &self.linear.window;
         let read = [0, 1].map(|axis| {
@@ -56,7 +56,9 @@ impl Layer<'_> {
         let is_padded = (0..2).any(|axis| window.pad[axis] > 0 || read[axis] > window.input[axis]);
         let padded = is_padded.then(|| pad(window, read, inputs));
         let (plane, inputs) = match &padded {
-            Some(padded) => (read, &Vec::from_iter((0..inputs.len()).map(|block| padded.block(block)))[..]),
+            Some(padded) => {
+                (read, &Vec::from_iter((0..inputs.len()).map(|lane_group| padded.lane_group(lane_group)))[..])
+            }
             None => (window.input, inputs),
         };
         dispatch!(Level::new(), simd => self.run_with(simd, plane, inputs, output));
@@ -64,14 +66,14 @@ impl Layer<'_> {
 
     #[inline(always)]
     fn run_with<S: Simd>(&self, simd: S, plane: [usize; 2], inputs: &[&[Octet]], output: &mut [Octet]) {
-        if has_wide_vectors(simd) {
+        if has_full_vectors(simd) {
             self.tiles::<S, f32x16<S>, 4, 8>(simd, plane, inputs, output);
         } else {
             self.tiles::<S, f32x8<S>, 3, 3>(simd, plane, inputs, output);
         }
     }
 
-    /// A *column* is one pixel of one block, and a tile is [`CHANNELS`] outputs of `N` columns, in `VECTORS`.
+    /// A *column* is one pixel of one lane group, and a tile is [`CHANNELS`] outputs of `N` columns, in `VECTORS`.
     #[inline(always)]
     pub(super) fn tiles<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
         &self,
@@ -98,12 +100,13 @@ impl Layer<'_> {
             // The last tile repeats its last column.
             let places: [_; N] =
                 from_fn(|at| (first_column + at).min(columns - 1)).map(|column| (column / area, column % area));
-            let sources = places.map(|(block, pixel)| {
+            let sources = places.map(|(lane_group, pixel)| {
                 let corner = pixel / window.output[1] * window.stride[0] * plane[1]
                     + pixel % window.output[1] * window.stride[1];
-                &inputs[block][group * group_input + corner..][..reach]
+                &inputs[lane_group][group * group_input + corner..][..reach]
             });
-            let targets = places.map(|(block, pixel)| (block * self.linear.outputs + group * outputs) * area + pixel);
+            let targets =
+                places.map(|(lane_group, pixel)| (lane_group * self.linear.outputs + group * outputs) * area + pixel);
             let mut first_row = rows.start;
             for offsets in offsets.chunks(if copies { COPIED_ROWS } else { offsets.len() }) {
                 if copies {

@@ -1,15 +1,15 @@
 //! The native engine for networks, which lowers the same plans as the GPU engine.
 //!
 //! Its tensors hold eight trials side by side, so that every operation is a loop over whole vectors. Each thread takes a
-//! few such *blocks* from layer to layer in its own cache.
+//! few such *lane groups* from layer to layer in its own cache.
 
 mod backend;
 mod batch;
 mod bench;
 mod elementwise;
-mod frames;
 mod functions;
 mod matrix;
+mod overlay;
 mod products;
 mod room;
 mod rounds;

@@ -1,4 +1,4 @@
-//! Products of two activations, and embeddings, on one block of trials.
+//! Products of two activations, and embeddings, on one lane group of trials.
 
 use std::array::from_fn;
 

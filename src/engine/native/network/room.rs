@@ -11,8 +11,8 @@ use crate::model::network::Network;
 const GOLDEN_BYTES: usize = 512 << 20;
 /// Answers need no golden tensors, but their room also sizes the chunks of inputs, and small chunks are slow.
 const GOLDEN_BYTES_FOR_ANSWERS: usize = 64 << 20;
-/// Decoded weights may take this much more than the stored words do, so that a large model in a narrow format is not
-/// held as f32 all at once.
+/// Decoded weights may take this much more than the stored words do, so that a large model in a one-channel format is
+/// not held as f32 all at once.
 const DECODED_EXTRA_BYTES: usize = 512 << 20;
 /// For answers alone, this is all that is kept of the layers that use each weight [`MANY_USES`] times for an input.
 /// Decoding such a layer takes a small share of its time.
@@ -51,12 +51,13 @@ impl Room {
         let per_thread =
             COPIES_OF_LIVE_TENSORS * network.most_live_elements() * size_of::<Octet>() + operands().max().unwrap_or(0);
         let answers = floats(inputs * network.output_elements());
-        let (blocks, elements) = (inputs.div_ceil(LANES), network.values.iter().map(|it| it.elements()).sum::<usize>());
+        let (lane_groups, elements) =
+            (inputs.div_ceil(LANES), network.values.iter().map(|it| it.elements()).sum::<usize>());
         let (busy, golden_wish) = match purpose {
             Purpose::Trials => (threads, GOLDEN_BYTES),
-            Purpose::Answers => (threads.min(blocks).max(1), GOLDEN_BYTES_FOR_ANSWERS),
+            Purpose::Answers => (threads.min(lane_groups).max(1), GOLDEN_BYTES_FOR_ANSWERS),
         };
-        let all_golden = (blocks * size_of::<Octet>()).saturating_mul(elements).min(golden_wish);
+        let all_golden = (lane_groups * size_of::<Octet>()).saturating_mul(elements).min(golden_wish);
         let free = free(busy * per_thread + answers + operands().sum::<usize>() + all_golden)
             .take(per_thread, "running the model on one thread", &format!("{ALLOW_MORE}, or lower --input-shape"))?
             .take(answers, format_args!("keeping the answers to {inputs} inputs"), "choose fewer with --sample")?

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::matrix::{CHANNELS, tiled, tiled_length};
 use super::tensor::flushed;
-use crate::engine::planned::Flips;
+use crate::engine::executor::Flips;
 use crate::model::network::{Network, Node, Operand};
 use crate::model::op::{Linear, Op};
 use crate::model::order::Positions;

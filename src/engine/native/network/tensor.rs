@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
-/// The trials in a block.
+/// The trials in a lane group.
 pub const LANES: usize = 8;
 
-/// One element of each trial of a block.
+/// One element of each trial of a lane group.
 #[repr(C, align(32))]
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 pub struct Octet(pub [f32; LANES]);
@@ -27,8 +27,8 @@ impl Octet {
 }
 
 /// One trial's elements.
-pub fn lane_of(block: &[Octet], lane: usize) -> impl Iterator<Item = f32> {
-    block.iter().map(move |octet| octet.0[lane])
+pub fn lane_of(lane_group: &[Octet], lane: usize) -> impl Iterator<Item = f32> {
+    lane_group.iter().map(move |octet| octet.0[lane])
 }
 
 /// Many processors take a hundred times as long over a subnormal number, and a flip in a zero makes one.
@@ -42,18 +42,18 @@ thread_local! {
     static SPARE: RefCell<Vec<Vec<Octet>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Blocks of one size, one after another.
+/// Lane groups of one size, one after another.
 pub struct Tensor {
     memory: Vec<Octet>,
     length: usize,
-    /// In one block.
+    /// In one lane group.
     pub elements: usize,
 }
 
 impl Tensor {
     /// Its contents are whatever the memory held last.
-    pub fn new(blocks: usize, elements: usize) -> Self {
-        let length = blocks * elements;
+    pub fn new(lane_groups: usize, elements: usize) -> Self {
+        let length = lane_groups * elements;
         let memory = SPARE.with_borrow_mut(|spare| {
             let fitting = spare.iter().rposition(|memory| (length..=4 * length.max(256)).contains(&memory.len()));
             // Giving one up for each that is made keeps a thread's memory to what one batch needs.
@@ -63,19 +63,20 @@ impl Tensor {
         Self { memory: memory.unwrap_or_else(|| bytemuck::zeroed_vec(length)), length, elements }
     }
 
-    pub fn block(&self, block: usize) -> &[Octet] {
-        &self[block * self.elements..][..self.elements]
+    pub fn lane_group(&self, lane_group: usize) -> &[Octet] {
+        &self[lane_group * self.elements..][..self.elements]
     }
 
-    /// Each block as a vector of its own. A lone block keeps its memory, so a large tensor is never held twice.
-    pub fn into_blocks(mut self) -> Vec<Vec<Octet>> {
+    /// Each lane group as a vector of its own. A lone lane group keeps its memory, so a large tensor is never held
+    /// twice.
+    pub fn into_lane_groups(mut self) -> Vec<Vec<Octet>> {
         if self.length > self.elements || self.memory.len() > self.length {
             return self.chunks(self.elements).map(<[Octet]>::to_vec).collect();
         }
         vec![std::mem::take(&mut self.memory)]
     }
 
-    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut [Octet]> {
+    pub fn lane_groups_mut(&mut self) -> impl Iterator<Item = &mut [Octet]> {
         let elements = self.elements.max(1);
         self.chunks_mut(elements)
     }

@@ -48,7 +48,7 @@ fn everywhere(engine: &mut dyn Engine, case: &Case, step: usize) -> [Vec<Tally>;
     all
 }
 
-/// Two layers that are wide and deep enough for the matrix kernel to copy its inputs, in several parts.
+/// Two layers that are broad and deep enough for the matrix kernel to copy its inputs, in several parts.
 fn broad_case() -> Case {
     let mut maker = Maker::new(3, &[1, 23, 3, 4]);
     let planes = maker.conv(maker.builder.input(), 98, 1, [3, 3], Slide::square(1, 1)).unwrap();
@@ -90,7 +90,7 @@ fn windows_change_no_count() {
 fn a_fault_that_changes_nothing_is_masked_down_every_path() {
     for (seed, case) in (0..KINDS as u64).map(case).enumerate() {
         let shortcuts =
-            Shortcuts { skip_unchanged: false, narrow: seed % 3 > 0, stop_early: false, ..Shortcuts::all(0) };
+            Shortcuts { skip_unchanged: false, one_channel: seed % 3 > 0, stop_early: false, ..Shortcuts::all(0) };
         let mut engine = with_shortcuts(&case, shortcuts);
         for (place, elements, bits) in places(&case.network) {
             // One of the two matches the stored bit.
@@ -194,12 +194,12 @@ fn the_tiles_for_avx_512_give_the_same_sums() {
         let input =
             Vec::from_iter(maker.numbers(8 * 20 * linear.inputs, -1.0, 1.0).as_chunks().0.iter().copied().map(Octet));
         let layer = Layer { linear: &linear, weights: &weights, bias: Some(&bias), update: None };
-        let [mut narrow, mut wide] = [0, 1].map(|fill| vec![Octet::splat(fill as f32); 9 * linear.outputs]);
+        let [mut by_eight, mut by_sixteen] = [0, 1].map(|fill| vec![Octet::splat(fill as f32); 9 * linear.outputs]);
         dispatch!(Level::new(), simd => {
-            layer.tiles::<_, f32x8<_>, 3, 3>(simd, window.input, &[&input], &mut narrow);
-            layer.tiles::<_, f32x16<_>, 4, 8>(simd, window.input, &[&input], &mut wide);
+            layer.tiles::<_, f32x8<_>, 3, 3>(simd, window.input, &[&input], &mut by_eight);
+            layer.tiles::<_, f32x16<_>, 4, 8>(simd, window.input, &[&input], &mut by_sixteen);
         });
-        assert!(narrow.iter().zip(&wide).all(|(a, b)| a.0 == b.0));
+        assert!(by_eight.iter().zip(&by_sixteen).all(|(a, b)| a.0 == b.0));
     }
 }
 

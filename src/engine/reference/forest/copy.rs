@@ -1,6 +1,6 @@
 //! One faulty copy of a forest, and its inference on one input.
 
-use crate::engine::Strays;
+use crate::engine::LostWalks;
 use crate::fault::ber::Redraw;
 use crate::fault::per_read::{Field, PerRead, Reads};
 use crate::fault::{Corruption, Mask, Place};
@@ -28,7 +28,7 @@ pub struct Inference<'a> {
     input: usize,
     features: &'a [f32],
     pub flips: u64,
-    pub strays: Strays,
+    pub lost_walks: LostWalks,
 }
 
 impl<'a> FaultyCopy<'a> {
@@ -63,7 +63,7 @@ impl<'a> FaultyCopy<'a> {
     }
 
     pub fn inference(&'a self, input: usize, features: &'a [f32]) -> Inference<'a> {
-        Inference { copy: self, input, features, flips: 0, strays: Strays::default() }
+        Inference { copy: self, input, features, flips: 0, lost_walks: LostWalks::default() }
     }
 }
 
@@ -74,10 +74,10 @@ impl Inference<'_> {
         let mut leaf = Vec::new();
         for tree in 0..forest.trees.len() {
             let end = self.walk(tree);
-            self.strays.out_of_range += u64::from(end == End::OutOfRange);
-            self.strays.endless += u64::from(end == End::Endless);
+            self.lost_walks.out_of_range += u64::from(end == End::OutOfRange);
+            self.lost_walks.endless += u64::from(end == End::Endless);
             let End::Leaf(first) = end else {
-                sums[0] += forest.stray_vote();
+                sums[0] += forest.vote_of_lost_walk();
                 continue;
             };
             leaf.clear();

@@ -56,7 +56,11 @@ impl ForestEngine {
             let tally = judge::forest(&self.forest, &self.golden_scores[input], &scores, &self.rule);
             let labels = self.data.labels.as_ref().filter(|_| self.rule.task == Task::Classification);
             let correct = labels.is_some_and(|labels| labels[input] as usize == judge::argmax(&scores));
-            CopyTally { flips: inference.flips, strays: inference.strays, ..CopyTally::of_trial(tally, correct) }
+            CopyTally {
+                flips: inference.flips,
+                lost_walks: inference.lost_walks,
+                ..CopyTally::of_trial(tally, correct)
+            }
         };
         let (mut trials, at_once) = (Vec::with_capacity(inputs.len()), WALKS_AT_ONCE.div_ceil(self.forest.trees.len()));
         for first in inputs.clone().step_by(at_once) {

@@ -1,7 +1,7 @@
 //! The fault rules, on trees small enough to work out by hand.
 
 use super::*;
-use crate::engine::Strays;
+use crate::engine::LostWalks;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::{Fault, FaultKind};
 use crate::model::forest::{Draft, DraftNode, DraftTree, Link, Missing, Test};
@@ -41,16 +41,16 @@ fn forest(link: Link) -> Forest {
     draft.finish().unwrap()
 }
 
-fn infer(forest: &Forest, corruption: &Corruption, features: [f32; 3]) -> (Vec<f32>, Strays, u64) {
+fn infer(forest: &Forest, corruption: &Corruption, features: [f32; 3]) -> (Vec<f32>, LostWalks, u64) {
     let copy = FaultyCopy::new(forest, corruption);
     let mut inference = copy.inference(0, &features);
-    (inference.scores(), inference.strays, inference.flips)
+    (inference.scores(), inference.lost_walks, inference.flips)
 }
 
-fn flipped(forest: &Forest, tensor: TensorId, index: u32, bit: u8) -> (Vec<f32>, Strays) {
+fn flipped(forest: &Forest, tensor: TensorId, index: u32, bit: u8) -> (Vec<f32>, LostWalks) {
     let fault = Corruption::Fault(Place::Stored(tensor), Fault { index, bit, kind: FaultKind::Flip });
-    let (scores, strays, _) = infer(forest, &fault, [0.0, 1.0, 9.0]);
-    (scores, strays)
+    let (scores, lost_walks, _) = infer(forest, &fault, [0.0, 1.0, 9.0]);
+    (scores, lost_walks)
 }
 
 #[test]
@@ -69,11 +69,12 @@ fn a_feature_index_out_of_range_reads_feature_zero() {
 
 #[test]
 fn a_tree_that_reaches_no_leaf_votes_for_the_first_class_unless_it_is_boosted() {
-    let (out_of_range, endless) = (Strays { out_of_range: 1, endless: 0 }, Strays { out_of_range: 0, endless: 1 });
+    let (out_of_range, endless) =
+        (LostWalks { out_of_range: 1, endless: 0 }, LostWalks { out_of_range: 0, endless: 1 });
     assert_eq!(flipped(&forest(Link::Identity), CHILDREN, 0, 2), (vec![0.625, 0.125, 0.25], out_of_range));
     assert_eq!(flipped(&forest(Link::Identity), CHILDREN, 0, 0), (vec![0.625, 0.125, 0.25], endless));
     assert_eq!(flipped(&forest(Link::Softmax), CHILDREN, 0, 2), (vec![0.125, 0.125, 0.25], out_of_range));
-    assert_eq!(flipped(&forest(Link::Identity), CHILDREN, 2, 0), (vec![0.125, 0.125, 0.75], Strays::default()));
+    assert_eq!(flipped(&forest(Link::Identity), CHILDREN, 2, 0), (vec![0.125, 0.125, 0.75], LostWalks::default()));
 }
 
 #[test]
@@ -97,5 +98,5 @@ fn integer_formats_round_down_and_expose_their_own_bits() {
     let place = Place::Value(Forest::FEATURE_VALUES);
     let exposures = vec![Exposure { place, elements: 3, bits: 0xf, redraw: Redraw::Read }];
     let inverted = Corruption::Pass(Pass { exposures, ber: 1.0, seed: 0, repeat: 0 });
-    assert_eq!(infer(&forest, &inverted, [0.0, 14.0, 7.0]), (vec![0.375, 0.125, 0.5], Strays::default(), 8));
+    assert_eq!(infer(&forest, &inverted, [0.0, 14.0, 7.0]), (vec![0.375, 0.125, 0.5], LostWalks::default(), 8));
 }

@@ -13,7 +13,7 @@ const ELEMENT_WORK: u64 = 16;
 
 /// The size of a batch. `shaders/network/batch.wgsl` explains its two kinds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Batch {
+pub struct BatchShape {
     pub copies: usize,
     /// The number of quads: for each copy in a grid, and in all in a packed batch.
     pub quads: usize,
@@ -21,7 +21,7 @@ pub struct Batch {
     pub inputs: usize,
 }
 
-impl Batch {
+impl BatchShape {
     pub fn grid(copies: usize, inputs: usize) -> Self {
         Self { copies, quads: inputs.div_ceil(4), inputs }
     }
@@ -42,7 +42,7 @@ pub enum Slot {
     Hits,
     /// The entry that each copy's single fault puts in place of a stored one.
     Payloads,
-    /// Where each trial of a packed batch comes from; see `frame.wgsl`.
+    /// Where each trial of a packed batch comes from; see `overlay.wgsl`.
     Lanes,
     /// A buffer that the previous stage has left.
     Carried(usize),
@@ -78,7 +78,7 @@ impl Size {
         Self { per_quad: words, ..Self::default() }
     }
 
-    pub fn words(self, batch: Batch) -> usize {
+    pub fn words(self, batch: BatchShape) -> usize {
         self.per_quad * batch.all_quads() + self.per_copy * batch.copies + self.per_input_quad * batch.quads
     }
 
@@ -126,7 +126,7 @@ pub enum Extent {
 #[derive(Clone, Debug)]
 pub struct Call {
     pub kernel: Arc<Kernel>,
-    /// The kernel's `Params` after the `Batch`.
+    /// The kernel's `Params` after the `BatchShape`.
     params: Params,
     /// The buffers that the kernel reads, other than the hits, which every kernel gets first.
     pub reads: Vec<Slot>,
@@ -164,13 +164,13 @@ impl Call {
         Self { products: products as u64, elements: elements as u64, ..self }
     }
 
-    pub fn work(&self, batch: Batch) -> u64 {
+    pub fn work(&self, batch: BatchShape) -> u64 {
         let trials =
             4 * if matches!(self.extent, Extent::PerCopy(_)) { batch.copies } else { batch.all_quads() } as u64;
         trials * (self.products + ELEMENT_WORK * self.elements)
     }
 
-    pub fn dispatch(&self, batch: Batch) -> Dispatch<Slot> {
+    pub fn dispatch(&self, batch: BatchShape) -> Dispatch<Slot> {
         let is_one_run = batch.inputs == 0 && !matches!(self.extent, Extent::PerCopy(_));
         let (copies, quads) = (if is_one_run { 1 } else { batch.copies }, batch.quads);
         let invocations = match self.extent {

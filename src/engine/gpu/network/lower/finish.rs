@@ -2,7 +2,7 @@
 
 use super::call::Extent;
 use super::lowering::Lowering;
-use super::operand::Reach;
+use super::operand::Coverage;
 use super::params::MomentsParams;
 use super::{Call, Size, Slot};
 use crate::outcome::Rule;
@@ -93,7 +93,7 @@ impl Lowering<'_> {
         if !whole {
             return vec![(records, size)];
         }
-        if faulty.reach == Reach::Golden {
+        if faulty.coverage == Coverage::Golden {
             faulty = self.temporary(golden.elements, false);
             self.place(golden, faulty, [golden.elements, 0, 0]);
         }

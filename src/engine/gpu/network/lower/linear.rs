@@ -2,8 +2,8 @@
 
 use super::call::Extent;
 use super::lowering::Lowering;
-use super::operand::{Held, Reach, UNCLIPPED};
-use super::params::{ChangeParams, InjectParams, LinearParams, WidenParams};
+use super::operand::{Coverage, Held, UNCLIPPED};
+use super::params::{ChangeParams, ExpandParams, InjectParams, LinearParams};
 use super::pooled::Pooling;
 use super::{Call, Slot};
 use crate::engine::gpu::TEAM;
@@ -48,7 +48,7 @@ impl Lowering<'_> {
         let pooling = pooling.unwrap_or(Pooling { clip: UNCLIPPED, window: linear.window, output: step.output });
         let output = self.output(pooling.output);
         // An update reads the change from its own first element on, and the weights from its channel's first row.
-        let source = if update { Held::new(input.slot, Reach::Wide, input.count()) } else { input };
+        let source = if update { Held::new(input.slot, Coverage::Full, input.count()) } else { input };
 
         for part in 0..tiling.parts() {
             let weights = self.stored(step, |node| Array::Weights { node, part });
@@ -113,11 +113,12 @@ impl Lowering<'_> {
         self.push(call.buffers([faulty.slot, golden.slot], [change.slot, self.verdicts]));
     }
 
-    pub fn widen(&mut self, step: &Step) {
-        let (golden, narrow, wide) = (self.operand(step, 0), self.operand(step, 1), self.output(step.output));
-        let [low, high] = narrow.clip;
-        let params = WidenParams { narrow_count: narrow.count() as u32, elements: wide.elements as u32, low, high };
-        let call = self.over(self.kernel("widen", "network/widen.wgsl", true), wide.elements).params(params);
-        self.push(call.buffers([narrow.slot, golden.slot], [wide.slot]));
+    pub fn expand(&mut self, step: &Step) {
+        let (golden, one_channel, full) = (self.operand(step, 0), self.operand(step, 1), self.output(step.output));
+        let [low, high] = one_channel.clip;
+        let params =
+            ExpandParams { channel_elements: one_channel.count() as u32, elements: full.elements as u32, low, high };
+        let call = self.over(self.kernel("expand", "network/expand.wgsl", true), full.elements).params(params);
+        self.push(call.buffers([one_channel.slot, golden.slot], [full.slot]));
     }
 }

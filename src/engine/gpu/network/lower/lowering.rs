@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::call::{Call, Extent, Size, Slot};
 use super::chain::Chain;
-use super::operand::{Frame, Held, Reach};
+use super::operand::{Coverage, Held, Overlay};
 use super::params::FillParams;
 use crate::engine::gpu::network::arrays::Array;
 use crate::engine::gpu::{Kernel, Profile};
@@ -54,9 +54,9 @@ impl<'a> Lowering<'a> {
             .iter()
             .flat_map(|step| step.reads.iter().map(move |read| (read.source, Some(step))));
         let kept = plan
-            .sifts
+            .filters
             .get(stage)
-            .map_or(plan.results.clone(), |sift| sift.carried.iter().copied().map(Source::Temp).collect());
+            .map_or(plan.results.clone(), |filter| filter.carried.iter().copied().map(Source::Temp).collect());
         for (source, reader) in reads.chain(kept.into_iter().map(|source| (source, None))) {
             if let Source::Temp(temp) = source {
                 readers[temp.0].push(reader);
@@ -98,9 +98,9 @@ impl<'a> Lowering<'a> {
         match (step.action, step.op(self.network)) {
             (Action::Inject { .. }, Some(Op::Linear(linear))) => self.inject(step, linear),
             (Action::Strike, _) | (_, Some(Op::Store(_))) => self.store(step),
-            (Action::Change | Action::Widen { .. }, _) if self.stage > 0 => self.frame_step(step),
+            (Action::Change | Action::Expand { .. }, _) if self.stage > 0 => self.overlay_step(step),
             (Action::Change, _) => self.change(step),
-            (Action::Widen { .. }, _) => self.widen(step),
+            (Action::Expand { .. }, _) => self.expand(step),
             (Action::Mask, _) => self.mask(step),
             (_, Some(Op::Linear(linear))) if is_depthwise(linear) => self.depthwise(step, linear),
             (_, Some(Op::Linear(linear))) => self.linear(step, linear),
@@ -123,12 +123,12 @@ impl<'a> Lowering<'a> {
 
     /// Whether `temp` must be in a buffer as it is. A carried temporary need not be: its readers can clip it.
     pub fn is_result(&self, temp: TempId) -> bool {
-        self.stage == self.plan.sifts.len() && self.readers[temp.0].iter().any(Option::is_none)
+        self.stage == self.plan.filters.len() && self.readers[temp.0].iter().any(Option::is_none)
     }
 
     /// The buffer that holds the golden `value` for each input of the chunk.
     pub fn golden_buffer(&self, value: ValueId) -> Held {
-        Held::new(Slot::Golden(self.graph.root(value)), Reach::Golden, self.graph.elements(value))
+        Held::new(Slot::Golden(self.graph.root(value)), Coverage::Golden, self.graph.elements(value))
     }
 
     /// The buffer that holds the golden `value` for each trial of the batch.
@@ -136,8 +136,8 @@ impl<'a> Lowering<'a> {
         let golden = self.golden_buffer(value);
         if self.stage > 0 && !self.gathered.contains_key(&value) {
             let output = self.temporary(golden.elements, false);
-            self.frame(
-                Frame { golden: Some(golden), dirty: None, is_change: false, fill: 0.0 },
+            self.overlay(
+                Overlay { golden: Some(golden), dirty: None, is_change: false, fill: 0.0 },
                 output,
                 None,
                 &[golden.elements],
@@ -161,8 +161,8 @@ impl<'a> Lowering<'a> {
                 Lowered::Pending(chain) => self.run_chain(temp, *chain),
                 Lowered::Carried(held) => {
                     let output = self.temporary(held.elements, false);
-                    self.frame(
-                        Frame { golden: None, dirty: Some(temp), is_change: false, fill: 0.0 },
+                    self.overlay(
+                        Overlay { golden: None, dirty: Some(temp), is_change: false, fill: 0.0 },
                         output,
                         None,
                         &[held.elements],
@@ -189,15 +189,15 @@ impl<'a> Lowering<'a> {
         let temp = self.plan.temp(id);
         let held = match self.makes_golden && self.is_result(id) {
             true => self.golden_buffer(temp.value),
-            false => self.temporary(temp.shape.iter().product(), temp.narrow),
+            false => self.temporary(temp.shape.iter().product(), temp.one_channel),
         };
         self.temps.insert(id, Lowered::Held(held));
         held
     }
 
-    pub fn temporary(&mut self, elements: usize, narrow: bool) -> Held {
-        let reach = if narrow { Reach::Narrow { channels: self.plan.channels } } else { Reach::Wide };
-        let held = Held::new(Slot::Unused, reach, elements);
+    pub fn temporary(&mut self, elements: usize, one_channel: bool) -> Held {
+        let coverage = if one_channel { Coverage::OneChannel { channels: self.plan.channels } } else { Coverage::Full };
+        let held = Held::new(Slot::Unused, coverage, elements);
         Held { slot: self.scratch(Size::per_quad(4 * held.count())), ..held }
     }
 
@@ -215,16 +215,16 @@ impl<'a> Lowering<'a> {
         self.push(call.params(params).buffers([], [slot]));
     }
 
-    pub fn kernel(&self, name: &'static str, file: &'static str, narrow: bool) -> Kernel {
-        self.kernel_spanning(name, file, narrow, self.profile.span)
+    pub fn kernel(&self, name: &'static str, file: &'static str, one_channel: bool) -> Kernel {
+        self.kernel_spanning(name, file, one_channel, self.profile.span)
     }
 
-    pub fn kernel_spanning(&self, name: &'static str, file: &'static str, narrow: bool, span: usize) -> Kernel {
+    pub fn kernel_spanning(&self, name: &'static str, file: &'static str, one_channel: bool, span: usize) -> Kernel {
         Kernel::new(name, file, self.profile.workgroup)
             .with("TEXTURES", self.profile.textures.into())
             .with("PAIR_WORDS", self.profile.pair_words.into())
             .with("REDUCE", self.profile.reduce_in_groups.into())
-            .with("NARROW", narrow.into())
+            .with("ONE_CHANNEL", one_channel.into())
             .with("SPAN", span as u32)
     }
 

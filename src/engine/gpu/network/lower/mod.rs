@@ -21,7 +21,7 @@ mod window;
 use std::collections::HashMap;
 use std::fmt;
 
-pub use call::{Batch, Call, Size, Slot, Target};
+pub use call::{BatchShape, Call, Size, Slot, Target};
 pub use finish::{COUNTER_ROW, Finish, MOMENTS_WORDS};
 pub use judges::DETECTION_WORDS;
 
@@ -46,18 +46,18 @@ pub struct Program {
 
 impl Program {
     pub fn stages(graph: &Graph, profile: &Profile, plan: &Plan, finish: Finish) -> Vec<Self> {
-        let (stages, mut carried) = (plan.sifts.len() + 1, Vec::new());
+        let (stages, mut carried) = (plan.filters.len() + 1, Vec::new());
         let program = |stage| {
             let mut lowering = lowering::Lowering::new(graph, profile, plan, stage, matches!(finish, Finish::Golden));
             lowering.steps(&carried);
-            let sift = plan.sifts.get(stage);
-            let results = match sift {
-                Some(sift) => lowering.gauge(sift),
+            let filter = plan.filters.get(stage);
+            let results = match filter {
+                Some(filter) => lowering.metric(filter),
                 None => lowering.finish(finish),
             };
-            carried = sift
+            carried = filter
                 .iter()
-                .flat_map(|sift| &sift.carried)
+                .flat_map(|filter| &filter.carried)
                 .map(|&temp| (temp, lowering.held(Source::Temp(temp))))
                 .collect();
             let lowering::Lowering { calls, scratch, tables, .. } = lowering;
@@ -68,7 +68,7 @@ impl Program {
     }
 
     /// The cost of running the program on `batch`, in multiply-adds or their equivalent in time.
-    pub fn work(&self, batch: Batch) -> u64 {
+    pub fn work(&self, batch: BatchShape) -> u64 {
         self.calls.iter().map(|call| call.work(batch)).sum::<u64>().max(1)
     }
 
@@ -81,7 +81,7 @@ impl Program {
     }
 
     /// Whether the limits of `profile` allow a packed batch.
-    pub fn fits(&self, batch: Batch, profile: &Profile) -> bool {
+    pub fn fits(&self, batch: BatchShape, profile: &Profile) -> bool {
         // The record of one lane is four words.
         let words = || self.scratch.iter().map(|size| size.words(batch)).chain([16 * batch.quads]);
         words().all(|words| words <= profile.limits.binding) && words().sum::<usize>() <= self.room(profile)

@@ -9,13 +9,13 @@ pub const UNCLIPPED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
 /// Which elements of a tensor a buffer holds, and for which trials.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum Coverage {
     /// All elements, for each quad of inputs. The tensor equals golden.
     Golden,
     /// Only the fault's channel, out of `channels`, for each quad.
-    Narrow { channels: usize },
+    OneChannel { channels: usize },
     /// All elements, for each quad.
-    Wide,
+    Full,
     /// All elements, once for all trials.
     Shared,
     /// All elements, for each faulty copy.
@@ -28,7 +28,7 @@ pub enum Reach {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Held {
     pub slot: Slot,
-    pub reach: Reach,
+    pub coverage: Coverage,
     /// The number of elements in the whole tensor.
     pub elements: usize,
     /// The bounds that a reader must clip the buffer's elements to.
@@ -36,21 +36,21 @@ pub struct Held {
 }
 
 impl Held {
-    pub const UNUSED: Self = Self::new(Slot::Unused, Reach::Shared, 0);
-    pub const PAYLOAD: Self = Self::new(Slot::Payloads, Reach::Payload, 0);
+    pub const UNUSED: Self = Self::new(Slot::Unused, Coverage::Shared, 0);
+    pub const PAYLOAD: Self = Self::new(Slot::Payloads, Coverage::Payload, 0);
 
-    pub const fn new(slot: Slot, reach: Reach, elements: usize) -> Self {
-        Self { slot, reach, elements, clip: UNCLIPPED }
+    pub const fn new(slot: Slot, coverage: Coverage, elements: usize) -> Self {
+        Self { slot, coverage, elements, clip: UNCLIPPED }
     }
 
-    pub fn is_narrow(&self) -> bool {
-        matches!(self.reach, Reach::Narrow { .. })
+    pub fn is_one_channel(&self) -> bool {
+        matches!(self.coverage, Coverage::OneChannel { .. })
     }
 
     /// The number of elements that the buffer holds for one quad.
     pub fn count(&self) -> usize {
-        match self.reach {
-            Reach::Narrow { channels } => self.elements / channels,
+        match self.coverage {
+            Coverage::OneChannel { channels } => self.elements / channels,
             _ => self.elements,
         }
     }
@@ -58,13 +58,13 @@ impl Held {
     /// What each part of a quad's position adds to an element's address.
     pub fn strides(&self) -> [u32; 4] {
         let count = self.count() as u32;
-        match self.reach {
-            Reach::Golden => [0, count, 0, 0],
-            Reach::Narrow { .. } => [count, 0, 0, count.wrapping_neg()],
-            Reach::Wide => [count, 0, 0, 0],
-            Reach::Shared => [0; 4],
-            Reach::Copied => [0, 0, count, 0],
-            Reach::Payload => [0, 0, 1, 1_u32.wrapping_neg()],
+        match self.coverage {
+            Coverage::Golden => [0, count, 0, 0],
+            Coverage::OneChannel { .. } => [count, 0, 0, count.wrapping_neg()],
+            Coverage::Full => [count, 0, 0, 0],
+            Coverage::Shared => [0; 4],
+            Coverage::Copied => [0, 0, count, 0],
+            Coverage::Payload => [0, 0, 1, 1_u32.wrapping_neg()],
         }
     }
 
@@ -73,8 +73,8 @@ impl Held {
     }
 }
 
-/// What one call of `frame.wgsl` makes a tensor from.
-pub(super) struct Frame {
+/// What one call of `overlay.wgsl` makes a tensor from.
+pub(super) struct Overlay {
     pub golden: Option<Held>,
     pub dirty: Option<TempId>,
     pub is_change: bool,

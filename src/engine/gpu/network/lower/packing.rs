@@ -1,29 +1,30 @@
-//! Filters (`Sift`) and packed stages: computes each trial's metric, and gathers the survivors' tensors into new quads.
+//! Filters (`Filter`) and packed stages: computes each trial's metric, and gathers the survivors' tensors into new
+//! quads.
 
 use super::call::{Call, Extent, Size, Slot};
 use super::lowering::{Lowered, Lowering};
-use super::operand::{Frame, Held};
-use super::params::{ChangeParams, FrameParams, PartParams};
-use crate::plan::{Action, Crop, Gauge, Sift, Source, Step, TempId};
+use super::operand::{Held, Overlay};
+use super::params::{ChangeParams, OverlayParams, PartParams};
+use crate::plan::{Action, Crop, Filter, Metric, Source, Step, TempId};
 
-/// The number of elements in one partial sum of `gauge.wgsl`. It is the same in every profile, as it decides the sums'
+/// The number of elements in one partial sum of `metric.wgsl`. It is the same in every profile, as it decides the sums'
 /// order.
-const GAUGE_SPAN: usize = 64;
+const METRIC_SPAN: usize = 64;
 
 impl Lowering<'_> {
     /// Adds the calls that compute a filter's metric, and returns the partial sums to fetch. Each holds a part of every
     /// trial's metric. Where ranges are checked, the verdicts follow.
-    pub fn gauge(&mut self, sift: &Sift) -> Vec<(Slot, Size)> {
-        let (temps, change) = match &sift.gauge {
-            Gauge::Change => (&sift.carried[..], true),
-            Gauge::Nan { temp, .. } => (std::slice::from_ref(temp), false),
+    pub fn metric(&mut self, filter: &Filter) -> Vec<(Slot, Size)> {
+        let (temps, change) = match &filter.metric {
+            Metric::Change => (&filter.carried[..], true),
+            Metric::Nan { temp, .. } => (std::slice::from_ref(temp), false),
         };
-        let mut gauge = |&temp: &TempId| {
+        let mut metric = |&temp: &TempId| {
             let faulty = self.held(Source::Temp(temp));
             let golden = if change { self.golden_buffer(self.plan.temp(temp).value).slot } else { Slot::Unused };
-            let (count, sums) = (faulty.count(), faulty.count().div_ceil(GAUGE_SPAN));
+            let (count, sums) = (faulty.count(), faulty.count().div_ceil(METRIC_SPAN));
             let (size, kernel) =
-                (Size::per_quad(4 * sums), self.kernel_spanning("gauge", "network/gauge.wgsl", change, GAUGE_SPAN));
+                (Size::per_quad(4 * sums), self.kernel_spanning("metric", "network/metric.wgsl", change, METRIC_SPAN));
             let params =
                 ChangeParams { faulty: faulty.source(), count: count as u32, elements: faulty.elements as u32 };
             let call = Call::new(kernel.with("CHANGE", change.into()), Extent::PerQuad(sums)).params(params);
@@ -31,35 +32,35 @@ impl Lowering<'_> {
             self.push(call.buffers([faulty.slot, golden], [output]).costing(0, count));
             (output, size)
         };
-        let mut results: Vec<_> = temps.iter().map(&mut gauge).collect();
+        let mut results: Vec<_> = temps.iter().map(&mut metric).collect();
         results.extend(self.network.checks_ranges().then_some((self.verdicts, Size::per_quad(1))));
         results
     }
 
     /// Lowers, in a packed stage, a step that takes a difference from golden or expands a tensor to all channels.
-    pub fn frame_step(&mut self, step: &Step) {
+    pub fn overlay_step(&mut self, step: &Step) {
         let temp = self.plan.temp(step.output);
         let dirty =
             step.reads.get(1).and_then(|read| if let Source::Temp(temp) = read.source { Some(temp) } else { None });
-        let fill = if let Action::Widen { fill } = step.action { fill } else { 0.0 };
-        let frame = Frame {
+        let fill = if let Action::Expand { fill } = step.action { fill } else { 0.0 };
+        let overlay = Overlay {
             golden: Some(self.golden_buffer(temp.value)),
             dirty,
             is_change: step.action == Action::Change,
             fill,
         };
         let output = self.output(step.output);
-        self.frame(frame, output, temp.crop.as_ref(), &step.reads[0].shape);
+        self.overlay(overlay, output, temp.crop.as_ref(), &step.reads[0].shape);
     }
 
-    /// Gathers `output` from `frame`. It is a whole tensor of `shape`, or the `crop` of it if one is given.
-    pub fn frame(&mut self, frame: Frame, output: Held, crop: Option<&Crop>, shape: &[usize]) {
-        let (dirty, is_carried) = match frame.dirty.map(|temp| (temp, self.temps[&temp].clone())) {
+    /// Gathers `output` from `overlay`. It is a whole tensor of `shape`, or the `crop` of it if one is given.
+    pub fn overlay(&mut self, overlay: Overlay, output: Held, crop: Option<&Crop>, shape: &[usize]) {
+        let (dirty, is_carried) = match overlay.dirty.map(|temp| (temp, self.temps[&temp].clone())) {
             Some((_, Lowered::Carried(held))) => (held, true),
             Some((temp, _)) => (self.held(Source::Temp(temp)), false),
             None => (Held::UNUSED, false),
         };
-        let dirty_crop = frame.dirty.and_then(|temp| self.plan.temp(temp).crop.as_ref());
+        let dirty_crop = overlay.dirty.and_then(|temp| self.plan.temp(temp).crop.as_ref());
         let (elements, crops) = (shape.iter().product::<usize>(), crop.or(dirty_crop).is_some());
         // Without crops, a plane is one row that holds a channel.
         let plane = if crops { [shape[2], shape[3]] } else { [1, elements / self.plan.channels] };
@@ -73,29 +74,29 @@ impl Lowering<'_> {
             PartParams {
                 size: size.map(|length| length as u32),
                 count: held.count() as u32,
-                narrow_planes: if held.is_narrow() { (held.count() / (size[0] * size[1])) as u32 } else { 0 },
+                channel_planes: if held.is_one_channel() { (held.count() / (size[0] * size[1])) as u32 } else { 0 },
                 corners: crop.map_or([u32::MAX; 2], |crop| crop.corners.each_ref().map(|corners| start(corners))),
                 _padding: [0; 2],
             }
         };
-        let params = FrameParams {
+        let params = OverlayParams {
             output: part(output, crop),
             dirty: part(dirty, dirty_crop),
             plane: plane.map(|length| length as u32),
             elements: elements as u32,
-            fill: frame.fill,
+            fill: overlay.fill,
             low: dirty.clip[0],
             high: dirty.clip[1],
             carried: is_carried.into(),
             struck_columns: self.plan.struck_plane.map_or(1, |[_, columns]| columns as u32),
         };
-        let kernel = (self.kernel("frame", "network/frame.wgsl", false))
-            .with("GOLDEN", frame.golden.is_some().into())
-            .with("DIRTY", frame.dirty.is_some().into())
-            .with("CHANGE", frame.is_change.into())
+        let kernel = (self.kernel("overlay", "network/overlay.wgsl", false))
+            .with("GOLDEN", overlay.golden.is_some().into())
+            .with("DIRTY", overlay.dirty.is_some().into())
+            .with("CHANGE", overlay.is_change.into())
             .with("CROPS", crops.into());
         let (golden, corners) =
-            (frame.golden.unwrap_or(Held::UNUSED).slot, if crops { self.table(table) } else { Slot::Unused });
+            (overlay.golden.unwrap_or(Held::UNUSED).slot, if crops { self.table(table) } else { Slot::Unused });
         // The kernel reads each element trial by trial.
         let call = self.over(kernel, output.count()).params(params).costing(0, 4 * output.count());
         self.push(call.buffers([Slot::Lanes, corners, golden, dirty.slot], [output.slot]));

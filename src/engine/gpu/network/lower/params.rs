@@ -14,15 +14,15 @@ params! {
     }
 
     pub struct FillParams { per_quad: u32, per_input_quad: u32, word: u32 }
-    pub struct WidenParams { narrow_count: u32, elements: u32, low: f32, high: f32 }
+    pub struct ExpandParams { channel_elements: u32, elements: u32, low: f32, high: f32 }
     pub struct PlaceParams { input: SourceParams, count: u32, elements: u32, run: u32, stride: u32, offset: u32 }
     pub struct ReplicateParams { count: u32 }
     pub struct PatchParams { codec: CodecParams }
     pub struct StoreParams { input: SourceParams, codec: CodecParams, count: u32 }
     pub struct InjectParams { window: WindowParams, input_elements: u32, output_elements: u32 }
     pub struct ChangeParams { faulty: SourceParams, count: u32, elements: u32 }
-    pub struct PartParams { size: [u32; 2], count: u32, narrow_planes: u32, corners: [u32; 2], _padding: [u32; 2] }
-    pub struct FrameParams {
+    pub struct PartParams { size: [u32; 2], count: u32, channel_planes: u32, corners: [u32; 2], _padding: [u32; 2] }
+    pub struct OverlayParams {
         output: PartParams, dirty: PartParams, plane: [u32; 2], elements: u32, fill: f32,
         low: f32, high: f32, carried: u32, struck_columns: u32,
     }

@@ -8,7 +8,7 @@ use super::params::{PlaceParams, PointwiseParams};
 use crate::engine::gpu::network::arrays::Array;
 use crate::model::layout::broadcast_table;
 use crate::model::op::{Binary, Op, Unary};
-use crate::plan::{Action, Source, Step, Stored, TempId};
+use crate::plan::{Action, Source, Step, StoredState, TempId};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Link {
@@ -107,7 +107,7 @@ impl Lowering<'_> {
     fn entry_for(&self, step: &Step, function: Binary, computed: usize) -> Option<Entry> {
         let before = self.pending(step, computed, Link::Binary).and_then(|chain| chain.norm);
         match (function, step.action) {
-            (Binary::AddInt32, Action::Run { stored: Stored::Hit, .. }) => Some(Entry::FaultyInt32Bias),
+            (Binary::AddInt32, Action::Run { stored: StoredState::Hit, .. }) => Some(Entry::FaultyInt32Bias),
             (Binary::AddInt32, _) => Some(Entry::Int32Bias),
             (Binary::Mul, _) if before.is_none_or(|norm| matches!(norm.kind, Entry::BatchNorm | Entry::Factor)) => {
                 Some(Entry::Factor)
@@ -165,7 +165,7 @@ impl Lowering<'_> {
         };
         let norm = chain.norm.unwrap_or(Norming { entries: Held::UNUSED, kind: Entry::Factor, channels: 1, run: 1 });
         let guard = chain.guard.unwrap_or_default();
-        let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_narrow()))
+        let kernel = (self.kernel("pointwise", "network/pointwise.wgsl", output.is_one_channel()))
             .with("A_TABLE", chain.a.table.is_some().into())
             .with("B_TABLE", b.table.is_some().into())
             .with("CLIPS", guard.clips.into())

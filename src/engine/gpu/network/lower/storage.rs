@@ -3,14 +3,14 @@
 use super::call::Extent;
 use super::call::Target;
 use super::lowering::Lowering;
-use super::operand::{Held, Reach};
+use super::operand::{Coverage, Held};
 use super::params::{CodecParams, PatchParams, ReplicateParams, StoreParams};
 use super::{Call, Size, Slot};
 use crate::engine::gpu::Kernel;
 use crate::engine::gpu::network::arrays::Array;
 use crate::model::network::ValueId;
 use crate::number::{Codec, Format};
-use crate::plan::{Action, Step, Stored};
+use crate::plan::{Action, Step, StoredState};
 
 /// The `FORMAT` that serves for any format of up to 16 bits.
 const TABLE: u32 = 4;
@@ -46,19 +46,19 @@ impl Lowering<'_> {
     /// One of the arrays that hold the stored operands of a step's node, as its copies see it.
     pub fn stored(&mut self, step: &Step, array: impl Fn(usize) -> Array) -> Held {
         let (node, stored) = match step.action {
-            Action::Run { stored: Stored::Hit, .. } => return Held::PAYLOAD,
+            Action::Run { stored: StoredState::Hit, .. } => return Held::PAYLOAD,
             Action::Run { node, stored } => (node, stored),
-            Action::Update { node } => (node, Stored::Intact),
+            Action::Update { node } => (node, StoredState::Intact),
             _ => unreachable!("{step:?} has no stored operands"),
         };
         let array = array(node);
         let arrays = Array::of_node(self.network, node, self.profile);
         let words = arrays.iter().find(|(other, _)| *other == array).expect("the array is the node's").1;
         let elements = words / 4;
-        if stored == Stored::Intact {
-            return Held::new(Slot::Array(array), Reach::Shared, elements);
+        if stored == StoredState::Intact {
+            return Held::new(Slot::Array(array), Coverage::Shared, elements);
         }
-        let copies = Held::new(self.scratch(Size { per_copy: words, ..Size::default() }), Reach::Copied, elements);
+        let copies = Held::new(self.scratch(Size { per_copy: words, ..Size::default() }), Coverage::Copied, elements);
         let kernel = self.kernel("replicate", "network/replicate.wgsl", false);
         let call = Call::new(kernel, Extent::PerCopy(elements.div_ceil(self.profile.span)));
         let call = call.params(ReplicateParams { count: elements as u32 });
@@ -79,8 +79,9 @@ impl Lowering<'_> {
     pub fn store(&mut self, step: &Step) {
         let (input, output) = (self.operand(step, 0), self.output(step.output));
         let storage = self.storage(self.plan.temp(step.output).value);
-        let (narrow, strike) = (output.is_narrow(), step.action == Action::Strike);
-        let kernel = self.format_kernel("store", "network/store.wgsl", &storage, narrow).with("STRIKE", strike.into());
+        let (one_channel, strike) = (output.is_one_channel(), step.action == Action::Strike);
+        let kernel =
+            self.format_kernel("store", "network/store.wgsl", &storage, one_channel).with("STRIKE", strike.into());
         let params = StoreParams { input: input.source(), codec: storage.codec, count: output.count() as u32 };
         self.push(self.over(kernel, output.count()).params(params).buffers([storage.steps, input.slot], [output.slot]));
     }
@@ -96,7 +97,7 @@ impl Lowering<'_> {
         Storage::new(self.network.codec(value), Slot::Array(Array::Steps(value)))
     }
 
-    fn format_kernel(&self, name: &'static str, file: &'static str, storage: &Storage, narrow: bool) -> Kernel {
-        self.kernel(name, file, narrow).with("FORMAT", storage.format)
+    fn format_kernel(&self, name: &'static str, file: &'static str, storage: &Storage, one_channel: bool) -> Kernel {
+        self.kernel(name, file, one_channel).with("FORMAT", storage.format)
     }
 }

@@ -9,7 +9,7 @@ use crate::engine::gpu::network::tiling::Tiling;
 use crate::engine::gpu::params::params;
 use crate::engine::gpu::profile::Tile;
 use crate::model::op::Linear;
-use crate::plan::{Action, Step, Stored};
+use crate::plan::{Action, Step, StoredState};
 
 /// The number of columns in a tile, each one pixel of one quad. One invocation sums two of them, or eight trials.
 const COLUMNS: usize = 64;
@@ -30,7 +30,7 @@ impl Lowering<'_> {
     pub fn tile_for(&self, step: &Step, linear: &Linear) -> Option<Tile> {
         let Action::Run { stored, .. } = step.action else { return None };
         // Each packed quad may have weights of its own, and then a small plane would leave its tile nearly empty.
-        let is_sparse = self.stage > 0 && stored != Stored::Intact && linear.window.output_area() < COLUMNS / 4;
+        let is_sparse = self.stage > 0 && stored != StoredState::Intact && linear.window.output_area() < COLUMNS / 4;
         let fits = linear.depth().div_ceil(DEPTH) + COLUMNS <= self.profile.limits.loops;
         self.profile.tile.filter(|_| fits && !is_sparse && Tiling::new(linear, self.profile).parts() == 1)
     }

@@ -42,7 +42,7 @@ impl Lowering<'_> {
         for first_tap in (0..taps).step_by(taps_per_dispatch) {
             let end_tap = taps.min(first_tap + taps_per_dispatch);
             let name = if matches!(folding, Folding::Weighted) { "depthwise" } else { "pool" };
-            let kernel = self.kernel_spanning(name, "network/window.wgsl", output.is_narrow(), span);
+            let kernel = self.kernel_spanning(name, "network/window.wgsl", output.is_one_channel(), span);
             let kernel = kernel.with("FOLD", folding as u32).with("RESUME", (first_tap > 0).into());
             let call = Call::new(kernel, Extent::PerQuad(output.count().div_ceil(span)))
                 .params(FoldParams {

@@ -56,10 +56,11 @@ fn single_faults_agree_with_the_reference_under_every_profile() {
 }
 
 #[test]
-fn the_all_wide_plan_agrees_with_the_reference() {
-    let wide = |profile: Profile| Profile { shortcuts: Shortcuts { narrow: false, ..profile.shortcuts }, ..profile };
+fn the_all_full_plan_agrees_with_the_reference() {
+    let full =
+        |profile: Profile| Profile { shortcuts: Shortcuts { one_channel: false, ..profile.shortcuts }, ..profile };
     for seed in [2, 3, 14, 23] {
-        assert_case_agrees(&case(seed), seed, &Profile::ALL.map(wide));
+        assert_case_agrees(&case(seed), seed, &Profile::ALL.map(full));
     }
 }
 
@@ -89,7 +90,7 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
     for (seed, profile) in seeds().zip(Profile::ALL.into_iter().cycle()) {
         let case = case(seed);
         let shortcuts =
-            Shortcuts { skip_unchanged: false, narrow: seed % 4 > 0, stop_early: false, ..profile.shortcuts };
+            Shortcuts { skip_unchanged: false, one_channel: seed % 4 > 0, stop_early: false, ..profile.shortcuts };
         let mut gpu = case.gpu(Profile { shortcuts, ..profile });
         for (place, elements, _) in places(&case.network) {
             // One of the two matches the stored bit.

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
 use super::super::NetworkEngine;
-use super::super::cargo::Cargo;
+use super::super::batch::Batch;
 use super::super::counting::Counting;
 use super::super::runner::Job;
 use super::Case;
 use super::random::{Maker, faults, places};
+use crate::engine::executor::{Asked, Copies, Recorder};
 use crate::engine::gpu::profile::Limits;
 use crate::engine::gpu::{Device, Profile, fresh_test_device, test_device};
-use crate::engine::planned::{Asked, Copies, Ledger};
 use crate::engine::{Engine, Request, Watch};
 use crate::error::{Error, Result};
 use crate::outcome::Task;
@@ -61,9 +61,9 @@ fn counters_that_do_not_add_up_are_refused() {
     let engine = small().gpu(Profile::HARDWARE);
     let hits = [Hit { channel: 0, damage: Damage::Bias { by: 0.0 } }];
     let take = |by_copy: [u32; 4], by_input: [u32; 8]| {
-        let (mut ledger, plan) = (Ledger::new(&engine.answers, 1, 0..1, Asked::Counts), Plan::default());
-        let mut job = Counting::new((&plan, &[]), &Profile::HARDWARE, Copies::Hits(&hits), &mut ledger, 0);
-        job.take(0, &Cargo::Grid { copies: 0..1, inputs: 0..1 }, vec![by_copy.into(), by_input.into()])
+        let (mut recorder, plan) = (Recorder::new(&engine.answers, 1, 0..1, Asked::Counts), Plan::default());
+        let mut job = Counting::new((&plan, &[]), &Profile::HARDWARE, Copies::Hits(&hits), &mut recorder, 0);
+        job.take(0, &Batch::Grid { copies: 0..1, inputs: 0..1 }, vec![by_copy.into(), by_input.into()])
     };
     assert!(take([1, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0, 0]).is_ok());
     assert!(take([0; 4], [0; 8]).is_err(), "zeros are what a watchdog leaves");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::plan::{Graph, Origin, Plan, Route, Shortcuts};
 
-use super::super::lower::{Batch, Finish, Program};
+use super::super::lower::{BatchShape, Finish, Program};
 use super::random::{KINDS, case, places};
 use crate::engine::gpu::{Dispatch, Profile};
 use crate::engine::samples::workload::papers_lenet;
@@ -49,7 +49,7 @@ fn a_fault_in_lenet_runs_only_what_it_can_reach() {
         "fill inject pool change update pool tiled tiled judge scores fill count count"
     );
     assert_eq!(kernel_names(&plans[2]), "fill inject change update judge scores fill count count");
-    assert_eq!(kernel_names(&plans[3]), "fill inject widen judge scores fill count count");
+    assert_eq!(kernel_names(&plans[3]), "fill inject expand judge scores fill count count");
     let products: Vec<u64> = plans.iter().map(|plan| plan.calls.iter().map(|step| step.products).sum()).collect();
     assert_eq!(products, [313_600 + 3_211_264 + 10_240, 50_176 + 10_240, 10, 0]);
 }
@@ -60,7 +60,7 @@ fn the_hardware_profile_fills_a_gpu_without_spilling() {
         Profile { limits: super::Limits { binding: 1 << 28, ..Profile::HARDWARE.limits }, ..Profile::HARDWARE };
     assert!(4 * profile.channels <= 64);
     for plan in lenet_plans(&profile) {
-        let batch = Batch::grid(plan.most_copies(10, &profile), 37);
+        let batch = BatchShape::grid(plan.most_copies(10, &profile), 37);
         let heaviest = plan.calls.iter().max_by_key(|step| step.work(batch)).unwrap();
         assert!(heaviest.dispatch(batch).invocations >= 100_000, "{plan}");
         assert!(plan.calls.iter().flat_map(|step| step.dispatch(batch).grid()).all(|groups| groups <= 65_535));
@@ -92,5 +92,5 @@ pub fn sample_dispatches(profile: &Profile) -> Vec<Dispatch<()>> {
         plans.extend(Program::stages(&graph, profile, &plan, finish));
     }
     let steps = plans.iter().flat_map(|plan| &plan.calls);
-    steps.map(|step| step.dispatch(Batch::grid(1, 1)).bind(drop)).collect()
+    steps.map(|step| step.dispatch(BatchShape::grid(1, 1)).bind(drop)).collect()
 }

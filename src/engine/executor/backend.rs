@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::flips::Flips;
-use super::ledger::Ledger;
+use super::recorder::Recorder;
 use crate::engine::{Sighting, Watch};
 use crate::error::Result;
 use crate::model::network::ValueId;
@@ -12,8 +12,14 @@ use crate::outcome::Comparison;
 use crate::plan::{Damage, Hit, Plan};
 
 pub trait Backend {
-    /// Takes each of `copies` through `plan` on the inputs that `ledger` asks for, and records every trial in it.
-    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()>;
+    /// Takes each of `copies` through `plan` on the inputs that `recorder` asks for, and records every trial in it.
+    fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: Copies<'_>,
+        recorder: &mut Recorder<'_>,
+        watch: &dyn Watch,
+    ) -> Result<()>;
 
     /// Like [`Self::run`], for a plan with no filter, whose results after the first are the values that `observer` asks
     /// for.
@@ -21,7 +27,7 @@ pub trait Backend {
         &mut self,
         plan: &Arc<Plan>,
         copies: &[Flips<'_>],
-        ledger: &mut Ledger<'_>,
+        recorder: &mut Recorder<'_>,
         observer: &mut Observer<'_, '_>,
         watch: &dyn Watch,
     ) -> Result<()>;

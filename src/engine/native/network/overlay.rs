@@ -1,4 +1,4 @@
-//! Gives each trial of a block its own part of a tensor, and computes the metric by which a filter stops trials.
+//! Gives each trial of a lane group its own part of a tensor, and computes the metric by which a filter stops trials.
 
 use std::array::from_fn;
 
@@ -6,26 +6,28 @@ use fearless_simd::{Level, dispatch};
 
 use super::batch::Batch;
 use super::tensor::{LANES, Octet, Tensor, flushed};
-use crate::plan::{Action, Gauge, Sift, Source, Step, TempId};
+use crate::plan::{Action, Filter, Metric, Source, Step, TempId};
 
 impl Batch<'_> {
-    /// A filter's metric for each trial of one block.
-    pub fn gauge(&self, sift: &Sift, block: usize) -> Octet {
-        if let Gauge::Nan { temp, .. } = sift.gauge {
-            return count_nan(self.temps[&temp].block(block));
+    /// A filter's metric for each trial of one lane group.
+    pub fn metric(&self, filter: &Filter, lane_group: usize) -> Octet {
+        if let Metric::Nan { temp, .. } = filter.metric {
+            return count_nan(self.temps[&temp].lane_group(lane_group));
         }
         let mut sums = Octet::default();
-        for temp in &sift.carried {
-            let (faulty, golden) =
-                (self.temps[temp].block(block), self.golden(self.setting.plan.temp(*temp).value, block, 0).0);
-            add_changes(faulty, &golden[self.channel(block, 0) * faulty.len()..], &mut sums);
+        for temp in &filter.carried {
+            let (faulty, golden) = (
+                self.temps[temp].lane_group(lane_group),
+                self.golden(self.setting.plan.temp(*temp).value, lane_group, 0).0,
+            );
+            add_changes(faulty, &golden[self.channel(lane_group, 0) * faulty.len()..], &mut sums);
         }
         sums
     }
 
     /// Runs a step that takes a difference from golden or expands a tensor to all channels. It lays each trial's
     /// changed part over the golden tensor of that trial's own input.
-    pub fn frame(&mut self, step: &Step) -> Tensor {
+    pub fn overlay(&mut self, step: &Step) -> Tensor {
         let (mut output, plan) = (self.new_output(step), self.setting.plan);
         let (temp, shape) = (plan.temp(step.output), &step.reads[0].shape);
         let dirty =
@@ -37,37 +39,41 @@ impl Batch<'_> {
         let whole =
             Region { first_plane: 0, planes: step.reads[0].elements() / (size[0] * size[1]), corner: [0; 2], size };
         let mut golden = Tensor::new(usize::from(step.action == Action::Change), output.elements);
-        for (block, to) in output.blocks_mut().enumerate() {
+        for (lane_group, to) in output.lane_groups_mut().enumerate() {
             let region = |id: TempId, lane: usize| {
                 let (temp, pixel) =
-                    (plan.temp(id), self.setting.copies.pixel(plan, self.blocks[block].trials[lane].copy));
+                    (plan.temp(id), self.setting.copies.pixel(plan, self.lane_groups[lane_group].trials[lane].copy));
                 let (corner, size) = temp
                     .crop
                     .as_ref()
                     .map_or(([0; 2], size), |crop| ([0, 1].map(|axis| crop.corners[axis][pixel[axis]]), crop.size));
-                let planes = if temp.narrow { whole.planes / plan.channels } else { whole.planes };
+                let planes = if temp.one_channel { whole.planes / plan.channels } else { whole.planes };
                 Region {
-                    first_plane: if temp.narrow { self.channel(block, lane) * planes } else { 0 },
+                    first_plane: if temp.one_channel { self.channel(lane_group, lane) * planes } else { 0 },
                     planes,
                     corner,
                     size,
                 }
             };
             if temp.crop.is_some() {
-                to.fill(Octet::splat(if let Action::Widen { fill } = step.action { fill } else { 0.0 }));
+                to.fill(Octet::splat(if let Action::Expand { fill } = step.action { fill } else { 0.0 }));
                 for lane in 0..LANES {
-                    let (from, from_lane) = self.golden(temp.value, block, lane);
+                    let (from, from_lane) = self.golden(temp.value, lane_group, lane);
                     overlay((from, from_lane, whole), (to, lane, region(step.output, lane)));
                 }
             } else {
                 let part = |lane| {
-                    let (from, from_lane) = self.golden(temp.value, block, lane);
-                    (&from[if temp.narrow { self.channel(block, lane) * to.len() } else { 0 }..][..to.len()], from_lane)
+                    let (from, from_lane) = self.golden(temp.value, lane_group, lane);
+                    (
+                        &from[if temp.one_channel { self.channel(lane_group, lane) * to.len() } else { 0 }..]
+                            [..to.len()],
+                        from_lane,
+                    )
                 };
                 interleave(from_fn(part), to);
             }
             let Some(dirty) = dirty else { continue };
-            let (from, is_change) = (self.temps[&dirty].block(block), step.action == Action::Change);
+            let (from, is_change) = (self.temps[&dirty].lane_group(lane_group), step.action == Action::Change);
             if is_change {
                 golden.copy_from_slice(to);
             }
@@ -78,7 +84,7 @@ impl Batch<'_> {
                     .for_each(|lane| overlay((from, lane, region(dirty, lane)), (to, lane, region(step.output, lane))));
             }
             if is_change {
-                if let Some(sums) = self.changes.get_mut(block) {
+                if let Some(sums) = self.changes.get_mut(lane_group) {
                     add_changes(to, &golden, sums);
                 }
                 for (x, was) in to.iter_mut().zip(golden.iter()) {
@@ -120,13 +126,13 @@ fn overlay((from, from_lane, held): (&[Octet], usize, Region), (to, lane, region
     }
 }
 
-/// Fills each lane of `to` from a lane of another block.
+/// Fills each lane of `to` from a lane of another lane group.
 pub fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet]) {
     let (first, length) = (sources[0].0, to.len());
     if sources.iter().enumerate().all(|(lane, source)| std::ptr::eq(source.0, first) && source.1 == lane) {
         return to.copy_from_slice(first);
     }
-    let sources = sources.map(|(block, lane)| &bytemuck::cast_slice::<_, f32>(&block[..length])[lane..]);
+    let sources = sources.map(|(lane_group, lane)| &bytemuck::cast_slice::<_, f32>(&lane_group[..length])[lane..]);
     for (element, to) in to.iter_mut().enumerate() {
         for (to, source) in to.0.iter_mut().zip(sources) {
             *to = source[element * LANES];
@@ -147,9 +153,9 @@ fn add_changes(faulty: &[Octet], golden: &[Octet], sums: &mut Octet) {
     });
 }
 
-fn count_nan(block: &[Octet]) -> Octet {
+fn count_nan(lane_group: &[Octet]) -> Octet {
     let mut counts = [0_u32; LANES];
-    dispatch!(Level::new(), _ => for octet in block {
+    dispatch!(Level::new(), _ => for octet in lane_group {
         for (count, value) in counts.iter_mut().zip(octet.0) {
             *count += u32::from(value.is_nan());
         }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::lower::Batch;
-use crate::engine::planned::Trial;
+use super::lower::BatchShape;
+use crate::engine::executor::Trial;
 
 #[derive(Clone, Debug)]
-pub enum Cargo {
+pub enum Batch {
     /// A range of faulty copies, each on the same inputs.
     Grid { copies: Range<usize>, inputs: Range<usize> },
     /// The trials that a filter has let through, packed four to a quad.
@@ -25,11 +25,13 @@ pub struct Lane {
     pub counts: bool,
 }
 
-impl Cargo {
-    pub fn batch(&self) -> Batch {
+impl Batch {
+    pub fn shape(&self) -> BatchShape {
         match self {
-            Self::Grid { copies, inputs } => Batch::grid(copies.len(), inputs.len()),
-            Self::Packed(lanes) => Batch::packed(lanes.chunk_by(|a, b| a.group == b.group).count(), lanes.len() / 4),
+            Self::Grid { copies, inputs } => BatchShape::grid(copies.len(), inputs.len()),
+            Self::Packed(lanes) => {
+                BatchShape::packed(lanes.chunk_by(|a, b| a.group == b.group).count(), lanes.len() / 4)
+            }
         }
     }
 

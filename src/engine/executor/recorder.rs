@@ -1,12 +1,12 @@
-//! Decides at each filter which trials go on, and keeps the counts. Engines report to the ledger and decide nothing.
+//! Decides at each filter which trials go on, and keeps the counts. Engines report to the recorder and decide nothing.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
 use super::answers::Answers;
-use super::screen::Mesh;
+use super::screen::ActiveScreen;
 use crate::outcome::Tally;
-use crate::plan::{Gauge, Sift};
+use crate::plan::{Filter, Metric};
 
 /// One faulty copy on one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub struct Trial {
 
 /// A filter's verdict on a trial.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum FilterVerdict {
     Survives,
     /// The screen would stop the trial, but it goes on as a check.
     Audited,
@@ -27,7 +27,7 @@ pub enum Fate {
     Doomed,
 }
 
-impl Fate {
+impl FilterVerdict {
     pub fn goes_on(self) -> bool {
         matches!(self, Self::Survives | Self::Audited)
     }
@@ -41,7 +41,7 @@ pub enum Asked<'a> {
     Counts,
     /// Counts under `--screen`, with the screen's thresholds, or `None` where the screen cannot serve the faults'
     /// place.
-    Screened(Option<Mesh<'a>>),
+    Screened(Option<ActiveScreen<'a>>),
     /// Asks for no counts, but for each trial's metric at the filter, by copy and then input, and for the outputs of
     /// the `chosen` trials.
     Outputs {
@@ -60,7 +60,7 @@ pub struct Settled {
     pub finished: u64,
 }
 
-pub struct Ledger<'a> {
+pub struct Recorder<'a> {
     pub answers: &'a Answers,
     /// The inputs that are asked for. When outputs are asked for, they start at the first input, and an engine may run
     /// more.
@@ -77,7 +77,7 @@ pub struct Ledger<'a> {
     alarmed: HashSet<Trial>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
         // There is room for the tally of the faults that need no copy, so that adding it moves nothing.
         let (mut by_copy, correct) = (Vec::with_capacity(copies + 1), vec![[0; 2]; copies]);
@@ -103,39 +103,39 @@ impl<'a> Ledger<'a> {
         matches!(self.asked, Asked::Outputs { .. })
     }
 
-    pub fn fate(&self, sift: &Sift, trial: Trial, reading: f32) -> Fate {
-        match (&self.asked, sift.gauge) {
-            (Asked::Outputs { chosen, .. }, _) if chosen.contains(&trial) => Fate::Survives,
-            (Asked::Outputs { .. }, _) => Fate::Screened,
-            (_, Gauge::Nan { enough, .. }) if reading >= enough as f32 => Fate::Doomed,
-            (_, Gauge::Change) if reading == 0.0 => Fate::Masked,
-            (Asked::Screened(Some(mesh)), Gauge::Change) if mesh.passes(trial.input, reading) => {
-                if mesh.audits(trial.copy, trial.input) { Fate::Audited } else { Fate::Screened }
+    pub fn verdict(&self, filter: &Filter, trial: Trial, reading: f32) -> FilterVerdict {
+        match (&self.asked, filter.metric) {
+            (Asked::Outputs { chosen, .. }, _) if chosen.contains(&trial) => FilterVerdict::Survives,
+            (Asked::Outputs { .. }, _) => FilterVerdict::Screened,
+            (_, Metric::Nan { enough, .. }) if reading >= enough as f32 => FilterVerdict::Doomed,
+            (_, Metric::Change) if reading == 0.0 => FilterVerdict::Masked,
+            (Asked::Screened(Some(screen)), Metric::Change) if screen.passes(trial.input, reading) => {
+                if screen.audits(trial.copy, trial.input) { FilterVerdict::Audited } else { FilterVerdict::Screened }
             }
-            _ => Fate::Survives,
+            _ => FilterVerdict::Survives,
         }
     }
 
-    /// Records the verdict that [`Self::fate`] gave a trial at a filter.
-    pub fn sifted(&mut self, trial: Trial, reading: f32, fate: Fate) {
+    /// Records the verdict that [`Self::verdict`] gave a trial at a filter.
+    pub fn filtered(&mut self, trial: Trial, reading: f32, verdict: FilterVerdict) {
         if let Asked::Outputs { readings, .. } = &mut self.asked {
             if (trial.input as usize) < self.inputs.end {
                 readings[trial.copy as usize * self.inputs.end + trial.input as usize] = reading;
             }
             return;
         }
-        match fate {
-            Fate::Survives => {}
-            Fate::Audited => drop(self.audited.insert(trial)),
-            Fate::Masked => {
+        match verdict {
+            FilterVerdict::Survives => {}
+            FilterVerdict::Audited => drop(self.audited.insert(trial)),
+            FilterVerdict::Masked => {
                 self.settled.equal += 1;
                 self.add(trial, Tally::all_masked(1), false);
             }
-            Fate::Screened => {
+            FilterVerdict::Screened => {
                 self.settled.screened += 1;
                 self.add(trial, Tally { screened: 1, ..Tally::default() }, false);
             }
-            Fate::Doomed => {
+            FilterVerdict::Doomed => {
                 self.settled.doomed += 1;
                 let (tally, correct) = self.answers.of_nan(trial.input as usize);
                 self.add(trial, tally, correct);

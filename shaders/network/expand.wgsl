@@ -4,14 +4,14 @@
 
 struct Params {
     batch: Batch,
-    narrow_count: u32,
+    channel_elements: u32,
     elements: u32,
-    // The bounds that `narrow` is clipped to.
+    // The bounds that `one_channel` is clipped to.
     low: f32,
     high: f32,
 }
 
-@group(0) @binding(2) var<storage, read> narrow: array<vec4f>;
+@group(0) @binding(2) var<storage, read> one_channel: array<vec4f>;
 @group(0) @binding(3) var<storage, read> golden: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> output: array<vec4f>;
 
@@ -25,10 +25,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
     }
     var e = mine.first;
     loop {
-        let in_channel = e - at.w * p.narrow_count;
+        let in_channel = e - at.w * p.channel_elements;
         var x: vec4f;
-        if in_channel < p.narrow_count {
-            x = clip(narrow[at.x * p.narrow_count + in_channel], p.low, p.high);
+        if in_channel < p.channel_elements {
+            x = clip(one_channel[at.x * p.channel_elements + in_channel], p.low, p.high);
         } else {
             x = golden[at.y * p.elements + e];
         }

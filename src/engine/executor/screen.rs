@@ -5,7 +5,7 @@ use crate::fault::{Fault, Place};
 
 /// The screen's thresholds and audit, for the copies of one run.
 #[derive(Clone, Copy)]
-pub struct Mesh<'a> {
+pub struct ActiveScreen<'a> {
     pub screen: Screen,
     pub place: Place,
     /// For each input, the sum of squared changes below which a trial is screened.
@@ -14,7 +14,7 @@ pub struct Mesh<'a> {
     pub faults: &'a [Fault],
 }
 
-impl Mesh<'_> {
+impl ActiveScreen<'_> {
     /// Whether the screen stops a trial with this sum of squared changes. It never does if the sum is not finite.
     pub fn passes(&self, input: u32, reading: f32) -> bool {
         reading < self.limits[input as usize]

@@ -5,12 +5,12 @@ use super::op::Window;
 
 /// The transposed layout of a tensor of `tokens` rows of `features`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Turn {
+pub struct Transposition {
     pub tokens: usize,
     pub features: usize,
 }
 
-impl Turn {
+impl Transposition {
     /// The position in the transposed layout of the file's element `index`.
     pub fn position(self, index: usize) -> usize {
         index % self.features * self.tokens + index / self.features

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::answers::Answers;
 use super::backend::{Backend, Copies, Observer};
 use super::flips::Flips;
-use super::ledger::{Asked, Ledger, Settled};
 use super::pilot::Pilot;
-use super::screen::Mesh;
+use super::recorder::{Asked, Recorder, Settled};
+use super::screen::ActiveScreen;
 use super::sorting::{Sorter, sort, unsort};
 use crate::engine::{CopyTally, Counts, Engine, Request, Screen, Sighting, Sink, SortAhead, Usage, Watch, alarms};
 use crate::error::Result;
@@ -26,7 +26,7 @@ const MOST_DRAWN: usize = 1 << 24;
 /// Fewer inputs than this leave a part of a backend's vectors empty.
 const SIDE_BY_SIDE: usize = 8;
 
-pub struct Planned<B> {
+pub struct Executor<B> {
     pub backend: B,
     pub answers: Answers,
     pub shortcuts: Shortcuts,
@@ -47,7 +47,7 @@ enum Shortcut {
     Equal,
     Screened,
     Doomed,
-    Narrow,
+    OneChannel,
     Packed,
     Windowed,
     CleanStart,
@@ -61,7 +61,7 @@ impl Shortcut {
             Self::Equal => "equal to golden again",
             Self::Screened => "screened",
             Self::Doomed => "decided by NaN",
-            Self::Narrow => "narrow start, run to the end",
+            Self::OneChannel => "narrow start, run to the end",
             Self::Packed => "packed, run to the end",
             Self::Windowed => "packed in windows, run to the end",
             Self::CleanStart => "clean up to the first flip",
@@ -70,7 +70,7 @@ impl Shortcut {
     }
 }
 
-impl<B: Backend> Planned<B> {
+impl<B: Backend> Executor<B> {
     pub fn on(backend: B, answers: Answers, shortcuts: Shortcuts) -> Self {
         let (limits, shortcuts_taken, pilot_time) = Default::default();
         Self {
@@ -95,7 +95,7 @@ impl<B: Backend> Planned<B> {
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let route = self.take_route(place, screen.is_some());
-        screen.map_or(Ok(()), |screen| self.fly_pilot(&route, screen, watch))?;
+        screen.map_or(Ok(()), |screen| self.run_pilot(&route, screen, watch))?;
         let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
             Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
             None => self.faults(&route, faults, inputs, screen, watch),
@@ -115,10 +115,10 @@ impl<B: Backend> Planned<B> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
         let skip = self.shortcuts.skip_unchanged;
         let rows = RowsRead::of(network, place, chosen.clone().map(|input| self.answers.dataset.input(input)));
-        let is_idle = |fault: &Fault| {
+        let is_harmless = |fault: &Fault| {
             changes_nothing(network, place, *fault) || rows.as_ref().is_some_and(|rows| !rows.meets(fault))
         };
-        let changing = faults.iter().enumerate().filter(|(_, fault)| !(skip && is_idle(fault)));
+        let changing = faults.iter().enumerate().filter(|(_, fault)| !(skip && is_harmless(fault)));
         // The positions of the faults that need work, and either the hit or the corruption of each.
         let (running, hits, corruptions): (Vec<usize>, _, Vec<Corruption>) = match &route.injection {
             Some(injection) => {
@@ -139,21 +139,21 @@ impl<B: Backend> Planned<B> {
         let faults_run: Vec<Fault> = screen.iter().flat_map(|_| &running).map(|&at| faults[at]).collect();
         let asked = screen.map_or(Asked::Counts, |&screen| {
             let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
-            Asked::Screened(limits.map(|limits| Mesh { screen, place, limits, faults: &faults_run }))
+            Asked::Screened(limits.map(|limits| ActiveScreen { screen, place, limits, faults: &faults_run }))
         });
-        let mut ledger = Ledger::new(&self.answers, running.len(), chosen.clone(), asked);
-        self.backend.run(&route.plan, copies, &mut ledger, watch)?;
+        let mut recorder = Recorder::new(&self.answers, running.len(), chosen.clone(), asked);
+        self.backend.run(&route.plan, copies, &mut recorder, watch)?;
 
-        let Ledger { by_copy: mut tallies, mut by_input, settled, .. } = ledger;
+        let Recorder { by_copy: mut tallies, mut by_input, settled, .. } = recorder;
         tallies.push(Tally::all_masked(inputs as u64));
         by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(unchanged));
-        let finish = match (&route.injection, &route.plan.sifts[..]) {
+        let finish = match (&route.injection, &route.plan.filters[..]) {
             (None, _) => Shortcut::None,
-            (_, []) => Shortcut::Narrow,
+            (_, []) => Shortcut::OneChannel,
             _ if route.plan.struck_plane.is_some() => Shortcut::Windowed,
             _ => Shortcut::Packed,
         };
-        note(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
+        count_shortcuts(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
         Ok(Counts::indexed(unsort(faults.len(), &running), tallies, by_input))
     }
 
@@ -201,7 +201,7 @@ impl<B: Backend> Planned<B> {
             for (first, (positions, flips)) in groups {
                 let trials = (positions.len() * inputs) as u64;
                 if first.is_none() {
-                    note(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
+                    count_shortcuts(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
                     by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(positions.len() as u64));
                     watch.advance(trials)?;
                 } else {
@@ -212,12 +212,12 @@ impl<B: Backend> Planned<B> {
                         &places_of(&flips),
                         &Shortcuts { stop_early, ..self.shortcuts },
                     ));
-                    let mut ledger = Ledger::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
-                    self.backend.run(&plan, Copies::Masks(&flips), &mut ledger, watch)?;
+                    let mut recorder = Recorder::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
+                    self.backend.run(&plan, Copies::Masks(&flips), &mut recorder, watch)?;
                     let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
-                    note(&mut self.shortcuts_taken, 0, ledger.settled, finish);
-                    positions.iter().zip(copy_tallies(&ledger)).for_each(|(&copy, tally)| tallies[copy] = tally);
-                    by_input.iter_mut().zip(ledger.by_input).for_each(|(total, tally)| *total += tally);
+                    count_shortcuts(&mut self.shortcuts_taken, 0, recorder.settled, finish);
+                    positions.iter().zip(copy_tallies(&recorder)).for_each(|(&copy, tally)| tallies[copy] = tally);
+                    by_input.iter_mut().zip(recorder.by_input).for_each(|(total, tally)| *total += tally);
                 }
                 positions.iter().zip(&flips).for_each(|(&copy, flips)| tallies[copy].flips = flips.count());
             }
@@ -242,19 +242,21 @@ impl<B: Backend> Planned<B> {
                 Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
             let mut as_asked = sink.as_mut().map(|sink| {
                 |it: Sighting<'_>| {
-                    let turn = graph.network.value(it.value).turn;
-                    let upright = turn.map(|turn| [it.golden, it.faulty].map(|held| turn.upright(held)));
+                    let transposition = graph.network.value(it.value).transposition;
+                    let upright = transposition
+                        .map(|transposition| [it.golden, it.faulty].map(|held| transposition.upright(held)));
                     let [golden, faulty] = upright.as_ref().map_or([it.golden, it.faulty], |[a, b]| [a, b]);
                     sink(Sighting { copy: round.start + it.copy, golden, faulty, ..it });
                 }
             });
             let sink = as_asked.as_mut().map(|sink| sink as Sink<'_>);
             let mut observer = Observer { values, comparisons: &mut *comparisons, sink };
-            let mut ledger = Ledger::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
-            self.backend.observe(&plan, &flips, &mut ledger, &mut observer, watch)?;
-            by_copy
-                .extend(copy_tallies(&ledger).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }));
-            by_input.iter_mut().zip(ledger.by_input).for_each(|(total, tally)| *total += tally);
+            let mut recorder = Recorder::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
+            self.backend.observe(&plan, &flips, &mut recorder, &mut observer, watch)?;
+            by_copy.extend(
+                copy_tallies(&recorder).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }),
+            );
+            by_input.iter_mut().zip(recorder.by_input).for_each(|(total, tally)| *total += tally);
         }
         Ok((by_copy, by_input))
     }
@@ -278,7 +280,7 @@ impl<B: Backend> Planned<B> {
     }
 
     /// Runs the pilot of a route, unless it has been run.
-    fn fly_pilot(&mut self, route: &Route, screen: &Screen, watch: &dyn Watch) -> Result<()> {
+    fn run_pilot(&mut self, route: &Route, screen: &Screen, watch: &dyn Watch) -> Result<()> {
         let is_known = self.limits.get(&route.place).is_some_and(|(known, _)| known == screen);
         let Some(injection) = route.injection.as_ref().filter(|_| !is_known) else { return Ok(()) };
         let started = Instant::now();
@@ -294,7 +296,7 @@ impl<B: Backend> Planned<B> {
     }
 }
 
-impl<B: Backend> Engine for Planned<B> {
+impl<B: Backend> Engine for Executor<B> {
     fn golden(&self) -> &[Prediction] {
         &self.answers.predictions
     }
@@ -339,12 +341,12 @@ impl<B: Backend> Engine for Planned<B> {
     }
 }
 
-fn note(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
+fn count_shortcuts(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
     let Settled { equal, screened, doomed, finished } = settled;
     let counts = [(Shortcut::Screened, screened), (Shortcut::Doomed, doomed), (finish, finished)];
     // Four shortcuts have a line in `--profile` even when they settle nothing.
     let always =
-        [(Shortcut::Unchanged, unchanged), (Shortcut::Equal, equal), (Shortcut::Narrow, 0), (Shortcut::None, 0)];
+        [(Shortcut::Unchanged, unchanged), (Shortcut::Equal, equal), (Shortcut::OneChannel, 0), (Shortcut::None, 0)];
     for (shortcut, trials) in counts.into_iter().filter(|(_, trials)| *trials > 0).chain(always) {
         *taken.entry(shortcut).or_default() += trials;
     }
@@ -372,8 +374,8 @@ fn places_of(flips: &[Flips<'_>]) -> Vec<Place> {
     flips.iter().flat_map(Flips::places).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn copy_tallies(ledger: &Ledger<'_>) -> impl Iterator<Item = CopyTally> {
-    ledger.by_copy.iter().zip(&ledger.correct).map(|(&tally, &[correct, correct_not_finite])| CopyTally {
+fn copy_tallies(recorder: &Recorder<'_>) -> impl Iterator<Item = CopyTally> {
+    recorder.by_copy.iter().zip(&recorder.correct).map(|(&tally, &[correct, correct_not_finite])| CopyTally {
         tally,
         correct,
         correct_not_finite,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::answers::Answers;
 use super::backend::{Backend, Copies};
 use super::flips::Flips;
-use super::ledger::{Asked, Ledger, Trial};
+use super::recorder::{Asked, Recorder, Trial};
 use super::screen::{key, mix};
 use super::sorting::sort;
 use crate::engine::{Screen, Uncounted, Watch};
@@ -67,7 +67,7 @@ impl Pilot {
         backend.run(
             &plan,
             Copies::Masks(&intact),
-            &mut Ledger::new(answers, 1, 0..inputs, asked),
+            &mut Recorder::new(answers, 1, 0..inputs, asked),
             &Uncounted(watch),
         )?;
         met.sort_by_key(|(input, _)| *input);
@@ -86,34 +86,34 @@ impl Pilot {
         screen: &Screen,
         watch: &dyn Watch,
     ) -> Result<Option<Vec<f32>>> {
-        let planned = screen.faults.saturating_mul(self.slacks.len() as u64);
-        if planned < 3 * TRIALS[0] / 2 {
+        let in_campaign = screen.faults.saturating_mul(self.slacks.len() as u64);
+        if in_campaign < 3 * TRIALS[0] / 2 {
             return Ok(None);
         }
         let (network, inputs) = (&answers.graph.network, self.met.len());
-        let trials = (planned / SHARE).clamp(TRIALS[0], TRIALS[1]) as usize;
+        let trials = (in_campaign / SHARE).clamp(TRIALS[0], TRIALS[1]) as usize;
         let faults = candidates(network, place, screen.seed, CANDIDATES * trials / INPUTS_PER_FAULT.min(inputs));
         let (_, hits) = sort(network, place, injection, false, &faults);
-        let mut flight = Flight { pilot: self, backend, answers, plan, hits: &hits, watch };
-        let mut options = flight.options()?;
+        let mut run = PilotRun { pilot: self, backend, answers, plan, hits: &hits, watch };
+        let mut options = run.options()?;
 
         // The first round covers all sizes of change, and the second concentrates where changes begin to matter.
         let every = (options.iter().map(|option| option.trials.len()).sum::<usize>() / FIRST_ROUND).max(1);
         let mut position = 0..;
         let first: Vec<_> =
             options.extract_if(.., |_| position.next().is_some_and(|at| at % every == every / 2)).collect();
-        let mut samples = flight.samples(&first)?;
+        let mut samples = run.samples(&first)?;
         let middle = options.get(options.len() / 2).map_or(1.0, |option| option.norm);
         let aim = self.gain(&samples, 0.0).map_or(middle, |gain| self.typical_slack / gain);
         // Rounded activations add noise that does not shrink with the change. The smallest changes show how much.
-        let rounds = plan.rounds_wide_tensors(network);
+        let rounds = plan.rounds_full_tensors(network);
         let least: Vec<_> = options.drain(..if rounds { (first.len()).min(options.len()) } else { 0 }).collect();
-        let floor = flight.samples(&least)?.iter().map(|sample| sample.movement).fold(0.0, f32::max);
+        let floor = run.samples(&least)?.iter().map(|sample| sample.movement).fold(0.0, f32::max);
         options.sort_by(|a, b| (a.norm / aim).ln().abs().total_cmp(&(b.norm / aim).ln().abs()));
         let totals =
             options.iter().scan(samples.len(), |total, it| Some(std::mem::replace(total, *total + it.trials.len())));
         options.truncate(totals.take_while(|&before| before < trials).count());
-        samples.extend(flight.samples(&options)?);
+        samples.extend(run.samples(&options)?);
 
         // Norms and squashing functions bound what a large change can do, so such changes say nothing of small ones.
         if samples.iter().filter(|sample| sample.is_clear && sample.movement < self.typical_slack).count() < LEAST_SMALL
@@ -143,7 +143,7 @@ struct Candidate {
 }
 
 /// The running pilot of one place, which is one tensor that faults can hit.
-struct Flight<'a> {
+struct PilotRun<'a> {
     pilot: &'a Pilot,
     backend: &'a mut dyn Backend,
     answers: &'a Answers,
@@ -152,7 +152,7 @@ struct Flight<'a> {
     watch: &'a dyn Watch,
 }
 
-impl Flight<'_> {
+impl PilotRun<'_> {
     /// The candidate faults that change something by a finite amount, the smallest change first.
     fn options(&mut self) -> Result<Vec<Candidate>> {
         let inputs = self.pilot.met.len();
@@ -194,8 +194,8 @@ impl Flight<'_> {
         let inputs = self.pilot.met.len();
         let mut readings = vec![0.0; hits.len() * inputs];
         let asked = Asked::Outputs { readings: &mut readings, chosen, outputs };
-        let mut ledger = Ledger::new(self.answers, hits.len(), 0..inputs, asked);
-        self.backend.run(self.plan, Copies::Hits(hits), &mut ledger, &Uncounted(self.watch))?;
+        let mut recorder = Recorder::new(self.answers, hits.len(), 0..inputs, asked);
+        self.backend.run(self.plan, Copies::Hits(hits), &mut recorder, &Uncounted(self.watch))?;
         Ok(readings)
     }
 }
@@ -212,9 +212,9 @@ fn candidates(network: &Network, place: Place, seed: u64, count: usize) -> Vec<F
     let elements = shape.iter().product::<usize>() as u64;
     let token = match shape[..] {
         _ if let Place::Value(value) = place
-            && let Some(turn) = network.value(value).turn =>
+            && let Some(transposition) = network.value(value).transposition =>
         {
-            turn.features as u64
+            transposition.features as u64
         }
         [1, _, features] | [_, 1, features] => features as u64,
         _ => elements,

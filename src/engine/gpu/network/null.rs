@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cargo::Cargo;
+use super::batch::Batch;
 use super::counting::Counting;
 use super::lower::{COUNTER_ROW, Finish, Program};
 use super::runner::Job;
 use crate::dataset::Dataset;
+use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, Observer, Recorder};
 use crate::engine::gpu::Profile;
-use crate::engine::planned::{Answers, Backend, Copies, Flips, Ledger, Observer, Planned};
 use crate::engine::{Engine, Watch};
 use crate::error::{Error, Result};
 use crate::model::network::Network;
@@ -22,26 +22,32 @@ const HARMLESS: f32 = 1e20;
 
 /// An engine that does the host's work for an adapter with the `hardware` profile, and makes up the counters. It serves
 /// weight faults in a plan with no filter, and its counts mean nothing.
-pub fn idle_engine(network: &Network, dataset: Arc<Dataset>, rule: Rule, golden: Vec<Prediction>) -> Box<dyn Engine> {
+pub fn null_engine(network: &Network, dataset: Arc<Dataset>, rule: Rule, golden: Vec<Prediction>) -> Box<dyn Engine> {
     let answers = Answers::new(Arc::new(Graph::new(Arc::new(network.clone()))), dataset, rule, golden);
-    Box::new(Planned::on(Idle, answers, Profile::HARDWARE.shortcuts))
+    Box::new(Executor::on(NullBackend, answers, Profile::HARDWARE.shortcuts))
 }
 
-struct Idle;
+struct NullBackend;
 
-impl Backend for Idle {
-    fn run(&mut self, plan: &Arc<Plan>, copies: Copies<'_>, ledger: &mut Ledger<'_>, watch: &dyn Watch) -> Result<()> {
-        let (profile, answers, inputs) = (&Profile::HARDWARE, ledger.answers, 0..ledger.answers.predictions.len());
+impl Backend for NullBackend {
+    fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        copies: Copies<'_>,
+        recorder: &mut Recorder<'_>,
+        watch: &dyn Watch,
+    ) -> Result<()> {
+        let (profile, answers, inputs) = (&Profile::HARDWARE, recorder.answers, 0..recorder.answers.predictions.len());
         let programs = Program::stages(&answers.graph, profile, plan, Finish::Count { rule: answers.rule, rounds: 0 });
-        let mut job = Counting::new((plan, &programs), profile, copies, ledger, 0);
+        let mut job = Counting::new((plan, &programs), profile, copies, recorder, 0);
         let size = programs[0].most_copies(inputs.len().div_ceil(4), profile);
         for first in (0..copies.len()).step_by(size) {
-            let mut cargo = Cargo::Grid { copies: first..copies.len().min(first + size), inputs: inputs.clone() };
-            let load = job.load(0, &mut cargo, &inputs);
+            let mut batch = Batch::Grid { copies: first..copies.len().min(first + size), inputs: inputs.clone() };
+            let load = job.load(0, &mut batch, &inputs);
             // A real upload costs the host a copy, so the null backend makes one too.
             std::hint::black_box((load.hits.clone(), load.payloads.clone()));
-            job.take(0, &cargo, counters(&load.hits, inputs.len()))?;
-            watch.advance(cargo.len() as u64)?;
+            job.take(0, &batch, counters(&load.hits, inputs.len()))?;
+            watch.advance(batch.len() as u64)?;
         }
         Ok(())
     }
@@ -50,7 +56,7 @@ impl Backend for Idle {
         &mut self,
         _: &Arc<Plan>,
         _: &[Flips<'_>],
-        _: &mut Ledger<'_>,
+        _: &mut Recorder<'_>,
         _: &mut Observer<'_, '_>,
         _: &dyn Watch,
     ) -> Result<()> {

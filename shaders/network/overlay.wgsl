@@ -13,7 +13,7 @@ struct Part {
     // The number of elements for each quad.
     count: u32,
     // The number of planes in a channel if the buffer holds only one channel, and otherwise 0.
-    narrow_planes: u32,
+    channel_planes: u32,
     // Where the rows and columns of the crop's corners start in `corners`, or NONE if the tensor is not cropped.
     @size(16) corners: vec2u,
 }
@@ -83,19 +83,19 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lo
 #if CROPS
         let line = divide(e, p.output.size.y);
         let split = divide(line.x, p.output.size.x);
-        let plane = channels * p.output.narrow_planes + split.x;
+        let plane = channels * p.output.channel_planes + split.x;
         let rows = top + split.y;
         let columns = left + line.y;
         let inside = (rows < vec4(p.plane.x)) & (columns < vec4(p.plane.y));
         let element = (plane * p.plane.x + rows) * p.plane.y + columns;
         let down = rows - dirty_top;
         let across = columns - dirty_left;
-        let in_dirty = ((plane - channels * p.dirty.narrow_planes) * p.dirty.size.x + down) * p.dirty.size.y + across;
+        let in_dirty = ((plane - channels * p.dirty.channel_planes) * p.dirty.size.x + down) * p.dirty.size.y + across;
         let in_crop = (down < vec4(p.dirty.size.x)) & (across < vec4(p.dirty.size.y));
 #else
         let inside = vec4(true);
-        let element = channels * p.output.narrow_planes * p.plane.y + e;
-        let in_dirty = element - channels * p.dirty.narrow_planes * p.plane.y;
+        let element = channels * p.output.channel_planes * p.plane.y + e;
+        let in_dirty = element - channels * p.dirty.channel_planes * p.plane.y;
         let in_crop = vec4(true);
 #end
         var was = vec4(0.0);

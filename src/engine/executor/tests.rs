@@ -6,7 +6,7 @@ use crate::fault::Place;
 use crate::model::Task;
 use crate::model::builder::Slide;
 use crate::model::op::{Fold, Op};
-use crate::plan::{Action, Gauge, Graph, Plan, Route, Shortcuts};
+use crate::plan::{Action, Graph, Metric, Plan, Route, Shortcuts};
 
 fn graph_of(case: &Case) -> Graph {
     Graph::new(case.network.clone())
@@ -26,7 +26,7 @@ fn a_window_grows_with_each_layer_and_saves_most_of_the_work() {
 }
 
 /// The NaN metrics of a sweep over the weights of three layers, of which the second has this stride.
-fn nan_gauges(stride: usize) -> Vec<usize> {
+fn nan_metrics(stride: usize) -> Vec<usize> {
     let mut maker = Maker::new(0, &[1, 2, 8, 8]);
     let first = maker.conv(maker.builder.input(), 2, 1, [1, 1], Slide::default()).unwrap();
     let second = maker.conv(first, 2, 1, [1, 1], Slide::square(stride, 0)).unwrap();
@@ -37,13 +37,13 @@ fn nan_gauges(stride: usize) -> Vec<usize> {
     let stored: Vec<Place> =
         places(&case.network).iter().map(|it| it.0).filter(|it| matches!(it, Place::Stored(_))).collect();
     let plan = Plan::of_masks(&graph_of(&case), &stored, &Shortcuts::all(0));
-    plan.sifts.iter().map(|sift| if let Gauge::Nan { enough, .. } = sift.gauge { enough } else { 0 }).collect()
+    plan.filters.iter().map(|filter| if let Metric::Nan { enough, .. } = filter.metric { enough } else { 0 }).collect()
 }
 
 #[test]
 fn one_nan_settles_a_trial_only_where_no_layer_can_step_over_it() {
-    assert_eq!(nan_gauges(1)[0], 1);
-    assert_eq!(nan_gauges(2)[0], 2 * 8 * 8, "every element must be NaN");
+    assert_eq!(nan_metrics(1)[0], 1);
+    assert_eq!(nan_metrics(2)[0], 2 * 8 * 8, "every element must be NaN");
 }
 
 #[test]
@@ -51,11 +51,11 @@ fn a_mask_on_the_output_leaves_nothing_sure() {
     let graph = graph_of(&roomy_case(14));
     let mut all: Vec<Place> = places(&graph.network).iter().map(|it| it.0).collect();
     all.sort();
-    assert!(Plan::of_masks(&graph, &all, &Shortcuts::all(0)).sifts.is_empty());
+    assert!(Plan::of_masks(&graph, &all, &Shortcuts::all(0)).filters.is_empty());
 }
 
 #[test]
-fn a_feature_stays_narrow_from_one_dense_layer_on_tokens_to_the_next() {
+fn a_feature_stays_in_one_channel_from_one_dense_layer_on_tokens_to_the_next() {
     let case = encoder(0).unwrap();
     let graph = graph_of(&case);
     let gathers = |graph: &crate::model::network::Network| {

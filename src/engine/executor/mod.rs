@@ -8,8 +8,8 @@ mod backend;
 mod engine;
 mod flips;
 mod golden;
-mod ledger;
 mod pilot;
+mod recorder;
 mod screen;
 mod sorting;
 #[cfg(test)]
@@ -17,8 +17,8 @@ mod tests;
 
 pub use answers::Answers;
 pub use backend::{Backend, Copies, Observer};
-pub use engine::Planned;
+pub use engine::Executor;
 pub use flips::Flips;
 pub use golden::{GoldenCache, GoldenSet};
-pub use ledger::{Asked, Fate, Ledger, Trial};
+pub use recorder::{Asked, FilterVerdict, Recorder, Trial};
 pub use sorting::sort;
