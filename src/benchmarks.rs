@@ -10,17 +10,18 @@ use crate::fault::site::Site;
 use crate::fault::{Fault, FaultModel, Place};
 use crate::model::tensor::TensorId;
 
-/// Something to run again and again.
+/// A piece of work that the benchmark harness runs repeatedly.
 pub struct Benchmark {
-    /// What it is.
+    /// The name under which the timing is reported.
     pub name: String,
     /// The multiply-adds, elements, faults or flips in one run.
     pub units: u64,
-    /// Runs it once.
+    /// Runs the work once.
     pub run: Box<dyn Fn() -> Result<()>>,
 }
 
-/// Hands `time` each kernel of a LeNet campaign on the first adapter, in an order in which they can run.
+/// Calls `time` with each kernel of a LeNet campaign on the first GPU adapter, in an order in which the kernels can
+/// run.
 pub fn kernels(mut time: impl FnMut(Benchmark)) -> Result<()> {
     let adapter = adapters().into_iter().next().ok_or(Error::Device("there is no adapter".into()))?;
     let device = Arc::new(Device::open(&adapter)?);
@@ -28,7 +29,7 @@ pub fn kernels(mut time: impl FnMut(Benchmark)) -> Result<()> {
         let mut bench = Bench::new(&device, profile)?;
         for site in bench.sites() {
             for (step, probe) in bench.probes(&site)?.into_iter().enumerate() {
-                // It may be filtered out, and the next kernel needs its output all the same.
+                // The harness may filter this benchmark out, but the next kernel still needs its output.
                 probe.run(1)?;
                 let name = format!("{}/{}/{step} {}", profile.name, site.name, probe.dispatch.kernel.name);
                 time(Benchmark {
@@ -42,7 +43,7 @@ pub fn kernels(mut time: impl FnMut(Benchmark)) -> Result<()> {
     Ok(())
 }
 
-/// Making masks on the host, for a tensor the size of LeNet's largest.
+/// Benchmarks of making fault masks on the host, for a tensor the size of LeNet's largest.
 pub fn masks() -> Vec<Benchmark> {
     const FAULTS: u64 = 100_000;
     let site = Site::new("4.weight", Place::Stored(TensorId(0)), None, &[1024, 3136], 32);

@@ -13,10 +13,12 @@ const OVERFLOW_PERCENT: u64 = 5;
 
 /// The `counted` tally of one fault, without what the screen or rounding alone sets apart from the `reference`.
 pub fn comparable(counted: Tally, reference: Tally) -> Tally {
-    // The screen's own counters have no twin, and what it has passed may be Masked or Safe.
+    // The reference engine has no screen counters, and a screened trial may be Masked or Safe, so those are not
+    // compared.
     let Tally { masked, safe, .. } = if counted.screened > 0 { reference } else { counted };
-    // A screened trial raises no range alarm. Where a bound is a golden value, a trial that one engine's rounding makes
-    // Masked has no alarm there, and the same trial as Safe has one in the other engine.
+    // The count of alarms may differ in two ways. A screened trial raises no range alarm. And where a range bound
+    // equals a golden value, rounding can make a trial Masked with no alarm in one engine, but Safe with an alarm in
+    // the other.
     let fewest = counted.detected.saturating_sub(reference.masked.saturating_sub(masked));
     let most = counted.detected + counted.screened + masked.saturating_sub(reference.masked);
     let detected = reference.detected.clamp(fewest, most);

@@ -7,16 +7,16 @@ use super::{Fault, Mask, Place};
 use crate::model::network::Network;
 use crate::model::tensor::TensorId;
 
-/// The masks of some places, each with its element, in rising order of element.
+/// For each faulty tensor, its masks with their elements, in rising order of element.
 pub type Masks = BTreeMap<Place, Vec<(u32, Mask)>>;
 
-/// What one faulty copy of a model suffers from.
+/// The faults in one faulty copy of a model.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Corruption {
     None,
     Fault(Place, Fault),
     Pass(Pass),
-    /// Masks that every input meets, and perhaps a pass over other places.
+    /// Fixed masks that apply on every input, and optionally a pass of random flips in other tensors.
     Several(Masks, Option<Pass>),
 }
 
@@ -45,7 +45,7 @@ impl Corruption {
         if let Self::Pass(pass) | Self::Several(_, Some(pass)) = self { Some(pass) } else { None }
     }
 
-    /// The places that may be hit, each with whether all inputs meet the same masks there.
+    /// The tensors that may be hit, each with whether its masks are the same for all inputs or redrawn at each read.
     pub fn places(&self) -> Vec<(Place, Redraw)> {
         let mut places = match self {
             Self::None | Self::Pass(_) => Vec::new(),
@@ -56,7 +56,7 @@ impl Corruption {
         places
     }
 
-    /// The masks that `input` meets in `place`, with their elements, in rising order of element.
+    /// The masks in the tensor at `place` for `input`, with their elements, in rising order of element.
     pub fn masks(&self, place: Place, input: usize) -> Vec<(u32, Mask)> {
         match self {
             Self::Fault(at, fault) if *at == place => vec![(fault.index, fault.mask())],
@@ -70,7 +70,7 @@ impl Corruption {
         }
     }
 
-    /// The values of `tensor` that are faulty when `input` meets it, each with its stored index.
+    /// The values of `tensor` that are faulty for `input`, each with its stored index.
     pub fn changes(&self, network: &Network, tensor: TensorId, input: usize) -> Vec<(u32, f32)> {
         network.changes(tensor, &|source| {
             let words = &network.tensor(source).words;

@@ -82,7 +82,7 @@ impl FaultKind {
         format!("{} or {last}", names.join(", "))
     }
 
-    /// So many adjacent flips.
+    /// A burst of `size` adjacent flips.
     pub fn burst(size: u8) -> Self {
         if size > 1 { Self::Flips(u32::MAX >> (32 - size)) } else { Self::Flip }
     }

@@ -9,7 +9,7 @@ use super::{Fault, FaultKind};
 use crate::error::{Error, Result};
 use crate::text::{self, TableReader, TableRow, excerpt};
 
-/// How many rows may stand above the header.
+/// How many of a file's first rows are searched for the header, since titles may stand above it.
 const TITLE_ROWS: usize = 20;
 const OWN_COLUMNS: [&str; 4] = ["tensor", "index", "bit", "fault"];
 const FURTHER_COLUMNS: [&str; 2] = ["burst", "strike_group"];
@@ -20,13 +20,13 @@ const BENCHMARK_COLUMNS: [&str; 3] = ["layer", "tensorindex", "bit"];
 pub struct Addressable {
     pub name: String,
     pub shape: Vec<usize>,
-    /// The width of its stored words.
+    /// The number of bits in the tensor's stored words.
     pub bits: u8,
 }
 
 /// Streams a list's faults in the file's order, each with the position of its tensor among those given.
 ///
-/// Every fault that comes out lies inside its tensor. A list without faults ends in an error.
+/// Every fault that is yielded lies inside its tensor. A list without faults yields an error.
 pub struct FaultList<'a> {
     table: TableReader<'a>,
     tensors: &'a [Addressable],
@@ -39,7 +39,7 @@ pub struct FaultList<'a> {
     /// The columns of the size of a burst and of the strike group, where the list has them.
     burst_column: Option<usize>,
     group_column: Option<usize>,
-    /// The strike group of the row that was read last. It is empty for a fault that strikes alone.
+    /// The strike group (faults that occur together) of the row that was read last. It is empty for a single fault.
     pub strike_group: String,
     is_empty: bool,
 }
@@ -145,7 +145,7 @@ impl Addressable {
         Ok(Fault { kind: FaultKind::parse(fault)?, index: flat_index(index, self)?, bit: number as u8 })
     }
 
-    /// `fault` as the lowest bit of a burst of `size`. An empty cell means one bit.
+    /// Extends `fault` to a burst of `size` bits, from its own bit upward. An empty cell means one bit.
     pub fn burst(&self, fault: Fault, size: &str) -> Result<Fault, String> {
         let (Fault { bit, .. }, Self { name, bits, .. }) = (fault, self);
         match if size.is_empty() { Some(1) } else { text::whole_number(size) } {
@@ -162,7 +162,7 @@ impl Addressable {
     }
 }
 
-/// What to say when none of `tensors` is called `wanted`.
+/// The error message for when none of `tensors` is called `wanted`.
 pub fn no_such_tensor(tensors: &[Addressable], wanted: &str) -> String {
     let start: String = wanted.chars().take(200).collect();
     let nearest = tensors.iter().min_by_key(|tensor| strsim::levenshtein(&tensor.name, &start));

@@ -3,7 +3,7 @@
 use crate::model::network::ValueId;
 use crate::model::tensor::TensorId;
 
-/// An array that faults can hit.
+/// Identifies a tensor, stored or computed, that faults can hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     /// One of the model's stored tensors.

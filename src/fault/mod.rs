@@ -1,4 +1,4 @@
-//! Faults: where they can be, which are drawn, and the masks that they come down to.
+//! Faults: where they can be, how they are drawn, and the bit masks that represent them.
 
 pub mod ber;
 mod corruption;

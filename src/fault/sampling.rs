@@ -1,4 +1,4 @@
-//! Which faults of a site's population are run, and in what order.
+//! Which of a tensor's possible faults are run, and in what order.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ impl FaultModel {
     }
 }
 
-/// One site's faults as a sequence, of which any part can be had at once. It is the same in every release.
+/// One tensor's faults as a sequence, any part of which can be computed directly. It is the same in every release.
 #[derive(Clone, Debug)]
 pub struct Draws {
     count: u64,
@@ -24,9 +24,9 @@ pub struct Draws {
 
 #[derive(Clone, Debug)]
 enum Order {
-    /// The whole population as it is numbered.
+    /// The whole population, in the order of its numbering.
     Plain(Numbering),
-    /// A shuffle of each stratum. The strata take turns, so any stretch of draws costs about the same.
+    /// A shuffle of each stratum. The strata take turns, so any range of draws costs about the same to run.
     Shuffled(Vec<(Numbering, Permutation)>),
     Listed(Vec<Fault>),
 }
@@ -34,7 +34,7 @@ enum Order {
 /// Numbers a population by element, then bit, then kind.
 #[derive(Clone, Debug)]
 struct Numbering {
-    /// The faults of one element.
+    /// The bit and kind of each possible fault in one element.
     each: Vec<(u8, FaultKind)>,
 }
 
@@ -49,7 +49,7 @@ impl Numbering {
         Fault { index: (number / each) as u32, bit, kind }
     }
 
-    /// The faults of some `numbers`, of which there is at least one, without a division for each.
+    /// The faults with these `numbers`, which must not be empty. It avoids a division for each fault.
     fn faults(&self, numbers: Range<u64>) -> Vec<Fault> {
         let each = self.each.len() as u64;
         let mut faults = Vec::with_capacity((numbers.end - numbers.start) as usize);
@@ -63,7 +63,7 @@ impl Numbering {
 }
 
 impl Draws {
-    /// `count` faults, uniform and without replacement. They depend on no other site.
+    /// Draws `count` faults, uniformly and without replacement. They do not depend on any other tensor.
     pub fn sample(site: &Site, model: FaultModel, seed: u64, count: u64) -> Self {
         let (numbering, population) = (Numbering::new(site.bits.iter(), model), model.population(site));
         if count == population {
@@ -72,7 +72,7 @@ impl Draws {
         Self { count, order: Order::Shuffled(vec![(numbering, Permutation::new(population, seed, &site.name))]) }
     }
 
-    /// `each` faults in each of the site's bits.
+    /// Draws `each` faults in each of the tensor's selected bit positions.
     pub fn sample_per_bit(site: &Site, model: FaultModel, seed: u64, each: u64) -> Self {
         let population = site.elements() * model.kinds().len() as u64;
         let stratum = |bit: u8| {
@@ -83,7 +83,7 @@ impl Draws {
         Self { count: each * strata.len() as u64, order: Order::Shuffled(strata) }
     }
 
-    /// The same draws as bursts of `size`, each from its bit upward.
+    /// Turns each draw into a burst of `size` bits, from its bit upward.
     pub fn in_bursts(mut self, size: u8) -> Self {
         let numberings = match &mut self.order {
             Order::Plain(numbering) => vec![numbering],
@@ -117,7 +117,8 @@ impl Draws {
 
     /// How many of the draws lie in each bit.
     pub fn count_by_bit(&self) -> [u64; 32] {
-        // One element tells of a whole population, which could take minutes to go through.
+        // In a whole population every element has the same faults, so count one element. Going through all could take
+        // minutes.
         let (seen, times) = match &self.order {
             Order::Plain(Numbering { each }) => (each.len() as u64, self.count / each.len() as u64),
             _ => (self.count, 1),

@@ -6,15 +6,15 @@ use super::mask::Mask;
 /// One broken bit, or a few, of one element of some place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fault {
-    /// Flat and row-major, in the file's own layout.
+    /// The element's flat, row-major index, in the model file's own layout.
     pub index: u32,
-    /// Bit 0 is the least significant.
+    /// The bit's position in the word. Bit 0 is the least significant.
     pub bit: u8,
     pub kind: FaultKind,
 }
 
 impl Fault {
-    /// The fault that inverts the bits of `xor`, of which there must be some.
+    /// The fault that inverts the bits of `xor`, which must not be zero.
     pub fn flipping(index: u32, xor: u32) -> Self {
         let (bit, pattern) = (xor.trailing_zeros() as u8, xor >> xor.trailing_zeros());
         Self { index, bit, kind: if pattern == 1 { FaultKind::Flip } else { FaultKind::Flips(pattern) } }

@@ -1,4 +1,4 @@
-//! The arrays that faults can hit, and how `--target`, `--tensors` and `--bits` choose among them.
+//! The tensors that faults can hit, and how `--target`, `--tensors` and `--bits` choose among them.
 
 use std::collections::HashMap;
 
@@ -13,25 +13,26 @@ use crate::error::{Error, Result};
 /// How many names a message lists.
 const LISTED: usize = 8;
 
-/// A place as users address it, with the bits of it that are open to faults.
+/// A tensor that faults can hit, stored or computed, with its name and its *open* bits: the bit positions that are
+/// selected for faults.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     pub name: String,
     pub place: Place,
-    /// The `--target` that hits it. Without one it is an activation that only its name selects.
+    /// The `--target` that selects the tensor. `None` is an activation that only its name can select.
     pub target: Option<Target>,
     pub shape: Vec<usize>,
     /// The number of bits in a stored word.
     pub width: u8,
     pub bits: Bits,
-    /// Whether the model's file has quantised it.
+    /// Whether the model's file stores the tensor quantised.
     pub quantised: bool,
-    /// For a check tensor, the place whose check bits it holds.
+    /// For a tensor of check bits, the data tensor that they protect.
     pub guards: Option<Place>,
 }
 
 impl Site {
-    /// A site with all its bits open.
+    /// A site with all its bit positions selected for faults.
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
         let (name, shape) = (name.to_owned(), shape.to_vec());
         Self { name, place, target, shape, width, bits: Bits::lowest(width), quantised: false, guards: None }
@@ -41,7 +42,8 @@ impl Site {
         Addressable { name: self.name.clone(), shape: self.shape.clone(), bits: self.width }
     }
 
-    /// Its open bits under a bit error rate. Unless `redraw` is given, only a network's parameters keep their flips.
+    /// The tensor's selected bits as a pass at a bit error rate sees them. Unless `redraw` is given, a network's
+    /// parameters keep their flips for a repeat, and other tensors redraw them at each read.
     pub fn exposure(&self, redraw: Option<Redraw>) -> Exposure {
         let is_parameter = self.target.is_some_and(|target| target.is_stored() && !target.is_for_forests());
         let redraw = redraw.unwrap_or(if is_parameter { Redraw::Repeat } else { Redraw::Read });
@@ -52,13 +54,13 @@ impl Site {
         self.shape.iter().map(|&size| size as u64).product()
     }
 
-    /// The number of open bits in all its elements.
+    /// The number of bits that faults can hit, over all elements.
     pub fn open_bits(&self) -> u64 {
         self.elements() * u64::from(self.bits.count())
     }
 }
 
-/// The share of the stored bits of `all` sites that is open in the `chosen` ones.
+/// The share of the stored bits of `all` tensors that faults can hit in the `chosen` ones.
 pub fn share_of_stored_bits<'a>(chosen: impl IntoIterator<Item = &'a Site>, all: &[Site]) -> f64 {
     let stored = |site: &Site| if matches!(site.place, Place::Stored(_)) { site.open_bits() } else { 0 };
     chosen.into_iter().map(stored).sum::<u64>() as f64 / all.iter().map(stored).sum::<u64>().max(1) as f64
@@ -69,17 +71,17 @@ pub fn default_target(sites: &[Site]) -> Targets {
     if sites.iter().any(|site| site.target == Some(Target::FeatureValue)) {
         Target::Threshold.into()
     } else if sites.iter().any(|site| site.quantised && site.target == Some(Target::Weight)) {
-        // Its biases are four times as wide as its weights, and a broken one does far more harm.
+        // A quantised model's biases are four times as wide as its weights, and a faulty bias does far more harm.
         Targets::weight_and_bias()
     } else {
         Target::Weight.into()
     }
 }
 
-/// The sites that are of `targets` and match one of `patterns`, if there are any, in the order of `all`.
+/// The tensors that belong to `targets` and, if there are `patterns`, match one of them, in the order of `all`.
 ///
-/// A pattern that matches nothing of the targets may name what they leave out: any activation under
-/// `--target activation`, and any site at all if no target is given.
+/// A pattern that matches nothing in the targets may select a tensor outside them: any activation under `--target
+/// activation`, and any tensor at all if no target is given.
 pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> Result<Vec<Site>> {
     let default = default_target(all);
     let chosen = targets.unwrap_or(&default);
@@ -114,12 +116,12 @@ pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> R
     Ok(all.iter().zip(selected).filter(|(_, selected)| *selected).map(|(site, _)| site.clone()).collect())
 }
 
-/// The sites of `all` that are no check tensors.
+/// The tensors among `all` that do not hold check bits.
 pub fn without_checks(all: &[Site]) -> Vec<Site> {
     all.iter().filter(|site| site.guards.is_none()).cloned().collect()
 }
 
-/// Each of the `chosen` sites, followed by its check tensors among `all`.
+/// Each of the `chosen` tensors, followed by its tensors of check bits among `all`.
 pub fn with_checks(chosen: Vec<Site>, all: &[Site]) -> Vec<Site> {
     let mut checks: HashMap<Option<Place>, Vec<&Site>> = HashMap::new();
     all.iter().for_each(|site| checks.entry(site.guards).or_default().push(site));
@@ -158,13 +160,13 @@ pub fn rejoined(flag: &str, mut pieces: &[String], sites: &[Site]) -> Result<Vec
     Ok(patterns)
 }
 
-/// Whether a name is `pattern` itself, or fits it as a glob.
+/// A test of whether a name equals `pattern`, or matches it as a glob.
 pub fn matcher(pattern: &str) -> impl Fn(&str) -> bool {
     let glob = Glob::new(pattern.trim()).ok().map(|glob| glob.compile_matcher());
     move |name| name == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(name))
 }
 
-/// Leaves only `bits` open, and drops the sites that have none of them. A bit that no site has is refused.
+/// Restricts faults to `bits`, and drops the tensors that have none of them. A bit that no tensor has is refused.
 pub fn narrow(mut sites: Vec<Site>, bits: Option<Bits>) -> Result<Vec<Site>> {
     let Some(bits) = bits else { return Ok(sites) };
     let valid = Bits::lowest(sites.iter().map(|site| site.width).max().unwrap_or(32));

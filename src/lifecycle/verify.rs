@@ -1,4 +1,4 @@
-//! `--verify`: some of a campaign's faults again, on the reference engine.
+//! `--verify`: reruns some of a campaign's faults on the reference engine, and compares the counts.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -15,24 +15,26 @@ use crate::results::fault_table::FaultRow;
 use crate::results::{Disagreement, FaultAddress, Verification};
 use crate::subject::{FaultPlan, Subject};
 
-/// The topic of the journal's notes.
+/// The topic under which the journal stores verification results.
 const TOPIC: &str = "verify";
 
-/// The faults that will be rerun, each with its group, and with what it was counted as if the journal has kept that.
+/// The faults that will be rerun, each with its group, and with its tally if the journal has kept that.
 pub struct Picks {
     wanted: usize,
     seed: u64,
-    /// The faults picked by chance alone, the groups taking turns.
+    /// The faults that are picked at random, from each group in turn.
     any: Vec<(usize, FaultId)>,
     counted: HashMap<(usize, FaultId), Option<Tally>>,
-    /// For each group, as many of its Unsafe faults as could be needed, by their seeded ranks.
+    /// For each group, as many of its Unsafe faults as could be needed, keyed by a seeded hash that orders them at
+    /// random.
     not_safe: BTreeMap<usize, BTreeMap<u64, (FaultId, Tally)>>,
 }
 
 impl Picks {
     /// Picks `count` of the draws in `slices`, at random and about as many from each group.
     ///
-    /// In proportion to the draws, nearly all would lie in the largest tensor and the others would go unchecked.
+    /// Picks in proportion to the draws would nearly all lie in the largest tensor, and leave the other tensors
+    /// unchecked.
     pub fn new(count: u64, slices: &[Range<u64>], seed: u64, fault_of: impl Fn(usize, u64) -> FaultId) -> Self {
         let draws = slices.iter().enumerate().map(|(group, slice)| {
             let (order, fault_of) =
@@ -45,7 +47,7 @@ impl Picks {
         Self { wanted: any.len(), seed, any, counted, not_safe: BTreeMap::new() }
     }
 
-    /// Hears what a fault was counted as.
+    /// Records the tally that the campaign counted for a fault, and keeps the fault as a candidate if it is Unsafe.
     pub fn see(&mut self, group: usize, &FaultRow { fault, tally, .. }: &FaultRow) {
         self.counted.entry((group, fault)).and_modify(|counted| *counted = Some(tally));
         if tally.r#unsafe > 0 {
@@ -57,7 +59,8 @@ impl Picks {
         }
     }
 
-    /// Up to half are Unsafe faults. By chance alone there would often be none, and agreement would say little.
+    /// The faults to rerun, by group. Up to half are Unsafe faults: random picks would often include none, and
+    /// agreement would then say little.
     fn chosen(&self) -> BTreeMap<usize, Vec<(FaultId, Option<Tally>)>> {
         let not_safe = self
             .not_safe
@@ -84,8 +87,8 @@ fn in_turns<I: Iterator>(mut sources: Vec<I>, count: usize) -> Vec<I::Item> {
     items
 }
 
-/// Compares `picks` with the reference engine, and notes the result in `store`. Those whose counts on all inputs are
-/// not known are run on `engine` again.
+/// Compares `picks` with the reference engine, and notes the result in `store`. A pick whose tally on all inputs is not
+/// known is first run on `engine` again.
 pub fn run(
     plan: &FaultPlan,
     picks: &Picks,
@@ -131,7 +134,7 @@ fn is_close_enough(verification: &Verification) -> bool {
     agreement::excess(verification.differences, verification.reference_unsafe).is_none()
 }
 
-/// What the shards in `store` have found together.
+/// The verification results of all shards in `store`, joined.
 pub fn found(store: &Store) -> Result<Option<Verification>> {
     Ok(store.notes(TOPIC)?.into_iter().reduce(Verification::join))
 }

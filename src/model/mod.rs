@@ -48,7 +48,7 @@ impl Model {
         }
     }
 
-    /// The stored arrays, which a [`tensor::TensorId`] indexes.
+    /// The model's stored tensors, which a [`tensor::TensorId`] indexes.
     pub fn tensors(&self) -> &[Tensor] {
         match self {
             Self::Network(network) => &network.tensors,

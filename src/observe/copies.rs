@@ -10,27 +10,27 @@ use crate::model::Model;
 use crate::settings::ObserveSettings;
 use crate::subject::{FaultPlan, Subject};
 
-/// A batch has about this many trials, and at most this many copies. Its size must not depend on the clock, since
-/// sums of floats depend on how they are grouped. Stored journals rely on both figures.
+/// A batch has about `BATCH_TRIALS` trials, and at most `BATCH_COPIES` copies. Its size must not depend on the clock,
+/// since sums of floats depend on how they are grouped. Stored journals rely on both figures.
 const BATCH_TRIALS: u64 = 4096;
 const BATCH_COPIES: u64 = 1024;
 
 pub enum Faults {
     /// One copy for each fault, in a group for each tensor.
     Single(FaultPlan),
-    /// One group of repeats of this pass.
+    /// One copy for each repeat of this pass at a bit error rate, all in one group.
     Rate(Pass),
 }
 
 pub struct FaultyCopies {
     pub faults: Faults,
-    /// The numbers of each group's copies.
+    /// For each group, the range of its copies' numbers.
     groups: Vec<Range<u64>>,
     pub batch_size: u64,
 }
 
 impl FaultyCopies {
-    /// This spells out in `settings` the defaults that it takes.
+    /// Plans the copies, and writes the defaults that it uses into `settings`.
     pub fn new(settings: &mut ObserveSettings, subject: &mut Subject) -> Result<Self> {
         let seed = settings.subject.seed;
         let faults = match (&settings.replay, settings.ber) {
@@ -59,7 +59,7 @@ impl FaultyCopies {
         Ok(Self { faults, groups, batch_size: (BATCH_TRIALS / subject.dataset.len() as u64).clamp(1, BATCH_COPIES) })
     }
 
-    /// The sites that `settings` aim at, whatever their formats turn out to be.
+    /// The tensors that `settings` select for faults, before their number formats are known.
     pub fn aim(settings: &ObserveSettings, all: &[Site]) -> Result<Vec<Site>> {
         let Some(address) = &settings.replay else { return FaultPlan::aim(&settings.faults, all) };
         // A campaign's `--tensors` decide which activations it stored in the format, and a replay must do the same.
@@ -67,7 +67,7 @@ impl FaultyCopies {
             [] => Vec::new(),
             _ => FaultPlan::aim(&settings.faults, all)?,
         };
-        // A wrong address is told later, with the bits that the format leaves.
+        // A wrong `--replay` address is reported later, once the format has decided how many bits a word has.
         sites.extend(address.find(all, None).into_iter().flatten().map(|(site, _)| site));
         Ok(sites)
     }
@@ -81,13 +81,13 @@ impl FaultyCopies {
         self.groups.iter().map(|group| (group.end - group.start).div_ceil(self.batch_size)).collect()
     }
 
-    /// The draws, or the repeats, in some `batches` of a group.
+    /// The range of fault draws, or of repeats at a bit error rate, that a range of a group's `batches` covers.
     pub fn draws(&self, group: usize, batches: Range<u64>) -> Range<u64> {
         let first_of = |batch: u64| (batch * self.batch_size).min(self.groups[group].end - self.groups[group].start);
         first_of(batches.start)..first_of(batches.end)
     }
 
-    /// The number of the first copy in a batch, and all its copies.
+    /// The number of a batch's first copy, and the corruption of each of its copies.
     pub fn batch(&self, group: usize, batch: u64) -> (u64, Vec<Corruption>) {
         let copy = |draw: u64| match &self.faults {
             Faults::Single(plan) => plan.groups[group].corruption(plan.groups[group].id_of_draw(draw)),
@@ -103,7 +103,7 @@ impl FaultyCopies {
         Some(plan.groups[self.groups.partition_point(|group| group.end <= copy)].site.place)
     }
 
-    /// How many versions of the tensor at `place` each copy has: one for each input, unless they all share one.
+    /// How many versions of the tensor at `place` each copy has: one for each input, or one if all inputs share it.
     pub fn reads(&self, place: Place, inputs: usize) -> usize {
         let redrawn = |exposure: &Exposure| exposure.place == place && exposure.redraw == Redraw::Read;
         match (place, &self.faults) {

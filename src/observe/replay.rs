@@ -1,4 +1,4 @@
-//! What one fault does: to the word that it hits, and to each input.
+//! `--replay`: what one fault does to the word that it hits, and to each input.
 
 use std::collections::HashMap;
 
@@ -23,7 +23,7 @@ fn change(codec: &Codec, word: u32, fault: Fault) -> WordChange {
 
 pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: &dyn Watch) -> Result<Replay> {
     let group = &plan.groups[0];
-    // Of faults that strike together, the word of the first is shown.
+    // In a strike group, whose faults occur together, the word of the first fault is shown.
     let (site, fault, id) = (&group.site, group.draws.get(0), group.id_of_draw(0));
     let check_codec = Codec::plain(Format::Uint { width: site.width });
     let Subject { model, dataset, rule, .. } = subject;
@@ -78,7 +78,7 @@ pub fn run(subject: &Subject, engine: &mut dyn Engine, plan: &FaultPlan, watch: 
     })
 }
 
-/// Each input's top class in `copy`.
+/// Each input's top class in the faulty `copy` of the model.
 fn top_classes(network: &Network, engine: &mut dyn Engine, copy: Corruption, watch: &dyn Watch) -> Result<Vec<usize>> {
     let mut outputs = HashMap::new();
     let mut keep = |seen: Sighting<'_>| drop(outputs.insert((seen.input, seen.value), seen.faulty.to_vec()));

@@ -1,4 +1,4 @@
-//! A model, its faulty copies and the tensors that are watched: what built-in and custom observers both look at.
+//! A model, its faulty copies and the watched tensors, which built-in and custom observers both use.
 
 use std::collections::HashMap;
 
@@ -17,22 +17,22 @@ use crate::settings::ObserveSettings;
 use crate::subject::{InMemory, Subject};
 
 pub struct Scene {
-    /// With the defaults spelt out that depend on the model.
+    /// The settings, with the defaults that depend on the model filled in.
     pub settings: ObserveSettings,
     pub subject: Subject,
     pub copies: FaultyCopies,
-    /// In the order in which an inference meets them.
+    /// The watched tensors, in the order in which an inference uses them.
     pub watched: Vec<Site>,
-    /// Each watched tensor that is stored, compared with itself.
+    /// Each watched stored tensor compared with itself, which is reused wherever no fault changes the tensor.
     untouched: Vec<Comparison>,
 }
 
-/// One version of one watched tensor.
+/// One watched tensor in one faulty copy of the model, on one input.
 pub struct Version<'a> {
-    /// A position in [`Scene::watched`].
+    /// The tensor's position in [`Scene::watched`].
     pub site: usize,
     pub copy: u64,
-    /// Zero for a stored tensor that all inputs share.
+    /// The input's index. It is zero for a stored tensor that all inputs share.
     pub input: usize,
     pub values: Values<'a>,
 }
@@ -42,7 +42,7 @@ pub enum Values<'a> {
     Stored { golden: &'a Tensor, changes: &'a [(usize, f32)] },
 }
 
-/// Sees every version of every watched tensor once, in no fixed order.
+/// A callback that is given every version of every watched tensor once, in no fixed order.
 pub type Viewer<'a> = &'a mut dyn FnMut(Version<'_>);
 
 impl Scene {
@@ -62,7 +62,7 @@ impl Scene {
         Ok(Self { untouched: untouched.collect(), watched, settings, subject, copies })
     }
 
-    /// How many versions of `site` each copy has.
+    /// How many versions of the tensor `site` each copy has: one for each input, or one that all inputs share.
     pub fn reads(&self, site: &Site) -> usize {
         self.copies.reads(site.place, self.subject.dataset.len())
     }
@@ -93,7 +93,8 @@ impl Scene {
             for (copy, corruption) in (first..).zip(&decoded) {
                 for input in 0..reads {
                     let changes = &stored::changes(golden, corruption.masks(site.place, input));
-                    // Finding changes can take long, but nearly all of a single fault's tensors have none.
+                    // Check for an interrupt, since finding changes can take long. Skip the check for unchanged
+                    // tensors, which under a single fault are nearly all.
                     if !changes.is_empty() {
                         watch.advance(0)?;
                     }
@@ -129,7 +130,7 @@ impl Scene {
     }
 }
 
-/// The sites that any of `patterns` fits, or all if there are none.
+/// The tensors among `sites` whose names match any of `patterns`, or all of them if there are no patterns.
 fn matching(mut sites: Vec<Site>, patterns: &[String]) -> Result<Vec<Site>> {
     let patterns = site::rejoined("--watch", patterns, &sites)?;
     let matchers: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();

@@ -14,7 +14,7 @@ use crate::results::observe::{ObserveSummary, TensorFigures};
 use crate::settings::{ObserveSettings, PerFault};
 use crate::subject::InMemory;
 
-/// Runs, resumes or just reports the observation.
+/// Runs or resumes the observation, or reports it if it is finished.
 pub fn observe(settings: &ObserveSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<ObserveSummary> {
     let invocation = Invocation::start(&settings.output, monitor)?;
     let scene = Scene::load(settings.clone(), memory, monitor)?;
@@ -32,7 +32,7 @@ pub fn observe(settings: &ObserveSettings, memory: InMemory<'_>, monitor: &dyn M
 
 struct BatchWork<'a> {
     scene: &'a Scene,
-    /// One for each watched tensor, or none if no arrays are written.
+    /// A sampler for each watched tensor. It is empty if no arrays are written.
     samplers: Vec<Sampler>,
 }
 

@@ -11,7 +11,7 @@ pub struct Graph {
     pub network: Arc<Network>,
     /// All of the network's outputs, joined in order.
     pub output: ValueId,
-    /// For each value, the one that holds its elements: itself, unless it is a reshape.
+    /// For each value, the value that holds its elements: itself, unless it is a reshape.
     roots: Vec<ValueId>,
 }
 
@@ -37,7 +37,7 @@ impl Graph {
         self.roots[value.0]
     }
 
-    /// The values that are no reshapes.
+    /// The values that are not reshapes of others.
     pub fn roots(&self) -> impl Iterator<Item = ValueId> {
         self.roots.iter().enumerate().filter(|(index, root)| root.0 == *index).map(|(_, root)| *root)
     }
@@ -46,7 +46,8 @@ impl Graph {
         self.network.value(value).elements()
     }
 
-    /// The multiply-adds for each element that a node makes; one for each element read where it has none.
+    /// The multiply-adds for each element that a node computes. A node without any counts one for each element that it
+    /// reads.
     pub fn work_per_element(&self, node: usize) -> usize {
         let node = &self.network.nodes[node];
         self.network.work(node) as usize / self.elements(node.output).max(1)
@@ -66,7 +67,7 @@ impl Graph {
         nodes
     }
 
-    /// For each place that is read, the position of the first node that reads it. The output is read after all nodes.
+    /// For each tensor that is read, the position of the first node that reads it. The output is read after all nodes.
     pub fn first_readers(&self) -> HashMap<Place, usize> {
         let mut first = HashMap::from([(Place::Value(self.output), self.network.nodes.len())]);
         for (position, node) in self.network.nodes.iter().enumerate().rev() {

@@ -9,10 +9,10 @@ use crate::model::order::Positions;
 use crate::model::tensor::{Tensor, TensorId, View, int32_remainder};
 use crate::number::Format;
 
-/// The place of some faults, when each changes just one channel of one value.
+/// Where the faults of one tensor enter the network, if each changes just one channel of one value.
 pub struct Injection {
     pub entry: Entry,
-    /// How many equal runs of elements that value is cut into.
+    /// How many channels the changed value has, each an equal run of consecutive elements.
     pub channels: usize,
     /// Where each element of a stored tensor lies in the operand.
     positions: Positions,
@@ -28,7 +28,7 @@ pub enum Entry {
     Value(ValueId),
 }
 
-/// One fault, as a plan meets it.
+/// One fault as a plan applies it: the channel that it changes, and how.
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
     /// The channel that one-channel tensors hold.
@@ -38,7 +38,7 @@ pub struct Hit {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Damage {
-    /// The weight on one `tap` of one `input` channel has grown `by` so much.
+    /// The weight at one kernel position (`tap`) of one `input` channel has changed by `by`.
     Weight {
         input: u32,
         tap: u32,
@@ -47,8 +47,8 @@ pub enum Damage {
     Bias {
         by: f32,
     },
-    /// The channel has this [`norm_entry`], or this element of a stored operand four times over. For an int32 bias
-    /// it is the faulty bias, and then how much the remainder that the golden sums hold has grown.
+    /// The channel's faulty [`norm_entry`], or the faulty element of a stored operand repeated four times. For an int32
+    /// bias it is the faulty bias, and then the change in the rounding remainder that the golden sums hold.
     Entry([f32; 4]),
     /// A mask on the stored word of one element of a value.
     Word {
@@ -58,7 +58,8 @@ pub enum Damage {
 }
 
 impl Injection {
-    /// `None` where a fault can change several channels at once, as in a tensor that two layers share.
+    /// The injection for faults in the tensor at `place`. It is `None` where a fault can change several channels at
+    /// once, as in a tensor that two layers share.
     pub fn find(network: &Network, place: Place) -> Option<Self> {
         match place {
             Place::Stored(tensor) if network.formula_sources().any(|source| source == tensor) => None,
@@ -94,7 +95,7 @@ impl Injection {
         Some(Self { entry: Entry::Operand { node, operand }, channels, positions })
     }
 
-    /// `None` for a fault in an element that nothing reads.
+    /// What `fault` changes, or `None` if it lies in an element that nothing reads.
     #[inline]
     pub fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
         let (node, operand) = match self.entry {
@@ -150,7 +151,8 @@ pub(super) fn stored_operands(network: &Network) -> impl Iterator<Item = (Tensor
     })
 }
 
-/// One channel of a batch norm, folded to its mean, the factor after the mean is taken off, and its shift.
+/// One channel of a batch norm, folded into its mean, the factor that applies after subtracting the mean, and its
+/// shift.
 pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32; 4] {
     [mean, scale / ((variance + norm.inside).sqrt() + norm.outside), shift, 0.0]
 }

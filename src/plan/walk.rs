@@ -14,7 +14,7 @@ use crate::model::op::Op;
 /// What makes a plan's trials differ from golden.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// Nothing: the plan computes golden values from those that are `known`, which include the input.
+    /// No fault: the plan computes golden values from those that are `known`, which include the input.
     Golden { known: &'a BTreeSet<ValueId> },
     /// One fault for each copy.
     Single(&'a Injection),
@@ -64,11 +64,11 @@ struct Walk<'a> {
     graph: &'a Graph,
     origin: Origin<'a>,
     plan: Plan,
-    /// Values that are not in here are clean.
+    /// The temporary that holds each value that can differ from golden. All other values equal golden.
     dirty: HashMap<ValueId, TempId>,
-    /// How far an activation fault reaches in the dirty values of which it can change only a part.
+    /// The pixels that a fault in an activation can change, in each value of which it can change only a part.
     reaches: HashMap<ValueId, Reach>,
-    /// The changes and the wider forms that have been made of each tensor, so that each is made once.
+    /// The changes and all-channel forms that have been made of each tensor, so that each is made once.
     made: HashMap<Source, Vec<(Action, TempId)>>,
 }
 
@@ -160,7 +160,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Works out how far an activation fault reaches in a node's output, if that is known of all that it reads.
+    /// Computes which pixels of a node's output a fault in an activation can change, if that is known for all the
+    /// node's operands.
     fn follow_reach(&mut self, node: &Node) -> Option<Sliding> {
         let changed = node.inputs().filter(|value| self.dirty.contains_key(value));
         let reaches: Vec<&Reach> = changed.map(|value| self.reaches.get(&value)).collect::<Option<_>>()?;
@@ -175,7 +176,7 @@ impl<'a> Walk<'a> {
         Some(sliding)
     }
 
-    /// The crop of a node's output that is enough to work out, if it is small enough to pay.
+    /// The crop of a node's output that holds all its changes, if the crop is small enough to pay.
     fn cropping(&mut self, node: &Node) -> Option<(Sliding, Crop)> {
         Some((self.follow_reach(node)?, self.reaches[&node.output].crop()?))
     }
@@ -293,7 +294,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Whether the results follow from the tensors whose change is worked out, with no other way from the fault.
+    /// Whether the fault can affect the results only through the tensors whose change is computed, so that no change
+    /// there means Masked.
     fn changes_tell_all(&self) -> bool {
         let changes = self.plan.steps.iter().filter(|step| step.action == Action::Change);
         let mut told: HashSet<Source> = changes.map(|step| step.reads[1].source).collect();

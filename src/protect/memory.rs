@@ -1,4 +1,5 @@
-//! A model's stored tensors behind their codes: where the check bits are, and what a reader gets after an upset.
+//! A model's stored tensors with their error-correcting codes: where the check bits are, and what is read after an
+//! upset.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -13,11 +14,12 @@ use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place, masks_of};
 use crate::model::tensor::{Tensor, TensorId};
 use crate::number::PackedWords;
 
-/// The coded tensors. Without any, every corruption is read as it is.
+/// The tensors that have codes. If there are none, every corruption reaches the model unchanged.
 #[derive(Debug, Default)]
 pub struct Memory {
     coded: BTreeMap<Place, Coded>,
-    /// For each check tensor, the place that it guards. The model does not hold check tensors, so their ids follow its own.
+    /// For each tensor of check bits, the data tensor that it protects. The model does not hold check bits, so their
+    /// ids come after the model's own.
     guarded: BTreeMap<Place, Place>,
 }
 
@@ -25,27 +27,27 @@ pub struct Memory {
 struct Coded {
     words: PackedWords,
     width: u8,
-    /// In the order of decoding, each with its check tensor.
+    /// The tensor's codes in the order of decoding, each with its tensor of check bits.
     codes: Vec<(Code, Site)>,
 }
 
 /// What comes out of the decoders.
 #[derive(Debug)]
 pub struct Reading {
-    /// The corruption that the model computes with.
+    /// The corruption that is left after decoding, which the model computes with.
     pub left: Corruption,
     pub alarm: bool,
     pub words: Words,
-    /// The flips that went into the decoders, and those that came out.
+    /// The number of flips that went into the decoders, and the number that came out.
     pub flips: [u64; 2],
 }
 
-/// Code words with flips in them.
+/// Counts of the code words that had flips in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Words {
-    /// Those that came out right, with no alarm.
+    /// Code words that were corrected, with no alarm.
     pub corrected_words: u64,
-    /// All others.
+    /// Code words that stayed wrong or raised an alarm.
     pub uncorrectable_words: u64,
 }
 
@@ -57,7 +59,7 @@ impl AddAssign for Words {
 }
 
 impl Memory {
-    /// The codes of `scheme` on those of `sites` that are among a model's `tensors`.
+    /// Applies the codes of `scheme` to those of `sites` that are among a model's stored `tensors`.
     pub fn new(scheme: &Scheme, sites: &[Site], tensors: &[Tensor]) -> Self {
         let mut memory = Self::default();
         let mut names: BTreeSet<String> = tensors.iter().map(|tensor| tensor.name.clone()).collect();
@@ -65,7 +67,8 @@ impl Memory {
         for site in sites {
             let (Place::Stored(id), codes) = (site.place, scheme.codes(site.width)) else { continue };
             let with_check = |(position, code): (usize, Code)| {
-                // A check tensor's id keys its flips in a sweep, so it must not depend on which others there are.
+                // A check tensor's id seeds its flips in a sweep, so it must not depend on which other check tensors
+                // there are.
                 let place = Place::Stored(TensorId((position + 1) * tensors.len() + id.0));
                 memory.guarded.insert(place, site.place);
                 let kind = if position == 0 { String::new() } else { format!(".{}", code.name()) };
@@ -98,7 +101,7 @@ impl Memory {
         codes.iter().map(|(code, _)| code.code_words(words.len(), *width) as u64).sum()
     }
 
-    /// Whether flips in `place` meet a decoder.
+    /// Whether flips in the tensor at `place` go through a decoder.
     pub fn covers(&self, place: Place) -> bool {
         self.coded.contains_key(&place) || self.guarded.contains_key(&place)
     }
@@ -138,7 +141,8 @@ impl Memory {
             return Reading { left, alarm, words, flips: [1, (!is_corrected).into()] };
         }
         let mut reading = self.read_masks(masks_of(&[(place, fault)]), None);
-        // What is left in the same word keeps the shortcuts of a single fault.
+        // If the flips that are left lie in one word, pass them on as a single fault, which keeps the engines'
+        // shortcuts.
         if let Corruption::Several(masks, _) = &reading.left
             && let (1, Some(&[(index, mask)])) = (masks.len(), masks.get(&place).map(Vec::as_slice))
         {

@@ -1,4 +1,4 @@
-//! `faults.csv`, which is the same however the campaign was cut up.
+//! Writes `faults.csv`, whose contents do not depend on how the campaign was cut into blocks and shards.
 
 use std::path::Path;
 
@@ -21,27 +21,27 @@ const HEADER: &str =
 const CHUNK: usize = 2048;
 const CHUNKS: usize = 16;
 
-/// One fault over all inputs. Journals hold these fields in this order.
+/// One fault's counts over all inputs. Journals hold these fields in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FaultRow {
     #[serde(with = "stored")]
     pub fault: FaultId,
     #[serde(with = "stored")]
     pub tally: Tally,
-    /// The golden and the faulty value. An activation has none, since each input gives it other ones.
+    /// The golden and the faulty value. A fault in an activation has none, since the values differ for each input.
     pub values: Option<[f32; 2]>,
     /// The fault's position in its list, or zero without a list.
     pub list_position: u64,
 }
 
-/// The columns that come last, and only where they are used.
+/// Which optional columns the table has. They come after the fixed columns.
 #[derive(Clone, Copy)]
 pub struct Extras<'a> {
     pub screened: bool,
     pub alarms: bool,
     pub bursts: bool,
     pub objects: bool,
-    /// Each row of a group gets a line, with the counts of the whole group.
+    /// The groups of faults that occur together. Each member gets a line, with the counts of its whole group.
     pub strike_groups: &'a [StrikeGroup],
 }
 
@@ -66,10 +66,10 @@ impl Line<'_> {
     }
 }
 
-/// The file while it is written.
+/// A `faults.csv` that is being written.
 pub struct FaultTable<'a> {
     file: AtomicFile,
-    /// Each tensor's name as a cell.
+    /// Each tensor's name, escaped as a CSV cell.
     tensors: Vec<String>,
     /// The rows of a fault list wait here, each with its tensor, since they are written in the list's order.
     listed: Option<Vec<Line<'a>>>,

@@ -1,7 +1,7 @@
 //! How journals hold counts and faults, so that their types can gain fields. Use it as `#[serde(with = "stored")]`.
 //!
-//! Each is a row of whole numbers, to whose end a later release may add. While all that it adds are zero, the row is
-//! written bare, as release 0.1.0 wrote it. Otherwise it starts with [`LONGER`] and its length.
+//! Each value is stored as a row of whole numbers, to whose end a later release may add. While all added numbers are
+//! zero, the row is written bare, as the first release wrote it. Otherwise it starts with [`LONGER`] and its length.
 
 use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::ser::SerializeTuple;
@@ -12,7 +12,7 @@ use crate::fault::{Fault, FaultId};
 use crate::outcome::Tally;
 use crate::protect::Words;
 
-/// No count is ever this large.
+/// Marks a row that is longer than the first release's. No real count is ever this large.
 const LONGER: u64 = u64::MAX;
 /// The most numbers in a row.
 const LONGEST: usize = 16;
@@ -24,7 +24,7 @@ pub trait Stored: Sized {
     fn from_form(form: Self::Form) -> Option<Self>;
 }
 
-/// Stores a struct as the row of its `count`s. A new one goes at the end.
+/// Stores a struct as the row of its `count` fields. A new field must go at the end of the list.
 macro_rules! counts {
     ($type:ty: $released:literal released of $($count:ident),+) => {
         impl Stored for $type {
@@ -118,7 +118,7 @@ pub fn deserialize<'de, T: Stored, D: Deserializer<'de>>(from: D) -> Result<T, D
     T::from_form(T::Form::deserialize(from)?).ok_or_else(|| de::Error::custom("a number is out of range"))
 }
 
-/// A row of numbers, filled up with zeros. Release 0.1.0 knew the first `RELEASED` of them.
+/// A row of numbers, padded with zeros. The first release stored only the first `RELEASED` of them.
 #[derive(Debug, Default, PartialEq)]
 pub struct Numbers<const RELEASED: usize>([u64; LONGEST]);
 

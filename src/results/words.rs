@@ -16,7 +16,7 @@ pub struct FaultAddress {
     pub burst: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strike_group: Option<String>,
-    /// The other faults of that group.
+    /// The other faults of this fault's strike group, which occur together with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub together: Vec<FaultAddress>,
 }
@@ -33,7 +33,7 @@ impl FaultAddress {
         self.burst.map_or(self.fault.clone(), |size| format!("burst{size}"))
     }
 
-    /// The value of `--replay` that names it, with all that strikes with it.
+    /// The value of `--replay` that names this fault and all others in its strike group.
     pub fn for_replay(&self) -> String {
         let all = [self].into_iter().chain(&self.together);
         Vec::from_iter(all.map(|it| format!("{}:{}:{}:{}", it.tensor, it.index, it.bit, it.kind()))).join("+")

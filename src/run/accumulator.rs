@@ -209,7 +209,7 @@ impl RunAccumulator {
     /// The summary with only its counts and its rates on the chosen inputs.
     fn tables(&self, estimator: &Estimator<'_>, preamble: Preamble, mut golden: Golden) -> RunSummary {
         let (design, totals) = (&self.context.design, &self.totals);
-        // A dry run tells of sample sizes, and the bits of a tensor have their own only under `--per bit`.
+        // A dry run shows only sample sizes, and a tensor's bits have sample sizes of their own only under `--per bit`.
         let with_bits_of_tensors = !preamble.dry_run || design.per_bit;
         let (total, [by_tensor, by_bit, by_position]) =
             (estimator.outcomes(&estimator.all()), estimator.breakdowns(with_bits_of_tensors));

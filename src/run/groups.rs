@@ -1,4 +1,4 @@
-//! `--inputs-per-fault`: the group of inputs that each fault meets.
+//! `--inputs-per-fault`: the group of inputs that each fault is run on.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::outcome::Tally;
 
 /// Each fault draws its group independently, and every input is as likely as any other to be in it.
 ///
-/// Groups are runs of neighbouring inputs, so that an engine can run all the faults of a group together.
+/// Groups are ranges of consecutive inputs, so that an engine can run all the faults of a group together.
 pub struct InputGroups {
     inputs: usize,
     size: usize,
@@ -18,14 +18,15 @@ pub struct InputGroups {
 }
 
 impl InputGroups {
-    /// For the faults of the tensor `name`. `size` must be below the number of `inputs`.
+    /// The groups for the faults of the tensor `name`. `size` must be below the number of `inputs`.
     pub fn new(inputs: usize, size: usize, seed: u64, name: &str) -> Self {
         Self { inputs, size, dice: Dice::new(seed, &format!("inputs of {name}")) }
     }
 
-    /// The group that is drawn with `input`, as one or two runs.
+    /// The group that belongs to the drawn `input`, as one or two ranges of inputs.
     ///
-    /// What does not divide forms a ring with the last whole group. In it, a group starts at the input that was drawn.
+    /// If `size` does not divide the number of inputs, the remainder and the last whole group form a ring. In the ring,
+    /// a group starts at the drawn input and may wrap round.
     fn runs(&self, input: usize) -> [Range<usize>; 2] {
         let ring = (self.inputs / self.size - 1) * self.size;
         let start =

@@ -15,17 +15,18 @@ pub const WORST: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FaultRecord {
-    /// One for each of the 32 bits.
+    /// The sums of the faults in each of the 32 bit positions.
     pub by_bit: [FaultSums; 32],
     #[serde(with = "stored")]
     pub by_input: Vec<Tally>,
-    /// The worst faults, each with where it lies if the model has a better word for that than an index.
+    /// The worst faults. In a forest, each comes with the name of its tree and node.
     pub worst: Vec<(FaultRow, Option<String>)>,
     /// The faults that `faults.csv` will hold.
     pub rows: Vec<FaultRow>,
-    /// All Unsafe faults, from which failure rates follow for any scrubbing.
+    /// All Unsafe faults in condensed form, from which failure rates follow for any scrub period.
     pub harms: Vec<Harm>,
-    /// In rounds, whose bits have weights of their own: the failures of each bit that has any, input by input.
+    /// For each bit position that has failures, its failures on each input. Only rounds need this, since they weight
+    /// each bit separately.
     pub unsafe_by_bit: Vec<(u8, FailuresByInput)>,
 }
 
@@ -40,7 +41,8 @@ pub enum Failure {
 impl Failure {
     pub const BOTH: [Self; 2] = [Self::Unsafe, Self::Undetected];
 
-    /// The trials of each kind in `tally`. Where alarms are not counted, there are none.
+    /// The number of trials in `tally` for each kind of failure. Without `has_alarms`, every Unsafe trial is
+    /// undetected.
     pub fn count_both(tally: &Tally, has_alarms: bool) -> [u64; 2] {
         [tally.r#unsafe, if has_alarms { tally.unsafe_undetected } else { tally.r#unsafe }]
     }
@@ -49,12 +51,13 @@ impl Failure {
 /// Each input's trials of each [`Failure`].
 pub type FailuresByInput = Vec<[u64; 2]>;
 
-/// What can become of an upset in the N inferences before a scrub.
+/// The probabilities that are tracked for an upset that stays for N inferences before a scrub.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chance {
-    /// It fails, if each inference takes any of the chosen inputs.
+    /// The upset fails, if each inference draws one of the chosen inputs at random.
     Failing,
-    /// It fails on any, or on exactly one, of N different chosen inputs, or of all of them if they are fewer.
+    /// The upset fails on any (`FailingOnAny`) or on exactly one (`FailingOnOne`) of N different chosen inputs, or of
+    /// all inputs if there are fewer than N.
     FailingOnAny,
     FailingOnOne,
 }
@@ -63,7 +66,7 @@ impl Chance {
     pub const ALL: [Self; 3] = [Self::Failing, Self::FailingOnAny, Self::FailingOnOne];
 }
 
-/// So many `faults` in one bit, each with so many Unsafe trials, and so many of them `undetected`.
+/// A number of `faults` in one bit position that each have the same numbers of Unsafe and `undetected` trials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Harm {
     pub bit: u8,
@@ -72,11 +75,11 @@ pub struct Harm {
     pub faults: u64,
 }
 
-/// A probability of 1 in [`CellSums::chances`], whose whole numbers add up alike in any order.
+/// The fixed-point value of a probability of 1 in [`CellSums::chances`]. Whole numbers give the same sum in any order.
 pub const SURE: f64 = (1_u64 << 60) as f64;
 
 impl Harm {
-    /// The harms of some Unsafe `faults`.
+    /// Condenses Unsafe `faults` into one `Harm` for each set with equal bit and counts.
     pub fn of_all(faults: impl Iterator<Item = (Fault, Tally)>, has_alarms: bool) -> Vec<Self> {
         let harm = |(fault, tally): (Fault, Tally)| {
             let [r#unsafe, undetected] = Failure::count_both(&tally, has_alarms);
@@ -88,7 +91,7 @@ impl Harm {
     }
 }
 
-/// Some faults, and their trials.
+/// The number of some faults, how many of them are Unsafe, and the tally of their trials.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FaultSums {
     pub faults: u64,
@@ -136,7 +139,7 @@ impl CellSums {
     }
 }
 
-/// Sorts the worst faults first, and equally bad ones by address.
+/// A sort key that puts the worst faults first, and equally bad faults in the order of their addresses.
 pub fn severity(group: usize, fault: FaultId, tally: &Tally) -> (Reverse<[u64; 2]>, usize, [u32; 4]) {
     (Reverse([tally.r#unsafe, tally.top1_changed]), group, fault.numbers())
 }
@@ -156,10 +159,11 @@ impl WorstFaults {
 /// The sum of records, which does not depend on their order or on how the faults were cut into blocks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Totals {
-    /// For each group, for each bit.
+    /// The sums of each bit position of each group.
     pub by_bit: Vec<[CellSums; 32]>,
     pub by_input: Vec<Tally>,
-    /// For each group, its failures by input: those of single bits where records tell them apart, and else of all.
+    /// For each group, its failures on each input. The key is the bit position if records tell bits apart, and
+    /// otherwise `None`.
     pub unsafe_by_input: Vec<BTreeMap<Option<u8>, FailuresByInput>>,
     pub worst: WorstFaults,
 }

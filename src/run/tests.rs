@@ -17,7 +17,7 @@ use crate::results::{fault_table, files};
 use crate::settings::{RunSettings, Settings};
 use crate::subject::{InMemory, Subject};
 
-/// Runs faults in place of the engine that it is given.
+/// A function that runs faults through the engine that it is given, and may alter the results or fail.
 type Meddler = Rc<dyn Fn(&mut dyn Engine, Place, &[Fault]) -> Result<Counts>>;
 
 struct Meddled(Box<dyn Engine>, Meddler);
@@ -47,7 +47,7 @@ fn digits() -> Settings {
     Settings::new("models/lenet5.onnx", "models/digits-images.idx.gz").set("device", "cpu").set("limit", "2")
 }
 
-/// 24 faults in each of five tensors.
+/// A campaign of 24 faults in each of five tensors.
 fn small(out: &Path) -> Settings {
     digits().set("margin", "20%").set("bits", "28-31").set("out", out)
 }
@@ -60,7 +60,7 @@ fn run_meddled(settings: &Settings, meddler: Meddler) -> Result<RunSummary> {
     Invocation::start(&settings.output, &monitor)?.carry_out_on(engine, &work, header, work.subject)
 }
 
-/// A meddler that also hears how many faults it has run before.
+/// A meddler that passes `meddle` the number of faults run so far, with the engine's results.
 fn counting(run: &Rc<Cell<u64>>, meddle: impl Fn(u64, Counts) -> Result<Counts> + 'static) -> Meddler {
     let run = Rc::clone(run);
     Rc::new(move |engine, place, faults| {
@@ -68,7 +68,8 @@ fn counting(run: &Rc<Cell<u64>>, meddle: impl Fn(u64, Counts) -> Result<Counts> 
     })
 }
 
-/// Has `failure` strike from the third tensor on, and checks that a sound engine then runs just the rest.
+/// Makes the engine fail by `failure` from the third tensor on, and checks that a working engine then runs only the
+/// rest.
 fn fail_and_resume(failure: fn(Counts) -> Result<Counts>) -> Error {
     let (calm, struck) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let expected = run_meddled(&small(calm.path()), counting(&Rc::default(), |_, tallies| Ok(tallies))).unwrap();

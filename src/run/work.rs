@@ -1,4 +1,4 @@
-//! A campaign of single faults as work for the driver.
+//! A campaign of single faults as a [`Work`]: draws each block's faults, runs them and records the results.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -40,7 +40,7 @@ pub struct FaultWork<'a> {
 
 impl<'a> FaultWork<'a> {
     pub fn new(subject: &'a Subject, plan: FaultPlan, settings: RunSettings) -> Self {
-        // Rounds go by the plan's costs on every device, so that a seed decides their faults.
+        // Rounds use these model-based costs on every device, so that the seed alone decides their faults.
         let trial_costs = crate::plan::trial_costs(&subject.model, plan.groups.iter().map(|group| group.site.place));
         Self {
             subject,
@@ -95,8 +95,9 @@ impl<'a> FaultWork<'a> {
         })
     }
 
-    /// The failures of each bit of a block, input by input. Engines count an input's trials over all faults together,
-    /// so the faults that fail on only some inputs are run again, bit by bit, but for the bit that has the most.
+    /// The failures of each bit of a block, input by input. Engines count an input's trials over all faults together.
+    /// So faults that fail on only some inputs are run again, bit by bit, except in the bit that has the most of them,
+    /// which gets the remainder.
     fn unsafe_by_bit(
         &self,
         engine: &mut dyn Engine,
@@ -106,7 +107,8 @@ impl<'a> FaultWork<'a> {
     ) -> Result<Vec<(u8, FailuresByInput)>> {
         let inputs = counts.by_input.len();
         let failures = |tally: &Tally| Failure::count_both(tally, self.plan.design.has_alarms);
-        // For each bit: its faults' failures on every input alike, and the positions of its other failing faults.
+        // For each bit: the counts of its faults that fail on every input, and the positions of its other failing
+        // faults.
         let mut bits: BTreeMap<u8, ([u64; 2], Vec<usize>)> = BTreeMap::new();
         for (position, counts) in counts.tallies().map(failures).enumerate().filter(|(_, counts)| counts[0] > 0) {
             let (everywhere, others) = bits.entry(faults[position].bit).or_default();
@@ -143,7 +145,8 @@ impl<'a> FaultWork<'a> {
         Ok(is_wanted && pile_ups::found(store)?.is_none())
     }
 
-    /// The rows that the journal keeps: those for `faults.csv`, and without a folder those that a check needs.
+    /// Which faults' rows the journal keeps. Without an output folder it keeps none, unless `--verify` or `--baseline`
+    /// needs them.
     fn rows_kept(&self) -> PerFault {
         let RunSettings { per_fault, output, verify, gate, .. } = &self.settings;
         let rounds = self.rounds.read().unwrap_or_else(PoisonError::into_inner);
@@ -190,7 +193,8 @@ impl Work for FaultWork<'_> {
         let draw = |block: &Block| self.faults(block.group, block.units.clone());
         let faults = self.ahead.take(block).unwrap_or_else(|| draw(block));
         *self.drawing_time.lock().unwrap_or_else(PoisonError::into_inner) += started.elapsed();
-        // Rounds are planned as they go, and groups of inputs reach the engine a few faults at a time.
+        // Draw ahead only in a plain campaign. Rounds are planned as they go, and with `--inputs-per-fault` the engine
+        // gets a few faults at a time.
         let is_plain = !self.settings.draws_in_rounds() && self.plan.design.inputs_per_fault.is_none();
         let group = &self.plan.groups[block.group];
         let next = next_block(block, Self::MAX_BLOCK, group.draws.count()).filter(|_| is_plain);

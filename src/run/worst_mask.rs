@@ -1,4 +1,4 @@
-//! What the worst fault of a segmentation makes of one input's mask.
+//! The golden and faulty masks that a segmentation's worst fault gives on one input.
 
 use std::cmp::Reverse;
 
@@ -16,7 +16,7 @@ const TOPIC: &str = "mask";
 /// The most rows or columns of a mask that are kept.
 const LONGEST_SIDE: usize = 128;
 
-/// Leaves the masks of this shard's worst fault as a note, if the task is segmentation and any fault is Unsafe.
+/// Stores the masks of this shard's worst fault as a note, if the task is segmentation and any fault is Unsafe.
 pub fn record(
     subject: &Subject,
     plan: &FaultPlan,

@@ -12,11 +12,11 @@ use crate::fault::FaultModel;
 use crate::fault::site::{self, Site};
 use crate::fault::target::{Bits, Targets};
 
-/// The ways to choose faults other than by a margin.
+/// The flags that choose faults in another way than by `--margin`.
 const OTHER_WAYS: &[&str] = &["count", "exhaustive", "fault-list"];
 
 settings! {
-    /// Where faults can be.
+    /// Which tensors and bits faults can be in.
     TargetSettings []
     "Faults" {
         /// In a network: weight (the default), bias, norm, scale, parameters (those four), other, activation, input. In
@@ -42,7 +42,7 @@ settings! {
         margin: Option<Share> = optional("SHARE", Share::proper).conflicts(OTHER_WAYS),
         /// The confidence of the margin and of the intervals
         confidence: Share = with_default("SHARE", "95%", Share::proper).always_recorded(),
-        /// What the margin or the precision holds for [default: tensor for a margin, model for a precision]
+        /// Which rates the margin or the precision applies to [default: tensor for a margin, model for a precision]
         per: Option<Per> = choice("PER").conflicts(OTHER_WAYS),
         /// Draw exactly N faults, shared among the tensors in proportion to their populations
         count: Option<u64> = optional("N", at_least_one).conflicts(&["exhaustive", "fault-list"]),
@@ -56,12 +56,12 @@ settings! {
 }
 
 impl TargetSettings {
-    /// The sites of all the targets together, each with its check tensors.
+    /// The tensors that the targets select, each followed by the tensors of its check bits.
     pub fn select(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
         Ok(site::with_checks(site::narrow(self.select_with_all_bits(all)?, self.bits)?, all))
     }
 
-    /// The same without check tensors, and before `--bits` has narrowed them.
+    /// The tensors that the targets select, without their check bits and before `--bits` has narrowed them.
     pub fn select_with_all_bits(&self, all: &[Site]) -> crate::Result<Vec<Site>> {
         site::select(&site::without_checks(all), Targets::union(&self.target).as_ref(), &self.tensors)
     }

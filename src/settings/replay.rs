@@ -12,12 +12,13 @@ use crate::fault::site::Site;
 use crate::fault::{Fault, FaultKind};
 use crate::text::name_in_cell;
 
-/// The four cells of a row of a fault list, with colons between them. Faults that strike together are joined by `+`.
+/// The four cells of a fault list's row, separated by colons. Faults that occur together are joined by `+`.
 #[derive(Clone, Debug)]
 pub struct ReplayAddress(Vec<[String; 4]>);
 
 impl ReplayAddress {
-    /// Each site among `all`, and the fault in it. `--burst` gives the size of the faults that name none.
+    /// Looks up each fault's tensor among `all`, and returns it with the fault. `--burst` gives the size of the faults
+    /// that name none.
     pub fn find(&self, all: &[Site], burst: Option<&Bursts>) -> Result<Vec<(Site, Fault)>> {
         let tensors: Vec<Addressable> = all.iter().map(Site::addressable).collect();
         let wrong = |cause| Error::Usage(format!("--replay {self}: {cause}"));
@@ -43,7 +44,7 @@ fn unquoted(cell: &str) -> String {
     inner.map_or(cell.to_owned(), |inner| inner.replace("\"\"", "\""))
 }
 
-/// The N of `burstN`.
+/// The N of a kind of fault written `burstN`.
 fn burst_size(kind: &str) -> Option<&str> {
     kind.split_at_checked(5)
         .filter(|(word, size)| word.eq_ignore_ascii_case("burst") && !size.is_empty())
@@ -51,7 +52,7 @@ fn burst_size(kind: &str) -> Option<&str> {
 }
 
 fn cells(text: &str) -> Option<[String; 4]> {
-    // Commas serve too, as in `faults.csv`. From the right, since a tensor's name may hold either.
+    // Commas are separators too, as in `faults.csv`. Split from the right, since a tensor's name may hold either.
     let separator = text.chars().rfind(|letter| [':', ','].contains(letter))?;
     let [fault, bit, index, tensor] = text.rsplitn(4, separator).map(str::trim).collect::<Vec<_>>()[..] else {
         return None;
@@ -64,7 +65,7 @@ impl FromStr for ReplayAddress {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (mut faults, mut start) = (Vec::new(), 0);
-        // A name may hold a plus too, so one joins faults only where it follows a whole address.
+        // A tensor's name may hold a plus too, so a plus joins faults only where it follows a whole address.
         for (plus, _) in text.match_indices('+') {
             let is_whole = |[.., kind]: &[String; 4]| FaultKind::parse(kind).is_ok() || burst_size(kind).is_some();
             if let Some(fault) = cells(&text[start..plus]).filter(is_whole) {

@@ -1,4 +1,4 @@
-//! Samples of bursts, and of the check tensors that are drawn on top of any sample.
+//! Draws samples of bursts, and adds faults in check bits to any sample.
 
 use std::collections::HashMap;
 
@@ -13,20 +13,20 @@ use crate::fault::{FaultModel, Place};
 use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
 
-/// What one tensor's bursts of one size stand for. In a mix, a tensor has a group of faults for each size.
+/// How one tensor's bursts of one size are weighted. With a mix of sizes, a tensor has a group of faults for each size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BurstDesign {
     pub size: u8,
-    /// That size's share of all upsets.
+    /// The share of all upsets that have this size.
     pub share: f64,
-    /// The bits of the tensor that upsets can hit, whatever their size.
+    /// The number of the tensor's bits that upsets can hit, whatever their size.
     pub exposed_bits: u64,
 }
 
-/// Draws single faults from sites of data.
+/// A function that draws single faults from the given tensors.
 pub type Sampler = fn(&FaultSettings, u64, Vec<Site>) -> Result<Vec<FaultGroup>>;
 
-/// The faults in `sites`, in their order. With `--burst`, each group comes with its design.
+/// Draws the faults of the tensors `sites`, in their order. With `--burst`, each group comes with its design.
 pub fn sample(
     options: &mut FaultSettings,
     seed: u64,
@@ -54,7 +54,7 @@ pub fn sample(
             return Err(Error::Usage(format!("--burst {bursts}: {size} bits{from} do not fit in words of {width}")));
         }
         let options = FaultSettings { count: options.count.and(Some(count)), ..options.clone() };
-        // Each size has a seed of its own, so that the sizes of a mix do not strike the same words.
+        // Each size has a seed of its own, so that the sizes of a mix do not hit the same words.
         for group in with_checks(&options, seed ^ u64::from(size - 1) << 56, &fitting, sampler)? {
             let position = positions[&group.site.place];
             let design = BurstDesign { size, share, exposed_bits: sites[position].open_bits() };
@@ -65,7 +65,8 @@ pub fn sample(
     Ok(groups.into_iter().map(|(_, group, design)| (group, design)).collect())
 }
 
-/// The data meets the faults that it would with no protection, and check tensors are drawn on top at the same rate.
+/// Draws the data tensors' faults exactly as without protection, and adds faults in the check bits at the same sampling
+/// rate.
 fn with_checks(options: &FaultSettings, seed: u64, sites: &[Site], sampler: Sampler) -> Result<Vec<FaultGroup>> {
     let (checks, data): (Vec<Site>, Vec<Site>) = sites.iter().cloned().partition(|site| site.guards.is_some());
     let (model, mut groups) = (options.fault.unwrap_or_default(), sampler(options, seed, data)?);

@@ -21,28 +21,29 @@ use crate::settings::{FaultSettings, Per, Share};
 use crate::stats;
 
 const DEFAULT_MARGIN: Share = Share(0.01);
-/// What `--every-tensor` draws in a tensor that would get no fault.
+/// How many faults `--every-tensor` draws in a tensor that would get none.
 const DRAWS_ON_TOP: u64 = 32;
 
-/// The faults, site by site.
+/// A campaign's faults, in a group for each tensor.
 pub struct FaultPlan {
     pub groups: Vec<FaultGroup>,
     pub design: SampleDesign,
 }
 
-/// All that the statistics need to know of a plan. Journals keep it, so that shards merge without the model.
+/// All that the statistics need to know of a [`FaultPlan`]. Journals keep it, so that shards can be merged without the
+/// model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SampleDesign {
     pub tensors: Vec<TensorDesign>,
-    /// More than one only in a fault list that mixes them.
+    /// The fault models. Only a fault list that mixes them has more than one.
     pub fault_models: Vec<FaultModel>,
     /// The intervals' confidence. A fault list, which is no random sample, has none.
     pub confidence: Option<f64>,
     /// Whether each bit of a tensor was sampled on its own.
     pub per_bit: bool,
-    /// The share of the bits of the model's stored tensors that is open to faults.
+    /// The share of the model's stored bits that faults can hit.
     pub stored_bits_covered: f64,
-    /// How many inputs a fault meets, unless it meets all.
+    /// How many inputs each fault is run on, or `None` for all inputs.
     #[serde(default)]
     pub inputs_per_fault: Option<u64>,
     /// Whether any fault is a burst, and whether alarms are counted.
@@ -50,7 +51,8 @@ pub struct SampleDesign {
     pub has_bursts: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_alarms: bool,
-    /// Whether any fault is in an input, an activation or a feature value. Journals of release 0.1.0 do not tell.
+    /// Whether any fault is in an input, an activation or a feature value. Journals of the first release do not record
+    /// it.
     #[serde(default)]
     pub hits_values: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -60,18 +62,18 @@ pub struct SampleDesign {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TensorDesign {
     pub name: String,
-    /// The open bits, as a mask.
+    /// The bit positions that faults can hit, as a mask.
     pub bits: u32,
-    /// The population of each of them.
+    /// The number of possible faults in one bit position of the tensor.
     pub bit_population: u64,
-    /// In rounds, the most that can be drawn.
+    /// The number of faults that are drawn. In rounds, it is the most that can be drawn.
     pub faults: u64,
-    /// The bits in a word, or zero in a journal of release 0.1.0.
+    /// The number of bits in a word, or zero in a journal of the first release.
     #[serde(default)]
     pub width: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<BurstDesign>,
-    /// Its part in the memory's codes, if it has one and the faults are a sample.
+    /// Whether the tensor is data or check bits of a code. It is `None` for an uncoded tensor, and in a fault list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<Coding>,
 }
@@ -80,7 +82,7 @@ pub struct TensorDesign {
 #[serde(rename_all = "lowercase")]
 pub enum Coding {
     Data,
-    /// The check bits of the tensor `data`, for its code at this position in the order of decoding.
+    /// The check bits of the tensor `data`. `code` is the position of their code in the order of decoding.
     Check {
         data: String,
         code: usize,
@@ -111,7 +113,8 @@ impl SampleDesign {
         self.tensors.iter().map(|tensor| tensor.name.as_str())
     }
 
-    /// What one fault of each tensor counts for in a total. In a mix, the sizes then weigh as their shares do.
+    /// The weight of one fault of each tensor in a total. With a mix of burst sizes, it makes each size weigh as its
+    /// share of the upsets.
     pub fn weights(&self) -> Vec<f64> {
         let mut sizes: BTreeMap<u8, (f64, f64)> = BTreeMap::new();
         for (tensor, burst) in self.tensors.iter().filter_map(|tensor| Some((tensor, tensor.burst?))) {
@@ -166,7 +169,7 @@ impl SampleDesign {
         self.strike_groups[number as usize].rows[0].values.map(|values| values.map(f32::from_bits))
     }
 
-    /// What `faults.csv` has beyond its usual columns.
+    /// The optional columns that `faults.csv` needs for these faults.
     pub fn extras(&self) -> Extras<'_> {
         Extras {
             screened: false,
@@ -185,8 +188,8 @@ impl SampleDesign {
 impl FaultPlan {
     /// The faults that `options` select.
     ///
-    /// The defaults that it takes are spelt out in `options`, so that giving one of them makes no other campaign. A
-    /// fault list's hash joins those of the `subject`.
+    /// The defaults that are used are written into `options`, so that giving one explicitly is the same campaign. A
+    /// fault list's hash is added to the `subject`'s hashes.
     pub fn new(options: &mut FaultSettings, seed: u64, subject: &mut Subject) -> Result<Self> {
         let all = subject.sites();
         let mut plan = match &options.fault_list {
@@ -204,7 +207,8 @@ impl FaultPlan {
                 let mut sites = options.targets.select(&all)?;
                 subject.aim_protection(&sites)?;
                 if options.every_tensor {
-                    // It is recorded only where it adds faults, so that it makes no other campaign elsewhere.
+                    // Keep `every_tensor` only where it adds faults, so that elsewhere it does not change the
+                    // campaign's identity.
                     let mut plain = FaultSettings { every_tensor: false, ..options.clone() };
                     let groups = bursts::sample(&mut plain, seed, &sites, sampled)?;
                     options.every_tensor = groups.iter().any(|(group, _)| group.draws.count() == 0);
@@ -260,7 +264,7 @@ impl FaultPlan {
         Ok(plan)
     }
 
-    /// A list of one fault, or of some that strike together.
+    /// A plan with one fault, or with several that occur together.
     pub fn of_one(faults: Vec<(Site, Fault)>, subject: &Subject) -> Self {
         let (site, first) = faults[0].clone();
         let group = FaultGroup::new(site, Draws::listed(vec![first]));
@@ -303,7 +307,7 @@ impl FaultPlan {
         Self { groups, design }
     }
 
-    /// The sites that `options` aim at, whatever their formats turn out to be.
+    /// The tensors that `options` select for faults, before their number formats are known.
     pub fn aim(options: &FaultSettings, all: &[Site]) -> Result<Vec<Site>> {
         match &options.fault_list {
             Some(path) => Ok(listed(path, options, all)?.named),

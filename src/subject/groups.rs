@@ -1,4 +1,4 @@
-//! The faults of one site, as a campaign runs them.
+//! The faults of one tensor as a campaign runs them, and groups of faults that occur together.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub struct FaultGroup {
     pub site: Site,
     /// The draw of a strike group gives the fault in its first row.
     pub draws: Draws,
-    /// Each draw's position in the fault list. Empty without one.
+    /// Each draw's position in the fault list. It is empty if the faults are a sample.
     pub list_positions: Vec<u64>,
     /// For each draw that is a strike group, the group's number.
     strike_numbers: BTreeMap<u64, u32>,
@@ -77,14 +77,15 @@ impl FaultGroup {
         mixed::run(engine, self.site.place, Request::copies(&copies), watch)
     }
 
-    /// The row of `fault`, which is draw number `draw`.
+    /// The row of `faults.csv` for `fault`, which is draw number `draw`.
     pub fn row(&self, model: &Model, draw: u64, fault: Fault, tally: Tally) -> FaultRow {
         let list_position = self.list_positions.get(draw as usize).copied().unwrap_or(0);
         FaultRow { fault: self.id(draw, fault), tally, values: values(model, self.site.place, fault), list_position }
     }
 }
 
-/// The golden value that `fault` hits and the faulty one, before any decoder. Activations and check bits have none.
+/// The golden value that `fault` hits and the faulty value, before any error correction. Activations and check bits
+/// have none.
 fn values(model: &Model, place: Place, fault: Fault) -> Option<[f32; 2]> {
     let Place::Stored(id) = place else { return None };
     let (tensor, index) = (model.tensors().get(id.0)?, fault.index as usize);
@@ -92,7 +93,7 @@ fn values(model: &Model, place: Place, fault: Fault) -> Option<[f32; 2]> {
     Some([word, fault.mask().apply(word)].map(|word| tensor.codec.decode(index, word)))
 }
 
-/// Rows that strike together, each with its site and its position in the list.
+/// A strike group: rows of a fault list that occur together, each with its tensor and its position in the list.
 pub struct Together {
     pub label: String,
     pub rows: Vec<(Site, Fault, u64)>,

@@ -23,7 +23,8 @@ use crate::results::ProtectionFacts;
 use crate::settings::SubjectSettings;
 
 impl Subject {
-    /// Guards the activations, which must be in their format already. Without a `monitor` it only checks that it could.
+    /// Adds range guards to the activations, which must already be in their number format. Without a `monitor`, as in a
+    /// dry run, it only checks the settings.
     pub(super) fn guard_activations(&mut self, options: &SubjectSettings, monitor: Option<&dyn Monitor>) -> Result<()> {
         let (calibrate, margin) = (options.protection.calibrate.as_deref(), options.protection.clip_margin.0);
         let Some(scheme) = self.protection.scheme.clone().filter(|scheme| scheme.has_guards()) else {
@@ -76,8 +77,8 @@ impl Subject {
         Ok(())
     }
 
-    /// The model with the bounds that the reference engine finds for itself. Another engine's bounds may be so tight that
-    /// the reference's own rounding offends them, as where a tensor has one value.
+    /// The model with the bounds that the reference engine measures for itself. Another engine's bounds may be so tight
+    /// that the reference engine's rounding exceeds them, as where a tensor has only one value.
     pub(super) fn with_reference_bounds(&self, monitor: &dyn Monitor) -> Result<Cow<'_, Model>> {
         let (Model::Network(network), Some((inputs, margin))) = (&self.model, &self.calibration) else {
             return Ok(Cow::Borrowed(&self.model));
@@ -112,7 +113,8 @@ impl Subject {
         Ok(Arc::new(loaded.dataset))
     }
 
-    /// Adds to `facts` what bounds from other inputs do to the fault-free `engine`.
+    /// Adds to `facts` the false alarms and changed answers that bounds from `--calibrate` cause in the fault-free
+    /// `engine`.
     pub(super) fn measure_guards(
         &self,
         facts: &mut ProtectionFacts,

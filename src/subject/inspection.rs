@@ -1,4 +1,4 @@
-//! What `inspect` tells of a model.
+//! The facts about a model that `bitstorm inspect` shows.
 
 use std::path::Path;
 
@@ -25,18 +25,18 @@ pub struct Inspection {
     /// What `--task` defaults to.
     pub task: Task,
     pub input_shape: Vec<usize>,
-    /// A forest has none.
+    /// A network's layers. A forest has none.
     pub layers: Vec<Layer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forest: Option<ForestSize>,
-    /// Everything that some `--target` hits.
+    /// Every tensor that some `--target` selects.
     pub tensors: Vec<TensorFacts>,
     pub populations: Vec<Population>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Layer {
-    /// The name by which `--tensors` selects its output.
+    /// The name by which `--tensors` selects the layer's output.
     pub output: String,
     pub operation: &'static str,
     pub shape: Vec<usize>,
@@ -57,7 +57,7 @@ pub struct TensorFacts {
     pub format: String,
     pub shape: Vec<usize>,
     pub elements: u64,
-    /// Only a stored tensor has these. An activation's range depends on the inputs.
+    /// The range of a stored tensor's values. An activation has none, since its range depends on the inputs.
     pub min: Option<f32>,
     pub max: Option<f32>,
     /// The number of stuck-at faults, which is twice that of flips.
@@ -128,7 +128,7 @@ fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
     })
 }
 
-/// One layer for each named value. The unnamed steps before it count as part of it.
+/// A layer for each named value of the network. The unnamed operations before a value count as part of its layer.
 fn layers(network: &Network) -> Vec<Layer> {
     let (mut layers, mut multiply_adds, mut linear) = (Vec::new(), 0, None);
     for node in &network.nodes {

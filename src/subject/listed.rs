@@ -1,4 +1,4 @@
-//! The faults of a list, site by site.
+//! Reads a fault list into a group of faults for each tensor.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -17,7 +17,8 @@ pub struct Listed {
     pub fault_models: Vec<FaultModel>,
     pub has_bursts: bool,
     pub together: Vec<Together>,
-    /// The sites of all rows. One that only later rows of strike groups name has no group of its own.
+    /// The tensors that any row names. A tensor that appears only in the later rows of strike groups has no entry in
+    /// `groups`.
     pub named: Vec<Site>,
 }
 
@@ -30,7 +31,7 @@ struct Rows {
     strike_groups: Vec<(u64, usize)>,
 }
 
-/// The faults of a list that `--tensors` and `--bits` leave.
+/// Reads the fault list at `path`, keeping the faults that `--tensors` and `--bits` select.
 pub fn listed(path: &Path, options: &FaultSettings, all: &[Site]) -> Result<Listed> {
     let (tensors, sites): (Vec<Addressable>, _) =
         (all.iter().map(Site::addressable).collect(), open(&options.targets, all)?);
@@ -75,7 +76,8 @@ pub fn listed(path: &Path, options: &FaultSettings, all: &[Site]) -> Result<List
     Ok(Listed { groups, fault_models: fault_models.into_iter().collect(), has_bursts, together, named })
 }
 
-/// `all`, with only the bits open that the filters leave. A check tensor goes with its data, and keeps all its bits.
+/// The tensors `all`, each with only the bits that `filters` select. A tensor of check bits is selected with its data,
+/// and keeps all its bits.
 fn open(filters: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     let patterns = site::rejoined("--tensors", &filters.tensors, all)?;
     let patterns: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();

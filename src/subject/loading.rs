@@ -1,4 +1,5 @@
-//! From settings to a model, its inputs and its rule, ready for an engine. Every command that runs a model starts here.
+//! Loads a model, its inputs and its rule from the settings, ready for an engine. Every command that runs a model
+//! starts here.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,28 +23,29 @@ use crate::outcome::{Prediction, Rule};
 use crate::results::{ProtectionFacts, Saturated};
 use crate::settings::{Storage, SubjectSettings};
 
-/// Contents that stand in for the files that the settings name. The names then serve in messages alone.
+/// In-memory contents that replace the files that the settings name. The names are then used only in messages.
 #[derive(Clone, Copy, Default)]
 pub struct InMemory<'a> {
     pub model: Option<&'a [u8]>,
     pub inputs: dataset::InMemory<'a>,
 }
 
-/// Picks, from all of a model's sites, those that faults will hit. An activation format applies to them too.
+/// Selects, from all of a model's tensors, those that faults will hit. `--activation-format` applies to the selected
+/// values too.
 pub type Aim<'a> = &'a dyn Fn(&[Site]) -> Result<Vec<Site>>;
 
-/// What faults are injected into.
+/// What faults are injected into: a model with its inputs, its rule, its protection and the device that runs it.
 pub struct Subject {
-    /// Stored in the chosen formats.
+    /// The model, stored in the chosen number formats.
     pub model: Model,
     pub dataset: Arc<Dataset>,
-    /// Where each input's picture lies in it.
+    /// For each input, where the original picture lies within the resized one.
     pub frames: Vec<Frame>,
-    /// Each input's file within a folder of images; else empty.
+    /// Each input's file, if the data is a folder of images. Otherwise it is empty.
     pub files: Vec<String>,
-    /// The files that hold the model's weights, beside its own.
+    /// The files that hold the model's weights, apart from the model's own file.
     pub weight_files: Vec<PathBuf>,
-    /// The latest change of how trials are counted that affects this model, data and task.
+    /// The version of the counting rule: its latest change that affects this model, data and task.
     pub rule_number: RuleNumber,
     pub rule: Rule,
     /// Whether the task is a doubtful guess, which neither the labels, the model nor `--task` has confirmed.
@@ -54,11 +56,11 @@ pub struct Subject {
     pub activation_format: Storage,
     pub hardware: Hardware,
     pub protection: Protection,
-    /// Its extra bits, and what else a summary tells of it.
+    /// The bits that the protection scheme adds, and the summary's other facts about the scheme.
     pub(super) protection_cost: Option<(u64, ProtectionFacts)>,
-    /// The inputs that gave the guards their bounds, and the margin.
+    /// The inputs on which the range guards' bounds were measured, and the margin that widens them.
     pub(super) calibration: Option<(Arc<Dataset>, f64)>,
-    /// The golden answers without guards, if their bounds come from other inputs.
+    /// The golden answers without range guards, if the bounds come from `--calibrate`.
     pub(super) unguarded: Option<Vec<Prediction>>,
     /// The model as its file has it, if a format or clipping has changed it.
     pub(super) original: Option<Model>,
@@ -71,7 +73,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Reads the files and stores the model in its formats. Hashing and opening the device go on meanwhile.
+    /// Reads the files and stores the model in its number formats. Files are hashed and the device is opened on other
+    /// threads meanwhile.
     pub fn load(options: &SubjectSettings, memory: InMemory<'_>, aim: Aim<'_>, monitor: &dyn Monitor) -> Result<Self> {
         let mut subject = Self::stored(options, memory, aim, monitor)?;
         subject.set_allowances(options, memory.inputs, monitor)?;
@@ -79,7 +82,7 @@ impl Subject {
         Ok(subject)
     }
 
-    /// Like [`Self::load`] for the fault-free answers alone, so no trial may be judged.
+    /// Like [`Self::load`], but only for the fault-free answers. It sets no tolerances, so no trial may be judged.
     pub fn load_to_predict(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
         let mut subject = Self::stored(options, memory, &|_| Ok(Vec::new()), monitor)?;
         subject.hardware.expect_no_trials();
@@ -96,7 +99,8 @@ impl Subject {
         Ok(subject)
     }
 
-    /// Like [`Self::load`] without a device and without running the model, so only its sites and sizes are to be relied on.
+    /// Like [`Self::load`], but opens no device and does not run the model, so only the lists of tensors and their
+    /// sizes are valid.
     pub fn load_for_dry_run(
         options: &SubjectSettings,
         memory: InMemory<'_>,
@@ -152,7 +156,8 @@ impl Subject {
         })
     }
 
-    /// Every site that a fault can hit, in the model's order. A check tensor follows the tensor that it guards.
+    /// Every tensor that a fault can hit, in the model's order. A tensor of check bits follows the tensor that it
+    /// protects.
     pub fn sites(&self) -> Vec<Site> {
         let with_checks =
             |site: Site| [site.clone()].into_iter().chain(self.protection.memory.checks(site.place).cloned());

@@ -1,4 +1,4 @@
-//! Puts a model behind the scheme of `--protect`.
+//! Applies the scheme of `--protect` to a model.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::results::ProtectionFacts;
 use crate::settings::ProtectSettings;
 
 impl Subject {
-    /// Gives the stored tensors their codes. They must be in their formats already.
+    /// Adds the scheme's codes to the stored tensors, which must already be in their number formats.
     pub(super) fn protect_memory(&mut self, options: &ProtectSettings) -> Result<()> {
         let scheme = match &options.protect[..] {
             [] => return Ok(()),
@@ -32,7 +32,8 @@ impl Subject {
         Ok(())
     }
 
-    /// Refuses a scheme that cannot apply to the `sites` that faults are aimed at, and notes what it costs there.
+    /// Refuses a scheme that cannot apply to the tensors `sites` that faults will hit, and records how many bits it
+    /// adds to them.
     pub fn aim_protection(&mut self, sites: &[Site]) -> Result<()> {
         let (Some(scheme), memory) = (&self.protection.scheme, &self.protection.memory) else { return Ok(()) };
         let aimed_at = HashSet::<Place>::from_iter(sites.iter().map(|site| site.guards.unwrap_or(site.place)));
@@ -58,7 +59,8 @@ impl Subject {
         Err(Error::Usage(format!("--protect {scheme}: {cause}")))
     }
 
-    /// Refuses flips at every read in a coded tensor: those happen on the device, where there is no decoder.
+    /// Refuses `--redraw read` in a tensor that has a code, since those flips happen on the device, where there is no
+    /// decoder.
     pub fn check_redraws<'a>(&self, exposures: impl IntoIterator<Item = &'a Exposure>) -> Result<()> {
         match exposures.into_iter().any(|it| it.redraw == Redraw::Read && self.protection.memory.covers(it.place)) {
             true => Err(Error::Usage(
@@ -70,7 +72,7 @@ impl Subject {
     }
 }
 
-/// Those of `sites` that `--protect-tensors` leaves.
+/// The tensors among `sites` that `--protect-tensors` selects.
 pub(super) fn protectable(mut sites: Vec<Site>, options: &ProtectSettings) -> Result<Vec<Site>> {
     let patterns = site::rejoined("--protect-tensors", &options.protect_tensors, &sites)?;
     let matchers: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();

@@ -1,4 +1,4 @@
-//! Puts a model into the formats that were asked for.
+//! Converts a model's weights and activations to the number formats that were asked for.
 
 use super::loading::{Aim, Subject};
 use crate::engine::{Engine, Request, Sighting};
@@ -13,7 +13,7 @@ use crate::monitor::{Monitor, StopOnly};
 use crate::number::{Codec, Format, PackedWords};
 use crate::settings::{Storage, SubjectSettings};
 
-/// Stores `model`'s weights or thresholds in `format`, and gives the number that saturated.
+/// Stores `model`'s weights or thresholds in `format`, and returns how many of them saturated.
 pub fn store_weights(model: &mut Model, format: Storage) -> Result<u64> {
     let Some(format) = format.0 else { return Ok(0) };
     match model {
@@ -61,7 +61,8 @@ fn quantised_already(flag: &str, format: Format, tensor: &str) -> Error {
 }
 
 impl Subject {
-    /// Without a `monitor` the model is not run, and the steps of int8 activations mean nothing.
+    /// Converts the model to its number formats and adds its codes. Without a `monitor`, as in a dry run, the model is
+    /// not run, so the scales of integer activations are placeholders.
     pub(super) fn store(
         &mut self,
         options: &SubjectSettings,
@@ -112,7 +113,7 @@ impl Subject {
         Ok(())
     }
 
-    /// The values that faults will hit though no target has them, as they were chosen by name.
+    /// The computed values that faults will hit because `--tensors` names them, though they belong to no `--target`.
     fn aimed_values(&self, aim: Aim<'_>) -> Result<Vec<ValueId>> {
         let by_name = aim(&self.sites())?.into_iter().filter(|site| site.target.is_none());
         Ok(by_name.filter_map(|site| if let Place::Value(value) = site.place { Some(value) } else { None }).collect())
@@ -148,7 +149,7 @@ impl Subject {
         Ok(values.into_iter().zip(largest).map(|(value, largest)| (value, Codec::spanning(format, largest))).collect())
     }
 
-    /// How many of a network's golden activations saturate on their way into their format, over all inputs.
+    /// How many of a network's golden activations saturate when they are converted to their format, over all inputs.
     pub(super) fn saturated_activations(&self, engine: &mut dyn Engine, monitor: &dyn Monitor) -> Result<u64> {
         let Model::Network(network) = &self.model else { return Ok(0) };
         let stores = network.nodes.iter().filter_map(|node| match (&node.op, &node.operands[..]) {
@@ -162,7 +163,7 @@ impl Subject {
         let watch = StopOnly(monitor);
         let mut values: Vec<ValueId> = stores.iter().map(|(value, _)| *value).collect();
         let ranges = engine.run(Request::golden().observing(&values, None), &watch)?.comparisons;
-        // Only the values whose range is too wide need to leave the device.
+        // Read back only the tensors whose range exceeds their format's, since no others can saturate.
         let too_wide = stores.iter().zip(ranges).filter(|((_, codec), range)| {
             [range.golden.min, range.golden.max].into_iter().any(|end| codec.saturates(0, end as f32))
         });

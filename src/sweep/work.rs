@@ -11,7 +11,7 @@ use crate::results::sweep::SweepSummary;
 use crate::settings::SweepSettings;
 use crate::subject::{InMemory, Subject};
 
-/// Runs, resumes or just reports the sweep.
+/// Runs or resumes the sweep, or reports it if it is finished.
 pub fn sweep(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSummary> {
     let invocation = Invocation::start(&settings.output, monitor)?;
     let mut subject = Subject::load(&settings.subject, memory, &|all| plan::aim(&settings.targets, all), monitor)?;
@@ -20,7 +20,7 @@ pub fn sweep(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monit
     invocation.carry_out(&PassWork { subject: &subject, plan }, header, &subject)
 }
 
-/// `settings` with their defaults written out, if the sweep could be run. Nothing is run.
+/// `settings` with their defaults filled in. It fails if the sweep could not be run, but runs nothing.
 pub fn spell_out(settings: &SweepSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<SweepSettings> {
     let aim = |all: &[_]| plan::aim(&settings.targets, all);
     let mut subject = Subject::load_for_dry_run(&settings.subject, memory, &aim, monitor)?;
@@ -66,7 +66,7 @@ impl Work for PassWork<'_> {
     }
 }
 
-/// What always answering one class can score. No answer is right for a label that the model lacks.
+/// The accuracy of always answering the commonest class. No answer is correct for a label that the model lacks.
 fn commonest(labels: &[u32]) -> f64 {
     let mut known: Vec<u32> = labels.iter().copied().filter(|&label| label != u32::MAX).collect();
     known.sort_unstable();

@@ -1,4 +1,4 @@
-//! From a sample of upsets to failure rates.
+//! Computes failure rates in FIT from a sample of upsets.
 
 pub mod chances;
 pub mod pile_ups;
@@ -15,9 +15,9 @@ use crate::settings::{FIT_PER_HOURLY_UPSET, GateSettings, Mission, SECONDS_PER_H
 use crate::stats::Rate;
 use crate::subject::SampleDesign;
 
-/// The hours in which a FIT counts failures.
+/// A FIT is one failure in this many hours.
 const FIT_HOURS: f64 = 1e9;
-/// The bits for which `--ser` gives its rate.
+/// `--ser` is a rate for this many bits.
 const SER_BITS: f64 = 1e6;
 
 /// Refuses faults whose counts say nothing of a memory's failure rate.
@@ -55,21 +55,23 @@ pub fn single_upsets(findings: Findings<'_>, failure: Failure, cells: &[usize]) 
     }
 }
 
-/// Some upsets, and how often they happen.
+/// A kind of upset, single or piled up, and its rate in FIT.
 struct Source {
     fit: f64,
-    /// What is known of each [`Failure`]. Pile-ups that were not run have only the shares that can fail.
+    /// The sampled results for each [`Failure`]. Pile-ups that were not run have `Err`, with only the shares that can
+    /// fail.
     upsets: Result<[Upsets; 2], [f64; 2]>,
 }
 
 impl Source {
-    /// The FIT of the upsets that the decoders leave able to be such a `failure`.
+    /// The FIT of the upsets that can still be such a `failure` after decoding.
     fn at_most(&self, failure: Failure) -> f64 {
         let at = failure as usize;
         self.fit * self.upsets.as_ref().map_or_else(|shares| shares[at], |upsets| upsets[at].at_most)
     }
 
-    /// The FIT times the `share` of the upsets. Where they were not run, each counts in full in the upper end.
+    /// The FIT times the `share` of the upsets that fail. If they were not run, all that can fail count in the upper
+    /// end.
     fn times(&self, failure: Failure, share: impl Fn(&Upsets) -> Rate) -> Rate {
         match &self.upsets {
             Ok(upsets) => share(&upsets[failure as usize]).times(self.fit),
@@ -90,13 +92,14 @@ pub struct FailureRates<'a> {
     design: &'a SampleDesign,
     ser: f64,
     mission: Mission,
-    /// For each coded tensor, its pairs of upsets and the results of its draws.
+    /// For each coded tensor, its weighted number of pairs of upsets, and the results of its drawn pile-ups.
     pile_ups: Vec<([f64; 2], Option<&'a Drawn>)>,
     whole: Option<Part>,
 }
 
 impl<'a> FailureRates<'a> {
-    /// `None` without `--ser`. `drawn` has the results of the pile-ups, if they were run.
+    /// Returns `None` without `--ser`. `drawn` has the results of the pile-ups (two upsets in one code word), if they
+    /// were run.
     pub fn new(
         gates: &GateSettings,
         design: &'a SampleDesign,
@@ -138,7 +141,8 @@ impl<'a> FailureRates<'a> {
             Failure::BOTH.map(|failure| pile_ups::upsets(&drawn, failure, inferences, confidence))
         };
         let shares = [1.0, if pairs > 0.0 { silent / pairs } else { 0.0 }];
-        // Both upsets of a pair come within T with probability (rate x T)^2. Each pile-up takes an upset of its own.
+        // Both upsets of a pair come within a scrub period T with probability (rate x T)^2. Each pile-up needs an upset
+        // of its own, so the raw rate is a cap.
         let fit = (pairs * self.upsets_per_period() * self.ser / SER_BITS).min(raw);
         Part { single, piled: Source { fit, upsets: drawn.filter(|_| pairs > 0.0).map(of_draws).ok_or(shares) } }
     }
@@ -167,11 +171,12 @@ impl<'a> FailureRates<'a> {
         estimator.tensors(&estimator.all()).map(row).collect()
     }
 
-    /// The summary's `fit`. `folded_bits` are those of the model's file that no fault can hit.
+    /// The summary's `fit` key. `folded_bits` are the bits of the model's file that no fault can hit.
     pub fn summary(&self, gates: &GateSettings, folded_bits: u64) -> Fit {
         let (scope, by_tensor) = (Scope::of(gates.these_inputs), self.rows(Scope::of(gates.these_inputs)));
         let bits: u64 = by_tensor.iter().map(|row| row.bits).sum();
-        // Rounds estimate a total and its tensors apart, and an FMEDA's rows must add up.
+        // Rounds estimate the total and each tensor separately, but an FMEDA's rows must add up, so the total is their
+        // sum.
         let total = |failure, of_row: fn(&FmedaRow) -> Option<f64>| {
             let rate = self.of_part(self.whole(), failure, scope);
             by_tensor.iter().map(of_row).sum::<Option<f64>>().map_or(rate, |sum| Rate::new(sum, rate.interval()))
@@ -188,11 +193,13 @@ impl<'a> FailureRates<'a> {
             (self.mission, self.whole());
         let per_period = scrub_hours / FIT_HOURS;
         let silent = per_period * (single.at_most(Failure::Undetected) + piled.at_most(Failure::Undetected));
-        // A period has at most one of them with probability (1 + silent) / e^silent.
+        // `silent` upsets are expected in a scrub period, which has at most one with probability (1 + silent) /
+        // e^silent.
         let log_of_one = if silent < 1e-5 { -silent * silent / 2.0 } else { silent.ln_1p() - silent };
         let two_upsets = -(log_of_one * lifetime_hours / scrub_hours).exp_m1();
         let failure = residual.map(|fit| -(-fit * lifetime_hours / FIT_HOURS).exp_m1());
-        // A single upset is there for half a period on average. The second of a pair comes later, and stays for a third.
+        // A single upset stays for half a scrub period on average. The second of a pair comes later, and stays for a
+        // third of one.
         let present = |source: &Source, stay: f64| {
             source.times(Failure::Undetected, |upsets| upsets.trials.over(scope)).times(per_period * stay)
         };

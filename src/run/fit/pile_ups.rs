@@ -1,4 +1,5 @@
-//! Two upsets in one code word before a scrub: drawing them, running what the decoders leave, and their chances.
+//! Pile-ups: two upsets in one code word before a scrub. Draws them, runs the flips that the decoders leave, and
+//! estimates how often they fail.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,14 +22,14 @@ const TOPIC: &str = "pile-ups";
 /// The most pile-ups that a campaign draws, and the fewest that a tensor gets.
 const MOST_DRAWS: u64 = 20_000;
 const FEWEST_DRAWS: u64 = 8;
-/// Where a draw costs far more than one of the campaign's faults, there are this many times fewer.
+/// Where a pile-up costs far more to run than a single fault, this many times fewer are drawn.
 const THINNING: u64 = 8;
 
-/// What one tensor's draws came to. It holds for any rate of upsets and any scrubbing.
+/// The results of one tensor's drawn pile-ups. They hold for any rate of upsets and any scrub period.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Drawn {
     draws: u64,
-    /// Whether they are every pile-up that there is. Otherwise they were drawn with replacement.
+    /// Whether the draws are all possible pile-ups. Otherwise they were drawn with replacement.
     is_exhaustive: bool,
     harms: Vec<Harm>,
     /// Each input's trials of each [`Failure`].
@@ -41,7 +42,7 @@ pub fn found(store: &Store) -> Result<Option<Vec<Drawn>>> {
     Ok(store.notes(TOPIC)?.pop())
 }
 
-/// A tensor's pairs of upsets, and those of them that leave a flip with no alarm.
+/// A tensor's weighted number of pairs of upsets, and the number of those that leave a flip with no alarm.
 pub fn pairs(tensor: &TensorPileUps) -> [f64; 2] {
     Failure::BOTH.map(|it| tensor.iter().map(|(runs, own)| runs.repeats as f64 * own.pairs()[it as usize]).sum())
 }
@@ -55,7 +56,8 @@ pub struct Draws<'a> {
 }
 
 impl Draws<'_> {
-    /// Runs about as many pile-ups as the codes have spared the campaign faults, and leaves a note of the results.
+    /// Runs about as many pile-ups as there were single faults that the codes corrected, and stores the results as a
+    /// note.
     pub fn run(&self, engine: &mut dyn Engine, store: &mut Store, watch: &dyn Watch) -> Result<()> {
         let (all, tensors) = (self.decoding.pile_ups(), &self.plan.design.tensors);
         let data = store.slices().into_iter().enumerate().filter(|(group, _)| !tensors[*group].is_check());
@@ -78,7 +80,8 @@ impl Draws<'_> {
     }
 }
 
-/// `count` outcomes, each as likely as it is in the memory, and whether they are all that there are.
+/// Draws `count` outcomes of decoding, each as likely as it is in the memory. Also returns whether they are all
+/// possible outcomes.
 fn draw(tensor: &TensorPileUps, count: u64, dice: &Dice) -> (Vec<Outcome>, bool) {
     let kinds: Vec<(Runs, &Outcome, f64)> =
         tensor.iter().flat_map(|(runs, own)| own.outcomes.iter().map(|(it, rate)| (*runs, it, *rate))).collect();
@@ -123,7 +126,7 @@ fn run_outcomes(engine: &mut dyn Engine, place: Place, outcomes: &[Outcome], wat
             *counts = [counts[0] + tally.r#unsafe, counts[1] + tally.unsafe_undetected];
         }
     }
-    // Harms are kept by bit, which means nothing for a pair of upsets.
+    // A `Harm` records a bit position, which means nothing for a pair of upsets, so use bit 0.
     let anywhere = Fault { index: 0, bit: 0, kind: FaultKind::Flip };
     let harms = Harm::of_all(by_fault.iter().filter(|it| it.r#unsafe > 0).map(|&it| (anywhere, it)), true);
     let not_masked = by_fault.iter().map(|tally| tally.trials() - tally.masked).sum();
@@ -137,7 +140,7 @@ pub fn upsets(tensors: &[([f64; 2], &Drawn)], failure: Failure, inferences: Opti
     let inputs = tensors.first().map_or(0, |(_, drawn)| drawn.by_input.len());
     let mean = |sum: &dyn Fn(&Drawn) -> f64| {
         let stratum = |(pairs, drawn): &&([f64; 2], &Drawn)| {
-            // Draws with replacement are as good as draws from a population without end.
+            // Draws with replacement are treated as draws from an infinite population.
             let population = if drawn.is_exhaustive { drawn.draws } else { 1 << 40 };
             Stratum { weight: pairs[0] / population as f64, ..Stratum::new(population, drawn.draws, sum(drawn)) }
         };
