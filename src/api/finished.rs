@@ -84,8 +84,8 @@ impl Finished {
         self.preambles().into_iter().filter_map(of_variant).collect()
     }
 
-    /// What the gates have decided. A comparison passes if any one variant does. It is an error if `--verify` found that
-    /// the engines disagree, since the counts then decide nothing.
+    /// What the gates have decided. A comparison passes if any one variant does. It is an error if `--verify` found
+    /// that the engines disagree, since the counts then decide nothing.
     pub fn status(&self) -> Result<Status> {
         let (campaigns, has_failed): (Vec<(Option<&str>, &RunSummary)>, bool) = match &self.results {
             Results::Run(summary) => {

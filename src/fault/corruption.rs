@@ -1,4 +1,4 @@
-//! Everything that is wrong with one copy of a model.
+//! All the faults in one faulty copy of a model.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ pub fn masks_of(faults: &[(Place, Fault)]) -> Masks {
 }
 
 impl Corruption {
-    /// Some `faults` that strike at once.
+    /// The corruption made of `faults` that occur together.
     pub fn together(faults: &[(Place, Fault)]) -> Self {
         match *faults {
             [(place, fault)] => Self::Fault(place, fault),

@@ -21,7 +21,8 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
-    /// Every kind, with `argument` in the kinds that take one. Of two with one name, a fault list means the first.
+    /// Every kind, with `argument` in the kinds that take one. Where two kinds share a name, a fault list means the
+    /// first.
     fn all(argument: u32) -> [Self; 4] {
         [Self::StuckAt0, Self::StuckAt1, Self::Flip, Self::Flips(argument)]
     }

@@ -1,4 +1,4 @@
-//! What every fault comes down to: masks on the words of some places.
+//! The bit masks that represent every kind of fault, and the tensors that they apply to.
 
 use crate::model::network::ValueId;
 use crate::model::tensor::TensorId;

@@ -3,7 +3,7 @@
 use super::kind::{FaultKind, STRIKE_GROUP_NUMBER};
 use super::mask::Mask;
 
-/// One broken bit, or a few, of one element of some place.
+/// One faulty bit, or a few, in one element of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fault {
     /// The element's flat, row-major index, in the model file's own layout.
@@ -26,11 +26,12 @@ impl Fault {
     }
 }
 
-/// What a row of results is about, within the tensor that the row is booked to. No engine meets this type.
+/// Identifies the fault or strike group of a row of results, within the row's tensor. Engines never see this type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FaultId {
     Single(Fault),
-    /// A fault list's strike group with this `number`. It is booked to the element and the bit of its first row.
+    /// A fault list's strike group (faults that occur together) with this `number`. It is listed under the element and
+    /// the bit of its first row.
     StrikeGroup {
         index: u32,
         bit: u8,
@@ -43,8 +44,8 @@ impl FaultId {
         self.numbers()[0]
     }
 
-    /// The index, the bit, and the kind's number and argument. Journals hold these, and equally bad faults sort by
-    /// them.
+    /// The index, the bit, and the kind's number and argument. Journals store these numbers, and equally bad faults are
+    /// sorted by them.
     pub fn numbers(self) -> [u32; 4] {
         let (index, bit, [kind, argument]) = match self {
             Self::Single(Fault { index, bit, kind }) => (index, bit, kind.numbers()),

@@ -129,7 +129,8 @@ pub fn with_checks(chosen: Vec<Site>, all: &[Site]) -> Vec<Site> {
     chosen.into_iter().flat_map(|site| [site.clone()].into_iter().chain(of(site.place))).collect()
 }
 
-/// The patterns of `flag`, whose value was cut into `pieces` at every comma, even one within a name of `sites`.
+/// The patterns that were given for `flag`. Its value was split into `pieces` at every comma, so this rejoins the
+/// pieces of any name in `sites` that holds a comma.
 pub fn rejoined(flag: &str, mut pieces: &[String], sites: &[Site]) -> Result<Vec<String>> {
     let with_commas = Vec::from_iter(sites.iter().map(|site| site.name.as_str()).filter(|name| name.contains(',')));
     let matches_any = |pattern: &str| {

@@ -92,7 +92,8 @@ impl Network {
         (0..self.values.len()).map(ValueId).filter(|&value| storable(self.value(value))).collect()
     }
 
-    /// The type of float in which the file computes `value`. An input that is only cast has the type that it is cast to.
+    /// The type of float in which the file computes `value`. An input that is only cast has the type that it is cast
+    /// to.
     fn float_type(&self, value: ValueId) -> Format {
         let cast_at_once = || {
             let readers = self.nodes.iter().filter(|node| node.inputs().any(|input| input == value));

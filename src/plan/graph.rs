@@ -1,4 +1,5 @@
-//! A network as plans want it: with one output, its tokens transposed, and its reshapes seen through.
+//! A network prepared for planning: it has one output, its tokens are in the transposed layout, and its reshapes are
+//! resolved.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -31,7 +31,7 @@ pub enum Entry {
 /// One fault as a plan applies it: the channel that it changes, and how.
 #[derive(Clone, Copy, Debug)]
 pub struct Hit {
-    /// The channel that one-channel tensors hold.
+    /// The only channel that the fault changes at first.
     pub channel: u32,
     pub damage: Damage,
 }

@@ -1,3 +1,5 @@
+//! Plans a trial: what a fault can change, which steps recompute that, and what they cost. A plan needs no device.
+
 pub mod channels;
 mod cost;
 mod graph;

@@ -74,7 +74,8 @@ pub struct Step {
 /// What a step computes. A `node` is a position in the network's nodes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
-    /// The faulted layer's channel: golden + (faulty weight - golden weight) x input. Reads the golden input and output.
+    /// Computes the faulted layer's channel: golden + (faulty weight - golden weight) x input. Reads the golden input
+    /// and output.
     Inject { node: usize },
     /// Reads a golden value, and outputs the fault's channel of it with the fault applied to one stored word.
     Strike,

@@ -21,7 +21,8 @@ pub enum Origin<'a> {
     /// One fault for each copy, in an activation, which changes only a window of later tensors. Such a plan needs a
     /// filter.
     Windowed(&'a Injection),
-    /// Any number of masks for each copy, in these places, which are sorted. Whatever they reach is computed in full.
+    /// Any number of masks for each copy, in these tensors, which are sorted. Every value that they affect is computed
+    /// on all channels.
     Masks(&'a [Place]),
 }
 
@@ -35,8 +36,8 @@ impl<'a> Origin<'a> {
 }
 
 impl Plan {
-    /// The steps that a whole plan has for `nodes`, a run of nodes that holds all readers of the origin. It also gives
-    /// the values that then differ from golden, each with whether all of its elements can.
+    /// The steps that a whole plan has for `nodes`, which must be consecutive and include all readers of the origin.
+    /// Also returns the values that then differ from golden, each with whether all of its elements can differ.
     pub(super) fn start(graph: &Graph, origin: Origin<'_>, nodes: &[usize]) -> (Self, Vec<(ValueId, bool)>) {
         let mut walk = Walk::new(graph, origin);
         walk.plan_nodes(nodes.to_vec());
@@ -181,7 +182,7 @@ impl<'a> Walk<'a> {
         Some((self.follow_reach(node)?, self.reaches[&node.output].crop()?))
     }
 
-    /// The one-channel value whose change is all that a node needs.
+    /// The node's one-channel operand, if its change is enough to update the node's golden output.
     fn updated_from(&self, node: &Node) -> Option<ValueId> {
         node.inputs().find(|&value| self.is_one_channel(value) && can_update(&node.op, self.plan.channels))
     }
@@ -225,7 +226,7 @@ impl<'a> Walk<'a> {
         Read { source: Source::Golden(self.graph.root(value)), shape: self.graph.network.value(value).shape.clone() }
     }
 
-    /// `value` as it is: clean, one-channel, cropped or full.
+    /// Reads `value` in the form that it has: golden, one channel, cropped or full.
     fn read(&self, value: ValueId) -> Read {
         let golden = self.golden(value);
         Read { source: self.dirty.get(&value).map_or(golden.source, |&temp| Source::Temp(temp)), ..golden }
@@ -241,7 +242,7 @@ impl<'a> Walk<'a> {
         Read { shape: crop.map_or(read.shape.clone(), |crop| crop.of_shape(&read.shape)), ..read }
     }
 
-    /// As much of the change in one-channel `value` as an update needs.
+    /// The change in the one-channel `value`, cropped to what an update needs.
     fn change(&mut self, value: ValueId, cropping: Option<&(Sliding, Crop)>) -> Read {
         self.once(value, Action::Change, cropping.map(|(sliding, crop)| sliding.reads(crop)))
     }

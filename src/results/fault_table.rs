@@ -45,7 +45,7 @@ pub struct Extras<'a> {
     pub strike_groups: &'a [StrikeGroup],
 }
 
-/// One line of the file.
+/// One line of `faults.csv`.
 #[derive(Clone, Copy)]
 struct Line<'a> {
     /// The position of the tensor's name among the table's names.
@@ -59,7 +59,7 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// The line of `row`, unless the row is a strike group's.
+    /// The line of `row`, or `None` if the row is a strike group.
     fn of_single(tensor: usize, &FaultRow { fault, tally, values, list_position }: &FaultRow) -> Option<Self> {
         let FaultId::Single(fault) = fault else { return None };
         Some(Self { tensor, fault, tally, values, list_position, label: "" })

@@ -34,8 +34,8 @@ impl InputGroups {
         [start..self.inputs.min(start + self.size), ring..ring + (start + self.size).saturating_sub(self.inputs)]
     }
 
-    /// Runs so many `faults`, each on its group. `unit` gives the number of the draw at each position, and `run` takes
-    /// the faults at some positions through a range of inputs.
+    /// Runs a number of `faults`, each on its group of inputs. `unit` gives each fault's draw number from its position,
+    /// and `run` runs the faults at some positions on a range of inputs.
     pub fn run(
         &self,
         unit: &dyn Fn(usize) -> u64,

@@ -88,7 +88,8 @@ impl Rounds {
         Ok(())
     }
 
-    /// For each of a tensor's `units`: the position of its bit among the tensor's, and its number among that bit's draws.
+    /// For each of a tensor's `units`: the position of its bit among the tensor's bits, and its number among that bit's
+    /// draws.
     pub fn draws(&self, group: usize, units: Range<u64>) -> Vec<(u64, u64)> {
         let mut done = vec![0; self.spans[group].len()];
         let (mut draws, mut unit) = (Vec::new(), 0);

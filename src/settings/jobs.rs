@@ -127,8 +127,8 @@ settings! {
         max_unsafe: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
         /// Fail if golden accuracy is below this, as in 98%
         min_accuracy: Option<Share> = optional("SHARE", Share::at_most_all).role(Role::Free),
-        /// Pass only if the Unsafe rate is surely within --max-regression of that of the campaign in this folder. The exit
-        /// status is 4 if the samples cannot tell
+        /// Pass only if the Unsafe rate is surely within --max-regression of that of the campaign in this folder. The
+        /// exit status is 4 if the samples cannot tell
         baseline: Option<PathBuf> = optional_path("DIR"),
         /// How far the Unsafe rate may rise over the baseline's, as a share of the baseline's rate [default: 10%]
         max_regression: Option<Share> = optional("SHARE", str::parse).role(Role::Free).requires("baseline"),

@@ -15,7 +15,8 @@ settings! {
         protect: Vec<Scheme> = list("SCHEME", str::parse),
         /// Protect only the tensors whose names match
         protect_tensors: Vec<String> = list("GLOB", str::parse).requires("protect"),
-        /// Take the bounds of clip and range-check from all the inputs in this file or folder [default: the chosen inputs]
+        /// Take the bounds of clip and range-check from all the inputs in this file or folder [default: the chosen
+        /// inputs]
         calibrate: Option<PathBuf> = optional_path("DATA").requires("protect"),
         /// Move each bound of clip and range-check outward by this share of the distance between the two bounds
         clip_margin: Share = with_default("SHARE", "10%", str::parse).requires("protect"),

@@ -77,8 +77,8 @@ settings! {
         task: Option<Task> = choice("TASK"),
         /// How far a result may move from golden and stay Safe
         safe_within: Share = with_default("SHARE", "5%", str::parse).always_recorded(),
-        /// How far a value may move and stay Safe, in its own unit and in place of --safe-within: 0.5, a list with one for
-        /// each output element, or NAME=0.5,... for output tensors
+        /// How far a value may move and stay Safe, in its own unit and in place of --safe-within: 0.5, a list with one
+        /// for each output element, or NAME=0.5,... for output tensors
         tolerance: Option<Tolerance> = optional("X", str::parse).signed(),
         /// The share of a segmentation's pixels that may change class and stay Safe [default: 1%]
         changed_pixels: Option<Share> = optional("SHARE", str::parse),
@@ -88,8 +88,8 @@ settings! {
         confidence_threshold: Option<f32> = optional("X", from_0_to_1).signed(),
         /// The intersection over union above which a detection suppresses another [default: 0.7 for yolov8, else 0.45]
         overlap: Option<f32> = optional("X", from_0_to_1).signed(),
-        /// auto (a hardware GPU, else native), gpu, native (the fast engine on the CPU), software (the GPU's kernels on the
-        /// CPU), cpu (the reference engine), or an index or PCI address from `bitstorm devices`
+        /// auto (a hardware GPU, else native), gpu, native (the fast engine on the CPU), software (the GPU's kernels on
+        /// the CPU), cpu (the reference engine), or an index or PCI address from `bitstorm devices`
         device: DeviceChoice = with_default("NAME", "auto", str::parse).always_recorded().role(Role::Free),
         /// The profile of the kernels; `bitstorm bench` times each [default: the one that suits the adapter]
         kernels: Option<&'static str> = one_of("NAME", Profile::ALL.map(|it| (it.name, None)).into()).role(Role::Free),

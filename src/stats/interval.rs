@@ -106,8 +106,9 @@ fn estimate(strata: &[Stratum], confidence: Option<f64>, is_exact: bool) -> Rate
 
 /// An upper bound on the figure's sum over all units of `strata`.
 ///
-/// For one stratum, the exact bound is a quantile of what the undrawn units hold had one more draw failed. With several,
-/// that one failure goes where it weighs most, and a beta distribution with the same two moments gives the quantile.
+/// For one stratum, the exact bound is a quantile of what the undrawn units would hold if one more draw had failed.
+/// With several strata, that one failure goes where it weighs most, and a beta distribution with the same two moments
+/// gives the quantile.
 fn upper_sum(strata: &[Stratum], tail: f64, is_exact: bool) -> f64 {
     let known = |stratum: &Stratum| if is_exact { stratum.weight * stratum.drawn as f64 } else { 0.0 };
     let open = |stratum: &Stratum| stratum.mass() - known(stratum);

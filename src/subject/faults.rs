@@ -162,7 +162,7 @@ impl SampleDesign {
         }
     }
 
-    /// The golden and the faulty value of the word that `row` is booked to.
+    /// The golden and the faulty value of the word that `row` is listed under.
     pub fn values(&self, row: &FaultRow) -> Option<[f32; 2]> {
         // In an older journal, a strike group's own row has the golden value twice.
         let FaultId::StrikeGroup { number, .. } = row.fault else { return row.values };

@@ -14,13 +14,13 @@ use crate::results::{GroupRow, StrikeGroup};
 
 pub struct FaultGroup {
     pub site: Site,
-    /// The draw of a strike group gives the fault in its first row.
+    /// The tensor's faults. The draw of a strike group (faults that occur together) is the fault in its first row.
     pub draws: Draws,
     /// Each draw's position in the fault list. It is empty if the faults are a sample.
     pub list_positions: Vec<u64>,
     /// For each draw that is a strike group, the group's number.
     strike_numbers: BTreeMap<u64, u32>,
-    /// The masks of each of those strike groups, by its number.
+    /// The masks of each strike group that starts in this tensor, by the group's number.
     strike_masks: BTreeMap<u32, Corruption>,
 }
 
@@ -29,14 +29,14 @@ impl FaultGroup {
         Self { site, draws, list_positions: Vec::new(), strike_numbers: BTreeMap::new(), strike_masks: BTreeMap::new() }
     }
 
-    /// Makes `draw` strike all rows of `together`, the strike group with this `number`.
+    /// Makes `draw` apply all rows of `together`, the strike group with this `number`.
     pub(super) fn add_strike_group(&mut self, draw: u64, number: usize, together: &Together) {
         let faults = Vec::from_iter(together.rows.iter().map(|(site, fault, _)| (site.place, *fault)));
         self.strike_numbers.insert(draw, number as u32);
         self.strike_masks.insert(number as u32, Corruption::together(&faults));
     }
 
-    /// How results know `fault`, which is draw number `draw`.
+    /// The id under which results list `fault`, which is draw number `draw`.
     pub fn id(&self, draw: u64, fault: Fault) -> FaultId {
         let strike_group = |&number: &u32| FaultId::StrikeGroup { index: fault.index, bit: fault.bit, number };
         self.strike_numbers.get(&draw).map_or(FaultId::Single(fault), strike_group)
@@ -46,7 +46,7 @@ impl FaultGroup {
         self.id(draw, self.draws.get(draw))
     }
 
-    /// The masks of one of this site's faults.
+    /// The masks of one of this tensor's faults or strike groups.
     pub fn corruption(&self, id: FaultId) -> Corruption {
         match id {
             FaultId::Single(fault) => Corruption::Fault(self.site.place, fault),

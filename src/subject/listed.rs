@@ -22,7 +22,7 @@ pub struct Listed {
     pub named: Vec<Site>,
 }
 
-/// The rows of a list that are booked to one site.
+/// The rows of a fault list that are counted under one tensor.
 #[derive(Clone, Default)]
 struct Rows {
     faults: Vec<Fault>,
