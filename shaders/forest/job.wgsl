@@ -3,18 +3,18 @@
 #include forest/trial.wgsl
 #include forest/per_read.wgsl
 
-// Each tree's header, each sum's trees, and then the nodes.
+// The table that holds each tree's header, each sum's trees, and then the nodes.
 #include arrays/vectors.wgsl binding=3 read=nodes_at
 // Leaf values, sets of categories and masks of feature values.
 #include arrays/words.wgsl binding=4 read=words_at type=u32
-// Each input's golden record, and then the golden ends, tree after tree.
+// Each input's golden record, and then the leaves at which the golden walks end, tree after tree.
 #include arrays/words.wgsl binding=5 read=golden_at type=u32
 
-// What a walk ends at, where that is not a leaf's first element.
+// The ends of a walk that reaches no leaf. Any other walk ends at a leaf's first element.
 const NO_SUCH_NODE = 0xfffffffeu;
 const NO_LEAF = 0xffffffffu;
 
-// What a single fault hits: 0 to 3 are the words of a node.
+// The kinds of word that a single fault can hit, where 0 to 3 are the words of a node.
 const HITS_LEAF = 4u;
 const HITS_VALUE = 5u;
 
@@ -26,7 +26,7 @@ struct Job {
     exposed_leaf: u32,
     // Bit n is set if child indices of n bits are exposed.
     child_widths: u32,
-    // Where its own nodes, leaves and masks of feature values lie.
+    // Where the job's own nodes, leaves and masks of feature values lie.
     nodes: u32,
     leaves: u32,
     value_masks: u32,
@@ -68,7 +68,7 @@ fn golden_end(trial: Trial, slot: u32) -> u32 {
 // The bits flipped in this invocation's reads.
 var<private> flips_met: u32;
 
-// `tree` is the number in the file.
+// The stream of per-read flips for one field of one tree. `tree` is the tree's number in the file.
 fn stream_of(trial: Trial, job: Job, tree: u32, name: u32, steps: u32) -> Stream {
     let key = job.key_and_rate.xy ^ vec2(0u, tree);
     return open_stream(key, job.key_and_rate.zw, params.first_input + trial.input, name, steps);

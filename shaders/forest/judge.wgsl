@@ -12,7 +12,7 @@ const SOFTMAX = 2u;
 const EXP = 3u;
 const SORTED = 4u;
 
-// WGSL leaves `exp` undefined where it overflows.
+// The largest argument of `exp`. WGSL leaves `exp` undefined where it overflows.
 const LARGEST_EXPONENT = 88.72283;
 
 // The sum that output `output` comes from.

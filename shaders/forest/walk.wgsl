@@ -1,8 +1,8 @@
 // Walks one tree for one trial, and writes where it ends: a leaf's first element, NO_SUCH_NODE or NO_LEAF. With
 // MAJORITY it writes the class voted for.
 //
-// Whatever the indices become, it reads inside the tree and the input: a child is clamped to the end marker that
-// follows every tree, and a feature out of range is feature 0. The steps are bounded by the tree's limit.
+// Whatever the indices become, the kernel reads inside the tree and the input: a child is clamped to the end marker
+// that follows every tree, and a feature out of range is feature 0. The steps are bounded by the tree's limit.
 //
 // With FOLLOWS_GOLDEN, all flips are drawn per read, and a walk that will meet none takes its end from golden.
 
@@ -11,7 +11,7 @@
 
 // The slab's stored feature values, input after input.
 #include arrays/words.wgsl binding=6 read=values_at type=u32
-// The ends of all trials in the first tree come first, then those in the second, and so on.
+// The output: where every trial's walk ends in the first tree, then in the second tree, and so on.
 @group(0) @binding(7) var<storage, read_write> ends: array<u32>;
 @group(0) @binding(8) var<storage, read_write> counters: array<atomic<u32>>;
 

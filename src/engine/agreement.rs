@@ -41,7 +41,8 @@ pub fn differences(counted: Tally, reference: Tally) -> Tally {
     }
 }
 
-/// Names the first of the summed `differences` that is too large for so many Unsafe trials on the reference engine.
+/// Names the first of the summed `differences` that is too large for `reference_unsafe` Unsafe trials on the reference
+/// engine.
 pub fn excess(differences: Tally, reference_unsafe: u64) -> Option<String> {
     let rules = [
         ("Unsafe", differences.r#unsafe, UNSAFE_PERCENT),

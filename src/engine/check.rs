@@ -1,4 +1,4 @@
-//! Holds an engine against the reference engine on seeded models, for `bench --check`.
+//! Compares an engine with the reference engine on seeded models, for `bench --check`.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub struct Sample {
     places: Vec<(Place, usize, u8)>,
 }
 
-/// What an engine made of a sample.
+/// An engine's results on a sample.
 pub struct Transcript {
     golden: Vec<Prediction>,
     by_fault: Vec<Tally>,
@@ -42,7 +42,8 @@ impl Sample {
         Self::network("wide layers".into(), networks::layers(&[1, 2, 5, 4], &[(5, 1), (16, 1), (24, 2), (70, 1)], 6))
     }
 
-    /// That network, and one whose planes are large enough for windows.
+    /// The network of [`Self::layers`], and one whose planes are large enough for a fault to reach only a window of
+    /// them.
     pub fn roomy() -> Vec<Self> {
         vec![Self::layers(), Self::network("wide planes".into(), networks::roomy_case(11))]
     }

@@ -14,11 +14,11 @@ pub struct Counts {
     /// For each fault, its position in `tallies`.
     entries: Vec<u32>,
     tallies: Vec<Tally>,
-    /// One for each of `tallies`, or none for single faults.
+    /// The details of each of `tallies`. Empty for single faults.
     details: Vec<CopyDetails>,
-    /// One for each input that was run, or none unless the request asked for them.
+    /// A tally for each input that was run. Empty unless the request asked for them.
     pub by_input: Vec<Tally>,
-    /// One for each observed value, over all copies and inputs.
+    /// A comparison with golden for each observed value, over all copies and inputs.
     pub comparisons: Vec<Comparison>,
 }
 
@@ -51,13 +51,13 @@ impl Counts {
         Self { details, ..Self::new(by_fault, by_input) }
     }
 
-    /// Counts of so many `faults` on so many `inputs`, with every trial Masked.
+    /// Counts of this many `faults` on this many `inputs`, with every trial Masked.
     pub(super) fn all_masked(faults: usize, inputs: usize) -> Self {
         let by_input = vec![Tally::all_masked(faults as u64); inputs];
         Self::indexed(vec![0; faults], vec![Tally::all_masked(inputs as u64)], by_input)
     }
 
-    /// Room for so many `faults`, each of which [`Self::absorb`] must then fill in.
+    /// Empty counts for this many `faults`, each of which [`Self::absorb`] must then fill in.
     pub(super) fn unfilled(faults: usize) -> Self {
         Self { entries: vec![0; faults], ..Self::default() }
     }
@@ -121,11 +121,11 @@ impl PartialEq for Counts {
     }
 }
 
-/// What one faulty copy came to over all inputs, as a journal keeps it.
+/// The results of one faulty copy over all inputs, as a journal keeps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CopyTally {
     pub tally: Tally,
-    /// How many inputs got their label as the top class. Zero without labels.
+    /// How many inputs had their label as the top class. Zero without labels.
     pub correct: u64,
     /// The correct inputs that had an output which is not finite, and so were right by accident.
     pub correct_not_finite: u64,
@@ -136,7 +136,7 @@ pub struct CopyTally {
 }
 
 impl CopyTally {
-    /// One trial, and whether its top class is the input's label.
+    /// The tally of one trial, given its outcome and whether its top class is the input's label.
     pub fn of_trial(tally: Tally, correct: bool) -> Self {
         Self {
             tally,
@@ -163,7 +163,7 @@ impl AddAssign for CopyTally {
 pub struct LostWalks {
     /// Walks that followed a child index to no node.
     pub out_of_range: u64,
-    /// Walks that were given up at the limit of steps.
+    /// Walks that were abandoned at the limit of steps.
     pub endless: u64,
 }
 

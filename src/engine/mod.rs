@@ -56,8 +56,8 @@ pub fn golden_not_finite(position: usize) -> Error {
 
 /// Follows an engine's work, and can stop it.
 pub trait Watch: Sync {
-    /// Hears that `trials` more trials are done. Engines call it at least every few tenths of a second, perhaps with
-    /// zero, and give up with its error.
+    /// Is told that `trials` more trials are done. Engines call it at least every few tenths of a second, perhaps with
+    /// zero, and stop if it returns an error.
     fn advance(&self, trials: u64) -> Result<()>;
 }
 
@@ -68,7 +68,7 @@ impl Watch for () {
     }
 }
 
-/// For work that is none of the campaign's trials, but can be interrupted.
+/// A watch for work that is not one of the campaign's trials, but can be interrupted.
 pub struct Uncounted<'a>(pub &'a dyn Watch);
 
 impl Watch for Uncounted<'_> {
@@ -106,7 +106,7 @@ impl Walked {
 pub struct Usage {
     /// The time spent in each stage.
     pub stages: Vec<(&'static str, Duration)>,
-    /// The trials settled by each shortcut, and by none.
+    /// The numbers of trials decided by each shortcut, and by none.
     pub shortcuts: Vec<(&'static str, u64)>,
 }
 

@@ -12,13 +12,13 @@ use crate::fault::{Corruption, Fault, Place};
 use crate::outcome::{Prediction, Tally};
 use crate::protect::{Memory, Reading, Scheme};
 
-/// About the most flips that are decoded ahead of the device.
+/// The approximate limit on the flips that are decoded ahead of the device.
 const MOST_FLIPS: f64 = 2e6;
 
 /// All that stands between a campaign's faults and the masks that the model computes with.
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
-    /// `None` without `--protect`, when alarms are not counted.
+    /// The protection scheme. `None` without `--protect`, when alarms are not counted.
     pub scheme: Option<Scheme>,
     pub memory: Arc<Memory>,
 }

@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::fault::Fault;
 
-/// The lists that are kept: two blocks, each of which protection may split in two. An older list was never run.
+/// The number of lists of faults that are kept: two blocks, each of which protection may split in two. An older list
+/// was never run.
 const KEPT: usize = 4;
 
 /// A `T` for each of the last few lists of faults.

@@ -10,7 +10,7 @@ use crate::model::network::ValueId;
 /// One call of an engine: each of some faulty models on each of some inputs.
 pub struct Request<'a> {
     pub faults: Faults<'a>,
-    /// The inputs to run, or `None` for all. No work is spent on the others.
+    /// The inputs to run, or `None` for all. No work is spent on other inputs.
     pub inputs: Option<Range<usize>>,
     /// With a screen, a single fault's trial stops if its first change is far too small to be Unsafe.
     pub screen: Option<Screen>,
@@ -37,9 +37,9 @@ pub enum Faults<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Screen {
     pub seed: u64,
-    /// The probability with which a trial that the screen would pass is run in full.
+    /// The probability with which a trial that the screen would stop is run in full.
     pub audit: f64,
-    /// How many faults the whole campaign has in the place, which decides how large a pilot pays.
+    /// How many faults the whole campaign has in the place, which decides how large a pilot is worth running.
     pub faults: u64,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Request<'a> {
         Self { faults, inputs: None, screen: None, by_input: false, is_decoded: false, observed: &[], sink: None }
     }
 
-    /// One copy with no fault.
+    /// A request for one copy with no fault.
     pub fn golden() -> Self {
         Self::copies(&[Corruption::None])
     }

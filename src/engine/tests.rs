@@ -1,4 +1,4 @@
-//! What every engine for networks makes of a request, alone and behind protection.
+//! Tests of how every engine for networks runs a request, alone and behind protection.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,4 @@
-//! The golden answers, and the rule that holds faulty outputs against them.
+//! The golden answers, and the rule that compares faulty outputs with them.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -43,7 +43,7 @@ impl Answers {
         *self.of_nan[input].get_or_init(|| self.judge(input, &vec![f32::NAN; self.graph.elements(self.graph.output)]))
     }
 
-    /// How many of `inputs` get their label with no fault.
+    /// How many of `inputs` have their label as the top class with no fault.
     pub fn correct(&self, inputs: Range<usize>) -> u64 {
         let is_correct = |(input, prediction): (usize, &Prediction)| match prediction {
             Prediction::Outputs(outputs) => self.judge(input, outputs).1,

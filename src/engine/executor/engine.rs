@@ -30,13 +30,14 @@ pub struct Executor<B> {
     pub backend: B,
     pub answers: Answers,
     pub shortcuts: Shortcuts,
-    /// The route of the last faults, and whether it is for the screen. The next faults are likely in the same place.
+    /// The route (the choice of shortcuts) of the last faults, and whether it is for the screen. The next faults are
+    /// likely in the same place.
     route: Option<(Route, bool)>,
     sorter: Option<Arc<Sorter>>,
     pilot: Option<Pilot>,
-    /// What each pilot has found.
+    /// The screen's thresholds that each place's pilot has found.
     limits: HashMap<Place, (Screen, Option<Vec<f32>>)>,
-    /// Trials, by the shortcut that settled them or took them to the end.
+    /// The numbers of trials, by the shortcut that settled them or took them to the end.
     shortcuts_taken: BTreeMap<Shortcut, u64>,
     pilot_time: Duration,
 }
@@ -157,7 +158,8 @@ impl<B: Backend> Executor<B> {
         Ok(Counts::indexed(unsort(faults.len(), &running), tallies, by_input))
     }
 
-    /// Faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens' rows.
+    /// Runs faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens'
+    /// rows.
     fn faults_in_rows(
         &mut self,
         route: &Route,
@@ -190,7 +192,7 @@ impl<B: Backend> Executor<B> {
         let (mut tallies, mut by_input) = (vec![golden; copies.len()], vec![Tally::default(); inputs]);
         let first_readers = graph.first_readers();
         for round in rounds(copies, all_inputs) {
-            // A copy is clean up to its first flip, so those that have it in the same node share a plan.
+            // A copy equals golden up to its first flip, so copies whose first flip is in the same node share a plan.
             let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
             for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], all_inputs)) {
                 let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
@@ -265,7 +267,7 @@ impl<B: Backend> Executor<B> {
     fn find_false_alarms(&mut self, watch: &dyn Watch) -> Result<()> {
         let network = self.answers.graph.network.clone();
         if self.answers.false_alarms.is_none() && network.checks_ranges() {
-            // The search is itself a run on this engine.
+            // The search is itself a run on this engine, so the list is set first to keep it from starting again.
             self.answers.false_alarms = Some(Vec::new());
             let found =
                 alarms::false_alarms(self, &network, watch).inspect_err(|_| self.answers.false_alarms = None)?;
@@ -313,7 +315,7 @@ impl<B: Backend> Engine for Executor<B> {
             values => self.observe(&copies, inputs, (values, &mut comparisons), request.sink, watch)?,
         };
         if request.screen.is_some() {
-            // The screen passes no trial of a copy.
+            // The screen applies to single faults only, and stops no trial of a copy.
             let mut faulty = 0;
             for (copy, _) in by_copy.iter_mut().zip(copies.iter()).filter(|(_, copy)| **copy != Corruption::None) {
                 (copy.tally.run_in_full, faulty) = (copy.tally.trials(), faulty + 1);

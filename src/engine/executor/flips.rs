@@ -12,16 +12,17 @@ use crate::model::tensor::TensorId;
 pub struct Flips<'a> {
     network: &'a Network,
     corruption: &'a Corruption,
-    /// The places that it can change.
+    /// The masks in each place that the copy can change.
     places: BTreeMap<Place, Drawn>,
-    /// The flips that all inputs share.
+    /// The number of flips that all inputs share.
     shared: u64,
 }
 
 enum Drawn {
     Changes(Vec<(u32, f32)>),
     Masks(Vec<(u32, Mask)>),
-    /// Each input meets its own masks, which are drawn as it is run. These are the flips that each has met.
+    /// Each input meets its own masks, which are drawn as it is run. The vector counts the flips that each input has
+    /// met.
     AtEachRead(Vec<AtomicU32>),
 }
 

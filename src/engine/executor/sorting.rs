@@ -1,4 +1,5 @@
-//! Finds the faults that need work and puts them in order of channel: on all cores, and ahead of their run if it can.
+//! Finds the faults that need work and puts them in order of channel: on all cores, and ahead of their run where
+//! possible.
 
 use std::sync::Arc;
 
@@ -15,8 +16,8 @@ const TASK: usize = 1 << 13;
 /// The positions of the faults that need work, and the hit of each.
 pub type Sorted = (Vec<usize>, Vec<Hit>);
 
-/// Faults in one channel come together, so that they share the loading of an update's weights. Those in an element that
-/// nothing reads are left out, and with `skip` those that change nothing.
+/// Sorts faults by channel, so that those in one channel share the loading of an update's weights. Faults in an element
+/// that nothing reads are left out, and with `skip` those that change nothing.
 pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, faults: &[Fault]) -> Sorted {
     let of_task = |(task, faults): (usize, &[Fault])| {
         // Half of all stuck-at faults change nothing, in no pattern, so a branch on that would often be mispredicted.
@@ -41,7 +42,8 @@ pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, 
     order.into_iter().map(|(_, at)| (positions[at as usize], hits[at as usize])).unzip()
 }
 
-/// For each of `count` faults, which of those at the positions `running` it is. All the others come after the last.
+/// For each of `count` faults, its index in `running`, the positions of the faults that ran. Every other fault gets the
+/// index after the last.
 pub fn unsort(count: usize, running: &[usize]) -> Vec<u32> {
     let mut copies = vec![running.len() as u32; count];
     (0..).zip(running).for_each(|(copy, &position)| copies[position] = copy);

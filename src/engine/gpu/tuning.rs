@@ -14,7 +14,7 @@ use crate::engine::samples::networks::{Case, layers, places};
 use crate::error::Result;
 use crate::fault::{Fault, FaultKind};
 
-/// A timed run is long enough to hide the cost of a submission.
+/// The least length of a timed run, which hides the cost of a submission.
 const ENOUGH: Duration = Duration::from_millis(30);
 
 /// The profile for `device` when the user names none.
@@ -27,7 +27,7 @@ pub fn default_profile(device: &Arc<Device>) -> Profile {
     fastest(file.as_deref(), |profile| faults_per_second(device, profile, &case))
 }
 
-/// Another adapter, driver or release has a file of its own.
+/// The cache file that stores the choice of tile. Each adapter, driver and release has its own.
 fn choice_file(cache: &Path, info: &AdapterInfo) -> PathBuf {
     let key = format!("{} {} {} {}", info.name, info.driver, info.backend, env!("CARGO_PKG_VERSION"));
     cache.join("bitstorm").join(format!("tile-{:08x}.txt", crc32fast::hash(key.as_bytes())))

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 pub use forest::ForestEngine;
 pub use network::{KernelRate, NetworkEngine, Purpose, arithmetic_peak, instructions, kernel_rates};
 
-/// So many threads for the engines, or one for each core.
+/// A pool of this many `threads` for the engines, or of one for each core.
 pub fn thread_pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
     let refused = |cause| Error::Device(format!("the threads could not be started ({cause}); lower --threads"));
     ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build().map(Arc::new).map_err(refused)

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::model::guard::Guard;
 use crate::model::op::Op;
 
-/// `case` with guards that check ranges. A `margin` below zero makes golden values offend in the `tight` layer.
+/// `case` with guards that check ranges. A `margin` below zero puts golden values out of bounds in the `tight` layer.
 pub fn guarded(case: Case, clips: bool, tight: usize, margin: f64) -> Result<Case> {
     let layers = case.network.nodes.iter().filter(|node| matches!(node.op, Op::Linear(_)));
     let values: Vec<_> = layers.map(|node| node.output).collect();

@@ -1,4 +1,4 @@
-//! Seeded networks of the kinds that are no stack of convolutions: attention, integer arithmetic and segmentation.
+//! Seeded networks of the kinds that are not a stack of convolutions: attention, integer arithmetic and segmentation.
 
 use super::judges;
 use super::networks::{Case, Maker};

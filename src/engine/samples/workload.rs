@@ -1,4 +1,4 @@
-//! A made-up campaign for benchmarks, which needs no files.
+//! A synthetic campaign for benchmarks, which needs no files.
 
 use std::time::{Duration, Instant};
 

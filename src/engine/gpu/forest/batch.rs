@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::model::forest::Forest;
 use crate::outcome::Tally;
 
-/// The counters of one job, as `shaders/forest/trial.wgsl` numbers them.
+/// The number of counters of one job, as `shaders/forest/trial.wgsl` numbers them.
 const COUNTERS: usize = 10;
 
 params! {
@@ -27,7 +27,7 @@ params! {
 pub struct Slab {
     pub inputs: Range<usize>,
     pub values: Buffer,
-    /// Each input's golden record, and then the golden ends.
+    /// Each input's golden record, and then the leaves at which the golden walks end.
     pub golden: Buffer,
 }
 
@@ -50,7 +50,7 @@ pub struct Resident {
     pub kernels: ForestKernels,
     pub nodes: Buffer,
     pub words: Buffer,
-    /// This buffer and the next have room for the largest batch.
+    /// Where each walk ends. Like the buffer of sums, it has room for the largest batch.
     pub ends: Buffer,
     pub sums: Buffer,
 }
@@ -77,7 +77,7 @@ pub struct JobBatch<'a> {
     pub resident: &'a Resident,
     pub slab: &'a Slab,
     pub jobs: &'a Jobs,
-    /// (job, input) for each trial of a listed kind. Otherwise every job meets every input.
+    /// The (job, input) of each trial, if the jobs list their inputs. Otherwise every job runs on every input.
     pub trials: &'a [[u32; 2]],
 }
 
@@ -106,7 +106,7 @@ impl JobBatch<'_> {
         Ok((fetched.swap_remove(0), sums))
     }
 
-    /// The sets of counters that a job has.
+    /// The number of sets of counters that a job has.
     fn lanes(&self) -> usize {
         if self.jobs.kind.listed { 1 } else { WORKGROUP }
     }

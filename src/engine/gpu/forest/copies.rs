@@ -25,7 +25,7 @@ struct CopyJobs {
     /// The golden node table followed by the copies' own tables. Empty if no copy has its own.
     nodes: Vec<[u32; 4]>,
     words: Vec<u32>,
-    /// For each copy, the flips in its stored words.
+    /// For each copy, the number of flips in its stored words.
     stored_flips: Vec<u64>,
 }
 

@@ -11,7 +11,7 @@ use crate::fault::{Fault, Place};
 use crate::outcome::Tally;
 use crate::plan::{FaultGroup, Readers};
 
-/// The watch hears of so many faults at once.
+/// Progress is reported once for this many faults.
 const FAULTS_PER_REPORT: usize = 256;
 
 /// The faults of one call on one slab.
@@ -24,7 +24,7 @@ struct FaultQueue<'a> {
     faults: &'a [Fault],
     watch: &'a dyn Watch,
     by_fault: &'a mut [Tally],
-    /// Starts at the first of `inputs`.
+    /// Each input's tally, starting at the first of `inputs`.
     by_input: &'a mut [Tally],
     /// The batch that is filling: each job's position in `faults`, its record, and the trials.
     positions: Vec<usize>,
@@ -32,7 +32,7 @@ struct FaultQueue<'a> {
     trials: Vec<[u32; 2]>,
 }
 
-/// Counts only the trials that the device ran.
+/// Runs single faults, and counts only the trials that the device ran.
 pub fn run(
     resident: &Resident,
     slabs: &[Slab],

@@ -10,12 +10,13 @@ use crate::outcome::{Rule, Task};
 
 pub const WORKGROUP: usize = 64;
 
-/// Sums that share an invocation share the loads of their trees' ends.
+/// The most sums for one invocation. Sums that share an invocation share the loads of their trees' ends.
 const MOST_SUMS_AT_ONCE: usize = 12;
-/// A tree costs one iteration and one for each sum, or about four in all where its leaves flip at every read.
+/// The most trees in one dispatch, within the loop limit. A tree costs one iteration and one for each sum, or about
+/// four in all where its leaves flip at every read.
 pub const TREES_AT_ONCE: usize = LOOP_BUDGET / (MOST_SUMS_AT_ONCE + 1);
 
-/// What the jobs of a batch have in common. ForestKernels leave out the code for anything else.
+/// What the jobs of a batch have in common. The kernels leave out the code for anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct JobKind {
     /// Whether each job has its own list of inputs. Trials are then counted by input as well.
@@ -87,7 +88,7 @@ impl ForestKernels {
         if kind.reads[Field::Leaf as usize] { 1 } else { self.alike_sums.div_ceil(invocations) }
     }
 
-    /// The walk, the sum and the judge. Each gets only the constants that it uses, so that kinds share pipelines.
+    /// The kernels that walk, sum and judge. Each gets only the constants that it uses, so that kinds share pipelines.
     pub fn of(&self, kind: JobKind) -> [Arc<Kernel>; 3] {
         let reads = |field: Field| u32::from(kind.reads[field as usize]);
         let [walk, sum, judge] = [&self.walk, &self.sum, &self.judge]

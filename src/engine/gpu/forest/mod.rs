@@ -31,9 +31,9 @@ use tables::Tables;
 /// The work in one submission, in walks down a tree: about a tenth of a second on a software adapter.
 const SOFTWARE_BUDGET: usize = 1 << 22;
 const HARDWARE_BUDGET: usize = 1 << 23;
-/// A slab is small enough for so many copies to share a submission, and with it the inputs in the cache.
+/// A slab is small enough for this many copies to share a submission, and with it the inputs in the cache.
 const COPIES_PER_SLAB: usize = 8;
-/// Keeps the counters of a submission, which have a set for each lane, within 10 MB.
+/// The most copies in one submission. It keeps their counters, which have a set for each lane, within 10 MB.
 const COPIES_AT_ONCE: usize = 4096;
 
 pub struct ForestEngine {

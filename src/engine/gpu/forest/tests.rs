@@ -38,7 +38,7 @@ impl Engines {
             .collect()
     }
 
-    /// Passes at rates on both sides of the generator's two methods, in the places that `hit` picks.
+    /// Sweep passes at rates on both sides of the generator's two methods, in the places that `hit` picks.
     fn passes(&self, seed: u64, redraw: Redraw, hit: impl Fn(Place) -> bool) -> Vec<Corruption> {
         let exposure =
             |(place, elements, width): (_, _, u8)| Exposure { place, elements, bits: u32::MAX >> (32 - width), redraw };
@@ -79,7 +79,7 @@ impl Engines {
         }
     }
 
-    /// Faults in every bit of up to 24 elements of each place.
+    /// Compares the engines on faults in every bit of up to 24 elements of each place.
     fn assert_same_faults(&mut self) -> Tally {
         let kinds = [FaultKind::Flip, FaultKind::StuckAt0, FaultKind::StuckAt1];
         let mut total = Tally::default();

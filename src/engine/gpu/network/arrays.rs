@@ -13,7 +13,7 @@ use crate::number::Codec;
 use crate::plan::channels::is_depthwise;
 use crate::plan::{Graph, norm_entry};
 
-/// Names an array. `node` is a position in the network's nodes, and `operand` in that node's operands.
+/// The name of a constant array. `node` is a position in the network's nodes, and `operand` in that node's operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Array {
     /// One part of a layer's weights and bias; see [`Tiling`].
@@ -24,7 +24,7 @@ pub enum Array {
     Norms { node: usize },
     /// A stored operand's elements, four times each.
     Operand { node: usize, operand: usize },
-    /// The operand's element for each element of the output.
+    /// The index of the operand's element for each element of the output.
     Table { node: usize, operand: usize },
     /// One of an embedding's [`table_parts`].
     Rows { node: usize, part: usize },
@@ -69,7 +69,7 @@ impl Array {
         self.build_from(network, profile, &|view| view.values(network.tensor(view.tensor)))
     }
 
-    /// The array when each view holds `values` of it.
+    /// Builds the array from the elements that `values` gives for each stored view.
     pub fn build_from(self, network: &Network, profile: &Profile, values: &dyn Fn(&View) -> Vec<f32>) -> Vec<u32> {
         let stored = |node: usize| network.nodes[node].views().map(values).collect::<Vec<_>>();
         let four_times = |values: Vec<f32>| values.into_iter().flat_map(|value| [value.to_bits(); 4]).collect();
@@ -157,7 +157,7 @@ fn format_table(codec: &Codec) -> Vec<u32> {
     let mut table: Vec<u32> = (0..words).map(|word| codec.decode(0, word).to_bits()).collect();
     let mut start = !f32::NEG_INFINITY.to_bits();
     for _ in 0..words {
-        // Formats in which some words are never the result end in entries that no key reaches.
+        // If the encoder never gives some of a format's words, the table ends in entries that no key reaches.
         let (word, mut inside) = (word_at(start), start);
         table.extend([start, word]);
         start = beyond;

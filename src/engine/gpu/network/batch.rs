@@ -35,7 +35,7 @@ impl Batch {
         }
     }
 
-    /// Each trial, with its lane.
+    /// Each trial of the batch, with its lane.
     pub fn trials(&self) -> Box<dyn Iterator<Item = (usize, Trial)> + '_> {
         match self {
             Self::Grid { copies, inputs } => Box::new(copies.clone().enumerate().flat_map(move |(position, copy)| {
@@ -66,7 +66,7 @@ pub fn pack(survivors: &[Lane]) -> Vec<Lane> {
     lanes
 }
 
-/// One lane's tensor, out of quads of `elements` each.
+/// Extracts one trial's tensor from `quads`, each of which has `elements` elements.
 pub fn lane_of(quads: &[u32], elements: usize, lane: usize) -> impl Iterator<Item = f32> {
     quads[lane / 4 * 4 * elements..][..4 * elements].chunks(4).map(move |four| f32::from_bits(four[lane % 4]))
 }

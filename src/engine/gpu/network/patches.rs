@@ -14,7 +14,7 @@ use crate::model::order::Positions;
 use crate::model::tensor::{TensorId, View};
 use crate::plan::Graph;
 
-/// Each is (word, and, or, xor).
+/// The patches for each target. A patch is (word, and, or, xor).
 pub type Patches = BTreeMap<Target, Vec<[u32; 4]>>;
 
 pub struct Patcher<'a> {
@@ -26,14 +26,14 @@ pub struct Patcher<'a> {
 /// How a copy's masks reach one value, or the arrays of one node.
 enum Path {
     Value(ValueId),
-    /// Word by word, for a layer's weights, which are too many to lay out again for each copy. For the kernel and
-    /// perhaps the bias, it has the tensor and each stored element's position in the view.
+    /// Masks are applied word by word to a layer's weights, which are too many to lay out again for each copy. For the
+    /// kernel and perhaps the bias, it has the tensor and each stored element's position in the view.
     Weights {
         node: usize,
         arrays: Vec<(Array, usize)>,
         views: Vec<(TensorId, Positions)>,
     },
-    /// By making the array again and comparing it with the golden one.
+    /// The array is rebuilt with the masks and compared with the golden one.
     Rebuild {
         node: usize,
         array: Array,
@@ -42,7 +42,7 @@ enum Path {
 }
 
 impl<'a> Patcher<'a> {
-    /// For the patches that `program` applies.
+    /// A patcher for the patches that `program` applies.
     pub fn new(graph: &'a Graph, profile: &'a Profile, program: &Program) -> Self {
         let (network, mut paths, mut nodes) = (&*graph.network, Vec::new(), BTreeSet::new());
         for slot in program.calls.iter().flat_map(|call| &call.reads) {

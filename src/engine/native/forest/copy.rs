@@ -10,20 +10,22 @@ use crate::plan::Owners;
 
 /// The end of a walk that followed a child index to no node. Other ends are a leaf's first element in its tree.
 pub const NO_SUCH_NODE: u32 = u32::MAX - 1;
-/// The end of a walk that was given up at the limit of steps.
+/// The end of a walk that was abandoned at the limit of steps.
 pub const NO_LEAF: u32 = u32::MAX;
 
 /// The bits of [`PackedNode::feature`] that hold the index. The flags below lie above them.
 pub const FEATURE_BITS: u32 = (1 << 24) - 1;
-/// The first of four bits that tell whether a value goes right that is unordered, less, greater or equal.
+/// The first of four bits that tell whether a value goes right if it is unordered with, less than, greater than or
+/// equal to the threshold.
 pub const FIRST_RIGHT: u32 = 24;
-/// A split that needs more than a comparison with its threshold: a set of categories, or zeros that count as missing.
+/// The flag of a split that needs more than a comparison with its threshold: a set of categories, or zeros that count
+/// as missing.
 pub const IS_SPECIAL: u32 = 1 << 28;
 pub const IS_SPLIT: u32 = 1 << 29;
 
 #[derive(Clone, Copy, Default)]
 pub struct PackedNode {
-    /// A split's threshold. Any other node has here the end of a walk that reaches it.
+    /// A split's threshold. In any other node, the end that a walk has when it reaches that node.
     pub word: u32,
     pub feature: u32,
     pub children: [u32; 2],
@@ -70,7 +72,7 @@ impl PackedNode {
     }
 }
 
-/// A copy's words of one tree. Those that it owns may differ from golden.
+/// A copy's words of one tree. The words that the copy owns may differ from golden.
 pub struct TreeCopy<'a> {
     pub nodes: Cow<'a, [PackedNode]>,
     pub leaves: Cow<'a, [u32]>,
@@ -117,7 +119,7 @@ impl<'a> ForestCopy<'a> {
         copy
     }
 
-    /// Applies `mask` to a stored word. Returns the mask that puts it right again.
+    /// Applies `mask` to a stored word. Returns the mask that restores the word.
     pub fn strike(&mut self, owners: &Owners, place: Place, element: u32, mask: Mask) -> Mask {
         let Place::Stored(tensor) = place else {
             let feature = element as usize;

@@ -18,7 +18,7 @@ use crate::plan::{FaultGroup, Readers};
 /// The most inputs whose golden paths are kept at once.
 const SLAB_INPUTS: usize = 1 << 14;
 
-/// Counts only the trials that were run.
+/// Runs single faults, and counts only the trials that were run.
 pub fn run(
     pool: &ThreadPool,
     prepared: &Prepared,

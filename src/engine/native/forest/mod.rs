@@ -1,4 +1,5 @@
-//! Forests on the CPU. A task is one faulty copy on a tile of inputs, and counts are sums, so threads decide nothing.
+//! Forests on the CPU. A task is one faulty copy on a tile of inputs, and counts are sums, so no count depends on the
+//! threads.
 
 mod copy;
 mod faults;
@@ -27,8 +28,8 @@ use copy::{ForestCopy, PackedTree};
 use prepared::Prepared;
 use tile::Tile;
 
-/// So many copies meet a tile one after another, while its inputs are in the cache, unless they need more memory than
-/// this together.
+/// This many copies run on a tile one after another, while its inputs are in the cache, unless they need more memory
+/// together than [`COPY_BYTES`].
 const COPIES_AT_ONCE: usize = 16;
 const COPY_BYTES: usize = 128 << 20;
 

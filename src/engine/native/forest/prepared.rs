@@ -18,10 +18,10 @@ use crate::number::Format;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 use crate::plan::Owners;
 
-/// A tile has so many inputs, unless that makes more walks than this.
+/// A tile has this many inputs, unless that makes more walks than [`TILE_WALKS`].
 const TILE_INPUTS: usize = 256;
 const TILE_WALKS: usize = 1 << 18;
-/// Each thread's walks between two reports to the watch: at most a few tenths of a second.
+/// The number of each thread's walks between two progress reports: at most a few tenths of a second.
 pub const ROUND_WALKS: usize = 1 << 21;
 
 pub struct Prepared {
@@ -90,7 +90,7 @@ impl Prepared {
         (TILE_WALKS / self.trial_walks()).clamp(1, TILE_INPUTS)
     }
 
-    /// `inputs` in slabs of whole tiles, each of which is one round's work for so many `copies`.
+    /// `inputs` in slabs of whole tiles, each of which is one round's work for this many `copies`.
     pub fn slabs(&self, inputs: Range<usize>, copies: usize, pool: &ThreadPool) -> Vec<Range<usize>> {
         let size = (ROUND_WALKS * pool.current_num_threads()).div_ceil(copies * self.trial_walks());
         let size = size.next_multiple_of(self.tile_inputs());
@@ -107,8 +107,8 @@ impl Prepared {
         labels.is_some_and(|labels| labels[input as usize] as usize == judge::argmax(scores))
     }
 
-    /// Runs `copy` on a tile of `inputs`, and shows `each` the trials whose scores may differ from golden. The others
-    /// are Masked.
+    /// Runs `copy` on a tile of `inputs`, and shows `each` the trials whose scores may differ from golden. All other
+    /// trials are Masked.
     pub fn run(
         &self,
         copy: &ForestCopy<'_>,
@@ -125,7 +125,7 @@ impl Prepared {
         }
     }
 
-    /// What `copy` comes to on a tile of `inputs`. `each` sees every trial that is not sure to be Masked.
+    /// The results of `copy` on a tile of `inputs`. `each` sees every trial that is not sure to be Masked.
     pub fn count(
         &self,
         copy: &ForestCopy<'_>,

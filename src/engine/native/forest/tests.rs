@@ -1,4 +1,5 @@
-//! What is particular to this engine. `gpu/forest/tests.rs` compares all engines on every kind of forest.
+//! Tests that are particular to the native forest engine. `gpu/forest/tests.rs` compares all engines on every kind of
+//! forest.
 
 use fearless_simd::Level;
 

@@ -13,7 +13,7 @@ use crate::number::Format;
 /// The fields that a split reads, in the order of their numbers.
 const SPLIT_FIELDS: [Field; 4] = [Field::Threshold, Field::FeatureIndex, Field::FeatureValue, Field::ChildIndex];
 
-/// One tree of one copy.
+/// Walks one tree of one faulty copy.
 #[derive(Clone, Copy)]
 pub struct Walker<'a> {
     pub level: Level,

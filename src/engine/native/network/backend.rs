@@ -23,7 +23,7 @@ use crate::model::network::Network;
 use crate::outcome::{Rule, judge};
 use crate::plan::{Graph, Origin, Plan, Shortcuts, Source};
 
-/// What it takes to gather one element of a trial, in multiply-adds of the matrix kernel.
+/// The cost of gathering one element of a trial, in multiply-adds of the matrix kernel.
 const PACKING_COST: u64 = 12;
 
 pub type NetworkEngine = Executor<OnCores>;

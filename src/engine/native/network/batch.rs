@@ -26,15 +26,15 @@ pub struct Setting<'a> {
     pub first_input: usize,
 }
 
-/// Eight trials. The last that counts is repeated to fill it.
+/// Eight trials that run side by side in vector lanes. The last real trial is repeated to fill the group.
 #[derive(Clone, Copy)]
 pub struct LaneGroup {
     pub trials: [Trial; LANES],
     pub count: usize,
 }
 
-/// In the first stage, each lane group is one copy on a lane group of golden inputs. Copies with masks never share a
-/// batch.
+/// A few lane groups that go through a stage together. In the first stage, each lane group is one copy on a lane group
+/// of golden inputs. Copies with masks never share a batch.
 pub struct Batch<'a> {
     pub setting: &'a Setting<'a>,
     pub lane_groups: &'a [LaneGroup],
@@ -42,11 +42,11 @@ pub struct Batch<'a> {
     pub temps: HashMap<TempId, Tensor>,
     /// After a filter, the golden values that have been gathered for the trials.
     pub gathered: HashMap<ValueId, Tensor>,
-    /// For each lane group, a sum of its changes that is zero only where there is none, if the plan stops early by
-    /// them.
+    /// For each lane group, a sum of its changes that is zero only where nothing differs. It is kept if the plan stops
+    /// trials that equal golden again.
     pub changes: Vec<Octet>,
     /// For each lane group, a number that is zero only where no range check has raised its alarm. Empty before the
-    /// first.
+    /// first range check.
     pub alarms: Vec<Octet>,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// One lane group of a computed tensor. A golden one after a filter must have been gathered.
+    /// One lane group of a computed tensor. A golden tensor after a filter must have been gathered.
     pub fn computed(&self, source: Source, lane_group: usize) -> &[Octet] {
         match source {
             Source::Temp(temp) => self.temps[&temp].lane_group(lane_group),
@@ -165,7 +165,7 @@ impl<'a> Batch<'a> {
         (last_reads[temp.0] == position && read_once && plan.held(temp) == plan.held(step.output)).then_some(temp)
     }
 
-    /// The step's output, holding one of its operands so far.
+    /// A tensor for the step's output, which starts as a copy of one of its operands.
     pub fn start_from(&mut self, step: &Step, operand: usize, position: usize) -> Tensor {
         let spent = self.spent(step, operand, position).and_then(|temp| self.temps.remove(&temp));
         let golden = if let Source::Golden(value) = step.reads[operand].source { Some(value) } else { None };

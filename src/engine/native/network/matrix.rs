@@ -10,9 +10,11 @@ use fearless_simd::{Level, Simd, dispatch, f32x8, f32x16};
 use super::tensor::{Octet, Tensor};
 use crate::model::op::{Linear, Window};
 
-/// The output channels that are summed together. With three vectors of inputs, they fill the 16 registers of AVX2.
+/// The number of output channels that are summed together. With three vectors of inputs, they fill the 16 registers of
+/// AVX2.
 pub const CHANNELS: usize = 4;
-/// With this many output channels, it pays to copy the inputs of a tile together first, so many rows at a time.
+/// With this many output channels, it pays to copy the inputs of a tile together first, a fixed number of rows at a
+/// time.
 const WORTH_COPYING: usize = 96;
 const COPIED_ROWS: usize = 192;
 
@@ -39,7 +41,7 @@ fn has_full_vectors<S: Simd>(_: S) -> bool {
 
 pub struct Layer<'a> {
     pub linear: &'a Linear,
-    /// Laid out by [`tiled`].
+    /// The layer's weights, laid out by [`tiled`].
     pub weights: &'a [f32],
     pub bias: Option<&'a [f32]>,
     /// For an update, the rows that are added to what the output holds. The input then has only their planes.
@@ -47,7 +49,7 @@ pub struct Layer<'a> {
 }
 
 impl Layer<'_> {
-    /// `output` has a lane group for each of `inputs`.
+    /// Runs the layer. `output` has a lane group for each of `inputs`.
     pub fn run(&self, inputs: &[&[Octet]], output: &mut [Octet]) {
         let window = &self.linear.window;
         let read = [0, 1].map(|axis| {
@@ -165,7 +167,7 @@ fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
     offsets: &[u32],
     mut sources: [&[Octet]; N],
 ) -> [[V; VECTORS]; CHANNELS] {
-    // With one length, one check of an offset serves all sources.
+    // All sources get the same length, so that one bounds check of an offset serves them all.
     let reach = sources[0].len();
     for source in &mut sources {
         *source = &source[..reach];
@@ -190,7 +192,7 @@ fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
 pub(super) trait Vector<S: Simd>: SimdFloat<S, Element = f32> {
     const OCTETS: usize;
 
-    /// With one octet, `first` and `last` are the same.
+    /// Loads a register from two octets. In a register of one octet, `first` and `last` are the same.
     fn join(simd: S, first: &Octet, last: &Octet) -> Self;
     fn octet(self, which: usize) -> Octet;
 }
@@ -235,7 +237,7 @@ fn offsets(window: &Window, plane: [usize; 2], planes: usize) -> Vec<u32> {
     offsets
 }
 
-/// The planes of `inputs` within zeros, cut to the `size` that the windows read.
+/// The planes of `inputs`, padded with zeros and cut to the `size` that the windows read.
 fn pad(window: &Window, size: [usize; 2], inputs: &[&[Octet]]) -> Tensor {
     let mut padded = Tensor::new(inputs.len(), inputs[0].len() / window.input_area() * size[0] * size[1]);
     let left = window.pad[1].min(size[1]);

@@ -9,17 +9,18 @@ use crate::model::network::Network;
 
 /// The most bytes of golden tensors that are kept.
 const GOLDEN_BYTES: usize = 512 << 20;
-/// Answers need no golden tensors, but their room also sizes the chunks of inputs, and small chunks are slow.
+/// The golden cache's size when only fault-free answers are needed. They need no golden tensors, but their room also
+/// sizes the chunks of inputs, and small chunks are slow.
 const GOLDEN_BYTES_FOR_ANSWERS: usize = 64 << 20;
 /// Decoded weights may take this much more than the stored words do, so that a large model in a one-channel format is
 /// not held as f32 all at once.
 const DECODED_EXTRA_BYTES: usize = 512 << 20;
-/// For answers alone, this is all that is kept of the layers that use each weight [`MANY_USES`] times for an input.
-/// Decoding such a layer takes a small share of its time.
+/// When only fault-free answers are needed, the most decoded bytes that are kept of the layers that use each weight
+/// [`MANY_USES`] times for an input. Decoding such a layer takes a small share of its time.
 const DECODED_BYTES_FOR_ANSWERS: usize = 64 << 20;
 const MANY_USES: u64 = 128;
-/// A thread holds up to so many times the tensors that are live at once: those themselves, the spare ones that it
-/// reuses, and the golden ones that its plan reads.
+/// A thread holds up to this many times the tensors that are live at once: the live tensors themselves, the spare ones
+/// that it reuses, and the golden ones that its plan reads.
 const COPIES_OF_LIVE_TENSORS: usize = 3;
 
 /// What an engine will be asked for.
@@ -38,7 +39,8 @@ pub struct Room {
 }
 
 impl Room {
-    /// The room for `network` on so many `inputs` and at most so many `threads`. `free` is told the most that is wanted.
+    /// The room for `network` on this many `inputs` and at most this many `threads`. `free` is called with the most
+    /// bytes that are wanted.
     pub fn plan(
         network: &Network,
         (inputs, threads): (usize, usize),

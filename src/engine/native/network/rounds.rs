@@ -228,7 +228,7 @@ fn events(
     events
 }
 
-/// Each observed value of each trial.
+/// What the observers see of each observed value in each trial.
 fn sightings(
     Setting { plan, .. }: &Setting<'_>,
     batch: &Batch<'_>,

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
-/// The trials in a lane group.
+/// The number of trials in a lane group.
 pub const LANES: usize = 8;
 
 /// One element of each trial of a lane group.
@@ -31,14 +31,15 @@ pub fn lane_of(lane_group: &[Octet], lane: usize) -> impl Iterator<Item = f32> {
     lane_group.iter().map(move |octet| octet.0[lane])
 }
 
-/// Many processors take a hundred times as long over a subnormal number, and a flip in a zero makes one.
+/// `value`, or zero if it is subnormal. Many processors take a hundred times as long over a subnormal number, and a
+/// flip in a zero makes one.
 #[inline(always)]
 pub fn flushed(value: f32) -> f32 {
     if value.abs() < f32::MIN_POSITIVE { 0.0_f32.copysign(value) } else { value }
 }
 
 thread_local! {
-    /// The last one is the likeliest to be in the cache.
+    /// This thread's spare buffers. The last one is the likeliest to be in the cache.
     static SPARE: RefCell<Vec<Vec<Octet>>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -46,17 +47,17 @@ thread_local! {
 pub struct Tensor {
     memory: Vec<Octet>,
     length: usize,
-    /// In one lane group.
+    /// The number of elements in one lane group.
     pub elements: usize,
 }
 
 impl Tensor {
-    /// Its contents are whatever the memory held last.
+    /// A tensor that is not cleared: its contents are whatever the memory held last.
     pub fn new(lane_groups: usize, elements: usize) -> Self {
         let length = lane_groups * elements;
         let memory = SPARE.with_borrow_mut(|spare| {
             let fitting = spare.iter().rposition(|memory| (length..=4 * length.max(256)).contains(&memory.len()));
-            // Giving one up for each that is made keeps a thread's memory to what one batch needs.
+            // Dropping a spare buffer for each new one keeps a thread's memory to what one batch needs.
             let taken = fitting.or((spare.len() > 8).then_some(0)).map(|position| spare.remove(position));
             taken.filter(|_| fitting.is_some())
         });

@@ -1,4 +1,4 @@
-//! Holds the native engine against the reference engine, on seeded random networks.
+//! Compares the native engine with the reference engine, on seeded random networks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -93,7 +93,7 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
             Shortcuts { skip_unchanged: false, one_channel: seed % 3 > 0, stop_early: false, ..Shortcuts::all(0) };
         let mut engine = with_shortcuts(&case, shortcuts);
         for (place, elements, bits) in places(&case.network) {
-            // One of the two matches the stored bit.
+            // One of the two stuck-at faults matches the stored bit.
             let fault = |kind| Fault { index: elements as u32 / 2, bit: bits - 3, kind };
             let by_input = engine
                 .run(Request::faults(place, &[FaultKind::StuckAt0, FaultKind::StuckAt1].map(fault)), &())

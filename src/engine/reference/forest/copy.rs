@@ -130,7 +130,7 @@ impl Inference<'_> {
         self.read(Place::Stored(tensor), word, field, tree, step)
     }
 
-    /// For a leaf, `step` is the position of the value in it.
+    /// Reads a word, with any flips at this read. For a leaf, `step` is the position of the value in it.
     fn read(&mut self, place: Place, word: u32, field: Field, tree: usize, step: usize) -> u32 {
         let exposure = self.copy.exposed.iter().find(|(exposed, _)| *exposed == place);
         let (Some(per_read), Some(&(_, bits))) = (&self.copy.per_read, exposure) else { return word };

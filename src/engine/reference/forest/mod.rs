@@ -17,7 +17,7 @@ use crate::model::forest::Forest;
 use crate::outcome::{Prediction, Rule, Tally, Task, judge};
 pub use copy::FaultyCopy;
 
-/// The walks between two reports to the watch: some tens of milliseconds.
+/// The number of walks between two progress reports: some tens of milliseconds.
 const WALKS_AT_ONCE: usize = 100_000;
 
 pub struct ForestEngine {

@@ -17,9 +17,9 @@ pub struct Prepared {
     last_readers: Vec<usize>,
 }
 
-/// What a pass leaves.
+/// The values and alarms that a forward pass leaves.
 pub struct Trace {
-    /// Each value for one input after another. Empty unless it is an output or was asked for.
+    /// The elements of each value, one input after another. A value is empty unless it is an output or was asked for.
     values: Vec<Vec<f32>>,
     batch: usize,
     /// For each input, whether a range check raised its alarm. Empty if the network has none.
@@ -44,8 +44,8 @@ impl Prepared {
         Self { views, last_readers: network.last_readers() }
     }
 
-    /// Runs `inputs` through the copy that suffers `corruption`, and keeps the values in `keep` besides the outputs.
-    /// The inputs must all meet the same masks in the stored tensors.
+    /// Runs `inputs` through the copy that has `corruption`, and keeps the values in `keep` besides the outputs. The
+    /// inputs must all meet the same masks in the stored tensors.
     pub fn forward(
         &self,
         network: &Network,

@@ -22,7 +22,7 @@ use crate::outcome::{Prediction, Rule, Tally, judge};
 
 /// The most activations in one batch, 16 MiB of them. A batch lets a dense layer read its kernel once for many inputs.
 const BATCH_ELEMENTS: usize = 1 << 22;
-/// The most multiply-adds in one batch: a tenth of a second or so, after which the watch is heard.
+/// The most multiply-adds in one batch: a tenth of a second or so, after which progress is reported.
 const BATCH_WORK: u64 = 1 << 31;
 
 /// The bytes in which stored operands may be kept decoded. It refuses a network whose batches do not fit in memory.
@@ -89,7 +89,8 @@ impl NetworkEngine {
         self.start.forward(&self.network, &self.dataset, inputs.clone(), corruption, keep)
     }
 
-    /// Runs one copy, and maps each input, its outputs and its alarm with `read`. The watch hears of `trials` for each input.
+    /// Runs one copy, and maps each input, its outputs and its alarm with `read`. Each input counts as `trials` trials
+    /// of progress.
     fn each_input<T: Send>(
         &self,
         corruption: &Corruption,

@@ -15,7 +15,7 @@ fn engine(network: Network, values: Vec<f32>, task: Task) -> Result<NetworkEngin
     NetworkEngine::new(network.into(), dataset.into(), Rule { task, safe_within: 0.05, all_boxes: false }, &())
 }
 
-/// The scores are `[1.5 a + 2 b, 0.5 b]` for an input `[a, b]`, through a ReLU and a max-pool.
+/// A small network whose scores are `[1.5 a + 2 b, 0.5 b]` for an input `[a, b]`, through a ReLU and a max-pool.
 fn small(inputs: &[[f32; 2]]) -> Result<NetworkEngine> {
     let mut builder = Builder::new("x", &[1, 2]).unwrap();
     let kernel = builder.tensor("kernel", &[2, 2], &[1.5, 0.0, 2.0, 0.5]);

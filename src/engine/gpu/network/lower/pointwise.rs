@@ -93,7 +93,8 @@ impl Lowering<'_> {
         self.push(call.params(params).buffers([part.slot], [output.slot]));
     }
 
-    /// The stored operand, if it has one element for each position along one axis, and how many in a row share each.
+    /// The stored operand, if it has one element for each position along one axis, and how many consecutive output
+    /// elements share each.
     fn by_channel(&self, step: &Step) -> Option<(usize, usize)> {
         let operand = step.reads.iter().position(|read| read.source == Source::Stored)?;
         let (own, shape) = (&step.reads[operand].shape, &self.plan.temp(step.output).shape);
@@ -102,8 +103,9 @@ impl Lowering<'_> {
         has_one_axis.then(|| (operand, shape.iter().rev().take(after).product()))
     }
 
-    /// How batch norm's link applies `function` with a number for each channel to the operand `computed`, if it should.
-    /// That leaves room for the function that most often follows: an addition after a factor, a factor after a bias.
+    /// How a chain's batch-norm step applies `function` with a number for each channel to the operand `computed`, if it
+    /// should. That leaves room for the function that most often follows: an addition after a factor, a factor after a
+    /// bias.
     fn entry_for(&self, step: &Step, function: Binary, computed: usize) -> Option<Entry> {
         let before = self.pending(step, computed, Link::Binary).and_then(|chain| chain.norm);
         match (function, step.action) {
@@ -135,7 +137,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// The chain that is still to give this operand, if nothing else reads it and it has room for `link`.
+    /// The unfinished chain that computes this operand, if nothing else reads it and it has room for `link`.
     fn pending(&self, step: &Step, operand: usize, link: Link) -> Option<Chain> {
         let Source::Temp(temp) = step.reads[operand].source else { return None };
         let Lowered::Pending(chain) = &self.temps[&temp] else { return None };
@@ -197,7 +199,7 @@ impl Lowering<'_> {
     }
 }
 
-/// `UNARY` in `functions.wgsl`, and the function's arguments.
+/// The function's number for `UNARY` in `functions.wgsl`, and its arguments.
 fn unary_code(function: Unary) -> (u32, [f32; 3]) {
     match function {
         Unary::Clip { low, high } => (1, [low, high, 0.0]),
@@ -220,7 +222,7 @@ fn unary_code(function: Unary) -> (u32, [f32; 3]) {
     }
 }
 
-/// `BINARY` in `functions.wgsl`.
+/// The function's number for `BINARY` in `functions.wgsl`.
 fn binary_code(function: Binary) -> u32 {
     match function {
         Binary::Add => 1,

@@ -93,7 +93,7 @@ fn a_fault_that_changes_nothing_is_masked_down_every_path() {
             Shortcuts { skip_unchanged: false, one_channel: seed % 4 > 0, stop_early: false, ..profile.shortcuts };
         let mut gpu = case.gpu(Profile { shortcuts, ..profile });
         for (place, elements, _) in places(&case.network) {
-            // One of the two matches the stored bit.
+            // One of the two stuck-at faults matches the stored bit.
             let index = elements as u32 / 2;
             let faults = [FaultKind::StuckAt0, FaultKind::StuckAt1].map(|kind| Fault { index, bit: 29, kind });
             let by_input = gpu.run(Request::faults(place, &faults), &()).unwrap().by_input;

@@ -31,7 +31,7 @@ fn running_out_of_memory_shrinks_the_batches_and_changes_no_count() {
     let (place, elements, bits) = places(&case.network)[0];
     let faults = faults(0, elements, bits);
     let expected = case.gpu(Profile::HARDWARE).run(Request::faults(place, &faults), &()).unwrap();
-    // One leaves room for the golden pass but not for a batch, the other not even for that.
+    // The first limit leaves room for the golden pass but not for a batch, and the second not even for the golden pass.
     for room in [20_000, 1_500] {
         let mut engine = engine_on(Arc::new(fresh_test_device().with_room(room)), &case, Profile::HARDWARE).unwrap();
         assert_eq!(engine.run(Request::faults(place, &faults), &()).unwrap(), expected);

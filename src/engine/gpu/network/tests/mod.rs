@@ -1,4 +1,4 @@
-//! Holds the GPU engine against the reference engine, on seeded random networks.
+//! Compares the GPU engine with the reference engine, on seeded random networks.
 
 mod agreement;
 mod detection;

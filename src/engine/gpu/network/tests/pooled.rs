@@ -1,4 +1,4 @@
-//! Layers that take over the max pool after them.
+//! Tests of layers that are fused with the max pool after them.
 
 use super::Case;
 use super::agreement::{assert_case_agrees, passes, run_everywhere};

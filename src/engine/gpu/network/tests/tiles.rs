@@ -1,4 +1,4 @@
-//! Kernels that use workgroup memory.
+//! Tests of the kernels that use workgroup memory.
 
 use super::Case;
 use super::random::{Maker, faults, layers, places};
@@ -9,7 +9,7 @@ use crate::model::builder::Slide;
 use crate::model::op::Unary;
 use crate::outcome::{Rule, Task};
 
-/// Groups, strides, dilation, uneven padding, and a clip that does not hold the padding's zero.
+/// A network with groups, strides, dilation, uneven padding, and a clip that does not hold the padding's zero.
 fn ragged() -> Case {
     let mut maker = Maker::new(3, &[1, 2, 9, 11]);
     let mut x = maker.conv(maker.builder.input(), 6, 1, [1, 1], Slide::default()).unwrap();
@@ -48,7 +48,7 @@ fn no_tile_changes_a_count_or_a_bit_of_any_output() {
 fn flags_and_counts_are_the_same_when_workgroups_join_them_first() {
     let case = Case { rule: Rule { task: Task::Values, ..ragged().rule }, ..layers(&[1, 1, 2, 1], &[], 9) };
     let (place, elements, bits) = places(&case.network)[0];
-    // More copies than one workgroup counts.
+    // There are more copies here than one workgroup counts.
     let faults: Vec<_> = (0..60).flat_map(|seed| faults(seed, elements, bits)).collect();
     let [joined, apart] = [true, false].map(|reduce_in_groups| {
         case.gpu(Profile { reduce_in_groups, ..Profile::HARDWARE }).run(Request::faults(place, &faults), &()).unwrap()
