@@ -88,6 +88,10 @@ impl Store {
         if let Some(folder) = &self.folder {
             if self.overwrite {
                 files::remove_results(folder)?;
+                let unprotected = folder.join(files::UNPROTECTED);
+                if unprotected.join(files::JOURNAL).exists() {
+                    files::claim(&unprotected, true)?;
+                }
             }
             write_campaign_file(folder, &self.header)?;
         }

@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 pub const SUMMARY: &str = "summary.json";
 pub const JOURNAL: &str = "journal.bin";
+/// The subfolder in which a protected campaign keeps the same campaign with no protection.
+pub const UNPROTECTED: &str = "unprotected";
 
 /// The names of the result files. A folder with any of them holds results.
 const RESULTS: [&str; 10] = [

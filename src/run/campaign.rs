@@ -73,7 +73,6 @@ pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Mon
     if settings.dry_run {
         return dry_run(&work, &header, &invocation);
     }
-    unprotected::discard_if_overwritten(&settings.output)?;
     let summary = invocation.carry_out(&work, header, work.subject)?;
     Ok(warn_of_misses(summary, monitor))
 }
@@ -177,13 +176,13 @@ pub fn merge(
 ) -> Result<(RunSummary, Option<RunSummary>)> {
     let mut summary = merge_alone(shards, out, overwrite, gates, monitor)?;
     let settings: RunSettings = summary.preamble.campaign.settings.typed()?;
-    let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.join(unprotected::FOLDER)).collect();
+    let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.join(files::UNPROTECTED)).collect();
     if !unprotected::is_needed(&settings) || !folders.iter().all(|folder| folder.join(files::JOURNAL).exists()) {
         return Ok((summary, None));
     }
     let (shards, gates) =
         (Shards::read(&folders)?.confirming(settings.subject.task)?, unprotected::assumptions(&settings.gate));
-    let bare = merge_alone(shards, &out.join(unprotected::FOLDER), overwrite, &gates, monitor)?;
+    let bare = merge_alone(shards, &out.join(files::UNPROTECTED), overwrite, &gates, monitor)?;
     if summary.is_protected_form_of(&bare) {
         unprotected::add_coverage(&mut summary, &bare, Some(out))?;
     }

@@ -9,9 +9,6 @@ use crate::results::run::RunSummary;
 use crate::results::{files, fit};
 use crate::settings::{GateSettings, OutputSettings, PerFault, ProtectSettings, RunSettings, Settings};
 
-/// The subfolder of a protected campaign that holds the unprotected one.
-pub const FOLDER: &str = "unprotected";
-
 /// Whether the diagnostic coverage needs a separate unprotected campaign. It does under `--ser` if the scheme changes
 /// outputs, which an alarm alone does not.
 pub fn is_needed(settings: &RunSettings) -> bool {
@@ -34,16 +31,9 @@ pub fn run(
     let mut settings = RunSettings { verify: None, per_fault: Some(PerFault::None), ..protected.clone() };
     settings.subject.protection = Settings::NONE.set("protect", "none").typed::<ProtectSettings>("run", &[])?;
     settings.gate = assumptions(&protected.gate);
-    let out = protected.output.out.as_ref().map(|out| out.join(FOLDER));
+    let out = protected.output.out.as_ref().map(|out| out.join(files::UNPROTECTED));
     settings.output = OutputSettings { out, profile: false, ..protected.output.clone() };
     run_alone(&settings)
-}
-
-/// Discards the unprotected campaign in a folder that is being overwritten, since it does not belong to the new
-/// campaign.
-pub fn discard_if_overwritten(output: &OutputSettings) -> Result<()> {
-    let folder = output.out.as_ref().filter(|_| output.overwrite).map(|out| out.join(FOLDER));
-    folder.filter(|folder| folder.join(files::JOURNAL).exists()).map_or(Ok(()), |folder| files::claim(&folder, true))
 }
 
 /// Adds to `summary` its diagnostic coverage against `unprotected`, and rewrites its files in `folder`.

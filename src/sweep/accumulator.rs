@@ -109,7 +109,7 @@ impl Accumulator for SweepAccumulator {
     }
 
     fn summary(&self, preamble: Preamble, mut golden: Golden, _: &Store) -> Result<SweepSummary> {
-        let doubt = "some passes are from release 0.1.0, which did not count how many right answers were not finite; finite_accuracy takes the worst case for them";
+        let doubt = "some passes are from the first release, which did not count how many right answers were not finite; finite_accuracy takes the worst case for them";
         if self.has_doubt {
             golden.caution(doubt.into());
         }
