@@ -118,8 +118,8 @@ fn a_layer_uses_only_those_below_it() {
     for (module, used) in imports().iter().filter(|(module, _)| !module.is_empty()) {
         for other in used.iter().filter(|other| other[0] != module[0]) {
             crossings += 1;
-            // The report stands apart: it is made from results alone, and only the command line asks for it.
-            if depth(&other[0]) <= depth(&module[0]) || other[0] == "report" && module[0] != "cli" {
+            // The report stands apart: it is made from results alone, and only the front ends and their one layer ask for it.
+            if depth(&other[0]) <= depth(&module[0]) || other[0] == "report" && !["cli", "api"].contains(&&*module[0]) {
                 wrong.push(format!("{} uses {}", module.join("/"), other.join("/")));
             }
         }

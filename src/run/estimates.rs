@@ -12,6 +12,9 @@ use crate::stats::confidence_sequence::Evidence;
 use crate::stats::{self, Rate, Stratum};
 use crate::subject::SampleDesign;
 
+/// Beyond this many tensors, rows for bits without a fault would make up most of a summary.
+const TENSORS_WITH_EVERY_BIT: usize = 128;
+
 /// A quantity whose mean over the faults is estimated. Each fault has a value from 0 to 1 for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Figure {
@@ -132,10 +135,11 @@ impl<'a> Estimator<'a> {
         (0..self.cells.len()).collect()
     }
 
-    /// The outcomes of each tensor, of each bit of a tensor that has a fault, and of each bit over all tensors. The
-    /// second list is empty unless `with_bits_of_tensors`.
+    /// The outcomes of each tensor, of each bit of each tensor, and of each bit over all tensors. With many tensors, the
+    /// second list has only the bits with a fault, and none unless `with_bits_of_tensors`.
     pub fn breakdowns(&self, with_bits_of_tensors: bool) -> [Vec<Outcomes>; 3] {
         let all = self.all();
+        let lists_every_bit = self.tensors(&all).count() <= TENSORS_WITH_EVERY_BIT;
         let of_tensor = |cells: &[usize], bit: Option<u8>| {
             let tensor = &self.design.tensors[self.cells[cells[0]].group];
             let width = Some(tensor.width).filter(|&width| width > 0 && bit.is_none());
@@ -155,7 +159,7 @@ impl<'a> Estimator<'a> {
             let mut cells = cells.to_vec();
             cells.sort_by_key(|&cell| self.cells[cell].bit);
             let bits = cells.chunk_by(|&a, &b| self.cells[a].bit == self.cells[b].bit);
-            let bits = bits.filter(|cells| with_bits_of_tensors && self.faults(cells) > 0);
+            let bits = bits.filter(|cells| lists_every_bit || with_bits_of_tensors && self.faults(cells) > 0);
             Vec::from_iter(bits.map(|cells| of_tensor(cells, Some(self.cells[cells[0]].bit))))
         };
         [

@@ -21,16 +21,12 @@ fn journal_of(name: &str) -> TempDir {
 }
 
 /// Asserts that a `new` summary holds all of an `old` one. Later releases may add keys and warnings, but change none,
-/// except that the ends of an interval may be corrected and that bits without a fault are no longer listed.
+/// except that the ends of an interval may be corrected.
 #[track_caller]
 fn assert_holds(new: &Value, old: &Value) {
     match (new, old) {
         (_, Value::Object(old)) => old.iter().for_each(|(key, old)| match key.as_str() {
             "low" | "high" => assert_eq!(new[key].is_number(), old.is_number()),
-            "by_bit" => {
-                let tried = old.as_array().unwrap().iter().filter(|row| row["faults"] != 0);
-                assert_holds(&new[key], &tried.cloned().collect());
-            }
             "warnings" => assert!(old.as_array().unwrap().iter().all(|old| new[key].as_array().unwrap().contains(old))),
             _ => assert_holds(&new[key], old),
         }),
