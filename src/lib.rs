@@ -12,8 +12,8 @@
 //! # Ok::<(), bitstorm::Error>(())
 //! ```
 //!
-//! [`sweep`] measures accuracy against the bit error rate, [`compare`] runs a list of protection schemes or number
-//! formats on the same faults, and [`observe`] shows each tensor of each trial to an [`Observer`] of your own.
+//! [`sweep()`] measures accuracy against the bit error rate, [`compare`] runs a list of protection schemes or number
+//! formats on the same faults, and [`observe()`] shows each tensor of each trial to an [`Observer`] of your own.
 
 #![warn(missing_docs)]
 
