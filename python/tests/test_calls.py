@@ -155,7 +155,7 @@ def test_calibration_inputs_may_be_in_memory(lenet, digits, command_line, tmp_pa
 def test_one_call_compares_schemes_and_each_variant_can_be_repeated(lenet, digits, command_line, tmp_path):
     flags = {"fault": "flip", "count": 200, "ser": 1000, "max_fit": 1, "device": "cpu", "tensors": "fc3.weight"}
     for out in [None, tmp_path / "out"]:
-        result = bitstorm.run(lenet, digits[0], protect=["tmr:30", "secded"], out=out, **flags)
+        result = bitstorm.run(lenet, *digits, protect=["tmr:30", "secded"], out=out, **flags)
         assert result.summary["cheapest"] == "secded" and list(result.variants) == ["tmr:30", "secded"]
         assert result.variants["secded"].faults.unsafe.sum() == 0 and "secded" in result.report.html
         with pytest.raises(bitstorm.Error, match="variants"):
