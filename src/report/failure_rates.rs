@@ -88,7 +88,12 @@ fn upsets(fit: &Fit) -> String {
                 .into()
         }),
         (!mission.piled_up_were_run).then(|| {
-            "No pile-ups were run, so each counts as failing in the upper ends; `bitstorm run` on this folder runs them.".into()
+            "No pile-ups were run, so each counts as failing in the upper ends and none in the estimates, which flatters \
+             the coverage; `bitstorm run` on this folder runs them."
+                .into()
+        }),
+        fit.by_tensor.iter().all(|row| row.unprotected_fit.is_none()).then(|| {
+            "The diagnostic coverage needs the same faults with no protection; `bitstorm run` on this folder runs them.".into()
         }),
         left_out(mission),
     ];
@@ -111,9 +116,11 @@ pub fn left_out(mission: &MissionFigures) -> Option<String> {
 /// instead.
 pub fn two_upsets(words: &RunWording<'_>) -> Option<(String, String)> {
     let mission = words.summary.fit.as_ref()?.mission.as_ref().filter(|it| it.two_upsets > TOO_MANY_UPSETS)?;
+    let bursts =
+        words.settings.faults.burst.as_ref().map_or("", |_| " A sweep flips single bits, so it understates bursts.");
     let sentence = format!(
         "Two upsets that are neither corrected nor flagged will be present at once with probability {}, so single faults \
-         cannot answer for this lifetime. Scrub more often, or run a sweep at the bit error rate before a scrub:",
+         cannot answer for this lifetime.{bursts} Scrub more often, or run a sweep at the bit error rate before a scrub:",
         percent(mission.two_upsets)
     );
     Some((sentence, sweep_at(&words.summary.preamble, mission.bit_error_rate)))

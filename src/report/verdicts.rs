@@ -4,6 +4,7 @@ use super::failure_rates::left_out;
 use super::format::{count, counted, file_name, number, percent};
 use super::page::Verdict;
 use super::wording::{RunWording, pairing, ratio};
+use crate::results::fit::MissionFigures;
 use crate::results::run::{BaselineVerdict, GateCheck, RunSummary};
 use crate::settings::Share;
 
@@ -28,7 +29,14 @@ pub fn verdicts(words: &RunWording<'_>) -> Vec<Verdict> {
             ),
             false => inputs_advice(check),
         };
-        let notes = Vec::from_iter(advice.into_iter().chain(mission.and_then(left_out)));
+        // Both the pile-ups and the inputs that an upset meets fall with the time between scrubs.
+        let falls_with_scrubbing = |it: &&MissionFigures| it.piled_up_raw > check.limit || it.inferences > Some(1.0);
+        let scrubbing = mission.filter(|_| check.passed == Some(false)).filter(falls_with_scrubbing).map(|_| {
+            "A shorter --scrub-every lowers it. Without --inferences-per-second, a number of inferences does not limit \
+             the time in which upsets pile up."
+                .to_owned()
+        });
+        let notes = Vec::from_iter(advice.into_iter().chain(scrubbing).chain(mission.and_then(left_out)));
         let found = |fit| format!("the upper end of the residual rate is {} FIT, {faults}", number(fit));
         of_limit(format!("--max-fit {}", number(check.limit)), check, found, notes)
     });

@@ -12,8 +12,20 @@ use crate::settings::{GateSettings, RunSettings, keys_of};
 
 const DEFAULT_REGRESSION: f64 = 0.1;
 /// The flags that decide what an Unsafe rate measures, apart from `--target`, `--tensors` and `--bits`.
-const MEANING: [&str; 8] =
-    ["fault", "burst", "safe-within", "tolerance", "changed-pixels", "boxes", "confidence-threshold", "overlap"];
+const MEANING: [&str; 9] = [
+    "array",
+    "fault",
+    "burst",
+    "safe-within",
+    "tolerance",
+    "changed-pixels",
+    "boxes",
+    "confidence-threshold",
+    "overlap",
+];
+/// The flags that turn data into a model's inputs. Two models may each need their own, but one model does not.
+const PREPROCESSING: [&str; 9] =
+    ["scale", "mean", "std", "layout", "resize", "crop-from", "interpolation", "channels", "columns"];
 /// A sample decides the gate four times in five once the distance from the ratio to the limit is this many times the
 /// half-width of its interval.
 const POWER: f64 = 1.45;
@@ -58,7 +70,9 @@ pub fn check_comparable(own: &Preamble, task: Task, inputs: &[usize]) -> Result<
         ),
     ];
     let flags = ours.settings.differences(&theirs.settings).into_iter().map(|(flag, _)| flag);
-    let flags = flags.filter(|flag| MEANING.contains(&flag.as_str())).map(|flag| format!("--{flag}"));
+    let is_same_model = !hashes_differ("model") && !hashes_differ("weights");
+    let matters = |flag: &str| MEANING.contains(&flag) || is_same_model && PREPROCESSING.contains(&flag);
+    let flags = flags.filter(|flag| matters(flag)).map(|flag| format!("--{flag}"));
     let unlike: Vec<String> = aspects.iter().filter(|it| it.1).map(|it| it.0.to_owned()).chain(flags).collect();
     if unlike.is_empty() {
         return Ok(());

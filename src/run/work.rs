@@ -140,7 +140,8 @@ impl<'a> FaultWork<'a> {
 
     /// Whether `--ser` needs pile-ups that the `store` does not hold yet. A shard runs none.
     fn lacks_pile_ups(&self, store: &Store) -> Result<bool> {
-        let has_codes = self.plan.design.tensors.iter().any(|tensor| tensor.coding.is_some());
+        let has_codes = self.plan.design.tensors.iter().any(|tensor| tensor.coding.is_some())
+            && self.subject.protection.scheme.as_ref().is_some_and(|scheme| scheme.changes_outputs());
         let is_wanted = self.settings.gate.ser.is_some() && has_codes && store.header().shard == Shard::WHOLE;
         Ok(is_wanted && pile_ups::found(store)?.is_none())
     }

@@ -9,7 +9,7 @@ use super::faults::{FaultSettings, TargetSettings};
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::group::Group;
 use super::key::{Key, Role};
-use super::mission::{self, Mission, ScrubPeriod};
+use super::mission::{self, Lifetime, Mission, ScrubPeriod};
 use super::replay::ReplayAddress;
 use super::shard::{Shard, ShardChoice};
 use super::share::Share;
@@ -144,7 +144,7 @@ settings! {
         /// How often the model runs, which converts between inferences and time
         inferences_per_second: Option<f64> = optional("R", mission::inference_rate).role(Role::Free),
         /// The mission's length, in which the memory is not reloaded unless it is scrubbed [default: 10y]
-        lifetime: Option<TimeLimit> = optional("TIME", mission::lifetime).role(Role::Free),
+        lifetime: Option<Lifetime> = optional("TIME", str::parse).role(Role::Free),
     }
 }
 

@@ -45,13 +45,27 @@ pub fn inference_rate(text: &str) -> Result<f64, &'static str> {
     rate.ok_or("expected a number above 0 and up to 1e15, such as 30 or 0.1")
 }
 
-/// Parses a mission's length. `6M` is refused: it might mean months, and reading it as minutes would make every figure
-/// look safe.
-pub fn lifetime(text: &str) -> Result<TimeLimit, &'static str> {
-    let mut units = text.split(|letter: char| !letter.is_alphabetic());
-    match units.find(|unit| !unit.is_empty()) {
-        Some("M") => Err("M could be months or minutes; write `months` or `min`"),
-        _ => text.parse().map_err(|_| "expected a time above 0 with its unit, such as 10y, 6months or 8000h"),
+/// The value of `--lifetime`.
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetime(TimeLimit);
+
+impl FromStr for Lifetime {
+    type Err = &'static str;
+
+    /// `6m` is refused: it might mean months, and reading it as minutes would make every figure look safe.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
+            return Err("m could be months or minutes; write `months` or `min`");
+        }
+        text.parse().map(Self).map_err(|_| "expected a time above 0 with its unit, such as 10y, 6months or 8000h")
+    }
+}
+
+impl Serialize for Lifetime {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let text = self.0.to_string();
+        let parts = text.split(' ').map(|part| if part.ends_with('m') { format!("{part}in") } else { part.into() });
+        out.serialize_str(&Vec::from_iter(parts).join(" "))
     }
 }
 
@@ -86,9 +100,9 @@ pub struct Mission {
 }
 
 impl Mission {
-    pub fn new(scrub: Option<ScrubPeriod>, inferences_per_second: Option<f64>, lifetime: Option<TimeLimit>) -> Self {
+    pub fn new(scrub: Option<ScrubPeriod>, inferences_per_second: Option<f64>, lifetime: Option<Lifetime>) -> Self {
         let hours = |time: TimeLimit| time.seconds() / SECONDS_PER_HOUR;
-        let lifetime_hours = lifetime.map_or(DEFAULT_LIFETIME_HOURS, hours);
+        let lifetime_hours = lifetime.map_or(DEFAULT_LIFETIME_HOURS, |Lifetime(time)| hours(time));
         let per_hour = inferences_per_second.map(|rate| rate * SECONDS_PER_HOUR);
         let (count, period) = match scrub {
             Some(ScrubPeriod::Inferences(count)) => (Some(count as f64), per_hour.map(|rate| count as f64 / rate)),
@@ -121,7 +135,7 @@ mod tests {
     #[test]
     fn the_rate_of_inferences_converts_between_a_count_and_a_time() {
         let mission = |scrub: &str, rate, years: &str| {
-            let Mission { scrub_hours, inferences, .. } = Mission::new(scrub.parse().ok(), rate, lifetime(years).ok());
+            let Mission { scrub_hours, inferences, .. } = Mission::new(scrub.parse().ok(), rate, years.parse().ok());
             (scrub_hours, inferences)
         };
         assert_eq!(mission("", None, ""), (87_660.0, None));
@@ -131,6 +145,8 @@ mod tests {
         assert_eq!(mission("30min", Some(0.1), ""), (0.5, Some(180.0)));
         assert_eq!(mission("1s", Some(0.1), ""), (1.0 / 3600.0, Some(1.0)));
         assert_eq!(mission("2y", Some(1.0), "1h"), (1.0, Some(3600.0)));
-        assert!(lifetime("6M").is_err() && lifetime("10").is_err() && "10M".parse::<ScrubPeriod>().is_err());
+        assert_eq!(serde_json::json!("90min".parse::<Lifetime>().unwrap()), "1h 30min");
+        assert!(["6M", "6m", "1y 6m", "10"].iter().all(|text| text.parse::<Lifetime>().is_err()));
+        assert!("10M".parse::<ScrubPeriod>().is_err());
     }
 }

@@ -128,6 +128,7 @@ fn campaigns_that_measure_different_things_are_not_compared() {
     run(&folder, "sound", "--count 20 --out base").exits(0);
     for (flags, words) in [
         ("--limit 3", "their inputs"),
+        ("--mean 0.5", "--mean"),
         ("--burst 2", "--burst"),
         ("--target weight+bias", "--target"),
         ("--tensors 0.weight", "--tensors"),

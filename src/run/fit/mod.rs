@@ -143,7 +143,9 @@ impl<'a> FailureRates<'a> {
         let shares = [1.0, if pairs > 0.0 { silent / pairs } else { 0.0 }];
         // Both upsets of a pair come within a scrub period T with probability (rate x T)^2. Each pile-up needs an upset
         // of its own, so the raw rate is a cap.
-        let fit = (pairs * self.upsets_per_period() * self.ser / SER_BITS).min(raw);
+        let all_pairs: f64 = self.pile_ups.iter().map(|(pairs, _)| pairs[0]).sum();
+        let per_pair = (self.upsets_per_period() * self.ser / SER_BITS).min(raw / all_pairs);
+        let fit = if pairs > 0.0 { pairs * per_pair } else { 0.0 };
         Part { single, piled: Source { fit, upsets: drawn.filter(|_| pairs > 0.0).map(of_draws).ok_or(shares) } }
     }
 
@@ -162,10 +164,14 @@ impl<'a> FailureRates<'a> {
 
     fn rows(&self, scope: Scope) -> Vec<FmedaRow> {
         let (estimator, exposed) = (self.findings.estimator, self.design.exposed_bits());
+        let is_complete = self.residual(scope).high.is_some();
         let row = |(name, cells): (&str, &[usize])| {
             let coded = self.findings.decoding.coded.iter().position(|coded| coded.name == name);
             let part = self.part(cells, coded.map_or(&[], |at| &self.pile_ups[at..=at]));
             let [r#unsafe, residual] = Failure::BOTH.map(|failure| self.of_part(&part, failure, scope));
+            // In a tensor from which no fault was drawn, every upset that the decoders leave may fail.
+            let at_most = part.single.at_most(Failure::Undetected) + part.piled.at_most(Failure::Undetected);
+            let residual = Rate { high: residual.high.or(is_complete.then_some(at_most)), ..residual };
             FmedaRow::new(name, exposed[name], self.raw(exposed[name]), r#unsafe, residual)
         };
         estimator.tensors(&estimator.all()).map(row).collect()
@@ -206,15 +212,17 @@ impl<'a> FailureRates<'a> {
         let unharmed = residual.map(|fit| (1.0 - fit / self.raw(bits)).max(0.0));
         let all_bits = (bits as f64 / self.design.stored_bits_covered).round() as u64;
         let tried = self.findings.totals.by_input.len() as f64;
+        let piled_up_were_run = piled.upsets.is_ok() || piled.fit == 0.0;
         MissionFigures {
             these_inputs: scope == Scope::TheseInputs,
             lifetime_hours,
             scrub_seconds: scrub_hours * SECONDS_PER_HOUR,
             inferences,
-            estimates_are_lower_bounds: scope != Scope::TheseInputs && inferences.is_none_or(|count| count > tried),
+            estimates_are_lower_bounds: !piled_up_were_run
+                || scope != Scope::TheseInputs && inferences.is_none_or(|count| count > tried),
             piled_up: self.failing(piled, Failure::Unsafe, scope),
             piled_up_raw: piled.fit,
-            piled_up_were_run: piled.upsets.is_ok() || piled.fit == 0.0,
+            piled_up_were_run,
             lifetime_failure: Rate { high: failure.high.map(|high| (high + two_upsets).min(1.0)), ..failure },
             two_upsets,
             // A second upset of one bit puts it right again.

@@ -38,7 +38,11 @@ fn pile_ups_that_were_not_run_each_count_as_failing() {
     let shards = [0, 1].map(|shard| folder.path().join(shard.to_string()));
     (0..2).for_each(|shard| _ = run(&format!("{flags} --shard {shard}/2")).out(&shards[shard]).exits(0));
     let fit = &bitstorm(["merge"]).args(&shards).out(&merged).json()["fit"];
-    assert!(fit["piled_up_were_run"] == false && fit["piled_up"]["estimate"] == 0.0);
+    assert!(
+        fit["piled_up_were_run"] == false
+            && fit["estimates_are_lower_bounds"] == true
+            && fit["piled_up"]["estimate"] == 0.0
+    );
     assert_near(&fit["residual"]["high"], 60.0);
     assert_near(&fit["by_tensor"][0]["unprotected_fit"], 8000.0);
     assert_near(&run(&flags).out(&merged).json()["fit"]["residual"]["high"], 24.0);
@@ -76,4 +80,12 @@ fn the_double_upsets_of_secded_are_those_of_a_sweep_and_raise_the_alarm() {
     assert!(expected > 100.0 && (found - expected).abs() < 4.0 * expected.sqrt(), "{found} against {expected}");
     assert!(number(&fit["piled_up"]["estimate"]) > 0.0 && fit["unsafe"] == fit["piled_up"]);
     assert!(fit["residual"]["high"] == 0.0 && fit["lifetime_failure"]["high"] == 0.0);
+}
+
+#[test]
+fn at_any_rate_the_pile_ups_are_no_more_than_the_upsets() {
+    let fit = &run("--tensors fc*.bias --fault flip --count 100 --protect tmr --ser 1/bit/day").json()["fit"];
+    let rows = fit["by_tensor"].as_array().unwrap();
+    assert_near(&fit["raw"], rows.iter().map(|row| number(&row["residual_fit_high"])).sum());
+    assert_near(&fit["unsafe"]["estimate"], number(&fit["piled_up"]["estimate"]));
 }

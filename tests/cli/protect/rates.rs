@@ -103,6 +103,8 @@ fn a_new_campaign_covers_every_stored_bit_and_a_finished_one_keeps_its_target() 
         assert!(campaign("--fault flip --count 100 --ser 1000").out(&old).exits(0).err.contains("is finished"));
         let after = summary(&old);
         assert!(after["total"] == before["total"] && number(&after["fit"]["left_out"]) > 0.0);
+        let highs = after["fit"]["by_tensor"].as_array().unwrap().iter().map(|row| number(&row["residual_fit_high"]));
+        assert_near(&after["fit"]["raw"], highs.sum());
         assert_near(&found["fit"]["raw"], number(&after["fit"]["raw"]) + number(&after["fit"]["left_out"]));
     }
 }
