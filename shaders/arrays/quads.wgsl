@@ -1,4 +1,4 @@
-// A read-only array of quads, in a buffer or a texture, and the function that reads it.
+// A read-only array of quads (vectors of four numbers), in a buffer or a texture, and the function that reads it.
 
 #if TEXTURES
 #texture ${binding}

@@ -41,7 +41,8 @@ struct Params {
 #include arrays/words.wgsl binding=5 read=dirty_at type=f32
 @group(0) @binding(6) var<storage, read_write> output: array<Quad>;
 
-// One coordinate of the corner of each trial's crop. Above or left of the plane it wraps.
+// The row or the column of the top left corner of each trial's crop, the part of a plane that its fault changes.
+// A corner above or left of the plane is a negative number that has wrapped around.
 fn corners_at(first: u32, faults: vec4u) -> vec4u {
     let at = first + faults;
     if CROPS == 0u || first == NONE {

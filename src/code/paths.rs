@@ -68,7 +68,8 @@ impl<'a> Paths<'a> {
             paths.memoise(state, &mut numbers);
             sum.add(1.0, true, &paths.endings[paths.memos[slot(state)].ending as usize]);
         }
-        // G = (events + lands_inside G) / bytes, solved for G.
+        // A jump to a random byte may end in another such jump. So its chances G are (events + lands_inside x G) / bytes,
+        // which is solved here for G.
         paths.anywhere = sum.events.divided_by(program.code.len() as f64 - sum.lands_inside);
         paths
     }

@@ -42,7 +42,7 @@ fn an_elements_scale_is_the_least_among_its_slices_that_are_not_zero() {
     let golden = [[300.0, 0.9, 0.0, -20.0, 0.1, 0.0, 0.5], [100.0, 0.2, 0.0, 40.0, 0.3, 0.0, -2.0]];
     let measured = scales::measure(&[vec![1, 2, 3], vec![]], golden.iter().map(|outputs| &outputs[..]));
     assert_eq!(measured, [300.0, 0.9, 300.0, 40.0, 0.9, 40.0, 2.0].map(Allowance::Scale));
-    // The input's own largest magnitude bounds a scale from above, and the element's own from below.
+    // On one input, a scale is at most the largest magnitude in its outputs, and at least the element's magnitude.
     assert_eq!(
         [(1.0, 100.0), (1.0, 4.0), (-20.0, 100.0)].map(|(own, all)| Allowance::Scale(8.0).limit(own, all, 0.5)),
         [4.0, 2.0, 10.0]

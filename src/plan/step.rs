@@ -97,7 +97,8 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StoredState {
     Intact,
-    /// The single fault is in the stored operands, so its [`Hit`](super::Hit) has the faulty entry for its channel.
+    /// The trial's single fault is in this node's stored operands. The fault's [`Hit`](super::Hit) holds the faulty
+    /// value and the channel that uses it.
     Hit,
     /// Each faulty copy has its own masks in the stored operands.
     Masked,

@@ -16,7 +16,7 @@ use crate::model::op::Op;
 pub enum Origin<'a> {
     /// No fault: the plan computes golden values from those that are `known`, which include the input.
     Golden { known: &'a BTreeSet<ValueId> },
-    /// One fault for each copy.
+    /// Each faulty copy of the model has one fault, at the place that the injection names.
     Single(&'a Injection),
     /// One fault for each copy, in an activation, which changes only a window of later tensors. Such a plan needs a
     /// filter.

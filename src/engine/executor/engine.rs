@@ -62,7 +62,7 @@ impl Shortcut {
             Self::Equal => "equal to golden again",
             Self::Screened => "screened",
             Self::Doomed => "decided by NaN",
-            Self::OneChannel => "narrow start, run to the end",
+            Self::OneChannel => "one channel at first, run to the end",
             Self::Packed => "packed, run to the end",
             Self::Windowed => "packed in windows, run to the end",
             Self::CleanStart => "clean up to the first flip",

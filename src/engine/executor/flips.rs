@@ -12,7 +12,7 @@ use crate::model::tensor::TensorId;
 pub struct Flips<'a> {
     network: &'a Network,
     corruption: &'a Corruption,
-    /// The masks in each place that the copy can change.
+    /// The flipped bits of one faulty copy, for each tensor or activation that the copy can change.
     places: BTreeMap<Place, Drawn>,
     /// The number of flips that all inputs share.
     shared: u64,

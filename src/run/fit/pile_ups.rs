@@ -62,7 +62,8 @@ impl Draws<'_> {
         let (all, tensors) = (self.decoding.pile_ups(), &self.plan.design.tensors);
         let data = store.slices().into_iter().enumerate().filter(|(group, _)| !tensors[*group].is_check());
         let spared = data.map(|(group, run)| run.end as f64 * (1.0 - self.decoding.shares_left[group][0])).sum::<f64>();
-        // Flips in two words take none of the shortcuts of a single fault.
+        // Pairs are drawn more sparsely where they cost far more than a single fault: the screen and the engine's
+        // shortcuts do not apply to flips in two words.
         let mut outcomes = all.iter().flatten().flat_map(|(_, own)| &own.outcomes);
         let is_costly = self.is_screened || outcomes.any(|(outcome, _)| outcome.left.len() > 1);
         let [budget, fewest] = [(spared.round() as u64).min(MOST_DRAWS), FEWEST_DRAWS]

@@ -119,7 +119,8 @@ fn taps_within(window: &Window, axis: usize, position: usize, margin: [usize; 2]
 fn fold_windows(pool: &Pool, x: &[f32]) -> Vec<f32> {
     let window = &pool.window;
     let counted = if let Fold::Mean { counted } = pool.fold { counted } else { [0; 4] };
-    // For each output row, then each column: the first tap on the input, how many are on it, and how many count.
+    // For each output row, and then each output column: the first input position that the pooling window covers, how
+    // many input positions it covers, and how many positions an average divides by, which may include padding.
     let [rows, columns] = [0, 1].map(|axis| {
         let span = |position: usize| {
             let taps = taps_within(window, axis, position, [0, 0]);
