@@ -5,7 +5,8 @@
 
 bitstorm is timed as a whole process. Each peer is timed without its start-up, on an evenly spaced sample of the same
 faults, and its counts must agree with ours. FOLDER/data holds lenet, mnist, resnet20, cifar10, quantised, forests,
-tflite, yolov3-tiny and photos. DistilBERT, ResNet-50 and ViT are downloaded from huggingface.co.
+tflite, language, yolov3-tiny and photos. DistilBERT, ResNet-50, ViT, distilgpt2 and SmolLM2 are downloaded from
+huggingface.co.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from comparison.campaigns import (
     CAMPAIGNS,
     EXPORTED,
     INJECTORS,
+    LANGUAGE_CAMPAIGNS,
     MNIST,
     MODEL,
     PHOTOS,
@@ -39,9 +41,9 @@ from comparison.process import Finished, run
 
 FORESTS = "forest-sweep"
 TFLITE = "tflite-resnet"
-NAMES = [*CAMPAIGNS, FORESTS, TFLITE]
+NAMES = [*CAMPAIGNS, *LANGUAGE_CAMPAIGNS, FORESTS, TFLITE]
 FOREST_LIBRARIES = ["onnxruntime", "scikit-learn"]
-PEERS = ["pytorch-inference", "onnxruntime-inference", *INJECTORS, *FOREST_LIBRARIES]
+PEERS = ["pytorch-inference", "onnxruntime-inference", "generate", *INJECTORS, *FOREST_LIBRARIES]
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,25 @@ class Bench:
             )
         return timings
 
+    def language(self, name: str) -> list[Timing]:
+        """A language model, beside one batched `generate` for each fault."""
+        campaign, prompts = LANGUAGE_CAMPAIGNS[name], self.data / "language/prompts.txt"
+        folder = self.peer("language", ["download", campaign.subject])[1]["folder"]
+        count = ["--count", str(self.args.peer_faults)] if self.args.smoke else campaign.flags[-2:]
+        flags = ["--model", folder, "--data", prompts, *campaign.flags[:-2], *count]
+        finished, summary = self.bitstorm("run", self.scratch / name, flags)
+        measured = (summary["device"]["name"], summary["total"]["faults"], finished.seconds, finished.peak_mib)
+        timings = [Timing(name, "bitstorm", *measured, [])]
+        if "generate" in set(campaign.peers) & set(self.args.peers):
+            sample = spaced_rows(self.scratch / name / "faults.csv", min(self.args.peer_faults, 30))
+            write_rows(self.scratch / "sample.csv", sample)
+            finished, result = self.peer("language", ["generate", folder, prompts, self.scratch / "sample.csv"])
+            pairs = zip(sample, result["changed"], strict=True)
+            apart = sum(abs(int(row["top1_changed"]) - changed) for row, changed in pairs)
+            wrong = [f"{apart} texts are judged otherwise"] if apart > 2 else []
+            timings.append(Timing(name, "generate", "cpu", len(sample), result["seconds"], finished.peak_mib, wrong))
+        return timings
+
     def forest(self) -> list[Timing]:
         model, images, labels = (self.data / name for name in ["forests/mnist.onnx", *MNIST])
         flags: list[str | Path] = ["--model", model, "--data", images, "--labels", labels, "--scale", "1"]
@@ -218,7 +239,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(args, data, Path(scratch))
             own = {FORESTS: bench.forest, TFLITE: bench.tflite}
-            measured = own[campaign]() if campaign in own else bench.network(campaign)
+            of_network = bench.language if campaign in LANGUAGE_CAMPAIGNS else bench.network
+            measured = own[campaign]() if campaign in own else of_network(campaign)
             if args.keep:
                 args.keep.mkdir(parents=True, exist_ok=True)
                 shutil.move(bench.scratch / campaign, args.keep)

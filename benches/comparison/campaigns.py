@@ -64,3 +64,11 @@ CAMPAIGNS = {
     "resnet50-int8": Campaign("resnet50-int8", (*FLIPS, "400"), ("onnxruntime-inference",), peer_faults=20),
     "vit": Campaign("vit", (*FLIPS, "60"), ("pytorch-inference",), peer_faults=5),
 }
+
+# A language model's subject is its name at huggingface.co. The flags end in `--count N`.
+BLOCK_FLIPS = ("--tensors", "transformer.h.*.weight", *FLIPS)
+LANGUAGE_CAMPAIGNS = {
+    "distilgpt2": Campaign("distilbert/distilgpt2", (*BLOCK_FLIPS, "200"), ("generate",)),
+    "distilgpt2-screened": Campaign("distilbert/distilgpt2", ("--screen", *BLOCK_FLIPS, "3000"), ("generate",)),
+    "smollm2": Campaign("HuggingFaceTB/SmolLM2-135M", (*FLIPS, "100")),
+}

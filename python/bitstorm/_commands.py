@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from . import _native
+from . import _language, _native
 from ._calls import Contents, StoppedEarly, call, flags
 from ._data import is_path, to_inputs
 from ._results import Result
@@ -24,6 +24,9 @@ def run(model: object, data: object, labels: object = None, **settings: object) 
     `data` is a path, an array, a tensor, a dict of those, a frame or a `DataLoader`. `settings` are the flags of
     `bitstorm run --help`. `fault_list` may be a frame, and `calibrate` whatever `data` may be. With `out=`, the same
     call resumes after an interruption. A list as `protect` or `format` compares its items: see `Result.variants`.
+
+    A language model is a Hugging Face folder, or a model of transformers with `tokenizer=`. Its `data` is a list of
+    prompts, or a path.
 
     Ctrl-C raises `KeyboardInterrupt`. Once faults have begun to run, its attribute `result` holds the results so far.
 
@@ -91,7 +94,10 @@ def predict(model: object, data: object, labels: object = None, **settings: obje
     """
     subject, scratch = prepare(model, data, labels, settings), Scratch()
     summary, text = call("predict", subject.settings | paths_in(scratch, subject.files), subject.contents)
-    frame = pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
+    if summary["task"] == "generation":
+        frame = _language.continuations(text)
+    else:
+        frame = pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
     if subject.classes and summary["task"] == "classification":
         frame["prediction"] = [subject.classes[position] for position in frame["prediction"]]
     frame.attrs.update(summary)
@@ -104,7 +110,9 @@ def inspect(model: object, data: object = None, **settings: object) -> dict[str,
     >>> pandas.DataFrame(bitstorm.inspect(model, input_shape=(3, 224, 224))["tensors"])
     """
     scratch = Scratch()
-    if not is_path(model):
+    if _language.is_language_model(model, data, settings):
+        model = _language.folder_of(model, settings, scratch)
+    elif not is_path(model):
         exported = export(model, None if data is None or is_path(data) else to_inputs(data, 2)[0], settings)
         model = scratch.path / exported.name
         model.write_bytes(exported.data)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import _images, _torch, _trees
+from . import _images, _language, _torch, _trees
 from ._calls import Contents, warn
 from ._data import Inputs, contents, is_a, is_path, to_array, to_inputs
 from ._export import onnx_contents
 from ._libraries import EXPORTS
 from ._native import Error
+from ._scratch import Scratch
 
 #: The task `values` measures its scales on this many of the first inputs, whichever are chosen.
 SCALED_INPUTS = 100
@@ -26,6 +27,8 @@ class Subject:
     files: dict[str, Contents] = field(default_factory=dict)
     #: The model's own labels, where its file has only their positions.
     classes: list[Any] | None = None
+    #: Where a language model that was in memory has been saved.
+    folder: Scratch | None = None
 
 
 def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Contents:
@@ -45,8 +48,26 @@ def export(model: Any, inputs: Inputs | None, settings: dict[str, Any]) -> Conte
     )
 
 
+def with_language_model(subject: Subject, model: Any, data: Any, labels: Any) -> Subject:
+    if labels is not None:
+        raise Error("a language model takes no labels; give its tokenizer as tokenizer=")
+    if is_path(data):
+        subject.settings["data"] = data
+    else:
+        subject.contents["data"] = _language.prompts("data", data)
+    if (calibration := subject.settings.get("calibrate")) is not None and not is_path(calibration):
+        subject.files["calibrate"] = _language.prompts("calibrate", calibration)
+    subject.folder = Scratch()
+    subject.settings["model"] = _language.folder_of(model, subject.settings, subject.folder)
+    return subject
+
+
 def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Subject:
     subject, inputs, column = Subject(settings), None, settings.get("label_column")
+    if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
+        subject.files["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
+    if _language.is_language_model(model, data, settings):
+        return with_language_model(subject, model, data, labels)
     if is_path(data):
         settings["data"] = data
     else:
@@ -62,8 +83,6 @@ def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Sub
         if isinstance(others, pd.DataFrame) and settings.get("label_column") is None and column in list(others.columns):
             others = others.drop(columns=column)
         subject.files["calibrate"] = contents("calibrate", others)
-    if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
-        subject.files["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
 
     if is_path(model):
         settings["model"] = model

@@ -41,8 +41,19 @@ pub fn predict(
     }
     let mut engine = subject.engine(monitor)?;
     let golden = subject.golden(engine.as_mut(), monitor)?;
-    let (device, csv) = (subject.hardware.info(), csv(&subject, engine.golden()));
+    let device = subject.hardware.info();
+    let csv = continuations(&subject)?.unwrap_or_else(|| csv(&subject, engine.golden()));
     Ok(Predictions { format_version: Preamble::FORMAT_VERSION, device, golden, csv })
+}
+
+/// The table of a language model's golden texts. Any other model has none.
+fn continuations(subject: &Subject) -> Result<Option<String>> {
+    let Some(language) = &subject.language else { return Ok(None) };
+    let mut text = "input,prediction\n".to_owned();
+    for (input, tokens) in subject.dataset.positions.iter().zip(&language.golden) {
+        text += &format!("{input},{}\n", csv_cell(&language.tokenizer.decode(tokens)?));
+    }
+    Ok(Some(text))
 }
 
 fn csv(subject: &Subject, predictions: &[Prediction]) -> String {

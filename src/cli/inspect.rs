@@ -16,7 +16,7 @@ use crate::subject::inspection::{Inspection, Layer, Population, TensorFacts};
 #[command(after_help = "Example:\n  bitstorm inspect net.onnx --format int8")]
 #[command(group = clap::ArgGroup::new("file").required(true))]
 pub struct Args {
-    /// An ONNX file, a Darknet cfg, an XGBoost JSON file or a LightGBM text file
+    /// An ONNX file, a Darknet cfg, an XGBoost JSON file, a LightGBM text file or a language model's folder
     #[arg(group = "file")]
     model: Option<PathBuf>,
 

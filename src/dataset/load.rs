@@ -142,7 +142,7 @@ pub fn shapes(options: &DataOptions, memory: InMemory<'_>) -> Result<Vec<(String
 }
 
 /// The bytes that are `given`, or else those of the file. `None` for a folder.
-fn contents<'a>(path: &Path, given: Option<&'a [u8]>) -> Result<Option<Cow<'a, [u8]>>> {
+pub(super) fn contents<'a>(path: &Path, given: Option<&'a [u8]>) -> Result<Option<Cow<'a, [u8]>>> {
     Ok(match given {
         Some(bytes) => Some(bytes.into()),
         None if path.is_dir() => None,
@@ -247,6 +247,6 @@ fn folder_sha256(folder: &Path, files: Vec<&PathBuf>) -> Result<String> {
     Ok(sha256(files.into_par_iter().map(line).collect::<Result<String>>()?.as_bytes()))
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

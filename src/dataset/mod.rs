@@ -26,6 +26,7 @@ mod npz;
 mod numbered;
 mod options;
 mod picture;
+pub mod prompts;
 mod resize;
 mod source;
 mod spec;

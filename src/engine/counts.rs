@@ -90,6 +90,14 @@ impl Counts {
         self.tallies.iter_mut().chain(&mut self.by_input).for_each(change);
     }
 
+    /// Changes the tally of each fault, which it is given with the fault's position.
+    pub(super) fn change_each_fault(&mut self, mut change: impl FnMut(usize, &mut Tally)) {
+        // Faults may share a tally, so each first gets one of its own.
+        self.details = self.entries.iter().filter_map(|&entry| self.details.get(entry as usize).copied()).collect();
+        (self.tallies, self.entries) = (self.by_fault(), (0..self.entries.len() as u32).collect());
+        self.tallies.iter_mut().enumerate().for_each(|(fault, tally)| change(fault, tally));
+    }
+
     pub fn of_fault(&self, fault: usize) -> &Tally {
         &self.tallies[self.entries[fault] as usize]
     }

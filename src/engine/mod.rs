@@ -11,6 +11,7 @@ pub mod machine;
 pub mod mixed;
 pub mod native;
 pub mod protected;
+pub mod reach;
 mod ready;
 pub mod reference;
 mod request;

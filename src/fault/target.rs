@@ -15,6 +15,8 @@ pub enum Target {
     /// A network's stored numbers that belong to no other target.
     Other,
     Activation,
+    /// The keys and the values that a language model keeps of earlier positions.
+    KvCache,
     Input,
     /// The registers of a systolic array.
     Array,
@@ -26,13 +28,14 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Weight,
         Self::Bias,
         Self::Norm,
         Self::Scale,
         Self::Other,
         Self::Activation,
+        Self::KvCache,
         Self::Input,
         Self::Array,
         Self::Threshold,
@@ -50,6 +53,7 @@ impl Target {
             Self::Scale => "scale",
             Self::Other => "other",
             Self::Activation => "activation",
+            Self::KvCache => "kv-cache",
             Self::Input => "input",
             Self::Array => "array",
             Self::Threshold => "threshold",
@@ -66,7 +70,7 @@ impl Target {
 
     /// Whether the model stores this kind of tensor, rather than computing it for each input.
     pub fn is_stored(self) -> bool {
-        !matches!(self, Self::Activation | Self::Input | Self::Array | Self::FeatureValue)
+        !matches!(self, Self::Activation | Self::KvCache | Self::Input | Self::Array | Self::FeatureValue)
     }
 }
 
@@ -137,8 +141,8 @@ impl FromStr for Targets {
                 }
                 None => {
                     return Err("a network has weight, bias, norm, scale, parameters, other, activation, input and \
-                                array; a forest has threshold, feature-value, feature-index, child-index and leaf; \
-                                both have stored; join them with +");
+                                array, and a language model kv-cache; a forest has threshold, feature-value, \
+                                feature-index, child-index and leaf; all have stored; join them with +");
                 }
             }
         }

@@ -24,6 +24,8 @@ pub fn message(path: &Path, bytes: &[u8]) -> Option<String> {
             "in onnxruntime's own format; give the .onnx file it came from"
         }
         ("pt" | "pth" | "ckpt" | "pt2" | "pte", _) => PYTORCH,
+        ("safetensors", _) => "a file of weights; for a language model, give the folder that it lies in",
+        _ if has_key("model_type") => "a Hugging Face configuration; for a language model, give its folder",
         ("pkl" | "pickle" | "joblib", _) => "a Python pickle; export a scikit-learn model with skl2onnx.to_onnx",
         ("pb", _) => "a TensorFlow graph; convert it with python -m tf2onnx.convert, or to TFLite",
         ("mlmodel" | "engine" | "plan" | "gguf", _) => "made for one runtime; export the original model to ONNX",

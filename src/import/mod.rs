@@ -4,6 +4,7 @@ mod darknet;
 mod foreign;
 mod forest;
 mod heads;
+pub mod language;
 mod loading;
 mod onnx;
 mod outputs;
@@ -23,8 +24,17 @@ use crate::error::{Error, Result};
 use crate::model::{Model, RuleNumber};
 use crate::{limits, text};
 
-/// Reads the model in a file of any supported kind, which is told from the contents.
+/// Reads the model in a file of any supported kind, which is told from the contents, or in a Hugging Face folder.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
+    if path.is_dir() {
+        if *options != LoadOptions::default() {
+            return Err(Error::file(
+                path,
+                "--weights, --head, --outputs and --input-shape do not apply to a language model",
+            ));
+        }
+        return Ok(language::Folder::open(path)?.load(1, language::NEW_TOKENS)?.model);
+    }
     Ok(for_data(path, &limits::read_file(path)?.into(), options, &|| Ok(InputShapes::default()))?.model)
 }
 

@@ -80,14 +80,16 @@ impl<'a> Invocation<'a> {
         if W::REPORTS_WHEN_INTERRUPTED {
             monitor.will_report_when_stopped();
         }
-        let mut count = || {
+        let count = || {
             let Books { store, accumulator, .. } = &mut books;
             let driver = Driver::new(work, engine.as_mut(), subject.hardware.info(), monitor);
             let recording = driver.drive(store, accumulator)?;
             stopwatch.end(W::NOUN);
             stopwatch.detail("tallying and journalling", recording);
             stopwatch.add_usage(engine.usage());
-            work.conclude(engine.as_mut(), store, &mut stopwatch, monitor)
+            work.conclude(engine.as_mut(), store, &mut stopwatch, monitor)?;
+            drop(engine);
+            work.illustrate(store, monitor)
         };
         let stopwatch = count().map(|()| self.output.profile.then_some(stopwatch));
         match stopwatch.and_then(|stopwatch| books.try_to_finish(stopwatch, monitor)) {

@@ -125,4 +125,9 @@ pub trait Work: Sync {
     fn conclude(&self, _: &mut dyn Engine, _: &mut Store, _: &mut Stopwatch, _: &dyn Monitor) -> Result<()> {
         Ok(())
     }
+
+    /// Adds notes that show examples of the results. The engine has been dropped, so its memory is free for that.
+    fn illustrate(&self, _: &mut Store, _: &dyn Monitor) -> Result<()> {
+        Ok(())
+    }
 }

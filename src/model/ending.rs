@@ -27,6 +27,7 @@ impl Network {
             Task::MultiLabel => self.end_in_labels(),
             Task::Tokens => self.end_in_tokens(),
             Task::Embedding => self.check_embedding(),
+            Task::Generation => self.end_in_steps(),
         };
         ended.map_err(|cause| Error::Invalid(format!("--task {task} {cause}")))?;
         self.check_task(task)
@@ -89,6 +90,13 @@ impl Network {
                 self.output_shapes()
             )),
         }
+    }
+
+    fn end_in_steps(&mut self) -> Built<()> {
+        let count = self.decoder.as_ref().ok_or("needs a language model: give its Hugging Face folder")?.new_tokens;
+        self.readout.rows =
+            Some(Rows { count, classes: self.output_elements() / count, classes_last: false, mask_at: None });
+        Ok(())
     }
 
     fn end_in_tokens(&mut self) -> Built<()> {

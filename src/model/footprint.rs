@@ -34,9 +34,10 @@ impl Network {
     }
 
     /// For each node, whether an engine with `room` bytes should keep its stored operands as f32. Nodes that use each
-    /// weight only a few times come first, since decoding would take the largest share of their time.
-    pub fn worth_keeping_decoded(&self, mut room: usize) -> Vec<bool> {
-        let mut order = Vec::from_iter(self.nodes.iter().enumerate());
+    /// weight only a few times come first, since decoding would take the largest share of their time. Only
+    /// nodes that the engine `decodes` at all are kept.
+    pub fn worth_keeping_decoded(&self, mut room: usize, decodes: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let mut order = Vec::from_iter(self.nodes.iter().enumerate().filter(|(_, node)| decodes(node)));
         order.sort_by_cached_key(|(_, node)| self.uses_of_each_weight(node));
         let mut is_kept = vec![false; self.nodes.len()];
         for (position, node) in order {

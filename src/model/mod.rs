@@ -3,6 +3,8 @@
 mod array_mapping;
 mod array_words;
 pub mod builder;
+pub mod decoder;
+mod decoder_graph;
 mod ending;
 mod fixed_pair;
 mod footprint;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::decoder::Decoder;
 use super::head::Head;
 use super::input::Input;
 use super::op::{Batch, Binary, Op, Unary};
@@ -24,6 +25,8 @@ pub struct Value {
     pub shape: Vec<usize>,
     /// Whether `--target activation` hits the value: a layer's output, bias included, or what a quantised model stores.
     pub layer_output: bool,
+    /// Whether `--target kv-cache` hits the value: a language model's keys or values, as later positions read them.
+    pub in_cache: bool,
     /// Whether `--target input` hits the value: an input as the layers see it, after any rounding.
     pub is_input: bool,
     /// The value's transposed layout, if it is not held in the file's order. Only the copy of the network that plans
@@ -193,6 +196,8 @@ pub struct Network {
     pub readout: Readout,
     /// The systolic array that the layers run on, if faults can be in one.
     pub array: Option<SystolicArray>,
+    /// The sizes of the texts, if the network is a language model.
+    pub decoder: Option<Decoder>,
 }
 
 impl Network {

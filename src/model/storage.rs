@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use super::guard::Guard;
-use super::network::{Network, Operand, Value, ValueId};
+use super::network::{Network, Node, Operand, Value, ValueId};
 use super::op::{Binary, Op, Unary};
-use super::tensor::{Formula, Role, Tensor, TensorId};
-use crate::number::{Codec, Format, PackedWords, largest_magnitude};
+use super::tensor::{Formula, Role, Tensor, TensorId, View};
+use crate::number::{Codec, Format, Groups, PackedWords, largest_magnitude};
 
 impl Network {
     /// The name of a kernel that the file has quantised, if there is one.
@@ -36,9 +36,10 @@ impl Network {
                 continue;
             }
             let (values, cast_to) = (tensor.uncast_values(), tensor.codec.cast_to);
-            let codec = match format.is_per_channel() {
-                true => codec_by_channel(format, &values, &self.output_channels(id)),
-                false => Codec::spanning(format, largest_magnitude(&values)),
+            let codec = match format {
+                Format::Grouped { size, .. } => self.codec_by_group(id, format, size.into(), &values),
+                _ if format.is_per_channel() => codec_by_channel(format, &values, &self.scale_groups(id, usize::MAX)),
+                _ => Codec::spanning(format, largest_magnitude(&values)),
             };
             let tensor = &mut self.tensors[id.0];
             let words = values.into_iter().enumerate().map(|(index, value)| {
@@ -63,10 +64,29 @@ impl Network {
         }
     }
 
-    /// The output channel, or embedding row, of each element of a kernel. The numbering starts at 1 and continues
-    /// through all layers that read parts of the kernel. Where layers share an element the first decides, and an unread
-    /// element is channel 0.
-    fn output_channels(&self, kernel: TensorId) -> Vec<u32> {
+    /// The codec with a scale for each `size` weights of a kernel's output channel.
+    fn codec_by_group(&self, kernel: TensorId, format: Format, size: usize, values: &[f32]) -> Codec {
+        let reads_kernel = |node: &&Node| node.views().next().is_some_and(|view| view.tensor == kernel);
+        let mut views = self.nodes.iter().filter(reads_kernel).filter_map(|node| node.views().next());
+        let along = |view: &View| {
+            let (outputs, length) = (view.shape[0], view.elements() / view.shape[0]);
+            let stride = match view.order.as_ref().map(|order| order.matrix_strides(length)) {
+                None => 1,
+                Some(Some([0, 1, stride])) if stride == outputs => stride,
+                Some(_) => return None,
+            };
+            (view.elements() == values.len()).then_some(Groups { length, stride, size })
+        };
+        match views.next().and_then(along) {
+            Some(groups) => Codec::in_groups(format, values, groups),
+            None => codec_by_channel(format, values, &self.scale_groups(kernel, size)),
+        }
+    }
+
+    /// The group of each element of a kernel, where each output channel or embedding row is cut into groups of `size`.
+    /// The numbering starts at 1 and continues through all layers that read parts of the kernel. Where layers share an
+    /// element the first decides, and an unread element is in group 0.
+    fn scale_groups(&self, kernel: TensorId, size: usize) -> Vec<u32> {
         let mut channels = vec![0; self.tensor(kernel).words.len()];
         let mut next = 1;
         for node in &self.nodes {
@@ -78,17 +98,18 @@ impl Network {
             for position in 0..view.elements() {
                 let index = view.index(position);
                 if channels[index] == 0 {
-                    channels[index] = next + (position / depth) as u32;
+                    channels[index] = next + (position / depth * depth.div_ceil(size) + position % depth / size) as u32;
                 }
             }
-            next += view.shape[0] as u32;
+            next += (view.shape[0] * depth.div_ceil(size)) as u32;
         }
         channels
     }
 
-    /// The inputs and the layers' outputs that are floats, which are the values that an activation format applies to.
+    /// The inputs, the layers' outputs and the cache that are floats, which an activation format applies to.
     pub fn storable_values(&self) -> Vec<ValueId> {
-        let storable = |value: &Value| (value.is_input || value.layer_output) && value.codec.is_none();
+        let storable =
+            |value: &Value| (value.is_input || value.layer_output || value.in_cache) && value.codec.is_none();
         (0..self.values.len()).map(ValueId).filter(|&value| storable(self.value(value))).collect()
     }
 
@@ -130,14 +151,21 @@ impl Network {
     /// guard.
     pub fn guard_activations(&mut self, guards: impl IntoIterator<Item = (ValueId, Guard)>) {
         let guards: HashMap<ValueId, Guard> = guards.into_iter().collect();
-        let has_fixed_point = self.has_fixed_point();
+        let (has_fixed_point, reached) = (self.has_fixed_point(), self.reached());
         self.insert_after_values(|network, value| {
             let Some(mut guard) = guards.get(&value).copied() else { return value };
             if has_fixed_point && network.value(value).codec.is_some() {
                 (guard.low, guard.high) = (guard.low.ceil(), guard.high.floor());
             }
             let Value { name, shape, .. } = network.value(value).clone();
-            network.push(&name, Op::Unary(Unary::Guard(guard)), vec![value.into()], shape)
+            let mut checked = value;
+            if let Some(reached) = reached.filter(|_| guard.alarms) {
+                // A language model's padding must raise no alarm, so the guard sees zeros there.
+                checked =
+                    network.push(&name, Op::Binary(Binary::Keep), vec![value.into(), reached.into()], shape.clone());
+                (guard.low, guard.high) = (guard.low.min(0.0), guard.high.max(0.0));
+            }
+            network.push(&name, Op::Unary(Unary::Guard(guard)), vec![checked.into()], shape)
         });
     }
 
@@ -179,8 +207,10 @@ impl Network {
         let value = &mut self.values[raw.0];
         let (name, shape) = (take(&mut value.name), value.shape.clone());
         let targets = (take(&mut value.layer_output), take(&mut value.is_input), value.in_file.clone());
+        let in_cache = take(&mut value.in_cache);
         let stored = self.push(&name, Op::Store(codec), vec![raw.into()], shape);
         let value = &mut self.values[stored.0];
+        value.in_cache = in_cache;
         (value.name, (value.layer_output, value.is_input, value.in_file)) = (name, targets);
         stored
     }

@@ -32,6 +32,8 @@ pub enum Task {
     Tokens,
     /// A vector whose direction is the answer
     Embedding,
+    /// The text that a language model writes by greedy decoding
+    Generation,
 }
 
 /// A way to compare faulty outputs with golden ones. Each task maps to a judge, and engines and the screen know only
@@ -56,7 +58,7 @@ impl Task {
     pub(crate) fn judge(self) -> Judge {
         match self {
             Self::Classification => Judge::Scores,
-            Self::MultiLabel | Self::Tokens => Judge::Rows,
+            Self::MultiLabel | Self::Tokens | Self::Generation => Judge::Rows,
             Self::Segmentation => Judge::Pixels,
             Self::Values => Judge::Values,
             Self::Embedding => Judge::Direction,

@@ -19,14 +19,35 @@ pub struct Codec {
     pub zero_points: Vec<i32>,
     /// How many consecutive elements share a scale and a zero point.
     pub run: usize,
+    /// Which elements share a scale, in place of `run`, in a format with groups.
+    pub groups: Option<Groups>,
     /// The narrower float that each decoded value is rounded to, where the graph casts a stored tensor.
     pub cast_to: Option<Format>,
+}
+
+/// Groups of `size` elements along one axis of a tensor. The last group along the axis may be shorter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Groups {
+    /// The length of the axis, and how far apart neighbours along it are.
+    pub length: usize,
+    pub stride: usize,
+    pub size: usize,
+}
+
+impl Groups {
+    /// The number of the group that the element `index` is in.
+    fn of(self, index: usize) -> usize {
+        // Indices have 32 bits, which divide faster.
+        let [index, length, stride, size] = [index, self.length, self.stride, self.size].map(|number| number as u32);
+        let (row, within) = (index / stride, index % stride);
+        ((row / length * length.div_ceil(size) + row % length / size) * stride + within) as usize
+    }
 }
 
 impl Codec {
     /// The codec of a format that needs no scales.
     pub const fn plain(format: Format) -> Self {
-        Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1, cast_to: None }
+        Self { format, steps: Vec::new(), zero_points: Vec::new(), run: 1, groups: None, cast_to: None }
     }
 
     /// The codec of `format` with one scale for a whole tensor, whose largest magnitude is `largest`.
@@ -41,8 +62,22 @@ impl Codec {
         Self { steps, run, ..Self::plain(format) }
     }
 
+    /// The codec of `format` with a scale for each of the `groups` of `values`.
+    pub fn in_groups(format: Format, values: &[f32], groups: Groups) -> Self {
+        let mut largest = vec![0.0_f32; groups.of(values.len() - 1) + 1];
+        for (index, value) in values.iter().enumerate() {
+            let own = &mut largest[groups.of(index)];
+            *own = own.max(value.abs());
+        }
+        Self { groups: Some(groups), ..Self::spanning_each(format, largest, 1) }
+    }
+
     fn entry<T: Copy>(&self, list: &[T], index: usize, otherwise: T) -> T {
-        if list.is_empty() { otherwise } else { list[index / self.run % list.len()] }
+        match self.groups {
+            _ if list.is_empty() => otherwise,
+            Some(groups) => list[groups.of(index)],
+            None => list[index / self.run % list.len()],
+        }
     }
 
     /// The lowest and the highest value of an element, if every element is a whole number with the same zero point.
@@ -106,6 +141,7 @@ impl Codec {
     pub fn decode(&self, index: usize, word: u32) -> f32 {
         match (self.format, self.cast_to) {
             (Format::F32, None) => f32::from_bits(word),
+            (Format::Bf16, None) => half::bf16::from_bits(word as u16).to_f32(),
             (_, None) => self.decode_any(index, word),
             (_, Some(narrower)) => Self::plain(narrower).round(index, self.decode_any(index, word)),
         }

@@ -24,6 +24,11 @@ pub enum Format {
         width: u8,
         per_channel: bool,
     },
+    /// Two's complement, times one scale for each `size` weights along the summed axis.
+    Grouped {
+        width: u8,
+        size: u16,
+    },
     /// An unsigned integer, rounded down.
     Uint {
         width: u8,
@@ -45,15 +50,17 @@ impl Format {
             Self::F16 | Self::Bf16 => 16,
             Self::Fp8(_) => 8,
             Self::Bipolar => 1,
-            Self::Fixed { width, .. } | Self::Int { width, .. } | Self::Uint { width } | Self::Levels { width, .. } => {
-                width
-            }
+            Self::Fixed { width, .. }
+            | Self::Int { width, .. }
+            | Self::Grouped { width, .. }
+            | Self::Uint { width }
+            | Self::Levels { width, .. } => width,
         }
     }
 
     /// Whether a word's value depends on a scale that comes from the tensor's range.
     pub fn has_steps(self) -> bool {
-        matches!(self, Self::Int { .. } | Self::Fp8(_))
+        matches!(self, Self::Int { .. } | Self::Grouped { .. } | Self::Fp8(_))
     }
 
     pub fn is_float(self) -> bool {
@@ -65,8 +72,9 @@ impl Format {
         matches!(self, Self::F16 | Self::Bf16)
     }
 
+    /// Whether no two output channels share a scale.
     pub fn is_per_channel(self) -> bool {
-        matches!(self, Self::Int { per_channel: true, .. })
+        matches!(self, Self::Int { per_channel: true, .. } | Self::Grouped { .. })
     }
 
     /// The least and the greatest integer that a word of an integer format holds.
@@ -98,6 +106,9 @@ impl Format {
             "fp8-e4m3" => Self::Fp8(Fp8::E4M3),
             "fp8-e5m2" => Self::Fp8(Fp8::E5M2),
             _ if let Some(digits) = name.strip_prefix("uint") => Self::Uint { width: width(digits, 1, 32)? },
+            _ if let Some((digits, size)) = name.strip_prefix("int").and_then(|rest| rest.split_once("-group")) => {
+                Self::Grouped { width: width(digits, 2, 16)?, size: size.parse().ok().filter(|&size| size > 0)? }
+            }
             _ if let Some(rest) = name.strip_prefix("int") => {
                 let digits = rest.strip_suffix("-channel");
                 Self::Int { width: width(digits.unwrap_or(rest), 2, 16)?, per_channel: digits.is_some() }
@@ -121,6 +132,7 @@ impl fmt::Display for Format {
             Self::Fp8(Fp8::E4M3) => f.pad("fp8-e4m3"),
             Self::Fp8(Fp8::E5M2) => f.pad("fp8-e5m2"),
             Self::Fixed { width, fraction } => f.pad(&format!("fixed{width}.{fraction}")),
+            Self::Grouped { width, size } => f.pad(&format!("int{width}-group{size}")),
             Self::Int { width, per_channel: true } => f.pad(&format!("int{width}-channel")),
             Self::Int { width, .. } | Self::Levels { width, signed: true } => f.pad(&format!("int{width}")),
             Self::Uint { width } | Self::Levels { width, .. } => f.pad(&format!("uint{width}")),
@@ -138,8 +150,8 @@ impl FromStr for Format {
             let hint = if is_fixed { " (W counts every bit, the sign too, so Q8.8 is fixed16.8)" } else { "" };
             Error::Usage(format!(
                 "there is no number format {text:?}{hint}; the formats are f32, f16, bf16, int8, int8-channel, fixedW.F \
-                 (W from 2 to 32 bits in all, F from 0 to W - 1 after the point), intN and intN-channel (N from 2 to \
-                 16), fp8-e4m3, fp8-e5m2 and, for forests, uintN (N from 1 to 32)"
+                 (W from 2 to 32 bits in all, F from 0 to W - 1 after the point), intN, intN-channel and \
+                 intN-groupG (N from 2 to 16, G from 1 to 65535), fp8-e4m3, fp8-e5m2 and, for forests, uintN (N from 1 to 32)"
             ))
         })
     }

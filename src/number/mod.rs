@@ -6,7 +6,7 @@ mod format;
 mod fp8;
 mod packed;
 
-pub use codec::{Codec, largest_magnitude};
+pub use codec::{Codec, Groups, largest_magnitude};
 pub use fixed_point::Multiplier;
 pub use format::Format;
 pub use fp8::Fp8;

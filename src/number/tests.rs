@@ -155,3 +155,17 @@ fn aliases_name_the_same_formats() {
     let names = ["fp32", "float32", "FP16", "float16", "bfloat16"].map(|name| name.parse::<Format>().unwrap());
     assert_eq!(names, [Format::F32, Format::F32, Format::F16, Format::F16, Format::Bf16]);
 }
+
+#[test]
+fn each_group_along_the_summed_axis_has_its_own_scale() {
+    let format: Format = "int4-group2".parse().unwrap();
+    assert_eq!((format.to_string().as_str(), format.bits()), ("int4-group2", 4));
+    assert!(["int4-group0", "int1-group32", "int4-group"].iter().all(|name| name.parse::<Format>().is_err()));
+    // Two channels of three weights each, stored channel by channel and then transposed. The second groups are short.
+    let by_channel = ([7.0, -14.0, 0.7, 70.0, 35.0, -21.0], 1, [2.0, 2.0, 0.1, 10.0, 10.0, 3.0]);
+    let transposed = ([7.0, 70.0, -14.0, 35.0, 0.7, -21.0], 2, [2.0, 10.0, 2.0, 10.0, 0.1, 3.0]);
+    for (values, stride, steps) in [by_channel, transposed] {
+        let codec = Codec::in_groups(format, &values, super::Groups { length: 3, stride, size: 2 });
+        assert!((0..6).all(|index| (codec.step(index) - steps[index]).abs() < 1e-6), "{codec:?}");
+    }
+}

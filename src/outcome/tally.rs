@@ -36,6 +36,9 @@ pub struct Tally {
     /// A detector's trials with more detections of some class than golden has.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub ghost_objects: u64,
+    /// A language model's Masked trials whose fault lies beyond the end of the input's text. No rate counts them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub not_reached: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -57,6 +60,7 @@ impl Tally {
         unsafe_undetected: 0,
         missed_objects: 0,
         ghost_objects: 0,
+        not_reached: 0,
     };
 
     /// The tally of `trials` trials that are all Masked.
@@ -96,6 +100,7 @@ impl AddAssign for Tally {
         self.unsafe_undetected += other.unsafe_undetected;
         self.missed_objects += other.missed_objects;
         self.ghost_objects += other.ghost_objects;
+        self.not_reached += other.not_reached;
     }
 }
 

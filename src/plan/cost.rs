@@ -11,6 +11,8 @@ use crate::model::Model;
 const TRIAL_OVERHEAD: f64 = 100.0;
 /// The cost of one step down a tree, in multiply-adds.
 const STEP_COST: f64 = 20.0;
+/// About the share of a language model's embeddings that a few texts look up. A fault in any other row costs little.
+const ROWS_LOOKED_UP: f64 = 0.01;
 
 /// The cost of a fault-free inference.
 pub fn inference_cost(model: &Model) -> f64 {
@@ -26,7 +28,9 @@ pub fn trial_costs(model: &Model, places: impl Iterator<Item = Place>) -> Vec<f6
         Model::Network(network) => {
             let graph = Graph::new(Arc::new(network.clone()));
             let mut work = TrialWork::new(&graph);
-            places.map(|place| TRIAL_OVERHEAD + work.of(place) as f64).collect()
+            let tied = network.tied_embedding().map(Place::Stored);
+            let share = |place| if Some(place) == tied { ROWS_LOOKED_UP } else { 1.0 };
+            places.map(|place| TRIAL_OVERHEAD + share(place) * work.of(place) as f64).collect()
         }
         Model::Forest(forest) => {
             let (whole, nodes) =

@@ -66,6 +66,15 @@ impl Route {
         }
         Self { place, injection, plan: Arc::new(plan) }
     }
+
+    /// The route of faults that strike only a language model's head, if `place` is a table that it shares with the
+    /// embedding.
+    pub fn through_tied_head(graph: &Graph, place: Place, shortcuts: &Shortcuts) -> Option<Self> {
+        graph.network.tied_embedding().filter(|&table| shortcuts.one_channel && place == Place::Stored(table))?;
+        let injection = Injection::of_operand(&graph.network, graph.network.head()?, 1)?;
+        let plan = Arc::new(Plan::new(graph, Origin::Single(&injection), &[graph.output]));
+        Some(Self { place, injection: Some(injection), plan })
+    }
 }
 
 impl Plan {

@@ -22,6 +22,14 @@ pub fn of_task(task: Task, subject: &SubjectSettings) -> (&'static str, String) 
             "The scores of all positions that count",
             format!("At any position that no attention mask leaves out, a {classifier}"),
         ),
+        Task::Generation => (
+            "The scores of all steps",
+            format!(
+                "With golden's tokens fed in, a score is not finite, or the top token changes at any of up to {} steps, \
+                 so that greedy decoding writes another text. A changed text need not be a wrong answer.",
+                subject.new_tokens
+            ),
+        ),
         Task::MultiLabel => (
             "All scores",
             format!(

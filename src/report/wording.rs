@@ -2,6 +2,7 @@
 
 use super::format::{count, counted, estimate, file_name, list, percent, range, to_precision, with_range};
 use crate::fault::target::{Bits, Target, Targets};
+use crate::model::Task;
 use crate::results::run::{Difference, RunSummary, Stop};
 use crate::results::{Golden, Preamble, Saturated, Verification};
 use crate::settings::{RunSettings, Share, SubjectSettings, TargetSettings};
@@ -14,6 +15,9 @@ const TOO_HIGH: f64 = 1e-3;
 
 pub fn task(golden: &Golden, subject: &SubjectSettings) -> String {
     let name = golden.task;
+    if name == Task::Generation {
+        return format!("Task: {name} of up to {} by greedy decoding.", counted(subject.new_tokens as u64, "token"));
+    }
     format!("Task: {name}{}.", if subject.task.is_none() { " (guessed; --task sets it)" } else { "" })
 }
 

@@ -15,7 +15,9 @@ use crate::text::name_in_cell;
 
 /// The flags that decide what an Unsafe rate measures, apart from `--target`, `--tensors` and `--bits`. Campaigns that
 /// differ in one of them answer different questions, so neither a report nor `--baseline` ranks them.
-pub const MEANING_FLAGS: [&str; 10] = [
+pub const MEANING_FLAGS: [&str; 12] = [
+    "new-tokens",
+    "chat",
     "array",
     "fault",
     "burst",
@@ -107,6 +109,8 @@ fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<
         || cells(a) != cells(b)
     {
         Some("they ran different faults")
+    } else if a.total.not_reached != b.total.not_reached {
+        Some("their golden texts differ in length")
     } else if both.iter().any(|findings| findings.is_mixed()) {
         Some("their faults are a mix of bursts, or strike in groups")
     } else if !both.iter().all(|findings| findings.has_all_rows()) {
@@ -164,6 +168,8 @@ impl Difference {
         // Unsafe trials that one campaign's screen may have missed could be Unsafe in that campaign alone, so they
         // widen the interval of the trials that only it has.
         let missed = |findings: &Findings| findings.summary.screen.map_or(0.0, |screen| screen.missed_at_most);
+        let reached = 1.0 - summary.total.not_reached.unwrap_or(0) as f64 / summary.total.trials.max(1) as f64;
+        let [common, lost, gained] = [common, lost, gained].map(|part| part.times(reached.max(1e-9).recip()));
         let [common, lost, gained] = [common, lost.raised(missed(first)), gained.raised(missed(second))]
             .map(|part| part.times(summary.dilution()));
         let contrast = Contrast::paired(common, lost, gained)?;

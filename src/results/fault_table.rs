@@ -42,6 +42,7 @@ pub struct Extras<'a> {
     pub alarms: bool,
     pub bursts: bool,
     pub objects: bool,
+    pub not_reached: bool,
     /// The groups of faults that occur together. Each member gets a line, with the counts of its whole group.
     pub strike_groups: &'a [StrikeGroup],
 }
@@ -95,6 +96,7 @@ impl<'a> FaultTable<'a> {
             (",burst", extras.bursts),
             (",strike_group", !extras.strike_groups.is_empty()),
             (",missed_objects,ghost_objects", extras.objects),
+            (",not_reached", extras.not_reached),
         ];
         let further: String = further.into_iter().filter_map(|(names, is_used)| is_used.then_some(names)).collect();
         file.write(format!("{HEADER}{further},layer\n").as_bytes())?;
@@ -186,6 +188,9 @@ fn add_line(
     if extras.objects {
         cell(integer.format(tally.missed_objects));
         cell(integer.format(tally.ghost_objects));
+    }
+    if extras.not_reached {
+        cell(integer.format(tally.not_reached));
     }
     cell(layer);
     text.push('\n');

@@ -59,6 +59,9 @@ pub struct Outcomes {
     /// A detector's trials with more detections of some class than golden has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ghost_objects: Option<u64>,
+    /// A language model's Masked trials whose fault lies beyond the end of the input's text. No rate counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_reached: Option<u64>,
     /// The estimates for the whole population.
     pub rates: Rates,
     /// The Unsafe rate times the population, by which number formats can be ranked. A fault list has none.

@@ -63,6 +63,11 @@ pub struct RunSummary {
     /// The outcomes for each size of `--burst`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by_burst: Vec<Outcomes>,
+    /// A language model's outcomes for each kind of projection, and for each block. The field `layer` names each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_projection: Vec<Outcomes>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_block: Vec<Outcomes>,
     pub by_tensor: Vec<Outcomes>,
     /// The outcomes of each bit of each tensor in which a fault lies. Summaries from before 0.2.0 list the other bits
     /// too.
@@ -156,6 +161,19 @@ pub struct WorstFault {
     pub tally: Tally,
     pub golden_value: Option<WordValue>,
     pub faulty_value: Option<WordValue>,
+    /// In a language model, the first text that the fault changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<ChangedText>,
+}
+
+/// What a language model writes after one prompt, without a fault and with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedText {
+    /// The prompt's position in the data.
+    pub input: usize,
+    pub prompt: String,
+    pub golden: String,
+    pub faulty: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -42,7 +42,7 @@ macro_rules! counts {
 }
 
 counts!(Tally: 5 released of masked, safe, r#unsafe, top1_changed, non_finite, screened, audited, missed, run_in_full,
-    detected, unsafe_undetected, missed_objects, ghost_objects);
+    detected, unsafe_undetected, missed_objects, ghost_objects, not_reached);
 
 impl Stored for CopyTally {
     type Form = (<Tally as Stored>::Form, Numbers<4>);

@@ -13,10 +13,11 @@ use super::fit::{FailureRates, chances};
 use super::other_inputs::{Findings, Scope};
 use super::record::{CellSums, Failure, FaultRecord, FaultSums, Totals};
 use super::rounds::{Round, Rounds, STOP};
-use super::{baseline, fit, gate, unprotected, worst_mask};
+use super::{baseline, decoder_parts, fit, gate, unprotected, worst_mask, worst_texts};
 use crate::error::{Error, Result};
 use crate::fault::FaultModel;
 use crate::lifecycle::{Accumulator, Block, Store, verify};
+use crate::model::Task;
 use crate::monitor::Monitor;
 use crate::results::array::{self, ArraySummary};
 use crate::results::comparison;
@@ -127,6 +128,7 @@ impl Accumulator for RunAccumulator {
         summary.prefix = prefix.map(|_| Prefix { further_faults: journalled - summary.total.faults });
         summary.verify = verify::found(store)?;
         summary.worst_mask = worst_mask::found(store, summary.worst_faults.first())?;
+        worst_texts::add_found(store, &mut summary.worst_faults)?;
         if let Some(rounds) = &mut summary.rounds {
             rounds.stopped_by = store.notes(STOP)?.pop();
             summary.planned_faults = store.slices().iter().map(|slice| slice.end).sum();
@@ -279,7 +281,11 @@ impl RunAccumulator {
             tally: row.tally.with_objects_if(estimator.counts_objects),
             golden_value: design.values(row).map(|[golden, _]| WordValue(golden)),
             faulty_value: design.values(row).map(|[_, faulty]| WordValue(faulty)),
+            text: None,
         });
+        let is_decoder = golden.task == Task::Generation;
+        let [by_projection, by_block] =
+            if is_decoder { decoder_parts::outcomes(estimator) } else { Default::default() };
         RunSummary {
             preamble,
             golden,
@@ -301,6 +307,8 @@ impl RunAccumulator {
             prefix: None,
             estimated_seconds: None,
             total,
+            by_projection,
+            by_block,
             by_tensor,
             by_bit,
             by_position,

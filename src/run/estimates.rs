@@ -11,7 +11,7 @@ use crate::results::run::ScreenAudit;
 use crate::results::{Outcomes, Rates};
 use crate::stats::confidence_sequence::Evidence;
 use crate::stats::{self, Rate, Stratum};
-use crate::subject::SampleDesign;
+use crate::subject::{Reach, SampleDesign};
 
 /// Beyond this many tensors, rows for bits without a fault would make up most of a summary.
 const TENSORS_WITH_EVERY_BIT: usize = 128;
@@ -30,6 +30,7 @@ pub enum Figure {
     Detected,
     MissedObjects,
     GhostObjects,
+    NotReached,
     Chance(Chance, Failure),
 }
 
@@ -39,7 +40,7 @@ impl Figure {
         let plain = [Self::Masked, Self::Safe, Self::Top1Changed, Self::NonFinite, Self::UnsafeFaults, Self::Detected];
         plain
             .into_iter()
-            .chain([Self::MissedObjects, Self::GhostObjects])
+            .chain([Self::MissedObjects, Self::GhostObjects, Self::NotReached])
             .chain(Failure::BOTH.map(Self::Trials))
             .chain(chances)
     }
@@ -47,7 +48,8 @@ impl Figure {
     /// The figure's sum over some faults, all of which ran on the same number of inputs.
     pub fn sum(self, CellSums { counts: FaultSums { faults, unsafe_faults, tally }, chances }: &CellSums) -> f64 {
         let trials = match self {
-            Self::Masked => tally.masked,
+            Self::Masked => tally.masked.saturating_sub(tally.not_reached),
+            Self::NotReached => tally.not_reached,
             Self::Safe => tally.safe,
             Self::Trials(Failure::Unsafe) => tally.r#unsafe - tally.missed,
             Self::Trials(Failure::Undetected) => tally.unsafe_undetected.saturating_sub(tally.missed),
@@ -235,7 +237,7 @@ impl<'a> Estimator<'a> {
         let all: f64 = self.strata(cells).iter().map(|sample| sample.mass() * share(sample.tally())).sum();
         let of_cell = |&cell: &usize| self.mass(&[cell]) * share(&self.cells[cell].sums.counts.tally);
         let one_bit: f64 = self.groups(cells).map(|(_, cells)| cells.iter().map(of_cell).fold(0.0, f64::max)).sum();
-        [all, one_bit].map(|mass| mass / self.mass(cells))
+        [all, one_bit].map(|mass| (mass / self.mass(cells) / self.reach(cells).trials).min(1.0))
     }
 
     pub fn rate_of(&self, figure: Figure, cells: &[usize]) -> Rate {
@@ -275,7 +277,35 @@ impl<'a> Estimator<'a> {
         cells.chunk_by(together).filter(|cells| !is_pooled(cells)).map(stratum).chain(pooled).collect()
     }
 
+    /// How much of the population of `cells` a language model's texts reach.
+    fn reach(&self, cells: &[usize]) -> Reach {
+        let mut sums = [0.0; 3];
+        for (name, cells) in self.tensors(cells).filter(|_| !self.design.reach.is_empty()) {
+            let weight = if self.design.is_list() { self.faults(cells) as f64 } else { self.mass(cells) };
+            let shares = self.design.reach.get(name).map_or([1.0; 3], |reach| [reach.trials, reach.faults, 1.0]);
+            sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += weight * share);
+        }
+        let [trials, faults] = [sums[0], sums[1]].map(|sum| if sum > 0.0 { sum / sums[2] } else { 1.0 });
+        Reach { trials, faults }
+    }
+
+    /// The rate of `figure` among the trials that are reached. The estimate is the ratio of two sampled shares, and the
+    /// interval rests on the population's own reach, which is known exactly.
     fn rate(&self, figure: Figure, cells: &[usize], strata: &[Sample]) -> Rate {
+        let among_all = self.rate_among_all(figure, cells, strata);
+        let Some(estimate) = among_all.estimate.filter(|_| !self.design.reach.is_empty()) else { return among_all };
+        let (reach, is_reached) = (self.reach(cells), |it: &Sample| it.tally().not_reached < it.tally().trials());
+        let [sampled, known] = match figure {
+            Figure::Chance(..) => [1.0; 2],
+            _ if !strata.iter().any(is_reached) => return Rate::default(),
+            Figure::UnsafeFaults => [reach.faults; 2],
+            _ => [1.0 - self.rate_among_all(Figure::NotReached, cells, strata).estimate.unwrap_or(0.0), reach.trials],
+        };
+        let ends = among_all.interval().map(|ends| ends.map(|end| (end / known).min(1.0)));
+        Rate::new((estimate / sampled.max(f64::MIN_POSITIVE)).min(1.0), ends)
+    }
+
+    fn rate_among_all(&self, figure: Figure, cells: &[usize], strata: &[Sample]) -> Rate {
         if strata.iter().all(|sample| sample.tally().trials() == 0) {
             return Rate::default();
         }
@@ -312,6 +342,7 @@ impl<'a> Estimator<'a> {
             ghost_objects: self.counts_objects.then(|| rate(Figure::GhostObjects, true).raised(missed)),
         };
         let population = cells.iter().map(|&cell| self.cells[cell].population).sum();
+        let reached = self.mass(cells) * self.reach(cells).trials;
         Outcomes {
             tensor: None,
             layer: None,
@@ -333,9 +364,10 @@ impl<'a> Estimator<'a> {
             unsafe_undetected: has_alarms.then_some(tally.unsafe_undetected),
             missed_objects: self.counts_objects.then_some(tally.missed_objects),
             ghost_objects: self.counts_objects.then_some(tally.ghost_objects),
-            unsafe_bits: self.confidence.and(rates.r#unsafe.estimate).map(|rate| rate * self.mass(cells)),
+            not_reached: (!self.design.reach.is_empty()).then_some(tally.not_reached),
+            unsafe_bits: self.confidence.and(rates.r#unsafe.estimate).map(|rate| rate * reached),
             unsafe_undetected_bits: undetected
-                .map(|rate| self.confidence.map_or(Rate::default(), |_| rate.times(self.mass(cells)))),
+                .map(|rate| self.confidence.map_or(Rate::default(), |_| rate.times(reached))),
             rates,
             unsafe_per_data_bit: None,
             other_inputs: None,
@@ -347,7 +379,8 @@ impl<'a> Estimator<'a> {
     fn misses(&self, failure: Failure, strata: &[Sample]) -> [f64; 2] {
         let Some(audit) = self.audit else { return [0.0; 2] };
         let sampled = || strata.iter().filter(|sample| sample.tally().trials() > 0);
-        let covered: f64 = sampled().map(Sample::mass).sum();
+        let reached = |tally: &Tally| 1.0 - tally.not_reached as f64 / tally.trials() as f64;
+        let covered: f64 = sampled().map(|sample| sample.mass() * reached(sample.tally())).sum();
         let (mut events, mut found, mut unaudited) = (Vec::new(), 0.0, 0.0);
         for (sample, tally) in sampled().map(|sample| (sample, sample.tally())) {
             // Assume that the screen's misses raised no alarm, up to the number of Unsafe trials without one.

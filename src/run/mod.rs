@@ -6,6 +6,7 @@ mod ahead;
 mod baseline;
 mod campaign;
 mod cells;
+mod decoder_parts;
 mod decoding;
 mod draw_order;
 mod estimates;
@@ -26,6 +27,7 @@ mod timing;
 pub mod unprotected;
 mod work;
 mod worst_mask;
+mod worst_texts;
 
 pub use campaign::{merge, run, run_alone, with_defaults};
 pub use host_rate::{host_faults_per_second, on_stand_in};

@@ -44,10 +44,12 @@ impl FaultWork<'_> {
         let costs =
             rounds.spans.iter().enumerate().flat_map(|(group, span)| vec![self.planned_cost(group); span.len()]);
         let costs: Vec<f64> = costs.collect();
+        // Rates leave out the trials that a language model's texts do not reach, which widens their intervals.
+        let reached = self.plan.design.reach.values().map(|reach| reach.trials).fold(1.0, f64::min);
         let quest = Quest {
             cells: &rounds.cells,
             costs: &costs,
-            precision: settings.precision.map(|share| share.0),
+            precision: settings.precision.map(|share| share.0 * reached),
             is_timed: settings.time.is_some(),
             confidence: settings.faults.confidence.0,
             is_exact: rounds.is_exact,

@@ -1,6 +1,7 @@
 //! Whole campaigns on engines that fail, and on one that answers from a table.
 
 mod devices;
+mod language;
 
 use std::cell::Cell;
 use std::collections::HashMap;

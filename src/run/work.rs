@@ -14,7 +14,7 @@ use super::fit::pile_ups;
 use super::groups::InputGroups;
 use super::record::{Failure, FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
-use super::{cells, worst_mask};
+use super::{cells, worst_mask, worst_texts};
 use crate::engine::{Counts, Engine, Request, Screen, Uncounted, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
@@ -287,6 +287,10 @@ impl Work for FaultWork<'_> {
 
     fn advice(&self) -> String {
         advice(&self.settings, !self.checkpoints.is_empty()).into()
+    }
+
+    fn illustrate(&self, store: &mut Store, monitor: &dyn Monitor) -> Result<()> {
+        worst_texts::record(self.subject, &self.plan, store, &StopOnly(monitor))
     }
 
     fn has_conclusion(&self, store: &Store) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::array::ArraySettings;
-use super::field::{choice, list, one_of, optional, optional_path, path, with_default};
+use super::field::{choice, list, one_of, optional, optional_path, path, switch, with_default};
 use super::key::Role;
 use super::protection::ProtectSettings;
 use super::share::Share;
@@ -22,7 +22,8 @@ settings! {
     /// The settings of every command that runs a model.
     SubjectSettings [protection: ProtectSettings, accelerator: ArraySettings]
     "Model and data" {
-        /// An ONNX or TFLite file, a Darknet cfg, an XGBoost JSON or UBJSON file, or a LightGBM text file
+        /// An ONNX or TFLite file, a Darknet cfg, an XGBoost JSON or UBJSON file, a LightGBM text file, or a language
+        /// model's Hugging Face folder
         model: PathBuf = path("FILE"),
         /// A Darknet cfg's weights [default: the .weights file beside it]
         weights: Option<PathBuf> = optional_path("FILE"),
@@ -34,8 +35,12 @@ settings! {
         input_shape: Option<InputShapes> = optional("SHAPE", str::parse),
         /// How the trees of a random forest decide [default: average]
         vote: Option<Vote> = choice("VOTE"),
-        /// The inputs: IDX (plain or gzip), .npy, .npz, CSV, an image, or a folder of images
+        /// The inputs: IDX (plain or gzip), .npy, .npz, CSV, an image, a folder of images, or a language model's prompts
         data: PathBuf = path("PATH"),
+        /// The most tokens that a language model writes after each prompt
+        new_tokens: usize = with_default("N", "16", at_least_one),
+        /// Put each prompt into the language model's chat template
+        chat: bool = switch(),
         /// The array of an .npz file that holds the inputs
         array: Option<String> = optional("NAME", str::parse),
         /// The inputs' labels. They add accuracy; outcomes never need them
@@ -72,7 +77,7 @@ settings! {
         /// The order in which the model takes colours [default: rgb]
         channels: Option<ChannelOrder> = choice("ORDER"),
         /// How weights or thresholds are stored: stored (as in the file), f32, f16, bf16, fp8-e4m3, fp8-e5m2,
-        /// fixedW.F, intN, intN-channel, or for a forest uintN
+        /// fixedW.F, intN, intN-channel, intN-groupG, or for a forest uintN
         format: Storage = with_default("NAME", "stored", str::parse).always_recorded(),
         /// How activations, inputs and feature values are stored [default: the type that the file computes in]
         activation_format: Option<Storage> = optional("NAME", str::parse),

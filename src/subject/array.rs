@@ -15,6 +15,9 @@ fn refusal(design: ArrayDesign, cause: &str) -> Error {
 
 fn network_of(model: &mut Model, design: ArrayDesign) -> Result<&mut Network> {
     match model {
+        Model::Network(network) if network.decoder.is_some() => {
+            Err(refusal(design, "a language model's positions would not meet the array as they do in decoding"))
+        }
         Model::Network(network) => Ok(network),
         Model::Forest(_) => Err(refusal(design, "a forest has no multiply-adds to run on an array; leave it out")),
     }

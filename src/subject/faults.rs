@@ -9,6 +9,7 @@ use super::groups::{FaultGroup, Together};
 use super::hashes::sha256;
 use super::listed::{Listed, listed};
 use super::loading::Subject;
+use super::reach::{self, Reach};
 use crate::error::{Error, Result};
 use crate::fault::sampling::Draws;
 use crate::fault::site::{self, Site};
@@ -58,6 +59,9 @@ pub struct SampleDesign {
     pub hits_values: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strike_groups: Vec<StrikeGroup>,
+    /// How much of each of a language model's computed tensors the texts reach, by the tensor's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reach: BTreeMap<String, Reach>,
     /// The layer of each tensor that a fault lies in. Read it through [`Self::layer`].
     #[serde(default)]
     layers: BTreeMap<String, String>,
@@ -195,6 +199,7 @@ impl SampleDesign {
             objects: false,
             alarms: self.has_alarms,
             bursts: self.has_bursts,
+            not_reached: !self.reach.is_empty(),
             strike_groups: &self.strike_groups,
         }
     }
@@ -260,6 +265,7 @@ impl FaultPlan {
             }
         };
         plan.design.confidence = options.fault_list.is_none().then_some(options.confidence.0);
+        plan.design.reach = reach::of_groups(&subject.model, &subject.dataset, &plan.groups, plan.design.is_list());
         plan.design.per_bit = options.per == Some(Per::Bit);
         plan.design.has_alarms = subject.protection.scheme.is_some();
         Ok(plan)
@@ -293,6 +299,7 @@ impl FaultPlan {
         let mut plan = Self::of_groups(vec![group], vec![first.kind.model()]);
         plan.design.has_bursts = faults.iter().any(|(_, fault)| fault.kind.size() > 1);
         plan.design.has_alarms = subject.protection.scheme.is_some();
+        plan.design.reach = reach::of_groups(&subject.model, &subject.dataset, &plan.groups, true);
         if faults.len() > 1 {
             let rows = faults.iter().cloned().zip(0..).map(|((site, fault), at)| (site, fault, at)).collect();
             let together = Together { label: "1".into(), rows };
@@ -326,6 +333,7 @@ impl FaultPlan {
             has_alarms: false,
             hits_values: groups.iter().any(|group| !matches!(group.site.place, Place::Stored(_))),
             strike_groups: Vec::new(),
+            reach: BTreeMap::new(),
             layers: groups.iter().map(|group| (group.site.name.clone(), group.site.layer.clone())).collect(),
         };
         Self { groups, design }

@@ -25,7 +25,7 @@ impl Subject {
             golden_accuracy: None,
             f32_accuracy: None,
             accuracy_lost: None,
-            answers_changed: None,
+            answers_changed: self.formats.texts_changed,
             pixel_accuracy: None,
             mean_iou: None,
             rmse: None,
@@ -65,6 +65,16 @@ impl Subject {
             let warning = format!(
                 "with no fault, {loss} {cause}. Outcomes are measured against that damaged model, so a \
                  low Unsafe rate is no merit; {remedy}"
+            );
+            monitor.warn(&warning);
+            golden.warnings.push(warning);
+        }
+        if let (Some(language), Model::Network(network)) = (&self.language, &self.model)
+            && let count @ 1.. = language.steps_changed(network, engine.golden()).iter().filter(|&&it| it > 0.0).count()
+        {
+            let warning = format!(
+                "in {count} of the golden texts, two tokens are so nearly tied that this device's rounding prefers the \
+                 other. Trials are compared with this device's own scores"
             );
             monitor.warn(&warning);
             golden.warnings.push(warning);

@@ -45,7 +45,7 @@ impl Subject {
             facts.guarded_values = sites.iter().map(|site| site.elements()).sum();
         }
         let inputs = match calibrate {
-            Some(path) => self.calibration_inputs(path, options)?,
+            Some(path) => self.calibration_inputs(path, options, monitor)?,
             None => Arc::clone(&self.dataset),
         };
         if calibrate.is_some() && scheme.checks_ranges() {
@@ -76,6 +76,9 @@ impl Subject {
             });
             network.guard_activations(Vec::from_iter(guards));
         }
+        if calibrate.is_some() && scheme.clips() {
+            self.write_golden_texts(monitor)?;
+        }
         Ok(())
     }
 
@@ -105,13 +108,23 @@ impl Subject {
         Ok(Cow::Owned(Model::Network(bounded)))
     }
 
-    /// All the inputs at `path`, prepared as the campaign's own are.
-    fn calibration_inputs(&mut self, path: &Path, options: &SubjectSettings) -> Result<Arc<Dataset>> {
+    /// All the inputs at `path`, prepared as the campaign's own are. Without a `monitor`, no text is written.
+    fn calibration_inputs(
+        &mut self,
+        path: &Path,
+        options: &SubjectSettings,
+        monitor: Option<&dyn Monitor>,
+    ) -> Result<Arc<Dataset>> {
         let own = options.data_options();
         // A column of labels within the data must not be taken for a feature.
         let label_column = own.label_column.clone().filter(|_| own.labels.is_none());
         let how =
             DataOptions { data: path.into(), labels: None, label_column, skip: 0, limit: None, sample: None, ..own };
+        if let Some(language) = &self.language {
+            let (inputs, sha256) = language.other_inputs(&how, &self.model, monitor)?;
+            self.provenance.sha256.insert("calibrate".into(), sha256);
+            return Ok(Arc::new(inputs));
+        }
         let loaded =
             dataset::load(&how, dataset::InMemory::default(), &models::input_spec(&self.model, self.rule.task))?;
         self.provenance.sha256.insert("calibrate".into(), loaded.data_sha256);

@@ -6,6 +6,9 @@ use crate::model::network::{Ending, Network};
 
 /// The likeliest task of a `network` whose outputs have not yet been prepared for a task.
 pub fn task(network: &Network, labels: Option<&ReadLabels>) -> Task {
+    if network.decoder.is_some() {
+        return Task::Generation;
+    }
     if !network.heads.is_empty() {
         return Task::Detection;
     }

@@ -148,7 +148,7 @@ fn layers(network: &Network) -> Vec<Layer> {
     let (mut layers, mut multiply_adds, mut linear) = (Vec::new(), 0, None);
     let names = LayerNames::of(network);
     for node in &network.nodes {
-        if matches!(node.op, Op::Linear(_) | Op::Product(_)) {
+        if matches!(node.op, Op::Linear(_) | Op::Product(_) | Op::Attention(_)) {
             multiply_adds += network.work(node);
             linear = Some(&node.op);
         }

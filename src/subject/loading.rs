@@ -7,21 +7,26 @@ use bytes::Bytes;
 
 use super::hardware::Hardware;
 use super::hashes::model_hashes;
+use super::language::{self, Language};
 use super::parts::{Formats, InputDetails, ProtectionSetup, Provenance};
 use super::{models, task};
 use crate::dataset::{self, Dataset};
 use crate::engine::Engine;
 use crate::engine::machine::Machine;
 use crate::engine::protected::{Protected, Protection};
+use crate::engine::reach::Reaching;
 use crate::error::Result;
 use crate::fault::site::Site;
 use crate::import::Loaded;
 use crate::limits;
 use crate::model::Model;
 use crate::monitor::{Monitor, StopOnly};
-use crate::outcome::Rule;
+use crate::outcome::{Rule, Task, rows};
 use crate::results::Saturated;
 use crate::settings::{Storage, SubjectSettings};
+
+/// A number format has given a prompt quite another answer once it changes the top token at this share of the steps.
+const STEPS_THAT_MAY_CHANGE: f64 = 0.2;
 
 /// In-memory contents that replace the files that the settings name. The names are then used only in messages.
 #[derive(Clone, Copy, Default)]
@@ -45,6 +50,8 @@ pub struct Subject {
     pub input_details: InputDetails,
     pub provenance: Provenance,
     pub formats: Formats,
+    /// The prompts and the golden texts, if the model is a language model.
+    pub language: Option<Language>,
     pub(super) protection_setup: ProtectionSetup,
 }
 
@@ -55,6 +62,7 @@ impl Subject {
         let mut subject = Self::stored(options, memory, aim, monitor)?;
         subject.set_allowances(options, memory.inputs, monitor)?;
         subject.guard_activations(options, Some(monitor))?;
+        subject.compare_texts_with_original(monitor)?;
         Ok(subject)
     }
 
@@ -63,6 +71,7 @@ impl Subject {
         let mut subject = Self::stored(options, memory, &|_| Ok(Vec::new()), monitor)?;
         subject.hardware.expect_no_trials();
         subject.guard_activations(options, Some(monitor))?;
+        subject.compare_texts_with_original(monitor)?;
         Ok(subject)
     }
 
@@ -73,6 +82,7 @@ impl Subject {
         subject.hardware = hardware;
         warning.inspect(|warning| monitor.warn(warning));
         subject.store(options, aim, Some(monitor))?;
+        subject.write_golden_texts(monitor)?;
         Ok(subject)
     }
 
@@ -91,6 +101,13 @@ impl Subject {
     }
 
     fn read(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        if memory.model.is_none() && options.model.is_dir() {
+            let (language, model, input_details, provenance) = Language::read(options, memory.inputs.data)?;
+            provenance.warnings.iter().for_each(|warning| monitor.warn(warning));
+            let rule = Rule { task: Task::Generation, safe_within: rows::ANY_CONFIDENCE, all_boxes: false };
+            let subject = Self::new(model, language.dataset(), rule, input_details, provenance);
+            return Ok(Self { language: Some(language), ..subject });
+        }
         let bytes = match memory.model {
             Some(bytes) => {
                 crate::memory::require(bytes.len(), "copying the model", crate::memory::ALLOW_MORE)?;
@@ -98,6 +115,7 @@ impl Subject {
             }
             None => limits::read_file(&options.model)?.into(),
         };
+        language::refuse_own_flags(options)?;
         let Loaded { mut model, weight_files, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
         let (settled, hashes) = alongside(
             || task::settle(&mut model, &bytes, options, memory.inputs),
@@ -111,22 +129,49 @@ impl Subject {
         warnings.iter().for_each(|warning| monitor.warn(warning));
         let files = loaded.files.iter().map(|file| file.to_string_lossy().into()).collect();
         let rule_number = rule_number.max(loaded.rule_number);
-        Ok(Self {
+        let details = InputDetails { frames: loaded.frames, files, masks: loaded.masks, label_rows: loaded.label_rows };
+        let provenance = Provenance { sha256, weight_files, rule_number, task_is_guess: is_guess, warnings };
+        Ok(Self::new(model, loaded.dataset, rule, details, provenance))
+    }
+
+    fn new(model: Model, dataset: Dataset, rule: Rule, input_details: InputDetails, provenance: Provenance) -> Self {
+        Self {
             model,
-            dataset: Arc::new(loaded.dataset),
+            dataset: Arc::new(dataset),
             rule,
             hardware: Hardware::Reference,
             protection: Protection::default(),
-            input_details: InputDetails {
-                frames: loaded.frames,
-                files,
-                masks: loaded.masks,
-                label_rows: loaded.label_rows,
+            input_details,
+            provenance,
+            formats: Formats {
+                activations: Storage(None),
+                original: None,
+                texts_changed: None,
+                saturated: Saturated::default(),
             },
-            provenance: Provenance { sha256, weight_files, rule_number, task_is_guess: is_guess, warnings },
-            formats: Formats { activations: Storage(None), original: None, saturated: Saturated::default() },
+            language: None,
             protection_setup: ProtectionSetup::default(),
-        })
+        }
+    }
+
+    /// Lets a language model write its golden texts as it is now, and makes them its inputs.
+    pub(super) fn write_golden_texts(&mut self, monitor: &dyn Monitor) -> Result<()> {
+        if let Some(language) = &mut self.language {
+            language.write_golden(&self.model, &StopOnly(monitor))?;
+            self.dataset = Arc::new(language.dataset());
+        }
+        Ok(())
+    }
+
+    /// Finds how far the number formats have changed a language model's answers. Doing that before the campaign's own
+    /// engine is made keeps one model in memory at a time.
+    fn compare_texts_with_original(&mut self, monitor: &dyn Monitor) -> Result<()> {
+        let Some(language) = &self.language else { return Ok(()) };
+        let Some(original @ Model::Network(network)) = &self.formats.original else { return Ok(()) };
+        let shares = language.steps_changed(network, self.engine_for(original, monitor)?.golden());
+        let changed = shares.iter().filter(|&&share| share > STEPS_THAT_MAY_CHANGE).count();
+        (self.formats.original, self.formats.texts_changed) = (None, Some(changed as f64 / shares.len() as f64));
+        Ok(())
     }
 
     /// Every tensor that a fault can hit, in the model's order. A tensor of check bits follows the tensor that it
@@ -152,8 +197,10 @@ impl Subject {
     }
 
     fn behind_protection(&self, engine: Box<dyn Engine>) -> Box<dyn Engine> {
-        if self.protection.scheme.is_some() {
-            Box::new(Protected::new(engine, self.protection.clone()))
+        let is_protected = self.protection.scheme.is_some();
+        let engine = if is_protected { Box::new(Protected::new(engine, self.protection.clone())) } else { engine };
+        if let Model::Network(network) = &self.model {
+            Reaching::around(engine, network, &self.dataset)
         } else {
             engine
         }

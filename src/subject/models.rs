@@ -99,8 +99,12 @@ fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
 fn network_sites(network: &Network) -> Vec<Site> {
     let value_site = |id: ValueId| {
         let value = network.value(id);
-        let target =
-            if value.is_input { Some(Target::Input) } else { value.layer_output.then_some(Target::Activation) };
+        let targets = [
+            (value.is_input, Target::Input),
+            (value.layer_output, Target::Activation),
+            (value.in_cache, Target::KvCache),
+        ];
+        let target = targets.into_iter().find_map(|(belongs, target)| belongs.then_some(target));
         let width = network.codec(id).format.bits();
         (!value.name.is_empty()).then(|| Site::new(&value.name, Place::Value(id), target, value.shown_shape(), width))
     };

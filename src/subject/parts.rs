@@ -42,6 +42,8 @@ pub struct Formats {
     pub activations: Storage,
     /// The model as its file has it, if a format or clipping has changed it.
     pub original: Option<Model>,
+    /// The share of a language model's prompts to which the formats give quite another answer. It replaces `original`.
+    pub texts_changed: Option<f64>,
     pub saturated: Saturated,
 }
 

@@ -47,7 +47,7 @@ fn default_activation_format(model: &Model) -> Storage {
 }
 
 fn not_for_networks(flag: &str, format: Format) -> Error {
-    let more = if flag == "--format" { ", intN-channel" } else { "" };
+    let more = if flag == "--format" { ", intN-channel, intN-groupG" } else { "" };
     Error::Usage(format!(
         "{flag} {format} is not for a network; use f32, f16, bf16, fp8-e4m3, fp8-e5m2, fixedW.F, intN{more}"
     ))
@@ -100,6 +100,10 @@ impl Subject {
             return Ok(());
         }
         let Some(format) = self.formats.activations.0 else { return self.store_activations_as_in_file(aim) };
+        if let Some(monitor) = monitor.filter(|_| format.has_steps()) {
+            // The scales span the activations of whole texts, so those are first written with no rounding.
+            self.write_golden_texts(monitor)?;
+        }
         let codecs = match &self.model {
             Model::Network(network) => self.activation_codecs(network, format, aim, monitor)?,
             Model::Forest(_) => Vec::new(),

@@ -15,6 +15,7 @@ mod gates;
 mod headlines;
 mod interrupted;
 mod judges;
+mod language;
 mod layer_names;
 mod limits;
 mod manual;

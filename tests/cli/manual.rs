@@ -44,6 +44,12 @@ fn lay_out(folder: &Path) {
     fs::copy(root().join("models/forest.onnx"), folder.join("forest.onnx")).unwrap();
     fs::write(folder.join("images.npy"), npy("models/digits-images.idx.gz", 16, "28, 28", 784)).unwrap();
     fs::write(folder.join("labels.npy"), npy("models/digits-labels.idx.gz", 8, "", 1)).unwrap();
+    // A tiny language model stands in for the one that a reader downloads.
+    fs::create_dir(folder.join("SmolLM2-135M")).unwrap();
+    for entry in fs::read_dir(root().join("tests/fixtures/language/qwen2")).unwrap().flatten() {
+        fs::copy(entry.path(), folder.join("SmolLM2-135M").join(entry.file_name())).unwrap();
+    }
+    fs::write(folder.join("prompts.txt"), "w1 w2\n").unwrap();
 }
 
 fn run_page(page: &str) {
@@ -98,6 +104,11 @@ fn every_command_of_the_page_on_failure_rates_runs() {
 #[test]
 fn every_command_of_the_page_on_systolic_arrays_runs() {
     run_page("docs/systolic.md");
+}
+
+#[test]
+fn every_command_of_the_page_on_language_models_runs() {
+    run_page("docs/language-models.md");
 }
 
 #[test]

@@ -37,12 +37,13 @@ fn run_list(mut command: Command, list: &Path) -> Vec<[Value; 2]> {
 
 /// Compares a run with a case file from PyTorch. Overflow and the last bit of a score depend on the order of summation,
 /// so the counters that they decide get more room than Unsafe does.
-fn assert_agrees(case: &str, command: Command) {
-    let pairs = run_list(command, &test_data(&format!("cases/{case}.csv")));
+pub fn assert_agrees_with(case: &str, list: &Path, command: Command) {
+    let pairs = run_list(command, list);
     let count = |row: &Value, column: &str| row[column].as_f64().unwrap();
     let total = |side: usize, column| pairs.iter().map(|pair| count(&pair[side], column)).sum::<f64>();
     let apart = |column| pairs.iter().map(|[a, b]| (count(a, column) - count(b, column)).abs()).sum::<f64>();
     assert_eq!(apart("trials"), 0.0, "{case}");
+    assert!(pairs[0][1].get("not_reached").is_none() || apart("not_reached") == 0.0, "{case}: not_reached");
     // onnxruntime's own integer and float paths differ by up to 2% on the quantised cases.
     let unsafe_share = if case.contains("-q") { 0.05 } else { 0.01 };
     for (column, share) in [("unsafe", unsafe_share), ("top1_changed", 0.05), ("non_finite", 0.05)] {
@@ -58,6 +59,10 @@ fn assert_agrees(case: &str, command: Command) {
     let masked = (total(0, "masked") - total(1, "masked")).abs() / total(1, "trials");
     println!("{case}: masked differs by {masked:.4} of the trials");
     assert!(masked <= 0.1, "{case}: masked");
+}
+
+fn assert_agrees(case: &str, command: Command) {
+    assert_agrees_with(case, &test_data(&format!("cases/{case}.csv")), command);
 }
 
 fn assert_bursts_and_clipping_agree(device: &str) {

@@ -24,7 +24,7 @@ use crate::plan::{Origin, Plan, Route, RowsRead, Shortcuts, changes_nothing};
 /// The most words of masks that are drawn at a time: 64 MiB.
 const MOST_DRAWN: usize = 1 << 24;
 /// Fewer inputs than this leave a part of a backend's vectors empty.
-const SIDE_BY_SIDE: usize = 8;
+pub(super) const SIDE_BY_SIDE: usize = 8;
 
 pub struct Executor<B> {
     pub backend: B,
@@ -98,6 +98,9 @@ impl<B: Backend> Executor<B> {
         let route = self.take_route(place, screen.is_some());
         screen.map_or(Ok(()), |screen| self.run_pilot(&route, screen, watch))?;
         let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
+            _ if let Some(head) = Route::through_tied_head(&self.answers.graph, place, &self.shortcuts) => {
+                self.faults_in_tied([&head, &route], faults, inputs, watch)
+            }
             Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
             None => self.faults(&route, faults, inputs, screen, watch),
         };
@@ -105,7 +108,7 @@ impl<B: Backend> Executor<B> {
         tallies
     }
 
-    fn faults(
+    pub(super) fn faults(
         &mut self,
         route: &Route,
         faults: &[Fault],

@@ -14,6 +14,7 @@ mod screen;
 mod sorting;
 #[cfg(test)]
 mod tests;
+mod tied;
 
 pub use answers::Answers;
 pub use backend::{Backend, Copies, Observer};

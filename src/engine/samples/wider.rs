@@ -5,7 +5,7 @@ use super::{fixed_point, judges};
 use crate::error::Built;
 use crate::model::builder::Slide;
 use crate::model::network::ValueId;
-use crate::model::op::{Binary, Fold, Unary};
+use crate::model::op::{Attention, Binary, Fold, Op, Unary};
 use crate::model::tensor::{Formula, Role};
 use crate::number::{Codec, Format, PackedWords};
 use crate::outcome::Task;
@@ -13,9 +13,10 @@ use crate::outcome::Task;
 /// One network of each kind. Together they have every operation that [`super::networks::case`] lacks.
 pub fn cases(seed: u64) -> Vec<(&'static str, Case)> {
     type Make = fn(u64) -> Built<Case>;
-    let kinds: [(_, Make); 10] = [
+    let kinds: [(_, Make); 11] = [
         ("attention", attention),
         ("encoder", encoder),
+        ("causal", causal),
         ("functions", functions),
         ("quantised", quantised),
         ("fixed-point", fixed_point::network),
@@ -43,6 +44,22 @@ fn attention(seed: u64) -> Built<Case> {
     let shares = builder.softmax(scores, &[2])?;
     let mixed = builder.product(shares, values?)?;
     let mixed = builder.flatten(mixed)?;
+    let output = maker.dense(mixed, 4)?;
+    Ok(maker.finish(&[output], 6, Task::Classification))
+}
+
+/// Causal attention over seven positions, with a sliding window and two heads of queries for each head of keys.
+fn causal(seed: u64) -> Built<Case> {
+    let mut maker = Maker::new(seed, &[1, 3, 1, 7]);
+    let mut operands = Vec::new();
+    for features in [28, 14, 14, 14, 14] {
+        let (input, kernel) = (maker.builder.input(), maker.kernel(&[features, 3], 3));
+        let projected = maker.builder.project(input, &kernel, None)?;
+        operands.push(maker.builder.layer_output(projected).into());
+    }
+    let attention = Attention { heads: 4, kv_heads: 2, width: 7, positions: 7, scale: 0.4, window: 4 };
+    let mixed = maker.builder.apply(Op::Attention(attention), operands)?;
+    let mixed = maker.builder.flatten(mixed)?;
     let output = maker.dense(mixed, 4)?;
     Ok(maker.finish(&[output], 6, Task::Classification))
 }

@@ -35,6 +35,12 @@ enum Source {
 
 impl LayerNames {
     pub fn of(network: &Network) -> Self {
+        if network.decoder.is_some() {
+            // A language model's names are its author's already, with one more part after the module's.
+            let module = |name: &str| name.rsplit_once('.').map(|(module, _)| module.to_owned());
+            let tensors = network.tensors.iter().map(|tensor| module(&tensor.name)).collect();
+            return Self { tensors, values: network.values.iter().map(|value| module(&value.name)).collect() };
+        }
         let leaders = leaders(network);
         let mut first_readers = vec![None; network.tensors.len()];
         let mut best: Vec<Option<(Source, String)>> = vec![None; network.nodes.len()];

@@ -2,6 +2,7 @@
 //!
 //! Each operation's name, shape, cost and reference evaluation are in its `impl Operation`, in a file of this folder.
 
+mod attention;
 mod elementwise;
 mod linear;
 mod lookup;
@@ -17,6 +18,7 @@ mod window;
 
 use std::sync::Arc;
 
+pub use attention::Attention;
 pub use linear::Linear;
 pub use lookup::Lookup;
 pub use moves::gather;
@@ -40,6 +42,8 @@ pub enum Op {
     Linear(Linear),
     /// The matrix product of two computed operands.
     Product(Product),
+    /// A decoder's causal attention, on five computed operands.
+    Attention(Attention),
     /// An embedding. Operands: the ids, and the stored table.
     Lookup(Lookup),
     /// Picks elements by computed positions. Operands: the elements, and the positions.
@@ -79,6 +83,7 @@ impl Op {
         match self {
             Self::Linear(linear) => ask(linear),
             Self::Product(product) => ask(product),
+            Self::Attention(attention) => ask(attention),
             Self::Lookup(lookup) => ask(lookup),
             Self::Pick(pick) => ask(pick),
             Self::Norm(norm) => ask(norm),

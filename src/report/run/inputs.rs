@@ -13,7 +13,7 @@ const TITLE: &str = "Unsafe share of the input's trials";
 
 impl InputCounts {
     fn rate(&self) -> f64 {
-        share(self.tally.r#unsafe, self.trials)
+        share(self.tally.r#unsafe, self.trials - self.tally.not_reached)
     }
 
     fn name(&self) -> String {
@@ -52,8 +52,11 @@ pub fn fill(section: &mut Section, summary: &RunSummary) {
         [plot::lines(&across, &Axis::linear(TITLE, Unit::Percent, [sorted[0].rate()]), &[series], &[])],
     );
     let row = |input: &&InputCounts| {
-        let changed =
-            summary.golden.task.has_top_class().then(|| percent(share(input.tally.top1_changed, input.trials)));
+        let changed = summary
+            .golden
+            .task
+            .has_top_class()
+            .then(|| percent(share(input.tally.top1_changed, input.trials - input.tally.not_reached)));
         vec![input.name(), percent(input.rate()), count(input.trials), changed.unwrap_or("n/a".into())]
     };
     let header = ["The most fragile inputs", "Unsafe", "Trials", "SDC-1"];

@@ -5,6 +5,7 @@ mod compare;
 mod dry_run;
 mod findings;
 mod inputs;
+mod language;
 mod protect;
 mod schemes;
 mod single;

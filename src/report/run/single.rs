@@ -1,7 +1,7 @@
 //! The report on a campaign of single faults.
 
 use super::protect::Ranking;
-use super::{array, inputs, schemes, tensors};
+use super::{array, inputs, language, schemes, tensors};
 use crate::error::Result;
 use crate::report::basis::Basis;
 use crate::report::format::{count, counted, percent, stored_value, with_range};
@@ -44,6 +44,7 @@ pub fn describe(page: &mut Page, summary: &RunSummary) -> Result<()> {
     page.scope = scope(&basis, &words);
     summary.array.iter().for_each(|array| array::fill(page, array));
     if summary.total.trials > 0 {
+        language::parts(page, summary);
         tensors::fill(page, summary, words.settings.faults.confidence, &basis);
     }
     schemes::fill(page, &words);
@@ -51,6 +52,7 @@ pub fn describe(page: &mut Page, summary: &RunSummary) -> Result<()> {
         ranking.fill(page.section("What to protect first"));
         inputs::fill(page.section("Unsafe per input"), summary);
         worst_faults(page.section("The worst faults"), summary);
+        language::texts(page, summary);
     }
     summary.verify.iter().for_each(|found| verification::fill(page, found, &summary.layers()));
     page.definitions.extend(definitions(&basis, &words));
@@ -69,6 +71,7 @@ fn scope(basis: &Basis, words: &RunWording<'_>) -> String {
         }
     }
     scope += ". ";
+    scope.extend(language::not_reached(total));
     scope.extend(words.objects().map(|sentence| sentence + " "));
     scope.extend(words.method().into_iter().map(|sentence| sentence + " "));
     if total.trials > 0 {

@@ -16,6 +16,7 @@ use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, Observe
 use crate::engine::gpu::{Device, Profile};
 use crate::error::{Error, Result};
 use crate::model::network::Network;
+use crate::model::op::Op;
 use crate::outcome::{Judge, Rule};
 use crate::plan::{Graph, Plan};
 
@@ -123,7 +124,13 @@ fn check_fit(graph: &Graph, rule: Rule, profile: &Profile, device: &str) -> Resu
     }
     for (index, node) in network.nodes.iter().enumerate() {
         let arrays = Array::of_node(network, index, profile).into_iter().map(|(_, words)| words);
-        if arrays.chain([4 * graph.elements(node.output)]).any(|words| words > limits.binding) {
+        let (shares, loops) = match node.op {
+            Op::Attention(it) => (it.heads * it.positions * it.positions, it.width.max(3 * it.window)),
+            _ => (0, 0),
+        };
+        if arrays.chain([4 * graph.elements(node.output), 4 * shares]).any(|words| words > limits.binding)
+            || loops > limits.loops
+        {
             return refuse(format!("node {:?} is too large", node.name));
         }
     }

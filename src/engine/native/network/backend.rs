@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use super::batch::{Batch, Golden, Setting};
+use super::head::Head;
 use super::room::{Purpose, Room};
 use super::rounds::{Rounds, batch_lane_groups, grid_lane_group, stage_work};
 use super::stored::StoredOperands;
@@ -34,6 +35,8 @@ pub struct OnCores {
     stored: StoredOperands,
     pool: Arc<ThreadPool>,
     golden: GoldenCache<Golden>,
+    /// What judges a language model's trials, once one has needed it.
+    head: Option<Head>,
     /// The floats of golden tensors that there is room for.
     pub(super) room: usize,
     /// The most bytes of observed values that have been found to fit.
@@ -75,6 +78,7 @@ impl NetworkEngine {
         let mut backend = OnCores {
             stored: pool.install(|| StoredOperands::new(&graph, room.decoded_bytes)),
             golden: GoldenCache::new(graph.clone(), LANES),
+            head: None,
             graph: graph.clone(),
             dataset: dataset.clone(),
             pool,
@@ -160,6 +164,12 @@ impl OnCores {
         mut observer: Option<&mut Observer<'_, '_>>,
         watch: &dyn Watch,
     ) -> Result<()> {
+        let only_counts = observer.is_none() && !recorder.wants_outputs();
+        let headless = only_counts.then(|| Head::cut_from(&self.graph.network, plan)).flatten();
+        if headless.is_some() && self.head.is_none() {
+            self.head = Some(self.pool.install(|| Head::new(&self.graph.network, self.dataset.len())));
+        }
+        let plan = headless.as_ref().unwrap_or(plan);
         // Each thread holds the faulty form of every observed value until its batch ends.
         let observed =
             observer.as_ref().map_or(0, |_| self.pool.current_num_threads() * lane_group_bytes(&self.graph, plan));
@@ -181,7 +191,9 @@ impl OnCores {
             let golden = self.golden(&inputs, watch)?;
             let (setting, started) =
                 (&setting(&self.graph, &self.stored, plan, copies, &golden, &inputs), Instant::now());
-            let mut rounds = Rounds { setting, pool: &self.pool, recorder, observer: observer.as_deref_mut(), watch };
+            let head = headless.as_ref().and(self.head.as_ref());
+            let mut rounds =
+                Rounds { setting, head, pool: &self.pool, recorder, observer: observer.as_deref_mut(), watch };
             rounds.run(&(inputs.start..inputs.end.min(asked)))?;
             self.trial_time += started.elapsed();
         }

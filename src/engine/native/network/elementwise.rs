@@ -5,7 +5,7 @@ use fearless_simd::dispatch;
 use super::tensor::Octet;
 use crate::engine::native::level::level;
 use crate::model::shape;
-use crate::number::Codec;
+use crate::number::{Codec, Format};
 
 /// A run of a tensor's elements: all, or one channel.
 #[derive(Clone, Copy)]
@@ -91,6 +91,12 @@ pub fn normalise(lane_group: &mut [Octet], first: usize, run: usize, entry: impl
 
 /// Rounds the elements from `first` on to their stored format.
 pub fn store(codec: &Codec, lane_group: &mut [Octet], first: usize) {
+    if *codec == Codec::plain(Format::Bf16) {
+        // With the format known, the loop becomes vector instructions.
+        return dispatch!(level(), _ => for value in bytemuck::cast_slice_mut::<_, f32>(lane_group) {
+            *value = half::bf16::from_f32(*value).to_f32();
+        });
+    }
     for (index, octet) in (first..).zip(lane_group) {
         octet.0 = octet.0.map(|value| codec.decode(index, codec.encode(index, value)));
     }

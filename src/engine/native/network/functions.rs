@@ -112,7 +112,7 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 /// `exp(x)`, as a power of two times a Taylor series for the rest. Below -87 it is zero, where it would be subnormal or
 /// nearly so.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     // Adding this constant rounds a float to a whole number, which then stands in the lowest bits.
     const ROUNDER: f32 = 12_582_912.0;
     // The natural logarithm of two, split into a part whose multiples are exact and the rest.

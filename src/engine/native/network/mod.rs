@@ -5,12 +5,16 @@
 //! threads share each operation instead.
 
 mod array;
+mod attention;
 mod backend;
 mod batch;
 mod bench;
 mod elementwise;
+mod embedding;
 mod functions;
 mod fused;
+mod head;
+mod layer;
 mod matrix;
 mod overlay;
 mod products;
@@ -26,7 +30,9 @@ mod tests;
 mod threads;
 mod vector;
 mod wide;
+mod writer;
 
 pub use backend::{NetworkEngine, instructions};
 pub use bench::{KernelRate, arithmetic_peak, kernel_rates};
 pub use room::Purpose;
+pub use writer::{Draft, Writer};

@@ -142,7 +142,7 @@ fn overlay((from, from_lane, held): (&[Octet], usize, Region), (to, lane, region
 }
 
 /// Fills each lane of `to` from a lane of another lane group.
-fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet], threads: Threads) {
+pub fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet], threads: Threads) {
     let is_one_lane_group =
         sources.iter().enumerate().all(|(lane, source)| std::ptr::eq(source.0, sources[0].0) && source.1 == lane);
     threads.for_work(LANES * to.len()).each_piece(to, 1, |first, to| {

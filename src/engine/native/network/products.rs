@@ -1,4 +1,4 @@
-//! Products of two activations, and embeddings, on one lane group of trials.
+//! Products of two activations, and picks, on one lane group of trials.
 
 use std::array::from_fn;
 
@@ -8,7 +8,7 @@ use super::tensor::{Octet, Tensor};
 use super::threads::Threads;
 use super::vector::{Vector, has_full_vectors};
 use crate::engine::native::level::level;
-use crate::model::op::{Lookup, Pick, Product};
+use crate::model::op::{Pick, Product};
 
 /// The number of rows that are summed together. With three columns and their operands, they fill the 16 registers of
 /// AVX2.
@@ -63,15 +63,6 @@ fn multiply<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
                     output[down[row] * columns + across[at]] = sums[row][at / V::OCTETS].octet(at % V::OCTETS);
                 }
             }
-        }
-    }
-}
-
-pub fn lookup(lookup: &Lookup, ids: &[Octet], table: &[f32], output: &mut [Octet]) {
-    for (output, ids) in output.chunks_mut(lookup.width).zip(ids) {
-        let rows = ids.0.map(|id| lookup.row(id));
-        for (at, element) in output.iter_mut().enumerate() {
-            *element = Octet(rows.map(|row| row.map_or(f32::NAN, |row| table[row * lookup.width + at])));
         }
     }
 }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::batch::{Batch, LaneGroup, Setting};
+use super::head::Head;
 use super::matrix;
 use super::tensor::{LANES, Octet, Tensor, lane_of};
 use super::threads::share_out;
@@ -43,6 +44,8 @@ type Seen = (Comparison, Option<[Vec<f32>; 2]>);
 
 pub struct Rounds<'a, 'recorder, 'observer, 'sink> {
     pub setting: &'a Setting<'a>,
+    /// What judges the trials, if the plan stops short of a language model's head.
+    pub head: Option<&'a Head>,
     pub pool: &'a rayon::ThreadPool,
     pub recorder: &'a mut Recorder<'recorder>,
     pub observer: Option<&'a mut Observer<'observer, 'sink>>,
@@ -67,7 +70,7 @@ impl Rounds<'_, '_, '_, '_> {
     /// Runs `lane_groups` through `stage`, and their survivors through the rest. After a filter, `before` has the
     /// survivors that make up each lane group.
     fn round(&mut self, stage: usize, lane_groups: &[LaneGroup], before: &[&[Survivor]]) -> Result<()> {
-        let (setting, recorder, watch) = (self.setting, &*self.recorder, self.watch);
+        let (setting, recorder, watch, head) = (self.setting, &*self.recorder, self.watch, self.head);
         let observed = self.observer.as_ref().map(|observer| observer.sink.is_some());
         let size = batch_lane_groups(setting, stage).min(lane_groups.len().div_ceil(self.pool.current_num_threads()));
         let mut ranges: Vec<Range<usize>> = Vec::new();
@@ -86,7 +89,7 @@ impl Rounds<'_, '_, '_, '_> {
             let seen =
                 observed.map_or(Vec::new(), |whole| sightings(setting, &batch, &lane_groups[range.clone()], whole));
             let alarms = Vec::from_iter(batch.alarmed());
-            let events = events(setting, &batch, &lane_groups[range], stage, recorder);
+            let events = events(setting, &batch, &lane_groups[range], stage, recorder, head);
             watch.advance(
                 events
                     .iter()
@@ -112,6 +115,8 @@ impl Rounds<'_, '_, '_, '_> {
                 }
             }
         }
+        // A language model's trials skip the positions before their faults, so trials with nearby faults go together.
+        survivors.sort_by_key(|survivor| setting.first_changed_position(survivor.trial));
         // Survivors of different single faults share a lane group, but those of different copies have different
         // weights.
         let alike =
@@ -203,10 +208,12 @@ fn events(
     lane_groups: &[LaneGroup],
     stage: usize,
     recorder: &Recorder<'_>,
+    head: Option<&Head>,
 ) -> Vec<(Trial, Event)> {
     let (plan, mut events, mut outputs) = (setting.plan, Vec::with_capacity(LANES * lane_groups.len()), Vec::new());
     for (lane_group, LaneGroup { trials, count }) in lane_groups.iter().enumerate() {
         let filter = plan.filters.get(stage).map(|filter| (filter, batch.metric(filter, lane_group)));
+        let judged = head.filter(|_| filter.is_none()).map(|head| head.judge(batch, lane_group, recorder.answers));
         for (lane, &trial) in trials[..*count].iter().enumerate() {
             let event = if let Some((filter, readings)) = filter {
                 let (reading, mut carried) = (readings.0[lane], Vec::new());
@@ -217,6 +224,8 @@ fn events(
                 Event::Filtered { reading, verdict, carried }
             } else if batch.changes.get(lane_group).is_some_and(|changes| changes.0[lane] == 0.0) {
                 Event::Filtered { reading: 0.0, verdict: FilterVerdict::Masked, carried: Vec::new() }
+            } else if let Some(tallies) = &judged {
+                Event::Judged((tallies[lane], false))
             } else {
                 outputs.clear();
                 outputs.extend(lane_of(batch.computed(plan.results[0], lane_group), lane));

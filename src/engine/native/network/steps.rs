@@ -5,8 +5,7 @@ use std::array::from_fn;
 use super::batch::{Batch, Setting};
 use super::matrix::Layer;
 use super::tensor::{LANES, Octet, Tensor, flushed};
-use super::wide::{Input, WideLayer, is_wide};
-use super::{functions, products, sliding};
+use super::{attention, functions, products, sliding};
 use crate::engine::Watch;
 use crate::engine::executor::Copies;
 use crate::error::Result;
@@ -64,25 +63,12 @@ impl Batch<'_> {
             (Action::Strike | Action::Mask, _) => self.corrupt(step, position),
             (_, Some(op)) if let Some(guard) = op.range_check() => self.check_range(step, guard, position),
             (_, Some(Op::Linear(linear))) if !is_depthwise(linear) => self.layer(step, linear),
+            (_, Some(Op::Lookup(lookup))) => self.lookup(step, lookup),
             (_, Some(Op::Concat { axis })) => self.concatenate(step, *axis),
             (_, Some(Op::Requantise(op))) => self.requantise(step, op, position),
             (_, Some(op)) => self.lane_group_by_lane_group(step, op),
             (_, None) => unreachable!("no plan has {step:?}"),
         }
-    }
-
-    fn layer(&self, step: &Step, linear: &Linear) -> Tensor {
-        let (mut output, kernel, bias) = (self.new_output(step), self.stored(step, 1), self.stored(step, 2));
-        let (bias, lane_groups) = ((!bias.is_empty()).then_some(&bias[..]), self.lane_groups.iter().enumerate());
-        let elements = |lane_group| self.computed(step.reads[0].source, lane_group);
-        if is_wide(linear) {
-            let inputs = Vec::from_iter(lane_groups.map(|(at, it)| Input { elements: elements(at), trials: it.count }));
-            WideLayer { linear, weights: kernel.of_wide_layer(), bias }.run(&inputs, &mut output, self.threads);
-        } else {
-            let inputs = Vec::from_iter(lane_groups.map(|(at, _)| elements(at)));
-            Layer { bias, ..Layer::new(linear, &kernel) }.run(&inputs, &mut output, self.threads);
-        }
-        output
     }
 
     fn inject(&mut self, step: &Step, linear: &Linear, position: usize) -> Tensor {
@@ -188,7 +174,12 @@ impl Batch<'_> {
                     products::product(product, from, self.computed(step.reads[1].source, lane_group), to, threads)
                 }
                 Op::Pick(pick) => products::pick(pick, from, self.computed(step.reads[1].source, lane_group), to),
-                Op::Lookup(lookup) => products::lookup(lookup, from, &weights, to),
+                Op::Attention(op) => attention::run(
+                    op,
+                    from_fn(|operand| self.computed(step.reads[operand].source, lane_group)),
+                    to,
+                    threads,
+                ),
                 Op::Pool(pool) => sliding::pool(pool.fold, &pool.window, from, to, threads),
                 Op::Linear(Linear { window, .. }) => threads.each_piece(to, window.output_area(), |skipped, to| {
                     let from = from.chunks(window.input_area()).skip(skipped / window.output_area());

@@ -102,7 +102,8 @@ impl StoredOperands {
             };
             node.operands.iter().enumerate().map(entry).collect()
         };
-        Self(network.nodes.par_iter().with_max_len(1).zip(network.worth_keeping_decoded(room)).map(entries).collect())
+        let is_kept = network.worth_keeping_decoded(room, |node| !matches!(node.op, Op::Lookup(_)));
+        Self(network.nodes.par_iter().with_max_len(1).zip(is_kept).map(entries).collect())
     }
 
     /// An operand as `input` meets it in the copy that has `flips`, or intact.

@@ -40,7 +40,7 @@ impl Prepared {
         let decoded = |(node, is_kept): (&Node, bool)| {
             node.views().map(|view| is_kept.then(|| view.values(network.tensor(view.tensor)))).collect()
         };
-        let views = network.nodes.iter().zip(network.worth_keeping_decoded(room)).map(decoded).collect();
+        let views = network.nodes.iter().zip(network.worth_keeping_decoded(room, |_| true)).map(decoded).collect();
         Self { views, last_readers: network.last_readers() }
     }
 

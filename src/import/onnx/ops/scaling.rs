@@ -118,6 +118,6 @@ impl Call<'_, '_> {
             view.as_ref().map_or(Vec::new(), |view| view.values(self.builder.network().tensor(view.tensor)))
         };
         let zero_points = values(&views[1]).into_iter().map(|level| level as i32).collect();
-        Ok((Codec { format, steps: values(&views[0]), zero_points, run: run.max(1), cast_to: None }, views))
+        Ok((Codec { steps: values(&views[0]), zero_points, run: run.max(1), ..Codec::plain(format) }, views))
     }
 }

@@ -106,6 +106,7 @@ impl<'a> Lowering<'a> {
             (_, Some(Op::Linear(linear))) if is_depthwise(linear) => self.depthwise(step, linear),
             (_, Some(Op::Linear(linear))) => self.linear(step, linear),
             (_, Some(Op::Product(product))) => self.product(step, product),
+            (_, Some(Op::Attention(attention))) => self.attention(step, attention),
             (_, Some(Op::Lookup(lookup))) => self.lookup(step, lookup),
             (_, Some(Op::Pick(pick))) => self.pick(step, pick),
             (_, Some(Op::Pool(pool))) => self.pool(step, pool),

@@ -3,6 +3,7 @@
 //! A program holds for every size of batch. `shaders/network/batch.wgsl` explains how a batch is laid out.
 
 mod array;
+mod attention;
 mod call;
 mod chain;
 mod ending;

@@ -56,6 +56,10 @@ params! {
     pub struct ProductParams {
         a: SourceParams, b: SourceParams, matrices: u32, rows: u32, depth: u32, columns: u32, first: u32, end: u32,
     }
+    pub struct AttentionParams {
+        queries: SourceParams, own: SourceParams, cached: SourceParams,
+        heads: u32, sharing: u32, width: u32, positions: u32, window: u32, scale: f32,
+    }
     pub struct PickParams { input: SourceParams, positions: SourceParams, count: u32, rows: u32, row_length: u32, picks: u32 }
     pub struct LookupParams {
         ids: SourceParams, table_strides: [u32; 4], count: u32, width: u32, rows: u32, first_row: u32, held: u32,
