@@ -53,7 +53,7 @@ pub fn masks() -> Vec<Benchmark> {
     let exposure =
         Exposure { place: site.place, elements: site.elements() as u32, bits: u32::MAX, redraw: Redraw::Repeat };
     for ber in [1e-6, 1e-3] {
-        let pass = Pass { exposures: vec![exposure], ber, seed: 0, repeat: 0 };
+        let pass = Pass::flipping(vec![exposure], ber, 0, 0);
         benchmarks.push(making(format!("flips at {ber:e}"), move || pass.flips(&exposure, 0)));
     }
     benchmarks

@@ -99,7 +99,7 @@ impl Sample {
         };
         let exposures: Vec<_> =
             self.places.iter().filter(|(place, ..)| place.in_array().is_none()).map(expose).collect();
-        let pass = |(repeat, ber)| Corruption::Pass(Pass { exposures: exposures.clone(), ber, seed: 0, repeat });
+        let pass = |(repeat, ber)| Corruption::Pass(Pass::flipping(exposures.clone(), ber, 0, repeat));
         let copies: Vec<_> = (0..).zip([0.0, 1e-5, 1e-4, 1e-3].repeat(3)).map(pass).collect();
         Ok(Transcript {
             golden: engine.golden().to_vec(),

@@ -1,11 +1,14 @@
 //! The tensors that faults in a systolic array lie in, and which faults each can have.
 
+use std::collections::BTreeSet;
+
 use super::site::Site;
 use super::target::Target;
 use super::{ArrayPlace, Fault, FaultModel, Place};
 use crate::error::{Error, Result};
 use crate::limits::TRANSIENT_TERMS;
 use crate::model::systolic::{Register, SystolicArray};
+use crate::number::{Codec, Format, Meaning};
 
 const TWO_KINDS: &str = "a stuck bit is permanent, and lies in array.input, array.weight or array.sum; a flip is \
                          transient, and lies in KERNEL.array.input, .weight or .sum";
@@ -20,16 +23,38 @@ pub fn sites(array: &SystolicArray) -> Vec<Site> {
         Register::ALL.map(|register| {
             let (name, place) =
                 (format!("{prefix}array.{}", register.name()), ArrayPlace { register, layer: position });
-            Site::new(&name, Place::Array(place), Some(Target::Array), &shape, layer.format(register).bits())
+            let (width, meaning) = (layer.format(register).bits(), meaning(array, place));
+            Site { meaning, ..Site::new(&name, Place::Array(place), Some(Target::Array), &shape, width) }
         })
     });
     of_each_register.flatten().collect()
 }
 
+/// What the words in a register stand for. Integers have another scale in each channel or layer that a cell works on,
+/// and perhaps another zero point.
+fn meaning(array: &SystolicArray, place: ArrayPlace) -> Meaning {
+    let struck = array.layers.iter().enumerate().filter(|(position, _)| place.strikes(*position));
+    let zero_points = struck.flat_map(|(_, layer)| match place.register {
+        Register::Input => vec![layer.input.zero_point(0) as i32],
+        Register::Weight => layer.channels.iter().map(|channel| channel.zero_point).collect(),
+        Register::Sum => vec![0],
+    });
+    let (zero_points, format) = (BTreeSet::from_iter(zero_points), array.format(place.register));
+    match format {
+        Format::F32 | Format::F16 | Format::Bf16 => Codec::plain(format).into(),
+        _ if zero_points.len() > 1 => Meaning::Unknown,
+        _ => Meaning::OnlyZero(Codec { zero_points: Vec::from_iter(zero_points), ..Codec::plain(format) }.into()),
+    }
+}
+
 impl ArrayPlace {
-    /// The one fault model that this tensor's faults have.
-    pub fn fault_model(self) -> FaultModel {
-        if self.layer.is_some() { FaultModel::Flip } else { FaultModel::StuckAt }
+    pub fn is_transient(self) -> bool {
+        self.layer.is_some()
+    }
+
+    /// Whether this tensor has faults of `model`. A flip is transient, a stuck bit permanent, and a replaced word either.
+    pub fn can_have(self, model: FaultModel) -> bool {
+        model.replaces_words() || self.is_transient() == (model == FaultModel::Flip)
     }
 
     /// The row and the column of the cell that the fault at `index` lies in.
@@ -47,13 +72,18 @@ impl ArrayPlace {
     }
 }
 
-/// Drops the array's tensors that have no faults of `model` from the selected `sites`.
+/// Drops the array's tensors that have no faults of `model` from the selected `sites`. Replaced words are permanent,
+/// unless only tensors of transient faults are selected.
 pub fn with_faults_of(mut sites: Vec<Site>, model: FaultModel) -> Result<Vec<Site>> {
     let hits_array = |sites: &[Site]| sites.iter().any(|site| site.place.in_array().is_some());
     let was_aimed_at = hits_array(&sites);
-    sites.retain(|site| site.place.in_array().is_none_or(|place| place.fault_model() == model));
+    sites.retain(|site| site.place.in_array().is_none_or(|place| place.can_have(model)));
+    let is_transient = |site: &Site| site.place.in_array().map(ArrayPlace::is_transient);
+    if sites.iter().any(|site| is_transient(site) == Some(false)) {
+        sites.retain(|site| is_transient(site) != Some(true));
+    }
     if was_aimed_at && !hits_array(&sites) {
-        let cause = format!("--tensors leaves the array no faults of --fault {}: {TWO_KINDS}", model.name());
+        let cause = format!("--tensors leaves the array no faults of --fault {model}: {TWO_KINDS}");
         return Err(Error::Usage(cause));
     }
     match sites.iter().find(|site| site.elements() > TRANSIENT_TERMS) {
@@ -70,7 +100,7 @@ pub fn with_faults_of(mut sites: Vec<Site>, model: FaultModel) -> Result<Vec<Sit
 /// Refuses a listed `fault` that the array's tensor `site` cannot have. Other tensors take any fault.
 pub fn check_fault(site: &Site, fault: Fault) -> Result<(), String> {
     match site.place.in_array() {
-        Some(place) if place.fault_model() != fault.kind.model() => {
+        Some(place) if !place.can_have(FaultModel::of_listed(fault.kind)) => {
             Err(format!("{} cannot have the fault {}: {TWO_KINDS}", site.name, fault.kind.name()))
         }
         Some(_) if site.elements() > TRANSIENT_TERMS => {

@@ -72,8 +72,7 @@ impl Corruption {
             Self::Several(masks, _) if let Some(masks) = masks.get(&place) => masks.clone(),
             Self::Pass(pass) | Self::Several(_, Some(pass)) => {
                 let exposure = pass.exposures.iter().find(|exposure| exposure.place == place);
-                let flips = exposure.map(|exposure| pass.flips(exposure, input)).unwrap_or_default();
-                flips.into_iter().map(|(element, xor)| (element, Mask::flips(xor))).collect()
+                exposure.map(|exposure| pass.masks(exposure, input)).unwrap_or_default()
             }
             _ => Vec::new(),
         }

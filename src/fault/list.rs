@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
+use super::replacement::{Replacement, Replacer};
 use super::target::missing_array;
 use super::{Fault, FaultKind};
 use crate::error::{Error, Result};
+use crate::number::Meaning;
 use crate::text::{self, TableReader, TableRow, excerpt};
 
 /// How many of a file's first rows are searched for the header, since titles may stand above it.
@@ -23,6 +25,50 @@ pub struct Addressable {
     pub shape: Vec<usize>,
     /// The number of bits in the tensor's stored words.
     pub bits: u8,
+    pub meaning: Meaning,
+}
+
+/// Reads the kinds of fault in the rows of one list. A `random` word follows from the seed, the element, and the number
+/// of earlier rows that made that element random.
+pub struct KindReader {
+    seed: u64,
+    repeats: HashMap<(String, u32), u32>,
+}
+
+impl KindReader {
+    /// The kinds of fault, as a message lists them.
+    pub const NAMES: &str = "sa0, sa1, flip, zero, set:VALUE, word:BITS or random";
+
+    pub fn new(seed: u64) -> Self {
+        Self { seed, repeats: HashMap::new() }
+    }
+
+    /// Whether `cell` is the name of a kind of fault.
+    pub fn knows(cell: &str) -> bool {
+        Self::of_one_bit(cell).is_some() || matches!(Replacement::parse(cell), Some(Ok(_)))
+    }
+
+    fn of_one_bit(cell: &str) -> Option<FaultKind> {
+        FaultKind::OF_ONE_BIT.into_iter().find(|kind| cell.eq_ignore_ascii_case(&kind.name()))
+    }
+
+    /// The fault in `tensor` that the cells of a row name.
+    pub fn fault(&mut self, tensor: &Addressable, [index, bit, kind]: [&str; 3]) -> Result<Fault, String> {
+        let Some(replacement) = Replacement::parse(kind).transpose()? else {
+            let kind = Self::of_one_bit(kind).ok_or_else(|| format!("fault {} is not {}", excerpt(kind), Self::NAMES));
+            return Ok(Fault { kind: kind?, bit: tensor.bit(bit)?, index: flat_index(index, tensor)? });
+        };
+        if !bit.is_empty() {
+            return Err(format!("the fault {replacement} replaces a whole word, so leave its bit empty"));
+        }
+        let (index, mut repeat) = (flat_index(index, tensor)?, 0);
+        if replacement == Replacement::Random {
+            let earlier = self.repeats.entry((tensor.name.clone(), index)).or_default();
+            repeat = std::mem::replace(earlier, earlier.wrapping_add(1));
+        }
+        let replacer = Replacer::new(&tensor.name, tensor.bits, &tensor.meaning, self.seed);
+        Ok(Fault { index, bit: 0, kind: replacer.kind(replacement, index, repeat)? })
+    }
 }
 
 /// Streams a list's faults in the file's order, each with the position of its tensor among those given.
@@ -43,14 +89,16 @@ pub struct FaultList<'a> {
     /// The strike group (faults that occur together) of the row that was read last. It is empty for a single fault.
     pub strike_group: String,
     is_empty: bool,
+    kinds: KindReader,
 }
 
 impl<'a> FaultList<'a> {
-    pub fn open(path: &Path, tensors: &'a [Addressable]) -> Result<Self> {
-        Self::new(path, File::open(path).map_err(|error| Error::file(path, error))?, tensors)
+    /// Opens the list at `path`. `seed` decides the words of its `random` faults.
+    pub fn open(path: &Path, tensors: &'a [Addressable], seed: u64) -> Result<Self> {
+        Self::new(path, File::open(path).map_err(|error| Error::file(path, error))?, tensors, seed)
     }
 
-    fn new(path: &Path, source: impl Read + Seek + 'a, tensors: &'a [Addressable]) -> Result<Self> {
+    fn new(path: &Path, source: impl Read + Seek + 'a, tensors: &'a [Addressable], seed: u64) -> Result<Self> {
         let (mut table, mut lacking) = (TableReader::new(path, source)?, None);
         for _ in 0..TITLE_ROWS {
             let Some(header) = table.next().transpose()? else { break };
@@ -88,6 +136,7 @@ impl<'a> FaultList<'a> {
                 group_column,
                 strike_group,
                 is_empty,
+                kinds: KindReader::new(seed),
             });
         }
         let found = lacking.map_or("found no header".into(), |name| format!("the header has no column {name:?}"));
@@ -110,7 +159,7 @@ impl<'a> FaultList<'a> {
         if std::mem::take(&mut self.is_empty) { Err(empty()) } else { Ok(None) }
     }
 
-    fn fault(&self, row: &TableRow) -> Result<(usize, Fault), String> {
+    fn fault(&mut self, row: &TableRow) -> Result<(usize, Fault), String> {
         // Refuse a row with more cells than the header, since a stray delimiter would shift the cells after it.
         if row.filled() > self.header.len() {
             let (cells, columns) = (row.filled(), self.header.len());
@@ -119,7 +168,7 @@ impl<'a> FaultList<'a> {
         let [name, index, bit] = self.columns.map(|column| row.cell(column));
         let at = self.tensor(text::name_in_cell(name))?;
         let kind = self.kind_column.map_or("flip", |column| row.cell(column));
-        let fault = self.tensors[at].fault(index, bit, kind)?;
+        let fault = self.kinds.fault(&self.tensors[at], [index, bit, kind])?;
         Ok((at, self.tensors[at].burst(fault, self.burst_column.map_or("", |column| row.cell(column)))?))
     }
 
@@ -137,13 +186,11 @@ impl<'a> FaultList<'a> {
 }
 
 impl Addressable {
-    /// The fault in this tensor that the cells of a row name.
-    pub fn fault(&self, index: &str, bit: &str, fault: &str) -> Result<Fault, String> {
-        let Some(number) = text::whole_number(bit).filter(|bit| (0..self.bits.into()).contains(bit)) else {
-            let (bit, highest) = (excerpt(bit), self.bits.saturating_sub(1));
-            return Err(format!("bit {bit} is not one of the bits of {}, 0 to {highest}", self.name));
-        };
-        Ok(Fault { kind: FaultKind::parse(fault)?, index: flat_index(index, self)?, bit: number as u8 })
+    fn bit(&self, cell: &str) -> Result<u8, String> {
+        let bit = text::whole_number(cell).filter(|bit| (0..self.bits.into()).contains(bit));
+        let (name, highest) = (&self.name, self.bits.saturating_sub(1));
+        let wrong = || format!("bit {} is not one of the bits of {name}, 0 to {highest}", excerpt(cell));
+        bit.map(|bit| bit as u8).ok_or_else(wrong)
     }
 
     /// Extends `fault` to a burst of `size` bits, from its own bit upward. An empty cell means one bit.
@@ -214,19 +261,21 @@ fn flat_index(cell: &str, tensor: &Addressable) -> Result<u32, String> {
 mod tests {
     use super::*;
     use crate::damage::damaged_copies;
+    use crate::number::{Codec, Format};
 
     const OWN: &str = "tensor,index,bit,fault,trials\nconv1.weight,23,31,flip,7\n'=fc.weight,0,0,flip,7\n";
     const BENCHMARK: &str = "Injection,Layer,TensorIndex,Bit\n0,conv1,\"(1, 2, 3)\",31\n1,=fc,\"(0,)\",0\n";
 
     fn tensors() -> [Addressable; 2] {
-        [
-            Addressable { name: "conv1.weight".into(), shape: vec![2, 3, 4], bits: 32 },
-            Addressable { name: "=fc.weight".into(), shape: vec![5], bits: 8 },
-        ]
+        let tensor = |name: &str, shape: &[usize], format: Format| {
+            let meaning = Codec::plain(format).into();
+            Addressable { name: name.into(), shape: shape.to_vec(), bits: format.bits(), meaning }
+        };
+        [tensor("conv1.weight", &[2, 3, 4], Format::F32), tensor("=fc.weight", &[5], "fixed8.4".parse().unwrap())]
     }
 
     fn read(bytes: &[u8]) -> Result<Vec<(usize, Fault)>> {
-        FaultList::new(Path::new("list.csv"), std::io::Cursor::new(bytes), &tensors())?.collect()
+        FaultList::new(Path::new("list.csv"), std::io::Cursor::new(bytes), &tensors(), 0)?.collect()
     }
 
     #[test]
@@ -239,6 +288,14 @@ mod tests {
     }
 
     #[test]
+    fn replaced_words_need_no_bit_and_each_random_row_gets_its_own_word() {
+        let rows = ["zero", "set:-1", "word:0x7f", "random", "random"].map(|kind| format!("=fc.weight,2,,{kind}\n"));
+        let faults = read(format!("tensor,index,bit,fault\n{}", rows.concat()).as_bytes()).unwrap();
+        let words = Vec::from_iter(faults.iter().map(|(_, fault)| fault.mask().apply(0x55)));
+        assert!(words[..3] == [0, 0xf0, 0x7f] && words[3] != words[4], "{words:?}");
+    }
+
+    #[test]
     fn a_bad_row_is_refused_with_its_line_and_cause() {
         for (row, cause) in [
             ("conv1.wieght,0,0,sa0", "the nearest name is \"conv1.weight\""),
@@ -248,7 +305,11 @@ mod tests {
             ("conv1.weight,\"(0, 3)\",0,sa0", "each axis"),
             ("conv1.weight,1.000,0,sa0", "whole number"),
             ("=fc.weight,0,8,sa0", "0 to 7"),
-            ("conv1.weight,0,0", "not sa0, sa1 or flip"),
+            ("conv1.weight,0,0", "not sa0, sa1, flip, zero"),
+            ("conv1.weight,0,,flip", "not one of the bits"),
+            ("conv1.weight,0,3,zero", "leave its bit empty"),
+            ("=fc.weight,0,,set:8", "cannot have the fault set:8: its fixed8.4 words hold -8 to 7.9375"),
+            ("=fc.weight,0,,word:0x100", "the largest is 0xff"),
             ("conv1.weight,(0,1,2),0,sa0", "6 cells"),
         ] {
             let message = read(format!("{OWN}\n{row}\n").as_bytes()).unwrap_err().to_string();

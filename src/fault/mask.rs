@@ -58,6 +58,11 @@ impl Mask {
         Self { and: of_zeros ^ of_ones, or: 0, xor: of_zeros }
     }
 
+    /// How many bits are flipped or stuck.
+    pub fn faulty_bits(self) -> u32 {
+        (!self.and | self.or | self.xor).count_ones()
+    }
+
     pub fn apply(self, word: u32) -> u32 {
         (word & self.and | self.or) ^ self.xor
     }

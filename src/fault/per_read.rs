@@ -146,7 +146,7 @@ mod tests {
     use crate::fault::ber::statistics::{assert_binomial, assert_independent_flips};
 
     fn flips(ber: f64, seed: u64, repeat: u32) -> PerRead {
-        PerRead::new(&Pass { exposures: Vec::new(), ber, seed, repeat })
+        PerRead::new(&Pass::flipping(Vec::new(), ber, seed, repeat))
     }
 
     /// The non-zero masks of 20 steps of each of many walks. A depth of 10 makes a span of 16 steps, so the last four

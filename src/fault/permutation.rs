@@ -46,6 +46,7 @@ impl Permutation {
 }
 
 /// A sequence of seeded, independent random numbers, any of which can be computed directly from its position.
+#[derive(Clone, Debug)]
 pub struct Dice(Permutation);
 
 impl Dice {

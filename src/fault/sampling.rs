@@ -5,15 +5,33 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::permutation::Permutation;
+use super::replacement::{Replacement, Replacer};
 use super::site::Site;
+use super::target::Bits;
 use super::{Fault, FaultKind, FaultModel};
 
 impl FaultModel {
     /// The number of faults that `site` can have.
     pub fn population(self, site: &Site) -> u64 {
-        let applies = site.place.in_array().is_none_or(|place| place.fault_model() == self);
-        if applies { site.open_bits() * self.kinds().len() as u64 } else { 0 }
+        let applies = site.place.in_array().is_none_or(|place| place.can_have(self));
+        if applies { site.open_bits() * self.faults_per_place() } else { 0 }
     }
+
+    /// The `sites` as this model's faults are drawn from them. A fault that replaces a word counts as lying in bit 0,
+    /// and is drawn from no check bits. The error says which tensor cannot have such a fault.
+    pub fn places(self, mut sites: Vec<Site>) -> Result<Vec<Site>, String> {
+        let Self::Replace(replacement) = self else { return Ok(sites) };
+        sites.retain(|site| site.guards.is_none());
+        for site in &mut sites {
+            replacer(site, 0).check(replacement, site.elements() as usize)?;
+            site.bits = Bits(1);
+        }
+        Ok(sites)
+    }
+}
+
+fn replacer(site: &Site, seed: u64) -> Replacer {
+    Replacer::new(&site.name, site.width, &site.meaning, seed)
 }
 
 /// One tensor's faults as a sequence, any part of which can be computed directly. It is the same in every release.
@@ -35,16 +53,22 @@ enum Order {
 /// Numbers a population by element, then bit, then kind.
 #[derive(Clone, Debug)]
 struct Numbering {
-    /// The bit and kind of each possible fault in one element.
+    /// The bit and kind of each possible fault in one element. It is empty if the faults replace words.
     each: Vec<(u8, FaultKind)>,
+    words: Option<(Replacer, Replacement)>,
 }
 
 impl Numbering {
-    fn new(bits: impl Iterator<Item = u8>, model: FaultModel) -> Self {
-        Self { each: bits.flat_map(|bit| model.kinds().iter().map(move |&kind| (bit, kind))).collect() }
+    fn new(site: &Site, bits: impl Iterator<Item = u8>, model: FaultModel, seed: u64) -> Self {
+        let words = if let FaultModel::Replace(by) = model { Some((replacer(site, seed), by)) } else { None };
+        Self { each: bits.flat_map(|bit| model.kinds().iter().map(move |&kind| (bit, kind))).collect(), words }
     }
 
     fn fault(&self, number: u64) -> Fault {
+        if let Some((replacer, replacement)) = &self.words {
+            let kind = replacer.kind(*replacement, number as u32, 0).expect("FaultModel::places has checked it");
+            return Fault { index: number as u32, bit: 0, kind };
+        }
         let each = self.each.len() as u64;
         let (bit, kind) = self.each[(number % each) as usize];
         Fault { index: (number / each) as u32, bit, kind }
@@ -66,7 +90,7 @@ impl Numbering {
 impl Draws {
     /// Draws `count` faults, uniformly and without replacement. They do not depend on any other tensor.
     pub fn sample(site: &Site, model: FaultModel, seed: u64, count: u64) -> Self {
-        let (numbering, population) = (Numbering::new(site.bits.iter(), model), model.population(site));
+        let (numbering, population) = (Numbering::new(site, site.bits.iter(), model, seed), model.population(site));
         if count == population {
             return Self { count, order: Order::Plain(numbering) };
         }
@@ -75,10 +99,10 @@ impl Draws {
 
     /// Draws `each` faults in each of the tensor's selected bit positions.
     pub fn sample_per_bit(site: &Site, model: FaultModel, seed: u64, each: u64) -> Self {
-        let population = site.elements() * model.kinds().len() as u64;
+        let population = site.elements() * model.faults_per_place();
         let stratum = |bit: u8| {
             let label = format!("{}\0{bit}", site.name);
-            (Numbering::new([bit].into_iter(), model), Permutation::new(population, seed, &label))
+            (Numbering::new(site, [bit].into_iter(), model, seed), Permutation::new(population, seed, &label))
         };
         let strata: Vec<_> = site.bits.iter().map(stratum).collect();
         Self { count: each * strata.len() as u64, order: Order::Shuffled(strata) }
@@ -97,6 +121,15 @@ impl Draws {
 
     pub fn listed(faults: Vec<Fault>) -> Self {
         Self { count: faults.len() as u64, order: Order::Listed(faults) }
+    }
+
+    /// Whether the faults replace whole words.
+    pub fn replace_words(&self) -> bool {
+        match &self.order {
+            Order::Plain(numbering) => numbering.words.is_some(),
+            Order::Shuffled(strata) => strata.iter().any(|(numbering, _)| numbering.words.is_some()),
+            Order::Listed(faults) => faults.first().is_some_and(|fault| fault.kind.is_whole_word()),
+        }
     }
 
     pub fn count(&self) -> u64 {
@@ -121,7 +154,8 @@ impl Draws {
         // In a whole population every element has the same faults, so count one element. Going through all could take
         // minutes.
         let (seen, times) = match &self.order {
-            Order::Plain(Numbering { each }) => (each.len() as u64, self.count / each.len() as u64),
+            Order::Plain(Numbering { words: Some(_), .. }) => (1, self.count),
+            Order::Plain(Numbering { each, .. }) => (each.len() as u64, self.count / each.len() as u64),
             _ => (self.count, 1),
         };
         let mut counts = [0; 32];
@@ -130,7 +164,7 @@ impl Draws {
     }
 
     pub fn range(&self, draws: Range<u64>) -> Vec<Fault> {
-        if let (Order::Plain(numbering), false) = (&self.order, draws.is_empty()) {
+        if let (Order::Plain(numbering @ Numbering { words: None, .. }), false) = (&self.order, draws.is_empty()) {
             return numbering.faults(draws);
         }
         let offsets = (0..(draws.end - draws.start) as usize).into_par_iter().with_min_len(1 << 14);
@@ -144,7 +178,6 @@ mod tests {
 
     use super::*;
     use crate::fault::Place;
-    use crate::fault::target::Bits;
     use crate::model::tensor::TensorId;
 
     fn site(bits: u32) -> Site {

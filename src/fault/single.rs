@@ -3,7 +3,7 @@
 use super::kind::{FaultKind, STRIKE_GROUP_NUMBER};
 use super::mask::Mask;
 
-/// One faulty bit, or a few, in one element of a tensor.
+/// One faulty bit, a few, or the whole word, in one element of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fault {
     /// The element's flat, row-major index, in the model file's own layout.
@@ -18,6 +18,11 @@ impl Fault {
     pub fn flipping(index: u32, xor: u32) -> Self {
         let (bit, pattern) = (xor.trailing_zeros() as u8, xor >> xor.trailing_zeros());
         Self { index, bit, kind: if pattern == 1 { FaultKind::Flip } else { FaultKind::Flips(pattern) } }
+    }
+
+    /// The bit that users see. A fault that replaces its whole word has none.
+    pub fn shown_bit(self) -> Option<u8> {
+        (!self.kind.is_whole_word()).then_some(self.bit)
     }
 
     #[inline]
@@ -44,21 +49,21 @@ impl FaultId {
         self.numbers()[0]
     }
 
-    /// The index, the bit, and the kind's number and argument. Journals store these numbers, and equally bad faults are
-    /// sorted by them.
-    pub fn numbers(self) -> [u32; 4] {
-        let (index, bit, [kind, argument]) = match self {
+    /// The index, the bit, and the kind's numbers. Journals store these numbers, and equally bad faults are sorted by
+    /// them.
+    pub fn numbers(self) -> [u32; 6] {
+        let (index, bit, [kind, first, second, third]) = match self {
             Self::Single(Fault { index, bit, kind }) => (index, bit, kind.numbers()),
-            Self::StrikeGroup { index, bit, number } => (index, bit, [STRIKE_GROUP_NUMBER, number]),
+            Self::StrikeGroup { index, bit, number } => (index, bit, [STRIKE_GROUP_NUMBER, number, 0, 0]),
         };
-        [index, bit.into(), kind, argument]
+        [index, bit.into(), kind, first, second, third]
     }
 
-    pub fn from_numbers([index, bit, kind, argument]: [u32; 4]) -> Option<Self> {
+    pub fn from_numbers([index, bit, kind @ ..]: [u32; 6]) -> Option<Self> {
         let bit = bit.try_into().ok()?;
         Some(match kind {
-            STRIKE_GROUP_NUMBER => Self::StrikeGroup { index, bit, number: argument },
-            _ => Self::Single(Fault { index, bit, kind: FaultKind::from_numbers([kind, argument])? }),
+            [STRIKE_GROUP_NUMBER, number, ..] => Self::StrikeGroup { index, bit, number },
+            _ => Self::Single(Fault { index, bit, kind: FaultKind::from_numbers(kind)? }),
         })
     }
 }

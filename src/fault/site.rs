@@ -9,13 +9,14 @@ use super::ber::{Exposure, Redraw};
 use super::list::Addressable;
 use super::target::{Bits, Target, Targets, missing_array};
 use crate::error::{Error, Result};
+use crate::number::Meaning;
 
 /// How many names a message lists.
 const LISTED: usize = 8;
 
 /// A tensor that faults can hit, stored or computed, with its name and its *open* bits: the bit positions that are
 /// selected for faults.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Site {
     pub name: String,
     /// The name of the tensor's layer as the model's author knows it, or else the tensor's own name.
@@ -27,6 +28,7 @@ pub struct Site {
     /// The number of bits in a stored word.
     pub width: u8,
     pub bits: Bits,
+    pub meaning: Meaning,
     /// Whether the model's file stores the tensor quantised.
     pub quantised: bool,
     /// For a tensor of check bits, the data tensor that they protect.
@@ -37,7 +39,8 @@ impl Site {
     /// A site with all its bit positions selected for faults.
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
         let (name, layer, shape) = (name.to_owned(), name.to_owned(), shape.to_vec());
-        Self { name, layer, place, target, shape, width, bits: Bits::lowest(width), quantised: false, guards: None }
+        let (bits, meaning) = (Bits::lowest(width), Meaning::Unknown);
+        Self { name, layer, place, target, shape, width, bits, meaning, quantised: false, guards: None }
     }
 
     /// Whether the tensor's name or its layer's name `matches`.
@@ -46,7 +49,12 @@ impl Site {
     }
 
     pub fn addressable(&self) -> Addressable {
-        Addressable { name: self.name.clone(), shape: self.shape.clone(), bits: self.width }
+        Addressable {
+            name: self.name.clone(),
+            shape: self.shape.clone(),
+            bits: self.width,
+            meaning: self.meaning.clone(),
+        }
     }
 
     /// The tensor's selected bits, for random flips at a bit error rate. Unless `redraw` is given, a network's

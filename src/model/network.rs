@@ -1,6 +1,7 @@
 //! A neural network as an unfused graph for one input at a time.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::decoder::Decoder;
 use super::head::Head;
@@ -10,7 +11,7 @@ use super::readout::Readout;
 use super::systolic::SystolicArray;
 use super::tensor::{Tensor, TensorId, View};
 use super::transposition::Transposition;
-use crate::number::{Codec, Format};
+use crate::number::{Codec, Format, Meaning};
 
 /// A position in [`Network::values`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -176,6 +177,9 @@ pub struct Network {
     /// The number of bits in the file's constants that were folded into operations at load, such as an activation's
     /// scale or the bounds of a clip. No fault can hit them.
     pub folded_bits: u64,
+    /// The real numbers behind the integers of the file's quantised tensors and activations, by name. Their own codecs
+    /// may lack the scale, since layers compute on the integers.
+    pub meanings: BTreeMap<String, Meaning>,
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
     /// The value that the data is fed to, which holds all of `inputs` concatenated. No node computes it.

@@ -35,7 +35,7 @@ impl FaultyCopies {
         let seed = settings.subject.seed;
         let faults = match (&settings.replay, settings.ber) {
             (Some(address), _) => Faults::Single(FaultPlan::of_one(
-                address.find(&subject.sites(), settings.faults.burst.as_ref())?,
+                address.find(&subject.sites(), settings.faults.burst.as_ref(), settings.subject.seed)?,
                 subject,
             )),
             (None, None) => Faults::Single(FaultPlan::new(&mut settings.faults, seed, subject)?),
@@ -48,7 +48,7 @@ impl FaultyCopies {
                 let exposures = sites.iter().map(|site| site.exposure(settings.redraw)).collect();
                 subject.aim_protection(&sites)?;
                 subject.check_redraws(&exposures)?;
-                Faults::Rate(Pass { exposures, ber, seed, repeat: 0 })
+                Faults::Rate(Pass::flipping(exposures, ber, seed, 0))
             }
         };
         let sizes = match &faults {
@@ -69,7 +69,7 @@ impl FaultyCopies {
             _ => FaultPlan::aim(&settings.faults, all)?,
         };
         // A wrong `--replay` address is reported later, once the format has decided how many bits a word has.
-        sites.extend(address.find(all, None).into_iter().flatten().map(|(site, _)| site));
+        sites.extend(address.find(all, None, 0).into_iter().flatten().map(|(site, _)| site));
         Ok(sites)
     }
 

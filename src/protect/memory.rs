@@ -38,7 +38,7 @@ pub struct Reading {
     pub left: Corruption,
     pub alarm: bool,
     pub words: Words,
-    /// The number of flips that went into the decoders, and the number that came out.
+    /// The number of faulty bits that went into the decoders, and the number of flips that came out.
     pub flips: [u64; 2],
 }
 
@@ -148,8 +148,8 @@ impl Memory {
             && let (1, Some(&[(index, mask)])) = (masks.len(), masks.get(&place).map(Vec::as_slice))
         {
             // A decoder either corrects a one-bit fault or leaves it exactly as it is.
-            let is_whole = fault.kind.size() == 1;
-            reading.left = Corruption::Fault(place, if is_whole { fault } else { Fault::flipping(index, mask.xor) });
+            let is_one_bit = FaultKind::OF_ONE_BIT.contains(&fault.kind);
+            reading.left = Corruption::Fault(place, if is_one_bit { fault } else { Fault::flipping(index, mask.xor) });
         }
         reading
     }
@@ -159,9 +159,9 @@ impl Memory {
         let hit: BTreeSet<Place> = masks.keys().map(|place| *self.guarded.get(place).unwrap_or(place)).collect();
         for (place, coded) in hit.into_iter().filter_map(|place| Some((place, self.coded.get(&place)?))) {
             let mut take = |place: Place| {
-                let flips = self.flips(place, masks.remove(&place).unwrap_or_default());
-                reading.flips[0] += count(&flips);
-                flips
+                let own = masks.remove(&place).unwrap_or_default();
+                reading.flips[0] += own.iter().map(|(_, mask)| u64::from(mask.faulty_bits())).sum::<u64>();
+                self.flips(place, own)
             };
             let mut left = take(place);
             for (code, check) in &coded.codes {

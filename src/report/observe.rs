@@ -192,7 +192,8 @@ fn the_fault(section: &mut Section, replay: &Replay) {
         0 => String::new(),
         others => format!(", together with {others} more"),
     };
-    let fault = format!("{} in bit {bit} of element {index} of {tensor}{node}{input}{more}", replay.address.kind());
+    let bit = bit.map(|bit| format!("bit {bit} of ")).unwrap_or_default();
+    let fault = format!("{} in {bit}element {index} of {tensor}{node}{input}{more}", replay.address.kind());
     let word = |bits: &str, value| format!("{bits} = {}", or_dash(value, |WordValue(value)| format!("{value:?}")));
     let words = change.iter().flat_map(|change| {
         [

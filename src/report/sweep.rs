@@ -161,7 +161,7 @@ fn table(section: &mut Section, curve: &Curve, has_top_class: bool) {
 
 fn definitions(basis: &Basis) -> Definitions {
     let mut terms = vec![
-        ("BER", "The bit error rate: the chance that each bit of the target is flipped, independently of the others.".into()),
+        ("BER", "The bit error rate: the chance that each bit of the target is flipped, or stuck under --fault, independently of the others. A stuck bit counts among the flips even if it matches the stored bit.".into()),
         ("Pass", "One run over all inputs at one rate. Its flips are drawn once for the repeat, or afresh at every read.".into()),
         ("Resilience", "The mean accuracy over the rates above zero, as a percentage of golden accuracy. It can be compared only between sweeps over the same rates.".into()),
         ("Interval", "That of Clopper and Pearson, with the pass as its unit, or the trial where flips are drawn at every read. It allows for a rare pass that ruins every answer. A first BER has the range from the lowest rate that is not ruled out to the lowest that is certain.".into()),

@@ -2,6 +2,7 @@
 
 use super::format::{counted, list};
 use super::wording::restrictions;
+use crate::fault::FaultModel;
 use crate::results::sweep::{Curve, SweepSummary, Threshold};
 use crate::settings::SweepSettings;
 
@@ -24,8 +25,14 @@ pub fn threshold(Threshold { estimate, low, high }: Threshold) -> String {
 pub fn coverage(summary: &SweepSummary) -> crate::Result<String> {
     let settings: SweepSettings = summary.preamble.campaign.settings.typed()?;
     let width = summary.curves.iter().filter_map(|curve| curve.design.width).max();
+    let stuck = match settings.fault {
+        FaultModel::StuckAt0 => ", with bits stuck at 0",
+        FaultModel::StuckAt1 => ", with bits stuck at 1",
+        FaultModel::StuckAt => ", with bits stuck at 0 or 1",
+        _ => "",
+    };
     Ok(format!(
-        "On {}{}",
+        "On {}{stuck}{}",
         counted(summary.golden.inputs as u64, "input"),
         restrictions(&settings.targets, &settings.subject, width)
     ))

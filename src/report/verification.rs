@@ -26,7 +26,7 @@ pub fn fill(page: &mut Page, verification: &Verification, layers: &HashMap<&str,
     let rows = disagreements.iter().map(|found| {
         let at = &found.address;
         let pairs = counters(&found.counted).into_iter().zip(counters(&found.reference));
-        let address = [at.tensor.clone(), at.kind(), at.index.to_string(), at.bit.to_string()];
+        let address = [at.tensor.clone(), at.kind(), at.index.to_string(), at.bit_cell()];
         address.into_iter().chain(pairs.map(|(counted, reference)| format!("{counted}/{reference}"))).collect()
     });
     let header = ["Tensor", "Fault", "Index", "Bit", "Masked", "Safe", "Unsafe", "SDC-1", "Not finite"];

@@ -93,12 +93,15 @@ impl<'a> RunWording<'a> {
     }
 
     /// The kind of fault in words, as in "stuck-at faults".
-    pub fn fault_model(&self) -> &'static str {
-        match &*self.summary.fault_model {
-            "flip" => "bit flips",
-            "stuck-at" => "stuck-at faults",
-            _ => "stuck-at faults and bit flips",
-        }
+    pub fn fault_model(&self) -> String {
+        let in_words = |name: &str| match name {
+            "flip" => "bit flips".into(),
+            "sa0" => "stuck-at-0 faults".into(),
+            "sa1" => "stuck-at-1 faults".into(),
+            "stuck-at" | "whole-word" => format!("{name} faults"),
+            _ => format!("whole-word faults ({name})"),
+        };
+        Vec::from_iter(self.summary.fault_model.split('+').map(in_words)).join(" and ")
     }
 
     /// What the headline rate covers, as in "bit flips in weight bits, on 8 inputs and others like them".
@@ -113,7 +116,10 @@ impl<'a> RunWording<'a> {
         let place = match (&faults.fault_list, Targets::union(&faults.targets.target)) {
             (Some(list), _) => format!(" from {}", file_name(list)),
             (None, Some(targets)) if targets.is_like(&Target::Array.into()) => " in the array's registers".into(),
-            (None, Some(targets)) => format!(" in {} bits", targets.to_string().replace('+', " and ")),
+            (None, Some(targets)) => {
+                let noun = if summary.replaces_words() { "words" } else { "bits" };
+                format!(" in {} {noun}", targets.to_string().replace('+', " and "))
+            }
             (None, None) => String::new(),
         };
         let width = summary.by_tensor.iter().filter_map(|tensor| tensor.width).max();

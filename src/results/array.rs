@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::FaultModel;
+use crate::fault::{ArrayPlace, FaultKind};
 use crate::model::systolic::{Dataflow, OffArray, Register, SumOrder, SystolicArray};
 
 pub const TABLE: &str = "cells.csv";
@@ -42,10 +42,39 @@ pub struct OffArrayShare {
 /// The Unsafe rate of each square of the array, row by row. It is `None` where no fault was run.
 pub type CellMap = Vec<Vec<Option<f64>>>;
 
+/// The fault models that the results of an array tell apart. Journals hold each variant's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CellFault {
+    StuckAt,
+    Flip,
+    PermanentWord,
+    TransientWord,
+}
+
+impl CellFault {
+    pub fn new(place: ArrayPlace, kind: FaultKind) -> Self {
+        match (kind.is_whole_word(), place.is_transient()) {
+            (false, false) => Self::StuckAt,
+            (false, true) => Self::Flip,
+            (true, false) => Self::PermanentWord,
+            (true, true) => Self::TransientWord,
+        }
+    }
+
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Flip | Self::TransientWord)
+    }
+
+    pub fn has_bits(self) -> bool {
+        matches!(self, Self::StuckAt | Self::Flip)
+    }
+}
+
 /// The maps of one register under one fault model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RegisterMaps {
-    pub fault_model: FaultModel,
+    pub fault_model: CellFault,
     pub register: Register,
     pub all_bits: CellMap,
     /// A map for each bit in which a fault was run, from the lowest up.
@@ -61,7 +90,7 @@ pub struct BitMap {
 /// One bit of one register of one cell, under one fault model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CellBit {
-    pub fault_model: FaultModel,
+    pub fault_model: CellFault,
     pub register: Register,
     pub row: usize,
     pub column: usize,
@@ -70,8 +99,11 @@ pub struct CellBit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct CellRow {
-    #[serde(flatten)]
-    pub at: CellBit,
+    pub fault_model: CellFault,
+    pub register: Register,
+    pub row: usize,
+    pub column: usize,
+    pub bit: Option<u8>,
     pub faults: u64,
     pub trials: u64,
     pub r#unsafe: u64,

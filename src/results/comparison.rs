@@ -55,7 +55,7 @@ impl Findings {
         struct Cells {
             tensor: String,
             index: u32,
-            bit: u8,
+            bit: Option<u8>,
             fault: String,
             burst: Option<u8>,
             r#unsafe: u64,
@@ -94,7 +94,10 @@ fn obstacle(both: [&Findings; 2], [first, second]: [&RunSettings; 2]) -> Option<
         let parts = summary.by_tensor.iter().chain(summary.by_bit.iter().filter(|it| it.faults > 0));
         parts.map(|it| (it.tensor.clone(), it.bit, it.population, it.faults)).collect::<Vec<_>>()
     };
-    let is_seeded = a.confidence.is_some() && a.total.faults < a.total.population || first.inputs_per_fault.is_some();
+    // A list's random words are recorded by their bits, so its summary does not tell whether the seed chose any.
+    let may_be_random = a.fault_model == "random" || a.confidence.is_none() && a.replaces_words();
+    let is_sample = a.confidence.is_some() && a.total.faults < a.total.population;
+    let is_seeded = is_sample || may_be_random || first.inputs_per_fault.is_some();
     let draws = |settings: &RunSettings| (is_seeded.then_some(settings.subject.seed), settings.inputs_per_fault);
     let missed = |summary: &RunSummary| summary.screen.is_some_and(|screen| screen.missed > 0);
     if !a.preamble.complete || !b.preamble.complete {
@@ -152,7 +155,7 @@ impl Difference {
         // second has.
         let mut parts: HashMap<(&str, Option<u8>), [u64; 3]> = HashMap::new();
         for (address, &[old, new]) in &faults {
-            let sums = parts.entry((address.tensor.trim(), per_bit.then_some(address.bit))).or_default();
+            let sums = parts.entry((address.tensor.trim(), address.bit.filter(|_| per_bit))).or_default();
             *sums = [sums[0] + old.min(new), sums[1] + old.saturating_sub(new), sums[2] + new.saturating_sub(old)];
         }
         let inputs = summary.total.trials as f64 / summary.total.faults as f64;

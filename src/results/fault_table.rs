@@ -164,8 +164,8 @@ fn add_line(
         text.push_str(cell);
     };
     cell(integer.format(fault.index));
-    cell(integer.format(fault.bit));
-    cell(fault.kind.name());
+    cell(fault.shown_bit().map_or("", |bit| integer.format(bit)));
+    cell(&fault.kind.name());
     for count in [tally.trials(), tally.masked, tally.safe, tally.r#unsafe, tally.top1_changed, tally.non_finite] {
         cell(integer.format(count));
     }

@@ -11,6 +11,7 @@ use super::outcomes::Outcomes;
 use super::preamble::Preamble;
 use super::verification::Verification;
 use super::words::{FaultAddress, WordValue};
+use crate::fault::FaultModel;
 use crate::outcome::Tally;
 use crate::stats::Rate;
 
@@ -85,6 +86,11 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
+    /// Whether any of the faults replace whole words.
+    pub fn replaces_words(&self) -> bool {
+        self.fault_model.split('+').any(|name| FaultModel::of_bits(name).is_err())
+    }
+
     /// The layer of each tensor, by the tensor's name without spaces at its ends.
     pub fn layers(&self) -> HashMap<&str, &str> {
         self.by_tensor.iter().filter_map(|row| Some((row.tensor.as_deref()?.trim(), row.layer.as_deref()?))).collect()

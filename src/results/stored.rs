@@ -80,9 +80,9 @@ impl Stored for FaultId {
         self.numbers().map(u64::from).into()
     }
 
-    fn from_form(Numbers([index, bit, kind, argument, ..]): Self::Form) -> Option<Self> {
-        let [index, bit, kind, argument] = [index, bit, kind, argument].map(|number| u32::try_from(number).ok());
-        Self::from_numbers([index?, bit?, kind?, argument?])
+    fn from_form(Numbers(row): Self::Form) -> Option<Self> {
+        let fits = row.iter().all(|&number| u32::try_from(number).is_ok());
+        Self::from_numbers(std::array::from_fn(|at| row[at] as u32)).filter(|_| fits)
     }
 }
 

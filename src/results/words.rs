@@ -9,7 +9,8 @@ use crate::fault::Fault;
 pub struct FaultAddress {
     pub tensor: String,
     pub index: u32,
-    pub bit: u8,
+    /// The bit. A fault that replaces its whole word has none.
+    pub bit: Option<u8>,
     pub fault: String,
     /// The size of a burst of more than one bit.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,7 +24,7 @@ pub struct FaultAddress {
 
 impl FaultAddress {
     pub fn new(tensor: &str, fault: Fault) -> Self {
-        let Fault { index, bit, kind } = fault;
+        let (Fault { index, kind, .. }, bit) = (fault, fault.shown_bit());
         let (fault, burst) = (kind.name().into(), Some(kind.size()).filter(|&size| size > 1));
         Self { tensor: tensor.to_owned(), index, bit, fault, burst, strike_group: None, together: Vec::new() }
     }
@@ -33,10 +34,15 @@ impl FaultAddress {
         self.burst.map_or(self.fault.clone(), |size| format!("burst{size}"))
     }
 
+    /// The bit as a cell of a table, which is empty for a replaced word.
+    pub fn bit_cell(&self) -> String {
+        self.bit.map(|bit| bit.to_string()).unwrap_or_default()
+    }
+
     /// The value of `--replay` that names this fault and all others in its strike group.
     pub fn for_replay(&self) -> String {
         let all = [self].into_iter().chain(&self.together);
-        Vec::from_iter(all.map(|it| format!("{}:{}:{}:{}", it.tensor, it.index, it.bit, it.kind()))).join("+")
+        Vec::from_iter(all.map(|it| format!("{}:{}:{}:{}", it.tensor, it.index, it.bit_cell(), it.kind()))).join("+")
     }
 }
 

@@ -289,7 +289,7 @@ impl RunAccumulator {
         RunSummary {
             preamble,
             golden,
-            fault_model: design.fault_models.iter().copied().map(FaultModel::name).collect::<Vec<_>>().join("+"),
+            fault_model: Vec::from_iter(design.fault_models.iter().map(FaultModel::to_string)).join("+"),
             confidence: design.confidence,
             stored_bits_covered: design.stored_bits_covered,
             planned_faults: if self.rounds.is_some() { 0 } else { design.faults() },

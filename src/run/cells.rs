@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Counts;
 use crate::fault::{Fault, Place};
 use crate::model::Model;
-use crate::results::array::{ArraySummary, BitMap, CellBit, CellMap, CellRow, RegisterMaps};
+use crate::results::array::{ArraySummary, BitMap, CellBit, CellFault, CellMap, CellRow, RegisterMaps};
 use crate::subject::SampleDesign;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +31,8 @@ pub fn of_block(model: &Model, place: Place, faults: &[Fault], counts: &Counts) 
     let mut cells = BTreeMap::<CellBit, CellCounts>::new();
     for (fault, tally) in faults.iter().zip(counts.tallies()) {
         let [row, column] = place.cell(network.systolic_array(), fault.index);
-        let at = CellBit { fault_model: place.fault_model(), register: place.register, row, column, bit: fault.bit };
+        let fault_model = CellFault::new(place, fault.kind);
+        let at = CellBit { fault_model, register: place.register, row, column, bit: fault.bit };
         cells.entry(at).or_default().add(CellCounts { faults: 1, trials: tally.trials(), r#unsafe: tally.r#unsafe });
     }
     cells.into_iter().collect()
@@ -75,17 +76,15 @@ impl CellTotals {
         let cells = Vec::from_iter(cells);
         for own in cells.chunk_by(|(a, _), (b, _)| (a.fault_model, a.register) == (b.fault_model, b.register)) {
             let of_bit = |bit: u8| own.iter().filter(move |(at, _)| at.bit == bit);
-            let bits = (0..32).filter(|&bit| of_bit(bit).next().is_some());
-            let by_bit = bits.map(|bit| BitMap { bit, r#unsafe: map(&array, of_bit(bit)) }).collect();
             let CellBit { fault_model, register, .. } = own[0].0;
+            let bits = (0..32).filter(|&bit| fault_model.has_bits() && of_bit(bit).next().is_some());
+            let by_bit = bits.map(|bit| BitMap { bit, r#unsafe: map(&array, of_bit(bit)) }).collect();
             array.maps.push(RegisterMaps { fault_model, register, all_bits: map(&array, own.iter()), by_bit });
         }
-        let row = |(at, Weighted { counts: CellCounts { faults, trials, r#unsafe }, trials: [failed, all] })| CellRow {
-            at,
-            faults,
-            trials,
-            r#unsafe,
-            unsafe_rate: failed / all,
+        let row = |(at, Weighted { counts: CellCounts { faults, trials, r#unsafe }, trials: [failed, all] })| {
+            let CellBit { fault_model, register, row, column, bit } = at;
+            let (bit, unsafe_rate) = (fault_model.has_bits().then_some(bit), failed / all);
+            CellRow { fault_model, register, row, column, bit, faults, trials, r#unsafe, unsafe_rate }
         };
         ArraySummary { cells: cells.into_iter().map(row).collect(), ..array }
     }

@@ -164,12 +164,13 @@ impl<'a> Estimator<'a> {
                 ..self.outcomes(cells)
             }
         };
+        let is_bit = |cell: &usize| !self.design.tensors[self.cells[*cell].group].whole_words;
         let of_position = |bit: u8| {
-            let cells: Vec<usize> = all.iter().copied().filter(|&cell| self.cells[cell].bit == bit).collect();
+            let cells = Vec::from_iter(all.iter().copied().filter(is_bit).filter(|&cell| self.cells[cell].bit == bit));
             (!cells.is_empty()).then(|| Outcomes { bit: Some(bit), ..self.outcomes(&cells) })
         };
         let of_bits = |(_, cells): (&str, &[usize])| {
-            let mut cells = cells.to_vec();
+            let mut cells = Vec::from_iter(cells.iter().copied().filter(is_bit));
             cells.sort_by_key(|&cell| self.cells[cell].bit);
             let bits = cells.chunk_by(|&a, &b| self.cells[a].bit == self.cells[b].bit);
             let bits = bits.filter(|cells| lists_every_bit || with_bits_of_tensors && self.faults(cells) > 0);

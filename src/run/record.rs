@@ -144,7 +144,7 @@ impl CellSums {
 }
 
 /// A sort key that puts the worst faults first, and equally bad faults in the order of their addresses.
-pub fn severity(group: usize, fault: FaultId, tally: &Tally) -> (Reverse<[u64; 2]>, usize, [u32; 4]) {
+pub fn severity(group: usize, fault: FaultId, tally: &Tally) -> (Reverse<[u64; 2]>, usize, [u32; 6]) {
     (Reverse([tally.r#unsafe, tally.top1_changed]), group, fault.numbers())
 }
 

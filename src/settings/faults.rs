@@ -34,8 +34,9 @@ settings! {
     /// Which single faults are drawn.
     FaultSettings [targets: TargetSettings]
     "Faults" {
-        /// The fault model [default: stuck-at]
-        fault: Option<FaultModel> = choice("MODEL"),
+        /// In one bit: stuck-at (at 0 and at 1), sa0, sa1, flip. In a whole word: zero, set:VALUE (the nearest word to
+        /// that number), word:BITS (such as word:0x7f), random [default: stuck-at]
+        fault: Option<FaultModel> = optional("MODEL", str::parse),
         /// Flip N adjacent bits of a word, from each bit upward; or a mix of sizes, such as 1:90%,2:8%,3:2%
         burst: Option<Bursts> = optional("N", str::parse).conflicts(&["fault-list", "ber"]),
         /// Draw enough faults to know each rate within this margin [default: 1%]

@@ -15,6 +15,7 @@ use super::shard::{Shard, ShardChoice};
 use super::share::Share;
 use super::subject::SubjectSettings;
 use super::values::{RateList, TimeLimit, at_least_one, fit, rate};
+use crate::fault::FaultModel;
 use crate::fault::ber::Redraw;
 use crate::outcome::{Tally, Task};
 
@@ -204,7 +205,9 @@ settings! {
         ber: Vec<RateList> = list("A,B,...", str::parse).signed(),
         /// The passes over the inputs at each rate [default: 5 for a forest, 30 for a network]
         repeat: Option<u32> = optional("N", at_least_one),
-        /// When flips are drawn [default: repeat for a network's parameters, else read]
+        /// What happens to each faulty bit: flip, sa0, sa1, or stuck-at (at 0 or at 1, with equal chance)
+        fault: FaultModel = with_default("MODEL", "flip", FaultModel::of_bits),
+        /// When faulty bits are drawn [default: repeat for stuck bits and for a network's parameters, else read]
         redraw: Option<Redraw> = choice("WHEN"),
     }
 }
@@ -214,7 +217,7 @@ settings! {
     ObserveSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings]
     "Faults" {
         /// One fault alone, such as conv1.weight:17:30:sa1. Shows its old and new value, and the inputs that it breaks.
-        /// FAULT is sa0, sa1, flip or burstN. Join faults that occur together with +
+        /// FAULT is sa0, sa1, flip or burstN; or, with BIT empty, zero, set:VALUE, word:BITS or random. Join faults that occur together with +
         replay: Option<ReplayAddress> =
             optional("TENSOR:INDEX:BIT:FAULT", str::parse).conflicts(SINGLE_FAULTS).conflicts(&["ber"]),
         /// Instead of single faults, flip each bit of the target at this rate, from 0 to 1

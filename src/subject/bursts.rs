@@ -39,7 +39,7 @@ pub fn sample(
     };
     let model = *options.fault.get_or_insert(FaultModel::Flip);
     if model != FaultModel::Flip {
-        return Err(Error::Usage(format!("--burst flips bits, so it cannot be used with --fault {}", model.name())));
+        return Err(Error::Usage(format!("--burst flips bits, so it cannot be used with --fault {model}")));
     }
     let shares: Vec<u64> = bursts.0.iter().map(|(_, share)| (share.0 * 1e15) as u64).collect();
     let counts = stats::apportion(options.count.unwrap_or(0), &shares);

@@ -84,6 +84,9 @@ pub struct TensorDesign {
     /// Whether the tensor is data or check bits of a code. It is `None` for an uncoded tensor, and in a fault list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<Coding>,
+    /// Whether the faults replace whole words. They are then counted under bit 0, which is the only one of `bits`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_words: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -218,7 +221,7 @@ impl FaultPlan {
         let all = subject.sites();
         let mut plan = match &options.fault_list {
             Some(path) => {
-                let Listed { groups, fault_models, has_bursts, together, named } = listed(path, options, &all)?;
+                let Listed { groups, fault_models, has_bursts, together, named } = listed(path, options, seed, &all)?;
                 subject.aim_protection(&named)?;
                 subject.provenance.sha256.insert("fault_list".into(), sha256(path)?);
                 let mut plan = Self::of_groups(groups, fault_models);
@@ -232,15 +235,16 @@ impl FaultPlan {
                 let model = options.fault.or(options.burst.as_ref().map(|_| FaultModel::Flip)).unwrap_or_default();
                 let mut sites = array::with_faults_of(options.targets.select(&all)?, model)?;
                 subject.aim_protection(&sites)?;
+                let places = places(options, model, &sites)?;
                 if options.every_tensor {
                     // Keep `every_tensor` only where it adds faults, so that elsewhere it does not change the
                     // campaign's identity.
                     let mut plain = FaultSettings { every_tensor: false, ..options.clone() };
-                    let groups = bursts::sample(&mut plain, seed, &sites, sampled)?;
+                    let groups = bursts::sample(&mut plain, seed, &places, sampled)?;
                     options.every_tensor = groups.iter().any(|(group, _)| group.draws.count() == 0);
                 }
                 let (groups, bursts): (Vec<_>, Vec<_>) =
-                    bursts::sample(options, seed, &sites, sampled)?.into_iter().unzip();
+                    bursts::sample(options, seed, &places, sampled)?.into_iter().unzip();
                 let drawn_from = BTreeSet::from_iter(groups.iter().map(|group| group.site.place));
                 sites.retain(|site| drawn_from.contains(&site.place));
                 let target = site::default_target(&all);
@@ -257,7 +261,9 @@ impl FaultPlan {
                 plan.design.tensors.iter_mut().zip(bursts).for_each(|(tensor, burst)| tensor.burst = burst);
                 let names = BTreeMap::from_iter(all.iter().map(|site| (site.place, site.name.as_str())));
                 for (tensor, group) in plan.design.tensors.iter_mut().zip(&plan.groups) {
-                    tensor.coding = coding(&group.site, &names, &subject.protection.memory);
+                    // What a code does to a replaced word depends on the stored word, so only the trials tell.
+                    let coding = coding(&group.site, &names, &subject.protection.memory);
+                    tensor.coding = coding.filter(|_| !tensor.whole_words);
                 }
                 plan.design.has_bursts = options.burst.is_some();
                 plan.design.stored_bits_covered = site::share_of_stored_bits(&sites, &all);
@@ -295,8 +301,8 @@ impl FaultPlan {
     /// A plan with one fault, or with several that occur together.
     pub fn of_one(faults: Vec<(Site, Fault)>, subject: &Subject) -> Self {
         let (site, first) = faults[0].clone();
-        let group = FaultGroup::new(site, Draws::listed(vec![first]));
-        let mut plan = Self::of_groups(vec![group], vec![first.kind.model()]);
+        let group = FaultGroup::listed(site, vec![first]);
+        let mut plan = Self::of_groups(vec![group], vec![FaultModel::of_listed(first.kind)]);
         plan.design.has_bursts = faults.iter().any(|(_, fault)| fault.kind.size() > 1);
         plan.design.has_alarms = subject.protection.scheme.is_some();
         plan.design.reach = reach::of_groups(&subject.model, &subject.dataset, &plan.groups, true);
@@ -315,11 +321,12 @@ impl FaultPlan {
         let tensor = |FaultGroup { site, draws, .. }: &FaultGroup| TensorDesign {
             name: site.name.clone(),
             bits: site.bits.0,
-            bit_population: site.elements() * kinds as u64,
+            bit_population: site.elements() * if draws.replace_words() { 1 } else { kinds as u64 },
             faults: draws.count(),
             width: site.width,
             burst: None,
             coding: None,
+            whole_words: draws.replace_words(),
         };
         let tensors = groups.iter().map(tensor).collect();
         let design = SampleDesign {
@@ -342,10 +349,19 @@ impl FaultPlan {
     /// The tensors that `options` select for faults, before their number formats are known.
     pub fn aim(options: &FaultSettings, all: &[Site]) -> Result<Vec<Site>> {
         match &options.fault_list {
-            Some(path) => Ok(listed(path, options, all)?.named),
+            Some(path) => Ok(listed(path, options, 0, all)?.named),
             None => options.targets.select_with_all_bits(all),
         }
     }
+}
+
+/// The `sites` as the faults of `model` are drawn from them.
+fn places(options: &FaultSettings, model: FaultModel, sites: &[Site]) -> Result<Vec<Site>> {
+    let by_bit = [("--bits", options.targets.bits.is_some()), ("--per bit", options.per == Some(Per::Bit))];
+    if let Some((flag, _)) = by_bit.into_iter().find(|&(_, is_given)| is_given && model.replaces_words()) {
+        return Err(Error::Usage(format!("--fault {model} replaces whole words, so it cannot be used with {flag}")));
+    }
+    model.places(sites.to_vec()).map_err(Error::Usage)
 }
 
 fn coding(site: &Site, names: &BTreeMap<Place, &str>, memory: &Memory) -> Option<Coding> {

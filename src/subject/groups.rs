@@ -6,6 +6,7 @@ use crate::engine::{Counts, Engine, Faults, Request, Watch, mixed};
 use crate::error::Result;
 use crate::fault::sampling::Draws;
 use crate::fault::site::Site;
+use crate::fault::target::Bits;
 use crate::fault::{Corruption, Fault, FaultId, Place};
 use crate::model::Model;
 use crate::outcome::Tally;
@@ -27,6 +28,12 @@ pub struct FaultGroup {
 impl FaultGroup {
     pub fn new(site: Site, draws: Draws) -> Self {
         Self { site, draws, list_positions: Vec::new(), strike_numbers: BTreeMap::new(), strike_masks: BTreeMap::new() }
+    }
+
+    /// The group of some given `faults`, of which either all or none replace their whole word.
+    pub fn listed(site: Site, faults: Vec<Fault>) -> Self {
+        let draws = Draws::listed(faults);
+        Self::new(Site { bits: if draws.replace_words() { Bits(1) } else { site.bits }, ..site }, draws)
     }
 
     /// Makes `draw` apply all rows of `together`, the strike group with this `number`.

@@ -1,12 +1,11 @@
 //! Reads a fault list into a group of faults for each tensor.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use super::groups::{FaultGroup, Together};
 use crate::error::{Error, Result};
 use crate::fault::list::{Addressable, FaultList};
-use crate::fault::sampling::Draws;
 use crate::fault::site::{self, Site};
 use crate::fault::target::Bits;
 use crate::fault::{Fault, FaultModel, array};
@@ -24,7 +23,7 @@ pub struct Listed {
 }
 
 /// The rows of a fault list that are counted under one tensor.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Rows {
     faults: Vec<Fault>,
     positions: Vec<u64>,
@@ -33,22 +32,26 @@ struct Rows {
 }
 
 /// Reads the fault list at `path`, keeping the faults that `--tensors` and `--bits` select.
-pub fn listed(path: &Path, options: &FaultSettings, all: &[Site]) -> Result<Listed> {
+pub fn listed(path: &Path, options: &FaultSettings, seed: u64, all: &[Site]) -> Result<Listed> {
     let (tensors, sites): (Vec<Addressable>, _) =
         (all.iter().map(Site::addressable).collect(), open(&options.targets, all)?);
-    let mut found: Vec<Option<Rows>> = vec![None; all.len()];
+    // The rows of each tensor. Those that replace words are counted apart, since they lie in no bit.
+    let mut found: BTreeMap<(usize, bool), Rows> = BTreeMap::new();
     let (mut together, mut numbers): (Vec<Together>, HashMap<String, usize>) = Default::default();
     let (mut fault_models, mut has_bursts) = (BTreeSet::new(), false);
-    let mut list = FaultList::open(path, &tensors)?;
+    let mut list = FaultList::open(path, &tensors, seed)?;
     for position in 0.. {
         let Some((tensor, fault)) = list.next().transpose()? else { break };
+        if fault.kind.is_whole_word() && options.targets.bits.is_some() {
+            return Err(Error::file(path, "--bits cannot choose among faults that replace whole words; leave it out"));
+        }
         if !sites[tensor].bits.contains(fault.bit) {
             continue;
         }
         array::check_fault(&sites[tensor], fault).map_err(|cause| Error::file(path, cause))?;
-        fault_models.insert(fault.kind.model());
+        fault_models.insert(FaultModel::of_listed(fault.kind));
         has_bursts |= fault.kind.size() > 1;
-        let rows = found[tensor].get_or_insert_default();
+        let rows = found.entry((tensor, fault.kind.is_whole_word())).or_default();
         if !list.strike_group.is_empty() {
             let row = (sites[tensor].clone(), fault, position);
             if let Some(&number) = numbers.get(&list.strike_group) {
@@ -70,15 +73,16 @@ pub fn listed(path: &Path, options: &FaultSettings, all: &[Site]) -> Result<List
         array::check_together(rows.iter().map(|(site, ..)| site)).map_err(refusal)?;
     }
     let (mut groups, mut named) = (Vec::new(), Vec::new());
-    for (site, rows) in sites.into_iter().zip(found).filter_map(|(site, rows)| Some((site, rows?))) {
-        named.push(site.clone());
-        let mut group = FaultGroup::new(site, Draws::listed(rows.faults));
+    for ((tensor, _), rows) in found {
+        named.push(sites[tensor].clone());
+        let mut group = FaultGroup::listed(sites[tensor].clone(), rows.faults);
         group.list_positions = rows.positions;
         for (draw, number) in rows.strike_groups {
             group.add_strike_group(draw, number, &together[number]);
         }
         groups.extend((group.draws.count() > 0).then_some(group));
     }
+    named.dedup_by_key(|site| site.place);
     Ok(Listed { groups, fault_models: fault_models.into_iter().collect(), has_bursts, together, named })
 }
 

@@ -14,6 +14,7 @@ use crate::model::forest::{Forest, Owner, Vote};
 use crate::model::layer_names::LayerNames;
 use crate::model::network::{Network, ValueId};
 use crate::model::tensor::{Role, Tensor, TensorId};
+use crate::number::{Codec, Format, Meaning};
 use crate::outcome::Task;
 use crate::settings::SubjectSettings;
 
@@ -71,6 +72,7 @@ pub fn sites(model: &Model) -> Vec<Site> {
             let (place, width) = (Place::Value(Forest::FEATURE_VALUES), forest.feature_codec.format.bits());
             let values =
                 Site::new(Forest::FEATURE_VALUES_NAME, place, Some(Target::FeatureValue), &[forest.features], width);
+            let values = Site { meaning: forest.feature_codec.clone().into(), ..values };
             let stored = forest.tensors.iter().enumerate().filter_map(|(id, tensor)| stored_site(TensorId(id), tensor));
             let mut sites: Vec<Site> = stored.chain([values]).collect();
             sites.sort_by_key(|site| site.target);
@@ -93,7 +95,20 @@ fn stored_site(id: TensorId, tensor: &Tensor) -> Option<Site> {
         Role::Constant => return None,
     };
     let site = Site::new(&tensor.name, Place::Stored(id), Some(target), &tensor.shape, tensor.codec.format.bits());
-    (site.elements() > 0).then_some(Site { quantised: tensor.is_quantised(), ..site })
+    let meaning = tensor.codec.clone().into();
+    (site.elements() > 0).then_some(Site { quantised: tensor.is_quantised(), meaning, ..site })
+}
+
+/// What the words of `site` stand for, which have `codec`. Integers that a layer computes with have the scale that the
+/// importer has found for them, or none. Other integers, such as token ids and zero points, stand for themselves.
+fn meaning(network: &Network, site: &Site, codec: &Codec) -> Meaning {
+    let is_from_file = matches!(codec.format, Format::Levels { .. } | Format::Bipolar | Format::Fp8(_));
+    let is_scaled = matches!(site.target, None | Some(Target::Weight | Target::Bias | Target::Activation));
+    match network.meanings.get(&site.name).filter(|_| is_from_file) {
+        Some(meaning) => meaning.clone(),
+        None if is_from_file && is_scaled && codec.steps.is_empty() => Meaning::Unknown,
+        None => codec.clone().into(),
+    }
 }
 
 fn network_sites(network: &Network) -> Vec<Site> {
@@ -124,6 +139,11 @@ fn network_sites(network: &Network) -> Vec<Site> {
             Place::Array(place) => place.layer.and_then(|layer| layers.of_value(network.array_output(layer))),
         };
         layer.into_iter().for_each(|layer| layer.clone_into(&mut site.layer));
+        site.meaning = match site.place {
+            Place::Stored(id) => meaning(network, site, &network.tensor(id).codec),
+            Place::Value(id) => meaning(network, site, network.codec(id)),
+            Place::Array(_) => continue,
+        };
     }
     sites
 }

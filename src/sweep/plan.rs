@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::fault::FaultModel;
 use crate::fault::ber::{Exposure, Pass, Redraw};
 use crate::fault::site::{self, Site};
 use crate::fault::target::{Target, Targets};
@@ -36,6 +37,7 @@ pub struct SweepPlan {
     targets: Vec<Targets>,
     exposures: Vec<Vec<Exposure>>,
     seed: u64,
+    fault: FaultModel,
 }
 
 /// The tensors that any of the sweep's curves flips bits in.
@@ -60,7 +62,13 @@ impl SweepPlan {
         let (memory, scheme) = (&subject.protection.memory, subject.protection.scheme.as_ref());
         // With an error-correcting code, draw flips once for each repeat. A code protects words in memory, and a
         // forest's default of new flips at every read would bypass it.
-        let redraw = options.redraw.or((of_forest && scheme.is_some_and(Scheme::has_codes)).then_some(Redraw::Repeat));
+        let is_stuck = options.fault != FaultModel::Flip;
+        let lasts = is_stuck || of_forest && scheme.is_some_and(Scheme::has_codes);
+        let redraw = options.redraw.or(lasts.then_some(Redraw::Repeat));
+        if is_stuck && of_forest && redraw == Some(Redraw::Read) {
+            let cause = "a forest's bits can only flip at each read; use --redraw repeat, or --fault flip";
+            return Err(Error::Usage(format!("--fault {}: {cause}", options.fault)));
+        }
         let mut targets = options.targets.target.clone();
         if targets.is_empty() {
             let present = |target: &Target| sites.iter().any(|site| target_of(site) == *target);
@@ -102,13 +110,14 @@ impl SweepPlan {
             passes if passes > MOST_PASSES => Err(Error::Usage(format!(
                 "this sweep has {passes} passes, and the limit is {MOST_PASSES}; lower --repeat"
             ))),
-            _ => Ok(Self { design, targets, exposures, seed: options.subject.seed }),
+            _ => Ok(Self { design, targets, exposures, seed: options.subject.seed, fault: options.fault }),
         }
     }
 
     pub fn pass(&self, curve: usize, unit: u64) -> Pass {
         let (rate, repeat) = self.design.rate_and_repeat(unit);
-        Pass { exposures: self.exposures[curve].clone(), ber: self.design.rates[rate], seed: self.seed, repeat }
+        let (exposures, ber) = (self.exposures[curve].clone(), self.design.rates[rate]);
+        Pass { exposures, ber, seed: self.seed, repeat, fault: self.fault }
     }
 
     /// `settings` with this plan's defaults filled in, so that giving a default explicitly is the same sweep.

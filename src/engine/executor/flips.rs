@@ -117,5 +117,5 @@ impl<'a> Flips<'a> {
 }
 
 fn bits_in(masks: &[(u32, Mask)]) -> u32 {
-    masks.iter().fold(0, |bits, (_, mask)| bits.saturating_add(mask.xor.count_ones()))
+    masks.iter().fold(0, |bits, (_, mask)| bits.saturating_add(mask.faulty_bits()))
 }

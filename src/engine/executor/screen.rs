@@ -29,7 +29,7 @@ impl ActiveScreen<'_> {
     /// The part of the audit's hash that all trials of a copy share.
     pub fn audit_key(&self, copy: u32) -> u64 {
         let Fault { index, bit, kind } = self.faults[copy as usize];
-        let [kind, pattern] = kind.numbers().map(u64::from);
+        let [kind, pattern, ..] = kind.numbers().map(u64::from);
         let fault = (u64::from(index) << 32 | u64::from(bit) << 8 | kind) ^ pattern << 16;
         mix(key(self.screen.seed, self.place), fault)
     }

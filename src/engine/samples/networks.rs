@@ -282,11 +282,14 @@ pub fn places(network: &Network) -> Vec<(Place, usize, u8)> {
     stored.chain(values).collect()
 }
 
-/// Each kind of fault in each bit, and more in the top three bits, all in random elements.
+/// Each kind of fault in each bit, more in the top three bits, and some replaced words, all in random elements.
 pub fn faults(seed: u64, elements: usize, bits: u8) -> Vec<Fault> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let kinds = [FaultKind::StuckAt0, FaultKind::StuckAt1, FaultKind::Flip];
     let top = (bits - 3..bits).cycle().take(18).map(|bit| (bit, FaultKind::Flip));
     let all = (0..bits).flat_map(|bit| kinds.map(|kind| (bit, kind))).chain(top);
+    let all = all.chain(
+        [0, 0x3fc0_0000, 0xbe37_79b9].map(|word| (0, FaultKind::Word { word: word >> (32 - bits), width: bits })),
+    );
     all.map(|(bit, kind)| Fault { index: random.next_u32() % elements as u32, bit, kind }).collect()
 }

@@ -1,9 +1,9 @@
-//! Independent flips at a bit error rate.
+//! Independent flips, or stuck bits, at a bit error rate.
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 
-use super::Place;
+use super::{FaultModel, Mask, Place};
 
 /// When a sweep's flips are drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::VariantArray, strum::EnumMessage, serde::Serialize)]
@@ -32,9 +32,38 @@ pub struct Pass {
     pub ber: f64,
     pub seed: u64,
     pub repeat: u32,
+    /// What happens to the bits that are drawn. It does not change which bits those are.
+    pub fault: FaultModel,
 }
 
 impl Pass {
+    /// A pass whose faulty bits flip.
+    pub fn flipping(exposures: Vec<Exposure>, ber: f64, seed: u64, repeat: u32) -> Self {
+        Self { exposures, ber, seed, repeat, fault: FaultModel::Flip }
+    }
+
+    /// The masks in `exposure`'s tensor for `input`, with their elements, in rising order of element.
+    pub fn masks(&self, exposure: &Exposure, input: usize) -> Vec<(u32, Mask)> {
+        let mut coins = None;
+        let mask = |(element, bits): (u32, u32)| {
+            let ones = match self.fault {
+                FaultModel::StuckAt0 => 0,
+                FaultModel::StuckAt1 => bits,
+                FaultModel::StuckAt => bits & coins.get_or_insert_with(|| self.coins(exposure, input)).next_u32(),
+                _ => return (element, Mask::flips(bits)),
+            };
+            (element, Mask { and: !bits | ones, or: ones, xor: 0 })
+        };
+        self.flips(exposure, input).into_iter().map(mask).collect()
+    }
+
+    /// The generator that decides whether a stuck bit is 0 or 1.
+    fn coins(&self, exposure: &Exposure, input: usize) -> ChaCha8Rng {
+        let mut coins = self.generator(exposure, input);
+        coins.set_stream(1);
+        coins
+    }
+
     /// The mean number of flips during the inference of one input.
     pub fn expected_flips(&self) -> f64 {
         self.exposures.iter().map(|it| f64::from(it.elements) * f64::from(it.bits.count_ones()) * self.ber).sum()

@@ -7,7 +7,7 @@ fn exposure(elements: u32, bits: u32, redraw: Redraw) -> Exposure {
 }
 
 fn pass(ber: f64, repeat: u32) -> Pass {
-    Pass { exposures: Vec::new(), ber, seed: 7, repeat }
+    Pass::flipping(Vec::new(), ber, 7, repeat)
 }
 
 #[test]
@@ -43,4 +43,20 @@ fn inputs_share_their_flips_only_when_drawn_per_repeat() {
     assert_eq!(flips(Redraw::Repeat, 0, 0), flips(Redraw::Repeat, 0, 1));
     assert_ne!(flips(Redraw::Repeat, 0, 0), flips(Redraw::Repeat, 1, 0));
     assert_ne!(flips(Redraw::Read, 0, 0), flips(Redraw::Read, 0, 1));
+}
+
+#[test]
+fn stuck_bits_lie_where_the_flips_would_and_half_of_them_are_ones() {
+    let exposure =
+        Exposure { place: Place::Value(Default::default()), elements: 500, bits: 0xff, redraw: Redraw::Read };
+    let words = |fault, word: u32| {
+        let masks = Pass { fault, ..pass(0.5, 0) }.masks(&exposure, 3);
+        Vec::from_iter(masks.into_iter().map(|(element, mask)| (element, mask.apply(word) ^ word)))
+    };
+    let changed = |fault, word| words(fault, word).iter().map(|(_, bits)| bits.count_ones()).sum::<u32>();
+    let flips = pass(0.5, 0).flips(&exposure, 3);
+    assert_eq!([words(FaultModel::StuckAt1, 0), words(FaultModel::StuckAt0, 0xff)], [flips.clone(), flips]);
+    assert_eq!([changed(FaultModel::StuckAt0, 0), changed(FaultModel::StuckAt1, 0xff)], [0, 0]);
+    let [ones, zeros] = [0, 0xff].map(|word| changed(FaultModel::StuckAt, word));
+    assert!(ones + zeros == changed(FaultModel::Flip, 0) && ones.abs_diff(zeros) < 180, "{ones} and {zeros}");
 }

@@ -7,6 +7,7 @@ use super::proto::DataType;
 use crate::error::Built;
 use crate::model::network::ValueId;
 use crate::model::op::Binary;
+use crate::number::{Codec, Meaning};
 
 /// The operators that only pick among the elements of their first input, and so can work on quantised integers in place
 /// of real values.
@@ -31,9 +32,20 @@ impl Call<'_, '_> {
     pub fn quantise(&mut self, x: ValueId, divisor: f32, step: f32, zero_point: i32, kind: DataType) -> Built<Item> {
         let format = kind.format().ok_or_else(|| format!("quantising to {kind:?} is not supported"))?;
         let centred = self.builder.quantise(x, divisor, format, zero_point)?;
-        self.builder.name(centred, self.outputs.first().map_or("", String::as_str));
+        let name = self.outputs.first().map_or("", String::as_str);
+        self.builder.name(centred, name);
+        self.builder
+            .means(name, Codec { steps: vec![step], zero_points: vec![zero_point], ..Codec::plain(format) }.into());
         self.gives = Some(kind);
         Ok(self.integers(Levels { centred, zero_point, step, bits: format.bits() })?.into())
+    }
+
+    /// Stores `x` as integers of `kind`, where the graph has applied a scale and a zero point that are not one fixed
+    /// pair.
+    pub fn store_integers(&mut self, x: ValueId, kind: DataType) -> Built<Item> {
+        let stored = self.quantise(x, 1.0, 1.0, 0, kind)?;
+        self.builder.means(self.outputs.first().map_or("", String::as_str), Meaning::Unknown);
+        Ok(stored)
     }
 
     /// The integers, with their zero point, that the file has for `levels`.
@@ -79,12 +91,16 @@ impl Call<'_, '_> {
         let Some(&levels) = self.notes.reals.get(&x).or(self.notes.integers.get(&x)) else { return lower(self) };
         self.inputs[0] = Binding::Given(levels.centred.into());
         let codec = self.builder.network().codec(levels.centred).clone();
+        let network = self.builder.network();
+        let meaning = network.meanings.get(&network.value(levels.centred).name).cloned().unwrap_or(Meaning::Unknown);
         let mut results = lower(self)?;
         for (result, name) in results.iter_mut().zip(self.outputs) {
             let &mut Binding::Given(Item::Value(centred)) = result else { continue };
             if self.builder.network().codec(levels.centred).format.bits() < 32 {
                 self.builder.stored_as(centred, codec.clone());
-                self.builder.name(centred, if is_real { "" } else { name });
+                let name = if is_real { "" } else { name };
+                self.builder.name(centred, name);
+                self.builder.means(name, meaning.clone());
             }
             let picked = Levels { centred, ..levels };
             *result = Binding::Given(if is_real { self.real(picked)? } else { self.integers(picked)? }.into());

@@ -31,7 +31,9 @@ pub fn read(bytes: &Bytes, options: &LoadOptions) -> Built<Loaded> {
     // A list's item takes at least a byte of the file. Converters share only short lists between tables.
     let allowance = Cell::new(4 * bytes.len());
     let graph = Graph::parse(bytes, &allowance)?;
-    let network = Lowering::new(&graph, bytes.len())?.network(options)?;
+    let mut network = Lowering::new(&graph, bytes.len())?.network(options)?;
+    let meanings = graph.tensors.iter().filter_map(|tensor| Some((tensor.name.clone(), tensor.real_codec()?.into())));
+    network.meanings.extend(meanings);
     Ok(Loaded::new(Model::Network(network), Vec::new()))
 }
 

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::flat::{Table, damaged};
 use crate::error::Built;
 use crate::model::input::{Element, Quantisation};
-use crate::number::Format;
+use crate::number::{Codec, Format};
 
 /// The type of a tensor's elements, with the schema's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::FromRepr, strum::Display)]
@@ -142,6 +142,16 @@ impl FileTensor {
             None if self.scales.is_empty() => Err(format!("tensor {:?} of type {} has no scale", self.name, self.kind)),
             None => Ok(&self.scales),
         }
+    }
+
+    /// The codec that gives the real numbers of a quantised tensor. An int64 has none, since it takes two words.
+    pub fn real_codec(&self) -> Option<Codec> {
+        let format = self.kind.format().ok().filter(|format| !format.is_float() && self.kind != Kind::Int64)?;
+        // Converters give a bias the scaled axis of its kernel, which the bias itself may not have.
+        let later_axes = self.shape.iter().skip(self.scaled_axis.saturating_add(1));
+        let run = later_axes.fold(1, |run: usize, &length| run.saturating_mul(length)).max(1);
+        let (steps, zero_points) = (self.usable_scales().ok()?.to_vec(), vec![self.zero_point().ok()?]);
+        Some(Codec { steps, zero_points, run, ..Codec::plain(format) })
     }
 
     /// The quantisation of a tensor that has one scale.

@@ -5,7 +5,7 @@ use crate::error::Built;
 use crate::model::network::{Node, ValueId};
 use crate::model::op::{Op, Unary};
 use crate::model::tensor::{Formula, Role, Tensor, TensorId, View};
-use crate::number::{Codec, Format, PackedWords};
+use crate::number::{Codec, Format, Meaning, PackedWords};
 
 impl Builder {
     /// Quantises `x` to integers of `format`. The result is the integer minus `zero_point`, so that 0 means zero.
@@ -61,13 +61,26 @@ impl Builder {
         self.network.values[value.0].codec = Some(codec);
     }
 
+    /// Records what the integers of the tensor or value `name` stand for.
+    pub fn means(&mut self, name: &str, meaning: Meaning) {
+        if !name.is_empty() {
+            self.network.meanings.insert(name.to_owned(), meaning);
+        }
+    }
+
     /// A view that decodes the same stored words with another `codec`, whose scales and zero points come from the given
     /// tensors.
     pub fn reading(&mut self, view: &View, codec: Codec, scales: Option<View>, zero_points: Option<View>) -> View {
         let source = self.network.tensor(view.tensor);
         let levels = if let Some(Formula::Dequantised { levels, .. }) = source.formula { levels } else { view.tensor };
         let formula = Some(Formula::Dequantised { levels, scales, zero_points });
-        self.network.tensors.push(Tensor { codec, formula, ..source.clone() });
+        let tensor = Tensor { codec: codec.clone(), formula, ..source.clone() };
+        if !codec.steps.is_empty() {
+            self.means(&tensor.name, codec.into());
+        } else if !self.network.meanings.contains_key(&tensor.name) {
+            self.means(&tensor.name, Meaning::OnlyZero(codec.into()));
+        }
+        self.network.tensors.push(tensor);
         View { tensor: TensorId(self.network.tensors.len() - 1), ..view.clone() }
     }
 

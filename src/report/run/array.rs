@@ -1,6 +1,5 @@
 //! The sections on a systolic array: what runs on it, and the Unsafe rate of each cell, register and bit.
 
-use crate::fault::FaultModel;
 use crate::report::format::{count, counted, percent};
 use crate::report::labels::Labels;
 use crate::report::page::{Page, Section};
@@ -27,7 +26,7 @@ pub fn fill(page: &mut Page, array: &ArraySummary) {
          the counts."
     ));
     registers(section, "cells", array);
-    for maps in &array.maps {
+    for maps in array.maps.iter().filter(|maps| !maps.by_bit.is_empty()) {
         let title = format!("{} faults in the register {}, bit by bit", duration(maps), maps.register.name());
         let bits = Vec::from_iter(maps.by_bit.iter().rev().map(|map| (format!("bit {}", map.bit), &map.r#unsafe)));
         let name = format!("cells-{}-{}", duration(maps).to_lowercase(), maps.register.name());
@@ -78,11 +77,14 @@ fn off_array(section: &mut Section, array: &ArraySummary) {
 
 /// Adds a figure with a map of each register, over all its bits.
 fn registers(section: &mut Section, name: &str, array: &ArraySummary) {
-    let label = |maps: &RegisterMaps| format!("{} faults in {}", duration(maps), maps.register.name());
+    let label = |maps: &RegisterMaps| {
+        let faults = if maps.fault_model.has_bits() { "faults" } else { "word faults" };
+        format!("{} {faults} in {}", duration(maps), maps.register.name())
+    };
     let maps = Vec::from_iter(array.maps.iter().map(|maps| (label(maps), &maps.all_bits)));
     section.figure(name, (!maps.is_empty()).then(|| plot::cell_maps("Unsafe trials by cell and register", &maps, 3)));
 }
 
 fn duration(maps: &RegisterMaps) -> &'static str {
-    if maps.fault_model == FaultModel::Flip { "Transient" } else { "Permanent" }
+    if maps.fault_model.is_transient() { "Transient" } else { "Permanent" }
 }

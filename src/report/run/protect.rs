@@ -63,7 +63,10 @@ impl Ranking {
         };
         let labels = Labels::new(titles(&summary.by_tensor).iter().map(String::as_str)).short;
         let mut cells: HashMap<&str, Vec<&Outcomes>> = HashMap::new();
-        summary.by_bit.iter().for_each(|cell| cells.entry(cell.name("")).or_default().push(cell));
+        // Replaced words lie in no bit, so beside them the bits of a tensor would not add up to the tensor.
+        for cell in summary.by_bit.iter().filter(|_| !summary.replaces_words()) {
+            cells.entry(cell.name("")).or_default().push(cell);
+        }
 
         let (mut tensors, mut bits_of_tensors) = (Vec::new(), Vec::new());
         let mut positions: BTreeMap<u8, (Vec<&Outcomes>, f64)> = BTreeMap::new();

@@ -125,10 +125,17 @@ pub fn definitions(basis: &Basis, words: &RunWording<'_>) -> Definitions {
             "One bit of one element, stuck at 0, stuck at 1 or flipped. Half of all stuck-at faults match the stored bit and are Masked, so stuck-at rates are half of flip rates."
         }
     };
+    let (mut fault, mut population) = (fault.to_owned(), "elements times bits, times two for stuck-at faults");
+    if words.summary.replaces_words() {
+        let replaced = "A whole-word fault replaces the word of one element: by the nearest word to a value (zero, set), by given bits (word), or by random bits.";
+        let has_bits = !words.summary.by_position.is_empty();
+        fault = if has_bits { format!("{fault} {replaced}") } else { replaced.into() };
+        population = if has_bits { population } else { "one for each element" };
+    }
     let mut terms = vec![
-        ("Fault", fault.into()),
+        ("Fault", fault),
         ("Trial", "One fault on one input.".into()),
-        ("Population", "All faults that could be drawn: elements times bits, times two for stuck-at faults.".into()),
+        ("Population", format!("All faults that could be drawn: {population}.")),
     ];
     terms.extend(basis.outcome_definitions());
     terms.extend(words.summary.screen.map(|_| {

@@ -94,6 +94,9 @@ pub fn fill(page: &mut Page, summary: &RunSummary, confidence: Share, basis: &Ba
     summary.by_bit.iter().for_each(|cell| cells.entry(cell.name("")).or_default().push(cell));
     table(section.also_in_terminal(), summary, &tensors, &cells, basis.is_forest);
 
+    if summary.replaces_words() && summary.by_bit.is_empty() {
+        return;
+    }
     let rows = groups.iter().map(|(name, _, members)| {
         let mut by_bit: BTreeMap<u8, Vec<&Outcomes>> = BTreeMap::new();
         for cell in members.iter().filter_map(|tensor| cells.get(tensor.name(""))).flatten() {

@@ -82,7 +82,7 @@ impl CopyJobs {
                 values = Some(append(&mut self.words, &tables.words, &untouched));
             }
             for (element, mask) in copy.masks(place, 0) {
-                flips += u64::from(mask.xor.count_ones());
+                flips += u64::from(mask.faulty_bits());
                 let word = match tables.address(place, element) {
                     TableWord::Node { at, word } => {
                         let own = *nodes.get_or_insert_with(|| append(&mut self.nodes, &tables.nodes, &tables.nodes));

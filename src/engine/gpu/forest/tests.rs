@@ -45,7 +45,7 @@ impl Engines {
         let exposure =
             |(place, elements, width): (_, _, u8)| Exposure { place, elements, bits: u32::MAX >> (32 - width), redraw };
         let exposures: Vec<_> = self.places().into_iter().filter(|&(place, ..)| hit(place)).map(exposure).collect();
-        let pass = |(repeat, ber)| Corruption::Pass(Pass { exposures: exposures.clone(), ber, seed, repeat });
+        let pass = |(repeat, ber)| Corruption::Pass(Pass::flipping(exposures.clone(), ber, seed, repeat));
         (0..).zip([0.0, 1e-9, 2e-5, 5e-4, 3e-3, 0.02, 0.5, 1.0]).map(pass).collect()
     }
 

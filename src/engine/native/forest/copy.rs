@@ -102,7 +102,7 @@ impl<'a> ForestCopy<'a> {
         let mut copy = Self::golden(trees);
         for (place, _) in corruption.places().into_iter().filter(|&(_, redraw)| redraw == Redraw::Repeat) {
             for (element, mask) in corruption.masks(place, 0) {
-                copy.stored_flips += u64::from(mask.xor.count_ones());
+                copy.stored_flips += u64::from(mask.faulty_bits());
                 copy.strike(owners, place, element, mask);
             }
         }

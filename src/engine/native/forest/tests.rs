@@ -17,7 +17,7 @@ fn vectors_draw_the_bits_of_the_scalar_generator() {
     let inputs = std::array::from_fn(|lane| 1000 * lane as u32);
     let (mut flipped, mut undisturbed) = (0, 0);
     for (seed, ber) in (0..).zip([0.0, 1e-5, 1e-4, 1e-3, 1.0 / 512.0, 0.004, 0.03, 0.3, 0.5, 1.0].repeat(3)) {
-        let flips = PerRead::new(&Pass { exposures: Vec::new(), ber, seed, repeat: 1 });
+        let flips = PerRead::new(&Pass::flipping(Vec::new(), ber, seed, 1));
         let (exposed, live) =
             [(u32::MAX, u64::MAX), (0x7ff, 0xf0f0_0000_ffff_0001), (1 << 31, 0x1ffff)][seed as usize % 3];
         for (level, steps) in
@@ -49,7 +49,7 @@ fn counts_do_not_depend_on_threads_tiles_or_slabs() {
     let rule = Rule { task: forest.task(None).unwrap(), safe_within: 0.05, all_boxes: false };
     let places = [Place::Stored(Forest::THRESHOLDS), Place::Value(Forest::FEATURE_VALUES)];
     let exposures = places.map(|place| Exposure { place, elements: 5, bits: u32::MAX, redraw: Redraw::Read });
-    let pass = |ber| Corruption::Pass(Pass { exposures: exposures.to_vec(), ber, seed: 0, repeat: 0 });
+    let pass = |ber| Corruption::Pass(Pass::flipping(exposures.to_vec(), ber, 0, 0));
     let faults: Vec<_> = [4, 0, 1, 0].map(|index| Fault { index, bit: 30, kind: FaultKind::Flip }).into();
     let counts = |engine: &mut dyn Engine| {
         let single = places.map(|place| engine.run(Request::faults(place, &faults), &()).unwrap());

@@ -15,7 +15,7 @@ use crate::engine::samples::guarded::guarded;
 use crate::engine::samples::networks::{Case, KINDS, Maker, case, faults, places, roomy_case};
 use crate::engine::{Engine, Request, Screen, Sighting, reference};
 use crate::fault::ber::{Exposure, Pass, Redraw};
-use crate::fault::{Corruption, Fault, FaultKind, Place};
+use crate::fault::{Corruption, Fault, FaultKind, FaultModel, Place};
 use crate::model::builder::Slide;
 use crate::model::network::ValueId;
 use crate::model::op::{Binary, Fold, Linear, Unary, Window};
@@ -173,6 +173,7 @@ fn copies_with_many_flips_agree_with_the_reference() {
             ber: [0.0, 1e-5, 1e-4, 1e-2][repeat as usize % 4],
             seed,
             repeat,
+            fault: FaultModel::OF_BITS[repeat as usize / 6],
         };
         let copies = Vec::from_iter((0..24).map(pass).map(Corruption::Pass));
         let mut engine = with_shortcuts(&case, Shortcuts::all(0));

@@ -43,7 +43,7 @@ impl<'a> FaultyCopy<'a> {
         };
         for (place, _) in corruption.places().into_iter().filter(|&(_, redraw)| redraw == Redraw::Repeat) {
             for (element, mask) in corruption.masks(place, 0) {
-                copy.stored_flips += u64::from(mask.xor.count_ones());
+                copy.stored_flips += u64::from(mask.faulty_bits());
                 match place {
                     Place::Array(_) => unreachable!("a forest runs on no array"),
                     Place::Value(_) => copy.value_masks[element as usize] = mask,

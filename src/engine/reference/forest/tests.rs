@@ -97,6 +97,6 @@ fn integer_formats_round_down_and_expose_their_own_bits() {
 
     let place = Place::Value(Forest::FEATURE_VALUES);
     let exposures = vec![Exposure { place, elements: 3, bits: 0xf, redraw: Redraw::Read }];
-    let inverted = Corruption::Pass(Pass { exposures, ber: 1.0, seed: 0, repeat: 0 });
+    let inverted = Corruption::Pass(Pass::flipping(exposures, 1.0, 0, 0));
     assert_eq!(infer(&forest, &inverted, [0.0, 14.0, 7.0]), (vec![0.375, 0.125, 0.5], LostWalks::default(), 8));
 }

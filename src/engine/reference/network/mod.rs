@@ -139,7 +139,7 @@ impl NetworkEngine {
         let in_place = |(place, redraw)| {
             let reads = if redraw == Redraw::Read { inputs.clone() } else { 0..1 };
             let masks = reads.flat_map(|input| corruption.masks(place, input));
-            masks.map(|(_, mask)| u64::from(mask.xor.count_ones())).sum::<u64>()
+            masks.map(|(_, mask)| u64::from(mask.faulty_bits())).sum::<u64>()
         };
         CopyTally { flips: corruption.places().into_iter().map(in_place).sum(), ..CopyTally::default() }
     }

@@ -54,7 +54,7 @@ fn a_golden_run_that_is_not_finite_is_refused() {
 fn flips_count_once_for_a_repeat_and_for_each_input_at_every_read() {
     let signs = |redraw| {
         let exposures = vec![Exposure { place: KERNEL, elements: 4, bits: 1 << 31, redraw }];
-        Corruption::Pass(Pass { exposures, ber: 1.0, seed: 0, repeat: 0 })
+        Corruption::Pass(Pass::flipping(exposures, 1.0, 0, 0))
     };
     let copies = [Corruption::None, signs(Redraw::Repeat), signs(Redraw::Read)];
     let tallies =

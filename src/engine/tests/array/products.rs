@@ -173,6 +173,11 @@ impl Layer {
                     false => &[],
                 };
                 faults.extend(kinds.iter().map(|&kind| (place, Fault { index, bit, kind })));
+                if bit == 0 && (is_permanent || index % 5 == 0) {
+                    let kind =
+                        FaultKind::Word { word: (index + 1).wrapping_mul(0xbe37_79b9) >> (32 - bits), width: bits };
+                    faults.push((place, Fault { index, bit, kind }));
+                }
             }
         }
         let trials = (0..faults.len()).flat_map(|copy| (0..INPUTS).map(move |input| (copy, input)));

@@ -10,6 +10,7 @@ use super::scaling::Spread;
 use crate::error::Built;
 use crate::model::op::Binary;
 use crate::model::tensor::{Formula, Role, View};
+use crate::number::Codec;
 
 const MATRIX: Layer = Layer::Dense { outputs_first: false };
 
@@ -78,6 +79,10 @@ fn requantised(call: &mut Call<'_, '_>, layer: &Layer, x: &Item, wiring: Wiring)
         Some(_) => return Err("its bias must be stored in the file as int32".into()),
     };
     let sums = layer.integer_sums(call, x, &kernel, bias)?;
+    note_scales(call, &kernel, layer.output_axis(), &scales, 1.0)?;
+    if let Some(bias) = bias {
+        note_scales(call, &bias.with_shape(&[bias.elements()]), 0, &scales, wiring.alpha * step)?;
+    }
     // QGemm gives floats where its output has no scale.
     let output = call.optional(wiring.output)?.map(|_| output_scale(call, wiring.output)).transpose()?;
     let (scales, over) = (call.view(&scales)?, output.map_or(1.0, |(step, ..)| step));
@@ -87,6 +92,17 @@ fn requantised(call: &mut Call<'_, '_>, layer: &Layer, x: &Item, wiring: Wiring)
     call.builder.extend_layer(sums, rescaled);
     call.gives = Some(DataType::Float);
     output.map_or(Ok(rescaled.into()), |(step, zero_point, kind)| call.quantise(rescaled, 1.0, step, zero_point, kind))
+}
+
+/// Records that the integers of `view` stand for multiples of `factor` times the `scales`, which lie along `axis`.
+fn note_scales(call: &mut Call<'_, '_>, view: &View, axis: usize, scales: &Item, factor: f32) -> Built<()> {
+    let tensor = call.builder.network().tensor(view.tensor);
+    let (name, centred) = (tensor.name.clone(), tensor.codec.clone());
+    let (scaled, _) = call.codec_for(view, centred.format, [Some(scales), None], Spread::along(axis))?;
+    let steps = Vec::from_iter(scaled.steps.iter().map(|step| step * factor));
+    let run = if steps.len() > 1 { scaled.run } else { centred.run };
+    call.builder.means(&name, Codec { steps, run, ..centred }.into());
+    Ok(())
 }
 
 /// The scale of a node's output at `position`, the zero point after it, and the zero point's type.

@@ -131,6 +131,7 @@ fn quantised(call: &mut Call<'_, '_>, grid: Grid, zero: &Item) -> Built<Item> {
         call.builder.layer_output(centred);
         call.builder.name(centred, &call.name_with(if plain_step.is_some() { "" } else { "_quantized" }));
         if let Some(step) = plain_step {
+            call.builder.means(&call.name_with(""), Codec { steps: vec![step], ..Codec::plain(grid.format) }.into());
             return Ok(call.real(Levels { centred, zero_point: 0, step, bits: grid.format.bits() })?.into());
         }
         levels = centred.into();

@@ -92,7 +92,7 @@ fn quantise(call: &mut Call<'_, '_>) -> Built<Item> {
                 )?;
             let scaled = call.computed(&scaled)?;
             if whole {
-                call.quantise(scaled, 1.0, 1.0, 0, kind)
+                call.store_integers(scaled, kind)
             } else {
                 Ok(call.builder.store(scaled, Codec::plain(format))?.into())
             }
@@ -195,5 +195,5 @@ fn quantise_dynamically(call: &mut Call<'_, '_>) -> Built<Vec<Item>> {
     let scale = call.computed(&scale)?;
     call.notes.kinds.insert(scale, DataType::Float);
     call.notes.dynamic_scales.insert(scale);
-    Ok(vec![call.quantise(levels, 1.0, 1.0, 0, DataType::Uint8)?, scale.into(), call.reshape(&zero, Vec::new())?])
+    Ok(vec![call.store_integers(levels, DataType::Uint8)?, scale.into(), call.reshape(&zero, Vec::new())?])
 }

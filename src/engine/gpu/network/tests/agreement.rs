@@ -141,7 +141,7 @@ pub fn passes(case: &Case, stored: Redraw, values: Redraw) -> Vec<Corruption> {
         Exposure { place, elements: elements as u32, bits: u32::MAX >> (32 - bits), redraw }
     };
     let exposures: Vec<Exposure> = places(&case.network).into_iter().map(expose).collect();
-    let pass = |(ber, repeat)| Corruption::Pass(Pass { exposures: exposures.clone(), ber, seed: 5, repeat });
+    let pass = |(ber, repeat)| Corruption::Pass(Pass::flipping(exposures.clone(), ber, 5, repeat));
     [0.0, 1e-5, 1e-4, 1e-3].into_iter().flat_map(|ber| (0..6).map(move |repeat| (ber, repeat))).map(pass).collect()
 }
 

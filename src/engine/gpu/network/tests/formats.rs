@@ -49,7 +49,7 @@ fn the_device_stores_and_corrupts_each_format_bit_for_bit() {
         let bits = u32::MAX >> (32 - format.bits());
         let exposure =
             Exposure { place: Place::Value(stored), elements: values.len() as u32, bits, redraw: Redraw::Read };
-        let copy = Corruption::Pass(Pass { exposures: vec![exposure], ber: 0.2, seed: 1, repeat: 0 });
+        let copy = Corruption::Pass(Pass::flipping(vec![exposure], 0.2, 1, 0));
         let golden: Vec<f32> = values.iter().map(|&value| codec.decode(0, codec.encode(0, value))).collect();
         let mut faulty = golden.clone();
         for (index, mask) in copy.masks(exposure.place, 0) {
