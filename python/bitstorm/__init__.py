@@ -9,6 +9,7 @@ Every flag of the command line is a keyword, with `_` for `-`.
 
 from ._calls import BitstormWarning
 from ._commands import devices, inspect, observe, predict, run, sweep
+from ._corrupt import corrupt
 from ._native import VERSION, DeviceError, Error, FileError, InvalidError, OutOfMemoryError, UsageError
 from ._results import Plot, Report, Result, compare, load
 
@@ -25,6 +26,7 @@ __all__ = [
     "Result",
     "UsageError",
     "compare",
+    "corrupt",
     "devices",
     "inspect",
     "load",

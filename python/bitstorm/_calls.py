@@ -15,6 +15,7 @@ from typing import Any
 
 from . import _native
 from ._native import Error
+from ._rules import Rule
 
 #: How long the work gets to stop by itself. A shader compiler, for one, cannot be interrupted.
 GRACE_SECONDS = 1.7
@@ -31,7 +32,9 @@ class BitstormWarning(UserWarning):
 
 
 class StoppedEarly(KeyboardInterrupt):
-    """Ctrl-C has stopped a command that has written the results of its finished part. The message is their text."""
+    """Ctrl-C or an exception in the user's rule, which is the cause, has stopped a command that has written the results
+    of its finished part. The message is their text.
+    """
 
 
 @dataclass(frozen=True)
@@ -123,16 +126,20 @@ def call(
     """Runs a command, and returns its summary and text. `contents` replace the files that those settings name, and the
     result folder `keep_in` gets copies of them.
 
-    Ctrl-C raises `StoppedEarly` if the command has written results by the time that it stops.
+    Ctrl-C and an exception in the setting `rule` raise `StoppedEarly` if the command has written results by the time
+    that it stops.
     """
-    given = flags({key: value for key, value in {**contents, **settings}.items() if not (keep_in and key in contents)})
     watch, done = _native.Watch(), threading.Event()
+    rule = None if settings.get("rule") is None else Rule(settings["rule"], watch)
+    settings = {**settings, "rule": None, "own_rule": rule and rule.name}
+    given = flags({key: value for key, value in {**contents, **settings}.items() if not (keep_in and key in contents)})
     outcome: list[tuple[str, str] | BaseException] = []
     said: set[str] = set()
 
     def work() -> None:
         try:
-            outcome.append(_native.carry_out(command, given, in_memory(contents), keep_in, watch))
+            judge = rule.judge if rule else None
+            outcome.append(_native.carry_out(command, given, in_memory(contents), keep_in, judge, watch))
         except BaseException as error:
             outcome.append(error)
         done.set()
@@ -160,8 +167,10 @@ def call(
         done.wait(GRACE_SECONDS)
         bar.show(None)
     pass_on(watch.take_messages())
+    if rule and rule.failure and not isinstance(outcome[0], BaseException):
+        raise StoppedEarly(outcome[0][1]) from rule.failure
     if isinstance(outcome[0], BaseException):
-        raise outcome[0]
+        raise (rule and rule.failure) or outcome[0]
     summary = json.loads(outcome[0][0])
-    pass_on((True, warning) for warning in summary.get("warnings", []))
+    pass_on((True, warning) for warning in [*summary.get("warnings", []), *(rule.warnings() if rule else [])])
     return summary, outcome[0][1]

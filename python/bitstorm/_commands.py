@@ -28,7 +28,11 @@ def run(model: object, data: object, labels: object = None, **settings: object) 
     A language model is a Hugging Face folder, or a model of transformers with `tokenizer=`. Its `data` is a list of
     prompts, or a path.
 
+    `rule` is a function that replaces the task's rule. It gets the golden and the faulty outputs of some trials, as two
+    arrays of the shape `[trials, outputs]`, and returns for each trial whether it is Unsafe.
+
     Ctrl-C raises `KeyboardInterrupt`. Once faults have begun to run, its attribute `result` holds the results so far.
+    The same holds for an exception that `rule` raises.
 
     >>> result = bitstorm.run(model, images, labels, fault="flip", bits=range(23, 32), count=10_000)
     >>> bitstorm.run(model, other_images, fault_list=result.faults.query("unsafe > 0"))
@@ -70,14 +74,17 @@ def job(command: str, model: object, data: object, labels: object, settings: dic
 
 @contextmanager
 def result_of_interrupt(result: Callable[[str], Result], has_files: bool = True) -> Iterator[None]:
-    """Gives the `KeyboardInterrupt` of a command that has written results the attribute `result`, and their text."""
+    """Gives the exception that has stopped a command the attribute `result`, if the command has written results."""
     try:
         yield
+        return
     except StoppedEarly as stopped:
+        cause, text = stopped.__cause__, str(stopped)
+    if cause is None or isinstance(cause, KeyboardInterrupt):
         # Python ends with the status of an interrupted program only for this very class.
-        interrupt = KeyboardInterrupt(f"these are the results so far\n\n{stopped}")
-        vars(interrupt).update({"result": result(str(stopped))} if has_files else {})
-        raise interrupt from None
+        cause = KeyboardInterrupt(f"these are the results so far\n\n{text}")
+    vars(cause).update({"result": result(text)} if has_files else {})
+    raise cause
 
 
 def paths_in(scratch: Scratch, files: Mapping[str, Contents]) -> dict[str, Path]:
@@ -88,20 +95,26 @@ def paths_in(scratch: Scratch, files: Mapping[str, Contents]) -> dict[str, Path]
 
 
 def predict(model: object, data: object, labels: object = None, **settings: object) -> pd.DataFrame:
-    """The fault-free answers, to check a model and its preprocessing. `attrs` holds the accuracy and the task.
+    """The fault-free answers, to check a model and its preprocessing, or with `replay` the answers under a fault.
+    `attrs` holds the accuracy and the task.
 
     >>> bitstorm.predict(model, images, labels).attrs["golden_accuracy"]
+    >>> bitstorm.predict(model, images, replay="conv1.weight:17:30:sa1")
     """
     subject, scratch = prepare(model, data, labels, settings), Scratch()
     summary, text = call("predict", subject.settings | paths_in(scratch, subject.files), subject.contents)
-    if summary["task"] == "generation":
-        frame = _language.continuations(text)
-    else:
-        frame = pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
+    frame = _language.continuations(text) if summary["task"] == "generation" else answers(text, summary["task"])
     if subject.classes and summary["task"] == "classification":
         frame["prediction"] = [subject.classes[position] for position in frame["prediction"]]
     frame.attrs.update(summary)
     return frame
+
+
+def answers(table: str, task: str) -> pd.DataFrame:
+    """The table of `predict` as a frame. A class may be called NA or NaN, so only numbers can be missing."""
+    numbers = [name for name in table.partition("\n")[0].split(",") if name not in ("prediction", "class")]
+    missing = dict.fromkeys(numbers, ("NaN",)) | {"prediction": ("", "NaN") if task == "values" else ("",)}
+    return pd.read_csv(io.StringIO(table), keep_default_na=False, na_values=missing)
 
 
 def inspect(model: object, data: object = None, **settings: object) -> dict[str, Any]:

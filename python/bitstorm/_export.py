@@ -54,14 +54,14 @@ def our_outputs(model: Contents, inputs: Inputs, **settings: object) -> Array:
     return np.asarray(pd.read_csv(io.StringIO(text)).filter(like="score_"), dtype=float)
 
 
-def check(ours: Array, theirs: Array, library: str) -> None:
+def check(ours: Array, theirs: Array, library: str, tolerance: float = TOLERANCE) -> None:
     if ours.shape != theirs.shape:
         raise DisagreementError(
             f"the exported model's outputs have the shape {ours.shape}, but {library} gives {theirs.shape}"
         )
     difference, largest = np.abs(ours - theirs), np.abs(theirs).max()
-    if not (difference <= TOLERANCE * largest).all():
-        rows = (~(difference <= TOLERANCE * largest)).any(axis=1).sum()
+    if not (difference <= tolerance * largest).all():
+        rows = (~(difference <= tolerance * largest)).any(axis=1).sum()
         raise DisagreementError(
             f"the exported model differs from {library} on {rows} of {len(ours)} inputs, by up to "
             f"{difference.max():.3g} where the largest output is {largest:.3g}, so it cannot stand for it"

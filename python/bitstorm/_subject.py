@@ -62,10 +62,14 @@ def with_language_model(subject: Subject, model: Any, data: Any, labels: Any) ->
     return subject
 
 
+def fault_file(faults: pd.DataFrame) -> Contents:
+    return Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
+
+
 def prepare(model: Any, data: Any, labels: Any, settings: dict[str, Any]) -> Subject:
     subject, inputs, column = Subject(settings), None, settings.get("label_column")
     if isinstance(faults := settings.get("fault_list"), pd.DataFrame):
-        subject.files["fault_list"] = Contents("faults.csv", faults.to_csv(index=False, lineterminator="\n").encode())
+        subject.files["fault_list"] = fault_file(faults)
     if _language.is_language_model(model, data, settings):
         return with_language_model(subject, model, data, labels)
     if is_path(data):

@@ -1,6 +1,8 @@
 """Exports a `torch.nn.Module`, and checks the export against it."""
 
-import copy
+import importlib
+import inspect
+import io
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,14 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._calls import Contents, require
+from . import _derived, _quantised
+from ._calls import Contents, require, warn
 from ._data import Array, Inputs, to_array
-from ._export import check, onnx_contents, our_outputs
+from ._export import TOLERANCE, check, onnx_contents, our_outputs
 from ._libraries import plain, without_their_warnings
 from ._native import Error
 
 #: How many inputs the export is checked on.
 CHECKED = 2
+#: How far the outputs may be from those of a module that rounds its activations, as a share of the largest. A sum in
+#: another order can round to the next word, and later layers carry that step on.
+ROUNDED_TOLERANCES = {"torch.float16": 0.01, "torch.bfloat16": 0.05, "quantised": 0.05}
+DOUBLES = (
+    "faults strike the upper 32 bits of each double: its sign, its exponent and the first 20 bits of its fraction. The "
+    "lower 32 are left out, and would move it by less than a millionth. Activations are computed in f32"
+)
 
 
 def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> Contents:
@@ -23,10 +33,7 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
     torch = require("torch", "torch")
     require("onnx", "torch")
     require("onnxscript", "torch")
-    try:
-        module = copy.deepcopy(module).cpu().eval()
-    except Exception as cause:
-        raise Error(f"the module cannot be copied, so export it to ONNX yourself: {plain(cause)}") from cause
+    module = _derived.copy_of(module).cpu().eval()
     kind = next((weight.dtype for weight in module.parameters() if weight.is_floating_point()), torch.float32)
 
     def arguments(example: Any, row: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -50,22 +57,46 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
     else:
         raise Error(f"the module does not run on the data: {plain(failures[0])}") from failures[0]
 
+    is_quantised = any(map(_quantised.is_quantised, module.modules()))
+    tolerance = ROUNDED_TOLERANCES.get("quantised" if is_quantised else str(kind), TOLERANCE)
+    recipes = _derived.make_plain(module)
+    # The stand-ins are subclasses of PyTorch's module, so their file cannot be imported without PyTorch.
+    module, of_stand_ins = importlib.import_module("._dynamic", __package__).make_plain(module)
+    doubles = {}
+    if kind == torch.float64:
+        warn(DOUBLES)
+        doubles = {name: tensor.clone() for name, tensor in module.state_dict().items() if tensor.dtype == kind}
+        module, kind = module.float(), torch.float32
+    proto = to_onnx(module, *arguments(example, 0))
+    _derived.restore(proto, recipes | of_stand_ins, doubles)
+    model = onnx_contents(proto)
+    check(our_outputs(model, example), theirs, "the module", tolerance)
+    return model
+
+
+def to_onnx(module: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    torch = require("torch", "torch")
     # The exporter logs matters that do not concern the user, such as packages that it could use.
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     try:
         logger.setLevel(logging.ERROR)
         with without_their_warnings():
-            # Optimising would fold batch norm into the weights, and rename them.
-            args, named = arguments(example, 0)
-            program = torch.onnx.export(module, args, kwargs=named, dynamo=True, optimize=False, verbose=False)
+            if not any(map(_quantised.is_quantised, module.modules())):
+                # Optimising would fold batch norm into the weights, and rename them.
+                how: dict[str, Any] = {"dynamo": True, "optimize": False, "verbose": False}
+                return torch.onnx.export(module, args, kwargs=named, **how).model_proto
+            # Only the older exporter takes quantised tensors.
+            file, names = io.BytesIO(), [name for name in inspect.signature(module.forward).parameters if name in named]
+            how = {"dynamo": False, "do_constant_folding": False, "opset_version": 17, "input_names": names or None}
+            torch.onnx.export(module, args, file, kwargs=named, **how)
     except Exception as cause:
         raise Error(f"PyTorch cannot export the module to ONNX: {plain(cause)}") from cause
     finally:
         logger.setLevel(level)
-    model = onnx_contents(program.model_proto)
-    check(our_outputs(model, example), theirs, "the module")
-    return model
+    proto = require("onnx", "torch").load_from_string(file.getvalue())
+    _quantised.name_tensors(proto, module)
+    return proto
 
 
 def leaves(output: Any) -> Iterator[Array]:

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bitstorm::embedding::{self, Answer, Contents, Monitor, Progress, Request};
+use bitstorm::embedding::{self, Answer, Contents, Monitor, OwnRule, Progress, Request};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyByteArray;
 
 pyo3::create_exception!(
     bitstorm,
@@ -156,6 +157,26 @@ fn detached<T: Send>(python: Python<'_>, work: impl FnOnce() -> bitstorm::Result
     })
 }
 
+/// The rule that calls `judge` with the bytes of the golden and the faulty outputs and the number of trials. It returns
+/// a byte for each trial, or `None` to stop the command.
+fn own_rule(judge: Py<PyAny>) -> OwnRule {
+    Arc::new(move |golden, faulty, trials| {
+        Python::attach(|python| {
+            let bytes = |floats: &[f32]| {
+                PyByteArray::new_with(python, size_of_val(floats), |bytes| {
+                    bytes.as_chunks_mut().0.iter_mut().zip(floats).for_each(|(to, float)| *to = float.to_ne_bytes());
+                    Ok(())
+                })
+            };
+            let verdicts = judge.call1(python, (bytes(golden)?, bytes(faulty)?, trials))?;
+            verdicts.extract::<Option<Vec<u8>>>(python)
+        })
+        .map_err(|error| bitstorm::Error::Invalid(format!("the rule could not be called: {error}")))?
+        .map(|verdicts| verdicts.into_iter().map(|verdict| verdict != 0).collect())
+        .ok_or(bitstorm::Error::Interrupted)
+    })
+}
+
 #[pyfunction]
 fn carry_out(
     python: Python<'_>,
@@ -163,9 +184,11 @@ fn carry_out(
     settings: Settings,
     contents: InMemory,
     keep_in: Option<PathBuf>,
+    judge: Option<Py<PyAny>>,
     watch: &Watch,
 ) -> PyResult<Answer> {
-    let request = Request { command, settings: &settings, contents: &borrowed(&contents), keep_in: keep_in.as_deref() };
+    let (contents, rule) = (&borrowed(&contents), judge.map(own_rule));
+    let request = Request { command, settings: &settings, contents, keep_in: keep_in.as_deref(), rule: rule.as_ref() };
     detached(python, || embedding::carry_out(&request, watch))
 }
 
@@ -177,6 +200,11 @@ fn keep_copies(python: Python<'_>, folder: PathBuf, contents: InMemory) -> PyRes
 #[pyfunction]
 fn inspect(python: Python<'_>, model: PathBuf, settings: Settings) -> PyResult<String> {
     detached(python, || embedding::inspect(&model, &settings))
+}
+
+#[pyfunction]
+fn masks(python: Python<'_>, tensors: &str, settings: Settings) -> PyResult<Vec<(String, Vec<u32>)>> {
+    detached(python, || embedding::masks(tensors, &settings))
 }
 
 #[pyfunction]
@@ -201,6 +229,6 @@ mod _native {
     #[pymodule_export]
     use super::{
         DeviceError, Error, FileError, InvalidError, OutOfMemoryError, UsageError, Watch, carry_out, command_line,
-        devices, inspect, keep_copies, report,
+        devices, inspect, keep_copies, masks, report,
     };
 }

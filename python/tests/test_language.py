@@ -32,3 +32,8 @@ def test_a_continuation_stays_the_text_that_was_written():
 def test_data_that_is_no_prompts_is_refused():
     with pytest.raises(bitstorm.Error, match="list of prompts"):
         bitstorm.run(FIXTURES / "gpt2", [[1, 2, 3]])
+
+
+def test_a_rule_of_ones_own_is_refused():
+    with pytest.raises(bitstorm.UsageError, match="a language model takes no rule"):
+        bitstorm.run(FIXTURES / "gpt2", PROMPTS, rule=lambda golden, faulty: (golden != faulty).any(1))

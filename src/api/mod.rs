@@ -4,6 +4,7 @@
 
 mod comparison;
 pub mod copies;
+pub mod corrupt;
 mod finished;
 pub mod library;
 mod merge;

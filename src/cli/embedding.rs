@@ -10,11 +10,17 @@ use serde::Serialize;
 use super::devices;
 pub use crate::api::copies::{Contents, keep as keep_copies};
 use crate::api::{self, Job, copies};
+pub use crate::engine::own_rule::OwnRule;
 use crate::error::{Error, Result};
+use crate::fault::Place;
+use crate::fault::site::Site;
+use crate::fault::target::Target;
+use crate::model::tensor::TensorId;
 pub use crate::monitor::{Monitor, Progress};
+use crate::number::{Codec, Format};
 use crate::settings::{InspectSettings, Settings};
-use crate::subject::InMemory;
 use crate::subject::inspection::Inspection;
+use crate::subject::{InMemory, damage};
 
 /// A command, its settings by the names of their flags, and the files that exist only in memory.
 pub struct Request<'a> {
@@ -25,12 +31,14 @@ pub struct Request<'a> {
     pub contents: &'a [Contents<'a>],
     /// The result folder, if it is to keep copies of `contents`.
     pub keep_in: Option<&'a Path>,
+    /// The function that the setting `own-rule` names.
+    pub rule: Option<&'a OwnRule>,
 }
 
 /// A command's result: the JSON that the command line prints with `--json`, and the text that it prints without.
 pub type Answer = (String, String);
 
-/// Carries out `run`, `sweep`, `observe` or `predict`.
+/// Carries out `run`, `sweep`, `observe`, `predict` or `corrupt`.
 pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer> {
     let given = settings(request.settings);
     let Some(folder) = request.keep_in else { return answer(request, &given, monitor) };
@@ -41,16 +49,19 @@ pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer>
 }
 
 fn answer(
-    &Request { command, contents, .. }: &Request<'_>,
+    &Request { command, contents, rule, .. }: &Request<'_>,
     settings: &Settings,
     monitor: &dyn Monitor,
 ) -> Result<Answer> {
     let [model, data, labels] =
         ["model", "data", "labels"].map(|setting| Some(contents.iter().find(|it| it.setting == setting)?.bytes));
-    let memory = InMemory { model, inputs: crate::dataset::InMemory { data, labels } };
+    let memory = InMemory { model, inputs: crate::dataset::InMemory { data, labels }, rule };
     if command == "predict" {
         let found = api::predict::predict(&settings.typed(command, &[])?, memory, None, monitor)?;
         return Ok((json(&found)?, found.csv));
+    }
+    if command == "corrupt" {
+        return Ok((json(&api::corrupt::corrupt(&settings.typed(command, &[])?, monitor)?)?, String::new()));
     }
     let command = command.parse().map_err(|_| Error::Usage(format!("there is no command `{command}`")))?;
     let finished = Job::new(command, settings)?.carry_out(memory, monitor)?;
@@ -61,6 +72,46 @@ fn answer(
 /// What `inspect --json` prints.
 pub fn inspect(model: &Path, given: &[(String, OsString)]) -> Result<String> {
     json(&Inspection::of_file(model, &settings(given).typed::<InspectSettings>("inspect", &[])?)?)
+}
+
+/// A tensor that its caller stores, such as a parameter of a PyTorch module.
+#[derive(serde::Deserialize)]
+struct HeldTensor {
+    name: String,
+    layer: String,
+    target: String,
+    shape: Vec<usize>,
+    /// A float's name, or else `intN` or `uintN` for integers with these scales and zero points.
+    format: String,
+    scales: Vec<f32>,
+    zero_points: Vec<i32>,
+    /// How many consecutive elements share a scale.
+    run: usize,
+}
+
+impl HeldTensor {
+    fn site(self, position: usize) -> Result<Site> {
+        let format = match if self.format == "f64-high" { Format::F64High } else { self.format.parse()? } {
+            Format::Int { width, .. } => Format::Levels { width, signed: true },
+            Format::Uint { width } => Format::Levels { width, signed: false },
+            float => float,
+        };
+        let target = Target::ALL.into_iter().find(|target| target.name() == self.target);
+        let site = Site::new(&self.name, Place::Stored(TensorId(position)), target, &self.shape, format.bits());
+        let codec = Codec { steps: self.scales, zero_points: self.zero_points, run: self.run, ..Codec::plain(format) };
+        Ok(Site { layer: self.layer, quantised: !format.is_float(), meaning: codec.into(), ..site })
+    }
+}
+
+/// The masks that the faults in the settings `given` have in some `tensors`, which are a JSON list of their
+/// descriptions. Each faulty tensor has its name, and the element, AND, OR and XOR of each mask.
+pub fn masks(tensors: &str, given: &[(String, OsString)]) -> Result<Vec<(String, Vec<u32>)>> {
+    let tensors: Vec<HeldTensor> = serde_json::from_str(tensors).map_err(|cause| Error::Invalid(cause.to_string()))?;
+    let sites: Vec<Site> = tensors.into_iter().zip(0..).map(|(tensor, at)| tensor.site(at)).collect::<Result<_>>()?;
+    let masks = damage::masks(&settings(given).typed("corrupt", &[])?, &sites)?.into_iter().map(|(site, masks)| {
+        (site.name.clone(), masks.into_iter().flat_map(|(index, mask)| [index, mask.and, mask.or, mask.xor]).collect())
+    });
+    Ok(masks.collect())
 }
 
 /// The list that `devices --json` prints.

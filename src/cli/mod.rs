@@ -6,6 +6,7 @@ mod check;
 mod code;
 mod completions;
 mod console;
+mod corrupt;
 mod demo;
 mod devices;
 #[allow(missing_docs)]
@@ -51,6 +52,7 @@ enum Command {
     Run(Box<run::Args>),
     Sweep(Box<sweep::Args>),
     Observe(Box<observe::Args>),
+    Corrupt(Box<corrupt::Args>),
     Merge(merge::Args),
     Report(report::Args),
     Code(code::Args),
@@ -68,6 +70,7 @@ impl Command {
             Self::Run(args) => run::execute(args),
             Self::Sweep(args) => sweep::execute(args),
             Self::Observe(args) => observe::execute(args),
+            Self::Corrupt(args) => corrupt::execute(args),
             Self::Merge(args) => merge::execute(args),
             Self::Code(args) => code::execute(args),
             Self::Bench(args) => bench::execute(args),

@@ -7,12 +7,13 @@ use super::exit::Exit;
 use super::flags::Flags;
 use crate::api::predict::predict;
 use crate::error::{Error, Result};
+use crate::report::format::percent;
 use crate::report::wording::golden_facts;
 use crate::results::files::AtomicFile;
-use crate::settings::SubjectSettings;
+use crate::settings::PredictSettings;
 use crate::subject::InMemory;
 
-/// Give the fault-free results as CSV, to check a model and its preprocessing
+/// Give a model's answers as CSV: fault-free, to check it and its preprocessing, or under one fault
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bitstorm predict --model net.onnx --data photos --out predictions.csv")]
 pub struct Args {
@@ -29,12 +30,12 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    flags: Flags<SubjectSettings>,
+    flags: Flags<PredictSettings>,
 }
 
 pub fn execute(args: &Args) -> Result<Exit> {
     let settings = args.flags.settings()?;
-    super::job::limit_threads(&settings);
+    super::job::limit_threads(&settings.subject);
     let file = args.out.as_ref().map(|path| match path.metadata() {
         Ok(found) if !found.is_file() => Err(Error::file(path, "is not a plain file, which --out must name")),
         Ok(found) if found.len() > 0 && !args.overwrite => {
@@ -54,7 +55,8 @@ pub fn execute(args: &Args) -> Result<Exit> {
     } else {
         let golden = &found.golden;
         let guess = golden.task_is_guess.then(|| format!("The task, {}, is a guess; --task sets it.", golden.task));
-        golden_facts(golden).into_iter().chain(guess).for_each(|line| console::say(&line));
+        let faulty = found.faulty_accuracy.map(|share| format!("Under the fault, accuracy is {}.", percent(share)));
+        golden_facts(golden).into_iter().chain(faulty).chain(guess).for_each(|line| console::say(&line));
     }
     Ok(Exit::Done)
 }

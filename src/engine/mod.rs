@@ -10,6 +10,7 @@ pub mod gpu;
 pub mod machine;
 pub mod mixed;
 pub mod native;
+pub mod own_rule;
 pub mod protected;
 pub mod reach;
 mod ready;
@@ -24,9 +25,10 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 use crate::fault::{Fault, Place};
+use crate::model::forest::Forest;
 use crate::outcome::{Prediction, Tally};
 pub use counts::{CopyTally, Counts, LostWalks};
-pub use request::{Faults, Request, Screen, Sighting, Sink};
+pub use request::{Faults, OutputSink, Request, Screen, Sighting, Sink, TrialOutputs};
 
 /// A model, its inputs and its rule, ready on some device. Making one runs the golden pass.
 ///
@@ -77,6 +79,17 @@ impl Watch for Uncounted<'_> {
     fn advance(&self, _trials: u64) -> Result<()> {
         self.0.advance(0)
     }
+}
+
+/// Shows a forest's trial to `sink`, if there is one.
+fn show_forest_trial(
+    sink: Option<OutputSink<'_>>,
+    forest: &Forest,
+    [copy, input]: [usize; 2],
+    scores: &[f32],
+    tally: Tally,
+) {
+    sink.inspect(|sink| sink(TrialOutputs { copy, input, outputs: &forest.answer(scores), tally }));
 }
 
 /// The trials of single faults that a forest's engine has walked.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::ValueId;
+use crate::outcome::Tally;
 
 /// One call of an engine: each of some faulty models on each of some inputs.
 pub struct Request<'a> {
@@ -22,6 +23,9 @@ pub struct Request<'a> {
     pub observed: &'a [ValueId],
     /// Sees each observed value once for every copy and input. Without a sink, no whole tensor leaves the device.
     pub sink: Option<Sink<'a>>,
+    /// Sees the outputs of at least every trial in which they differ from golden, in any order and from any thread. It
+    /// needs a request that observes nothing, has no screen, and is decoded if the memory has codes.
+    pub outputs: Option<OutputSink<'a>>,
 }
 
 /// The faulty models of a request. Each is a list of masks on words.
@@ -32,6 +36,15 @@ pub enum Faults<'a> {
     /// Faulty copies of the model, each with any masks in any tensors. The result also has each copy's accuracy and
     /// flips.
     Copies(&'a [Corruption]),
+}
+
+impl Faults<'_> {
+    pub(super) fn len(self) -> usize {
+        match self {
+            Self::Single { faults, .. } => faults.len(),
+            Self::Copies(copies) => copies.len(),
+        }
+    }
 }
 
 /// How the faults of one place are screened.
@@ -56,6 +69,19 @@ pub struct Sighting<'a> {
     pub faulty: &'a [f32],
 }
 
+pub type OutputSink<'a> = &'a (dyn Fn(TrialOutputs<'_>) + Sync);
+
+/// One trial's outputs, and its outcome by the task's rule.
+#[derive(Clone, Copy, Debug)]
+pub struct TrialOutputs<'a> {
+    /// The position of the fault or copy in the request.
+    pub copy: usize,
+    pub input: usize,
+    /// A network's outputs concatenated, or a forest's answer.
+    pub outputs: &'a [f32],
+    pub tally: Tally,
+}
+
 impl<'a> Request<'a> {
     pub fn faults(place: Place, faults: &'a [Fault]) -> Self {
         Self { faults: Faults::Single { place, faults }, ..Self::copies(&[]).by_input() }
@@ -63,7 +89,8 @@ impl<'a> Request<'a> {
 
     pub fn copies(copies: &'a [Corruption]) -> Self {
         let faults = Faults::Copies(copies);
-        Self { faults, inputs: None, screen: None, by_input: false, is_decoded: false, observed: &[], sink: None }
+        let (inputs, screen, sink, outputs) = Default::default();
+        Self { faults, inputs, screen, by_input: false, is_decoded: false, observed: &[], sink, outputs }
     }
 
     /// A request for one copy with no fault.
@@ -91,13 +118,26 @@ impl<'a> Request<'a> {
         Self { observed, sink, ..self }
     }
 
-    /// A request for other `faults` with this one's inputs and options, and with no sink.
+    pub fn showing(self, outputs: OutputSink<'a>) -> Self {
+        Self { outputs: Some(outputs), ..self }
+    }
+
+    /// A request for other `faults` with this one's inputs and options, and with no sinks.
     pub fn with_faults<'b>(&self, faults: Faults<'b>) -> Request<'b>
     where
         'a: 'b,
     {
         let Self { screen, by_input, is_decoded, observed, .. } = *self;
-        Request { faults, inputs: self.inputs.clone(), screen, by_input, is_decoded, observed, sink: None }
+        Request {
+            faults,
+            inputs: self.inputs.clone(),
+            screen,
+            by_input,
+            is_decoded,
+            observed,
+            sink: None,
+            outputs: None,
+        }
     }
 
     /// The inputs to run on an engine that has `all` of them.

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use bytes::Bytes;
+
 use super::heads::HeadKind;
 use super::shapes::InputShapes;
 use crate::model::{Model, RuleNumber};
@@ -26,6 +28,8 @@ pub struct LoadOptions {
 pub struct Loaded {
     pub model: Model,
     pub weight_files: Vec<PathBuf>,
+    /// The contents of the first of `weight_files`, where the model's tensors share them: Darknet's, and safetensors.
+    pub(super) shared: Vec<Bytes>,
     /// Warnings about the model. The caller puts the file's name in front.
     pub warnings: Vec<String>,
     /// The version of the counting rule: the latest change of bitstorm's readers or arithmetic that affects this model.
@@ -34,6 +38,6 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn new(model: Model, weight_files: Vec<PathBuf>) -> Self {
-        Self { model, weight_files, warnings: Vec::new(), rule_number: RuleNumber::UNCHANGED }
+        Self { model, weight_files, shared: Vec::new(), warnings: Vec::new(), rule_number: RuleNumber::UNCHANGED }
     }
 }

@@ -1,5 +1,6 @@
 //! One reader for each kind of model file, and the choice among them.
 
+mod changes;
 mod darknet;
 mod foreign;
 mod forest;
@@ -9,6 +10,7 @@ mod loading;
 mod onnx;
 mod outputs;
 mod refusal;
+pub mod rewrite;
 mod shapes;
 mod tflite;
 
@@ -26,6 +28,11 @@ use crate::{limits, text};
 
 /// Reads the model in a file of any supported kind, which is told from the contents, or in a Hugging Face folder.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
+    Ok(load_with_bytes(path, options)?.0.model)
+}
+
+/// Like [`load`], with the bytes of the model's file. A folder has none.
+fn load_with_bytes(path: &Path, options: &LoadOptions) -> Result<(Loaded, Bytes)> {
     if path.is_dir() {
         if *options != LoadOptions::default() {
             return Err(Error::file(
@@ -33,9 +40,10 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Model> {
                 "--weights, --head, --outputs and --input-shape do not apply to a language model",
             ));
         }
-        return Ok(language::Folder::open(path)?.load(1, language::NEW_TOKENS)?.model);
+        return Ok((language::Folder::open(path)?.load(1, language::NEW_TOKENS)?, Bytes::new()));
     }
-    Ok(for_data(path, &limits::read_file(path)?.into(), options, &|| Ok(InputShapes::default()))?.model)
+    let bytes = limits::read_file(path)?.into();
+    Ok((for_data(path, &bytes, options, &|| Ok(InputShapes::default()))?, bytes))
 }
 
 /// Reads a model from a copy of `bytes`.

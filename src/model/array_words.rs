@@ -84,6 +84,9 @@ impl Network {
         let mut layer = self.f32_array_layer(node, linear);
         let (kernel, bias) = kernel_and_bias(node);
         let stored = &self.tensor(kernel.tensor).codec;
+        if stored.format == Format::F64High {
+            return Err("its weights are doubles".into());
+        }
         if stored.format.is_float() {
             layer.weight = stored.cast_to.map_or_else(|| codec_of_element(stored, 0), Codec::plain);
             layer.input = input.filter(|codec| codec.format.is_float()).cloned().unwrap_or(layer.input);

@@ -247,7 +247,9 @@ impl Network {
 
     /// The outputs as the model's file defines them, given the `outputs` that an engine has computed.
     pub fn shown_outputs(&self, outputs: &[f32]) -> Vec<f32> {
-        let probability = |log: &f32| Some(log.exp()).filter(|&share| share > 2.0 * LEAST_PROBABILITY).unwrap_or(0.0);
+        let probability = |log: &f32| {
+            Some(log.exp()).filter(|&share| share > 2.0 * LEAST_PROBABILITY || share.is_nan()).unwrap_or(0.0)
+        };
         let mut shown = match self.ending {
             Ending::OneScore => return outputs[outputs.len() / 2..].to_vec(),
             Ending::Probabilities => outputs.iter().map(probability).collect(),

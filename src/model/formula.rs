@@ -69,6 +69,16 @@ impl Network {
             }
             Formula::Remainder { of } => of.arrange(words(of.tensor).iter().copied().map(int32_remainder).collect()),
             Formula::Cast { of } => decoded(&tensor.codec, &words(*of)),
+            &Formula::WeightNorm { directions, lengths, run } => {
+                let rounding =
+                    Codec { cast_to: tensor.codec.cast_to, ..Codec::plain(self.tensor(lengths).codec.format) };
+                let [directions, lengths] = [directions, lengths].map(|id| decoded(&self.tensor(id).codec, &words(id)));
+                let (slot, mut squares) = (|index: usize| index / run % lengths.len(), vec![0.0_f32; lengths.len()]);
+                directions.iter().enumerate().for_each(|(index, value)| squares[slot(index)] += value * value);
+                let factors = Vec::from_iter(lengths.iter().zip(squares).map(|(length, sum)| length / sum.sqrt()));
+                let scaled = directions.iter().enumerate().map(|(index, value)| value * factors[slot(index)]);
+                scaled.map(|value| rounding.decode(0, rounding.encode(0, value))).collect()
+            }
         }
     }
 }

@@ -48,6 +48,11 @@ pub enum Model {
 }
 
 impl Model {
+    /// The outputs as the model's file defines them, which can differ from the `outputs` that the engines compute.
+    pub fn shown_outputs(&self, outputs: &[f32]) -> Vec<f32> {
+        if let Self::Network(network) = self { network.shown_outputs(outputs) } else { outputs.to_vec() }
+    }
+
     /// The number of values in all outputs together.
     pub fn output_elements(&self) -> usize {
         match self {

@@ -48,7 +48,10 @@ impl Network {
             });
             tensor.words = PackedWords::new(format, words);
             tensor.codec = Codec { cast_to, ..codec };
+            // A pruned kernel is stored with its zeros in place of its mask.
+            tensor.formula.take_if(|formula| matches!(formula, Formula::Dequantised { .. }));
             self.renew_casts_of(id);
+            self.renew_weight_norms_of(id);
         }
         saturated
     }
@@ -60,6 +63,22 @@ impl Network {
                 let Tensor { codec, words, .. } = self.tensor(source).clone();
                 let cast = &mut self.tensors[id];
                 (cast.codec, cast.words) = (Codec { cast_to: cast.codec.cast_to, ..codec }, words);
+            }
+        }
+    }
+
+    /// Whether `tensor` is the weight norm of the directions in `source`.
+    fn is_weight_norm_of(&self, tensor: TensorId, source: TensorId) -> bool {
+        matches!(self.tensor(tensor).formula, Some(Formula::WeightNorm { directions, .. }) if directions == source)
+    }
+
+    /// Updates the weight norms of the tensor `source` to the values that it now has.
+    fn renew_weight_norms_of(&mut self, source: TensorId) {
+        for id in (0..self.tensors.len()).map(TensorId) {
+            let tensor = self.tensor(id);
+            if let Some(formula) = tensor.formula.as_ref().filter(|_| self.is_weight_norm_of(id, source)) {
+                let values = self.evaluate(tensor, formula, &|_| Vec::new());
+                self.tensors[id.0].words = PackedWords::new(Format::F32, values.into_iter().map(f32::to_bits));
             }
         }
     }
@@ -91,7 +110,7 @@ impl Network {
         let mut next = 1;
         for node in &self.nodes {
             let (Op::Linear(_) | Op::Lookup(_), Some(view)) = (&node.op, node.views().next()) else { continue };
-            if view.tensor != kernel {
+            if view.tensor != kernel && !self.is_weight_norm_of(view.tensor, kernel) {
                 continue;
             }
             let depth = view.elements() / view.shape[0];

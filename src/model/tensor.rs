@@ -17,7 +17,7 @@ pub enum Role {
     Bias,
     /// A norm's scale, shift, mean or variance.
     Norm,
-    /// A quantised kernel's scales or zero points.
+    /// A quantised kernel's scales or zero points, a pruned kernel's mask, or a weight norm's lengths.
     Scale,
     /// Any other stored number that the graph reads: a slope, a position embedding, a class token, a constant factor.
     Other,
@@ -56,6 +56,9 @@ pub enum Formula {
     Remainder { of: View },
     /// The words of another tensor, which the graph casts to another type of float. The codec rounds them.
     Cast { of: TensorId },
+    /// PyTorch's weight norm: the `directions`, scaled so that those which share one of the `lengths` have that length.
+    /// Element `i` has length number `i / run`, counted round the list.
+    WeightNorm { directions: TensorId, lengths: TensorId, run: usize },
 }
 
 /// The types in which a runtime computes `times * scale / over`.
@@ -91,6 +94,7 @@ impl Formula {
             | Self::Multipliers { scales: view, .. }
             | Self::Remainder { of: view } => vec![view.tensor],
             Self::Cast { of } => vec![*of],
+            Self::WeightNorm { directions, lengths, .. } => vec![*directions, *lengths],
         }
     }
 
@@ -103,6 +107,7 @@ impl Formula {
             | Self::Multipliers { scales: view, .. }
             | Self::Remainder { of: view } => vec![&mut view.tensor],
             Self::Cast { of } => vec![of],
+            Self::WeightNorm { directions, lengths, .. } => vec![directions, lengths],
         }
     }
 }
@@ -110,7 +115,8 @@ impl Formula {
 impl Tensor {
     /// Whether the model's file stores the tensor quantised.
     pub fn is_quantised(&self) -> bool {
-        matches!(self.codec.format, Format::Levels { .. }) || matches!(self.formula, Some(Formula::Dequantised { .. }))
+        let is_scaled = matches!(self.formula, Some(Formula::Dequantised { .. })) && !self.codec.format.is_wide_float();
+        matches!(self.codec.format, Format::Levels { .. }) || is_scaled
     }
 
     /// The value of element `index`.

@@ -13,7 +13,8 @@ pub fn largest_magnitude(values: &[f32]) -> f32 {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Codec {
     pub format: Format,
-    /// The quantisation scales, each the value of one integer unit. An empty list means 1.
+    /// The quantisation scales, each the value of one integer unit. An empty list means 1. A pruned tensor of floats
+    /// has its mask here, which applies when a word is decoded.
     pub steps: Vec<f32>,
     /// The integers that mean zero, for [`Format::Levels`]. An empty list means 0.
     pub zero_points: Vec<i32>,
@@ -112,7 +113,7 @@ impl Codec {
         let [low, high] = self.format.levels();
         value.is_finite()
             && match self.format {
-                Format::F32 | Format::F16 | Format::Bf16 => self.decode(index, self.encode(index, value)).is_infinite(),
+                format if format.is_wide_float() => self.decode(index, self.encode(index, value)).is_infinite(),
                 // In both 8-bit float formats, a value up to 1/32 above the largest still rounds to the largest, and so
                 // does not count as saturated.
                 Format::Fp8(float) => (value / self.step(index)).abs() > float.largest() * (1.0 + 1.0 / 32.0),
@@ -126,6 +127,7 @@ impl Codec {
             Format::F32 => value.to_bits(),
             Format::F16 => half::f16::from_f32(value).to_bits().into(),
             Format::Bf16 => half::bf16::from_f32(value).to_bits().into(),
+            Format::F64High => (f64::from(value).to_bits().saturating_add(1 << 31) >> 32) as u32,
             Format::Bipolar => u32::from(value >= 0.0),
             // A tensor of zeros has a scale of zero, and dividing by it would give NaN.
             Format::Fp8(float) => float.encode(if value == 0.0 { value } else { value / self.step(index) }),
@@ -140,8 +142,8 @@ impl Codec {
     #[inline(always)]
     pub fn decode(&self, index: usize, word: u32) -> f32 {
         match (self.format, self.cast_to) {
-            (Format::F32, None) => f32::from_bits(word),
-            (Format::Bf16, None) => half::bf16::from_bits(word as u16).to_f32(),
+            (Format::F32, None) if self.steps.is_empty() => f32::from_bits(word),
+            (Format::Bf16, None) if self.steps.is_empty() => half::bf16::from_bits(word as u16).to_f32(),
             (_, None) => self.decode_any(index, word),
             (_, Some(narrower)) => Self::plain(narrower).round(index, self.decode_any(index, word)),
         }
@@ -153,10 +155,12 @@ impl Codec {
     }
 
     fn decode_any(&self, index: usize, word: u32) -> f32 {
+        let masked = |value: f32| if self.steps.is_empty() { value } else { value * self.step(index) };
         match self.format {
-            Format::F32 => f32::from_bits(word),
-            Format::F16 => half::f16::from_bits(word as u16).to_f32(),
-            Format::Bf16 => half::bf16::from_bits(word as u16).to_f32(),
+            Format::F32 => masked(f32::from_bits(word)),
+            Format::F16 => masked(half::f16::from_bits(word as u16).to_f32()),
+            Format::Bf16 => masked(half::bf16::from_bits(word as u16).to_f32()),
+            Format::F64High => (f64::from_bits(u64::from(word) << 32) * f64::from(self.step(index))) as f32,
             Format::Fp8(float) => float.decode(word) * self.step(index),
             Format::Fixed { fraction, .. } => self.format.level(word) as f32 / (1_u64 << fraction) as f32,
             _ => (self.format.level(word) - self.zero_point(index)) as f32 * self.step(index),

@@ -12,6 +12,8 @@ pub enum Format {
     F32,
     F16,
     Bf16,
+    /// The upper 32 bits of an f64: its sign, its exponent and the first 20 bits of its fraction.
+    F64High,
     /// An 8-bit float, times one scale for the tensor.
     Fp8(Fp8),
     /// Two's complement of `width` bits, `fraction` of them after the point.
@@ -46,7 +48,7 @@ impl Format {
     /// The number of bits in a stored word.
     pub fn bits(self) -> u8 {
         match self {
-            Self::F32 => 32,
+            Self::F32 | Self::F64High => 32,
             Self::F16 | Self::Bf16 => 16,
             Self::Fp8(_) => 8,
             Self::Bipolar => 1,
@@ -64,7 +66,12 @@ impl Format {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F16 | Self::Bf16 | Self::Fp8(_))
+        self.is_wide_float() || matches!(self, Self::Fp8(_))
+    }
+
+    /// Whether the format is a float of 16 bits or more, which needs no scale.
+    pub fn is_wide_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16 | Self::Bf16 | Self::F64High)
     }
 
     /// Whether the format is f16 or bf16.
@@ -128,6 +135,7 @@ impl fmt::Display for Format {
             Self::F32 => f.pad("f32"),
             Self::F16 => f.pad("f16"),
             Self::Bf16 => f.pad("bf16"),
+            Self::F64High => f.pad("f64-high"),
             Self::Bipolar => f.pad("bipolar"),
             Self::Fp8(Fp8::E4M3) => f.pad("fp8-e4m3"),
             Self::Fp8(Fp8::E5M2) => f.pad("fp8-e5m2"),

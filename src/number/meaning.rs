@@ -53,7 +53,8 @@ impl Meaning {
     /// Checks that each of a tensor's `elements` has a word for `value`.
     pub fn check(&self, elements: usize, value: f32) -> Result<(), String> {
         let codec = self.codec_for(value)?;
-        let mut unlike = (0..elements).step_by(codec.run.max(1)).take(entries(codec));
+        let count = if codec.groups.is_some() { elements } else { entries(codec) };
+        let mut unlike = (0..elements).step_by(codec.run.max(1)).take(count);
         unlike.try_for_each(|index| self.word(index, value).map(drop))
     }
 }
@@ -66,7 +67,7 @@ fn entries(codec: &Codec) -> usize {
 /// The least and the greatest finite value of element `index`.
 fn range(codec: &Codec, index: usize) -> [f32; 2] {
     let largest = match codec.format {
-        Format::F32 => f32::MAX,
+        Format::F32 | Format::F64High => f32::MAX,
         Format::F16 => half::f16::MAX.into(),
         Format::Bf16 => half::bf16::MAX.into(),
         Format::Fp8(float) => float.largest() * codec.step(index),

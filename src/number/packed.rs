@@ -71,6 +71,12 @@ impl PackedWords {
         self.bytes.len()
     }
 
+    /// Where the words start in `file`, if they share its bytes.
+    pub fn offset_in(&self, file: &[u8]) -> Option<usize> {
+        let start = self.bytes.as_ptr();
+        file.as_ptr_range().contains(&start).then(|| start.addr() - file.as_ptr().addr())
+    }
+
     /// The word at `index`, which must exist.
     #[inline(always)]
     pub fn get(&self, index: usize) -> u32 {

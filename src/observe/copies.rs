@@ -68,8 +68,7 @@ impl FaultyCopies {
             [] => Vec::new(),
             _ => FaultPlan::aim(&settings.faults, all)?,
         };
-        // A wrong `--replay` address is reported later, once the format has decided how many bits a word has.
-        sites.extend(address.find(all, None, 0).into_iter().flatten().map(|(site, _)| site));
+        sites.extend(address.sites(all));
         Ok(sites)
     }
 

@@ -49,8 +49,11 @@ impl Basis {
 
     pub fn outcome_definitions(&self) -> Definitions {
         let (results, rule) = super::rules::of_task(self.golden.task, &self.subject);
-        let objects =
-            self.golden.objects_counted.then(|| super::rules::OBJECTS.map(|(name, text)| (name, text.into())));
+        let part = if self.subject.own_rule.is_some() { "" } else { " They are a part of Unsafe." };
+        let objects = self
+            .golden
+            .objects_counted
+            .then(|| super::rules::OBJECTS.map(|(name, text)| (name, text.to_owned() + part)));
         [
             ("Golden", "The run with no fault, in the chosen number format.".into()),
             ("Unsafe", rule),
@@ -62,7 +65,8 @@ impl Basis {
             (
                 "SDC-1",
                 format!(
-                    "Silent data corruption of the first answer: the top class is not the golden one. Like “not finite”, it is a part of Unsafe.{}",
+                    "Silent data corruption of the first answer: the top class is not the golden one. Like “not finite”, it is {}.{}",
+                    if self.subject.own_rule.is_some() { "counted whatever the rule says" } else { "a part of Unsafe" },
                     if self.golden.task.has_top_class() { "" } else { " It does not apply to this task (n/a)." }
                 ),
             ),

@@ -5,12 +5,18 @@ use crate::settings::{Boxes, SubjectSettings, Tolerance};
 
 /// The definitions of a detector's two extra counts.
 pub const OBJECTS: [(&str, &str); 2] = [
-    ("Missed objects", "Trials with fewer detections of some class than golden has. They are a part of Unsafe."),
-    ("Ghost objects", "Trials with more detections of some class than golden has. They are a part of Unsafe."),
+    ("Missed objects", "Trials with fewer detections of some class than golden has."),
+    ("Ghost objects", "Trials with more detections of some class than golden has."),
 ];
 
 /// A task's rule in words: what equals golden in a Masked trial, and what makes a trial Unsafe.
 pub fn of_task(task: Task, subject: &SubjectSettings) -> (&'static str, String) {
+    if let Some(rule) = &subject.own_rule {
+        return (
+            "All outputs",
+            format!("The Python function {rule} says so, given the golden and the faulty outputs."),
+        );
+    }
     let within = subject.safe_within;
     let classifier = format!(
         "score is not finite, or the top class changes, or the probability of the golden top class moves by more than \

@@ -41,9 +41,10 @@ pub fn flags(preamble: &Preamble, wanted: impl Fn(&str, &str) -> bool) -> Vec<St
     settings.filter(|(name, value)| wanted(name, value)).map(typed).collect()
 }
 
-/// The command that replays the fault at `address` on the same model and inputs.
+/// The command that replays the fault at `address` on the same model and inputs. It judges by the task's rule, since a
+/// command line can give no Python function.
 pub fn replay(preamble: &Preamble, address: &str) -> String {
-    let keys = SubjectSettings::keys();
+    let keys = Vec::from_iter(SubjectSettings::keys().into_iter().filter(|key| key.name != "own-rule"));
     let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
     lines("bitstorm observe".into(), flags(preamble, is_needed).into_iter().chain([flag("replay", address)]))
 }

@@ -64,7 +64,8 @@ pub fn restrictions(targets: &TargetSettings, subject: &SubjectSettings, width: 
     let tolerance = subject.tolerance.as_ref().map(|tolerance| format!("with Safe meaning within {tolerance}"));
     let threshold = subject.confidence_threshold.map(|least| format!("with detections from a confidence of {least}"));
     let overlap = subject.overlap.map(|overlap| format!("with suppression above an overlap of {overlap}"));
-    [tensors, bits, rule, tolerance, pixels, threshold, overlap]
+    let own = subject.own_rule.as_ref().map(|rule| format!("by the rule {rule}"));
+    [tensors, bits, own, rule, tolerance, pixels, threshold, overlap]
         .into_iter()
         .flatten()
         .map(|clause| format!(", {clause}"))

@@ -15,13 +15,14 @@ use crate::text::name_in_cell;
 
 /// The flags that decide what an Unsafe rate measures, apart from `--target`, `--tensors` and `--bits`. Campaigns that
 /// differ in one of them answer different questions, so neither a report nor `--baseline` ranks them.
-pub const MEANING_FLAGS: [&str; 12] = [
+pub const MEANING_FLAGS: [&str; 13] = [
     "new-tokens",
     "chat",
     "array",
     "fault",
     "burst",
     "systolic",
+    "own-rule",
     "safe-within",
     "tolerance",
     "changed-pixels",

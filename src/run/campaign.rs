@@ -146,6 +146,9 @@ fn why_no_screen(settings: &RunSettings, subject: &Subject) -> Option<&'static s
         settings.subject.device == DeviceChoice::Cpu || !settings.dry_run && !subject.hardware.takes_shortcuts();
     match subject.model {
         Model::Forest(_) => Some("is for networks: a forest's trials are short already. Leave it out"),
+        _ if subject.own_rule.is_some() => Some(
+            "skips changes that are too small for the task's rule, which may matter to a rule of your own. Leave it out",
+        ),
         _ if settings.subject.accelerator.systolic.is_some() => {
             Some("judges a fault in a tensor by its first change, and does not work with --systolic. Leave it out")
         }

@@ -101,7 +101,11 @@ fn fail_and_resume(failure: fn(Counts) -> Result<Counts>) -> Result<RunSummary> 
 fn a_subject_in_memory_gives_the_counts_and_hashes_of_its_files() {
     let [model, data] =
         ["lenet5.onnx", "digits-images.idx.gz"].map(|name| std::fs::read(format!("models/{name}")).unwrap());
-    let memory = InMemory { model: Some(&model), inputs: crate::dataset::InMemory { data: Some(&data), labels: None } };
+    let memory = InMemory {
+        model: Some(&model),
+        inputs: crate::dataset::InMemory { data: Some(&data), labels: None },
+        rule: None,
+    };
     let run = |settings: Settings, memory| {
         let settings = settings.set("count", "20").set("bits", "30").for_job().unwrap();
         let summary = campaign::run(&settings, memory, &Mutex::new(Vec::new())).unwrap();

@@ -178,6 +178,7 @@ impl Work for FaultWork<'_> {
         let network = if let Model::Network(network) = &self.subject.model { Some(network) } else { None };
         RunContext {
             has_continuous_scores: self.subject.rule.task == Task::Classification
+                && self.subject.own_rule.is_none()
                 && network.is_some_and(|network| !network.rounds_activations()),
             folded_bits: network.map_or(0, |network| network.folded_bits),
             array: network.and_then(|network| network.array.as_ref()).map(ArraySummary::unmeasured),
@@ -226,14 +227,14 @@ impl Work for FaultWork<'_> {
         let mut sound = counts.tallies().len() == faults.len() && record.by_input.len() == self.subject.dataset.len();
         let mut unsafe_offsets = Vec::new();
         for (offset, (fault, tally)) in faults.iter().zip(counts.tallies()).enumerate() {
-            sound &= adds_up(tally, trials);
+            sound &= adds_up(self.subject, tally, trials);
             record.by_bit[usize::from(fault.bit)].add(FaultSums::of_fault(*tally));
             if tally.r#unsafe > 0 {
                 unsafe_offsets.push(offset);
             }
         }
         sound &= self.plan.design.inputs_per_fault.is_some()
-            || record.by_input.iter().all(|tally| adds_up(tally, block.size()));
+            || record.by_input.iter().all(|tally| adds_up(self.subject, tally, block.size()));
         if !sound || FaultSums::total(record.by_bit).tally != record.by_input.iter().copied().sum() {
             return Err(Error::Device(format!(
                 "the counters of {} faults in {} do not add up to the trials that were sent, so they were not kept; \
@@ -331,7 +332,9 @@ impl Work for FaultWork<'_> {
     }
 }
 
-/// Whether `tally` could be that of `trials` trials.
-fn adds_up(tally: &Tally, trials: u64) -> bool {
-    tally.trials() == trials && tally.non_finite <= tally.r#unsafe && tally.top1_changed <= trials
+/// Whether `tally` could be that of `trials` trials of `subject`. Only a user's own rule can call a trial Safe whose
+/// outputs are not finite.
+fn adds_up(subject: &Subject, tally: &Tally, trials: u64) -> bool {
+    let may_be_non_finite = tally.r#unsafe + if subject.own_rule.is_some() { tally.safe } else { 0 };
+    tally.trials() == trials && tally.non_finite <= may_be_non_finite && tally.top1_changed <= trials
 }

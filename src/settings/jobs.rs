@@ -213,6 +213,16 @@ settings! {
 }
 
 settings! {
+    /// The settings of `predict`.
+    PredictSettings [subject: SubjectSettings]
+    "Faults" {
+        /// Give the answers under this fault, such as conv1.weight:17:30:sa1 or fc.weight:3::set:1000. Join faults that
+        /// occur together with +
+        replay: Option<ReplayAddress> = optional("TENSOR:INDEX:BIT:FAULT", str::parse),
+    }
+}
+
+settings! {
     /// The settings of `observe`.
     ObserveSettings [subject: SubjectSettings, faults: FaultSettings, output: OutputSettings]
     "Faults" {

@@ -8,6 +8,7 @@ mod group;
 
 mod array;
 mod bursts;
+mod corrupt;
 mod faults;
 mod field;
 pub mod file;
@@ -26,11 +27,12 @@ mod tolerance;
 mod values;
 mod variants;
 
+pub use corrupt::{CorruptSettings, DamageSettings, SourceSettings};
 pub use faults::{FaultSettings, Per, TargetSettings};
 pub use group::Group;
 pub use jobs::{
-    GateSettings, JobSettings, MergeSettings, ObserveSettings, OutputSettings, PerFault, RunSettings, SweepSettings,
-    keys_of,
+    GateSettings, JobSettings, MergeSettings, ObserveSettings, OutputSettings, PerFault, PredictSettings, RunSettings,
+    SweepSettings, keys_of,
 };
 pub use key::{Form, Key, Role};
 pub use mission::{FIT_PER_HOURLY_UPSET, Mission, SECONDS_PER_HOUR, ScrubPeriod};

@@ -17,6 +17,13 @@ use crate::text::name_in_cell;
 pub struct ReplayAddress(Vec<[String; 4]>);
 
 impl ReplayAddress {
+    /// The tensors among `all` that the faults name. A wrong address is reported only by [`Self::find`], once the
+    /// number format has decided which words a tensor has.
+    pub fn sites(&self, all: &[Site]) -> Vec<Site> {
+        let tensors = Vec::from_iter(all.iter().map(Site::addressable));
+        self.0.iter().filter_map(|[name, ..]| Some(all[position_of(&tensors, name)?].clone())).collect()
+    }
+
     /// Looks up each fault's tensor among `all`, and returns it with the fault. `--burst` gives the size of the faults
     /// that name none, and `seed` the words of `random` faults.
     pub fn find(&self, all: &[Site], burst: Option<&Bursts>, seed: u64) -> Result<Vec<(Site, Fault)>> {
@@ -28,9 +35,7 @@ impl ReplayAddress {
         let given_size = burst.map(Bursts::to_string).unwrap_or_default();
         let mut kinds = KindReader::new(seed);
         let find = |[name, index, bit, kind]: &[String; 4]| {
-            let called = |name: &str| tensors.iter().position(|tensor| tensor.name.trim() == name);
-            let position = called(name).or_else(|| called(name_in_cell(&unquoted(name))));
-            let position = position.ok_or_else(|| list::no_such_tensor(&tensors, name))?;
+            let position = position_of(&tensors, name).ok_or_else(|| list::no_such_tensor(&tensors, name))?;
             let (kind, size) = burst_size(kind).map_or((kind.as_str(), given_size.as_str()), |size| ("flip", size));
             let tensor = &tensors[position];
             let fault = tensor.burst(kinds.fault(tensor, [index, bit, kind])?, size)?;
@@ -40,6 +45,11 @@ impl ReplayAddress {
         array::check_together(faults.iter().map(|(site, _)| site)).map_err(wrong)?;
         Ok(faults)
     }
+}
+
+fn position_of(tensors: &[Addressable], name: &str) -> Option<usize> {
+    let called = |name: &str| tensors.iter().position(|tensor| tensor.name.trim() == name);
+    called(name).or_else(|| called(name_in_cell(&unquoted(name))))
 }
 
 /// A cell of `faults.csv` without the quotes that a name with a comma has there.

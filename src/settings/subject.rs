@@ -88,6 +88,8 @@ settings! {
         /// How far a value may move and stay Safe, in its own unit and in place of --safe-within: 0.5, a list with one
         /// for each output element, or NAME=0.5,... for output tensors
         tolerance: Option<Tolerance> = optional("X", str::parse).signed(),
+        /// Python's `rule=` sets this: it names the function that says which trials are Unsafe
+        own_rule: Option<String> = optional("FUNCTION", str::parse),
         /// The share of a segmentation's pixels that may change class and stay Safe [default: 1%]
         changed_pixels: Option<Share> = optional("SHARE", str::parse),
         /// Which detections are held to --safe-within [default: top]

@@ -37,7 +37,7 @@ impl Subject {
 
     /// The share of the inputs whose answer is entirely correct. In the task `tokens`, it is the share of the
     /// positions.
-    pub(super) fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {
+    pub fn accuracy(&self, predictions: &[Prediction]) -> Option<f64> {
         let Some(layout) = self.rows() else {
             let (labels, tops) = (self.dataset.labels.as_ref()?, self.top_classes(predictions)?);
             return mean(labels.iter().zip(tops).map(|(&label, top)| u8::from(label as usize == top)));

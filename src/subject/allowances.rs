@@ -25,7 +25,7 @@ impl Subject {
         memory: InMemory<'_>,
         monitor: &dyn Monitor,
     ) -> Result<()> {
-        if self.rule.task.judge() != Judge::Values {
+        if self.rule.task.judge() != Judge::Values || self.own_rule.is_some() {
             return Ok(());
         }
         let tolerances = tolerances(&self.model, options.tolerance.as_ref())?;

@@ -42,10 +42,7 @@ pub fn listed(path: &Path, options: &FaultSettings, seed: u64, all: &[Site]) -> 
     let mut list = FaultList::open(path, &tensors, seed)?;
     for position in 0.. {
         let Some((tensor, fault)) = list.next().transpose()? else { break };
-        if fault.kind.is_whole_word() && options.targets.bits.is_some() {
-            return Err(Error::file(path, "--bits cannot choose among faults that replace whole words; leave it out"));
-        }
-        if !sites[tensor].bits.contains(fault.bit) {
+        if !is_chosen(path, &options.targets, &sites[tensor], fault)? {
             continue;
         }
         array::check_fault(&sites[tensor], fault).map_err(|cause| Error::file(path, cause))?;
@@ -86,9 +83,17 @@ pub fn listed(path: &Path, options: &FaultSettings, seed: u64, all: &[Site]) -> 
     Ok(Listed { groups, fault_models: fault_models.into_iter().collect(), has_bursts, together, named })
 }
 
+/// Whether the `filters` keep a `fault` of the list at `path`. `site` is its tensor as [`open`] gives it.
+pub(super) fn is_chosen(path: &Path, filters: &TargetSettings, site: &Site, fault: Fault) -> Result<bool> {
+    if fault.kind.is_whole_word() && filters.bits.is_some() {
+        return Err(Error::file(path, "--bits cannot choose among faults that replace whole words; leave it out"));
+    }
+    Ok(site.bits.contains(fault.bit))
+}
+
 /// The tensors `all`, each with only the bits that `filters` select. A tensor of check bits is selected with its data,
 /// and keeps all its bits.
-fn open(filters: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
+pub(super) fn open(filters: &TargetSettings, all: &[Site]) -> Result<Vec<Site>> {
     let patterns = site::rejoined("--tensors", &filters.tensors, all)?;
     let patterns: Vec<_> = patterns.iter().map(|pattern| site::matcher(pattern)).collect();
     let is_named = |site: &Site| patterns.is_empty() || patterns.iter().any(|matches| site.is_called(matches));

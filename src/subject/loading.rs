@@ -13,9 +13,10 @@ use super::{models, task};
 use crate::dataset::{self, Dataset};
 use crate::engine::Engine;
 use crate::engine::machine::Machine;
+use crate::engine::own_rule::{OwnRule, Ruled};
 use crate::engine::protected::{Protected, Protection};
 use crate::engine::reach::Reaching;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fault::site::Site;
 use crate::import::Loaded;
 use crate::limits;
@@ -23,7 +24,7 @@ use crate::model::Model;
 use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::{Rule, Task, rows};
 use crate::results::Saturated;
-use crate::settings::{Storage, SubjectSettings};
+use crate::settings::{Share, Storage, SubjectSettings};
 
 /// A number format has given a prompt quite another answer once it changes the top token at this share of the steps.
 const STEPS_THAT_MAY_CHANGE: f64 = 0.2;
@@ -33,6 +34,8 @@ const STEPS_THAT_MAY_CHANGE: f64 = 0.2;
 pub struct InMemory<'a> {
     pub model: Option<&'a [u8]>,
     pub inputs: dataset::InMemory<'a>,
+    /// The function that the setting `own-rule` names.
+    pub rule: Option<&'a OwnRule>,
 }
 
 /// Selects, from all of a model's tensors, those that faults will hit. `--activation-format` applies to the selected
@@ -45,6 +48,8 @@ pub struct Subject {
     pub model: Model,
     pub dataset: Arc<Dataset>,
     pub rule: Rule,
+    /// The user's function that decides which trials are Unsafe, in place of `rule`.
+    pub own_rule: Option<OwnRule>,
     pub hardware: Hardware,
     pub protection: Protection,
     pub input_details: InputDetails,
@@ -66,10 +71,18 @@ impl Subject {
         Ok(subject)
     }
 
-    /// Like [`Self::load`], but only for the fault-free answers. It sets no tolerances, so no trial may be judged.
-    pub fn load_to_predict(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
-        let mut subject = Self::stored(options, memory, &|_| Ok(Vec::new()), monitor)?;
-        subject.hardware.expect_no_trials();
+    /// Like [`Self::load`], but only for answers, which are fault-free unless there is an `aim`. It sets no tolerances,
+    /// so the outcomes of its trials mean nothing.
+    pub fn load_to_predict(
+        options: &SubjectSettings,
+        memory: InMemory<'_>,
+        aim: Option<Aim<'_>>,
+        monitor: &dyn Monitor,
+    ) -> Result<Self> {
+        let mut subject = Self::stored(options, memory, aim.unwrap_or(&|_| Ok(Vec::new())), monitor)?;
+        if aim.is_none() {
+            subject.hardware.expect_no_trials();
+        }
         subject.guard_activations(options, Some(monitor))?;
         subject.compare_texts_with_original(monitor)?;
         Ok(subject)
@@ -101,6 +114,7 @@ impl Subject {
     }
 
     fn read(options: &SubjectSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<Self> {
+        let own_rule = own_rule(options, memory)?;
         if memory.model.is_none() && options.model.is_dir() {
             let (language, model, input_details, provenance) = Language::read(options, memory.inputs.data)?;
             provenance.warnings.iter().for_each(|warning| monitor.warn(warning));
@@ -116,7 +130,8 @@ impl Subject {
             None => limits::read_file(&options.model)?.into(),
         };
         language::refuse_own_flags(options)?;
-        let Loaded { mut model, weight_files, warnings, rule_number } = models::read(&bytes, options, memory.inputs)?;
+        let Loaded { mut model, weight_files, warnings, rule_number, .. } =
+            models::read(&bytes, options, memory.inputs)?;
         let (settled, hashes) = alongside(
             || task::settle(&mut model, &bytes, options, memory.inputs),
             || model_hashes(&bytes, &weight_files),
@@ -131,7 +146,7 @@ impl Subject {
         let rule_number = rule_number.max(loaded.rule_number);
         let details = InputDetails { frames: loaded.frames, files, masks: loaded.masks, label_rows: loaded.label_rows };
         let provenance = Provenance { sha256, weight_files, rule_number, task_is_guess: is_guess, warnings };
-        Ok(Self::new(model, loaded.dataset, rule, details, provenance))
+        Ok(Self { own_rule, ..Self::new(model, loaded.dataset, rule, details, provenance) })
     }
 
     fn new(model: Model, dataset: Dataset, rule: Rule, input_details: InputDetails, provenance: Provenance) -> Self {
@@ -139,6 +154,7 @@ impl Subject {
             model,
             dataset: Arc::new(dataset),
             rule,
+            own_rule: None,
             hardware: Hardware::Reference,
             protection: Protection::default(),
             input_details,
@@ -184,31 +200,59 @@ impl Subject {
 
     /// An engine on the chosen device. Making it runs the golden pass.
     pub fn engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        Ok(self.behind_protection(self.engine_for(&self.model, monitor)?))
+        self.wrapped(self.engine_for(&self.model, monitor)?, monitor)
     }
 
     /// The reference engine, whatever device was chosen.
     pub fn reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        Ok(self.behind_protection(self.bare_reference_engine(monitor)?))
+        self.wrapped(self.bare_reference_engine(monitor)?, monitor)
     }
 
     fn bare_reference_engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
         Hardware::Reference.engine(&*self.with_reference_bounds(monitor)?, &self.dataset, self.rule, &StopOnly(monitor))
     }
 
-    fn behind_protection(&self, engine: Box<dyn Engine>) -> Box<dyn Engine> {
-        let is_protected = self.protection.scheme.is_some();
-        let engine = if is_protected { Box::new(Protected::new(engine, self.protection.clone())) } else { engine };
-        if let Model::Network(network) = &self.model {
-            Reaching::around(engine, network, &self.dataset)
-        } else {
-            engine
+    /// `engine` under the user's own rule and behind the memory's protection, where there are any.
+    fn wrapped(&self, mut engine: Box<dyn Engine>, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
+        if let Some(rule) = &self.own_rule {
+            engine = Box::new(Ruled::new(engine, rule.clone(), self.model.clone(), &StopOnly(monitor))?);
         }
+        if self.protection.scheme.is_some() {
+            engine = Box::new(Protected::new(engine, self.protection.clone()));
+        }
+        if let Model::Network(network) = &self.model {
+            engine = Reaching::around(engine, network, &self.dataset);
+        }
+        Ok(engine)
     }
 
     pub(super) fn engine_for(&self, model: &Model, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
         self.hardware.engine(model, &self.dataset, self.rule, &StopOnly(monitor))
     }
+}
+
+/// The function that the setting `own-rule` names, if it is given and no setting of the task's own rule is.
+fn own_rule(options: &SubjectSettings, memory: InMemory<'_>) -> Result<Option<OwnRule>> {
+    let Some(name) = &options.own_rule else { return Ok(None) };
+    if memory.model.is_none() && options.model.is_dir() {
+        return Err(Error::Usage(
+            "a language model takes no rule of your own: its trials follow the golden text, and write none for a rule \
+             to read. `predict --replay` gives the texts under a fault"
+                .into(),
+        ));
+    }
+    let others = [
+        ("--safe-within", options.safe_within != Share(0.05)),
+        ("--tolerance", options.tolerance.is_some()),
+        ("--changed-pixels", options.changed_pixels.is_some()),
+        ("--boxes", options.boxes.is_some()),
+    ];
+    if let Some((flag, _)) = others.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Error::Usage(format!("{flag} has no effect where a rule of your own decides; leave it out")));
+    }
+    let missing =
+        || Error::Usage(format!("--own-rule {name}: a rule is a Python function, as in bitstorm.run(..., rule=f)"));
+    memory.rule.cloned().map(Some).ok_or_else(missing)
 }
 
 /// Runs `here` on this thread and `there` on another.

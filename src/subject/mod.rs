@@ -4,6 +4,7 @@ mod accuracy;
 mod allowances;
 mod array;
 mod bursts;
+pub mod damage;
 mod faults;
 mod golden;
 mod groups;

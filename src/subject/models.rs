@@ -107,6 +107,7 @@ fn meaning(network: &Network, site: &Site, codec: &Codec) -> Meaning {
     match network.meanings.get(&site.name).filter(|_| is_from_file) {
         Some(meaning) => meaning.clone(),
         None if is_from_file && is_scaled && codec.steps.is_empty() => Meaning::Unknown,
+        None if codec.format.is_wide_float() => Codec::plain(codec.format).into(),
         None => codec.clone().into(),
     }
 }

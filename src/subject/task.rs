@@ -53,7 +53,7 @@ pub fn settle(model: &mut Model, bytes: &Bytes, options: &SubjectSettings, memor
     let mut is_guess = false;
     if let Model::Network(network) = model {
         probe(network, &data.dataset, rule.task)?;
-        if given.is_none() {
+        if given.is_none() && options.own_rule.is_none() {
             let has_labels = data.dataset.labels.is_some() || data.label_rows.is_some();
             is_guess = guess::is_doubtful(network, rule.task, has_labels);
             data.warnings.extend(guess::warning(network, rule.task, has_labels));

@@ -47,6 +47,32 @@ fn edited(family: &str, file: &str, changes: Value) -> TempDir {
 }
 
 #[test]
+fn a_faulty_folder_writes_the_texts_of_a_replay_and_differs_in_those_bits_alone() {
+    let faults = "--replay model.embed_tokens.weight:40:14:flip+model.layers.1.mlp.down_proj.weight:3:14:flip";
+    let (source, folder) = (edited("qwen2", "config.json", json!({})), TempDir::new().unwrap());
+    fs::write(source.path().join("pytorch_model.bin"), "golden weights").unwrap();
+    let (out, bytes) = (folder.path().join("faulty"), |folder: &Path, name| fs::read(folder.join(name)).unwrap());
+    let corrupt = |flags: &str, out: &Path| {
+        let mut command = bitstorm(format!("corrupt {faults} {flags}").split_whitespace());
+        command.arg("--model").arg(source.path()).out(out);
+        command
+    };
+    corrupt("", &out).exits(0);
+    corrupt("", &out).is_refused(1, &["already exists"]);
+    corrupt("--overwrite", &out).exits(0);
+    corrupt("--overwrite", source.path()).is_refused(1, &["is read by this command"]);
+    corrupt("--overwrite", folder.path()).is_refused(1, &["no part of this model"]);
+
+    let replayed = predictions(&mut on_fixture("predict", "qwen2", faults));
+    assert_eq!(predictions(&mut on_files("predict", &out, &fixture("prompts.txt"), "--new-tokens 6")), replayed);
+    assert_ne!(predictions(&mut on_fixture("predict", "qwen2", "")), replayed);
+    let names = fs::read_dir(fixture("qwen2")).unwrap().map(|entry| entry.unwrap().file_name());
+    let pairs = names.flat_map(|name| bytes(source.path(), name.clone()).into_iter().zip(bytes(&out, name)));
+    assert_eq!(pairs.map(|(was, now)| (was ^ now).count_ones()).sum::<u32>(), 2);
+    assert!(!out.join("pytorch_model.bin").exists());
+}
+
+#[test]
 fn each_family_writes_what_generate_writes_with_and_without_its_chat_template() {
     for family in FAMILIES {
         for (kind, flag) in [("plain", ""), ("chat", "--chat")] {

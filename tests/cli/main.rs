@@ -7,6 +7,7 @@ mod campaign_file;
 #[cfg(target_os = "linux")]
 mod code;
 mod commands;
+mod corrupt;
 mod devices;
 mod exports;
 mod forests;

@@ -112,6 +112,11 @@ fn every_command_of_the_page_on_language_models_runs() {
 }
 
 #[test]
+fn every_command_of_the_page_on_own_faults_runs() {
+    run_page("docs/own-faults.md");
+}
+
+#[test]
 fn every_command_of_the_readme_runs() {
     run_page("README.md");
 }

@@ -90,6 +90,25 @@ class Comparison:
                 row = ours[flip.tensor, flip.index, flip.bit]
                 if (int(row["masked"]), int(row["unsafe"])) != counts:
                     yield f"{device}: {flip} has {row['masked']} Masked and {row['unsafe']} Unsafe, not {counts}"
+        stored = {it["tensor"] for it in tensors if it["min"] is not None and it["target"] != "scale"}
+        yield from self.corrupted([flip for flip in flips if flip.tensor in stored], devices[-1])
+        # TFLite Micro refuses a kernel whose scale no longer fits its bias's, so only the file's bits are compared.
+        yield from self.corrupted([flip for flip in flips if flip.tensor.endswith(".scale")], None)
+
+    def corrupted(self, flips: list[faults.Flip], device: str | None) -> Iterator[str]:
+        """Checks the file that `corrupt` writes with all `flips`, and its outputs against a replay on `device`."""
+        if not flips:
+            return
+        replay = ["--replay", "+".join(f"{it.tensor}:{it.index}:{it.bit}:flip" for it in flips)]
+        self.run("corrupt", "--model", "model.tflite", *replay, "--out", "faulty.tflite", "--overwrite")
+        file = (self.folder / "faulty.tflite").read_bytes()
+        changed = np.unpackbits(np.frombuffer(file, np.uint8) ^ np.frombuffer(self.subject.file, np.uint8)).sum()
+        if changed != len(flips):
+            yield f"corrupt has changed {changed} bits for {len(flips)} flips"
+        if device:
+            lines = self.run("predict", *self.on(device), *replay).splitlines()[1:]
+            if (np.array([line.split(",")[2:] for line in lines], np.float64) != rows(file, self.inputs, True)).any():
+                yield f"{device}: the file that corrupt writes does not give the outputs of {replay[1]}"
 
 
 def generated(part: str) -> Iterator[Subject]:

@@ -14,8 +14,11 @@ use super::pilot::Pilot;
 use super::recorder::{Asked, Recorder, Settled};
 use super::screen::ActiveScreen;
 use super::sorting::{Sorter, sort, unsort};
-use crate::engine::{CopyTally, Counts, Engine, Request, Screen, Sighting, Sink, SortAhead, Usage, Watch, alarms};
-use crate::error::Result;
+use crate::engine::{
+    CopyTally, Counts, Engine, OutputSink, Request, Screen, Sighting, Sink, SortAhead, TrialOutputs, Usage, Watch,
+    alarms,
+};
+use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
 use crate::model::network::{Network, ValueId};
 use crate::outcome::{Comparison, Prediction, Tally};
@@ -93,6 +96,7 @@ impl<B: Backend> Executor<B> {
         faults: &[Fault],
         inputs: Range<usize>,
         screen: Option<&Screen>,
+        outputs: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let route = self.take_route(place, screen.is_some());
@@ -101,8 +105,8 @@ impl<B: Backend> Executor<B> {
             _ if let Some(head) = Route::through_tied_head(&self.answers.graph, place, &self.shortcuts) => {
                 self.faults_in_tied([&head, &route], faults, inputs, watch)
             }
-            Some(_) => self.faults_in_rows(&route, faults, inputs, watch),
-            None => self.faults(&route, faults, inputs, screen, watch),
+            Some(_) => self.faults_in_rows(&route, faults, inputs, outputs, watch),
+            None => self.faults(&route, faults, inputs, screen, outputs, watch),
         };
         self.route = Some((route, screen.is_some()));
         tallies
@@ -114,6 +118,7 @@ impl<B: Backend> Executor<B> {
         faults: &[Fault],
         chosen: Range<usize>,
         screen: Option<&Screen>,
+        outputs: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let (network, inputs, place) = (&*self.answers.graph.network, chosen.len(), route.place);
@@ -146,7 +151,9 @@ impl<B: Backend> Executor<B> {
             let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
             Asked::Screened(limits.map(|limits| ActiveScreen { screen, place, limits, faults: &faults_run }))
         });
+        let sink = renumbered(outputs, &running);
         let mut recorder = Recorder::new(&self.answers, running.len(), chosen.clone(), asked);
+        recorder.sink = sink.as_ref().map(|sink| sink as OutputSink<'_>);
         self.backend.run(&route.plan, copies, &mut recorder, watch)?;
 
         let Recorder { by_copy: mut tallies, mut by_input, settled, .. } = recorder;
@@ -170,11 +177,12 @@ impl<B: Backend> Executor<B> {
         route: &Route,
         faults: &[Fault],
         inputs: Range<usize>,
+        outputs: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let (mut by_fault, mut by_input) = (vec![Tally::default(); faults.len()], Vec::new());
         for first in inputs.clone().step_by(SIDE_BY_SIDE) {
-            let some = self.faults(route, faults, first..inputs.end.min(first + SIDE_BY_SIDE), None, watch)?;
+            let some = self.faults(route, faults, first..inputs.end.min(first + SIDE_BY_SIDE), None, outputs, watch)?;
             by_fault.iter_mut().zip(some.tallies()).for_each(|(total, &tally)| *total += tally);
             by_input.extend(some.by_input);
         }
@@ -186,6 +194,7 @@ impl<B: Backend> Executor<B> {
         &mut self,
         copies: &[Corruption],
         chosen: Range<usize>,
+        outputs: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
         let (graph, inputs, all_inputs) = (&self.answers.graph, chosen.len(), self.answers.predictions.len());
@@ -220,7 +229,9 @@ impl<B: Backend> Executor<B> {
                         &places_of(&flips),
                         &Shortcuts { stop_early, ..self.shortcuts },
                     ));
+                    let sink = renumbered(outputs, &positions);
                     let mut recorder = Recorder::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
+                    recorder.sink = sink.as_ref().map(|sink| sink as OutputSink<'_>);
                     self.backend.run(&plan, Copies::Masks(&flips), &mut recorder, watch)?;
                     let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
                     count_shortcuts(&mut self.shortcuts_taken, 0, recorder.settled, finish);
@@ -309,14 +320,17 @@ impl<B: Backend> Engine for Executor<B> {
     }
 
     fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts> {
+        if request.outputs.is_some() && self.answers.graph.network.decoder.is_some() {
+            return Err(Error::Invalid("a language model's trials are judged without keeping their scores".into()));
+        }
         self.find_false_alarms(watch)?;
         let inputs = request.inputs_of(self.golden().len());
         if let Some((place, faults)) = request.single_faults() {
-            return self.faults_on(place, faults, inputs, request.screen.as_ref(), watch);
+            return self.faults_on(place, faults, inputs, request.screen.as_ref(), request.outputs, watch);
         }
         let (copies, mut comparisons) = (request.as_copies(), vec![Comparison::default(); request.observed.len()]);
         let (mut by_copy, mut by_input) = match request.observed {
-            [] => self.copies(&copies, inputs, watch)?,
+            [] => self.copies(&copies, inputs, request.outputs, watch)?,
             values => self.observe(&copies, inputs, (values, &mut comparisons), request.sink, watch)?,
         };
         if request.screen.is_some() {
@@ -346,6 +360,11 @@ impl<B: Backend> Engine for Executor<B> {
             shortcuts: self.shortcuts_taken.iter().map(|(shortcut, &trials)| (shortcut.name(), trials)).collect(),
         }
     }
+}
+
+/// The sink for some of a request's copies, which lie at `positions` in it.
+fn renumbered<'a>(sink: Option<OutputSink<'a>>, positions: &'a [usize]) -> Option<impl Fn(TrialOutputs<'_>) + Sync> {
+    sink.map(|sink| move |seen: TrialOutputs<'_>| sink(TrialOutputs { copy: positions[seen.copy], ..seen }))
 }
 
 fn count_shortcuts(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {

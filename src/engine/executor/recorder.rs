@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::answers::Answers;
 use super::screen::ActiveScreen;
+use crate::engine::{OutputSink, TrialOutputs};
 use crate::outcome::Tally;
 use crate::plan::{Filter, Metric};
 
@@ -67,6 +68,8 @@ pub struct Recorder<'a> {
     /// more.
     pub inputs: Range<usize>,
     asked: Asked<'a>,
+    /// Sees the outputs of each counted trial that does not stop at a filter as Masked or screened.
+    pub sink: Option<OutputSink<'a>>,
     /// The tally of each copy up to the last that has been recorded.
     pub by_copy: Vec<Tally>,
     /// For each copy, the number of inputs whose top class is their label, and how many of those had outputs that were
@@ -84,7 +87,18 @@ impl<'a> Recorder<'a> {
         // Reserve one more tally, for the faults that change nothing, so that adding it later does not reallocate.
         let (by_copy, correct) = (Vec::with_capacity(copies + 1), vec![[0; 2]; copies]);
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
-        Self { answers, inputs, asked, by_copy, correct, by_input, settled, audited, alarmed: HashSet::new() }
+        Self {
+            answers,
+            inputs,
+            asked,
+            sink: None,
+            by_copy,
+            correct,
+            by_input,
+            settled,
+            audited,
+            alarmed: HashSet::new(),
+        }
     }
 
     /// Records that a range check has met a value out of bounds in a trial, before the trial is filtered or judged.
@@ -146,19 +160,27 @@ impl<'a> Recorder<'a> {
             FilterVerdict::Doomed => {
                 self.settled.doomed += 1;
                 let (tally, correct) = self.answers.of_nan(trial.input as usize);
-                self.add(trial, tally, correct);
+                let (tally, graph) = (self.add(trial, tally, correct), &self.answers.graph);
+                if self.sink.is_some() {
+                    self.show(trial, &vec![f32::NAN; graph.elements(graph.output)], tally);
+                }
             }
         }
     }
 
-    /// Records the outcome of a trial that ran to the end.
-    pub fn judged(&mut self, trial: Trial, (mut tally, correct): (Tally, bool)) {
+    /// Records the outcome of a trial that ran to the end. Its `outputs` are needed only if there is a sink.
+    pub fn judged(&mut self, trial: Trial, (mut tally, correct): (Tally, bool), outputs: &[f32]) {
         self.settled.finished += 1;
         tally.run_in_full = self.is_screened().into();
         if !self.audited.is_empty() && self.audited.remove(&trial) {
             (tally.audited, tally.missed) = (1, tally.r#unsafe);
         }
-        self.add(trial, tally, correct);
+        let tally = self.add(trial, tally, correct);
+        self.show(trial, outputs, tally);
+    }
+
+    fn show(&self, Trial { copy, input }: Trial, outputs: &[f32], tally: Tally) {
+        self.sink.inspect(|sink| sink(TrialOutputs { copy: copy as usize, input: input as usize, outputs, tally }));
     }
 
     pub fn finished(&mut self, trial: Trial, joined: &[f32]) {
@@ -212,7 +234,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool) {
+    /// Counts a trial, and returns its tally with any alarm.
+    fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool) -> Tally {
         if let Some(false_alarms) = &self.answers.false_alarms {
             let was_raised = !self.alarmed.is_empty() && self.alarmed.remove(&trial);
             let is_false = false_alarms.get(trial.input as usize) == Some(&true);
@@ -222,5 +245,6 @@ impl<'a> Recorder<'a> {
         let [all, not_finite] = &mut self.correct[trial.copy as usize];
         (*all, *not_finite) = (*all + u64::from(correct), *not_finite + u64::from(correct) * tally.non_finite);
         self.by_input[trial.input as usize - self.inputs.start] += tally;
+        tally
     }
 }

@@ -43,7 +43,7 @@ impl<B: Backend> Executor<B> {
         let (mut by_fault, mut by_input) = (vec![Tally::default(); faults.len()], vec![Tally::default(); inputs.len()]);
         for (route, positions, own) in parts.into_iter().filter(|(_, positions, _)| !positions.is_empty()) {
             let some = Vec::from_iter(positions.iter().map(|&at| faults[at]));
-            let counts = self.faults(route, &some, own.clone(), None, watch)?;
+            let counts = self.faults(route, &some, own.clone(), None, None, watch)?;
             positions.iter().zip(counts.tallies()).for_each(|(&at, &tally)| by_fault[at] += tally);
             own.zip(counts.by_input).for_each(|(input, tally)| by_input[input - inputs.start] += tally);
         }

@@ -47,7 +47,7 @@ pub fn read(path: &Path, text: &str, options: &LoadOptions) -> Result<Loaded> {
         return Err(mismatch(format!("{left} bytes are left after the last layer")));
     }
     let network = assembly.finish(options).map_err(in_cfg)?;
-    Ok(Loaded::new(Model::Network(network), vec![weights_path]))
+    Ok(Loaded { shared: vec![bytes], ..Loaded::new(Model::Network(network), vec![weights_path]) })
 }
 
 /// Reads every section before any weight, so that one message can list all that is not supported.

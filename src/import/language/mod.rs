@@ -3,12 +3,14 @@
 mod config;
 mod json;
 mod layers;
+mod rewrite;
 mod rotary;
 mod tokenizer;
 mod weights;
 
 use std::path::{Path, PathBuf};
 
+pub(super) use rewrite::rewrite;
 use serde_json::json;
 pub use tokenizer::Tokenizer;
 
@@ -104,7 +106,7 @@ impl Folder {
                 .push(format!("config.json has no use for the tensors {}, so they are left out", listing(&unused)));
         }
         let files = weights.files.iter().cloned().chain(self.generation_file).collect();
-        Ok(Loaded { warnings: self.warnings, ..Loaded::new(Model::Network(network), files) })
+        Ok(Loaded { warnings: self.warnings, shared: weights.contents, ..Loaded::new(Model::Network(network), files) })
     }
 }
 

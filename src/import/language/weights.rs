@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::number::{Format, PackedWords};
 use crate::{limits, memory};
 
-const ONE_FILE: &str = "model.safetensors";
-const INDEX: &str = "model.safetensors.index.json";
+pub const ONE_FILE: &str = "model.safetensors";
+pub const INDEX: &str = "model.safetensors.index.json";
 /// The ends of the names of buffers that older checkpoints hold: causal masks and rotary frequencies.
 const BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".inv_freq"];
 
@@ -24,6 +24,8 @@ struct Entry {
 
 pub struct Weights {
     pub files: Vec<PathBuf>,
+    /// The bytes of each file.
+    pub contents: Vec<Bytes>,
     entries: BTreeMap<String, Entry>,
 }
 
@@ -37,7 +39,7 @@ impl Weights {
         };
         let bytes = files.iter().map(size).sum::<Result<usize>>()?;
         memory::require(bytes, format_args!("{}: reading its weights", folder.display()), memory::ALLOW_MORE)?;
-        let mut entries = BTreeMap::new();
+        let (mut entries, mut contents) = (BTreeMap::new(), Vec::new());
         for path in &files {
             let file = Bytes::from(limits::read_file(path)?);
             let unreadable = |cause| match file.starts_with(b"version https://git-lfs") {
@@ -51,8 +53,9 @@ impl Weights {
                     return Err(Error::file(path, format!("another shard has the tensor {name:?} too")));
                 }
             }
+            contents.push(file);
         }
-        Ok(Self { files, entries })
+        Ok(Self { files, contents, entries })
     }
 
     /// The name under which the files hold a tensor. A checkpoint of the bare decoder lacks the first part of each name.

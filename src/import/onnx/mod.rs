@@ -18,15 +18,18 @@ mod ops;
 mod outputs;
 #[rustfmt::skip]
 pub mod proto;
+mod rewrite;
 mod stored;
 mod terms;
 mod types;
+pub mod wire;
 
 use std::path::Path;
 
 pub use self::attributes::Attributes;
 use self::importer::Importer;
 use self::proto::{ModelProto, ValueInfoProto, is_standard};
+pub use self::rewrite::{edit_data, rewrite};
 use super::loading::{LoadOptions, Loaded};
 use super::outputs::{positions as outputs_named, suggestion};
 use super::refusal::refusal;

@@ -26,8 +26,8 @@ impl<'a> TensorReader<'a> {
         Self { model, weight_files: Vec::new(), effort: Effort::default() }
     }
 
-    /// Reads a tensor. Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
-    pub fn read(&mut self, tensor: &TensorProto, name: &str, builder: &mut Builder) -> Built<Item> {
+    /// The shape of a tensor, and its data as `raw_data` would hold it.
+    pub fn bytes(&mut self, tensor: &TensorProto) -> Built<(Vec<usize>, Bytes)> {
         let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&length| usize::try_from(length)).collect();
         let shape = shape.map_err(|_| format!("its shape {:?} is negative", tensor.dims))?;
         let count = limits::elements(&shape)?;
@@ -57,9 +57,17 @@ impl<'a> TensorReader<'a> {
         if bytes.len() != length {
             return Err(format!("it has {} bytes, but {shape:?} of {kind:?} takes {length}", bytes.len()));
         }
+        Ok((shape, bytes))
+    }
+
+    /// Reads a tensor. Numbers of up to 32 bits keep their bits, for faults to hit. Other types become plain numbers.
+    pub fn read(&mut self, tensor: &TensorProto, name: &str, builder: &mut Builder) -> Built<Item> {
+        let ((shape, bytes), kind) = (self.bytes(tensor)?, tensor.data_type());
+        let count = limits::elements(&shape)?;
         self.effort.allow_for(count);
         let Some(format) = kind.format() else {
             memory::require_to_load(count * size_of::<f64>())?;
+            let width = (bytes.len() / count.max(1)).max(1);
             let words =
                 bytes.chunks(width).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
             let number = |word: u64| match kind {
@@ -100,7 +108,7 @@ impl<'a> TensorReader<'a> {
     }
 
     /// The file at `location`, provided that it lies within the model's folder once links are followed.
-    fn confined(&self, location: &str) -> Built<PathBuf> {
+    pub fn confined(&self, location: &str) -> Built<PathBuf> {
         let outside = || format!("its external data at {location:?} is outside the model's folder; move it there");
         if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(outside());

@@ -14,11 +14,14 @@ mod tensor;
 mod walk;
 
 use std::cell::Cell;
+use std::io::Cursor;
 
 use bytes::Bytes;
 
 use self::graph::Graph;
 use self::lowering::Lowering;
+use self::tensor::Kind;
+use super::changes::TensorChange;
 use super::loading::{LoadOptions, Loaded};
 use crate::error::Built;
 use crate::model::Model;
@@ -35,6 +38,28 @@ pub fn read(bytes: &Bytes, options: &LoadOptions) -> Built<Loaded> {
     let meanings = graph.tensors.iter().filter_map(|tensor| Some((tensor.name.clone(), tensor.real_codec()?.into())));
     network.meanings.extend(meanings);
     Ok(Loaded::new(Model::Network(network), Vec::new()))
+}
+
+/// The file in `bytes` with the faulty words of `changes`.
+pub fn rewrite(bytes: &Bytes, changes: &[TensorChange<'_>]) -> Built<Vec<u8>> {
+    let allowance = Cell::new(4 * bytes.len());
+    let (graph, mut faulty) = (Graph::parse(bytes, &allowance)?, bytes.to_vec());
+    let offset = |address: usize| address.saturating_sub(bytes.as_ptr().addr()) as u64;
+    for change in changes {
+        let called = |suffix: &str| {
+            let name = change.tensor.name.strip_suffix(suffix)?;
+            graph.tensors.iter().find(|tensor| tensor.name == name && !tensor.data.is_empty())
+        };
+        let (start, stride) = match (called(""), called(".high"), called(".scale")) {
+            (Some(tensor), ..) if tensor.kind == Kind::Int64 => (offset(tensor.data.as_ptr().addr()), 64),
+            (Some(tensor), ..) => (offset(tensor.data.as_ptr().addr()), change.tensor.codec.format.bits()),
+            (_, Some(tensor), _) => (offset(tensor.data.as_ptr().addr()) + 4, 64),
+            (.., Some(tensor)) => (offset(tensor.scales_address), 32),
+            _ => return Err(change.not_stored()),
+        };
+        change.put(&mut Cursor::new(&mut faulty[..]), start, stride)?;
+    }
+    Ok(faulty)
 }
 
 #[cfg(test)]

@@ -77,6 +77,8 @@ pub struct FileTensor {
     pub buffer: usize,
     pub data: Bytes,
     pub scales: Vec<f32>,
+    /// The address in memory of the file's list of scales.
+    pub scales_address: usize,
     pub zero_points: Vec<i64>,
     /// The axis along which there is a scale for each position, if there are several.
     pub scaled_axis: usize,
@@ -100,6 +102,7 @@ impl FileTensor {
             has_open_axis: table.list::<i32>(7, "a tensor's open axes")?.iter().skip(1).any(|&length| length < 0),
             is_variable: table.number(5, "a tensor")?,
             scales: Vec::new(),
+            scales_address: 0,
             zero_points: Vec::new(),
             scaled_axis: 0,
             obstacle: None,
@@ -110,6 +113,7 @@ impl FileTensor {
         };
         if let Some(quantisation) = table.table(4, "a tensor's quantisation")? {
             tensor.scales = quantisation.list(2, "a tensor's scales")?;
+            tensor.scales_address = quantisation.number::<&[u8]>(2, "a tensor's scales")?.as_ptr().addr();
             tensor.zero_points = quantisation.list(3, "a tensor's zero points")?;
             tensor.scaled_axis = quantisation.number::<u32>(6, "a tensor's quantisation")? as usize;
             if quantisation.number::<u8>(4, "a tensor's quantisation")? != 0 {

@@ -75,10 +75,10 @@ impl Builder {
         let levels = if let Some(Formula::Dequantised { levels, .. }) = source.formula { levels } else { view.tensor };
         let formula = Some(Formula::Dequantised { levels, scales, zero_points });
         let tensor = Tensor { codec: codec.clone(), formula, ..source.clone() };
-        if !codec.steps.is_empty() {
+        if codec.steps.is_empty() {
+            self.network.meanings.entry(tensor.name.clone()).or_insert(Meaning::OnlyZero(codec.into()));
+        } else {
             self.means(&tensor.name, codec.into());
-        } else if !self.network.meanings.contains_key(&tensor.name) {
-            self.means(&tensor.name, Meaning::OnlyZero(codec.into()));
         }
         self.network.tensors.push(tensor);
         View { tensor: TensorId(self.network.tensors.len() - 1), ..view.clone() }

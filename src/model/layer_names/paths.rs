@@ -26,6 +26,7 @@ const FUNCTIONS: [&str; 6] = ["Tensordot", "batchnorm", "moments", "Conv1D", "ei
 /// The module that owns a parameter: `layer1.0.conv1` for `layer1.0.conv1.weight_quantized`.
 pub fn of_parameter(name: &str) -> Option<String> {
     let (module, parameter) = name.rsplit_once('.').filter(|_| !name.contains(['/', ':']))?;
+    let module = module.split_once(".parametrizations.").map_or(module, |(owner, _)| owner);
     let is_named = parameter.starts_with(|letter: char| !letter.is_ascii_digit());
     (is_named && !module.is_empty() && !DIALECTS.contains(&module)).then(|| module.to_owned())
 }

@@ -112,6 +112,9 @@ fn worst_faults(section: &mut Section, summary: &RunSummary) {
     }
     if let Some(worst) = summary.worst_faults.first() {
         section.text("This replays the first, and shows its error tensor by tensor. Any other can follow --replay.");
+        if summary.preamble.campaign.settings.values().any(|(name, _)| name == "own-rule") {
+            section.text("It judges by the task's rule. For your own, call bitstorm.observe with replay and rule.");
+        }
         section.command(settings::replay(&summary.preamble, &worst.address.for_replay()));
     }
 }

@@ -175,7 +175,8 @@ fn table(
     }
     let rows = labels.short.into_iter().zip(tensors.iter().copied()).chain([("Total".into(), total)]).map(row);
     LayerColumn::on_page(tensors.iter().copied()).add_table(section, &header, 1, rows);
-    section.minor_columns(&["Population", "Not finite", "Unsafe bits", "Missed objects", "Ghost objects"]);
+    let minor = ["Worst bits", "Population", "Not finite", "Unsafe bits", "Missed objects", "Ghost objects"];
+    section.minor_columns(&minor[usize::from(!summary.replaces_words())..]);
     let weighted = "The total weights each tensor by its population, so it is not unsafe / trials. ";
     section.notes(labels.note).text(
         "The table has shares of trials, for these inputs only. n/a does not apply to this task or method. SDC-1 (silent \

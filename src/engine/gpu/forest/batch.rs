@@ -9,10 +9,10 @@ use crate::dataset::Dataset;
 use crate::engine::gpu::device::{Buffer, Device, miscount};
 use crate::engine::gpu::kernel::Dispatch;
 use crate::engine::gpu::params::{Params, params};
-use crate::engine::{CopyTally, LostWalks};
+use crate::engine::{CopyTally, LostWalks, OutputSink, show_forest_trial};
 use crate::error::Result;
 use crate::model::forest::Forest;
-use crate::outcome::Tally;
+use crate::outcome::{Rule, Tally, judge};
 
 /// The number of counters of one job, as `shaders/forest/trial.wgsl` numbers them.
 const COUNTERS: usize = 10;
@@ -29,6 +29,8 @@ pub struct Slab {
     pub values: Buffer,
     /// Each input's golden record, and then the leaves at which the golden walks end.
     pub golden: Buffer,
+    /// Each input's golden scores.
+    pub scores: Vec<Vec<f32>>,
 }
 
 impl Slab {
@@ -44,6 +46,7 @@ pub struct Resident {
     pub device: Arc<Device>,
     pub forest: Arc<Forest>,
     pub data: Arc<Dataset>,
+    pub rule: Rule,
     /// The work in one submission, in walks down a tree.
     pub budget: usize,
     pub tables: Tables,
@@ -83,14 +86,23 @@ pub struct JobBatch<'a> {
 
 impl JobBatch<'_> {
     /// Runs the jobs, and returns the counts of each. If the jobs list their inputs, the counts of each input follow.
-    pub fn count(&self) -> Result<Vec<CopyTally>> {
-        let device = &self.resident.device;
+    /// A `sink` needs listed inputs. It sees each trial, under the copy that `copy_of` gives for its job.
+    pub fn count(&self, sink: Option<OutputSink<'_>>, copy_of: impl Fn(usize) -> usize) -> Result<Vec<CopyTally>> {
+        let Resident { device, forest, sums, .. } = self.resident;
         let rows = self.jobs.count + if self.jobs.kind.listed { self.slab.inputs.len() } else { 0 };
         let (words, lanes) = (rows * COUNTERS * self.lanes(), self.lanes());
         let (trials, counters) = (device.upload(self.trials)?, self.counters(device)?);
-        let fetched = device.run(&self.dispatches(&trials, &counters), &[(&counters, words)])?;
+        let wanted = [(&counters, words), (sums, forest.sums() * self.trials.len())];
+        let fetched = device.run(&self.dispatches(&trials, &counters), &wanted[..1 + usize::from(sink.is_some())])?;
         let tallies: Vec<CopyTally> = fetched[0].chunks(COUNTERS * lanes).map(|row| tally(row, lanes)).collect();
         self.check(&tallies)?;
+        for (number, &[job, input]) in self.trials.iter().enumerate().filter(|_| sink.is_some()) {
+            let sums = fetched[1][number..].iter().step_by(self.trials.len()).map(|&bits| f32::from_bits(bits));
+            let (scores, input) = (forest.scores(&Vec::from_iter(sums)), self.slab.inputs.start + input as usize);
+            let tally =
+                judge::forest(forest, &self.slab.scores[input - self.slab.inputs.start], &scores, &self.resident.rule);
+            show_forest_trial(sink, forest, [copy_of(job as usize), input], &scores, tally);
+        }
         Ok(tallies)
     }
 
@@ -127,7 +139,7 @@ impl JobBatch<'_> {
 
     /// The dispatches that walk the trees, add up the sums, and last judge the trials.
     pub fn dispatches<'a>(&'a self, trials: &'a Buffer, counters: &'a Buffer) -> Vec<Dispatch<&'a Buffer>> {
-        let (Slab { inputs, values, golden }, resident) = (self.slab, self.resident);
+        let (Slab { inputs, values, golden, .. }, resident) = (self.slab, self.resident);
         let (Jobs { records, nodes, words, .. }, forest) = (self.jobs, &resident.forest);
         let lanes = match self.jobs.kind.listed {
             true => self.trials.len().next_multiple_of(WORKGROUP),

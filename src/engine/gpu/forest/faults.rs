@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::batch::{JobBatch, Jobs, Resident, Slab};
 use super::kernels::JobKind;
 use super::tables::{TableWord, keep_and_flip};
-use crate::engine::{Walked, Watch};
+use crate::engine::{OutputSink, Walked, Watch};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
 use crate::outcome::Tally;
@@ -22,6 +22,7 @@ struct FaultQueue<'a> {
     inputs: Range<usize>,
     place: Place,
     faults: &'a [Fault],
+    sink: Option<OutputSink<'a>>,
     watch: &'a dyn Watch,
     by_fault: &'a mut [Tally],
     /// Each input's tally, starting at the first of `inputs`.
@@ -39,6 +40,7 @@ pub fn run(
     place: Place,
     faults: &[Fault],
     inputs: &Range<usize>,
+    sink: Option<OutputSink<'_>>,
     watch: &dyn Watch,
 ) -> Result<Walked> {
     let mut walked = Walked::new(faults.len(), inputs.len());
@@ -52,6 +54,7 @@ pub fn run(
             inputs: own,
             place,
             faults,
+            sink,
             watch,
             by_fault,
             by_input,
@@ -113,7 +116,8 @@ impl FaultQueue<'_> {
         let (resident, records) = (self.resident, self.resident.device.upload(&self.jobs)?);
         let (nodes, words) = (resident.nodes.clone(), resident.words.clone());
         let jobs = &Jobs { kind: self.kind(), count: self.jobs.len(), records, nodes, words };
-        let counted = JobBatch { resident, slab: self.slab, jobs, trials: &self.trials }.count()?;
+        let counted = JobBatch { resident, slab: self.slab, jobs, trials: &self.trials }
+            .count(self.sink, |job| self.positions[job])?;
         let (by_job, by_input) = counted.split_at(self.jobs.len());
         for (position, counted) in self.positions.drain(..).zip(by_job) {
             self.by_fault[position] += counted.tally;

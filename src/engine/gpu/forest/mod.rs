@@ -17,7 +17,7 @@ use std::time::Instant;
 use super::device::Device;
 use super::profile::Profile;
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch, golden_not_finite};
+use crate::engine::{CopyTally, Counts, Engine, OutputSink, Request, SortAhead, Usage, Watch, golden_not_finite};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
@@ -87,6 +87,7 @@ impl ForestEngine {
             device,
             forest,
             data,
+            rule,
             budget,
         };
         let Resident { device, data, .. } = &resident;
@@ -98,7 +99,7 @@ impl ForestEngine {
             engine.add_slab(first..inputs.min(first + size), rule)?;
             watch.advance(0)?;
         }
-        if *engine.count_copies(&[Corruption::None], &(0..inputs), false, &())?.of_fault(0)
+        if *engine.count_copies(&[Corruption::None], &(0..inputs), false, None, &())?.of_fault(0)
             != Tally::all_masked(inputs as u64)
         {
             return Err(Error::Device("the device gave two different answers to the fault-free forest".into()));
@@ -115,7 +116,7 @@ impl ForestEngine {
             codec if codec.format == Format::F32 => device.upload(values)?,
             codec => device.upload(&values.iter().map(|&value| codec.encode(0, value)).collect::<Vec<_>>())?,
         };
-        let mut slab = Slab { inputs, values, golden: device.buffer(0)? };
+        let mut slab = Slab { inputs, values, golden: device.buffer(0)?, scores: Vec::new() };
         let (jobs, _) = &copies::upload(&[Corruption::None], resident)?;
         let (ends, sums) = JobBatch { resident, slab: &slab, jobs, trials: &[] }.trace()?;
         let mut records = Vec::new();
@@ -132,6 +133,7 @@ impl ForestEngine {
             records.extend([label, top as u32]);
             records.extend(sums.iter().chain(&answer).copied().chain(bounds).map(f32::to_bits));
             self.golden.push(Prediction::Outputs(answer));
+            slab.scores.push(scores);
         }
         records.extend(ends);
         slab.golden = device.upload(&records)?;
@@ -145,13 +147,14 @@ impl ForestEngine {
         copies: &[Corruption],
         inputs: &Range<usize>,
         by_input: bool,
+        sink: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let (resident, mut tallies) = (&self.resident, Vec::new());
         let mut of_inputs = vec![Tally::default(); if by_input { inputs.len() } else { 0 }];
-        // List the trials one by one if some inputs are left out or counted separately, since a plain grid of copies
-        // and inputs can do neither.
-        let listed = by_input || inputs.len() < resident.data.len();
+        // List the trials one by one if some inputs are left out, counted separately or shown, since a plain grid of
+        // copies and inputs can do none of that.
+        let listed = by_input || sink.is_some() || inputs.len() < resident.data.len();
         let slab_inputs = self.slabs.first().map_or(1, |slab| slab.inputs.len().min(inputs.len()).max(1));
         for alike in copies.chunk_by(|a, b| copies::kind(a) == copies::kind(b)) {
             let mut at_once = resident.trials_at_once(copies::kind(&alike[0])) / slab_inputs;
@@ -169,7 +172,8 @@ impl ForestEngine {
                     let in_slab = own.start - slab.inputs.start..own.end - slab.inputs.start;
                     let of_job = |job: usize| in_slab.clone().map(move |input| [job as u32, input as u32]);
                     let trials: Vec<[u32; 2]> = (0..if listed { some.len() } else { 0 }).flat_map(of_job).collect();
-                    let counted = JobBatch { resident, slab, jobs: &jobs, trials: &trials }.count()?;
+                    let counted =
+                        JobBatch { resident, slab, jobs: &jobs, trials: &trials }.count(sink, |job| first + job)?;
                     tallies[first..].iter_mut().zip(&counted).for_each(|(total, &counted)| *total += counted);
                     if by_input {
                         let totals = of_inputs[own.start - inputs.start..].iter_mut();
@@ -192,12 +196,12 @@ impl Engine for ForestEngine {
         request.check_for_forest()?;
         let (started, inputs) = (Instant::now(), request.inputs_of(self.golden.len()));
         if let Some((place, faults)) = request.single_faults() {
-            let walked = faults::run(&self.resident, &self.slabs, place, faults, &inputs, watch)?;
+            let walked = faults::run(&self.resident, &self.slabs, place, faults, &inputs, request.outputs, watch)?;
             self.usage.spent("single faults", started);
             return Ok(walked.with_unread_trials(&mut self.usage));
         }
         let copies = request.as_copies();
-        let counts = self.count_copies(&copies, &inputs, request.by_input, watch)?;
+        let counts = self.count_copies(&copies, &inputs, request.by_input, request.outputs, watch)?;
         self.usage.spent("faulty copies", started);
         self.usage.settled("walked", (copies.len() * inputs.len()) as u64);
         Ok(counts)

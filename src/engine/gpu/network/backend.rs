@@ -50,9 +50,9 @@ impl NetworkEngine {
     }
 }
 
-/// The last plan that was run for counts and the last that was run for outputs, each with its programs.
+/// The last plan that was run for counts, for outputs and for both, each with its programs.
 #[derive(Default)]
-pub struct Programs([Option<LoweredPlan>; 2]);
+pub struct Programs([Option<LoweredPlan>; 3]);
 
 type LoweredPlan = (Arc<Plan>, Arc<[Program]>);
 
@@ -66,6 +66,7 @@ impl Programs {
         rounds: usize,
     ) -> Arc<[Program]> {
         let (last, finish) = match recorder.wants_outputs() {
+            false if recorder.sink.is_some() => (&mut self.0[2], Finish::Show { rule: recorder.answers.rule, rounds }),
             false => (&mut self.0[0], Finish::Count { rule: recorder.answers.rule, rounds }),
             true => (&mut self.0[1], Finish::Fetch),
         };

@@ -167,8 +167,12 @@ impl<'a, 'recorder> Counting<'a, 'recorder> {
         raised.for_each(|(_, trial)| self.recorder.alarm(trial));
     }
 
-    /// Records each trial's outcome, one by one. A detector has `objects`, as in `judge_boxes.wgsl`.
-    fn judge(&mut self, batch: &Batch, verdicts: &[u32], objects: Option<&Vec<u32>>) -> Result<()> {
+    /// Records each trial's outcome, one by one. The `results` are the verdicts, a detector's `objects` of
+    /// `judge_boxes.wgsl`, and the outputs if the recorder has a sink.
+    fn judge(&mut self, batch: &Batch, mut results: Vec<Vec<u32>>) -> Result<()> {
+        let outputs = results.pop_if(|_| self.recorder.sink.is_some()).unwrap_or_default();
+        let (verdicts, objects, elements) =
+            (&results[0], results.get(1), outputs.len() / (4 * batch.shape().all_quads()));
         if self.checks_ranges {
             self.hear_alarms(batch, verdicts);
         }
@@ -180,7 +184,8 @@ impl<'a, 'recorder> Counting<'a, 'recorder> {
                 flags => {
                     let ((tally, correct), objects) = (verdict_of(flags)?, objects.map_or(0, |all| all[lane]));
                     let [missed_objects, ghost_objects] = [objects & 1, objects >> 1].map(u64::from);
-                    self.recorder.judged(trial, (Tally { missed_objects, ghost_objects, ..tally }, correct))
+                    let own = if elements > 0 { Vec::from_iter(lane_of(&outputs, elements, lane)) } else { Vec::new() };
+                    self.recorder.judged(trial, (Tally { missed_objects, ghost_objects, ..tally }, correct), &own)
                 }
             }
         }
@@ -271,11 +276,13 @@ impl Job for Counting<'_, '_> {
                 }
             }
             (_, Batch::Grid { copies, inputs })
-                if !self.checks_ranges && self.recorder.answers.rule.task.judge() != Judge::Boxes =>
+                if !self.checks_ranges
+                    && self.recorder.sink.is_none()
+                    && self.recorder.answers.rule.task.judge() != Judge::Boxes =>
             {
                 self.count(copies, inputs, &results)?
             }
-            _ => self.judge(batch, &results[0], results.get(1))?,
+            _ => self.judge(batch, results)?,
         }
         Ok(Vec::new())
     }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::copy::ForestCopy;
 use super::prepared::{Prepared, ROUND_WALKS};
 use super::tile::Tile;
-use crate::engine::{Walked, Watch};
+use crate::engine::{OutputSink, Walked, Watch, show_forest_trial};
 use crate::error::Result;
 use crate::fault::{Fault, Place};
 use crate::outcome::Tally;
@@ -25,6 +25,7 @@ pub fn run(
     place: Place,
     faults: &[Fault],
     inputs: Range<usize>,
+    sink: Option<OutputSink<'_>>,
     watch: &dyn Watch,
 ) -> Result<Walked> {
     let Prepared { forest, owners, data, trees, .. } = prepared;
@@ -52,7 +53,10 @@ pub fn run(
                     };
                     let mend = copy.strike(owners, place, fault.index, fault.mask());
                     for inputs in reached.chunks(prepared.tile_inputs()) {
-                        prepared.run(&copy, inputs, &mut tile, |input, tally, _| count(input, tally));
+                        prepared.run(&copy, inputs, &mut tile, |input, tally, scores| {
+                            count(input, tally);
+                            show_forest_trial(sink, forest, [position, input as usize], scores, tally);
+                        });
                         tile.unchanged(inputs).for_each(|input| count(input, Tally::all_masked(1)));
                     }
                     copy.strike(owners, place, fault.index, mend);

@@ -19,7 +19,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch};
+use crate::engine::{CopyTally, Counts, Engine, OutputSink, Request, SortAhead, Usage, Watch, show_forest_trial};
 use crate::error::Result;
 use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
@@ -54,12 +54,13 @@ impl ForestEngine {
         Ok(Self { pool, prepared, usage })
     }
 
-    /// Runs some copies on `inputs`. Each trial is also added to `by_input`, unless that is empty.
+    /// Runs a request's copies from number `first` on, on `inputs`. Each trial is also added to `by_input`, unless that is empty.
     fn count_copies(
         &self,
-        corruptions: &[Corruption],
+        (first, corruptions): (usize, &[Corruption]),
         inputs: &Range<usize>,
         by_input: &mut [Tally],
+        sink: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<Vec<CopyTally>> {
         let prepared @ Prepared { forest, trees, owners, .. } = &self.prepared;
@@ -74,9 +75,15 @@ impl ForestEngine {
             let tasks = (0..tiles.len() * copies.len()).into_par_iter();
             let run = |tile: &mut Tile, task: usize| {
                 let (copy, own) = (&copies[task % copies.len()], tiles[task / copies.len()]);
-                let Some(by_input) = &by_input else { return prepared.count(copy, own, tile, |_, _| ()) };
+                let show = |input: u32, tally, scores: &[f32]| {
+                    show_forest_trial(sink, forest, [first + task % copies.len(), input as usize], scores, tally)
+                };
+                let Some(by_input) = &by_input else { return prepared.count(copy, own, tile, show) };
                 let mut trials = vec![Tally::all_masked(1); own.len()];
-                let counted = prepared.count(copy, own, tile, |input, tally| trials[(input - own[0]) as usize] = tally);
+                let counted = prepared.count(copy, own, tile, |input, tally, scores| {
+                    trials[(input - own[0]) as usize] = tally;
+                    show(input, tally, scores);
+                });
                 let mut by_input = by_input.lock().expect("no task panics");
                 let totals = by_input[own[0] as usize - inputs.start..].iter_mut();
                 totals.zip(trials).for_each(|(total, tally)| *total += tally);
@@ -99,14 +106,14 @@ impl Engine for ForestEngine {
         request.check_for_forest()?;
         let (started, inputs) = (Instant::now(), request.inputs_of(self.golden().len()));
         if let Some((place, faults)) = request.single_faults() {
-            let walked = faults::run(&self.pool, &self.prepared, place, faults, inputs, watch)?;
+            let walked = faults::run(&self.pool, &self.prepared, place, faults, inputs, request.outputs, watch)?;
             self.usage.spent("single faults", started);
             return Ok(walked.with_unread_trials(&mut self.usage));
         }
         let mut by_input = vec![Tally::default(); if request.by_input { inputs.len() } else { 0 }];
         let (bytes, mut by_copy) = (self.prepared.trees.iter().map(PackedTree::bytes).sum::<usize>(), Vec::new());
         for some in request.as_copies().chunks((COPY_BYTES / bytes).clamp(1, COPIES_AT_ONCE)) {
-            by_copy.extend(self.count_copies(some, &inputs, &mut by_input, watch)?);
+            by_copy.extend(self.count_copies((by_copy.len(), some), &inputs, &mut by_input, request.outputs, watch)?);
         }
         self.usage.spent("faulty copies", started);
         self.usage.settled("walked", (by_copy.len() * inputs.len()) as u64);

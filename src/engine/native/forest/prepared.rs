@@ -133,11 +133,11 @@ impl Prepared {
         copy: &ForestCopy<'_>,
         inputs: &[u32],
         tile: &mut Tile,
-        mut each: impl FnMut(u32, Tally),
+        mut each: impl FnMut(u32, Tally, &[f32]),
     ) -> CopyTally {
         let mut total = CopyTally::default();
         self.run(copy, inputs, tile, |input, tally, scores| {
-            each(input, tally);
+            each(input, tally, scores);
             total += CopyTally::of_trial(tally, self.is_correct(input, scores));
         });
         total.tally += Tally::all_masked((inputs.len() - tile.changed.len()) as u64);

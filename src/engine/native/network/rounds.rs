@@ -33,8 +33,13 @@ struct Survivor {
 
 /// What became of one trial in one stage.
 enum Event {
-    Filtered { reading: f32, verdict: FilterVerdict, carried: Vec<f32> },
-    Judged((Tally, bool)),
+    Filtered {
+        reading: f32,
+        verdict: FilterVerdict,
+        carried: Vec<f32>,
+    },
+    /// The outcome, and the outputs if a sink sees them.
+    Judged((Tally, bool), Vec<f32>),
     Outputs(Vec<f32>),
 }
 
@@ -110,7 +115,7 @@ impl Rounds<'_, '_, '_, '_> {
                         self.recorder.filtered(trial, reading, verdict);
                         survivors.extend(verdict.goes_on().then_some(Survivor { trial, carried }));
                     }
-                    Event::Judged(verdict) => self.recorder.judged(trial, verdict),
+                    Event::Judged(verdict, outputs) => self.recorder.judged(trial, verdict, &outputs),
                     Event::Outputs(outputs) => self.recorder.finished(trial, &outputs),
                 }
             }
@@ -147,8 +152,9 @@ impl Rounds<'_, '_, '_, '_> {
     /// How many lane groups of a stage run before their results are taken in.
     fn round_lane_groups(&self, stage: usize) -> usize {
         let Setting { plan, graph, .. } = self.setting;
-        let whole =
-            self.recorder.wants_outputs() || self.observer.as_ref().is_some_and(|observer| observer.sink.is_some());
+        let whole = self.recorder.wants_outputs()
+            || self.recorder.sink.is_some()
+            || self.observer.as_ref().is_some_and(|observer| observer.sink.is_some());
         let left: usize = match plan.filters.get(stage) {
             Some(filter) => filter.carried.iter().map(|&temp| plan.held(temp)).sum(),
             None => plan.results.iter().map(|&it| if whole { 2 * graph.elements(plan.value_of(it)) } else { 64 }).sum(),
@@ -225,13 +231,16 @@ fn events(
             } else if batch.changes.get(lane_group).is_some_and(|changes| changes.0[lane] == 0.0) {
                 Event::Filtered { reading: 0.0, verdict: FilterVerdict::Masked, carried: Vec::new() }
             } else if let Some(tallies) = &judged {
-                Event::Judged((tallies[lane], false))
+                Event::Judged((tallies[lane], false), Vec::new())
             } else {
                 outputs.clear();
                 outputs.extend(lane_of(batch.computed(plan.results[0], lane_group), lane));
                 match recorder.wants_outputs() {
                     true => Event::Outputs(outputs.clone()),
-                    false => Event::Judged(recorder.answers.judge(trial.input as usize, &outputs)),
+                    false => {
+                        let shown = if recorder.sink.is_some() { outputs.clone() } else { Vec::new() };
+                        Event::Judged(recorder.answers.judge(trial.input as usize, &outputs), shown)
+                    }
                 }
             };
             events.push((trial, event));

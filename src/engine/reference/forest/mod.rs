@@ -10,7 +10,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Counts, Engine, Request, SortAhead, Usage, Watch, golden_not_finite};
+use crate::engine::{
+    CopyTally, Counts, Engine, OutputSink, Request, SortAhead, Usage, Watch, golden_not_finite, show_forest_trial,
+};
 use crate::error::Result;
 use crate::fault::{Corruption, Place};
 use crate::model::forest::Forest;
@@ -45,8 +47,9 @@ impl ForestEngine {
     /// The trial of each of `inputs` in one copy, and the flips that they share.
     fn trials(
         &self,
-        corruption: &Corruption,
+        (number, corruption): (usize, &Corruption),
         inputs: Range<usize>,
+        sink: Option<OutputSink<'_>>,
         watch: &dyn Watch,
     ) -> Result<(Vec<CopyTally>, u64)> {
         let copy = FaultyCopy::new(&self.forest, corruption);
@@ -54,6 +57,7 @@ impl ForestEngine {
             let mut inference = copy.inference(input, self.data.input(input));
             let scores = inference.scores();
             let tally = judge::forest(&self.forest, &self.golden_scores[input], &scores, &self.rule);
+            show_forest_trial(sink, &self.forest, [number, input], &scores, tally);
             let labels = self.data.labels.as_ref().filter(|_| self.rule.task == Task::Classification);
             let correct = labels.is_some_and(|labels| labels[input] as usize == judge::argmax(&scores));
             CopyTally {
@@ -82,8 +86,8 @@ impl Engine for ForestEngine {
         let inputs = request.inputs_of(self.data.len());
         let mut by_input = vec![Tally::default(); if request.by_input { inputs.len() } else { 0 }];
         let mut by_copy = Vec::new();
-        for copy in request.as_copies().iter() {
-            let (trials, flips) = self.trials(copy, inputs.clone(), watch)?;
+        for copy in request.as_copies().iter().enumerate() {
+            let (trials, flips) = self.trials(copy, inputs.clone(), request.outputs, watch)?;
             let mut total = CopyTally { flips, ..CopyTally::default() };
             trials.iter().for_each(|&trial| total += trial);
             by_copy.push(total);

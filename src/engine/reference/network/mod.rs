@@ -10,7 +10,10 @@ use rayon::prelude::*;
 
 use self::forward::{Prepared, Trace};
 use crate::dataset::Dataset;
-use crate::engine::{CopyTally, Counts, Engine, Request, Sighting, Sink, SortAhead, Usage, Watch, golden_not_finite};
+use crate::engine::{
+    CopyTally, Counts, Engine, OutputSink, Request, Sighting, Sink, SortAhead, TrialOutputs, Usage, Watch,
+    golden_not_finite,
+};
 use crate::error::{Error, Result};
 use crate::fault::ber::Redraw;
 use crate::fault::{Corruption, Place};
@@ -117,8 +120,19 @@ impl NetworkEngine {
         Ok(judge::prediction(&self.network, &self.rule, outputs.concat()))
     }
 
-    fn verdicts(&self, corruption: &Corruption, inputs: &Range<usize>, watch: &dyn Watch) -> Result<Vec<Verdict>> {
-        self.each_input(corruption, inputs, watch, 1, |input, outputs, alarm| self.verdict(input, outputs, alarm))
+    /// The verdicts of copy number `copy`, which has `corruption`.
+    fn verdicts(
+        &self,
+        (copy, corruption): (usize, &Corruption),
+        inputs: &Range<usize>,
+        sink: Option<OutputSink<'_>>,
+        watch: &dyn Watch,
+    ) -> Result<Vec<Verdict>> {
+        self.each_input(corruption, inputs, watch, 1, |input, outputs, alarm| {
+            let (tally, correct) = self.verdict(input, outputs, alarm);
+            sink.inspect(|sink| sink(TrialOutputs { copy, input, outputs: &outputs.concat(), tally }));
+            (tally, correct)
+        })
     }
 
     fn verdict(&self, input: usize, outputs: &[&[f32]], alarm: Option<bool>) -> Verdict {
@@ -144,12 +158,20 @@ impl NetworkEngine {
         CopyTally { flips: corruption.places().into_iter().map(in_place).sum(), ..CopyTally::default() }
     }
 
-    fn count(&self, copies: &[Corruption], inputs: &Range<usize>, watch: &dyn Watch) -> Result<Counts> {
+    fn count(
+        &self,
+        copies: &[Corruption],
+        inputs: &Range<usize>,
+        sink: Option<OutputSink<'_>>,
+        watch: &dyn Watch,
+    ) -> Result<Counts> {
         let (mut by_copy, mut by_input) = (Vec::new(), vec![Tally::default(); inputs.len()]);
         // Run the copies a few at a time, since the verdicts of all their trials are held in memory.
         for round in copies.chunks(rayon::current_num_threads() * 32) {
-            let run = |copy| Ok((self.flips(copy, inputs), self.verdicts(copy, inputs, watch)?));
-            for (mut total, verdicts) in round.par_iter().map(run).collect::<Result<Vec<_>>>()? {
+            let first = by_copy.len();
+            let run =
+                |(at, copy)| Ok((self.flips(copy, inputs), self.verdicts((first + at, copy), inputs, sink, watch)?));
+            for (mut total, verdicts) in round.par_iter().enumerate().map(run).collect::<Result<Vec<_>>>()? {
                 for (of_input, (tally, correct)) in by_input.iter_mut().zip(verdicts) {
                     total += CopyTally::of_trial(tally, correct);
                     *of_input += tally;
@@ -220,7 +242,7 @@ impl Engine for NetworkEngine {
         let (copies, inputs) = (request.as_copies(), request.inputs_of(self.dataset.len()));
         let are_single = request.single_faults().is_some();
         let mut counts = match request.observed {
-            [] => self.count(&copies, &inputs, watch)?,
+            [] => self.count(&copies, &inputs, request.outputs, watch)?,
             values => self.observe(&copies, &inputs, values, request.sink, watch)?,
         };
         counts.by_input.retain(|_| request.by_input);

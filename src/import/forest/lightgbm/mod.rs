@@ -3,10 +3,12 @@
 //! LightGBM numbers splits and leaves separately. We keep the splits' numbers, and number the leaves after them.
 
 mod pandas;
+mod rewrite;
 
 use std::collections::{BTreeMap, HashMap};
 use std::str::FromStr;
 
+pub use self::rewrite::rewrite;
 use super::{ReadForest, numbered_classes, refuse_unknown, same_lengths};
 use crate::error::Built;
 use crate::limits;

@@ -3,11 +3,13 @@
 mod attributes;
 mod operators;
 mod pipeline;
+mod rewrite;
 mod symbolic;
 mod trees;
 
 use std::collections::{BTreeMap, HashSet};
 
+pub use self::rewrite::rewrite;
 use super::ReadForest;
 use crate::error::Built;
 use crate::import::onnx::Attributes;

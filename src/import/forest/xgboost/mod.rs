@@ -1,9 +1,11 @@
 //! XGBoost's model as `save_model` writes it, in JSON or in UBJSON.
 
 mod json;
+mod rewrite;
 mod schema;
 mod tree;
 
+pub use self::rewrite::{rewrite, rewrite_binary};
 use self::schema::{CategoryColumn, Estimator, Learner, LearnerParameters, SavedModel};
 use super::{ReadForest, numbered_classes, same_lengths};
 use crate::error::Built;
@@ -57,7 +59,7 @@ fn read_json(text: &str) -> Built<ReadForest> {
         link = Link::Sorted;
     }
 
-    let weights = if booster.weight_drop.is_empty() { &model.weight_drop } else { &booster.weight_drop };
+    let weights = learner.tree_weights();
     let stated =
         model.gbtree_model_param.get("num_trees").map_or(Ok(model.trees.len()), |text| count("num_trees", text))?;
     same_lengths(stated, &[("trees", model.trees.len()), ("tree_info", model.tree_info.len())])?;

@@ -108,6 +108,12 @@ impl Learner {
         &self.gradient_booster.gbtree.as_deref().unwrap_or(&self.gradient_booster).model
     }
 
+    /// The factor on each tree's leaves under DART. Other boosters have none.
+    pub fn tree_weights(&self) -> &[f32] {
+        let beside = &self.gradient_booster.weight_drop;
+        if beside.is_empty() { &self.model().weight_drop } else { beside }
+    }
+
     pub fn refuse_unknown_fields(&self) -> Built<()> {
         let inner = self.gradient_booster.gbtree.as_deref().unwrap_or(&self.gradient_booster);
         let others =

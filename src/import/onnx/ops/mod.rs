@@ -13,6 +13,7 @@ mod integer_layers;
 mod kernels;
 mod layers;
 mod logic;
+mod modules;
 mod moves;
 mod new_attributes;
 mod norms;
@@ -82,7 +83,8 @@ pub fn find(node: &NodeProto) -> Result<&'static Operator, Cause> {
     }
     let is_qonnx = qonnx::DOMAINS.contains(&node.domain.as_str());
     let name = if is_qonnx { format!("{}.{}", qonnx::DOMAINS[0], node.op_type) } else { full_name(node) };
-    let operator = all().find(|operator| operator.name == name).ok_or(Cause::UnknownOperator)?;
+    let operator =
+        all().chain(modules::OPERATORS).find(|operator| operator.name == name).ok_or(Cause::UnknownOperator)?;
     let given = node.attribute.iter().map(|attribute| attribute.name.as_str());
     let known = |name: &str| operator.attributes.split_whitespace().any(|known| known == name);
     let unknown: Vec<_> = given.filter(|name| !known(name)).map(|name| format!("{name:?}")).collect();

@@ -2,7 +2,7 @@
 
 use super::call::Extent;
 use super::lowering::Lowering;
-use super::operand::Coverage;
+use super::operand::{Coverage, Held};
 use super::params::MomentsParams;
 use super::{Call, Size, Slot};
 use crate::outcome::Rule;
@@ -31,6 +31,8 @@ pub enum Finish {
     /// if the batch is packed or ranges are checked. For a detector, `rounds` is the number of detections to list, and
     /// the verdicts and the counts of objects are always fetched.
     Count { rule: Rule, rounds: usize },
+    /// Fetches each trial's verdict, a detector's counts of objects, and then the output.
+    Show { rule: Rule, rounds: usize },
     /// `rounds` detections are fetched for each trial.
     Detect { rounds: usize },
     /// Fetches what `Count` does, and then the records of each other result. With `whole`, the result's faulty and
@@ -53,6 +55,11 @@ impl Lowering<'_> {
                 } else {
                     [(self.verdicts, Size::per_quad(1))].into_iter().chain(objects).collect()
                 }
+            }
+            Finish::Show { rule, rounds } => {
+                let objects = self.judge(outputs, rule, rounds);
+                let whole = (self.for_every_trial(outputs).slot, Size::per_quad(4 * outputs.elements));
+                [(self.verdicts, Size::per_quad(1))].into_iter().chain(objects).chain([whole]).collect()
             }
             Finish::Detect { rounds } => vec![self.detect(outputs, rounds, None)],
             Finish::Observe { rule, rounds, whole } => {
@@ -83,8 +90,18 @@ impl Lowering<'_> {
         results
     }
 
+    /// `held` in a buffer with a tensor for every trial. A tensor that no fault reaches has only one for each input.
+    fn for_every_trial(&mut self, held: Held) -> Held {
+        if held.coverage != Coverage::Golden {
+            return held;
+        }
+        let copied = self.temporary(held.elements, false);
+        self.place(held, copied, [held.elements, 0, 0]);
+        copied
+    }
+
     fn observe(&mut self, result: Source, whole: bool) -> Vec<(Slot, Size)> {
-        let (mut faulty, golden) = (self.held(result), self.golden(self.plan.value_of(result)));
+        let (faulty, golden) = (self.held(result), self.golden(self.plan.value_of(result)));
         let shares = golden.elements.div_ceil(MOMENTS_SPAN);
         let size = Size::per_quad(shares * MOMENTS_WORDS);
         let records = self.scratch(size);
@@ -95,10 +112,7 @@ impl Lowering<'_> {
         if !whole {
             return vec![(records, size)];
         }
-        if faulty.coverage == Coverage::Golden {
-            faulty = self.temporary(golden.elements, false);
-            self.place(golden, faulty, [golden.elements, 0, 0]);
-        }
+        let faulty = self.for_every_trial(faulty);
         let for_inputs = Size { per_input_quad: 4 * golden.elements, ..Size::default() };
         vec![(records, size), (faulty.slot, Size::per_quad(4 * golden.elements)), (golden.slot, for_inputs)]
     }

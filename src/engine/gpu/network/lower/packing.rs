@@ -41,7 +41,7 @@ impl Lowering<'_> {
     /// Whether the device can decide the trials at `filter`. The host must see each trial's metric for a pilot, and its
     /// alarm where ranges are checked.
     pub fn can_compact(&self, filter: &Filter, finish: Finish) -> bool {
-        let counts = matches!(finish, Finish::Count { .. }) && !self.network.checks_ranges();
+        let counts = matches!(finish, Finish::Count { .. } | Finish::Show { .. }) && !self.network.checks_ranges();
         self.profile.compacts
             && counts
             && self.stage == 0
