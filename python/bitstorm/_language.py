@@ -30,7 +30,8 @@ def is_language_model(model: Any, data: object, settings: dict[str, Any]) -> boo
         return Path(model).is_dir()
     if isinstance(model, tuple) or settings.get("tokenizer") is not None or is_a(model, "transformers", "Pipeline"):
         return True
-    takes_text = data is None or are_prompts(data) or is_path(data) and Path(str(data)).suffix not in (".npy", ".npz")
+    is_text_file = is_path(data) and Path(str(data)).suffix not in (".npy", ".npz")
+    takes_text = is_text_file or are_prompts(data) or (data is None and "input_shape" not in settings)
     return takes_text and is_a(model, "transformers", "GenerationMixin")
 
 

@@ -49,6 +49,7 @@ pub fn binary(function: Binary, lane_group: &mut [Octet], other: &[Octet], swapp
         Binary::Mul => zip(pairs, |a, b| a * b),
         Binary::Div => zip(pairs, |a, b| a / b),
         Binary::PRelu => zip(pairs, |a, b| if a < 0.0 { a * b } else { a }),
+        Binary::Keep => zip(pairs, |a, b| Binary::Keep.apply(a, b)),
         Binary::AddInt32 => zip(pairs, add_int32),
         // Naming the commonest functions lets the compiler make a loop for each, with no choice left inside it.
         Binary::Fixed(pair @ FixedPair { function: FixedFunction::Sum, .. }) => zip(
