@@ -13,7 +13,7 @@ use crate::results::sweep::SweepSummary;
 use crate::results::variants::{Named, VariantsSummary};
 use crate::results::{files, fit};
 use crate::run::unprotected;
-use crate::settings::{OutputSettings, RunSettings, SweepSettings};
+use crate::settings::{OutputSettings, Protect, RunSettings, SweepSettings};
 use crate::subject::InMemory;
 
 /// Runs or resumes each variant's campaign in its subfolder of `out`, or reports it if it is finished. A variant that
@@ -44,11 +44,11 @@ pub fn run(
 
     // The schemes of one format share one unprotected campaign. It is the variant `none` if that is listed, and
     // otherwise it is run for the first scheme that needs it.
-    let is_bare = |settings: &RunSettings| settings.subject.protection.protect == [Scheme::default()];
+    let is_bare = |settings: &RunSettings| settings.subject.protection.protect == [Protect::Scheme(Scheme::default())];
     let mut formats: Vec<_> = variants.iter().filter(|(_, it)| is_bare(it)).map(|(_, it)| it.subject.format).collect();
     let mut others = Vec::new();
-    for (_, settings) in variants.iter().filter(|(_, settings)| unprotected::is_needed(settings)) {
-        if !formats.contains(&settings.subject.format) {
+    for (position, (_, settings)) in variants.iter().enumerate() {
+        if unprotected::is_needed(settings, &named[position].1.golden) && !formats.contains(&settings.subject.format) {
             formats.push(settings.subject.format);
             let Some(bare) = unprotected::run(settings, &run_alone, monitor)? else {
                 named.iter_mut().for_each(|(_, summary)| summary.preamble.interrupted = true);

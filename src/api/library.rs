@@ -39,6 +39,12 @@ pub struct Summary {
     pub extra_bits: Option<u64>,
     /// With the setting `ser`: the rate of failures that raise no alarm, in FIT (failures in 10^9 hours).
     pub residual_fit: Option<Rate>,
+    /// With a plan, or `auto`, as the setting `protect`: the name and the scheme of each of its tensors.
+    pub plan: Vec<(String, String)>,
+    /// With the setting `max-fit`: the longest time between scrubs that passes it, in seconds, if any does.
+    pub longest_scrub: Option<f64>,
+    /// With the setting `test-inputs`: the position in the data of each input for a self-test.
+    pub test_inputs: Vec<usize>,
     /// The share of the unprotected failure rate that the protection scheme removes or flags. It needs the setting
     /// `ser`, or a comparison with the scheme `none`.
     pub diagnostic_coverage: Option<Rate>,
@@ -252,6 +258,15 @@ impl Summary {
             by_tensor: summary.by_tensor,
             by_bit: summary.by_bit,
             extra_bits: summary.golden.extra_bits,
+            plan: summary
+                .golden
+                .protection
+                .iter()
+                .flat_map(|it| it.plan.clone())
+                .map(|row| (row.tensor, row.scheme))
+                .collect(),
+            longest_scrub: summary.fit.as_ref().and_then(|fit| fit.longest_scrub?),
+            test_inputs: summary.test_inputs.iter().flat_map(|it| &it.inputs).map(|it| it.input).collect(),
             residual_fit: summary.fit.map(|fit| fit.residual),
             diagnostic_coverage: summary.diagnostic_coverage,
             warnings: warnings(summary.golden, heard),

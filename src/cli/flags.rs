@@ -73,7 +73,7 @@ fn flag(key: &Key) -> Arg {
     match key.form {
         Form::Switch => flag.action(ArgAction::SetTrue),
         Form::Path => with_value.value_parser(value_parser!(PathBuf)),
-        Form::List => with_value.action(ArgAction::Append),
+        Form::List | Form::Protections => with_value.action(ArgAction::Append),
         Form::One if key.choices.is_empty() => with_value,
         Form::One => {
             with_value.value_parser(PossibleValuesParser::new(key.choices.iter().map(choice))).ignore_case(true)

@@ -18,7 +18,7 @@ const MOST_FLIPS: f64 = 2e6;
 /// The protection scheme and its codes, which turn a campaign's faults into the masks that the model computes with.
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
-    /// The protection scheme. `None` without `--protect`, when alarms are not counted.
+    /// The protection scheme, or all of a plan's together. `None` without `--protect`, when alarms are not counted.
     pub scheme: Option<Scheme>,
     pub memory: Arc<Memory>,
 }

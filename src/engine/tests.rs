@@ -36,7 +36,7 @@ fn engines(Case { network, dataset, rule }: &Case) -> [Box<dyn Engine>; 3] {
 fn protection(case: &Case, scheme: &str) -> (Protection, Place, usize) {
     let stored = places(&case.network).into_iter().find(|(place, ..)| matches!(place, Place::Stored(_)));
     let ((place, elements, bits), scheme) = (stored.unwrap(), scheme.parse::<Scheme>().unwrap());
-    let memory = Memory::new(&scheme, &[Site::new("w", place, None, &[elements], bits)], &case.network.tensors);
+    let memory = Memory::new(&[(&Site::new("w", place, None, &[elements], bits), &scheme)], &case.network.tensors);
     (Protection { scheme: Some(scheme), memory: Arc::new(memory) }, place, elements)
 }
 

@@ -9,6 +9,7 @@ use super::ber::{Exposure, Redraw};
 use super::list::Addressable;
 use super::target::{Bits, Target, Targets, missing_array};
 use crate::error::{Error, Result};
+use crate::model::buffers::Liveness;
 use crate::number::Meaning;
 
 /// How many names a message lists.
@@ -33,6 +34,8 @@ pub struct Site {
     pub quantised: bool,
     /// For a tensor of check bits, the data tensor that they protect.
     pub guards: Option<Place>,
+    /// The tensor's time in memory, if `--target buffer` selects it, as it may besides `target`.
+    pub buffer: Option<Liveness>,
 }
 
 impl Site {
@@ -40,7 +43,12 @@ impl Site {
     pub fn new(name: &str, place: Place, target: Option<Target>, shape: &[usize], width: u8) -> Self {
         let (name, layer, shape) = (name.to_owned(), name.to_owned(), shape.to_vec());
         let (bits, meaning) = (Bits::lowest(width), Meaning::Unknown);
-        Self { name, layer, place, target, shape, width, bits, meaning, quantised: false, guards: None }
+        Self { name, layer, place, target, shape, width, bits, meaning, quantised: false, guards: None, buffer: None }
+    }
+
+    /// Each `--target` that selects the tensor.
+    pub fn targets(&self) -> impl Iterator<Item = Target> + use<> {
+        self.target.into_iter().chain(self.buffer.map(|_| Target::Buffer))
     }
 
     /// Whether the tensor's name or its layer's name `matches`.
@@ -105,13 +113,19 @@ pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> R
     let default = default_target(all);
     let chosen = targets.unwrap_or(&default);
     let for_forests = default.contains(Target::Threshold);
-    let aimed_at = |site: &Site| site.target.is_some_and(|target| chosen.contains(target));
+    let aimed_at = |site: &Site| site.targets().any(|target| chosen.contains(target));
     let may_be_named = |site: &Site| targets.is_none() || site.target.is_none() && chosen.contains(Target::Activation);
+    if chosen.contains(Target::Buffer) && all.iter().any(|site| site.target == Some(Target::KvCache)) {
+        let cause = "how long a language model's values stay in memory depends on how it is served, so it has no \
+                     buffers; use activation or kv-cache, without --ser";
+        return Err(Error::Usage(format!("--target {chosen}: {cause}")));
+    }
     if chosen.iter().any(|target| target.is_for_forests() != for_forests)
         || patterns.is_empty() && !all.iter().any(aimed_at)
         || chosen.contains(Target::Array) && !default.contains(Target::Array)
     {
-        let present = Target::ALL.into_iter().filter(|&target| all.iter().any(|site| site.target == Some(target)));
+        let present =
+            Target::ALL.into_iter().filter(|&target| all.iter().flat_map(Site::targets).any(|it| it == target));
         let present = present.map(Target::name).collect::<Vec<_>>().join(", ");
         let hint = if for_forests { "" } else { missing_array(&chosen.to_string()) };
         return Err(Error::Usage(format!("--target {chosen}: this model has no such tensors; it has {present}{hint}")));

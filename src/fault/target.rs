@@ -18,6 +18,8 @@ pub enum Target {
     /// The keys and the values that a language model keeps of earlier positions.
     KvCache,
     Input,
+    /// The computed tensors that an accelerator writes to memory. Some are activations or inputs too.
+    Buffer,
     /// The registers of a systolic array.
     Array,
     Threshold,
@@ -28,7 +30,7 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Weight,
         Self::Bias,
         Self::Norm,
@@ -37,6 +39,7 @@ impl Target {
         Self::Activation,
         Self::KvCache,
         Self::Input,
+        Self::Buffer,
         Self::Array,
         Self::Threshold,
         Self::FeatureValue,
@@ -55,6 +58,7 @@ impl Target {
             Self::Activation => "activation",
             Self::KvCache => "kv-cache",
             Self::Input => "input",
+            Self::Buffer => "buffer",
             Self::Array => "array",
             Self::Threshold => "threshold",
             Self::FeatureValue => "feature-value",
@@ -70,7 +74,10 @@ impl Target {
 
     /// Whether the model stores this kind of tensor, rather than computing it for each input.
     pub fn is_stored(self) -> bool {
-        !matches!(self, Self::Activation | Self::KvCache | Self::Input | Self::Array | Self::FeatureValue)
+        !matches!(
+            self,
+            Self::Activation | Self::KvCache | Self::Input | Self::Buffer | Self::Array | Self::FeatureValue
+        )
     }
 }
 
@@ -140,9 +147,9 @@ impl FromStr for Targets {
                     kinds.extend([Target::Weight, Target::Bias, Target::Norm, Target::Scale])
                 }
                 None => {
-                    return Err("a network has weight, bias, norm, scale, parameters, other, activation, input and \
-                                array, and a language model kv-cache; a forest has threshold, feature-value, \
-                                feature-index, child-index and leaf; all have stored; join them with +");
+                    return Err("a network has weight, bias, norm, scale, parameters, other, activation, input, \
+                                buffer and array, and a language model kv-cache; a forest has threshold, \
+                                feature-value, feature-index, child-index and leaf; all have stored; join them with +");
                 }
             }
         }

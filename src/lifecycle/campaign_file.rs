@@ -17,7 +17,13 @@ fn name(folder: &Path) -> &'static str {
 }
 
 pub fn write(folder: &Path, command: &str, settings: &Recorded, shard: Shard) -> Result<()> {
-    let (name, settings) = (name(folder), file::text(settings, shard)?);
+    // A plan that the folder holds is named without its path, so that the campaign file runs after the folder has moved.
+    let settings = settings.with_plans(|path| {
+        let name = Path::new(path).file_name().unwrap_or_default();
+        let is_here = fs::read(folder.join(name)).is_ok_and(|here| fs::read(path).is_ok_and(|plan| plan == here));
+        if is_here { name.to_string_lossy().into() } else { path.into() }
+    });
+    let (name, settings) = (name(folder), file::text(&settings, shard)?);
     let text = format!("{OURS} To repeat: bitstorm {command} {name} --out FOLDER\n{settings}");
     files::write(&folder.join(name), text.as_bytes())
 }

@@ -2,6 +2,7 @@
 
 mod array_mapping;
 mod array_words;
+pub mod buffers;
 pub mod builder;
 pub mod decoder;
 mod decoder_graph;

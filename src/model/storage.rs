@@ -56,6 +56,23 @@ impl Network {
         saturated
     }
 
+    /// Replaces the stored words of the tensor `source`, and renews the tensors that read them. It must hold no scales
+    /// or zero points.
+    pub fn replace_words(&mut self, source: TensorId, words: &PackedWords) {
+        self.tensors[source.0].words = words.clone();
+        for id in 0..self.tensors.len() {
+            let tensor = &self.tensors[id];
+            self.tensors[id].words = match &tensor.formula {
+                Some(Formula::Dequantised { levels: of, .. } | Formula::Cast { of }) if *of == source => words.clone(),
+                Some(formula @ Formula::Remainder { of }) if of.tensor == source => {
+                    let values = self.evaluate(tensor, formula, &|_| Vec::new()).into_iter().enumerate();
+                    PackedWords::new(tensor.codec.format, values.map(|(at, value)| tensor.codec.encode(at, value)))
+                }
+                _ => continue,
+            };
+        }
+    }
+
     /// Updates the casts of the tensor `source` to the words and the format that it now has.
     fn renew_casts_of(&mut self, source: TensorId) {
         for id in 0..self.tensors.len() {

@@ -52,9 +52,10 @@ impl Scene {
         let mut subject = load(&settings.subject, memory, &|all| FaultyCopies::aim(&settings, all), monitor)?;
         let (copies, mut sites) = (FaultyCopies::new(&mut settings, &mut subject)?, subject.sites());
         sites.retain(|site| site.guards.is_none() && site.place.in_array().is_none());
-        if matches!(subject.model, Model::Forest(_)) {
-            sites.retain(|site| matches!(site.place, Place::Stored(_)));
-        }
+        sites.retain(|site| match (site.place, &subject.model) {
+            (Place::Value(value), Model::Network(network)) => !network.value(value).name.is_empty(),
+            (place, _) => matches!(place, Place::Stored(_)),
+        });
         let watched = matching(sites, &settings.watch)?;
         let untouched = watched.iter().map(|site| match site.place {
             Place::Stored(id) => stored::untouched(&subject.model.tensors()[id.0]),

@@ -12,7 +12,7 @@ use crate::fault::ber::{Exposure, Pass};
 use crate::fault::site::Site;
 use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place, masks_of};
 use crate::model::tensor::{Tensor, TensorId};
-use crate::number::PackedWords;
+use crate::number::{Codec, PackedWords};
 
 /// The tensors that have codes. If there are none, every corruption reaches the model unchanged.
 #[derive(Debug, Default)]
@@ -29,6 +29,23 @@ struct Coded {
     width: u8,
     /// The tensor's codes in the order of decoding, each with its tensor of check bits.
     codes: Vec<(Code, Site)>,
+    /// With `inline-parity`, which is checked last: the codec that gives the word for 0.
+    inline_parity: Option<Codec>,
+}
+
+impl Coded {
+    /// Checks the inline parity of the words with these `flips`, and turns each word that fails into 0. Returns how
+    /// many failed.
+    fn zero_failing_words(&self, flips: &mut Flips) -> u64 {
+        let Some(codec) = &self.inline_parity else { return 0 };
+        let mut failed = 0;
+        for (index, xor) in flips.iter_mut().filter(|(_, xor)| xor.count_ones() % 2 == 1) {
+            *xor = (self.words.get(*index as usize) ^ codec.encode(*index as usize, 0.0)).into();
+            failed += 1;
+        }
+        flips.retain(|(_, xor)| *xor != 0);
+        failed
+    }
 }
 
 /// The result of decoding one faulty copy's tensors with their error-correcting codes.
@@ -59,12 +76,13 @@ impl AddAssign for Words {
 }
 
 impl Memory {
-    /// Applies the codes of `scheme` to those of `sites` that are among a model's stored `tensors`.
-    pub fn new(scheme: &Scheme, sites: &[Site], tensors: &[Tensor]) -> Self {
+    /// Applies to each of `sites` that is among a model's stored `tensors` the codes of its scheme. A tensor with
+    /// `inline-parity` must hold its parity bits already.
+    pub fn new(sites: &[(&Site, &Scheme)], tensors: &[Tensor]) -> Self {
         let mut memory = Self::default();
         let mut names: BTreeSet<String> = tensors.iter().map(|tensor| tensor.name.clone()).collect();
-        names.extend(sites.iter().map(|site| site.name.clone()));
-        for site in sites {
+        names.extend(sites.iter().map(|(site, _)| site.name.clone()));
+        for (site, scheme) in sites {
             let (Place::Stored(id), codes) = (site.place, scheme.codes(site.width)) else { continue };
             let with_check = |(position, code): (usize, Code)| {
                 // A check tensor's id seeds its flips in a sweep, so it must not depend on which other check tensors
@@ -83,8 +101,10 @@ impl Memory {
                 (code, Site { guards: Some(site.place), layer: site.layer.clone(), ..check })
             };
             let codes: Vec<_> = codes.into_iter().enumerate().map(with_check).collect();
-            if !codes.is_empty() {
-                memory.coded.insert(site.place, Coded { words: tensors[id.0].words.clone(), width: site.width, codes });
+            let inline_parity = scheme.has_inline_parity().then(|| tensors[id.0].codec.clone());
+            if !codes.is_empty() || inline_parity.is_some() {
+                let words = tensors[id.0].words.clone();
+                memory.coded.insert(site.place, Coded { words, width: site.width, codes, inline_parity });
             }
         }
         memory
@@ -97,8 +117,17 @@ impl Memory {
 
     /// How many code words guard the tensor at `place`.
     pub fn code_words(&self, place: Place) -> u64 {
-        let Some(Coded { words, width, codes }) = self.coded.get(&place) else { return 0 };
-        codes.iter().map(|(code, _)| code.code_words(words.len(), *width) as u64).sum()
+        let Some(Coded { words, width, codes, inline_parity }) = self.coded.get(&place) else { return 0 };
+        let of_codes = codes.iter().map(|(code, _)| code.code_words(words.len(), *width));
+        of_codes.chain(inline_parity.iter().map(|_| words.len())).sum::<usize>() as u64
+    }
+
+    /// Turns into 0 the words of the tensor at `place` whose inline parity fails under these `flips`, which are what
+    /// its other codes have left.
+    pub fn check_inline_parity(&self, place: Place, flips: &mut Flips) {
+        if let Some(coded) = self.coded.get(&place) {
+            coded.zero_failing_words(flips);
+        }
     }
 
     /// Whether flips in the tensor at `place` go through a decoder.
@@ -111,7 +140,7 @@ impl Memory {
         let Some(data) = self.guarded.get(&place) else {
             return self.coded.get(&place).map(|coded| coded.words.get(index as usize));
         };
-        let Coded { words, width, codes } = &self.coded[data];
+        let Coded { words, width, codes, .. } = &self.coded[data];
         codes.iter().find(|(_, check)| check.place == place).map(|(code, _)| code.check_word(words, *width, index))
     }
 
@@ -134,7 +163,8 @@ impl Memory {
     fn read_fault(&self, place: Place, fault: Fault) -> Reading {
         // A shortcut for a single flip in data, of which campaigns have millions: its result is known without running a
         // decoder.
-        if let (Some(coded), FaultKind::Flip) = (self.coded.get(&place), fault.kind) {
+        let has_inline_parity = self.coded.get(&place).is_some_and(|coded| coded.inline_parity.is_some());
+        if let (Some(coded), FaultKind::Flip, false) = (self.coded.get(&place), fault.kind, has_inline_parity) {
             let is_corrected = coded.codes.iter().any(|(code, _)| code.corrects(fault.bit));
             let alarm = !is_corrected && coded.codes.iter().any(|(code, _)| *code == Code::Parity);
             let left = if is_corrected { Corruption::None } else { Corruption::Fault(place, fault) };
@@ -147,9 +177,9 @@ impl Memory {
         if let Corruption::Several(masks, _) = &reading.left
             && let (1, Some(&[(index, mask)])) = (masks.len(), masks.get(&place).map(Vec::as_slice))
         {
-            // A decoder either corrects a one-bit fault or leaves it exactly as it is.
-            let is_one_bit = FaultKind::OF_ONE_BIT.contains(&fault.kind);
-            reading.left = Corruption::Fault(place, if is_one_bit { fault } else { Fault::flipping(index, mask.xor) });
+            // A code with check bits either corrects a one-bit fault or leaves it exactly as it is.
+            let is_kept = FaultKind::OF_ONE_BIT.contains(&fault.kind) && !has_inline_parity;
+            reading.left = Corruption::Fault(place, if is_kept { fault } else { Fault::flipping(index, mask.xor) });
         }
         reading
     }
@@ -171,6 +201,10 @@ impl Memory {
                     Words { corrected_words: decoded.corrected, uncorrectable_words: decoded.uncorrectable };
                 left = decoded.left;
             }
+            if coded.inline_parity.is_some() {
+                reading.words.uncorrectable_words += left.iter().filter(|(_, xor)| *xor != 0).count() as u64;
+            }
+            reading.alarm |= coded.zero_failing_words(&mut left) > 0;
             reading.flips[1] += count(&left);
             masks.insert(place, left.into_iter().map(|(index, xor)| (index as u32, Mask::flips(xor as u32))).collect());
         }
@@ -215,7 +249,7 @@ mod tests {
             Site::new(&tensor.name, Place::Stored(TensorId(id)), Some(Target::Weight), &tensor.shape, 32)
         };
         let sites = Vec::from_iter(tensors.iter().enumerate().map(site));
-        let memory = Memory::new(&"secded".parse().unwrap(), &sites, &tensors);
+        let memory = Memory::new(&Vec::from_iter(sites.iter().zip([&"secded".parse().unwrap(); 3])), &tensors);
         let checks = Vec::from_iter(sites.iter().flat_map(|site| memory.checks(site.place)));
         let names = Vec::from_iter(checks.iter().map(|check| check.name.as_str()));
         assert_eq!(names, ["w.check.check", "w.check-bits-bits", "w.check-bits.check"]);

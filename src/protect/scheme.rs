@@ -20,11 +20,59 @@ enum Measure {
     Tmr(Option<Bits>),
     Secded(Secded),
     Parity,
+    /// Parity in each word's own lowest bit. A word that fails it is read as 0.
+    InlineParity,
     Clip,
     RangeCheck,
 }
 
 impl Scheme {
+    /// Triple modular redundancy of `bits`, with a measure for each run of them, so that its name holds no comma.
+    pub fn tmr(bits: Bits) -> Self {
+        let bits = Vec::from_iter(bits.iter());
+        let measure = |run: &[u8]| Measure::Tmr(Some(Bits(run.iter().map(|bit| 1 << bit).sum())));
+        Self(bits.chunk_by(|a, b| a + 1 == *b).map(measure).collect())
+    }
+
+    /// This scheme with those measures of `other` that it lacks.
+    pub fn with(mut self, other: &Self) -> Self {
+        for measure in &other.0 {
+            self.0.extend((!self.0.contains(measure)).then_some(measure));
+        }
+        self
+    }
+
+    /// The scheme's measures for stored tensors, without its guards.
+    pub fn for_memory(&self) -> Self {
+        Self(self.0.iter().copied().filter(|it| !matches!(it, Measure::Clip | Measure::RangeCheck)).collect())
+    }
+
+    /// The scheme's guards, which are its measures for activations.
+    pub fn for_activations(&self) -> Self {
+        Self(self.0.iter().copied().filter(|it| matches!(it, Measure::Clip | Measure::RangeCheck)).collect())
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has_inline_parity(&self) -> bool {
+        self.0.contains(&Measure::InlineParity)
+    }
+
+    /// The bits of a word of `width` that the scheme keeps three copies of.
+    pub fn copied_bits(&self, width: u8) -> Bits {
+        if let Some(Code::Tmr(bits)) = self.codes(width).first() { *bits } else { Bits(0) }
+    }
+
+    /// The check bits and copies that the scheme adds to `elements` words of `width`.
+    pub fn extra_bits(&self, elements: u64, width: u8) -> u64 {
+        let of_code = |code: Code| {
+            code.code_words(elements as usize, width) as u64 * u64::from(code.checks_per_word() * code.check_width())
+        };
+        self.codes(width).into_iter().map(of_code).sum()
+    }
+
     pub fn clips(&self) -> bool {
         self.0.contains(&Measure::Clip)
     }
@@ -44,7 +92,7 @@ impl Scheme {
     }
 
     pub fn has_codes(&self) -> bool {
-        !self.codes(32).is_empty()
+        !self.for_memory().is_none()
     }
 
     /// The bits that the scheme's `tmr:BITS` measures name.
@@ -53,8 +101,8 @@ impl Scheme {
         Bits(named.fold(0, |all, bits| all | bits))
     }
 
-    /// The scheme's codes on words of `width`, in the order of decoding: codes that correct come before codes that only
-    /// detect.
+    /// The scheme's codes that have check bits, on words of `width`, in the order of decoding: codes that correct come
+    /// before codes that only detect.
     pub(super) fn codes(&self, width: u8) -> Vec<Code> {
         let (whole, mut copied, mut codes) = (Bits::lowest(width), 0, Vec::new());
         for measure in &self.0 {
@@ -62,7 +110,7 @@ impl Scheme {
                 Measure::Tmr(bits) => copied |= bits.unwrap_or(whole).0 & whole.0,
                 Measure::Secded(code) => codes.insert(0, Code::Secded(*code)),
                 Measure::Parity => codes.push(Code::Parity),
-                Measure::Clip | Measure::RangeCheck => {}
+                Measure::InlineParity | Measure::Clip | Measure::RangeCheck => {}
             }
         }
         (copied != 0).then_some(Code::Tmr(Bits(copied))).into_iter().chain(codes).collect()
@@ -75,6 +123,7 @@ impl FromStr for Measure {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once(':').map_or((text, None), |(name, argument)| (name, Some(argument))) {
             ("parity", None) => Ok(Self::Parity),
+            ("inline-parity", None) => Ok(Self::InlineParity),
             ("clip", None) => Ok(Self::Clip),
             ("range-check", None) => Ok(Self::RangeCheck),
             ("tmr", bits) => bits.map(str::parse).transpose().map(Self::Tmr).map_err(|_| {
@@ -83,8 +132,8 @@ impl FromStr for Measure {
             ("secded", None | Some("64")) => Ok(Self::Secded(Secded { data_bits: 64 })),
             ("secded", Some("32")) => Ok(Self::Secded(Secded { data_bits: 32 })),
             _ => Err(format!(
-                "there is no scheme {text:?}; the schemes are none, parity, secded, secded:32, tmr, tmr:BITS, clip and \
-                 range-check. a+b applies both, as in tmr:7+tmr:30, and a,b compares them"
+                "there is no scheme {text:?}; the schemes are none, parity, inline-parity, secded, secded:32, tmr, \
+                 tmr:BITS, clip and range-check. a+b applies both, as in tmr:7+tmr:30, and a,b compares them"
             )),
         }
     }
@@ -118,6 +167,7 @@ impl fmt::Display for Measure {
             Self::Secded(Secded { data_bits: 64 }) => out.write_str("secded"),
             Self::Secded(Secded { data_bits }) => write!(out, "secded:{data_bits}"),
             Self::Parity => out.write_str("parity"),
+            Self::InlineParity => out.write_str("inline-parity"),
             Self::Clip => out.write_str("clip"),
             Self::RangeCheck => out.write_str("range-check"),
         }

@@ -49,6 +49,7 @@ pub struct Runs {
 pub struct Decoders {
     width: u8,
     codes: Vec<Code>,
+    has_inline_parity: bool,
 }
 
 /// One upset within a run of words.
@@ -62,7 +63,7 @@ struct Upset {
 
 impl Decoders {
     pub fn new(scheme: &Scheme, width: u8) -> Self {
-        Self { width, codes: scheme.codes(width) }
+        Self { width, codes: scheme.codes(width), has_inline_parity: scheme.has_inline_parity() }
     }
 
     /// What each code is called in the name of its check tensor, in the order of decoding.
@@ -71,7 +72,7 @@ impl Decoders {
     }
 
     /// The data bits of the longest code word that spans stored words, if there is one.
-    fn spanning_word(&self) -> Option<u64> {
+    pub fn spanning_word(&self) -> Option<u64> {
         self.codes
             .iter()
             .find_map(|code| if let Code::Secded(code) = code { Some(code.data_bits.into()) } else { None })
@@ -148,6 +149,8 @@ impl Decoders {
             let decoded = code.decode(length as usize, self.width, outcome.left, flips_in(position + 1));
             outcome = Outcome { left: decoded.left, alarm: outcome.alarm || decoded.alarm };
         }
+        // A word that fails its inline parity is read as 0. What that changes depends on the word, so its flips stay.
+        outcome.alarm |= self.has_inline_parity && outcome.left.iter().any(|(_, xor)| xor.count_ones() % 2 == 1);
         outcome
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::format::{count, counted, duration, ends, number, percent, with_range};
 use super::settings::sweep_at;
 use super::wording::RunWording;
+use crate::monitor::roughly;
 use crate::results::fit::{Fit, MissionFigures};
 use crate::settings::SECONDS_PER_HOUR;
 use crate::stats::Rate;
@@ -52,15 +53,27 @@ pub fn figures(fit: &Fit) -> Vec<(&'static str, String)> {
             ("Single-point fault metric", Some(with_range(mission.single_point_metric))),
         ]);
     }
+    let lifetime = fit.mission.as_ref().map(|mission| mission.lifetime_hours * SECONDS_PER_HOUR);
+    let longest_scrub = fit.longest_scrub.map(|seconds| match seconds {
+        None => "none".into(),
+        _ if seconds == lifetime => "the whole lifetime".into(),
+        Some(seconds) if seconds < 60.0 => format!("{} s", number(seconds)),
+        Some(seconds) => format!("{} s, or about {}", number(seconds), roughly(Duration::from_secs_f64(seconds))),
+    });
+    figures.push(("Longest time between scrubs that passes --max-fit", longest_scrub));
     figures.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
 
 /// What the failure rates assume, and what they leave out.
 pub fn assumptions(fit: &Fit) -> String {
+    let (covered, others) = match fit.mission.as_ref().and_then(|mission| mission.buffers_raw) {
+        Some(_) => ("memory with its buffers", "the values inside a layer"),
+        None => ("memory", "activations"),
+    };
     format!(
         "{} Upsets hit every exposed bit alike, check bits included. Decoders, voters and checks do not fail themselves, \
-         and every alarm is acted on in time. These figures cover the model's memory and not a whole system: not \
-         activations, logic, the program, or the model's own mistakes.",
+         and every alarm is acted on in time. These figures cover the model's {covered} and not a whole system: not \
+         {others}, logic, the program, or the model's own mistakes.",
         upsets(fit)
     )
 }
@@ -81,7 +94,15 @@ fn upsets(fit: &Fit) -> String {
     let inferences = mission.inferences.map_or("any number of".into(), number);
     let notes = [
         Some(format!("{rate}, over a lifetime of {lifetime}. Each stays for up to {stay} and {inferences} inferences.")),
-        (mission.inferences.is_none() && !mission.these_inputs).then(|| {
+        mission.buffers_raw.map(|raw| {
+            let needed = mission.unsafe_inferences.estimate.map_or(" The share of Unsafe inferences needs --inferences-per-second.", |_| "");
+            format!(
+                "An upset in a buffer strikes one inference instead. With inferences run back to back, the buffers have \
+                 {} raw FIT.{needed}",
+                number(raw)
+            )
+        }),
+        (mission.inferences.is_none() && !mission.these_inputs && mission.buffers_raw != Some(fit.raw)).then(|| {
             "With no limit on those inferences, some input may expose any upset that is not corrected, so more inputs \
              cannot lower the upper ends. --scrub-every N or --inferences-per-second sets a limit, and --these-inputs \
              claims the chosen inputs alone."

@@ -54,8 +54,9 @@ pub fn sweep_at(preamble: &Preamble, rate: f64) -> String {
     let keys = [SubjectSettings::keys(), TargetSettings::keys()].concat();
     let is_needed = |name: &str, value: &str| Key::find(&keys, name).is_ok_and(|key| !key.is_default(value));
     // A sweep makes a separate curve for each item in a list of targets. The campaign's targets share one memory, so
-    // join them with `+`.
-    let joined = |flag: String| if flag.starts_with("--target ") { flag.replace(',', "+") } else { flag };
+    // join them with `+`. No upset lasts in a buffer, so buffers are left out.
+    let in_memory = |flag: &str| flag.replace(',', "+").replace("+buffer", "").replace("buffer+", "");
+    let joined = |flag: String| if flag.starts_with("--target ") { in_memory(&flag) } else { flag };
     let flags = Vec::from_iter(flags(preamble, is_needed).into_iter().map(joined)).join(" ");
     format!("bitstorm sweep --ber {rate:.3e} --redraw repeat --repeat 200 {flags}")
 }

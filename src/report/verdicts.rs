@@ -21,7 +21,8 @@ pub fn verdicts(words: &RunWording<'_>) -> Vec<Verdict> {
     });
     let max_fit = gate.max_fit.map(|check| {
         let mission = summary.fit.as_ref().and_then(|fit| fit.mission.as_ref());
-        let advice = match mission.is_some_and(|it| it.inferences.is_none()) && check.fails_for_other_inputs {
+        let is_unlimited = |it: &MissionFigures| it.inferences.is_none() && it.estimates_are_lower_bounds;
+        let advice = match mission.is_some_and(is_unlimited) && check.fails_for_other_inputs {
             true => Some(
                 "It fails for inputs that were not tried, and with no limit on an upset's inferences more inputs cannot \
                  change that: give --scrub-every N or --inferences-per-second, or --these-inputs."

@@ -78,7 +78,7 @@ fn coverage(residual: Rate, unprotected: Rate) -> Rate {
 fn differ_in_protection_alone(first: &Preamble, second: &Preamble) -> bool {
     let (keys, [a, b]) = (keys_of(&first.command), [first, second].map(|preamble| &preamble.campaign));
     let differences = a.settings.identity(&keys).differences(&b.settings.identity(&keys));
-    let mut files = a.sha256.keys().chain(b.sha256.keys()).filter(|file| *file != "calibrate");
+    let mut files = a.sha256.keys().chain(b.sha256.keys()).filter(|file| !["calibrate", "plan"].contains(&&***file));
     first.complete
         && second.complete
         && differences.iter().all(|(flag, _)| PROTECTION_FLAGS.contains(&flag.as_str()))

@@ -14,7 +14,7 @@ pub const JOURNAL: &str = "journal.bin";
 pub const UNPROTECTED: &str = "unprotected";
 
 /// The names of the result files. A folder with any of them holds results.
-const RESULTS: [&str; 11] = [
+const RESULTS: [&str; 12] = [
     SUMMARY,
     "faults.csv",
     "tensors.csv",
@@ -25,6 +25,7 @@ const RESULTS: [&str; 11] = [
     "critical.csv",
     "bits.csv",
     "cells.csv",
+    "test-inputs.csv",
     "report.html",
 ];
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::flat;
 use crate::error::Result;
@@ -27,7 +27,20 @@ pub struct Fit {
     /// and in a summary from before 0.2.0, whose rates hold only for the chosen inputs.
     #[serde(flatten)]
     pub mission: Option<MissionFigures>,
+    /// With `--max-fit`, once the whole campaign is counted: the longest time between scrubs, in seconds, at which that
+    /// gate passes, or null if there is none.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub longest_scrub: Option<Option<f64>>,
     pub by_tensor: Vec<FmedaRow>,
+}
+
+/// Reads a key that is there, so that null is told from a missing key.
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Option<f64>>, D::Error> {
+    Option::deserialize(from).map(Some)
+}
+
+fn always_live() -> f64 {
+    1.0
 }
 
 /// The assumptions behind the failure rates, and the figures for the system's whole lifetime.
@@ -42,6 +55,9 @@ pub struct MissionFigures {
     /// Whether an upset stays for more inferences than there were inputs, so that more inputs would raise the
     /// estimates.
     pub estimates_are_lower_bounds: bool,
+    /// The part of the raw FIT that is in buffers, where an upset strikes one inference.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buffers_raw: Option<f64>,
     /// The FIT of Unsafe failures that take two upsets in one code word, and the FIT of all such pairs.
     pub piled_up: Rate,
     pub piled_up_raw: f64,
@@ -54,7 +70,7 @@ pub struct MissionFigures {
     pub two_upsets: f64,
     /// The share of the bits that are flipped just before a scrub.
     pub bit_error_rate: f64,
-    /// The share of all inferences that are Unsafe with no alarm.
+    /// The share of all inferences that are Unsafe with no alarm. With buffers it needs the rate of inferences.
     pub unsafe_inferences: Rate,
     /// ISO 26262's single-point fault metric for this memory: 1 - residual / raw.
     pub single_point_metric: Rate,
@@ -85,6 +101,9 @@ pub struct FmedaRow {
     pub residual_fit_high: Option<f64>,
     pub diagnostic_coverage_low: Option<f64>,
     pub unsafe_fit_low: Option<f64>,
+    /// The share of the time for which the tensor is in memory. It is 1 except in a buffer.
+    #[serde(default = "always_live")]
+    pub live_share: f64,
 }
 
 impl FmedaRow {
@@ -103,6 +122,7 @@ impl FmedaRow {
             residual_fit_high: residual.high,
             diagnostic_coverage_low: None,
             unsafe_fit_low: r#unsafe.low,
+            live_share: always_live(),
         }
     }
 }

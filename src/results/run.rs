@@ -9,6 +9,8 @@ use super::fit::Fit;
 use super::golden::Golden;
 use super::outcomes::Outcomes;
 use super::preamble::Preamble;
+use super::search::PlanSearch;
+use super::test_inputs::TestInputs;
 use super::verification::Verification;
 use super::words::{FaultAddress, WordValue};
 use crate::fault::FaultModel;
@@ -60,6 +62,11 @@ pub struct RunSummary {
     /// with the scheme `none`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic_coverage: Option<Rate>,
+    /// How `--protect auto` came to the plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<PlanSearch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_inputs: Option<TestInputs>,
     pub total: Outcomes,
     /// The outcomes for each size of `--burst`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

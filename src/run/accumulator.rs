@@ -10,10 +10,11 @@ use super::draw_order::{self, Checkpoint, Look};
 use super::estimates::Estimator;
 use super::fit::pile_ups::{self, Drawn};
 use super::fit::{FailureRates, chances};
+use super::longest_scrub::Campaign;
 use super::other_inputs::{Findings, Scope};
-use super::record::{CellSums, Failure, FaultRecord, FaultSums, Totals};
+use super::record::{CellSums, Failure, FaultRecord, Harm, Totals};
 use super::rounds::{Round, Rounds, STOP};
-use super::{baseline, decoder_parts, fit, gate, unprotected, worst_mask, worst_texts};
+use super::{baseline, decoder_parts, fit, gate, test_inputs, unprotected, worst_mask, worst_texts};
 use crate::error::{Error, Result};
 use crate::fault::FaultModel;
 use crate::lifecycle::{Accumulator, Block, Store, verify};
@@ -23,8 +24,9 @@ use crate::results::array::{self, ArraySummary};
 use crate::results::comparison;
 use crate::results::fault_table::{self, Extras, FaultTable};
 use crate::results::run::{InputCounts, Prefix, RoundsDrawn, RunSummary, WorstFault};
+use crate::results::search::StoredSearch;
 use crate::results::{self, FaultAddress, Golden, Preamble, WordValue, flat};
-use crate::settings::{PerFault, RunSettings};
+use crate::settings::{PerFault, Protect, RunSettings};
 use crate::subject::SampleDesign;
 
 /// Above this many faults, `faults.csv` holds only the Unsafe faults unless `--per-fault` asks for all.
@@ -50,6 +52,9 @@ pub struct RunContext {
     pub folded_bits: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub array: Option<ArraySummary>,
+    /// The search that chose the campaign's plan, under `--protect auto`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<StoredSearch>,
 }
 
 pub struct RunAccumulator {
@@ -57,6 +62,8 @@ pub struct RunAccumulator {
     context: RunContext,
     pub totals: Totals,
     cells: CellTotals,
+    /// The Unsafe faults of each block, if `longest_scrub` needs them.
+    harms: Vec<(Block, Vec<Harm>)>,
     pub rounds: Option<Rounds>,
     /// For the sums of an unfinished campaign's prefix: where that prefix ends.
     pub look: Option<Look>,
@@ -69,10 +76,11 @@ impl Accumulator for RunAccumulator {
     type Summary = RunSummary;
 
     fn new(settings: RunSettings, mut context: RunContext) -> Self {
-        settings.subject.protection.protect.iter().for_each(|scheme| context.design.infer_coding(scheme));
+        let schemes = settings.subject.protection.protect.iter().filter_map(Protect::scheme);
+        schemes.for_each(|scheme| context.design.infer_coding(scheme));
         let rounds = settings.draws_in_rounds().then(|| Rounds::new(&context.design, settings.faults.per));
         let totals = Totals::new(context.design.tensors.len(), context.positions.len());
-        Self { rounds, look: None, totals, cells: CellTotals::default(), settings, context }
+        Self { rounds, look: None, totals, cells: CellTotals::default(), harms: Vec::new(), settings, context }
     }
 
     fn units(&self) -> Vec<u64> {
@@ -90,11 +98,13 @@ impl Accumulator for RunAccumulator {
             let cause = "--ser: an earlier release ran this campaign, and kept too little; add --overwrite";
             return Err(Error::Invalid(cause.into()));
         }
-        let mut by_bit = record.by_bit.map(|counts| CellSums { counts, ..CellSums::default() });
         let inputs = design.inputs_per_fault.unwrap_or(self.context.positions.len() as u64);
-        for harm in record.harms.iter().filter(|_| gates.ser.is_some() || design.has_alarms) {
-            let chances = chances::of_harm(harm, inputs, gates.mission().inferences);
-            by_bit[usize::from(harm.bit % 32)].add(CellSums { counts: FaultSums::default(), chances });
+        let stay = gates.ser.and_then(|_| chances::stay(&design.tensors[block.group], gates.mission().inferences));
+        let harms = if gates.ser.is_some() || design.has_alarms { &record.harms[..] } else { &[] };
+        let mut by_bit = chances::by_bit(harms, inputs, stay);
+        by_bit.iter_mut().zip(record.by_bit).for_each(|(sums, counts)| sums.counts = counts);
+        if gates.max_fit.is_some() && gates.inferences_per_second.is_some() {
+            self.harms.push((block.clone(), record.harms.clone()));
         }
         self.rounds.iter_mut().try_for_each(|rounds| rounds.add(block, &by_bit))?;
         self.cells.add(block.group, &record.by_cell);
@@ -127,6 +137,7 @@ impl Accumulator for RunAccumulator {
         let journalled: u64 = self.totals.by_bit.as_flattened().iter().map(|sums| sums.counts.faults).sum();
         summary.prefix = prefix.map(|_| Prefix { further_faults: journalled - summary.total.faults });
         summary.verify = verify::found(store)?;
+        summary.test_inputs = test_inputs::found(store, self.settings.test_inputs)?;
         summary.worst_mask = worst_mask::found(store, summary.worst_faults.first())?;
         worst_texts::add_found(store, &mut summary.worst_faults)?;
         if let Some(rounds) = &mut summary.rounds {
@@ -163,6 +174,7 @@ impl Accumulator for RunAccumulator {
         let regressions = summary.baseline.as_mut().map(|baseline| &mut baseline.found).filter(|found| found.paired);
         if let Some(folder) = folder {
             results::fit::write_table(summary.fit.as_ref(), folder)?;
+            results::test_inputs::write_table(summary.test_inputs.as_ref(), folder)?;
             flat::write(&folder.join("tensors.csv"), &summary.by_tensor, "")?;
             flat::write(&folder.join("bits.csv"), &summary.by_bit, "tensor,bit,layer")?;
             if let Some(array) = &summary.array {
@@ -218,7 +230,8 @@ impl RunAccumulator {
         let mut summary = self.tables(&estimator, preamble, golden);
 
         let (all, scope) = (estimator.all(), Scope::of(gates.these_inputs));
-        let decoding = &Decoding::new(design, self.settings.subject.protection.protect.first());
+        let decoding =
+            &Decoding::new(design, self.settings.subject.protection.protect.first().and_then(Protect::scheme));
         let is_continuous = self.context.has_continuous_scores;
         let findings = Findings { estimator: &estimator, totals, decoding, is_continuous };
         let trials = findings.trial_rate(Failure::Unsafe, &all);
@@ -232,14 +245,19 @@ impl RunAccumulator {
         summary.total.other_inputs = trials.sampled.interval().map(|_| unsafe_rate(Scope::OTHER_INPUTS));
         summary.inputs_needed = trials.inputs_that_would_help().filter(|_| !gates.these_inputs);
 
-        let failure_rates = FailureRates::new(gates, design, findings, pile_ups);
+        let failure_rates = FailureRates::new(gates.ser, gates.mission(), design, findings, pile_ups);
         summary.fit = failure_rates.as_ref().map(|rates| rates.summary(gates, self.context.folded_bits));
+        if let (Some(fit), Some(limit), true) = (&mut summary.fit, gates.max_fit, summary.preamble.complete) {
+            let (rounds, harms) = (self.rounds.as_ref(), &self.harms[..]);
+            fit.longest_scrub =
+                Some(Campaign { gates, design, findings, rounds, harms, pile_ups }.longest_scrub(limit));
+        }
         if design.has_alarms && gates.ser.is_none() {
             let faults = if design.is_list() { summary.total.faults as f64 } else { estimator.mass(&all) };
             let upsets = fit::single_upsets(findings, Failure::Undetected, &all);
             summary.undetected_faults = Some(upsets.failing(None, scope).times(faults));
         }
-        if summary.fit.is_some() && !unprotected::is_needed(&self.settings) {
+        if summary.fit.is_some() && !unprotected::is_needed(&self.settings, &summary.golden) {
             summary.measure_coverage(&summary.clone());
         }
         let residual_fit = |own: Scope| match &summary.fit {
@@ -315,6 +333,8 @@ impl RunAccumulator {
             by_input: by_input.collect(),
             worst_faults: worst_faults.collect(),
             worst_mask: None,
+            search: self.context.search.as_ref().map(|stored| stored.search.clone()),
+            test_inputs: None,
             array: self.context.array.clone().map(|array| {
                 let drawn = Vec::from_iter(totals.by_bit.iter().map(|by_bit| by_bit.map(|sums| sums.counts.faults)));
                 self.cells.measure(array, design, &drawn)

@@ -1,10 +1,11 @@
 //! Runs a campaign of single faults or its dry run, or merges its shards.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::accumulator::{MOST_ROWS, RunAccumulator, RunContext};
 use super::work::FaultWork;
-use super::{baseline, gate, unprotected};
+use super::{baseline, gate, search, test_inputs, unprotected};
 use crate::engine::choice::DeviceChoice;
 use crate::error::{Error, Result};
 use crate::fault::target::Targets;
@@ -12,8 +13,9 @@ use crate::lifecycle::{Accumulator, Context, Header, Invocation, Shards, Work, s
 use crate::model::{Model, RuleNumber};
 use crate::monitor::Monitor;
 use crate::results::run::RunSummary;
+use crate::results::search::StoredSearch;
 use crate::results::{Preamble, files};
-use crate::settings::{GateSettings, JobSettings, PerFault, RunSettings, Shard};
+use crate::settings::{GateSettings, JobSettings, OutputSettings, PerFault, RunSettings, Shard};
 use crate::subject::{FaultPlan, InMemory, Subject};
 
 /// We suggest `--screen` for a campaign of more than `LONG_CAMPAIGN` multiply-adds, which takes minutes on two cores,
@@ -26,7 +28,7 @@ const DEAR_TRIAL: f64 = 1e6;
 pub fn run(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
     let settings = with_defaults(settings)?;
     let mut summary = run_alone(&settings, memory, monitor)?;
-    if unprotected::is_needed(&settings) && !settings.dry_run && !summary.preamble.interrupted {
+    if unprotected::is_needed(&settings, &summary.golden) && !settings.dry_run && !summary.preamble.interrupted {
         match unprotected::run(&settings, &|settings| run_alone(settings, memory, monitor), monitor)? {
             Some(bare) => unprotected::add_coverage(&mut summary, &bare, settings.output.out.as_deref())?,
             None => summary.preamble.interrupted = true,
@@ -60,6 +62,28 @@ pub fn with_defaults(given: &RunSettings) -> Result<RunSettings> {
 /// Runs a campaign whose defaults are filled in, but not the unprotected campaign that its diagnostic coverage may
 /// need.
 pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Monitor) -> Result<RunSummary> {
+    if !search::is_asked_for(settings)? {
+        return run_as_given(settings, None, memory, monitor);
+    }
+    let unprotected = search::before_plan(settings);
+    if settings.dry_run {
+        monitor.note("a dry run does not search for a plan; this is the campaign before its check bits are added");
+        return run_as_given(&unprotected, None, memory, monitor);
+    }
+    // A dry run refuses wrong settings before the search spends any time.
+    let trial = RunSettings { dry_run: true, output: OutputSettings::default(), ..unprotected };
+    run_as_given(&trial, None, memory, &Mutex::new(Vec::new()))?;
+    let (planned, found) = search::plan(settings, memory, monitor)?;
+    run_as_given(&planned, Some(found), memory, monitor)
+}
+
+/// Runs a campaign whose scheme or plan is known. `search` is the search that has chosen that plan, if one has.
+fn run_as_given(
+    settings: &RunSettings,
+    search: Option<StoredSearch>,
+    memory: InMemory<'_>,
+    monitor: &dyn Monitor,
+) -> Result<RunSummary> {
     let invocation = Invocation::start(&settings.output, monitor)?;
     baseline::check_folder(&settings.gate, settings.output.out.as_deref())?;
     if settings.draws_in_rounds() && settings.output.own_shard()? != Shard::WHOLE {
@@ -74,7 +98,8 @@ pub fn run_alone(settings: &RunSettings, memory: InMemory<'_>, monitor: &dyn Mon
     }
     let load = if settings.dry_run && !settings.estimate { Subject::load_for_dry_run } else { Subject::load };
     let mut subject = load(&settings.subject, memory, &|all| FaultPlan::aim(&settings.faults, all), monitor)?;
-    let (work, header) = prepare(settings, &mut subject, monitor)?;
+    let (mut work, header) = prepare(settings, &mut subject, monitor)?;
+    work.search = search;
     baseline::check_comparable(&header.preamble(), work.subject.rule.task, &work.subject.dataset.positions)?;
     refuse_outdated_counts(settings, &header)?;
     if settings.dry_run {
@@ -115,6 +140,7 @@ pub fn prepare<'a>(
     plan.design.inputs_per_fault = settings.inputs_per_fault.filter(|&size| size < subject.dataset.len() as u64);
     gate::check_task(&settings.gate, &subject.golden_unmeasured())?;
     gate::check_passable(&settings.gate, &plan.design, subject.has_accuracy())?;
+    test_inputs::check(&settings, &plan, subject.dataset.len())?;
     if !in_rounds {
         let is_large = plan.design.faults() > MOST_ROWS;
         if is_large && settings.per_fault.is_none() && settings.output.out.is_some() && !settings.dry_run {
@@ -191,7 +217,9 @@ pub fn merge(
     let mut summary = merge_alone(shards, out, overwrite, gates, monitor)?;
     let settings: RunSettings = summary.preamble.campaign.settings.typed()?;
     let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.join(files::UNPROTECTED)).collect();
-    if !unprotected::is_needed(&settings) || !folders.iter().all(|folder| folder.join(files::JOURNAL).exists()) {
+    if !unprotected::is_needed(&settings, &summary.golden)
+        || !folders.iter().all(|folder| folder.join(files::JOURNAL).exists())
+    {
         return Ok((summary, None));
     }
     let (shards, gates) =

@@ -1,6 +1,7 @@
 //! What the memory's error-correcting codes do to a campaign's whole population of faults. It follows from the sample's
 //! design, with no model.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -13,6 +14,7 @@ pub struct Decoding {
     /// raise no alarm.
     pub shares_left: Vec<[f64; 2]>,
     pub coded: Vec<CodedTensor>,
+    pile_ups: OnceCell<Vec<TensorPileUps>>,
 }
 
 /// A data tensor that is protected by one or more codes.
@@ -30,9 +32,10 @@ pub struct CodedTensor {
 pub type TensorPileUps = Vec<(Runs, Rc<PileUps>)>;
 
 impl Decoding {
+    /// `scheme` is that of all coded tensors, unless a plan has given each its own.
     pub fn new(design: &SampleDesign, scheme: Option<&Scheme>) -> Self {
-        let mut decoding = Self { shares_left: vec![[1.0; 2]; design.tensors.len()], coded: Vec::new() };
-        let Some(scheme) = scheme else { return decoding };
+        let mut decoding =
+            Self { shares_left: vec![[1.0; 2]; design.tensors.len()], coded: Vec::new(), pile_ups: OnceCell::new() };
         let kinds_of_fault: u64 = design.fault_models.iter().map(|model| model.kinds().len() as u64).sum();
         let (weights, mut positions) = (design.weights(), HashMap::new());
         let per_weight = design.exposed_bits().values().sum::<u64>() as f64 / design.mass(|_| true);
@@ -43,6 +46,8 @@ impl Decoding {
                 None => continue,
             };
             if array == 0 && !positions.contains_key(name) {
+                let own = tensor.scheme.as_ref().and_then(|own| own.parse().ok());
+                let Some(scheme) = own.as_ref().or(scheme) else { continue };
                 positions.insert(name, decoding.coded.len());
                 let (decoders, elements) =
                     (Decoders::new(scheme, tensor.width), tensor.bit_population / kinds_of_fault);
@@ -57,9 +62,13 @@ impl Decoding {
         decoding
     }
 
-    /// The pile-ups (two upsets in one code word) of each coded tensor. Tensors that are coded alike share one
-    /// computation.
-    pub fn pile_ups(&self) -> Vec<TensorPileUps> {
+    /// The pile-ups (two upsets in one code word) of each coded tensor.
+    pub fn pile_ups(&self) -> &[TensorPileUps] {
+        self.pile_ups.get_or_init(|| self.decode_pairs())
+    }
+
+    /// Tensors that are coded alike share one computation.
+    fn decode_pairs(&self) -> Vec<TensorPileUps> {
         let mut known: Vec<(&CodedTensor, u64, Rc<PileUps>)> = Vec::new();
         let mut all = Vec::new();
         for tensor in &self.coded {

@@ -90,6 +90,7 @@ impl Sample {
 }
 
 /// The population and the counts of one bit position of one tensor.
+#[derive(Clone)]
 struct BitSample {
     group: usize,
     bit: u8,
@@ -110,6 +111,7 @@ pub struct Estimator<'a> {
     rounds: Option<&'a Rounds>,
     /// The confidence sequence of each figure over the rounds, computed when it is first needed.
     evidence: Vec<(Figure, OnceCell<Evidence<'a>>)>,
+    by_exposure: OnceCell<Box<Self>>,
     /// With `--screen`, the probability that a screened trial is audited.
     pub audit: Option<f64>,
     /// The confidence of each bound that is no confidence sequence. Even a fault list has one, for the audit's bound.
@@ -135,12 +137,40 @@ impl<'a> Estimator<'a> {
             confidence,
             rounds: rounds.filter(|_| is_sample),
             evidence: Figure::all().map(|figure| (figure, OnceCell::new())).collect(),
+            by_exposure: OnceCell::new(),
             audit: None,
             stated_confidence: 0.95,
             checkpoint: None,
             has_top_class: true,
             counts_objects: false,
         }
+    }
+
+    /// This estimator for other sums of the same finished campaign.
+    pub fn of_other_sums<'b>(&'b self, totals: &Totals, rounds: Option<&'b Rounds>) -> Estimator<'b> {
+        let Self { audit, stated_confidence, .. } = *self;
+        Estimator { audit, stated_confidence, ..Estimator::new(self.design, totals, rounds, true) }
+    }
+
+    /// This estimator with each buffer's faults weighted by its live share, as upsets meet them.
+    pub fn by_exposure(&self) -> &Self {
+        self.by_exposure.get_or_init(|| {
+            let weights = self.weights.iter().zip(&self.design.tensors);
+            let weights = weights.map(|(weight, tensor)| weight * tensor.live_share.unwrap_or(1.0)).collect();
+            let evidence = Figure::all().map(|figure| (figure, OnceCell::new())).collect();
+            Box::new(Self { cells: self.cells.clone(), weights, evidence, by_exposure: OnceCell::new(), ..*self })
+        })
+    }
+
+    /// Whether an interval over several tensors holds for any weights. It does not in rounds or at a checkpoint, where
+    /// it rests on how the draws were shared out.
+    pub fn takes_any_weights(&self) -> bool {
+        self.rounds.is_none() && self.checkpoint.is_none()
+    }
+
+    /// The live share of the buffer that `cell` lies in, if it lies in one.
+    pub fn live_share(&self, cell: usize) -> Option<f64> {
+        self.design.tensors[self.cells[cell].group].live_share
     }
 
     pub fn all(&self) -> Vec<usize> {

@@ -4,6 +4,7 @@ mod accumulator;
 mod advice;
 mod ahead;
 mod baseline;
+mod by_bit;
 mod campaign;
 mod cells;
 mod decoder_parts;
@@ -14,13 +15,16 @@ mod fit;
 mod gate;
 mod groups;
 mod host_rate;
+mod longest_scrub;
 mod other_inputs;
 mod prefix;
 mod record;
 mod rounds;
+mod search;
 mod steering;
 #[cfg(test)]
 mod stopping_study;
+mod test_inputs;
 #[cfg(test)]
 mod tests;
 mod timing;

@@ -88,6 +88,11 @@ impl Rounds {
         Ok(())
     }
 
+    /// The sums of every cell in every round.
+    pub fn sums_mut(&mut self) -> impl Iterator<Item = &mut CellSums> {
+        self.all.iter_mut().flat_map(|round| &mut round.sums)
+    }
+
     /// For each of a tensor's `units`: the position of its bit among the tensor's bits, and its number among that bit's
     /// draws.
     pub fn draws(&self, group: usize, units: Range<u64>) -> Vec<(u64, u64)> {

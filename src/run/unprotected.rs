@@ -4,15 +4,14 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::monitor::Monitor;
-use crate::protect::Scheme;
 use crate::results::run::RunSummary;
-use crate::results::{files, fit};
+use crate::results::{Golden, ProtectionFacts, files, fit};
 use crate::settings::{GateSettings, OutputSettings, PerFault, ProtectSettings, RunSettings, Settings};
 
 /// Whether the diagnostic coverage needs a separate unprotected campaign. It does under `--ser` if the scheme changes
 /// outputs, which an alarm alone does not.
-pub fn is_needed(settings: &RunSettings) -> bool {
-    settings.gate.ser.is_some() && settings.subject.protection.protect.iter().any(Scheme::changes_outputs)
+pub fn is_needed(settings: &RunSettings, golden: &Golden) -> bool {
+    settings.gate.ser.is_some() && golden.protection.as_ref().is_some_and(ProtectionFacts::changes_outputs)
 }
 
 /// The `gates` for an unprotected campaign, which keeps the assumptions about upsets but has no limits.
@@ -30,6 +29,7 @@ pub fn run(
 ) -> Result<Option<RunSummary>> {
     monitor.note("the same faults with no protection, for the diagnostic coverage");
     let mut settings = RunSettings { verify: None, per_fault: Some(PerFault::None), ..protected.clone() };
+    (settings.schemes, settings.test_inputs) = Default::default();
     settings.subject.protection = Settings::NONE.set("protect", "none").typed::<ProtectSettings>("run", &[])?;
     settings.gate = assumptions(&protected.gate);
     let out = protected.output.out.as_ref().map(|out| out.join(files::UNPROTECTED));

@@ -1,6 +1,5 @@
 //! A campaign of single faults as a [`Work`]: draws each block's faults, runs them and records the results.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
@@ -12,9 +11,9 @@ use super::decoding::Decoding;
 use super::draw_order::{self, Checkpoint, Look};
 use super::fit::pile_ups;
 use super::groups::InputGroups;
-use super::record::{Failure, FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
+use super::record::{FailuresByInput, FaultRecord, FaultSums, Harm, WORST, severity};
 use super::rounds::Rounds;
-use super::{cells, worst_mask, worst_texts};
+use super::{by_bit, cells, test_inputs, worst_mask, worst_texts};
 use crate::engine::{Counts, Engine, Request, Screen, Uncounted, Watch};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
@@ -27,6 +26,7 @@ use crate::monitor::{Monitor, StopOnly};
 use crate::outcome::Tally;
 use crate::results::array::ArraySummary;
 use crate::results::fault_table::FaultRow;
+use crate::results::search::StoredSearch;
 use crate::settings::{PerFault, RunSettings, Shard};
 use crate::stats::Rate;
 use crate::subject::{FaultPlan, Subject, models};
@@ -35,6 +35,8 @@ pub struct FaultWork<'a> {
     pub subject: &'a Subject,
     pub plan: FaultPlan,
     pub settings: RunSettings,
+    /// The search that chose the plan, under `--protect auto`.
+    pub search: Option<StoredSearch>,
     /// The rounds that are planned so far, if faults are drawn in rounds.
     pub(super) rounds: RwLock<Rounds>,
     /// The checkpoints of a sample of fixed size.
@@ -54,6 +56,7 @@ impl<'a> FaultWork<'a> {
             subject,
             plan,
             settings,
+            search: None,
             rounds: RwLock::default(),
             trial_costs,
             ahead: Ahead::default(),
@@ -103,49 +106,6 @@ impl<'a> FaultWork<'a> {
         })
     }
 
-    /// The failures of each bit of a block, input by input. Engines count an input's trials over all faults together.
-    /// So faults that fail on only some inputs are run again, bit by bit, except in the bit that has the most of them,
-    /// which gets the remainder.
-    fn unsafe_by_bit(
-        &self,
-        engine: &mut dyn Engine,
-        block: &Block,
-        (faults, counts): (&[Fault], &Counts),
-        watch: &dyn Watch,
-    ) -> Result<Vec<(u8, FailuresByInput)>> {
-        let inputs = counts.by_input.len();
-        let failures = |tally: &Tally| Failure::count_both(tally, self.plan.design.has_alarms);
-        // For each bit: the counts of its faults that fail on every input, and the positions of its other failing
-        // faults.
-        let mut bits: BTreeMap<u8, ([u64; 2], Vec<usize>)> = BTreeMap::new();
-        for (position, counts) in counts.tallies().map(failures).enumerate().filter(|(_, counts)| counts[0] > 0) {
-            let (everywhere, others) = bits.entry(faults[position].bit).or_default();
-            match counts.iter().all(|count| count % inputs as u64 == 0) {
-                true => *everywhere = [0, 1].map(|at| everywhere[at] + counts[at] / inputs as u64),
-                false => others.push(position),
-            }
-        }
-        let Some(largest) = bits.iter().max_by_key(|(_, (_, others))| others.len()).map(|(&bit, _)| bit) else {
-            return Ok(Vec::new());
-        };
-        let (mut by_bit, mut rest) = (Vec::new(), counts.by_input.iter().map(failures).collect::<FailuresByInput>());
-        for (bit, (everywhere, others)) in bits.into_iter().filter(|(bit, _)| *bit != largest) {
-            let mut counts = vec![everywhere; inputs];
-            if !others.is_empty() {
-                let again: Vec<Fault> = others.iter().map(|&position| faults[position]).collect();
-                let unit = |at: usize| block.units.start + others[at] as u64;
-                let found = self.strike(engine, block.group, &unit, &again, &Uncounted(watch))?.by_input;
-                let found = found.iter().flat_map(failures);
-                counts.as_flattened_mut().iter_mut().zip(found).for_each(|(sum, own)| *sum += own);
-            }
-            let pairs = rest.as_flattened_mut().iter_mut().zip(counts.as_flattened());
-            pairs.for_each(|(rest, own)| *rest = rest.saturating_sub(*own));
-            by_bit.push((bit, counts));
-        }
-        by_bit.push((largest, rest));
-        Ok(by_bit)
-    }
-
     /// Whether `--ser` needs pile-ups that the `store` does not hold yet. A shard runs none.
     fn lacks_pile_ups(&self, store: &Store) -> Result<bool> {
         let has_codes = self.plan.design.tensors.iter().any(|tensor| tensor.coding.is_some())
@@ -154,14 +114,19 @@ impl<'a> FaultWork<'a> {
         Ok(is_wanted && pile_ups::found(store)?.is_none())
     }
 
-    /// Which faults' rows the journal keeps. Without an output folder it keeps none, unless `--verify` or `--baseline`
-    /// needs them.
+    fn lacks_test_inputs(&self, store: &Store) -> Result<bool> {
+        Ok(self.settings.test_inputs.is_some() && test_inputs::found(store, self.settings.test_inputs)?.is_none())
+    }
+
+    /// Which faults' rows the journal keeps. Without an output folder it keeps none, unless `--verify`,
+    /// `--baseline` or `--test-inputs` needs them.
     fn rows_kept(&self) -> PerFault {
-        let RunSettings { per_fault, output, verify, gate, .. } = &self.settings;
+        let RunSettings { per_fault, output, verify, gate, test_inputs, .. } = &self.settings;
         let rounds = self.rounds.read().unwrap_or_else(PoisonError::into_inner);
         let is_large = rounds.all.last().is_some_and(|round| round.ends.iter().sum::<u64>() > MOST_ROWS);
         let wanted = per_fault.unwrap_or(if is_large { PerFault::Unsafe } else { PerFault::All });
-        if output.out.is_some() || verify.is_some() || gate.baseline.is_some() { wanted } else { PerFault::None }
+        let is_read = verify.is_some() || gate.baseline.is_some() || test_inputs.is_some();
+        if output.out.is_some() || is_read { wanted } else { PerFault::None }
     }
 }
 
@@ -184,6 +149,7 @@ impl Work for FaultWork<'_> {
             array: network.and_then(|network| network.array.as_ref()).map(ArraySummary::unmeasured),
             design,
             positions,
+            search: self.search.clone(),
             files: self.subject.input_details.files.clone(),
             per_fault: self.settings.per_fault.unwrap_or(PerFault::All),
         }
@@ -214,7 +180,9 @@ impl Work for FaultWork<'_> {
         let unit = |position: usize| block.units.start + position as u64;
         let counts = self.ahead.during(next, draw, || self.strike(engine, block.group, &unit, &faults, watch))?;
         let unsafe_by_bit = match self.settings.draws_in_rounds() {
-            true => self.unsafe_by_bit(engine, block, (&faults, &counts), watch)?,
+            true => by_bit::failures((&faults, &counts), self.plan.design.has_alarms, |positions, again| {
+                self.strike(engine, block.group, &|at| unit(positions[at]), again, &Uncounted(watch))
+            })?,
             false => Vec::new(),
         };
         Ok((faults, counts, unsafe_by_bit))
@@ -295,7 +263,7 @@ impl Work for FaultWork<'_> {
     }
 
     fn has_conclusion(&self, store: &Store) -> Result<bool> {
-        Ok(self.settings.verify.is_some() || self.lacks_pile_ups(store)?)
+        Ok(self.settings.verify.is_some() || self.lacks_pile_ups(store)? || self.lacks_test_inputs(store)?)
     }
 
     fn conclude(
@@ -311,8 +279,18 @@ impl Work for FaultWork<'_> {
             monitor.note("running upsets that pile up in one code word, for the failure rates");
             let decoding = &Decoding::new(&self.plan.design, self.subject.protection.scheme.as_ref());
             let (seed, is_screened) = (self.settings.subject.seed, self.settings.screen);
-            pile_ups::Draws { plan: &self.plan, decoding, seed, is_screened }.run(engine, store, &StopOnly(monitor))?;
+            let memory = &self.subject.protection.memory;
+            pile_ups::Draws { plan: &self.plan, decoding, memory, seed, is_screened }.run(
+                engine,
+                store,
+                &StopOnly(monitor),
+            )?;
             stopwatch.end("upsets that pile up");
+        }
+        if self.lacks_test_inputs(store)? {
+            monitor.note("choosing the test inputs");
+            test_inputs::record((self.subject, &self.plan, &self.settings), engine, store, &StopOnly(monitor))?;
+            stopwatch.end("test inputs");
         }
         let Some(count) = self.settings.verify else { return Ok(()) };
         let fault_of =

@@ -20,8 +20,9 @@ settings! {
     TargetSettings []
     "Faults" {
         /// In a network: weight (the default), bias, norm, scale, parameters (those four), other, activation, input,
-        /// array (the default with --systolic). In a forest: threshold, feature-value, feature-index, child-index,
-        /// leaf. In both: stored (every stored number, and the default with --ser). Join kinds with +
+        /// buffer (what layers read from memory), array (the default with --systolic). In a forest: threshold,
+        /// feature-value, feature-index, child-index, leaf. In both: stored (every stored number, and the default with
+        /// --ser). Join kinds with +
         target: Vec<Targets> = list("KIND", str::parse),
         /// Only the tensors whose names match; `bitstorm inspect` lists them
         tensors: Vec<String> = list("GLOB", str::parse),

@@ -10,6 +10,7 @@ use strum::{EnumMessage, VariantArray};
 
 use super::given::Given;
 use super::key::{Form, Key, Role};
+use super::protect::{self, Protect};
 use crate::error::{Error, Result};
 
 /// Parses a setting from the text that was given for it, or from `None` if it was left out.
@@ -48,6 +49,12 @@ pub fn list<T: Serialize + 'static, E: Display + 'static>(
 ) -> Field<Vec<T>> {
     let items = move |text: &str| text.split(',').map(parse).collect();
     Field::new(value_name, Form::List, json, move |text| text.map_or(Ok(Vec::new()), |text| parsed(text, items)))
+}
+
+/// The setting `--protect`, which is a list of schemes and plan files.
+pub fn protections(value_name: &'static str) -> Field<Vec<Protect>> {
+    let items = |text: &str| protect::items(text).iter().map(|item| item.parse()).collect();
+    Field::new(value_name, Form::Protections, json, move |text| text.map_or(Ok(Vec::new()), |text| parsed(text, items)))
 }
 
 pub fn switch() -> Field<bool> {

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
 use super::given::Given;
 use super::key::{Form, Key};
+use super::protect;
 use super::recorded::Recorded;
 use super::shard::Shard;
 use crate::error::{Error, Result};
@@ -14,15 +15,9 @@ use crate::error::{Error, Result};
 /// The values in the file at `path` for the `keys` of `command`, in the file's order.
 pub(super) fn read(path: &Path, command: &str, keys: &[Key], passed_over: &[&str]) -> Result<Vec<Given>> {
     let text = crate::text::read(path)?;
-    let place = |offset: usize| {
-        let line = text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count() + 1;
-        format!("{}: line {line}: ", path.display())
-    };
-    let table = DeTable::parse(&text).map_err(|error| {
-        let hint = if error.message().contains("escape") { "; put a Windows path in single quotes" } else { "" };
-        Error::Usage(format!("{}{}{hint}", place(error.span().map_or(0, |span| span.start)), error.message()))
-    })?;
-    let mut entries: Vec<_> = table.get_ref().iter().collect();
+    let hint = |cause: &str| if cause.contains("escape") { "; put a Windows path in single quotes" } else { "" }.into();
+    let (table, place) = crate::text::toml_table(path, &text, hint)?;
+    let mut entries: Vec<_> = table.iter().collect();
     entries.retain(|(name, _)| !passed_over.contains(&Key::normalise(name.get_ref()).as_str()));
     entries.sort_by_key(|(name, _)| name.span().start);
     let mut all: Vec<Given> = Vec::new();
@@ -34,8 +29,12 @@ pub(super) fn read(path: &Path, command: &str, keys: &[Key], passed_over: &[&str
         }
         let wrong = || given.refusal(format!("`{name}` must be a number, some text or a list of those"));
         let text = text_of(value.get_ref()).ok_or_else(wrong)?;
-        let is_path = given.key.form == Form::Path;
-        given.value = if is_path { path.parent().unwrap_or(Path::new("")).join(text).into() } else { text.into() };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        given.value = match given.key.form {
+            Form::Path => folder.join(text).into(),
+            Form::Protections => protect::with_files(&text, |file| folder.join(file).to_string_lossy().into()).into(),
+            _ => text.into(),
+        };
         all.push(given);
     }
     Ok(all)

@@ -18,6 +18,7 @@ use super::values::{RateList, TimeLimit, at_least_one, fit, rate};
 use crate::fault::FaultModel;
 use crate::fault::ber::Redraw;
 use crate::outcome::{Tally, Task};
+use crate::protect::Scheme;
 
 /// The flags that choose single faults, and so conflict with `--ber` and `--replay`.
 const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive", "fault-list", "verify"];
@@ -70,6 +71,8 @@ impl JobSettings for ObserveSettings {
         "screen",
         "audit",
         "inputs-per-fault",
+        "schemes",
+        "test-inputs",
     ];
 
     fn output(&self) -> &OutputSettings {
@@ -183,6 +186,13 @@ settings! {
         screen: bool = switch(),
         /// The share of the trials that the screen would skip which are still run in full, as a check
         audit: Share = with_default("SHARE", "1%", Share::above_nothing).requires("screen"),
+    }
+    "Protection" {
+        /// The schemes that --protect auto may choose from. tmr includes every tmr:BITS [default: parity, secded,
+        /// secded:32, tmr and range-check]
+        schemes: Vec<Scheme> = list("SCHEME,...", str::parse).role(Role::Free),
+        /// Choose the K inputs that expose the most Unsafe faults, for a self-test, and write test-inputs.csv
+        test_inputs: Option<usize> = optional("K", at_least_one).role(Role::Free),
     }
     "Results" {
         /// Which faults get a row in faults.csv [default: all, or unsafe above two million faults]

@@ -34,6 +34,8 @@ pub enum Form {
     One,
     /// Items with commas between them.
     List,
+    /// A list of schemes and plan files. A file is treated as a [`Self::Path`] is.
+    Protections,
     /// A file or folder. In a campaign file, the path is relative to that file.
     Path,
     /// A flag without a value. In a campaign file or the library it is `true` or `false`.

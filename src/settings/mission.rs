@@ -97,6 +97,7 @@ pub struct Mission {
     pub scrub_hours: f64,
     /// N, the inferences from one scrub to the next. It is `None`, meaning unlimited, if the number is not known.
     pub inferences: Option<f64>,
+    pub inferences_per_hour: Option<f64>,
 }
 
 impl Mission {
@@ -109,10 +110,16 @@ impl Mission {
             Some(ScrubPeriod::Time(time)) => (None, Some(hours(time))),
             None => (None, None),
         };
-        let scrub_hours = period.map_or(lifetime_hours, |period| period.min(lifetime_hours));
+        Self { lifetime_hours, scrub_hours: lifetime_hours, inferences: count, inferences_per_hour: per_hour }
+            .scrubbed_every(period.unwrap_or(lifetime_hours))
+    }
+
+    /// This mission with so many `hours` between scrubs. N stays as it is, unless the rate of inferences is known.
+    pub fn scrubbed_every(self, hours: f64) -> Self {
+        let scrub_hours = hours.min(self.lifetime_hours);
         // Round up to whole inferences, but not because of a rounding error in the product's last digit.
-        let inferences = per_hour.map(|rate| (rate * scrub_hours * (1.0 - 1e-12)).ceil().max(1.0)).or(count);
-        Self { lifetime_hours, scrub_hours, inferences }
+        let inferences = self.inferences_per_hour.map(|rate| (rate * scrub_hours * (1.0 - 1e-12)).ceil().max(1.0));
+        Self { scrub_hours, inferences: inferences.or(self.inferences), ..self }
     }
 }
 

@@ -16,6 +16,7 @@ mod given;
 mod jobs;
 mod key;
 mod mission;
+mod protect;
 mod protection;
 mod recorded;
 mod replay;
@@ -36,6 +37,7 @@ pub use jobs::{
 };
 pub use key::{Form, Key, Role};
 pub use mission::{FIT_PER_HOURLY_UPSET, Mission, SECONDS_PER_HOUR, ScrubPeriod};
+pub use protect::Protect;
 pub use protection::ProtectSettings;
 pub use recorded::Recorded;
 pub use request::Settings;

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::field::{list, optional_path, with_default};
+use super::field::{list, optional_path, protections, with_default};
+use super::protect::Protect;
 use super::share::Share;
-use crate::protect::Scheme;
 
 settings! {
     /// The protection scheme that the faults are run against.
     ProtectSettings []
     "Protection" {
-        /// none, parity, secded, secded:32, tmr, tmr:BITS, clip or range-check. a+b applies both. In run and sweep, a,b
-        /// runs each on the same faults, into subfolders of --out, and compares them
-        protect: Vec<Scheme> = list("SCHEME", str::parse),
+        /// none, parity, inline-parity, secded, secded:32, tmr, tmr:BITS, clip or range-check. a+b applies both. Or a
+        /// plan.toml with lines of "GLOB" = "SCHEME"; or, in run, auto for the cheapest plan that passes the gates. In
+        /// run and sweep, a,b runs each on the same faults, into subfolders of --out, and compares them
+        protect: Vec<Protect> = protections("SCHEME"),
         /// Protect only the tensors whose names match
         protect_tensors: Vec<String> = list("GLOB", str::parse).requires("protect"),
         /// Take the bounds of clip and range-check from all the inputs in this file or folder [default: the chosen

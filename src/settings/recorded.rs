@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::given::Given;
 use super::key::{Form, Key, Role};
+use super::protect;
 use crate::error::{Error, Result};
 
 /// Each setting that has a value, by the name of its flag with underscores.
@@ -65,7 +66,17 @@ impl Recorded {
     pub fn identity(&self, keys: &[Key]) -> Self {
         let mut identity = self.clone();
         identity.0.retain(|name, _| Key::find(keys, name).ok().is_none_or(|key| key.role == Role::Identity));
-        identity
+        // Plan files are compared by their hashes, wherever they lie.
+        identity.with_plans(|_| "a plan".into())
+    }
+
+    /// These settings, with `change` applied to the path of each plan file in `--protect`.
+    pub fn with_plans(&self, change: impl Fn(&str) -> String) -> Self {
+        let mut changed = self.clone();
+        for item in changed.0.get_mut("protect").and_then(Value::as_array_mut).into_iter().flatten() {
+            *item = protect::with_files(&text(item), &change).into();
+        }
+        changed
     }
 }
 

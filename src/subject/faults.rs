@@ -13,8 +13,9 @@ use super::reach::{self, Reach};
 use crate::error::{Error, Result};
 use crate::fault::sampling::Draws;
 use crate::fault::site::{self, Site};
-use crate::fault::target::Bits;
+use crate::fault::target::{Bits, Target};
 use crate::fault::{Fault, FaultId, FaultModel, Place, array};
+use crate::model::buffers::Liveness;
 use crate::model::layer_names;
 use crate::protect::{Decoders, Memory, Scheme};
 use crate::results::fault_table::{Extras, FaultRow};
@@ -45,6 +46,9 @@ pub struct SampleDesign {
     pub per_bit: bool,
     /// The share of the model's stored bits that faults can hit.
     pub stored_bits_covered: f64,
+    /// With `--target buffer`, which may cover none of them: the number of all the model's stored bits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_bits: Option<u64>,
     /// How many inputs each fault is run on, or `None` for all inputs.
     #[serde(default)]
     pub inputs_per_fault: Option<u64>,
@@ -53,8 +57,8 @@ pub struct SampleDesign {
     pub has_bursts: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_alarms: bool,
-    /// Whether any fault is in an input, an activation, a feature value or an array. Journals of the first release do
-    /// not record it.
+    /// Whether any fault is in an input, an activation, a feature value or an array, other than through `--target
+    /// buffer`. Journals of the first release do not record it.
     #[serde(default)]
     pub hits_values: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -87,6 +91,12 @@ pub struct TensorDesign {
     /// Whether the faults replace whole words. They are then counted under bit 0, which is the only one of `bits`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub whole_words: bool,
+    /// Under a plan, the scheme of a data tensor that has codes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<String>,
+    /// For a tensor of `--target buffer`, the share of an inference for which it is in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -264,6 +274,11 @@ impl FaultPlan {
                     // What a code does to a replaced word depends on the stored word, so only the trials tell.
                     let coding = coding(&group.site, &names, &subject.protection.memory);
                     tensor.coding = coding.filter(|_| !tensor.whole_words);
+                    let has_own_scheme = subject.protection_setup.is_plan && tensor.coding == Some(Coding::Data);
+                    tensor.scheme = has_own_scheme.then(|| subject.scheme_of(&group.site).to_string());
+                }
+                if options.targets.target.iter().any(|targets| targets.contains(Target::Buffer)) {
+                    plan.note_buffers(&all);
                 }
                 plan.design.has_bursts = options.burst.is_some();
                 plan.design.stored_bits_covered = site::share_of_stored_bits(&sites, &all);
@@ -316,6 +331,16 @@ impl FaultPlan {
         plan
     }
 
+    /// Records what failure rates need to know of the buffers among the plan's tensors. `all` are the model's tensors.
+    fn note_buffers(&mut self, all: &[Site]) {
+        let is_stored = |site: &Site| matches!(site.place, Place::Stored(_));
+        for (tensor, group) in self.design.tensors.iter_mut().zip(&self.groups) {
+            tensor.live_share = group.site.buffer.map(Liveness::share);
+        }
+        self.design.hits_values = self.groups.iter().any(|it| !is_stored(&it.site) && it.site.buffer.is_none());
+        self.design.stored_bits = Some(all.iter().filter(|site| is_stored(site)).map(Site::open_bits).sum());
+    }
+
     fn of_groups(groups: Vec<FaultGroup>, fault_models: Vec<FaultModel>) -> Self {
         let kinds: usize = fault_models.iter().map(|model| model.kinds().len()).sum();
         let tensor = |FaultGroup { site, draws, .. }: &FaultGroup| TensorDesign {
@@ -327,6 +352,8 @@ impl FaultPlan {
             burst: None,
             coding: None,
             whole_words: draws.replace_words(),
+            scheme: None,
+            live_share: None,
         };
         let tensors = groups.iter().map(tensor).collect();
         let design = SampleDesign {
@@ -335,6 +362,7 @@ impl FaultPlan {
             confidence: None,
             per_bit: false,
             stored_bits_covered: 0.0,
+            stored_bits: None,
             inputs_per_fault: None,
             has_bursts: false,
             has_alarms: false,

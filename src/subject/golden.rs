@@ -6,7 +6,8 @@ use crate::error::Result;
 use crate::model::Model;
 use crate::monitor::Monitor;
 use crate::outcome::judge::argmax;
-use crate::outcome::{Judge, Prediction, Task, rows};
+use crate::outcome::{Judge, Prediction, Task, judge, rows};
+use crate::protect::Scheme;
 use crate::results::Golden;
 
 /// With fewer inputs than this, a poor accuracy or the same answer for every input may be chance.
@@ -60,6 +61,9 @@ impl Subject {
         if let Some(loss) = golden.large_loss() {
             let (cause, remedy) = match golden.protection.as_ref().and_then(|facts| facts.accuracy_lost) > Some(0.0) {
                 true => ("under these bounds", "calibrate on more inputs, or widen --clip-margin"),
+                false if self.protection.scheme.as_ref().is_some_and(Scheme::has_inline_parity) => {
+                    ("with inline-parity", "keep that scheme to tensors with wider words")
+                }
                 false => ("in these number formats", "choose a wider format"),
             };
             let warning = format!(
@@ -86,6 +90,27 @@ impl Subject {
             golden.warnings.push(warning);
         }
         Ok(golden)
+    }
+
+    /// Whether `answers` are the `golden` ones: with the same top classes, and Safe if the task has other results too.
+    pub fn are_same_answers(&self, golden: &[Prediction], answers: &[Prediction]) -> bool {
+        let is_same = |(input, (was, is)): (usize, (&Prediction, &Prediction))| {
+            let tally = match (&self.model, was, is) {
+                _ if self.rule.task == Task::Classification => return !self.is_another_answer(input, was, is),
+                (_, Prediction::Detections(was), Prediction::Detections(is)) => {
+                    judge::detections(was, is, true, &self.rule)
+                }
+                (Model::Network(network), _, Prediction::Outputs(is)) => {
+                    judge::network(network, &self.rule, was, is, self.dataset.input(input), None).0
+                }
+                (Model::Forest(forest), Prediction::Outputs(was), Prediction::Outputs(is)) => {
+                    judge::values(was, is, &forest.allowances, self.rule.safe_within)
+                }
+                _ => return false,
+            };
+            tally.r#unsafe + tally.top1_changed == 0
+        };
+        golden.iter().zip(answers).enumerate().all(is_same)
     }
 
     /// Whether the answer to `input` has changed grossly, such as to another class. That takes far more than being

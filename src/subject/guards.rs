@@ -8,7 +8,6 @@ use super::array::storable_bounds;
 use super::hardware::Hardware;
 use super::loading::Subject;
 use super::models;
-use super::protection::protectable;
 use crate::dataset::{self, DataOptions, Dataset};
 use crate::engine::{Engine, Request, alarms};
 use crate::error::{Error, Result};
@@ -30,14 +29,15 @@ impl Subject {
         let (calibrate, margin) = (options.protection.calibrate.as_deref(), options.protection.clip_margin.0);
         let Some(scheme) = self.protection.scheme.clone().filter(|scheme| scheme.has_guards()) else {
             let unused = "--calibrate gives the bounds for clip and range-check, and --protect names neither";
-            return calibrate.map_or(Ok(()), |_| Err(Error::Usage(unused.into())));
+            let is_unused = calibrate.is_some() && !self.protection_setup.is_plan;
+            return if is_unused { Err(Error::Usage(unused.into())) } else { Ok(()) };
         };
         let refuse = |cause: &str| Err(Error::Usage(format!("--protect {scheme}: {cause}")));
         if matches!(self.model, Model::Forest(_)) {
             return refuse("a forest has no activations to bound; use parity, secded or tmr");
         }
-        let mut sites = protectable(models::sites(&self.model), &options.protection)?;
-        sites.retain(|site| site.target == Some(Target::Activation));
+        let mut sites = models::sites(&self.model);
+        sites.retain(|site| site.target == Some(Target::Activation) && self.scheme_of(site).has_guards());
         if sites.is_empty() {
             return refuse("it bounds the tensors of --target activation, and the model or --protect-tensors has none");
         }
@@ -69,8 +69,9 @@ impl Subject {
             self.formats.original.get_or_insert_with(|| self.model.clone());
         }
         self.protection_setup.calibration = Some((inputs, margin));
+        let schemes = Vec::from_iter(sites.iter().map(|site| self.scheme_of(site)));
         if let Model::Network(network) = &mut self.model {
-            let guards = values.into_iter().zip(ranges).map(|(value, range)| {
+            let guards = values.into_iter().zip(ranges).zip(schemes).map(|((value, range), scheme)| {
                 let [low, high] = storable_bounds(network, value, bounds(&range.golden, margin));
                 (value, Guard { low, high, clips: scheme.clips(), alarms: scheme.checks_ranges() })
             });

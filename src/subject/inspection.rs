@@ -13,6 +13,7 @@ use crate::fault::site::Site;
 use crate::fault::target::Target;
 use crate::import::{self, LoadOptions};
 use crate::model::Model;
+use crate::model::buffers::Liveness;
 use crate::model::layer_names::LayerNames;
 use crate::model::network::Network;
 use crate::model::op::Op;
@@ -66,6 +67,9 @@ pub struct TensorFacts {
     pub max: Option<f32>,
     /// The number of stuck-at faults, which is twice that of flips.
     pub population: u64,
+    /// For a tensor of `--target buffer`, the share of an inference for which it is in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live_share: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -105,7 +109,7 @@ impl Inspection {
         }
         let sites = models::sites(&model);
         let population = |target: Target| {
-            let own = || sites.iter().filter(move |site| site.target == Some(target));
+            let own = || sites.iter().filter(move |site| site.targets().any(|own| own == target));
             let [stuck_at, flip] =
                 [FaultModel::StuckAt, FaultModel::Flip].map(|model| own().map(|site| model.population(site)).sum());
             (flip > 0).then_some(Population { target: target.name(), stuck_at, flip })
@@ -133,13 +137,14 @@ fn tensor_facts(model: &Model, site: &Site) -> Option<TensorFacts> {
     Some(TensorFacts {
         tensor: site.name.clone(),
         layer: site.layer.clone(),
-        target: site.target?.name(),
+        target: site.targets().next()?.name(),
         format: format.to_string(),
         shape: site.shape.clone(),
         elements: site.elements(),
         min: values().reduce(f32::min),
         max: values().reduce(f32::max),
         population: FaultModel::StuckAt.population(site),
+        live_share: site.buffer.map(Liveness::share),
     })
 }
 

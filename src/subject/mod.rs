@@ -28,4 +28,5 @@ pub use faults::{Coding, FaultPlan, SampleDesign, TensorDesign};
 pub use hardware::Hardware;
 pub use hashes::{sha256, sha256_of};
 pub use loading::{InMemory, Subject};
+pub use protection::protectable;
 pub use reach::Reach;

@@ -113,16 +113,19 @@ fn meaning(network: &Network, site: &Site, codec: &Codec) -> Meaning {
 }
 
 fn network_sites(network: &Network) -> Vec<Site> {
+    let buffers = network.buffers();
     let value_site = |id: ValueId| {
-        let value = network.value(id);
+        let (value, buffer) = (network.value(id), buffers.get(&id));
         let targets = [
             (value.is_input, Target::Input),
             (value.layer_output, Target::Activation),
             (value.in_cache, Target::KvCache),
         ];
-        let target = targets.into_iter().find_map(|(belongs, target)| belongs.then_some(target));
-        let width = network.codec(id).format.bits();
-        (!value.name.is_empty()).then(|| Site::new(&value.name, Place::Value(id), target, value.shown_shape(), width))
+        let target =
+            targets.into_iter().find_map(|(belongs, target)| (belongs && !value.name.is_empty()).then_some(target));
+        let (width, name) = (network.codec(id).format.bits(), buffer.map_or(&value.name, |buffer| &buffer.name));
+        let site = Site::new(name, Place::Value(id), target, value.shown_shape(), width);
+        (!name.is_empty()).then_some(Site { buffer: buffer.map(|buffer| buffer.liveness), ..site })
     };
     let mut seen = vec![false; network.tensors.len()];
     let mut sites = Vec::from_iter(value_site(network.input));

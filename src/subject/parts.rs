@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::dataset::{Dataset, Frame};
 use crate::model::{Model, RuleNumber};
 use crate::outcome::Prediction;
+use crate::protect::Scheme;
 use crate::results::{ProtectionFacts, Saturated};
 use crate::settings::Storage;
 
@@ -47,9 +48,20 @@ pub struct Formats {
     pub saturated: Saturated,
 }
 
+/// The scheme of one tensor.
+pub struct TensorScheme {
+    pub scheme: Scheme,
+    /// If the scheme that was asked for does not fit the tensor, which then has none: the message that says so.
+    pub refusal: Option<String>,
+}
+
 /// What was worked out while the scheme of `--protect` was applied.
 #[derive(Default)]
 pub struct ProtectionSetup {
+    /// The scheme of each stored tensor and activation that has been given one, by the tensor's name.
+    pub schemes: BTreeMap<String, TensorScheme>,
+    /// Whether the schemes come from a plan.
+    pub is_plan: bool,
     /// The bits that the scheme adds, and the summary's other facts about the scheme.
     pub cost: Option<(u64, ProtectionFacts)>,
     /// The inputs on which the range guards' bounds were measured, and the margin that widens them.

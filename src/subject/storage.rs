@@ -95,7 +95,7 @@ impl Subject {
             monitor.inspect(|monitor| monitor.warn(&note));
             self.provenance.warnings.push(note);
         }
-        self.protect_memory(&options.protection)?;
+        self.protect_memory(&options.protection, monitor)?;
         if !narrows {
             return Ok(());
         }

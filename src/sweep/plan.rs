@@ -78,7 +78,8 @@ impl SweepPlan {
         // rates.
         let (mut curves, mut exposures, mut most_data_bits) = (Vec::new(), Vec::new(), 1);
         for (position, target) in targets.iter().enumerate() {
-            let own: Vec<&Site> = sites.iter().filter(|site| target.contains(target_of(site))).collect();
+            let is_own = |site: &&Site| site.targets().chain([target_of(site)]).any(|own| target.contains(own));
+            let own: Vec<&Site> = sites.iter().filter(is_own).collect();
             if own.is_empty() {
                 let cause = "the model has no such bits, or --tensors and --bits leave none";
                 return Err(Error::Usage(format!("--target {target}: {cause}")));

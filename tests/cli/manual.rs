@@ -102,6 +102,21 @@ fn every_command_of_the_page_on_failure_rates_runs() {
 }
 
 #[test]
+fn every_command_of_the_page_on_plans_runs() {
+    run_page("docs/plans.md");
+}
+
+#[test]
+fn the_page_on_protection_goes_from_a_budget_to_a_plan_in_its_first_command() {
+    let (folder, text) = (tempfile::tempdir().unwrap(), read(root().join("docs/protection.md")));
+    lay_out(folder.path());
+    shell(text.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap(), folder.path()).exits(0);
+    let at = |name: &str| folder.path().join("chosen").join(name);
+    assert!(read(at("plan.toml")).contains("parity") && read(at("fmeda.csv")).contains("live_share"));
+    assert!(crate::support::summary(at(""))["fit"]["longest_scrub"].as_f64() >= Some(1.0));
+}
+
+#[test]
 fn every_command_of_the_page_on_systolic_arrays_runs() {
     run_page("docs/systolic.md");
 }

@@ -73,7 +73,7 @@ class Comparison:
     def flips(self, devices: list[str]) -> Iterator[str]:
         tensors = json.loads(self.run("inspect", "model.tflite", "--json"))["tensors"]
         last = self.graph.tensors[self.graph.outputs[0]]
-        flips = list(faults.chosen([it for it in tensors if it["target"] != "input"], self.random))
+        flips = list(faults.chosen([it for it in tensors if it["target"] not in ("input", "buffer")], self.random))
         flips = list(dict.fromkeys(flip for flip in flips if flip.tensor != last.name.decode()))
         if not flips:
             return

@@ -6,6 +6,7 @@ mod dry_run;
 mod findings;
 mod inputs;
 mod language;
+mod plan;
 mod protect;
 mod schemes;
 mod single;

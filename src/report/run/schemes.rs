@@ -1,7 +1,7 @@
 //! Protection and failure rates: of one campaign, and of several schemes side by side.
 
-use super::findings;
 use super::variants::{overhead, side_by_side};
+use super::{findings, plan};
 use crate::report::failure_rates::{self, fit_with_range};
 use crate::report::format::{count, number, or_dash, percent, with_range};
 use crate::report::layers::{LayerColumn, TensorName};
@@ -22,6 +22,7 @@ pub fn fill(page: &mut Page, words: &RunWording<'_>) {
         let (scheme, share) = (&facts.scheme, with_range(undetected.times(summary.dilution())));
         page.answer += &format!(" With {scheme}, {share} of the trials on these inputs are Unsafe and raise no alarm.");
     }
+    plan::fill(page, summary);
     page.sections.extend(findings::sections(words));
     if let Some((fit, answer)) = summary.fit.as_ref().and_then(|fit| Some((fit, failure_rates::answer(fit)?))) {
         page.answer += &format!(" {answer}");

@@ -3,8 +3,25 @@
 use statrs::function::factorial::ln_binomial;
 
 use crate::run::other_inputs::{Scope, TrialRate};
-use crate::run::record::{Chance, Failure, Harm, SURE};
+use crate::run::record::{CellSums, Chance, Failure, Harm, SURE};
 use crate::stats::Rate;
+use crate::subject::TensorDesign;
+
+/// For how many inferences an upset stays in `tensor`, if the memory is scrubbed after `inferences`. A buffer is
+/// written anew for each.
+pub fn stay(tensor: &TensorDesign, inferences: Option<f64>) -> Option<f64> {
+    tensor.live_share.map_or(inferences, |_| Some(1.0))
+}
+
+/// The chances of `harms` in each bit position, as sums with no counts.
+pub fn by_bit(harms: &[Harm], inputs: u64, inferences: Option<f64>) -> [CellSums; 32] {
+    let mut by_bit = [CellSums::default(); 32];
+    for harm in harms {
+        let chances = of_harm(harm, inputs, inferences);
+        by_bit[usize::from(harm.bit % 32)].add(CellSums { chances, ..CellSums::default() });
+    }
+    by_bit
+}
 
 /// The sum of each [`Chance`] of each [`Failure`] over the faults of `harm`, each of which ran on `inputs` inputs.
 pub fn of_harm(harm: &Harm, inputs: u64, inferences: Option<f64>) -> [[u128; 2]; 3] {
@@ -18,7 +35,7 @@ pub fn of_harm(harm: &Harm, inputs: u64, inferences: Option<f64>) -> [[u128; 2];
 }
 
 /// The probability `chance` for a fault that fails on `failing` of the `inputs`, and stays for `inferences`.
-fn of_fault(chance: Chance, failing: u64, inputs: u64, inferences: Option<f64>) -> f64 {
+pub fn of_fault(chance: Chance, failing: u64, inputs: u64, inferences: Option<f64>) -> f64 {
     let (drawn, others) = (inferences.map_or(inputs, |count| inputs.min(count as u64)), inputs.saturating_sub(failing));
     // The number of ways to choose `count` inputs that do not fail, over the number of ways to choose `drawn` of all
     // inputs.

@@ -10,7 +10,7 @@ use crate::fault::permutation::Dice;
 use crate::fault::{Corruption, Fault, FaultKind, Mask, Masks, Place};
 use crate::lifecycle::Store;
 use crate::outcome::Tally;
-use crate::protect::{Outcome, Runs};
+use crate::protect::{Memory, Outcome, Runs};
 use crate::run::decoding::{Decoding, TensorPileUps};
 use crate::run::other_inputs::TrialRate;
 use crate::run::record::{Chance, Failure, Harm, SURE};
@@ -47,10 +47,17 @@ pub fn pairs(tensor: &TensorPileUps) -> [f64; 2] {
     Failure::BOTH.map(|it| tensor.iter().map(|(runs, own)| runs.repeats as f64 * own.pairs()[it as usize]).sum())
 }
 
+/// How many pile-ups are drawn in all, and at least in each tensor, if the codes have corrected `spared` faults.
+pub fn draws(spared: f64, is_costly: bool) -> [u64; 2] {
+    [(spared.round() as u64).min(MOST_DRAWS), FEWEST_DRAWS]
+        .map(|draws| if is_costly { draws / THINNING } else { draws })
+}
+
 /// How to draw a campaign's pile-ups.
 pub struct Draws<'a> {
     pub plan: &'a FaultPlan,
     pub decoding: &'a Decoding,
+    pub memory: &'a Memory,
     pub seed: u64,
     pub is_screened: bool,
 }
@@ -66,15 +73,15 @@ impl Draws<'_> {
         // shortcuts do not apply to flips in two words.
         let mut outcomes = all.iter().flatten().flat_map(|(_, own)| &own.outcomes);
         let is_costly = self.is_screened || outcomes.any(|(outcome, _)| outcome.left.len() > 1);
-        let [budget, fewest] = [(spared.round() as u64).min(MOST_DRAWS), FEWEST_DRAWS]
-            .map(|draws| if is_costly { draws / THINNING } else { draws });
+        let [budget, fewest] = draws(spared, is_costly);
         let all_pairs: f64 = all.iter().map(|tensor| pairs(tensor)[0]).sum();
         let mut results = Vec::new();
-        for (coded, tensor) in self.decoding.coded.iter().zip(&all) {
+        for (coded, tensor) in self.decoding.coded.iter().zip(all) {
             let count = ((budget as f64 * pairs(tensor)[0] / all_pairs).round() as u64).max(fewest);
-            let (outcomes, is_exhaustive) =
+            let (mut outcomes, is_exhaustive) =
                 draw(tensor, count, &Dice::new(self.seed, &format!("{TOPIC} {}", coded.name)));
             let place = self.plan.groups[coded.group].site.place;
+            outcomes.iter_mut().for_each(|outcome| self.memory.check_inline_parity(place, &mut outcome.left));
             results.push(Drawn { is_exhaustive, ..run_outcomes(engine, place, &outcomes, watch)? });
         }
         store.add_note(TOPIC, &results)

@@ -1,11 +1,17 @@
 //! Bursts, protection, failure rates, and lists of schemes and formats.
 
+mod buffers;
 mod bursts;
 mod codes;
 mod guards;
+mod inline_parity;
 mod lists;
+mod longest_scrub;
 mod pile_ups;
+mod plans;
 mod rates;
+mod search;
+mod test_inputs;
 
 use std::process::Command;
 
@@ -38,6 +44,11 @@ fn column(csv: &str, name: &str) -> Vec<u64> {
 }
 
 #[track_caller]
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[track_caller]
 fn assert_near(found: &Value, expected: f64) {
     assert!((found.as_f64().unwrap() - expected).abs() <= 1e-9 * expected.abs(), "{found} is not {expected}");
 }
@@ -61,7 +72,7 @@ fn what_cannot_apply_is_refused_before_any_work() {
         ("--burst 2 --bits 31", "--bits 31"),
         ("--burst 1:50%,2:50% --precision 10%", "a mix"),
         ("--ser 100", "--fault flip"),
-        ("--ser 100 --fault flip --target weight+activation", "computed values"),
+        ("--ser 100 --fault flip --target weight+activation", "--target buffer"),
         ("--ser 100 --fault flip --inputs-per-fault 2", "--inputs-per-fault"),
         ("--ser 0 --fault flip", "above 0"),
         ("--ser 1e308 --fault flip", "more than one upset a second"),

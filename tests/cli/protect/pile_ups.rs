@@ -3,14 +3,10 @@
 use serde_json::Value;
 use tempfile::tempdir;
 
-use super::{assert_near, column, run};
+use super::{assert_near, column, number, run};
 use crate::support::{Run, bitstorm, on_digits, read};
 
 const EXAMPLE: &str = "--tensors fc3.bias --bits 30-31 --fault flip --exhaustive --protect tmr:30-31 --these-inputs";
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
 
 #[test]
 fn tmr_fails_as_in_the_example_that_the_manual_works_by_hand() {
