@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestRegressor
-from small_models import Mlp, flips, noise
+from small_models import Mlp, flips, noise, onnx_model
 
 import bitstorm
 from bitstorm._fingerprint import fingerprint
@@ -118,3 +118,24 @@ def test_functions_differ_in_their_code_and_in_the_values_that_they_read():
     used(NET.z(), NET.z())
     assert fingerprint(used) == fingerprint(Within(1))
     assert fingerprint(lambda a, b: a < b) != fingerprint(lambda a, b: a > b)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_rule_gets_the_raw_outputs_of_a_detector(device):
+    x, weights = noise(6, 4, 1, 16, 16), {"w": noise(7, 6, 1)}
+    nodes = [
+        ("Reshape", "x flat", "pixels"),
+        ("Slice", "pixels zero six two", "first"),
+        ("MatMul", "w first", "raw"),
+        ("Sigmoid", "raw", "y"),
+    ]
+    whole = {"flat": [1, 1, 256], "zero": [0], "two": [2], "six": [6]}
+    model = onnx_model(nodes, {"x": x}, "y", weights | whole)
+
+    def outputs(weights):
+        return (1 / (1 + np.exp(-weights["w"] * x.reshape(4, 1, 256)[..., :6]))).reshape(4, -1)
+
+    settings = {"task": "detection", "head": "yolov8", "fault": "flip", "exhaustive": True, "device": device}
+    result = bitstorm.run(model, x, rule=partial(moves, limit=0.01), **settings)
+    expected = [moves(outputs(weights), outputs(faulty), 0.01).sum() for _, faulty in flips(weights)]
+    assert list(result.faults["unsafe"]) == expected and 0 < sum(expected) < 4 * len(expected)
