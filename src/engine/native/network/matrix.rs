@@ -99,15 +99,18 @@ impl<'a> Layer<'a> {
 
     /// Runs the layer on `inputs` that need no padding, and whose planes have the size `plane`.
     fn run_on(&self, plane: [usize; 2], inputs: &[&[Octet]], output: &mut [Octet]) {
-        dispatch!(level(), simd => match has_full_vectors(simd) {
-            true => self.tiles::<_, f32x16<_>, 4, 8>(simd, plane, inputs, output),
-            false => self.tiles::<_, f32x8<_>, 3, 3>(simd, plane, inputs, output),
+        let has_pairs = self.linear.window.stride[1] == 1 && self.linear.window.output[1].is_multiple_of(2);
+        dispatch!(level(), simd => match (has_full_vectors(simd), has_pairs) {
+            (true, true) => self.tiles::<_, f32x16<_>, 4, 8, true>(simd, plane, inputs, output),
+            (true, false) => self.tiles::<_, f32x16<_>, 4, 8, false>(simd, plane, inputs, output),
+            (false, _) => self.tiles::<_, f32x8<_>, 3, 3, false>(simd, plane, inputs, output),
         });
     }
 
     /// A *column* is one pixel of one lane group, and a tile is [`CHANNELS`] outputs of `N` columns, in `VECTORS`.
+    /// With `PAIRS`, the two columns of a vector are neighbours in the input and in the output, and take one load.
     #[inline(always)]
-    pub(super) fn tiles<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
+    pub(super) fn tiles<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize, const PAIRS: bool>(
         &self,
         simd: S,
         plane: [usize; 2],
@@ -126,13 +129,13 @@ impl<'a> Layer<'a> {
         for (first_column, group) in
             (0..columns).step_by(N).flat_map(|first| (0..*groups).map(move |group| (first, group)))
         {
-            // The last tile repeats its last column.
-            let places: [_; N] =
-                from_fn(|at| (first_column + at).min(columns - 1)).map(|column| (column / area, column % area));
+            // The last tile repeats its last column or pair. Both columns of a pair have the place of its first.
+            let column = |at: usize| (first_column + at).min(columns - 1) & !usize::from(PAIRS);
+            let places: [_; N] = from_fn(column).map(|column| (column / area, column % area));
             let sources = places.map(|(lane_group, pixel)| {
                 let corner = pixel / window.output[1] * window.stride[0] * plane[1]
                     + pixel % window.output[1] * window.stride[1];
-                &inputs[lane_group][group * group_input + corner..][..reach]
+                &inputs[lane_group][group * group_input + corner..][..reach + usize::from(PAIRS)]
             });
             let targets =
                 places.map(|(lane_group, pixel)| (lane_group * self.linear.outputs + group * outputs) * area + pixel);
@@ -144,24 +147,29 @@ impl<'a> Layer<'a> {
                     for (channel, sums) in sums.iter_mut().enumerate() {
                         let first = (tile * CHANNELS + channel.min(channels - 1)) * area;
                         for (vector, sum) in sums.iter_mut().enumerate() {
-                            *sum = V::join(
-                                simd,
-                                &output[first + targets[vector * V::OCTETS]],
-                                &output[first + targets[(vector + 1) * V::OCTETS - 1]],
-                            );
+                            let [left, right] = [0, V::OCTETS - 1].map(|at| first + targets[vector * V::OCTETS + at]);
+                            *sum = match PAIRS {
+                                true => V::of_neighbours(simd, output, left),
+                                false => V::join(simd, &output[left], &output[right]),
+                            };
                         }
                     }
                 }
                 // The stride is a power of two, and dividing by it with a shift matters to an update of one row.
                 let stored_tile = group * stored_tiles + (tile >> stride.trailing_zeros());
                 let weights = &weights[(stored_tile * depth + rows.start) * stride + (tile & (stride - 1))..];
-                let sums = accumulate::<S, V, VECTORS, N>(simd, sums, (weights, stride), &offsets, sources);
+                let sums = accumulate::<S, V, VECTORS, N, PAIRS>(simd, sums, (weights, stride), &offsets, sources);
                 for (channel, sums) in sums.into_iter().enumerate() {
                     if channel < channels {
                         let channel = tile * CHANNELS + channel;
                         let bias = V::splat(simd, self.bias.map_or(-0.0, |bias| bias[group * outputs + channel]));
                         for at in 0..N {
-                            output[channel * area + targets[at]] = (sums[at / V::OCTETS] + bias).octet(at % V::OCTETS);
+                            let (sum, target) = (sums[at / V::OCTETS] + bias, channel * area + targets[at]);
+                            if !PAIRS {
+                                output[target] = sum.octet(at % V::OCTETS);
+                            } else if at % 2 == 0 {
+                                sum.to_neighbours(output, target);
+                            }
                         }
                     }
                 }
@@ -171,7 +179,7 @@ impl<'a> Layer<'a> {
 }
 
 #[inline(always)]
-fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
+fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize, const PAIRS: bool>(
     simd: S,
     mut sums: [[V; VECTORS]; CHANNELS],
     (weights, stride): (&[[f32; CHANNELS]], usize),
@@ -187,8 +195,11 @@ fn accumulate<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
         let weights = &weights[row * stride];
         let (offset, mut inputs) = (offset as usize, [V::splat(simd, 0.0); VECTORS]);
         for (vector, input) in inputs.iter_mut().enumerate() {
-            *input =
-                V::join(simd, &sources[vector * V::OCTETS][offset], &sources[(vector + 1) * V::OCTETS - 1][offset]);
+            let (left, right) = (sources[vector * V::OCTETS], sources[(vector + 1) * V::OCTETS - 1]);
+            *input = match PAIRS {
+                true => V::of_neighbours(simd, left, offset),
+                false => V::join(simd, &left[offset], &right[offset]),
+            };
         }
         for channel in 0..CHANNELS {
             let weight = V::splat(simd, weights[channel]);

@@ -13,6 +13,8 @@ use crate::model::op::{Pick, Product};
 /// The number of rows that are summed together. With three columns and their operands, they fill the 16 registers of
 /// AVX2.
 const ROWS: usize = 4;
+/// The number of rows that meet every tile in turn, and meanwhile stay in the cache.
+const BLOCK_ROWS: usize = 16;
 
 pub fn product(product: &Product, a: &[Octet], b: &[Octet], output: &mut [Octet], threads: Threads) {
     let &Product { batches, rows, depth, columns } = product;
@@ -39,13 +41,17 @@ fn multiply<S: Simd, V: Vector<S>, const VECTORS: usize, const N: usize>(
     output: &mut [Octet],
 ) {
     let (rows, depth) = (output.len() / columns, b.len() / columns);
-    let mut memory = Tensor::new(depth, N);
-    for first_column in (0..columns).step_by(N) {
-        // The last tile repeats its last row or column.
-        let across: [usize; N] = from_fn(|at| (first_column + at).min(columns - 1));
-        let tile = memory.as_chunks_mut::<N>().0;
+    let mut tiles = Tensor::new(columns.div_ceil(N), depth * N);
+    // The last tile repeats its last row or column.
+    let across = |first: usize| from_fn::<usize, N, _>(|at| (first + at).min(columns - 1));
+    for (first, tile) in (0..).step_by(N).zip(tiles.lane_groups_mut()) {
+        let (across, tile) = (across(first), tile.as_chunks_mut::<N>().0);
         tile.iter_mut().zip(b.chunks(columns)).for_each(|(to, b)| *to = from_fn(|at| b[across[at]]));
-        for first_row in (0..rows).step_by(ROWS) {
+    }
+    let blocks = (0..rows).step_by(BLOCK_ROWS).flat_map(|top| (0..columns.div_ceil(N)).map(move |tile| (top, tile)));
+    for (top, tile) in blocks {
+        let (across, tile) = (across(tile * N), tiles.lane_group(tile).as_chunks::<N>().0);
+        for first_row in (top..rows.min(top + BLOCK_ROWS)).step_by(ROWS) {
             let down: [usize; ROWS] = from_fn(|at| (first_row + at).min(rows - 1));
             let factors: [&[Octet]; ROWS] = from_fn(|at| &a[down[at] * depth..][..tile.len()]);
             let mut sums = [[V::splat(simd, 0.0); VECTORS]; ROWS];

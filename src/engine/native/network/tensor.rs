@@ -46,6 +46,24 @@ pub fn flushed(value: f32) -> f32 {
     if value.abs() < f32::MIN_POSITIVE { 0.0_f32.copysign(value) } else { value }
 }
 
+/// A vector of zeros. Linux is asked to hold a large one in huge pages, since a layer reads from many planes at a time.
+pub fn zeroed<T: bytemuck::Pod>(length: usize) -> Vec<T> {
+    let mut memory = Vec::<T>::with_capacity(length);
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = memory.as_mut_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE);
+        let bytes = (length * size_of::<T>()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies within the vector's memory, and the advice changes none of its contents.
+            unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+        }
+    }
+    memory.resize(length, T::zeroed());
+    memory
+}
+
 thread_local! {
     /// This thread's spare buffers. The last one is the likeliest to be in the cache.
     static SPARE: RefCell<Vec<Vec<Octet>>> = const { RefCell::new(Vec::new()) };
@@ -69,7 +87,7 @@ impl Tensor {
             let taken = fitting.or((spare.len() > 12).then_some(0)).map(|position| spare.remove(position));
             taken.filter(|_| fitting.is_some())
         });
-        Self { memory: memory.unwrap_or_else(|| bytemuck::zeroed_vec(length)), length, elements }
+        Self { memory: memory.unwrap_or_else(|| zeroed(length)), length, elements }
     }
 
     /// Memory that is not cleared, with room for `count` items wherever their alignment puts the first.

@@ -219,7 +219,7 @@ fn assert_observers_agree(case: Case) {
 
 #[test]
 fn the_tiles_for_avx_512_give_the_same_sums() {
-    let window = Window { input: [4, 5], output: [3, 3], size: [2, 3], ..Window::POINT };
+    let window = Window { input: [4, 5], output: [3, 4], size: [2, 2], ..Window::POINT };
     for linear in [(4, 6, 2), (40, 97, 1)].map(|(inputs, outputs, groups)| Linear { inputs, outputs, groups, window }) {
         let mut maker = Maker::new(0, &[1]);
         let (weights, bias) =
@@ -227,12 +227,14 @@ fn the_tiles_for_avx_512_give_the_same_sums() {
         let input =
             Vec::from_iter(maker.numbers(8 * 20 * linear.inputs, -1.0, 1.0).as_chunks().0.iter().copied().map(Octet));
         let layer = Layer { bias: Some(&bias), ..Layer::new(&linear, &weights) };
-        let [mut by_eight, mut by_sixteen] = [0, 1].map(|fill| vec![Octet::splat(fill as f32); 9 * linear.outputs]);
+        let [mut by_eight, mut by_sixteen, mut by_pairs] =
+            [0, 1, 2].map(|fill| vec![Octet::splat(fill as f32); 12 * linear.outputs]);
         dispatch!(level(), simd => {
-            layer.tiles::<_, f32x8<_>, 3, 3>(simd, window.input, &[&input], &mut by_eight);
-            layer.tiles::<_, f32x16<_>, 4, 8>(simd, window.input, &[&input], &mut by_sixteen);
+            layer.tiles::<_, f32x8<_>, 3, 3, false>(simd, window.input, &[&input], &mut by_eight);
+            layer.tiles::<_, f32x16<_>, 4, 8, false>(simd, window.input, &[&input], &mut by_sixteen);
+            layer.tiles::<_, f32x16<_>, 4, 8, true>(simd, window.input, &[&input], &mut by_pairs);
         });
-        assert!(by_eight.iter().zip(&by_sixteen).all(|(a, b)| a.0 == b.0));
+        assert!([by_sixteen, by_pairs].iter().all(|other| by_eight.iter().zip(other).all(|(a, b)| a.0 == b.0)));
     }
 }
 

@@ -18,6 +18,17 @@ pub trait Vector<S: Simd>: SimdFloat<S, Element = f32> {
     /// Loads a register from two octets. In a register of one octet, `first` and `last` are the same.
     fn join(simd: S, first: &Octet, last: &Octet) -> Self;
     fn octet(self, which: usize) -> Octet;
+
+    /// Loads a register from the octets from `first` on.
+    #[inline(always)]
+    fn of_neighbours(simd: S, octets: &[Octet], first: usize) -> Self {
+        Self::from_slice(simd, bytemuck::cast_slice(&octets[first..first + Self::OCTETS]))
+    }
+
+    #[inline(always)]
+    fn to_neighbours(self, octets: &mut [Octet], first: usize) {
+        self.store_slice(bytemuck::cast_slice_mut(&mut octets[first..first + Self::OCTETS]));
+    }
 }
 
 impl<S: Simd> Vector<S> for f32x8<S> {

@@ -20,7 +20,7 @@ pub const PRODUCTS: usize = BYTES * BLOCK;
 /// An f32 holds every whole number up to this.
 const EXACT: i64 = 1 << f32::MANTISSA_DIGITS;
 /// Adding 1.5 x 2^23 leaves a whole number in the lowest bits of a float.
-const ROUNDER: f32 = 12_582_912.0;
+pub const ROUNDER: f32 = 12_582_912.0;
 
 /// The weights of a wide layer as signed bytes. Its inputs are raised to unsigned bytes as they are gathered.
 pub struct ByteWeights {
@@ -37,17 +37,14 @@ impl ByteWeights {
     /// The byte form of `weights`, whose strips each have `depth` rows, for inputs that are whole numbers from `lowest`
     /// to `highest`. It is `None` if the processor has no dot products, or they would not give the sums of f32.
     pub fn new(weights: &[Row], depth: usize, [lowest, highest]: [i64; 2]) -> Option<Self> {
-        if !has_dot_products() || highest - lowest > i64::from(u8::MAX) || lowest > 0 || highest < 0 {
+        if !has_dot_products() {
             return None;
         }
         let (rows, strips) = (depth.div_ceil(BYTES), weights.len() / depth);
         let (mut words, mut starts) = (bytemuck::zeroed_vec(strips * rows), Vec::new());
         for (strip, words) in weights.chunks(depth).zip(words.chunks_mut(rows)) {
             let [positive, negative] = pack_strip(strip, words)?.map(|sums| sums.map(i64::from));
-            let extremes = |at: usize| {
-                [highest * positive[at] + lowest * negative[at], -lowest * positive[at] - highest * negative[at]]
-            };
-            if (0..STRIP).flat_map(extremes).any(|extreme| extreme > EXACT) {
+            if !(0..STRIP).all(|at| sums_exactly([positive[at], negative[at]], [lowest, highest])) {
                 return None;
             }
             starts.push(Row(std::array::from_fn(|at| f32::from_bits((lowest * (positive[at] + negative[at])) as u32))));
@@ -94,6 +91,13 @@ impl ByteWeights {
     }
 }
 
+/// Whether inputs from `lowest` to `highest` fit a byte, and no partial sum of them can pass 2^24 in a channel whose
+/// `positive` and `negative` weights have these totals.
+pub fn sums_exactly([positive, negative]: [i64; 2], [lowest, highest]: [i64; 2]) -> bool {
+    let fits = highest - lowest <= i64::from(u8::MAX) && (lowest..=highest).contains(&0);
+    fits && (highest * positive + lowest * negative).max(-lowest * positive - highest * negative) <= EXACT
+}
+
 /// Packs a strip's weights into `words`, and gives the sums of each channel's positive and of its negative weights. It
 /// is `None` unless every weight is a signed byte.
 fn pack_strip(weights: &[Row], words: &mut [Row]) -> Option<[[i32; STRIP]; 2]> {
@@ -120,10 +124,12 @@ pub fn to_floats(sums: &mut [Sums]) {
 }
 
 #[cfg(target_arch = "x86_64")]
-use x86::{add_dot_products, has_dot_products};
+use x86::add_dot_products;
+#[cfg(target_arch = "x86_64")]
+pub use x86::has_dot_products;
 
 #[cfg(not(target_arch = "x86_64"))]
-fn has_dot_products() -> bool {
+pub fn has_dot_products() -> bool {
     false
 }
 

@@ -6,6 +6,7 @@ use fearless_simd::{Simd, dispatch, f32x8, f32x16, u32x8};
 use super::super::tensor::{LANES, Row, STRIP};
 use super::super::vector::has_full_vectors;
 use super::block::{BLOCK, Column, Sums, TOGETHER};
+use super::prefetch::Prefetcher;
 use super::windows::Windows;
 use crate::engine::native::level::level;
 
@@ -33,10 +34,15 @@ pub fn gather(windows: &Windows<'_>, columns: &mut [Column], are_finite: bool) {
 }
 
 /// `weights` gives the block's rows of each strip of `sums`, and `trials` has the number of lanes in use in each column.
-pub fn multiply<'a>(weights: impl Fn(usize) -> &'a [Row], columns: &[Column], trials: &[usize], sums: &mut [Sums]) {
+pub fn multiply<'a>(
+    weights: impl Fn(usize) -> &'a [Row],
+    (columns, trials): (&[Column], &[usize]),
+    sums: &mut [Sums],
+    prefetcher: Prefetcher<'_>,
+) {
     for (pair, sums) in sums.chunks_mut(2 * columns.len()).enumerate() {
         let (first, second) = sums.split_at_mut(columns.len());
-        let (strip, block) = (|at: usize| weights(2 * pair + at), Block { columns, trials });
+        let (strip, block) = (|at: usize| weights(2 * pair + at), Block { columns, trials, pair, prefetcher });
         dispatch!(level(), simd => match (has_full_vectors(simd), second.is_empty()) {
             (true, false) => block.add::<_, f32x16<_>, 4, 4, 2>(simd, [strip(0), strip(1)], [first, second]),
             (true, true) => block.add::<_, f32x16<_>, 4, 4, 1>(simd, [strip(0)], [first]),
@@ -51,6 +57,9 @@ pub fn multiply<'a>(weights: impl Fn(usize) -> &'a [Row], columns: &[Column], tr
 struct Block<'a> {
     columns: &'a [Column],
     trials: &'a [usize],
+    /// Which pair of the task's strips the block is added to.
+    pair: usize,
+    prefetcher: Prefetcher<'a>,
 }
 
 impl Block<'_> {
@@ -65,6 +74,7 @@ impl Block<'_> {
     ) {
         const { assert!(VECTORS * V::LEN == STRIP) };
         for (at, (column, &trials)) in self.columns.iter().zip(self.trials).enumerate() {
+            self.prefetcher.before(self.pair, at);
             let nonzero: usize = column.nonzero[..trials].iter().map(|bits| bits.count_ones() as usize).sum();
             // A product costs more when it loads its own weights, and each lane ends in a mispredicted branch.
             if 3 * nonzero + 10 * trials < 2 * trials.next_multiple_of(TOGETHER) * weights[0].len() {

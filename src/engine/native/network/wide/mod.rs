@@ -17,12 +17,13 @@ mod block;
 mod bytes;
 mod floats;
 mod layer;
+mod prefetch;
 mod task;
 #[cfg(test)]
 mod tests;
 mod windows;
 
-pub use bytes::ByteWeights;
+pub use bytes::{ByteWeights, ROUNDER, has_dot_products, sums_exactly};
 pub use layer::{WideLayer, is_wide};
 pub use task::Weights;
 pub use windows::Input;

@@ -11,6 +11,7 @@ use super::super::tensor::{LANES, Octet, Row, STRIP, Tensor};
 use super::block::{BLOCK, Column, Sums};
 use super::bytes::{self, ByteWeights};
 use super::floats;
+use super::prefetch::Prefetcher;
 use super::windows::{Input, Windows};
 use crate::engine::native::level::level;
 use crate::model::op::Linear;
@@ -69,11 +70,13 @@ impl Task<'_> {
         match self.weights {
             Weights::Floats { rows, are_finite } => {
                 bytemuck::fill_zeroes(sums);
+                let rows = &rows[first_strip * depth..][..self.strips.len() * depth];
                 for block in blocks(depth, BLOCK) {
                     windows.move_to(block.clone());
                     floats::gather(&windows, columns, are_finite);
-                    let weights = |strip: usize| &rows[(first_strip + strip) * depth..][block.clone()];
-                    floats::multiply(weights, columns, &trials, sums);
+                    let weights = |strip: usize| &rows[strip * depth..][block.clone()];
+                    let prefetcher = Prefetcher { windows: &windows, rows, depth, columns: count, block: &block };
+                    floats::multiply(weights, (columns, &trials), sums, prefetcher);
                 }
             }
             Weights::Bytes(weights) => {

@@ -72,6 +72,13 @@ impl<'a> Windows<'a> {
         }
     }
 
+    /// The inputs of `column` from its first on, and how far apart they lie, if each is in a plane of its own. The
+    /// processor does not foresee reads from so many planes at a time.
+    #[inline(always)]
+    pub fn planes_of(&self, column: usize) -> Option<(&[Octet], usize)> {
+        Some((self.inputs[column].get(self.positions[column]..).filter(|_| self.taps == 1)?, self.plane))
+    }
+
     pub fn products(&self) -> &[Product] {
         &self.products
     }
