@@ -8,13 +8,14 @@ Every flag of the command line is a keyword, with `_` for `-`.
 """
 
 from ._calls import BitstormWarning
-from ._commands import devices, inspect, observe, predict, run, sweep
+from ._commands import devices, inspect, map, observe, predict, run, sweep
 from ._corrupt import corrupt
 from ._native import VERSION, DeviceError, Error, FileError, InvalidError, OutOfMemoryError, UsageError
-from ._results import Plot, Report, Result, compare, load
+from ._results import BitMap, Plot, Report, Result, compare, load
 
 __version__ = VERSION
 __all__ = [
+    "BitMap",
     "BitstormWarning",
     "DeviceError",
     "Error",
@@ -30,6 +31,7 @@ __all__ = [
     "devices",
     "inspect",
     "load",
+    "map",
     "observe",
     "predict",
     "run",

@@ -12,7 +12,7 @@ import pandas as pd
 from . import _language, _native
 from ._calls import Contents, StoppedEarly, call, flags
 from ._data import is_path, to_inputs
-from ._results import Result
+from ._results import BitMap, Result
 from ._scratch import Scratch
 from ._subject import export, prepare
 
@@ -54,6 +54,16 @@ def observe(model: object, data: object, labels: object = None, **settings: obje
     >>> bitstorm.observe(model, images, replay="conv1.weight:17:30:sa1").observers
     """
     return job("observe", model, data, labels, settings)
+
+
+def map(model: object, data: object, labels: object = None, **settings: object) -> BitMap:
+    """Predicts the effect of flipping every stored bit, and checks that with real injections. The arguments are as for
+    `run`.
+
+    >>> found = bitstorm.map(model, images)
+    >>> found["conv1.weight"][..., 30].mean(), found.summary["check"]
+    """
+    return BitMap(job("map", model, data, labels, settings))
 
 
 def job(command: str, model: object, data: object, labels: object, settings: dict[str, Any]) -> Result:

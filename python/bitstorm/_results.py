@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from . import _native
 from ._calls import Contents, in_memory
@@ -126,12 +128,12 @@ class Result:
 
     @cached_property
     def by_tensor(self) -> pd.DataFrame:
-        """A row for each tensor of a `run`."""
+        """A row for each tensor of a `run` or a `map`."""
         return self._rows("by_tensor", "tensors.csv")
 
     @cached_property
     def by_bit(self) -> pd.DataFrame:
-        """A row for each bit of each tensor of a `run`."""
+        """A row for each bit of each tensor of a `run` or a `map`."""
         return self._rows("by_bit", "bits.csv")
 
     @cached_property
@@ -176,6 +178,28 @@ class Result:
         return None if self.summary.get("dry_run") else self.report._repr_html_()
 
 
+class BitMap(Result, dict[str, NDArray[np.unsignedinteger[Any]]]):
+    """What `map` predicts. As a dict it has an array for each tensor, in the tensor's shape plus an axis of its bits: the
+    number of inputs on which that flip is predicted Unsafe. With a `fault_list` it has none.
+    """
+
+    def __init__(self, result: Result) -> None:
+        vars(self).update(vars(result))
+        if (self._folder / "map.npz").exists():
+            with np.load(self._folder / "map.npz") as arrays:
+                self.update(arrays)
+
+    @cached_property
+    def by_channel(self) -> pd.DataFrame:
+        """A row for each output channel of each tensor."""
+        return self._table("channels.csv")
+
+    @cached_property
+    def predicted(self) -> pd.DataFrame:
+        """A row for each fault of the `fault_list`, with its number of predicted Unsafe trials."""
+        return self._table("predicted.csv")
+
+
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
     cells = {key: value for key, value in row.items() if key != "rates"}
     for name, rate in row["rates"].items():
@@ -188,7 +212,8 @@ def load(folder: AnyPath) -> Result:
 
     >>> bitstorm.load("results").by_tensor
     """
-    return Result(Path(folder))
+    result = Result(Path(folder))
+    return BitMap(result) if result.summary.get("command") == "map" else result
 
 
 def compare(*results: Result | AnyPath) -> Report:

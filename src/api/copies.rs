@@ -111,12 +111,15 @@ pub fn keep(folder: &Path, all: &[Contents<'_>]) -> Result<()> {
         .try_for_each(|own| report::write(&[own], own).map(drop))
 }
 
-/// The folders with a journal among `folder` and its subfolders, each with its depth. The subfolders hold a
+/// The folders with a journal or a map among `folder` and its subfolders, each with its depth. The subfolders hold a
 /// comparison's variants, or a protected campaign's run with no protection.
 fn campaigns(folder: &Path) -> Vec<(PathBuf, usize)> {
     let (mut found, mut level) = (Vec::new(), vec![folder.to_owned()]);
+    let is_map = |own: &Path| files::read_summary(own).is_some_and(|summary| summary["command"] == "map");
     for depth in 0..=2 {
-        found.extend(level.iter().filter(|own| own.join(files::JOURNAL).exists()).map(|own| (own.clone(), depth)));
+        found.extend(
+            level.iter().filter(|own| own.join(files::JOURNAL).exists() || is_map(own)).map(|own| (own.clone(), depth)),
+        );
         let entries = level.iter().filter(|_| depth < 2).flat_map(fs::read_dir).flatten().flatten();
         level = entries.map(|entry| entry.path()).collect();
     }

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::error::Result;
 use crate::report::verdicts::undecided_advice;
 use crate::report::{self, terminal, text};
+use crate::results::map::MapSummary;
 use crate::results::observe::ObserveSummary;
 use crate::results::run::RunSummary;
 use crate::results::sweep::SweepSummary;
@@ -18,6 +19,7 @@ pub enum Results {
     Run(Box<RunSummary>),
     Sweep(Box<SweepSummary>),
     Observe(Box<ObserveSummary>),
+    Map(Box<MapSummary>),
     Runs(VariantsSummary, Named<RunSummary>),
     Sweeps(VariantsSummary, Named<SweepSummary>),
 }
@@ -61,6 +63,7 @@ impl Finished {
             Results::Run(summary) => vec![(None, &summary.preamble)],
             Results::Sweep(summary) => vec![(None, &summary.preamble)],
             Results::Observe(summary) => vec![(None, &summary.preamble)],
+            Results::Map(summary) => vec![(None, &summary.preamble)],
             Results::Runs(_, named) => named.iter().map(|(name, it)| (Some(name.as_str()), &it.preamble)).collect(),
             Results::Sweeps(_, named) => named.iter().map(|(name, it)| (Some(name.as_str()), &it.preamble)).collect(),
         }
@@ -72,6 +75,7 @@ impl Finished {
             Results::Run(summary) => text::of_run(summary),
             Results::Sweep(summary) => text::of_sweep(summary),
             Results::Observe(summary) => text::of_observation(summary),
+            Results::Map(summary) => text::of_map(summary),
             Results::Runs(comparison, named) => text::of_runs(comparison, named),
             Results::Sweeps(_, named) => text::one_by_one(named, text::of_sweep),
         }
@@ -102,7 +106,7 @@ impl Finished {
             Results::Observe(summary) => {
                 return summary.verify.iter().try_for_each(Verification::check).map(|()| Status::Done);
             }
-            Results::Sweep(_) | Results::Sweeps(..) => return Ok(Status::Done),
+            Results::Sweep(_) | Results::Sweeps(..) | Results::Map(_) => return Ok(Status::Done),
         };
         campaigns.iter().flat_map(|(_, summary)| &summary.verify).try_for_each(Verification::check)?;
         Ok(match campaigns.iter().find(|(_, summary)| summary.is_undecided()) {
@@ -123,6 +127,7 @@ impl Serialize for Finished {
             Results::Run(summary) => summary.serialize(out),
             Results::Sweep(summary) => summary.serialize(out),
             Results::Observe(summary) => summary.serialize(out),
+            Results::Map(summary) => summary.serialize(out),
             Results::Runs(comparison, _) | Results::Sweeps(comparison, _) => comparison.serialize(out),
         }
     }

@@ -29,6 +29,7 @@ pub fn merge(
                 Results::Run(crate::run::merge((shards, folders), out, overwrite, gates, monitor)?.0.into())
             }
             Command::Sweep => Results::Sweep(shards.merge::<SweepAccumulator>(out, overwrite, monitor)?.into()),
+            Command::Map => return Err(Error::Usage("a map has no shards to merge".into())),
             Command::Observe => Results::Observe(shards.merge::<ObserveAccumulator>(out, overwrite, monitor)?.into()),
         };
         return Finished::new(results, Some(out));

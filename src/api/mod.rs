@@ -16,17 +16,18 @@ pub use merge::merge;
 use crate::error::Result;
 use crate::monitor::Monitor;
 use crate::settings::{
-    ObserveSettings, OutputSettings, RunSettings, Settings, SubjectSettings, SweepSettings, Variants,
+    MapSettings, ObserveSettings, OutputSettings, RunSettings, Settings, SubjectSettings, SweepSettings, Variants,
 };
 use crate::subject::InMemory;
 
-/// A kind of job that keeps a journal.
+/// A kind of job that writes a result folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Command {
     Run,
     Sweep,
     Observe,
+    Map,
 }
 
 /// A job whose settings have been read and checked. A list of schemes or formats makes a variant for each.
@@ -34,6 +35,7 @@ pub enum Job {
     Run(Variants<RunSettings>),
     Sweep(Variants<SweepSettings>),
     Observe(Box<ObserveSettings>),
+    Map(Box<MapSettings>),
 }
 
 impl Job {
@@ -42,6 +44,7 @@ impl Job {
             Command::Run => Self::Run(settings.variants()?),
             Command::Sweep => Self::Sweep(settings.variants()?),
             Command::Observe => Self::Observe(Box::new(settings.for_job()?)),
+            Command::Map => Self::Map(Box::new(MapSettings::new(settings)?)),
         })
     }
 
@@ -51,6 +54,7 @@ impl Job {
             Self::Run(variants) => &variants.first().subject,
             Self::Sweep(variants) => &variants.first().subject,
             Self::Observe(settings) => &settings.subject,
+            Self::Map(settings) => &settings.subject,
         }
     }
 
@@ -60,6 +64,7 @@ impl Job {
             Self::Run(variants) => variants.output(),
             Self::Sweep(variants) => variants.output(),
             Self::Observe(settings) => settings.output.clone(),
+            Self::Map(settings) => settings.output.clone(),
         }
     }
 
@@ -76,6 +81,7 @@ impl Job {
             }
             Self::Sweep(Variants::Several(all)) => comparison::sweep(all, folder.as_deref(), memory, monitor)?,
             Self::Observe(settings) => Results::Observe(Box::new(crate::observe::observe(&settings, memory, monitor)?)),
+            Self::Map(settings) => Results::Map(Box::new(crate::map::map(&settings, memory, monitor)?)),
         };
         Finished::new(results, folder.as_deref())
     }

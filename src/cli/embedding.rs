@@ -38,7 +38,7 @@ pub struct Request<'a> {
 /// A command's result: the JSON that the command line prints with `--json`, and the text that it prints without.
 pub type Answer = (String, String);
 
-/// Carries out `run`, `sweep`, `observe`, `predict` or `corrupt`.
+/// Carries out `run`, `sweep`, `observe`, `map`, `predict` or `corrupt`.
 pub fn carry_out(request: &Request<'_>, monitor: &dyn Monitor) -> Result<Answer> {
     let given = settings(request.settings);
     let Some(folder) = request.keep_in else { return answer(request, &given, monitor) };

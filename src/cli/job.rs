@@ -1,4 +1,4 @@
-//! What `run`, `sweep` and `observe`, the commands that keep a journal, have in common.
+//! What `run`, `sweep`, `observe` and `map`, the commands that write a result folder, have in common.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -25,7 +25,7 @@ impl<S: JobSettings> JobArgs<S> {
     pub fn execute(&self, command: Command) -> Result<Exit> {
         let job = Job::new(command, &self.flags.over(self.campaign.clone()))?;
         let output = job.output();
-        signals::CAN_RESUME.store(output.out.is_some(), Ordering::Relaxed);
+        signals::CAN_RESUME.store(output.out.is_some() && command != Command::Map, Ordering::Relaxed);
         limit_threads(job.subject());
         show(&job.carry_out(InMemory::default(), &Console::default())?, output.json)
     }

@@ -15,6 +15,7 @@ mod exit;
 mod flags;
 mod inspect;
 mod job;
+mod map;
 mod merge;
 mod observe;
 mod predict;
@@ -52,6 +53,7 @@ enum Command {
     Run(Box<run::Args>),
     Sweep(Box<sweep::Args>),
     Observe(Box<observe::Args>),
+    Map(Box<map::Args>),
     Corrupt(Box<corrupt::Args>),
     Merge(merge::Args),
     Report(report::Args),
@@ -70,6 +72,7 @@ impl Command {
             Self::Run(args) => run::execute(args),
             Self::Sweep(args) => sweep::execute(args),
             Self::Observe(args) => observe::execute(args),
+            Self::Map(args) => map::execute(args),
             Self::Corrupt(args) => corrupt::execute(args),
             Self::Merge(args) => merge::execute(args),
             Self::Code(args) => code::execute(args),

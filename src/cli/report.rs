@@ -13,7 +13,7 @@ use crate::results::files;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bitstorm report results\n  bitstorm report f32 f16 int8 --out formats")]
 pub struct Args {
-    /// The --out folder of a run, sweep, observe or code
+    /// The --out folder of a run, sweep, observe, map or code
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
 

@@ -37,6 +37,13 @@ pub trait Engine {
     /// The golden answer to each input.
     fn golden(&self) -> &[Prediction];
 
+    /// The joined golden outputs on each input. A detector's answers have none.
+    fn golden_outputs(&self) -> Vec<Vec<f32>> {
+        let outputs =
+            |answer: &Prediction| if let Prediction::Outputs(outputs) = answer { outputs.clone() } else { Vec::new() };
+        self.golden().iter().map(outputs).collect()
+    }
+
     /// Runs the trials of `request`. An engine refuses what it cannot do itself, and never hands it to a slower one.
     fn run(&mut self, request: Request<'_>, watch: &dyn Watch) -> Result<Counts>;
 

@@ -55,6 +55,8 @@ pub struct Screen {
     pub audit: f64,
     /// How many faults the whole campaign has in the place, which decides how large a pilot is worth running.
     pub faults: u64,
+    /// Whether the limits come from a backward pass wherever that can give them, and not from pilots.
+    pub by_gradient: bool,
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(Sighting<'_>);

@@ -1,6 +1,7 @@
 //! Tests of how every engine for networks runs a request, alone and behind protection.
 
 mod array;
+mod unread_tokens;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -99,7 +100,7 @@ fn a_mix_of_faults_is_counted_in_its_own_order_and_no_copy_is_screened() {
     let copies = [pair, Corruption::Fault(place, flip(2, 30)), Corruption::None, Corruption::Fault(place, flip(1, 31))];
     let [mut reference, fast @ ..] = engines(&case);
     let expected = reference.run(Request::copies(&copies), &()).unwrap().by_fault();
-    let screen = Some(Screen { seed: 0, audit: 0.0, faults: 1 });
+    let screen = Some(Screen { seed: 0, audit: 0.0, faults: 1, by_gradient: false });
     assert!(reference.run(Request::copies(&copies).screened(screen), &()).is_err());
     for mut engine in fast {
         let counts = mixed::run(engine.as_mut(), place, Request::copies(&copies).screened(screen), &()).unwrap();

@@ -52,7 +52,8 @@ impl FixedPair {
         f32::from_bits(((number as u32) >> 30 << 31) | (FIRST_WORD + (number as u32 & 0x3fff_ffff)))
     }
 
-    fn number(word: f32) -> i32 {
+    /// The number that `word` holds.
+    pub fn number(word: f32) -> i32 {
         ((word.to_bits() >> 31 << 30) | (word.to_bits().wrapping_sub(FIRST_WORD) & 0x3fff_ffff)) as i32
     }
 

@@ -31,6 +31,7 @@ mod task;
 pub mod tensor;
 mod transposed_layout;
 pub mod transposition;
+mod unread_tokens;
 
 pub use array_words::WIDEST_INTEGER;
 use forest::Forest;

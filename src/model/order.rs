@@ -47,7 +47,24 @@ impl Order {
 
     /// The order in which axis `i` is axis `axes[i]` of a stored tensor of `shape`, which has elements.
     pub fn transposed(shape: &[usize], axes: &[usize]) -> Self {
-        let (strides, mut loops) = (shape::strides(shape), Vec::<Loop>::new());
+        Self::along(0, shape, &shape::strides(shape), axes)
+    }
+
+    /// Like [`Self::transposed`], for a view that has this order and `shape`. It is `None` unless the order has a loop
+    /// for each axis that is longer than 1.
+    pub fn transposed_again(&self, shape: &[usize], axes: &[usize]) -> Option<Self> {
+        let Self::Strided { first, loops } = self else { return None };
+        let mut loops = loops.iter();
+        let stride = |&length: &usize| match length {
+            1 => Some(0),
+            _ => loops.next().filter(|it| it.length as usize == length).map(|it| it.stride as usize),
+        };
+        Some(Self::along(*first, shape, &shape.iter().map(stride).collect::<Option<Vec<_>>>()?, axes))
+    }
+
+    /// The order that runs from the index `first` along `axes` of a `shape` with these `strides`.
+    fn along(first: u32, shape: &[usize], strides: &[usize], axes: &[usize]) -> Self {
+        let mut loops = Vec::<Loop>::new();
         for &axis in axes.iter().filter(|&&axis| shape[axis] > 1) {
             let (length, stride) = (shape[axis] as u32, strides[axis] as u32);
             match loops.last_mut() {
@@ -57,7 +74,7 @@ impl Order {
                 _ => loops.push(Loop { length, stride }),
             }
         }
-        Self::Strided { first: 0, loops }
+        Self::Strided { first, loops }
     }
 
     /// Whether this is all of a tensor of `elements` elements, in the stored order.

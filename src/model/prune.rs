@@ -18,6 +18,13 @@ impl Network {
         readers
     }
 
+    /// The part of the network that computes `outputs`. Ids change.
+    pub fn ending_at(&self, outputs: &[ValueId]) -> Self {
+        let mut part = Self { outputs: outputs.to_vec(), ..self.clone() };
+        part.prune();
+        part
+    }
+
     /// Keeps the values and nodes that lead to an output, and their tensors in the order of first use. Ids change.
     pub(super) fn prune(&mut self) {
         let readers = self.live_readers();

@@ -119,6 +119,11 @@ impl Network {
         }
     }
 
+    /// The output channel, or embedding row, of each element of a kernel, numbered as by [`Self::scale_groups`].
+    pub fn output_channels(&self, kernel: TensorId) -> Vec<u32> {
+        self.scale_groups(kernel, usize::MAX)
+    }
+
     /// The group of each element of a kernel, where each output channel or embedding row is cut into groups of `size`.
     /// The numbering starts at 1 and continues through all layers that read parts of the kernel. Where layers share an
     /// element the first decides, and an unread element is in group 0.

@@ -172,12 +172,17 @@ impl View {
 
     /// The view whose axis `i` is axis `axes[i]` of this one.
     pub fn transposed(&self, axes: &[usize]) -> Built<Self> {
-        if self.order.is_some() || self.elements() == 0 {
-            return Ok(self.rearranged(Layout::transpose(&self.shape, axes)?));
-        }
         let shape = layout::transposed_shape(&self.shape, axes)?;
-        let order = Some(Order::transposed(&self.shape, axes)).filter(|order| !order.is_stored_order(self.elements()));
-        Ok(Self { tensor: self.tensor, shape, order })
+        let order = match &self.order {
+            _ if self.elements() == 0 => None,
+            // Only the tensor can tell whether a part of it is the whole, so such an order is kept.
+            Some(order) => order.transposed_again(&self.shape, axes).map(Some),
+            None => Some(Some(Order::transposed(&self.shape, axes)).filter(|it| !it.is_stored_order(self.elements()))),
+        };
+        match order {
+            Some(order) => Ok(Self { tensor: self.tensor, shape, order }),
+            None => Ok(self.rearranged(Layout::transpose(&self.shape, axes)?)),
+        }
     }
 
     /// The stored index of the element at `position`.

@@ -20,6 +20,11 @@ impl Multiplier {
         }
     }
 
+    /// The factor that the multiplier stands for.
+    pub fn real(self) -> f32 {
+        libm::ldexpf(self.significand as f32, self.shift - 31)
+    }
+
     /// The multiplier as two whole numbers that f32 holds exactly.
     pub fn to_floats(self) -> [f32; 2] {
         [self.significand >> 8, self.shift << 8 | self.significand & 0xff].map(|part| part as f32)

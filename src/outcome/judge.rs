@@ -105,7 +105,7 @@ pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule
         labels
     };
     let top_label = |detections: &[Detection]| detections.first().map(|top| top.class);
-    let holds = |before: &Detection, after: &Detection| stays_within(before, after, rule.safe_within);
+    let holds = |before: &Detection, after: &Detection| after.stays_within(before, rule.safe_within);
     let (golden_labels, faulty_labels) = (labels(golden), labels(faulty));
     let (missed, ghost) = (has_surplus(&golden_labels, &faulty_labels), has_surplus(&faulty_labels, &golden_labels));
     let close = !missed
@@ -120,14 +120,4 @@ pub fn detections(golden: &[Detection], faulty: &[Detection], finite: bool, rule
 fn has_surplus(labels: &[u32], others: &[u32]) -> bool {
     let mut others = others.iter();
     !labels.iter().all(|label| others.any(|other| other == label))
-}
-
-fn stays_within(before: &Detection, after: &Detection, share: f32) -> bool {
-    let near = |before: f32, after: f32, of: f32| (after - before).abs() <= share * of.abs();
-    before.class == after.class
-        && near(before.confidence, after.confidence, before.confidence)
-        && (0..2).all(|axis| {
-            let size = before.size[axis];
-            near(before.centre[axis], after.centre[axis], size) && near(size, after.size[axis], size)
-        })
 }

@@ -13,6 +13,11 @@ pub struct Rule {
     pub all_boxes: bool,
 }
 
+impl Rule {
+    /// A rule that suits any outputs, for a network that is run only for its fault-free outputs.
+    pub const PLAIN: Self = Self { task: Task::Values, safe_within: 0.0, all_boxes: false };
+}
+
 /// A model's answer to one input.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Prediction {
@@ -29,4 +34,17 @@ pub struct Detection {
     pub confidence: f32,
     pub centre: [f32; 2],
     pub size: [f32; 2],
+}
+
+impl Detection {
+    /// Whether this detection has the class of `golden`, and its confidence and box within a `share` of golden's.
+    pub fn stays_within(&self, golden: &Self, share: f32) -> bool {
+        let near = |before: f32, after: f32, of: f32| (after - before).abs() <= share * of.abs();
+        golden.class == self.class
+            && near(golden.confidence, self.confidence, golden.confidence)
+            && (0..2).all(|axis| {
+                let size = golden.size[axis];
+                near(golden.centre[axis], self.centre[axis], size) && near(size, self.size[axis], size)
+            })
+    }
 }

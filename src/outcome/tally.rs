@@ -80,12 +80,14 @@ impl Tally {
         if are_counted { self } else { Self { missed_objects: 0, ghost_objects: 0, ..self } }
     }
 
+    #[inline]
     pub fn trials(&self) -> u64 {
         self.masked + self.safe + self.r#unsafe + self.screened
     }
 }
 
 impl AddAssign for Tally {
+    #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         self.masked += other.masked;
         self.safe += other.safe;

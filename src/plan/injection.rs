@@ -107,8 +107,8 @@ impl Injection {
         }
     }
 
-    /// The injection into a tensor that feeds no formula, and that only this `operand` of this `node` reads.
-    pub(super) fn of_operand(network: &Network, node: usize, operand: usize) -> Option<Self> {
+    /// The injection into this `operand` of this `node`, as if nothing else read its tensor.
+    pub fn of_operand(network: &Network, node: usize, operand: usize) -> Option<Self> {
         let Operand::Stored(view) = &network.nodes[node].operands[operand] else { return None };
         let reader = &network.nodes[node];
         let to = &network.value(reader.output).shape;
@@ -126,7 +126,7 @@ impl Injection {
     }
 
     /// What `fault` changes, or `None` if it lies in an element that nothing reads.
-    #[inline]
+    #[inline(always)]
     pub fn hit(&self, network: &Network, fault: Fault) -> Option<Hit> {
         let (node, operand) = match self.entry {
             Entry::Operand { node, operand } => (&network.nodes[node], operand),
@@ -203,7 +203,7 @@ pub fn norm_entry(norm: &Norm, [scale, shift, mean, variance]: [f32; 4]) -> [f32
 }
 
 /// Whether `fault` leaves the value that the network computes with exactly as it was.
-#[inline]
+#[inline(always)]
 pub fn changes_nothing(network: &Network, place: Place, fault: Fault) -> bool {
     let Place::Stored(tensor) = place else { return false };
     let tensor = network.tensor(tensor);

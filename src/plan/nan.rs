@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use super::graph::Graph;
 use super::step::{Action, Plan, Source, Step, TempId};
 use crate::model::op::{Binary, Op, Unary, Window};
+use crate::model::tensor::{TensorId, View};
 
 /// How much of a tensor is sure to be NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +14,31 @@ pub(super) enum Spread {
     None,
     Some,
     All,
+}
+
+impl Plan {
+    /// Whether a NaN anywhere in `tensor` settles every trial of this plan of masks before it runs: the tensor is a
+    /// layer's kernel or bias, and the NaN is sure to become every output.
+    pub fn is_flooded_by(&self, graph: &Graph, tensor: TensorId) -> bool {
+        let (network, stored) = (&*graph.network, graph.network.tensor(tensor));
+        let reads_all = |view: &View| {
+            view.tensor == tensor && view.elements() == stored.words.len() && view.positions(stored).is_some()
+        };
+        let floods = |(position, step): (usize, &Step)| {
+            let Action::Run { node, .. } = step.action else { return false };
+            matches!(&network.nodes[node].op, Op::Linear(linear) if uses_every_tap(&linear.window))
+                && network.nodes[node].views().any(reads_all)
+                && floods_outputs(graph, self, position + 1, step.output, Spread::Some)
+        };
+        self.steps.iter().enumerate().any(floods) && !self.steps.iter().any(|step| must_run(graph, step))
+    }
+}
+
+/// Whether no trial may be settled by NaN before `step` has run. A mask on an activation or a register can turn NaN into
+/// a number, and a range check must see every trial.
+pub(super) fn must_run(graph: &Graph, step: &Step) -> bool {
+    matches!(step.action, Action::Mask | Action::ArrayFault { .. })
+        || step.op(&graph.network).and_then(Op::range_check).is_some()
 }
 
 /// Whether all outputs are NaN in every trial that has this `spread` of NaN in `temp` before the step at `position`.
@@ -87,6 +113,11 @@ fn covers(window: &Window) -> bool {
 
 fn fills(window: &Window) -> bool {
     (0..2).all(|axis| (0..window.output[axis]).all(|at| taps(window, axis, at).next().is_some()))
+}
+
+/// Whether some output reads an input, and no padding, at every tap.
+fn uses_every_tap(window: &Window) -> bool {
+    (0..2).all(|axis| (0..window.output[axis]).any(|at| taps(window, axis, at).count() == window.size[axis]))
 }
 
 /// Whether every output reads the whole plane.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::graph::Graph;
 use super::injection::Injection;
-use super::nan::{Spread, floods_outputs};
+use super::nan::{Spread, floods_outputs, must_run};
 use super::step::{Action, Filter, Metric, Plan, Source, Step, TempId};
 use super::walk::Origin;
 use crate::fault::Place;
@@ -81,18 +81,12 @@ impl Plan {
     /// The plan of copies with masks in `places`, which drops trials as soon as NaN has settled them.
     pub fn of_masks(graph: &Graph, places: &[Place], shortcuts: &Shortcuts) -> Self {
         let mut plan = Self::new(graph, Origin::Masks(places), &[graph.output]);
-        // Filter only after the last mask and range check: a mask on an activation or a register can turn NaN into a
-        // number, and a range check must see every trial.
-        let must_run = |step: &Step| {
-            matches!(step.action, Action::Mask | Action::ArrayFault { .. })
-                || step.op(&graph.network).and_then(Op::range_check).is_some()
-        };
-        let first = plan.steps.iter().rposition(must_run).map_or(0, |last| last + 1);
+        let first = plan.steps.iter().rposition(|step| must_run(graph, step)).map_or(0, |last| last + 1);
         let (total, mut done, mut at_last_filter) = (plan.work(graph), 0, 0);
         for position in 0..plan.steps.len() {
-            // Most copies that end in NaN have it early, so each stage is made as long as all earlier stages together.
+            // Most copies that end in NaN have it early, so each stage is half as long as all earlier stages together.
             let is_layer = matches!(plan.steps[position].op(&graph.network), Some(Op::Linear(_)));
-            if shortcuts.stop_early && is_layer && position >= first && done > 2 * at_last_filter {
+            if shortcuts.stop_early && is_layer && position >= first && 2 * done > 3 * at_last_filter {
                 let carried = plan.live_before(position);
                 let moved: usize = carried.iter().map(|&temp| plan.held(temp)).sum();
                 let pays = done.min(total - done) >= (WORTHWHILE * moved as u64).saturating_mul(shortcuts.packing_cost);
@@ -104,6 +98,17 @@ impl Plan {
             done += plan.work_of(graph, &plan.steps[position]);
         }
         plan
+    }
+
+    /// The steps that work on the channel of a fault alone, and the steps that follow them in a whole trial. The plan's
+    /// results are the one-channel tensors that those later steps read.
+    pub fn of_first_change(graph: &Graph, injection: &Injection) -> (Self, Vec<Step>) {
+        let mut plan = Self::new(graph, Origin::Single(injection), &[graph.output]);
+        let position = plan.one_channel_steps();
+        let results = plan.live_before(position).into_iter().map(Source::Temp).collect();
+        let later = plan.steps.split_off(position);
+        plan.temps.truncate(position);
+        (Self { results, stops_early: false, ..plan }, later)
     }
 
     fn nan_metric(&self, graph: &Graph, position: usize, carried: &[TempId]) -> Option<Metric> {

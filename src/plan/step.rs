@@ -14,7 +14,8 @@ use crate::model::op::{Op, Unary};
 pub struct Plan {
     pub steps: Vec<Step>,
     pub temps: Vec<Temp>,
-    /// Where each requested value ends up. Every result has all its channels.
+    /// Where each requested value ends up. Every result has all its channels, except in
+    /// [`Plan::of_first_change`].
     pub results: Vec<Source>,
     /// The number of channels, of which a one-channel temporary holds one. Each is an equal run of consecutive
     /// elements.

@@ -28,7 +28,7 @@ impl Folder {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(files::SUMMARY);
         if !path.is_file() {
-            let cause = "holds no summary.json; name the --out folder of run, sweep, observe or code";
+            let cause = "holds no summary.json; name the --out folder of run, sweep, observe, map or code";
             return Err(Error::file(folder, cause));
         }
         let json = text::read(&path)?;

@@ -12,6 +12,7 @@ mod folder;
 pub mod format;
 pub mod labels;
 mod layers;
+mod map;
 mod observe;
 mod page;
 mod plot;
@@ -66,7 +67,7 @@ type Fill = fn(&mut Page, &Folder) -> Result<()>;
 /// Adds the comparison of several named folders of one command to a page, and returns its headline answer.
 type Compare = fn(&mut Page, &[(&str, &Folder)]) -> Result<String>;
 
-const COMMANDS: [(&str, Fill, Compare); 4] = [
+const COMMANDS: [(&str, Fill, Compare); 5] = [
     ("run", |page, folder| run::describe(page, &folder.summary()?), run::compare),
     (
         "sweep",
@@ -74,6 +75,7 @@ const COMMANDS: [(&str, Fill, Compare); 4] = [
         sweep::compare,
     ),
     ("observe", |page, folder| observe::describe(page, &folder.summary()?), observe::compare),
+    ("map", |page, folder| map::describe(page, &folder.summary()?), map::compare),
     ("code", |page, folder| code::describe(page, &folder.summary()?), code::compare),
 ];
 

@@ -2,9 +2,10 @@
 
 use super::folder::notices;
 use super::page::Page;
-use super::{code, observe, run, sweep, terminal};
+use super::{code, map, observe, run, sweep, terminal};
 use crate::error::Result;
 use crate::results::code::CodeSummary;
+use crate::results::map::MapSummary;
 use crate::results::observe::ObserveSummary;
 use crate::results::run::RunSummary;
 use crate::results::sweep::SweepSummary;
@@ -38,6 +39,10 @@ pub fn of_sweep_in_brief(summary: &SweepSummary) -> Result<String> {
 pub fn of_observation(summary: &ObserveSummary) -> Result<String> {
     let describe = if summary.preamble.dry_run { observe::plan } else { observe::describe };
     rendered(&summary.preamble, summary.verify.as_ref(), |page| describe(page, summary))
+}
+
+pub fn of_map(summary: &MapSummary) -> Result<String> {
+    rendered(&summary.preamble, None, |page| map::describe(page, summary))
 }
 
 pub fn of_code(summary: &CodeSummary) -> Result<String> {

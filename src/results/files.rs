@@ -14,7 +14,7 @@ pub const JOURNAL: &str = "journal.bin";
 pub const UNPROTECTED: &str = "unprotected";
 
 /// The names of the result files. A folder with any of them holds results.
-const RESULTS: [&str; 12] = [
+const RESULTS: &[&str] = &[
     SUMMARY,
     "faults.csv",
     "tensors.csv",
@@ -22,6 +22,9 @@ const RESULTS: [&str; 12] = [
     "regressions.csv",
     "sweep.csv",
     "observers.csv",
+    "map.npz",
+    "channels.csv",
+    "predicted.csv",
     "critical.csv",
     "bits.csv",
     "cells.csv",
@@ -50,11 +53,8 @@ pub fn claim(folder: &Path, overwrite: bool) -> Result<()> {
 pub fn spare(folder: &Path, flag: &str, path: &Path) -> Result<()> {
     let is_array = [".golden.npy", ".faulty.npy"].iter().any(|ending| path.to_string_lossy().ends_with(ending));
     let arrays = ["last", "sample"].map(|name| folder.join(name).join(path.file_name().unwrap_or_default()));
-    let mut written = RESULTS
-        .into_iter()
-        .chain([JOURNAL])
-        .map(|name| folder.join(name))
-        .chain(arrays.into_iter().filter(|_| is_array));
+    let mut written =
+        RESULTS.iter().chain([&JOURNAL]).map(|name| folder.join(name)).chain(arrays.into_iter().filter(|_| is_array));
     if written.any(|written| is_same(&written, path)) {
         let cause = format!(
             "{flag} reads this file, and the results would replace it; copy it elsewhere, or choose another --out"
@@ -97,7 +97,7 @@ pub fn lock(attempt: Result<(), fs::TryLockError>, folder: &Path) -> Result<bool
 pub fn refuse_results(folder: &Path) -> Result<()> {
     let is_plan =
         |name: &str| name == SUMMARY && read_summary(folder).is_some_and(|summary| summary["dry_run"] == true);
-    let found = RESULTS.into_iter().find(|name| folder.join(name).exists() && !is_plan(name));
+    let found = RESULTS.iter().find(|name| folder.join(name).exists() && !is_plan(name));
     found.map_or(Ok(()), |name| Err(occupied(folder, name)))
 }
 
@@ -111,8 +111,8 @@ fn occupied(folder: &Path, name: &str) -> Error {
 }
 
 pub fn remove_results(folder: &Path) -> Result<()> {
-    for path in RESULTS.map(|name| folder.join(name)).iter().filter(|path| path.exists()) {
-        fs::remove_file(path).map_err(|cause| unwritable(path, cause))?;
+    for path in RESULTS.iter().map(|name| folder.join(name)).filter(|path| path.exists()) {
+        fs::remove_file(&path).map_err(|cause| unwritable(&path, cause))?;
     }
     Ok(())
 }
@@ -134,6 +134,11 @@ impl AtomicFile {
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes).map_err(|cause| unwritable(&self.path, cause))
+    }
+
+    /// The file, for a writer that seeks in it.
+    pub fn writer(&mut self) -> &mut BufWriter<File> {
+        &mut self.file
     }
 
     pub fn commit(mut self) -> Result<()> {

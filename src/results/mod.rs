@@ -10,6 +10,7 @@ pub mod fit;
 pub mod flat;
 mod golden;
 pub mod json;
+pub mod map;
 pub mod observe;
 mod outcomes;
 mod preamble;

@@ -138,6 +138,7 @@ pub fn prepare<'a>(
     let new_plan = if in_rounds { FaultPlan::for_rounds } else { FaultPlan::new };
     let mut plan = new_plan(&mut settings.faults, settings.subject.seed, subject)?;
     plan.design.inputs_per_fault = settings.inputs_per_fault.filter(|&size| size < subject.dataset.len() as u64);
+    subject.needs_only_outputs = plan.design.is_of_stored_tensors();
     gate::check_task(&settings.gate, &subject.golden_unmeasured())?;
     gate::check_passable(&settings.gate, &plan.design, subject.has_accuracy())?;
     test_inputs::check(&settings, &plan, subject.dataset.len())?;

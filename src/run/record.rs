@@ -109,6 +109,7 @@ impl FaultSums {
         Self { faults: 1, unsafe_faults: u64::from(tally.r#unsafe > 0), tally }
     }
 
+    #[inline]
     pub fn add(&mut self, other: Self) {
         self.faults += other.faults;
         self.unsafe_faults += other.unsafe_faults;

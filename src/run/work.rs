@@ -31,6 +31,11 @@ use crate::settings::{PerFault, RunSettings, Shard};
 use crate::stats::Rate;
 use crate::subject::{FaultPlan, Subject, models};
 
+/// With more trials than this in the average tensor, the screen's pilots are under about 1% of them.
+const FEW_TRIALS_PER_TENSOR: u64 = 20_000;
+/// The screen's backward pass runs on every input and keeps a limit for each channel, so it serves at most this many.
+const MOST_INPUTS_FOR_GRADIENT: usize = 256;
+
 pub struct FaultWork<'a> {
     pub subject: &'a Subject,
     pub plan: FaultPlan,
@@ -83,6 +88,13 @@ impl<'a> FaultWork<'a> {
         self.rounds.read().unwrap_or_else(PoisonError::into_inner).draws(group, units).into_iter().map(fault).collect()
     }
 
+    /// Whether a backward pass on every input is likely to cost less than a pilot for every tensor.
+    fn screens_by_gradient(&self) -> bool {
+        let design = &self.plan.design;
+        let has_few_trials = || design.faults() * self.trials() <= FEW_TRIALS_PER_TENSOR * design.tensors.len() as u64;
+        self.subject.dataset.len() <= MOST_INPUTS_FOR_GRADIENT && (self.settings.draws_in_rounds() || has_few_trials())
+    }
+
     /// Runs `faults` of `group`. `unit` gives the number of the draw at each position.
     pub(super) fn strike(
         &self,
@@ -94,7 +106,8 @@ impl<'a> FaultWork<'a> {
     ) -> Result<Counts> {
         let (own, seed) = (&self.plan.groups[group], self.settings.subject.seed);
         let planned = if self.settings.draws_in_rounds() { u64::MAX } else { self.plan.design.tensors[group].faults };
-        let screen = self.settings.screen.then_some(Screen { seed, audit: self.settings.audit.0, faults: planned });
+        let (audit, by_gradient) = (self.settings.audit.0, self.screens_by_gradient());
+        let screen = self.settings.screen.then_some(Screen { seed, audit, faults: planned, by_gradient });
         let Some(size) = self.plan.design.inputs_per_fault else {
             return own.run(engine, Request::faults(own.site.place, faults).screened(screen), unit, watch);
         };

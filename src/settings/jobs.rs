@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::faults::{FaultSettings, TargetSettings};
 use super::field::{choice, list, optional, optional_path, switch, with_default};
 use super::group::Group;
-use super::key::{Key, Role};
+use super::key::Role;
 use super::mission::{self, Lifetime, Mission, ScrubPeriod};
 use super::replay::ReplayAddress;
 use super::shard::{Shard, ShardChoice};
@@ -26,7 +26,7 @@ const SINGLE_FAULTS: &[&str] = &["fault", "margin", "per", "count", "exhaustive"
 /// The flags that fix the sample beforehand, and so conflict with drawing in rounds.
 const FIXED_SAMPLES: &[&str] = &["margin", "count", "exhaustive", "fault-list"];
 
-/// The settings of a job that keeps a journal.
+/// The settings of a job that writes a result folder.
 pub trait JobSettings: Group + Serialize + DeserializeOwned {
     const COMMAND: &'static str;
     /// The keys of a campaign file that this job ignores, because the file may have been written for another command.
@@ -77,16 +77,6 @@ impl JobSettings for ObserveSettings {
 
     fn output(&self) -> &OutputSettings {
         &self.output
-    }
-}
-
-/// The keys of the settings of `command`, as a journal or a summary names it. An unknown command has none.
-pub fn keys_of(command: &str) -> Vec<Key> {
-    match command {
-        RunSettings::COMMAND => RunSettings::keys(),
-        SweepSettings::COMMAND => SweepSettings::keys(),
-        ObserveSettings::COMMAND => ObserveSettings::keys(),
-        _ => Vec::new(),
     }
 }
 
@@ -285,7 +275,7 @@ impl PerFault {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{Recorded, Settings};
+    use crate::settings::{Key, Recorded, Settings, keys_of};
 
     settings! {
         /// The settings of `run` as a later release might have them, with one more field.
@@ -311,7 +301,7 @@ mod tests {
 
     #[test]
     fn settings_name_only_keys_that_exist() {
-        let all = ["run", "sweep", "observe"].map(keys_of).concat();
+        let all = ["run", "sweep", "observe", "map"].map(keys_of).concat();
         for key in &all {
             assert!(key.conflicts.iter().chain(&key.requires).all(|name| Key::find(&all, name).is_ok()), "{key}");
         }

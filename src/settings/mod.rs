@@ -8,6 +8,7 @@ mod group;
 
 mod array;
 mod bursts;
+mod commands;
 mod corrupt;
 mod faults;
 mod field;
@@ -15,6 +16,7 @@ pub mod file;
 mod given;
 mod jobs;
 mod key;
+mod map;
 mod mission;
 mod protect;
 mod protection;
@@ -28,14 +30,16 @@ mod tolerance;
 mod values;
 mod variants;
 
+pub use commands::keys_of;
 pub use corrupt::{CorruptSettings, DamageSettings, SourceSettings};
 pub use faults::{FaultSettings, Per, TargetSettings};
 pub use group::Group;
 pub use jobs::{
     GateSettings, JobSettings, MergeSettings, ObserveSettings, OutputSettings, PerFault, PredictSettings, RunSettings,
-    SweepSettings, keys_of,
+    SweepSettings,
 };
 pub use key::{Form, Key, Role};
+pub use map::MapSettings;
 pub use mission::{FIT_PER_HOURLY_UPSET, Mission, SECONDS_PER_HOUR, ScrubPeriod};
 pub use protect::Protect;
 pub use protection::ProtectSettings;

@@ -217,6 +217,11 @@ impl SampleDesign {
         }
     }
 
+    /// Whether every fault is surely in a stored tensor.
+    pub fn is_of_stored_tensors(&self) -> bool {
+        !self.hits_values && self.strike_groups.is_empty()
+    }
+
     pub fn is_list(&self) -> bool {
         self.confidence.is_none()
     }

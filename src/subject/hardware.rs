@@ -106,6 +106,18 @@ impl Hardware {
         )
     }
 
+    /// The joined outputs of `network` on each input, with no fault.
+    pub fn outputs(&self, network: Network, dataset: Dataset, watch: &dyn Watch) -> Result<Vec<Vec<f32>>> {
+        let for_answers =
+            if let Self::Native(pool, _) = self { &Self::Native(pool.clone(), Purpose::Answers) } else { self };
+        Ok(for_answers.engine(&Model::Network(network), &Arc::new(dataset), Rule::PLAIN, watch)?.golden_outputs())
+    }
+
+    /// Runs `work` so that its parallel loops use the threads that `--threads` allows.
+    pub fn on_its_threads<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        if let Self::Native(pool, _) = self { pool.install(work) } else { work() }
+    }
+
     pub fn engine(
         &self,
         model: &Model,

@@ -1,6 +1,7 @@
 //! Loads a model, its inputs and its rule from the settings, ready for an engine. Every command that runs a model
 //! starts here.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -58,6 +59,9 @@ pub struct Subject {
     /// The prompts and the golden texts, if the model is a language model.
     pub language: Option<Language>,
     pub(super) protection_setup: ProtectionSetup,
+    /// Whether every fault is in a stored tensor and nothing is observed, so that a fast engine need not compute the
+    /// activations that no output reads.
+    pub needs_only_outputs: bool,
 }
 
 impl Subject {
@@ -167,6 +171,7 @@ impl Subject {
             },
             language: None,
             protection_setup: ProtectionSetup::default(),
+            needs_only_outputs: false,
         }
     }
 
@@ -200,7 +205,18 @@ impl Subject {
 
     /// An engine on the chosen device. Making it runs the golden pass.
     pub fn engine(&self, monitor: &dyn Monitor) -> Result<Box<dyn Engine>> {
-        self.wrapped(self.engine_for(&self.model, monitor)?, monitor)
+        self.wrapped(self.engine_for(&self.model_for_engine(), monitor)?, monitor)
+    }
+
+    /// The model, without the work that the chosen device may leave out.
+    pub fn model_for_engine(&self) -> Cow<'_, Model> {
+        let trimmed = match &self.model {
+            Model::Network(network) if self.needs_only_outputs && self.hardware.takes_shortcuts() => {
+                network.without_unread_tokens()
+            }
+            _ => None,
+        };
+        trimmed.map_or(Cow::Borrowed(&self.model), |network| Cow::Owned(Model::Network(network)))
     }
 
     /// The reference engine, whatever device was chosen.

@@ -20,6 +20,7 @@ mod language;
 mod layer_names;
 mod limits;
 mod manual;
+mod map;
 mod misread;
 mod names;
 mod networks;

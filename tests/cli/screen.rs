@@ -105,3 +105,15 @@ fn the_audit_notices_a_network_that_fools_the_screen_and_corrects_the_estimate()
     assert!((0.7..1.4).contains(&(estimate / truth)) && low <= truth && truth <= high, "{truth} against {total}");
     assert!(printed.err.contains("0.weight") && found["gate"]["passed"] == false, "{}", printed.err);
 }
+
+#[test]
+fn the_gradient_is_not_fooled_by_one_heavy_unit_and_runs_no_pilot() {
+    let folder = tempdir().unwrap();
+    let run =
+        |flags: &str| with_one_heavy_unit(folder.path()).args(["--limit", "3"]).args(flags.split_whitespace()).json();
+    let (exact, screened) = (run(""), run("--screen --profile"));
+    assert!(exact["total"]["unsafe"].as_u64().unwrap() > 0 && screened["total"]["unsafe"] == exact["total"]["unsafe"]);
+    assert!(screened["screen"]["missed"] == 0 && screened["screen"]["run_in_full"].as_f64().unwrap() < 0.6);
+    let stages = screened["profile"]["details"].to_string();
+    assert!(stages.contains("backward pass") && !stages.contains("pilots"), "{stages}");
+}

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::flips::Flips;
 use super::recorder::Recorder;
+use crate::dataset::Dataset;
 use crate::engine::{Sighting, Watch};
 use crate::error::Result;
 use crate::fault::{ArrayPlace, Mask};
-use crate::model::network::ValueId;
+use crate::model::network::{Network, ValueId};
 use crate::outcome::Comparison;
 use crate::plan::{Damage, Hit, Plan};
 
@@ -32,6 +33,9 @@ pub trait Backend {
         observer: &mut Observer<'_, '_>,
         watch: &dyn Watch,
     ) -> Result<()>;
+
+    /// The joined outputs of another `network` on each input of `dataset`, with no fault, on the same device.
+    fn outputs(&self, network: Network, dataset: Dataset, watch: &dyn Watch) -> Result<Vec<Vec<f32>>>;
 
     /// The thread pool that the host's own work must use, or `None` for all threads.
     fn threads(&self) -> Option<&rayon::ThreadPool> {

@@ -1,31 +1,22 @@
 //! An [`Engine`] on top of a [`Backend`].
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use rayon::prelude::*;
 
 use super::answers::Answers;
-use super::backend::{Backend, Copies, Observer};
+use super::backend::{Backend, Copies};
 use super::flips::Flips;
-use super::pilot::Pilot;
 use super::recorder::{Asked, Recorder, Settled};
 use super::screen::ActiveScreen;
-use super::sorting::{Sorter, sort, unsort};
-use crate::engine::{
-    CopyTally, Counts, Engine, OutputSink, Request, Screen, Sighting, Sink, SortAhead, TrialOutputs, Usage, Watch,
-    alarms,
-};
+use super::sorting::{Sorter, sort};
+use super::thresholds::Thresholds;
+use crate::engine::{Counts, Engine, OutputSink, Request, Screen, SortAhead, TrialOutputs, Usage, Watch, alarms};
 use crate::error::{Error, Result};
 use crate::fault::{Corruption, Fault, Place};
-use crate::model::network::{Network, ValueId};
 use crate::outcome::{Comparison, Prediction, Tally};
-use crate::plan::{Origin, Plan, Route, RowsRead, Shortcuts, changes_nothing};
+use crate::plan::{Route, RowsRead, Shortcuts, changes_nothing};
 
-/// The most words of masks that are drawn at a time: 64 MiB.
-const MOST_DRAWN: usize = 1 << 24;
 /// Fewer inputs than this leave a part of a backend's vectors empty.
 pub(super) const SIDE_BY_SIDE: usize = 8;
 
@@ -37,16 +28,13 @@ pub struct Executor<B> {
     /// likely in the same place.
     route: Option<(Route, bool)>,
     sorter: Option<Arc<Sorter>>,
-    pilot: Option<Pilot>,
-    /// For each tensor, the screen's thresholds, which its pilot (a few trials that are run to the end) has found.
-    limits: HashMap<Place, (Screen, Option<Vec<f32>>)>,
+    thresholds: Thresholds,
     /// The numbers of trials, by the shortcut that settled them or took them to the end.
-    shortcuts_taken: BTreeMap<Shortcut, u64>,
-    pilot_time: Duration,
+    pub(super) shortcuts_taken: BTreeMap<Shortcut, u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Shortcut {
+pub(super) enum Shortcut {
     Unchanged,
     Equal,
     Screened,
@@ -76,18 +64,8 @@ impl Shortcut {
 
 impl<B: Backend> Executor<B> {
     pub fn on(backend: B, answers: Answers, shortcuts: Shortcuts) -> Self {
-        let (limits, shortcuts_taken, pilot_time) = Default::default();
-        Self {
-            backend,
-            answers,
-            shortcuts,
-            route: None,
-            sorter: None,
-            pilot: None,
-            limits,
-            shortcuts_taken,
-            pilot_time,
-        }
+        let (thresholds, shortcuts_taken) = Default::default();
+        Self { backend, answers, shortcuts, route: None, sorter: None, thresholds, shortcuts_taken }
     }
 
     fn faults_on(
@@ -100,7 +78,9 @@ impl<B: Backend> Executor<B> {
         watch: &dyn Watch,
     ) -> Result<Counts> {
         let route = self.take_route(place, screen.is_some());
-        screen.map_or(Ok(()), |screen| self.run_pilot(&route, screen, watch))?;
+        if let Some(screen) = screen {
+            self.thresholds.find(&mut self.backend, &self.answers, (&route, screen), watch)?;
+        }
         let tallies = match RowsRead::of(&self.answers.graph.network, place, []) {
             _ if let Some(head) = Route::through_tied_head(&self.answers.graph, place, &self.shortcuts) => {
                 self.faults_in_tied([&head, &route], faults, inputs, watch)
@@ -148,17 +128,18 @@ impl<B: Backend> Executor<B> {
         let copies = if route.injection.is_some() { Copies::Hits(&hits) } else { Copies::Masks(&flips) };
         let faults_run: Vec<Fault> = screen.iter().flat_map(|_| &running).map(|&at| faults[at]).collect();
         let asked = screen.map_or(Asked::Counts, |&screen| {
-            let limits = self.limits.get(&place).and_then(|(_, limits)| limits.as_deref());
-            Asked::Screened(limits.map(|limits| ActiveScreen { screen, place, limits, faults: &faults_run }))
+            Asked::Screened(self.thresholds.of(place).map(|limits| {
+                let all_inputs = self.answers.predictions.len();
+                let channel_stride = if limits.len() > all_inputs { all_inputs } else { 0 };
+                ActiveScreen { screen, place, limits, channel_stride, hits: &hits, faults: &faults_run }
+            }))
         });
         let sink = renumbered(outputs, &running);
         let mut recorder = Recorder::new(&self.answers, running.len(), chosen.clone(), asked);
         recorder.sink = sink.as_ref().map(|sink| sink as OutputSink<'_>);
         self.backend.run(&route.plan, copies, &mut recorder, watch)?;
 
-        let Recorder { by_copy: mut tallies, mut by_input, settled, .. } = recorder;
-        tallies.resize(running.len(), Tally::default());
-        tallies.push(Tally::all_masked(inputs as u64));
+        let Recorder { by_copy, mut by_input, settled, .. } = recorder;
         by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(unchanged));
         let finish = match (&route.injection, &route.plan.filters[..]) {
             (None, _) => Shortcut::None,
@@ -167,7 +148,7 @@ impl<B: Backend> Executor<B> {
             _ => Shortcut::Packed,
         };
         count_shortcuts(&mut self.shortcuts_taken, unchanged * inputs as u64, settled, finish);
-        Ok(Counts::indexed(unsort(faults.len(), &running), tallies, by_input))
+        Ok(by_copy.into_counts(faults.len(), &running, by_input))
     }
 
     /// Runs faults in an embedding table. A few inputs run at a time, and meet only the faults in their own tokens'
@@ -189,95 +170,6 @@ impl<B: Backend> Executor<B> {
         Ok(Counts::new(by_fault, by_input))
     }
 
-    /// Runs `copies` on the `chosen` inputs, and gives the tallies by copy and by input.
-    fn copies(
-        &mut self,
-        copies: &[Corruption],
-        chosen: Range<usize>,
-        outputs: Option<OutputSink<'_>>,
-        watch: &dyn Watch,
-    ) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
-        let (graph, inputs, all_inputs) = (&self.answers.graph, chosen.len(), self.answers.predictions.len());
-        let golden = CopyTally {
-            tally: Tally::all_masked(inputs as u64),
-            correct: self.answers.correct(chosen.clone()),
-            ..CopyTally::default()
-        };
-        let (mut tallies, mut by_input) = (vec![golden; copies.len()], vec![Tally::default(); inputs]);
-        let first_readers = graph.first_readers();
-        for round in rounds(copies, all_inputs) {
-            // A copy equals golden up to its first flip, so copies whose first flip is in the same node share a plan.
-            let mut groups: BTreeMap<Option<usize>, (Vec<usize>, Vec<Flips<'_>>)> = BTreeMap::new();
-            for (copy, flips) in round.clone().zip(draw(&self.backend, &graph.network, &copies[round], all_inputs)) {
-                let first = flips.places().filter_map(|place| first_readers.get(&place).copied()).min();
-                let group = groups.entry(if self.shortcuts.skip_unchanged { first } else { Some(0) }).or_default();
-                group.0.push(copy);
-                group.1.push(flips);
-            }
-            for (first, (positions, flips)) in groups {
-                let trials = (positions.len() * inputs) as u64;
-                if first.is_none() {
-                    count_shortcuts(&mut self.shortcuts_taken, trials, Settled::default(), Shortcut::Unchanged);
-                    by_input.iter_mut().for_each(|tally| *tally += Tally::all_masked(positions.len() as u64));
-                    watch.advance(trials)?;
-                } else {
-                    // Flips that are drawn at each read are counted as a trial runs, so such a trial must not stop
-                    // early.
-                    let stop_early = self.shortcuts.stop_early && !flips.iter().any(Flips::redraws_stored);
-                    let plan = Arc::new(Plan::of_masks(
-                        graph,
-                        &places_of(&flips),
-                        &Shortcuts { stop_early, ..self.shortcuts },
-                    ));
-                    let sink = renumbered(outputs, &positions);
-                    let mut recorder = Recorder::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
-                    recorder.sink = sink.as_ref().map(|sink| sink as OutputSink<'_>);
-                    self.backend.run(&plan, Copies::Masks(&flips), &mut recorder, watch)?;
-                    let finish = if plan.work(graph) < graph.work() { Shortcut::CleanStart } else { Shortcut::None };
-                    count_shortcuts(&mut self.shortcuts_taken, 0, recorder.settled, finish);
-                    positions.iter().zip(copy_tallies(&recorder)).for_each(|(&copy, tally)| tallies[copy] = tally);
-                    by_input.iter_mut().zip(recorder.by_input).for_each(|(total, tally)| *total += tally);
-                }
-                positions.iter().zip(&flips).for_each(|(&copy, flips)| tallies[copy].flips = flips.count());
-            }
-        }
-        Ok((tallies, by_input))
-    }
-
-    /// Runs `copies` on the `chosen` inputs with no shortcut, and compares each of `values` with golden.
-    fn observe(
-        &mut self,
-        copies: &[Corruption],
-        chosen: Range<usize>,
-        (values, comparisons): (&[ValueId], &mut [Comparison]),
-        mut sink: Option<Sink<'_>>,
-        watch: &dyn Watch,
-    ) -> Result<(Vec<CopyTally>, Vec<Tally>)> {
-        let (graph, all_inputs) = (&self.answers.graph, self.answers.predictions.len());
-        let (mut by_copy, mut by_input) = (Vec::new(), vec![Tally::default(); chosen.len()]);
-        for round in rounds(copies, all_inputs) {
-            let flips = draw(&self.backend, &graph.network, &copies[round.clone()], all_inputs);
-            let plan =
-                Arc::new(Plan::new(graph, Origin::Masks(&places_of(&flips)), &[&[graph.output], values].concat()));
-            let mut as_asked = sink.as_mut().map(|sink| {
-                |it: Sighting<'_>| {
-                    let [golden, faulty] =
-                        &[it.golden, it.faulty].map(|held| graph.network.value(it.value).upright(held));
-                    sink(Sighting { copy: round.start + it.copy, golden, faulty, ..it });
-                }
-            });
-            let sink = as_asked.as_mut().map(|sink| sink as Sink<'_>);
-            let mut observer = Observer { values, comparisons: &mut *comparisons, sink };
-            let mut recorder = Recorder::new(&self.answers, flips.len(), chosen.clone(), Asked::Counts);
-            self.backend.observe(&plan, &flips, &mut recorder, &mut observer, watch)?;
-            by_copy.extend(
-                copy_tallies(&recorder).zip(&flips).map(|(tally, it)| CopyTally { flips: it.count(), ..tally }),
-            );
-            by_input.iter_mut().zip(recorder.by_input).for_each(|(total, tally)| *total += tally);
-        }
-        Ok((by_copy, by_input))
-    }
-
     /// Finds out, once, which inputs raise a range alarm with no fault.
     fn find_false_alarms(&mut self, watch: &dyn Watch) -> Result<()> {
         let network = self.answers.graph.network.clone();
@@ -294,23 +186,6 @@ impl<B: Backend> Executor<B> {
     fn take_route(&mut self, place: Place, screened: bool) -> Route {
         let last = self.route.take().filter(|(route, was)| (route.place, *was) == (place, screened));
         last.map_or_else(|| Route::new(&self.answers.graph, place, &self.shortcuts, screened), |(route, _)| route)
-    }
-
-    /// Runs the screen's pilot for the route's tensor, unless it has been run: a few trials that show which changes are
-    /// harmless.
-    fn run_pilot(&mut self, route: &Route, screen: &Screen, watch: &dyn Watch) -> Result<()> {
-        let is_known = self.limits.get(&route.place).is_some_and(|(known, _)| known == screen);
-        let Some(injection) = route.injection.as_ref().filter(|_| !is_known) else { return Ok(()) };
-        let started = Instant::now();
-        let pilot = match &mut self.pilot {
-            Some(pilot) => pilot,
-            none => none.insert(Pilot::new(&mut self.backend, &self.answers, watch)?),
-        };
-        let limits =
-            pilot.limits(&mut self.backend, &self.answers, (route.place, injection, &route.plan), screen, watch)?;
-        self.limits.insert(route.place, (*screen, limits));
-        self.pilot_time += started.elapsed();
-        Ok(())
     }
 }
 
@@ -354,20 +229,14 @@ impl<B: Backend> Engine for Executor<B> {
     }
 
     fn usage(&self) -> Usage {
-        let pilots = self.pilot.is_some().then_some(("the screen's pilots, within the above", self.pilot_time));
         Usage {
-            stages: self.backend.times().into_iter().chain(pilots).collect(),
+            stages: [self.backend.times(), self.thresholds.times.clone()].concat(),
             shortcuts: self.shortcuts_taken.iter().map(|(shortcut, &trials)| (shortcut.name(), trials)).collect(),
         }
     }
 }
 
-/// The sink for some of a request's copies, which lie at `positions` in it.
-fn renumbered<'a>(sink: Option<OutputSink<'a>>, positions: &'a [usize]) -> Option<impl Fn(TrialOutputs<'_>) + Sync> {
-    sink.map(|sink| move |seen: TrialOutputs<'_>| sink(TrialOutputs { copy: positions[seen.copy], ..seen }))
-}
-
-fn count_shortcuts(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
+pub(super) fn count_shortcuts(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled: Settled, finish: Shortcut) {
     let Settled { equal, screened, doomed, finished } = settled;
     let counts = [(Shortcut::Screened, screened), (Shortcut::Doomed, doomed), (finish, finished)];
     // Four shortcuts have a line in `--profile` even when they settle nothing.
@@ -378,33 +247,10 @@ fn count_shortcuts(taken: &mut BTreeMap<Shortcut, u64>, unchanged: u64, settled:
     }
 }
 
-/// Cuts `copies` into runs whose masks fit in memory together.
-fn rounds(copies: &[Corruption], inputs: usize) -> Vec<Range<usize>> {
-    let (mut rounds, mut words): (Vec<Range<usize>>, _) = (Vec::new(), 0);
-    for (position, copy) in copies.iter().enumerate() {
-        let own = Flips::words(copy, inputs);
-        match rounds.last_mut() {
-            Some(round) if words + own <= MOST_DRAWN => (round.end, words) = (position + 1, words + own),
-            _ => (words, ()) = (own, rounds.push(position..position + 1)),
-        }
-    }
-    rounds
-}
-
-fn draw<'a>(backend: &impl Backend, network: &'a Network, copies: &'a [Corruption], inputs: usize) -> Vec<Flips<'a>> {
-    let draw = || copies.par_iter().map(|copy| Flips::draw(network, copy, inputs)).collect();
-    backend.threads().map_or_else(draw, |threads| threads.install(draw))
-}
-
-fn places_of(flips: &[Flips<'_>]) -> Vec<Place> {
-    flips.iter().flat_map(Flips::places).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-fn copy_tallies(recorder: &Recorder<'_>) -> impl Iterator<Item = CopyTally> {
-    recorder.by_copy.iter().zip(&recorder.correct).map(|(&tally, &[correct, correct_not_finite])| CopyTally {
-        tally,
-        correct,
-        correct_not_finite,
-        ..CopyTally::default()
-    })
+/// The sink for some of a request's copies, which lie at `positions` in it.
+pub(super) fn renumbered<'a>(
+    sink: Option<OutputSink<'a>>,
+    positions: &'a [usize],
+) -> Option<impl Fn(TrialOutputs<'_>) + Sync> {
+    sink.map(|sink| move |seen: TrialOutputs<'_>| sink(TrialOutputs { copy: positions[seen.copy], ..seen }))
 }

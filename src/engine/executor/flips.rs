@@ -10,6 +10,8 @@ use crate::model::network::{Network, ValueId};
 use crate::model::tensor::TensorId;
 use crate::plan::array_position;
 
+const LARGEST_MILD_VALUE: f32 = 256.0;
+
 pub struct Flips<'a> {
     network: &'a Network,
     corruption: &'a Corruption,
@@ -67,6 +69,23 @@ impl<'a> Flips<'a> {
 
     pub fn redraws_stored(&self) -> bool {
         self.places.iter().any(|drawn| matches!(drawn, (Place::Stored(_), Drawn::AtEachRead(_))))
+    }
+
+    /// The stored tensors in which every input meets a NaN.
+    pub fn tensors_with_nan(&self) -> impl Iterator<Item = TensorId> {
+        self.places.iter().filter_map(|drawn| match drawn {
+            (Place::Stored(tensor), Drawn::Changes(changes)) if changes.iter().any(|(_, it)| it.is_nan()) => {
+                Some(*tensor)
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether the copy is known to change only stored values, and none of them to a large one. Its trials are then
+    /// unlikely to end in NaN.
+    pub fn is_mild(&self) -> bool {
+        let is_small = |(_, value): &(u32, f32)| value.abs() <= LARGEST_MILD_VALUE;
+        self.places.values().all(|drawn| matches!(drawn, Drawn::Changes(changes) if changes.iter().all(is_small)))
     }
 
     /// The faulty values that `input` meets in a tensor, each with its stored index.

@@ -1,12 +1,15 @@
 //! What the fast engines for networks share: all that is decided between a campaign's faults and a plan's steps.
 //!
-//! A [`Backend`] only runs plans. Skipping faults, grouping copies, filtering trials, the screen and its pilot are
+//! A [`Backend`] only runs plans. Skipping faults, grouping copies, filtering trials, the screen and its limits are
 //! here.
 
 mod answers;
 mod backend;
+mod by_copy;
+mod copies;
 mod engine;
 mod flips;
+mod gains;
 mod golden;
 mod pilot;
 mod recorder;
@@ -14,6 +17,7 @@ mod screen;
 mod sorting;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod tied;
 
 pub use answers::Answers;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::answers::Answers;
+use super::by_copy::ByCopy;
 use super::screen::ActiveScreen;
 use crate::engine::{OutputSink, TrialOutputs};
 use crate::outcome::Tally;
@@ -70,8 +71,7 @@ pub struct Recorder<'a> {
     asked: Asked<'a>,
     /// Sees the outputs of each counted trial that does not stop at a filter as Masked or screened.
     pub sink: Option<OutputSink<'a>>,
-    /// The tally of each copy up to the last that has been recorded.
-    pub by_copy: Vec<Tally>,
+    pub by_copy: ByCopy,
     /// For each copy, the number of inputs whose top class is their label, and how many of those had outputs that were
     /// not finite.
     pub correct: Vec<[u64; 2]>,
@@ -84,8 +84,7 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(answers: &'a Answers, copies: usize, inputs: Range<usize>, asked: Asked<'a>) -> Self {
-        // Reserve one more tally, for the faults that change nothing, so that adding it later does not reallocate.
-        let (by_copy, correct) = (Vec::with_capacity(copies + 1), vec![[0; 2]; copies]);
+        let (by_copy, correct) = (ByCopy::new(copies, inputs.len() as u64), vec![[0; 2]; copies]);
         let (by_input, settled, audited) = (vec![Tally::default(); inputs.len()], Settled::default(), HashSet::new());
         Self {
             answers,
@@ -131,8 +130,12 @@ impl<'a> Recorder<'a> {
             (Asked::Outputs { .. }, _) => FilterVerdict::Screened,
             (_, Metric::Nan { enough, .. }) if reading >= enough as f32 => FilterVerdict::Doomed,
             (_, Metric::Change) if reading == 0.0 => FilterVerdict::Masked,
-            (Asked::Screened(Some(screen)), Metric::Change) if screen.passes(trial.input, reading) => {
-                if screen.audits(trial.copy, trial.input) { FilterVerdict::Audited } else { FilterVerdict::Screened }
+            (Asked::Screened(Some(screen)), Metric::Change) if screen.passes(trial.copy, trial.input, reading) => {
+                if screen.audits(trial.copy, trial.input) {
+                    FilterVerdict::Audited
+                } else {
+                    FilterVerdict::Screened
+                }
             }
             _ => FilterVerdict::Survives,
         }
@@ -191,11 +194,12 @@ impl<'a> Recorder<'a> {
 
     /// Records trials of one copy that met no filter, of which some `stopped` early. [`Self::counted_input`] must be
     /// called for the same trials.
+    #[inline]
     pub fn counted_copy(&mut self, copy: usize, tally: Tally, correct: [u64; 2], stopped: u64) {
         self.settled.equal += stopped;
         self.settled.finished += tally.trials() - stopped;
         let tally = self.with_run_in_full(tally, stopped);
-        self.add_to_copy(copy, tally);
+        self.by_copy.add(copy, tally);
         if correct[0] > 0 {
             self.correct[copy] = [0, 1].map(|at| self.correct[copy][at] + correct[at]);
         }
@@ -206,7 +210,7 @@ impl<'a> Recorder<'a> {
     pub fn filtered_copy(&mut self, copy: usize, settled: Tally) {
         self.settled.equal += settled.masked;
         self.settled.screened += settled.screened;
-        self.add_to_copy(copy, settled);
+        self.by_copy.add(copy, settled);
     }
 
     pub fn counted_input(&mut self, input: usize, tally: Tally, stopped: u64) {
@@ -222,26 +226,13 @@ impl<'a> Recorder<'a> {
         matches!(self.asked, Asked::Screened(_))
     }
 
-    /// Writes a copy's first tally without clearing its memory first, which would take a tenth of the host's time for
-    /// cheap faults.
-    fn add_to_copy(&mut self, copy: usize, tally: Tally) {
-        match self.by_copy.get_mut(copy) {
-            Some(total) => *total += tally,
-            None => {
-                self.by_copy.resize(copy, Tally::default());
-                self.by_copy.push(tally);
-            }
-        }
-    }
-
-    /// Counts a trial, and returns its tally with any alarm.
     fn add(&mut self, trial: Trial, mut tally: Tally, correct: bool) -> Tally {
         if let Some(false_alarms) = &self.answers.false_alarms {
             let was_raised = !self.alarmed.is_empty() && self.alarmed.remove(&trial);
             let is_false = false_alarms.get(trial.input as usize) == Some(&true);
             tally = tally.with_alarm(was_raised && !is_false && tally.screened == 0);
         }
-        self.add_to_copy(trial.copy as usize, tally);
+        self.by_copy.add(trial.copy as usize, tally);
         let [all, not_finite] = &mut self.correct[trial.copy as usize];
         (*all, *not_finite) = (*all + u64::from(correct), *not_finite + u64::from(correct) * tally.non_finite);
         self.by_input[trial.input as usize - self.inputs.start] += tally;

@@ -2,6 +2,7 @@
 
 use crate::engine::Screen;
 use crate::fault::{Fault, Place};
+use crate::plan::Hit;
 
 /// The screen's thresholds and audit, for the copies of one run.
 #[derive(Clone, Copy)]
@@ -10,14 +11,17 @@ pub struct ActiveScreen<'a> {
     pub place: Place,
     /// For each input, the sum of squared changes below which a trial is screened.
     pub limits: &'a [f32],
+    /// How far apart the limits of neighbouring channels lie. It is zero if all channels have the same.
+    pub channel_stride: usize,
+    pub hits: &'a [Hit],
     /// Each copy's fault.
     pub faults: &'a [Fault],
 }
 
 impl ActiveScreen<'_> {
     /// Whether the screen stops a trial with this sum of squared changes. It never does if the sum is not finite.
-    pub fn passes(&self, input: u32, reading: f32) -> bool {
-        reading < self.limits[input as usize]
+    pub fn passes(&self, copy: u32, input: u32, reading: f32) -> bool {
+        reading < self.limits[self.hits[copy as usize].channel as usize * self.channel_stride + input as usize]
     }
 
     /// Whether a screened trial is audited. That depends on the seed, the fault and the input alone, so batches, shards

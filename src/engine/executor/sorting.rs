@@ -26,9 +26,14 @@ pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, 
             positions[kept] = position;
             kept += usize::from(!(skip && changes_nothing(network, place, fault)));
         }
-        positions.truncate(kept);
         let mut hits = Vec::with_capacity(kept);
-        positions.retain(|at| injection.hit(network, faults[at - task * TASK]).map(|hit| hits.push(hit)).is_some());
+        for at in 0..kept {
+            if let Some(hit) = injection.hit(network, faults[positions[at] - task * TASK]) {
+                positions[hits.len()] = positions[at];
+                hits.push(hit);
+            }
+        }
+        positions.truncate(hits.len());
         (positions, hits)
     };
     let (positions, hits): (Vec<_>, Vec<_>) = faults.par_chunks(TASK).enumerate().map(of_task).unzip();
@@ -40,14 +45,6 @@ pub fn sort(network: &Network, place: Place, injection: &Injection, skip: bool, 
     let mut order: Vec<(u32, u32)> = hits.iter().map(|hit| hit.channel).zip(0..).collect();
     order.par_sort_unstable();
     order.into_iter().map(|(_, at)| (positions[at as usize], hits[at as usize])).unzip()
-}
-
-/// For each of `count` faults, its index in `running`, the positions of the faults that ran. Every other fault gets the
-/// index after the last.
-pub fn unsort(count: usize, running: &[usize]) -> Vec<u32> {
-    let mut copies = vec![running.len() as u32; count];
-    (0..).zip(running).for_each(|(copy, &position)| copies[position] = copy);
-    copies
 }
 
 /// Sorts the faults of one place while the engine is busy with others.
@@ -76,6 +73,8 @@ impl Sorter {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
     use crate::engine::samples::networks::{faults, layers, places};
 
@@ -90,9 +89,10 @@ mod tests {
 
         let (running, hits) = sorter.take(&all).unwrap();
         assert!(hits.is_sorted_by_key(|hit| hit.channel) && hits[0].channel < hits[hits.len() - 1].channel);
-        for (&fault, copy) in all.iter().zip(unsort(all.len(), &running)) {
+        let channels = HashMap::<_, _>::from_iter(running.into_iter().zip(hits.iter().map(|hit| hit.channel)));
+        for (position, &fault) in all.iter().enumerate() {
             let hit = sorter.injection.hit(&network, fault).filter(|_| !changes_nothing(&network, place, fault));
-            assert_eq!(hits.get(copy as usize).map(|hit| hit.channel), hit.map(|hit| hit.channel));
+            assert_eq!(channels.get(&position).copied(), hit.map(|hit| hit.channel));
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::fault::Place;
 use crate::model::Task;
 use crate::model::builder::Slide;
 use crate::model::op::{Fold, Op};
+use crate::model::tensor::TensorId;
 use crate::plan::{Action, Graph, Metric, Plan, Route, Shortcuts};
 
 fn graph_of(case: &Case) -> Graph {
@@ -25,8 +26,8 @@ fn a_window_grows_with_each_layer_and_saves_most_of_the_work() {
     assert!(2 * plan.work(&graph) < whole.work(&graph));
 }
 
-/// The NaN metrics of a sweep over the weights of three layers, of which the second has this stride.
-fn nan_metrics(stride: usize) -> Vec<usize> {
+/// The plan of a sweep over the weights of three layers, of which the second has this stride.
+fn sweep_of_three_layers(stride: usize) -> (Graph, Plan) {
     let mut maker = Maker::new(0, &[1, 2, 8, 8]);
     let first = maker.conv(maker.builder.input(), 2, 1, [1, 1], Slide::default()).unwrap();
     let second = maker.conv(first, 2, 1, [1, 1], Slide::square(stride, 0)).unwrap();
@@ -36,7 +37,11 @@ fn nan_metrics(stride: usize) -> Vec<usize> {
     let case = maker.finish(&[scores], 1, Task::Classification);
     let stored: Vec<Place> =
         places(&case.network).iter().map(|it| it.0).filter(|it| matches!(it, Place::Stored(_))).collect();
-    let plan = Plan::of_masks(&graph_of(&case), &stored, &Shortcuts::all(0));
+    (graph_of(&case), Plan::of_masks(&graph_of(&case), &stored, &Shortcuts::all(0)))
+}
+
+fn nan_metrics(stride: usize) -> Vec<usize> {
+    let (_, plan) = sweep_of_three_layers(stride);
     plan.filters.iter().map(|filter| if let Metric::Nan { enough, .. } = filter.metric { enough } else { 0 }).collect()
 }
 
@@ -47,11 +52,24 @@ fn one_nan_settles_a_trial_only_where_no_layer_can_step_over_it() {
 }
 
 #[test]
+fn a_nan_in_a_kernel_settles_a_copy_only_if_it_is_sure_to_become_every_output() {
+    let flooding = |stride| {
+        let (graph, plan) = sweep_of_three_layers(stride);
+        let layers = graph.network.nodes.iter().filter(|node| matches!(node.op, Op::Linear(_)));
+        Vec::from_iter(layers.map(|node| plan.is_flooded_by(&graph, node.views().next().unwrap().tensor)))
+    };
+    assert_eq!(flooding(1), [true, true, false], "a NaN in the last layer reaches one score");
+    assert_eq!(flooding(2), [false, true, false]);
+}
+
+#[test]
 fn a_mask_on_the_output_leaves_nothing_sure() {
     let graph = graph_of(&roomy_case(14));
     let mut all: Vec<Place> = places(&graph.network).iter().map(|it| it.0).collect();
     all.sort();
-    assert!(Plan::of_masks(&graph, &all, &Shortcuts::all(0)).filters.is_empty());
+    let plan = Plan::of_masks(&graph, &all, &Shortcuts::all(0));
+    assert!(plan.filters.is_empty());
+    assert!((0..graph.network.tensors.len()).all(|tensor| !plan.is_flooded_by(&graph, TensorId(tensor))));
 }
 
 #[test]

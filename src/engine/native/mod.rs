@@ -10,7 +10,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
 pub use forest::ForestEngine;
-pub use network::{Draft, KernelRate, NetworkEngine, Purpose, Writer, arithmetic_peak, instructions, kernel_rates};
+pub use network::{
+    Draft, KernelRate, LANES, NetworkEngine, Purpose, Writer, arithmetic_peak, instructions, kernel_rates, prediction,
+};
 
 /// A pool of this many `threads` for the engines, or of one for each core.
 pub fn thread_pool(threads: Option<usize>) -> Result<Arc<ThreadPool>> {

@@ -5,7 +5,7 @@ mod fixed_point;
 pub mod forests;
 #[cfg(test)]
 pub mod guarded;
-mod judges;
+pub mod judges;
 pub mod networks;
 pub mod systolic;
 pub mod wider;

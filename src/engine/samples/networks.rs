@@ -123,7 +123,7 @@ impl Maker {
     }
 
     /// Adds one kind of block to an image, and gives an image.
-    fn block(&mut self, kind: usize, x: ValueId) -> Built<ValueId> {
+    pub fn block(&mut self, kind: usize, x: ValueId) -> Built<ValueId> {
         let &[_, channels, rows, columns] = self.builder.shape(x) else { unreachable!() };
         let same = Slide::square(1, 1);
         match kind {

@@ -3,6 +3,7 @@
 //! Each method lowers its operator to the few in [`Op`] and returns the result's value. [`Builder::finish`] renumbers
 //! the values and tensors, so look them up in the finished network by name.
 
+mod copies;
 mod decoder;
 mod finish;
 mod images;

@@ -36,7 +36,7 @@ impl Builder {
             shape::check_axis(&shape, last)?;
             let (planes, columns) = (shape::around(&shape, first)[0], shape::around(&shape, last)[2]);
             let rows = shape[first..=last].iter().product();
-            let window = Window { input: [rows, columns], output: [1, columns], size: [rows, 1], ..Window::POINT };
+            let window = Window::down_columns([rows, columns]);
             shape[first..=last].fill(1);
             folded = self.push(Op::Pool(Pool { fold, planes, window }), vec![folded.into()], shape.clone())?;
         }

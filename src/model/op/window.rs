@@ -17,6 +17,16 @@ impl Window {
     pub const POINT: Self =
         Self { input: [1, 1], output: [1, 1], size: [1, 1], stride: [1, 1], dilation: [1, 1], pad: [0, 0] };
 
+    /// A single tap on each element of a plane of this `size`.
+    pub fn pointwise(size: [usize; 2]) -> Self {
+        Self { input: size, output: size, ..Self::POINT }
+    }
+
+    /// One whole column of a plane of this `size` at a time, as in a reduction along an axis.
+    pub fn down_columns(size: [usize; 2]) -> Self {
+        Self { input: size, output: [1, size[1]], size: [size[0], 1], ..Self::POINT }
+    }
+
     pub fn taps(&self) -> usize {
         self.size[0] * self.size[1]
     }

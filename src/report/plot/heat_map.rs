@@ -8,7 +8,7 @@ use crate::report::labels::Labels;
 
 /// Each shade's highest rate, fill colour and legend. Rates span decades, so the shades are about a decade apart.
 const SHADES: [(f64, &str, &str); 6] = [
-    (0.0, "#ffffff", "none seen"),
+    (0.0, "#ffffff", ""),
     (0.001, "#fde7c2", "to 0.1%"),
     (0.01, "#f8b96a", "to 1%"),
     (0.1, "#e07628", "to 10%"),
@@ -27,16 +27,27 @@ pub struct HeatRow<'a> {
     pub rates: BTreeMap<u8, Option<f64>>,
 }
 
-/// Draws the heat map, in one part for every [`ROWS`] rows.
+/// Draws the heat map of measured rates, in one part for every [`ROWS`] rows.
 pub fn heat_map(rows: &[HeatRow<'_>]) -> Plot {
+    draw(rows, "Unsafe trials by tensor and bit", "none seen", true)
+}
+
+/// Like [`heat_map`], for predicted rates.
+pub fn predicted_heat_map(rows: &[HeatRow<'_>]) -> Plot {
+    draw(rows, "Predicted Unsafe trials by tensor and bit", "none predicted", false)
+}
+
+/// `none` is the legend of a rate of zero. The legend of bits without a rate is shown if the map `may_have_untried`.
+fn draw(rows: &[HeatRow<'_>], title: &str, none: &str, may_have_untried: bool) -> Plot {
     let bits = || rows.iter().flat_map(|row| row.rates.keys().copied());
     let (lowest, highest) = (bits().min().unwrap_or(0), bits().max().unwrap_or(0));
     let Labels { short, note } = Labels::new(rows.iter().map(|row| row.name));
     let cell = f64::min((WIDTH - 2.0) / (f64::from(highest - lowest) + 1.0), 60.0);
     let x = |bit: u8| 1.0 + cell * f64::from(highest - bit);
     let part = |(rows, labels): (&[HeatRow<'_>], &[String])| {
-        let mut svg = Svg::new(TOP + ROW * rows.len() as f64 + 4.0, "Unsafe trials by tensor and bit");
-        let legends = SHADES.map(|(_, fill, legend)| (Some(fill), legend)).into_iter().chain([(None, "not tried")]);
+        let mut svg = Svg::new(TOP + ROW * rows.len() as f64 + 4.0, title);
+        let legends = SHADES.map(|(highest, fill, legend)| (Some(fill), if highest > 0.0 { legend } else { none }));
+        let legends = legends.into_iter().chain(may_have_untried.then_some((None, "not tried")));
         for ((fill, legend), at) in legends.zip(0..) {
             let [x, y] = [1.0 + 190.0 * f64::from(at % 4), 2.0 + 18.0 * f64::from(at / 4)];
             square(&mut svg, [x, y], [22.0, CELL_HEIGHT], fill, legend);

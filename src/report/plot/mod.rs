@@ -11,7 +11,7 @@ mod svg;
 pub use axis::{Axis, Unit};
 pub use bars::{Bar, bars, log_bars};
 pub use cells::cell_maps;
-pub use heat_map::{HeatRow, heat_map};
+pub use heat_map::{HeatRow, heat_map, predicted_heat_map};
 pub use lines::{Point, Series, lines};
 pub use masks::masks;
 pub use svg::{MARK, Plot, scalable};

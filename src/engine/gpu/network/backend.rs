@@ -11,9 +11,9 @@ use super::observing::Observing;
 use super::runner::Runner;
 use super::systolic;
 use crate::dataset::Dataset;
-use crate::engine::Watch;
 use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, Observer, Recorder};
 use crate::engine::gpu::{Device, Profile};
+use crate::engine::{Engine, Watch};
 use crate::error::{Error, Result};
 use crate::model::network::Network;
 use crate::model::op::Op;
@@ -71,6 +71,9 @@ impl Programs {
             true => (&mut self.0[1], Finish::Fetch),
         };
         last.take_if(|(last, _)| !Arc::ptr_eq(last, plan));
+        // The device's filter knows only one limit for each input.
+        let compacts = profile.compacts && recorder.screen().is_none_or(|screen| screen.channel_stride == 0);
+        let profile = &Profile { compacts, ..*profile };
         let lower = || (plan.clone(), Program::stages(&recorder.answers.graph, profile, plan, finish).into());
         last.get_or_insert_with(lower).1.clone()
     }
@@ -102,6 +105,11 @@ impl Backend for OnAdapter {
         let programs = Program::stages(graph, &self.profile, plan, finish);
         let counting = Counting::new((plan, &programs), &self.profile, Copies::Masks(copies), recorder, self.rounds);
         self.runner.run(plan, &programs, &mut Observing { graph, counting, observer }, watch)
+    }
+
+    fn outputs(&self, network: Network, dataset: Dataset, watch: &dyn Watch) -> Result<Vec<Vec<f32>>> {
+        let (device, network, dataset) = (self.runner.workspace.device.clone(), network.into(), dataset.into());
+        Ok(NetworkEngine::new(device, self.profile, network, dataset, Rule::PLAIN, watch)?.golden_outputs())
     }
 
     fn times(&self) -> Vec<(&'static str, Duration)> {

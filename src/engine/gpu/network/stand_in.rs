@@ -133,6 +133,10 @@ impl Backend for StandIn {
         Err(Error::Device("the stand-in device has nothing to observe".into()))
     }
 
+    fn outputs(&self, _: Network, _: Dataset, _: &dyn Watch) -> Result<Vec<Vec<f32>>> {
+        Err(Error::Invalid("the stand-in device computes nothing".into()))
+    }
+
     fn times(&self) -> Vec<(&'static str, Duration)> {
         Vec::new()
     }

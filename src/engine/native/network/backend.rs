@@ -17,12 +17,12 @@ use crate::dataset::Dataset;
 use crate::engine::executor::{Answers, Backend, Copies, Executor, Flips, GoldenCache, GoldenSet, Observer, Recorder};
 use crate::engine::native::level::level;
 use crate::engine::native::thread_pool;
-use crate::engine::{Watch, golden_not_finite};
+use crate::engine::{Engine, Watch, golden_not_finite};
 use crate::error::Result;
 use crate::memory::{self, FreeMemory};
 use crate::model::network::Network;
 use crate::outcome::{Rule, judge};
-use crate::plan::{Graph, Origin, Plan, Shortcuts, Source};
+use crate::plan::{Graph, Origin, Plan, Shortcuts};
 
 /// The cost of gathering one element of a trial, in multiply-adds of the matrix kernel.
 const PACKING_COST: u64 = 12;
@@ -136,7 +136,7 @@ impl OnCores {
                         .collect(),
                 )
             });
-            let setting = setting(graph, stored, plan, Copies::Masks(&[]), set, inputs);
+            let setting = Setting::new(graph, stored, plan, Copies::Masks(&[]), set, inputs.start);
             let run = |lane_groups, threads| {
                 let mut batch = Batch::new(&setting, lane_groups, 0, threads);
                 batch.run(watch)?;
@@ -190,7 +190,7 @@ impl OnCores {
         {
             let golden = self.golden(&inputs, watch)?;
             let (setting, started) =
-                (&setting(&self.graph, &self.stored, plan, copies, &golden, &inputs), Instant::now());
+                (&Setting::new(&self.graph, &self.stored, plan, copies, &golden, inputs.start), Instant::now());
             let head = headless.as_ref().and(self.head.as_ref());
             let mut rounds =
                 Rounds { setting, head, pool: &self.pool, recorder, observer: observer.as_deref_mut(), watch };
@@ -204,25 +204,6 @@ impl OnCores {
 /// The bytes that the results of `plan` take for one lane group of trials.
 fn lane_group_bytes(graph: &Graph, plan: &Plan) -> usize {
     plan.results.iter().map(|&result| graph.elements(plan.value_of(result))).sum::<usize>() * size_of::<Octet>()
-}
-
-fn setting<'a>(
-    graph: &'a Graph,
-    stored: &'a StoredOperands,
-    plan: &'a Plan,
-    copies: Copies<'a>,
-    golden: &'a GoldenSet<Golden>,
-    inputs: &Range<usize>,
-) -> Setting<'a> {
-    let mut last_reads = vec![0; plan.temps.len()];
-    let reads =
-        plan.steps.iter().enumerate().flat_map(|(at, step)| step.reads.iter().map(move |read| (at, read.source)));
-    for (position, source) in reads.chain(plan.results.iter().map(|&result| (usize::MAX, result))) {
-        if let Source::Temp(temp) = source {
-            last_reads[temp.0] = position;
-        }
-    }
-    Setting { graph, stored, plan, last_reads, copies, golden, first_input: inputs.start }
 }
 
 impl Backend for OnCores {
@@ -245,6 +226,11 @@ impl Backend for OnCores {
         watch: &dyn Watch,
     ) -> Result<()> {
         self.run_observed(plan, Copies::Masks(copies), recorder, Some(observer), watch)
+    }
+
+    fn outputs(&self, network: Network, dataset: Dataset, watch: &dyn Watch) -> Result<Vec<Vec<f32>>> {
+        let (pool, network, dataset) = (self.pool.clone(), network.into(), dataset.into());
+        Ok(NetworkEngine::for_purpose(Purpose::Answers, pool, network, dataset, Rule::PLAIN, watch)?.golden_outputs())
     }
 
     fn threads(&self) -> Option<&ThreadPool> {

@@ -26,6 +26,27 @@ pub struct Setting<'a> {
     pub first_input: usize,
 }
 
+impl<'a> Setting<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        stored: &'a StoredOperands,
+        plan: &'a Plan,
+        copies: Copies<'a>,
+        golden: &'a GoldenSet<Golden>,
+        first_input: usize,
+    ) -> Self {
+        let mut last_reads = vec![0; plan.temps.len()];
+        let reads =
+            plan.steps.iter().enumerate().flat_map(|(at, step)| step.reads.iter().map(move |read| (at, read.source)));
+        for (position, source) in reads.chain(plan.results.iter().map(|&result| (usize::MAX, result))) {
+            if let Source::Temp(temp) = source {
+                last_reads[temp.0] = position;
+            }
+        }
+        Self { graph, stored, plan, last_reads, copies, golden, first_input }
+    }
+}
+
 /// Eight trials that run side by side in vector lanes. The last real trial is repeated to fill the group.
 #[derive(Clone, Copy)]
 pub struct LaneGroup {
@@ -114,6 +135,15 @@ impl<'a> Batch<'a> {
         &hits[self.lane_groups[lane_group].trials[0].copy as usize].damage
     }
 
+    /// The faulty entry of a lane group, if its fault is in a stored operand of this elementwise `step`.
+    pub fn hit(&self, step: &Step, lane_group: usize) -> Option<&'a [f32; 4]> {
+        let is_hit = matches!(step.action, Action::Run { stored: StoredState::Hit, .. });
+        is_hit.then(|| match self.damage(lane_group) {
+            Damage::Entry(entry) => entry,
+            damage => unreachable!("an elementwise step has no {damage:?}"),
+        })
+    }
+
     /// Where a temporary starts in its whole tensor. Only the first stage has chains, and there a lane group has one
     /// fault.
     pub fn first(&self, temp: TempId, lane_group: usize) -> usize {
@@ -130,8 +160,8 @@ impl<'a> Batch<'a> {
             }
             _ => None,
         };
-        let node =
-            step.action.node().filter(|_| operand < step.reads.len() || matches!(step.action, Action::Update { .. }));
+        let is_stored = step.reads.get(operand).is_some_and(|read| read.source == Source::Stored);
+        let node = step.action.node().filter(|_| is_stored || matches!(step.action, Action::Update { .. }));
         node.map_or(Values::default(), |node| stored.get(&graph.network, (node, operand), flips))
     }
 
@@ -139,8 +169,8 @@ impl<'a> Batch<'a> {
     pub fn part<'b>(&'b self, step: &Step, operand: usize, stored: &'b [f32], lane_group: usize) -> Part<'b> {
         let source = step.reads[operand].source;
         let (elements, first) = match source {
-            Source::Stored if matches!(step.action, Action::Run { stored: StoredState::Hit, .. }) => {
-                (Elements::Stored(self.entry(lane_group)), self.channel(lane_group, 0))
+            Source::Stored if let Some(entry) = self.hit(step, lane_group) => {
+                (Elements::Stored(entry), self.channel(lane_group, 0))
             }
             Source::Stored => (Elements::Stored(stored), 0),
             Source::Temp(temp) => (Elements::Computed(self.computed(source, lane_group)), self.first(temp, lane_group)),

@@ -78,10 +78,21 @@ impl Broadcast {
     }
 }
 
+/// Cuts `elements`, which start at element `first` of their tensor, where its runs of `length` end. Each piece comes
+/// with the number of its run.
+#[inline(always)]
+pub fn channel_runs(
+    elements: &mut [Octet],
+    first: usize,
+    length: usize,
+) -> impl Iterator<Item = (usize, &mut [Octet])> {
+    let (partial, whole) = elements.split_at_mut(elements.len().min(length - first % length));
+    (first / length..).zip([partial].into_iter().chain(whole.chunks_mut(length)))
+}
+
 /// A batch norm on the elements from `first` on. `entry(n)` gives the parameters of the nth run of `run` elements.
 pub fn normalise(lane_group: &mut [Octet], first: usize, run: usize, entry: impl Fn(usize) -> [f32; 4]) {
-    let (partial, whole) = lane_group.split_at_mut(lane_group.len().min(run - first % run));
-    dispatch!(level(), _ => for (number, run) in (first / run..).zip([partial].into_iter().chain(whole.chunks_mut(run))) {
+    dispatch!(level(), _ => for (number, run) in channel_runs(lane_group, first, run) {
         let [mean, factor, shift, _] = entry(number);
         for value in bytemuck::cast_slice_mut::<_, f32>(run) {
             *value = (*value - mean) * factor + shift;

@@ -2,6 +2,7 @@
 
 use fearless_simd::dispatch;
 
+use super::integers;
 use super::tensor::Octet;
 use crate::engine::native::level::level;
 use crate::model::guard::Guard;
@@ -51,12 +52,10 @@ pub fn binary(function: Binary, lane_group: &mut [Octet], other: &[Octet], swapp
         Binary::PRelu => zip(pairs, |a, b| if a < 0.0 { a * b } else { a }),
         Binary::Keep => zip(pairs, |a, b| Binary::Keep.apply(a, b)),
         Binary::AddInt32 => zip(pairs, add_int32),
-        // Naming the commonest functions lets the compiler make a loop for each, with no choice left inside it.
-        Binary::Fixed(pair @ FixedPair { function: FixedFunction::Sum, .. }) => zip(
-            pairs,
-            #[inline(always)]
-            move |a, b| FixedPair { function: FixedFunction::Sum, ..pair }.apply(a, b),
-        ),
+        Binary::Fixed(pair @ FixedPair { function: FixedFunction::Sum, .. }) => {
+            integers::add(pair, pairs.0, pairs.1, swapped)
+        }
+        // Naming the function lets the compiler make a loop for it, with no choice left inside.
         Binary::Fixed(pair @ FixedPair { function: FixedFunction::Product, .. }) => zip(
             pairs,
             #[inline(always)]

@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use super::batch::{Batch, Setting};
 use super::elementwise::{self, Broadcast, Elements};
-use super::functions;
 use super::stored::Values;
 use super::tensor::{Octet, Tensor};
+use super::{functions, requantise};
 use crate::model::op::{Binary, Op};
-use crate::plan::{Action, Damage, Source, Step, StoredState, TempId, norm_entry};
+use crate::plan::{Action, Source, Step, TempId, norm_entry};
 
 /// The elements of a tile, which take 8 KiB.
 const TILE: usize = 256;
@@ -70,6 +70,7 @@ impl<'a> Batch<'a> {
             (Action::Run { .. }, Some(op @ (Op::Norm(_) | Op::Unary(_) | Op::Store(_) | Op::Binary(_)))) => {
                 op.range_check().is_none()
             }
+            (Action::Run { .. }, Some(Op::Requantise(op))) => requantise::is_elementwise(op),
             _ => false,
         };
         let steps = &plan.steps[positions];
@@ -160,8 +161,7 @@ impl<'a> Batch<'a> {
     fn run_link(&self, link: &Link<'_>, tile: Tile, buffers: &mut [Buffer<'_>], expanded: &mut [Octet]) {
         let Link { step, buffer, stored, .. } = link;
         let first = self.first(step.output, tile.lane_group) + tile.first;
-        let is_hit = matches!(step.action, Action::Run { stored: StoredState::Hit, .. });
-        let hit = is_hit.then(|| self.entry(tile.lane_group));
+        let hit = self.hit(step, tile.lane_group);
         let part = |operand: &Operand| self.part(step, operand.position, &stored[operand.position], tile.lane_group);
         match &link.start {
             Some(Operand { buffer: Some(from), .. }) => {
@@ -191,6 +191,9 @@ impl<'a> Batch<'a> {
                 let parameters = || [1, 2, 3, 4].map(|operand| stored[operand][run % stored[operand].len()]);
                 hit.copied().unwrap_or_else(|| norm_entry(norm, parameters()))
             }),
+            Op::Requantise(op) => {
+                requantise::in_place(op, to, [first, step.reads[0].elements() / op.channels], hit, &stored[1..]);
+            }
             Op::Unary(function) => functions::unary(*function, to),
             Op::Store(codec) => elementwise::store(codec, to, first),
             Op::Binary(function) => {
@@ -200,14 +203,6 @@ impl<'a> Batch<'a> {
                 functions::binary(*function, to, from, link.other.as_ref().is_some_and(|other| other.position == 0));
             }
             op => unreachable!("{op:?} is not elementwise"),
-        }
-    }
-
-    /// The faulty entry of a lane group whose fault is in the stored operand of an elementwise step.
-    pub fn entry(&self, lane_group: usize) -> &'a [f32; 4] {
-        match self.damage(lane_group) {
-            Damage::Entry(entry) => entry,
-            damage => unreachable!("an elementwise step has no {damage:?}"),
         }
     }
 }

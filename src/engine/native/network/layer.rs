@@ -22,7 +22,10 @@ pub fn run(
     threads: Threads,
 ) {
     let bias = (!bias.is_empty()).then_some(&bias[..]);
-    if is_wide(linear) {
+    if let Some(bytes) = kernel.narrow_bytes() {
+        let each = inputs.iter().zip(output.chunks_mut(linear.outputs * linear.window.output_area()));
+        each.for_each(|(input, output)| bytes.run(linear, bias, input.elements, output, threads));
+    } else if is_wide(linear) {
         WideLayer { linear, weights: kernel.of_wide_layer(), bias }.run(inputs, output, threads);
     } else {
         let inputs = Vec::from_iter(inputs.iter().map(|input| input.elements));

@@ -2,13 +2,17 @@
 
 use std::array::from_fn;
 
-use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x8, u8x32};
 
 use super::batch::Batch;
 use super::tensor::{LANES, Octet, Tensor, flushed};
 use super::threads::Threads;
 use crate::engine::native::level::level;
 use crate::plan::{Action, Filter, Metric, Source, Step, TempId};
+
+/// The elements that are gathered together, which stay in the first-level cache.
+const TILE: usize = 256;
 
 impl Batch<'_> {
     /// A filter's metric for each trial of one lane group.
@@ -143,19 +147,25 @@ fn overlay((from, from_lane, held): (&[Octet], usize, Region), (to, lane, region
 
 /// Fills each lane of `to` from a lane of another lane group.
 pub fn interleave(sources: [(&[Octet], usize); LANES], to: &mut [Octet], threads: Threads) {
-    let is_one_lane_group =
-        sources.iter().enumerate().all(|(lane, source)| std::ptr::eq(source.0, sources[0].0) && source.1 == lane);
+    let is_first = |lane: &usize| sources[..*lane].iter().all(|earlier| !std::ptr::eq(earlier.0, sources[*lane].0));
+    let keeps_lanes = sources.iter().enumerate().all(|(lane, source)| source.1 == lane);
+    let bytes: [u8; 4 * LANES] = from_fn(|byte| (4 * sources[byte / 4].1 + byte % 4) as u8);
     threads.for_work(LANES * to.len()).each_piece(to, 1, |first, to| {
         let length = to.len();
-        if is_one_lane_group {
+        if keeps_lanes && (0..LANES).filter(is_first).count() == 1 {
             return to.copy_from_slice(&sources[0].0[first..][..length]);
         }
-        let sources = sources.map(|(from, lane)| &bytemuck::cast_slice::<_, f32>(&from[first..][..length])[lane..]);
-        for (element, to) in to.iter_mut().enumerate() {
-            for (to, source) in to.0.iter_mut().zip(sources) {
-                *to = source[element * LANES];
+        // Each lane group that is read takes one pass, which shuffles its lanes into place.
+        dispatch!(level(), simd => for (start, to) in (first..).step_by(TILE).zip(to.chunks_mut(TILE)) {
+            for from in (0..LANES).filter(is_first).map(|lane| sources[lane].0) {
+                let is_own = f32x8::load_array(simd, from_fn(|lane| f32::from(std::ptr::eq(sources[lane].0, from))));
+                let (is_other, bytes) = (is_own.simd_eq(0.0), u8x32::load_array(simd, bytes));
+                for (to, from) in to.iter_mut().zip(&from[start..]) {
+                    let moved = f32x8::load_array_ref(simd, &from.0).swizzle_dyn(bytes);
+                    is_other.select(f32x8::load_array_ref(simd, &to.0), moved).store_array(&mut to.0);
+                }
             }
-        }
+        });
     });
 }
 

@@ -28,6 +28,12 @@ fn fold_tap(
     padding: Option<f32>,
     fold: impl Fn(f32, f32) -> f32,
 ) {
+    if *window == Window::pointwise(window.output) {
+        for (to, &from) in to.iter_mut().zip(from) {
+            *to = to.zip(from, &fold);
+        }
+        return;
+    }
     let tap = [tap / window.size[1], tap % window.size[1]];
     let (down, across) = (reach(window, 0, tap[0]), reach(window, 1, tap[1]));
     let source =

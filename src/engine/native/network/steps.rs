@@ -65,7 +65,7 @@ impl Batch<'_> {
             (_, Some(Op::Linear(linear))) if !is_depthwise(linear) => self.layer(step, linear),
             (_, Some(Op::Lookup(lookup))) => self.lookup(step, lookup),
             (_, Some(Op::Concat { axis })) => self.concatenate(step, *axis),
-            (_, Some(Op::Requantise(op))) => self.requantise(step, op, position),
+            (_, Some(Op::Requantise(op))) => self.requantise_digits(step, op),
             (_, Some(op)) => self.lane_group_by_lane_group(step, op),
             (_, None) => unreachable!("no plan has {step:?}"),
         }

@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::matrix::{tile_width, tiled, tiled_length};
-use super::tensor::{Row, STRIP, flushed};
+use super::narrow_bytes::NarrowBytes;
+use super::tensor::{Row, STRIP, flushed, zeroed};
 use super::wide::{ByteWeights, Weights, is_wide};
 use crate::engine::executor::Flips;
 use crate::model::network::{Network, Node, Operand};
@@ -25,10 +26,23 @@ pub struct StoredOperands(Vec<Vec<StoredOperand>>);
 struct StoredOperand {
     /// `None` where there was no room to keep the values, which are then decoded for each use.
     decoded: Option<Floats>,
-    /// The weights of a wide layer on integers, in the form that the processor's dot products take.
-    bytes: Option<ByteWeights>,
+    bytes: Option<Bytes>,
     /// Holds `None` for a view that holds an element twice.
     positions: OnceLock<Option<Positions>>,
+}
+
+/// The weights of a layer on integers, in the form that the processor's dot products take.
+enum Bytes {
+    Narrow(NarrowBytes),
+    Wide(ByteWeights),
+}
+
+impl Bytes {
+    /// The byte form of a layer's decoded weights, for inputs that are whole numbers within `range`.
+    fn new(linear: &Linear, floats: &Floats, range: [i64; 2]) -> Option<Self> {
+        let wide = || is_wide(linear).then(|| ByteWeights::new(&floats.rows, linear.depth(), range))?.map(Self::Wide);
+        NarrowBytes::new(linear, |position| floats[tiled(linear, position)], range).map(Self::Narrow).or_else(wide)
+    }
 }
 
 /// Numbers that start at a cache line.
@@ -44,12 +58,12 @@ struct Floats {
 #[derive(Default)]
 pub struct Values<'a> {
     floats: Cow<'a, Floats>,
-    bytes: Option<&'a ByteWeights>,
+    bytes: Option<&'a Bytes>,
 }
 
 impl Floats {
     fn zeros(length: usize) -> Self {
-        Self { rows: bytemuck::zeroed_vec(length.div_ceil(STRIP)), length, are_finite: false }
+        Self { rows: zeroed(length.div_ceil(STRIP)), length, are_finite: false }
     }
 }
 
@@ -79,22 +93,32 @@ impl Values<'_> {
     /// The values as the weights of a wide layer, in their fastest form.
     pub fn of_wide_layer(&self) -> Weights<'_> {
         let floats = Weights::Floats { rows: &self.floats.rows, are_finite: self.floats.are_finite };
-        self.bytes.map_or(floats, Weights::Bytes)
+        if let Some(Bytes::Wide(bytes)) = self.bytes { Weights::Bytes(bytes) } else { floats }
+    }
+
+    /// The values as the bytes of a layer with few output channels, if they have that form.
+    pub fn narrow_bytes(&self) -> Option<&NarrowBytes> {
+        if let Some(Bytes::Narrow(bytes)) = self.bytes { Some(bytes) } else { None }
     }
 }
 
 impl StoredOperands {
     /// Keeps as many operands decoded as fit in `room` bytes.
     pub fn new(graph: &Graph, room: usize) -> Self {
+        Self::keeping(graph, graph.network.worth_keeping_decoded(room, |node| !matches!(node.op, Op::Lookup(_))))
+    }
+
+    /// Keeps the operands of those nodes decoded whose entry in `are_kept` says so.
+    pub fn keeping(graph: &Graph, are_kept: Vec<bool>) -> Self {
         let network = &*graph.network;
         let entries = |(node, is_kept): (&Node, bool)| {
             let entry = |(position, operand): (usize, &Operand)| match operand {
                 Operand::Stored(view) if is_kept => {
                     let layer = tiled_layer(node, position);
                     let floats = decode(network, view, layer);
-                    let bytes = layer.filter(|linear| is_wide(linear)).and_then(|linear| {
+                    let bytes = layer.and_then(|linear| {
                         let input = graph.root(node.first_input());
-                        ByteWeights::new(&floats.rows, linear.depth(), network.codec(input).whole_numbers()?)
+                        Bytes::new(linear, &floats, network.codec(input).whole_numbers()?)
                     });
                     StoredOperand { decoded: Some(floats), bytes, ..StoredOperand::default() }
                 }
@@ -102,8 +126,7 @@ impl StoredOperands {
             };
             node.operands.iter().enumerate().map(entry).collect()
         };
-        let is_kept = network.worth_keeping_decoded(room, |node| !matches!(node.op, Op::Lookup(_)));
-        Self(network.nodes.par_iter().with_max_len(1).zip(is_kept).map(entries).collect())
+        Self(network.nodes.par_iter().with_max_len(1).zip(are_kept).map(entries).collect())
     }
 
     /// An operand as `input` meets it in the copy that has `flips`, or intact.

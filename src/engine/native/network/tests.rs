@@ -115,7 +115,8 @@ fn counts_do_not_depend_on_threads_batches_or_the_room_for_golden_tensors_and_we
     cramped.backend.decode_for_each_use();
     assert_eq!(everywhere(&mut roomy, &case, 5), everywhere(&mut cramped, &case, 5));
 
-    let (screen, (place, elements, bits)) = (Screen { seed: 1, audit: 0.1, faults: 100 }, places(&case.network)[0]);
+    let (screen, (place, elements, bits)) =
+        (Screen { seed: 1, audit: 0.1, faults: 100, by_gradient: false }, places(&case.network)[0]);
     let faults = faults(1, elements, bits);
     let all = roomy.run(Request::faults(place, &faults), &()).unwrap().by_input;
     assert_eq!(roomy.run(Request::faults(place, &faults).on(3..14), &()).unwrap().by_input, all[3..14]);
@@ -261,7 +262,7 @@ fn the_screen_keeps_the_unsafe_trials_of_the_one_token_that_is_read() {
     let exact: Tally =
         engine.run(Request::faults(Place::Value(tokens), &faults), &()).unwrap().by_fault().into_iter().sum();
     for seed in 0..4 {
-        let screen = Screen { seed, audit: 1e-9, faults: 20 };
+        let screen = Screen { seed, audit: 1e-9, faults: 20, by_gradient: false };
         let tallies =
             engine.run(Request::faults(Place::Value(tokens), &faults).screened(Some(screen)), &()).unwrap().by_fault();
         let screened: Tally = tallies.into_iter().sum();

@@ -52,7 +52,7 @@ fn guards_keep_the_windows_and_a_screened_trial_raises_no_alarm() {
     assert_agree(&exact, &case.reference().run(Request::faults(place, &faults), &()).unwrap().by_fault(), "windows");
     assert!(engine.usage().shortcuts.iter().any(|(name, trials)| name.contains("windows") && *trials > 0));
 
-    let screen = Screen { seed: 0, audit: 0.01, faults: 1000 };
+    let screen = Screen { seed: 0, audit: 0.01, faults: 1000, by_gradient: false };
     let screened = engine.run(Request::faults(place, &faults).screened(Some(screen)), &()).unwrap().by_fault();
     assert!(screened.iter().any(|tally| tally.screened > 0) && screened.iter().any(|tally| tally.detected > 0));
     for (ours, exact) in screened.iter().zip(&exact) {

@@ -13,7 +13,7 @@ use crate::fault::Fault;
 use crate::outcome::Tally;
 use crate::plan::Shortcuts;
 
-const SCREEN: Screen = Screen { seed: 3, audit: 0.2, faults: 1000 };
+const SCREEN: Screen = Screen { seed: 3, audit: 0.2, faults: 1000, by_gradient: false };
 const PACKING: Profile = Profile { shortcuts: Shortcuts::all(0), ..Profile::HARDWARE };
 
 #[test]

@@ -105,7 +105,7 @@ fn golden_tensors_that_are_made_again_change_no_count() {
 
 #[test]
 fn screened_counts_do_not_depend_on_limits_or_batch_size_and_keep_the_unsafe_trials() {
-    let (case, screen) = (roomy_case(14), Screen { seed: 3, audit: 0.05, faults: 1000 });
+    let (case, screen) = (roomy_case(14), Screen { seed: 3, audit: 0.05, faults: 1000, by_gradient: false });
     let (mut roomy, mut cramped) = (case.gpu(Profile::SOFTWARE), case.gpu(case.cramped(Profile::SOFTWARE)));
     let mut total = Tally::default();
     for (number, (place, elements, bits)) in places(&case.network).into_iter().enumerate() {
