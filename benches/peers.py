@@ -91,9 +91,9 @@ class Bench:
         flags, out = campaign.flags, self.scratch / (name if tool == "bitstorm" else "other")
         if self.args.smoke:
             few = ("--count", str(self.args.peer_faults), *(flag for flag in flags if flag == "--screen"))
-            flags = few if campaign.command == "run" else ("--ber", "1e-6", "--repeat", "2")
+            flags = {"run": few, "map": ("--check", few[1]), "sweep": ("--ber", "1e-6", "--repeat", "2")}[campaign.command]
         finished, summary = self.bitstorm(campaign.command, out, self.flags([*SUBJECTS[campaign.subject], *flags]))
-        done = summary["total"]["faults"] if campaign.command == "run" else len(faulty_passes(out))
+        done = len(faulty_passes(out)) if campaign.command == "sweep" else summary.get("population") or summary["total"]["faults"]
         device = f"{summary['device']['name']}, {summary['device']['driver']}"
         return Timing(name, tool, device, done, finished.seconds, finished.peak_mib, []), summary
 
@@ -111,13 +111,12 @@ class Bench:
             on = ("--device", device) if device else ()
             tool = " ".join(filter(None, ["bitstorm", label, *on]))
             timings.append(self.ours(name, tool, replace(other, flags=(*other.flags, *on)))[0])
-        if name == "lenet-exhaustive":
-            # This campaign's faults.csv holds only the Unsafe faults, so the peers get a uniform draw from the same
-            # population.
-            out = self.scratch / "draw"
-            self.bitstorm("run", out, self.flags([*SUBJECTS[campaign.subject], "--count", str(self.args.peer_faults)]))
-        is_run = campaign.command == "run"
         peer_faults = min(self.args.peer_faults, campaign.peer_faults or self.args.peer_faults)
+        if name == "lenet-exhaustive" or campaign.command == "map":
+            # Neither lists all its faults, so the peers get a uniform draw from the same population.
+            out = self.scratch / "draw"
+            self.bitstorm("run", out, self.flags([*SUBJECTS[campaign.subject], "--count", str(peer_faults)]))
+        is_run = campaign.command != "sweep"
         sample = spaced_rows(out / "faults.csv", peer_faults) if is_run else faulty_passes(out)
         write_rows(self.scratch / "sample.csv", sample)
 
@@ -207,6 +206,8 @@ def print_table(timings: list[Timing]) -> None:
             f" | {timings[0].rate / timing.rate:,.2f}x | {timing.peak_mib:,.0f} | {check} |",
             flush=True,
         )
+    if timings[0].campaign.endswith("-map") and timings[-1].tool == "pytorch-inference":
+        print(f"\nThe map with its check takes as long as {timings[0].seconds * timings[-1].rate:,.0f} inferences.")
 
 
 def arguments() -> argparse.Namespace:

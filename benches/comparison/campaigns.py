@@ -61,6 +61,10 @@ CAMPAIGNS = {
     ),
     "distilbert-screened": Campaign("distilbert", (*FLIPS, "10000", "--screen"), ("pytorch-inference",)),
     "resnet50": Campaign("resnet50", (*FLIPS, "400"), ("pytorch-inference",), peer_faults=10),
+    "resnet50-screened": Campaign("resnet50", (*FLIPS, "5000", "--screen"), ("pytorch-inference",), peer_faults=10),
+    "resnet50-map": Campaign("resnet50", (), ("pytorch-inference",), "map", peer_faults=10),
+    "resnet20-map": Campaign("resnet20", (), ("pytorch-inference",), "map"),
+    "vit-screened": Campaign("vit", (*FLIPS, "2000", "--screen"), ("pytorch-inference",), peer_faults=5),
     "resnet50-int8": Campaign("resnet50-int8", (*FLIPS, "400"), ("onnxruntime-inference",), peer_faults=20),
     "vit": Campaign("vit", (*FLIPS, "60"), ("pytorch-inference",), peer_faults=5),
 }
