@@ -90,6 +90,15 @@ pub fn require_to_load(bytes: usize) -> Result<(), String> {
     require(bytes, "loading it", ALLOW_MORE).map_err(|error| error.to_string())
 }
 
+/// Returns freed memory to the system. glibc keeps it for the threads that freed it, where no others can use it.
+pub fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// The bytes of address space that `ulimit -v` allows, if it sets a limit. Only Linux is known to enforce it.
 pub fn address_space_limit() -> Option<u64> {
     #[cfg(target_os = "linux")]

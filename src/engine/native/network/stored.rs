@@ -20,6 +20,7 @@ use crate::plan::Graph;
 use crate::plan::channels::is_depthwise;
 
 /// An entry for each node and operand. The entries of computed operands are empty.
+#[derive(Default)]
 pub struct StoredOperands(Vec<Vec<StoredOperand>>);
 
 #[derive(Default)]

@@ -18,7 +18,7 @@ use crate::engine::Watch;
 use crate::engine::executor::Flips;
 use crate::error::Result;
 use crate::fault::Corruption;
-use crate::memory::FreeMemory;
+use crate::memory::{self, FreeMemory};
 use crate::model::decoder::Decoder;
 use crate::model::network::Network;
 use crate::plan::Graph;
@@ -42,9 +42,18 @@ pub struct Writer {
     pool: Arc<ThreadPool>,
 }
 
+/// An engine decodes the weights again on threads of its own, so the writer's copy must really be gone.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        drop(std::mem::take(&mut self.stored));
+        memory::release_freed();
+    }
+}
+
 impl Writer {
     /// A writer for `network`, which must be a language model.
     pub fn new(pool: Arc<ThreadPool>, network: Arc<Network>) -> Result<Self> {
+        memory::release_freed();
         let graph = Graph::new(network);
         let room = Room::plan(&graph.network, (1, 1), Purpose::Trials, FreeMemory::for_wish)?;
         Ok(Self { stored: pool.install(|| StoredOperands::new(&graph, room.decoded_bytes)), graph, pool })
