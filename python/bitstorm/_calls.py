@@ -167,10 +167,11 @@ def call(
         done.wait(GRACE_SECONDS)
         bar.show(None)
     pass_on(watch.take_messages())
-    if rule and rule.failure and not isinstance(outcome[0], BaseException):
-        raise StoppedEarly(outcome[0][1]) from rule.failure
+    failure = rule.failure if rule else None
     if isinstance(outcome[0], BaseException):
-        raise (rule and rule.failure) or outcome[0]
+        raise outcome[0] if failure is None else failure
+    if failure is not None:
+        raise StoppedEarly(outcome[0][1]) from failure
     summary = json.loads(outcome[0][0])
     pass_on((True, warning) for warning in [*summary.get("warnings", []), *(rule.warnings() if rule else [])])
     return summary, outcome[0][1]

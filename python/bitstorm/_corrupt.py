@@ -10,13 +10,13 @@ import pandas as pd
 
 from . import _module_words
 from ._calls import call, require
-from ._data import is_a, is_path
+from ._data import is_a, is_path, to_inputs
 from ._native import UsageError
 from ._scratch import Scratch
 from ._subject import export, fault_file
 
 
-def corrupt(model: Any, faults: Any = None, **settings: Any) -> Any:
+def corrupt(model: Any, faults: Any = None, *, data: Any = None, **settings: Any) -> Any:
     """A copy of `model` with faults in its stored numbers, all at once. The model itself stays as it is.
 
     `faults` is a frame or a CSV file as for `fault_list`, or addresses as for `replay`. Or give `ber`. `settings` are
@@ -24,6 +24,9 @@ def corrupt(model: Any, faults: Any = None, **settings: Any) -> Any:
 
     A module, an `onnx.ModelProto` and a model of XGBoost or LightGBM give a copy of their own kind. One of scikit-learn
     gives an `onnx.ModelProto`. A path needs `out`, and gives that path.
+
+    `data` is for a tree model in memory, whose export is then made and checked as in a campaign on that data. A
+    pipeline with a `ColumnTransformer` needs it.
 
     >>> faulty = bitstorm.corrupt(model, "conv1.weight:17:30:flip")
     >>> bitstorm.corrupt("net.tflite", result.faults.nlargest(1, "unsafe"), out="faulty.tflite")
@@ -43,7 +46,7 @@ def corrupt(model: Any, faults: Any = None, **settings: Any) -> Any:
         raise UsageError("out is for a model's file; save the copy that is returned as you would save the model")
     if is_a(model, "torch", "Module"):
         return _module_words.corrupt(model, settings)
-    original = export(model, None, settings)
+    original = export(model, None if data is None or is_path(data) else to_inputs(data, None)[0], settings)
     source, out = scratch.path / original.name, scratch.path / f"faulty-{original.name}"
     source.write_bytes(model.SerializeToString() if type(model).__name__ == "ModelProto" else original.data)
     call("corrupt", settings | {"model": source, "out": out}, {})

@@ -18,6 +18,11 @@ from ._native import Error
 
 #: The domain of the operators that only bitstorm runs.
 DOMAIN = "bitstorm"
+#: For each class of parametrisation, the operator that computes it and the tensors that it stores.
+PARAMETRISATIONS = {
+    "_WeightNorm": ("WeightNorm", ["original1", "original0"]),
+    "FakeSparsity": ("Masked", ["original", "0.mask"]),
+}
 
 
 @dataclass
@@ -65,11 +70,12 @@ def make_plain(module: Any) -> dict[str, Recipe]:
                 recipes[prefix + name] = Recipe("Masked", stored(f"{name}_orig", f"{name}_mask"))
                 require("torch.nn.utils.prune", "torch").remove(layer, name)
         steps = getattr(layer, "parametrizations", {})
-        if steps and all([type(step).__name__ for step in own] == ["_WeightNorm"] for own in steps.values()):
+        kinds = {name: "+".join(type(step).__name__ for step in own) for name, own in steps.items()}
+        if steps and PARAMETRISATIONS.keys() >= set(kinds.values()):
             values = {name: torch.nn.Parameter(getattr(layer, name).detach()) for name in steps}
-            for name in steps:
-                tensors = stored(f"parametrizations.{name}.original1", f"parametrizations.{name}.original0")
-                recipes[prefix + name] = Recipe("WeightNorm", tensors)
+            for name, kind in kinds.items():
+                operator, parts = PARAMETRISATIONS[kind]
+                recipes[prefix + name] = Recipe(operator, stored(*(f"parametrizations.{name}.{it}" for it in parts)))
             # `remove_parametrizations` would change the layer's class, which the user's own module shares.
             layer.__class__ = type(layer).__bases__[0]
             del layer.parametrizations
@@ -85,8 +91,7 @@ def restore(model: Any, recipes: dict[str, Recipe], doubles: dict[str, Any]) -> 
         doubles |= {name: it for name, it in recipe.tensors.items() if it.element_size() == 8}
     torch = require("torch", "torch")
     for name, tensor in doubles.items():
-        rounded = tensor.detach().numpy().view(np.uint64) + np.uint64(1 << 31)
-        halves = np.asarray(rounded >> np.uint64(32)).astype(np.uint32).view(np.int32)
+        halves = np.asarray(tensor.detach().numpy().view(np.uint64) >> np.uint64(32)).astype(np.uint32).view(np.int32)
         replace(model, name, Recipe("UpperHalves", {name: torch.from_numpy(halves)}))
 
 

@@ -1,4 +1,6 @@
-"""Plain modules that compute what PyTorch's dynamically quantised layers do, since no exporter takes those."""
+"""Plain modules that compute what PyTorch's dynamically quantised layers and its quantised batch norm do, since no
+exporter takes those layers.
+"""
 
 from typing import Any
 
@@ -6,6 +8,9 @@ import torch
 
 from . import _quantised
 from ._derived import Recipe
+
+#: PyTorch's kernels quantise an input with no smaller scale than this.
+LEAST_SCALE = 6.1e-5
 
 
 class StandIn(torch.nn.Module):
@@ -23,7 +28,7 @@ class StandIn(torch.nn.Module):
         """Rounds `x` with a scale and a zero point from its own range, and applies the weights whose names end so."""
         if self.steps:
             low, high = x.amin(dim=tuple(range(x.dim()))).clamp(max=0), x.amax(dim=tuple(range(x.dim()))).clamp(min=0)
-            scale = torch.where(high > low, (high - low) / self.steps, 0.1)
+            scale = ((high - low) / self.steps).clamp(min=LEAST_SCALE)
             zero = (-low / scale).round()
             x = (((x / scale).round() + zero).clamp(0, 255) - zero) * scale
         return torch.nn.functional.linear(x, getattr(self, f"weight{suffix}"), getattr(self, f"bias{suffix}"))
@@ -79,12 +84,31 @@ class Recurrent(StandIn):
         return (hidden - new) * keep + new, cell
 
 
+class BatchNorm(torch.nn.Module):
+    """A quantised batch norm that was not fused with a convolution."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.weight, self.bias, self.eps = layer.weight, layer.bias, layer.eps
+        for name in ["running_mean", "running_var"]:
+            self.register_buffer(name, getattr(layer, name))
+        self.scale, self.zero_point = float(layer.scale), int(layer.zero_point)
+        self.has_relu = "ReLU" in type(layer).__name__
+
+    def forward(self: Any, x: Any) -> Any:
+        stored = self.running_mean, self.running_var, self.weight, self.bias
+        y = torch.nn.functional.batch_norm(x.dequantize(), *stored, eps=self.eps)
+        return torch.quantize_per_tensor(y.relu() if self.has_relu else y, self.scale, self.zero_point, torch.quint8)
+
+
 STAND_INS = {"Linear": Linear, "LinearReLU": LinearReLU, "LSTM": Recurrent, "GRU": Recurrent}
 
 
 def make_plain(module: Any, prefix: str = "") -> tuple[Any, dict[str, Recipe]]:
-    """`module` with a stand-in for each dynamically quantised layer, and how each stand-in's weights are stored."""
+    """`module` with a stand-in for each layer that needs one, and how each stand-in's weights are stored."""
     kind = type(module)
+    if _quantised.is_quantised(module) and isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+        return BatchNorm(module), {}
     if _quantised.is_quantised(module) and "dynamic" in kind.__module__.split(".") and kind.__name__ in STAND_INS:
         plain = _quantised.tensors(module)
         weights = [name for name in _quantised.packed(module) if name.startswith("weight")]

@@ -24,7 +24,7 @@ def corrupt(module: Any, settings: Mapping[str, object]) -> Any:
         layer, tensors = layers[path]
         apply(tensors[name], np.array(masks, np.uint32).reshape(-1, 4))
         _quantised.store(layer, tensors)
-        # Pruning and weight norm compute their tensor before each call. Compute it now, for those who look at it.
+        # Pruning and weight norm compute their tensor only before a call, so `layer.weight` would still be golden.
         for hook in hooks_of(layer):
             hook(layer, ())
     return module
@@ -62,13 +62,14 @@ def descriptions(layers: Mapping[str, tuple[Any, dict[str, Any]]]) -> Iterator[d
 
 
 def target(layer: Any, name: str, tensor: Any) -> str:
-    if name.endswith(("_mask", "_g", "original0", *(f".{part}" for part in _quantised.PARTS))):
+    is_mask = name.endswith("_mask") or type(layer).__name__ == "FakeSparsity"
+    if is_mask or name.endswith(("_g", "original0", *(f".{part}" for part in _quantised.PARTS))):
         return "scale"
     if "Norm" in type(layer).__name__:
         return "norm"
     if "bias" in name:
         return "bias"
-    return "weight" if tensor.dim() > 1 and ("weight" in name or name == "original1") else "other"
+    return "weight" if tensor.dim() > 1 and ("weight" in name or name in ("original", "original1")) else "other"
 
 
 def apply(tensor: Any, masks: Any) -> None:
@@ -78,7 +79,7 @@ def apply(tensor: Any, masks: Any) -> None:
     words = values.reshape(-1).view(torch.uint8).numpy().view(f"u{min(size, 4)}")
     index, (kept, ones, flipped) = masks[:, 0], masks[:, 1:].astype(words.dtype).T
     if size == 8:
-        # A fault that replaces the upper half of a double makes the whole number.
+        # A fault that replaces the upper half of a double clears its lower half, so that `zero` gives exactly zero.
         words[::2][index[(kept & ~ones) == 0]] = 0
         words = words[1::2]
     words[index] = (words[index] & kept | ones) ^ flipped

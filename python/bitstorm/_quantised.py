@@ -14,6 +14,9 @@ PARTS = ("scale", "zero_point")
 
 def is_quantised(layer: Any) -> bool:
     """Whether `layer` is one of PyTorch's quantised layers, or a subclass of one."""
+    # A float module that is ready to be quantised has these layers, which come from the same package.
+    if type(layer).__name__ in ("FloatFunctional", "FXFloatFunctional"):
+        return False
     packages = (kind.__module__.split(".") for kind in type(layer).__mro__)
     return any(it[:3] == ["torch", "ao", "nn"] and "quantized" in it and "reference" not in it for it in packages)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from . import _derived, _quantised
-from ._calls import Contents, require, warn
+from ._calls import Contents, require
 from ._data import Array, Inputs, to_array
 from ._export import TOLERANCE, check, onnx_contents, our_outputs
 from ._libraries import plain, without_their_warnings
@@ -22,10 +22,6 @@ CHECKED = 2
 #: How far the outputs may be from those of a module that rounds its activations, as a share of the largest. A sum in
 #: another order can round to the next word, and later layers carry that step on.
 ROUNDED_TOLERANCES = {"torch.float16": 0.01, "torch.bfloat16": 0.05, "quantised": 0.05}
-DOUBLES = (
-    "faults strike the upper 32 bits of each double: its sign, its exponent and the first 20 bits of its fraction. The "
-    "lower 32 are left out, and would move it by less than a millionth. Activations are computed in f32"
-)
 
 
 def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> Contents:
@@ -64,7 +60,6 @@ def export(module: Any, inputs: Inputs | None, shape: Sequence[int] | None) -> C
     module, of_stand_ins = importlib.import_module("._dynamic", __package__).make_plain(module)
     doubles = {}
     if kind == torch.float64:
-        warn(DOUBLES)
         doubles = {name: tensor.clone() for name, tensor in module.state_dict().items() if tensor.dtype == kind}
         module, kind = module.float(), torch.float32
     proto = to_onnx(module, *arguments(example, 0))

@@ -96,6 +96,8 @@ def scikit_learn(model: Any, rows: Any) -> Contents:
     require("sklearn.utils.validation", "sklearn").check_is_fitted(model)
     names = list(getattr(model, "feature_names_in_", []))
     steps = [step for _, step in getattr(model, "steps", [("", model)])]
+    # Without data nothing shows whether values will be missing, so the export must be ready for them.
+    has_gaps = rows is None
     if rows is None:
         if names and any(is_a(step, "sklearn", "ColumnTransformer") for step in steps):
             raise Error("a pipeline with a ColumnTransformer needs its data as a frame, which shows each column's type")
@@ -105,17 +107,18 @@ def scikit_learn(model: Any, rows: Any) -> Contents:
     if missing := [name for name in names if name not in rows.columns]:
         raise Error(f"the data has no column for the model's feature {missing[0]!r}")
     rows = in_training_order(model, rows)
+    has_gaps |= bool(pd.DataFrame(rows).isna().any(axis=None))
     # Most deployments compute in f32. Where a scaler then moves a value across a threshold, f64 is tried.
     try:
-        return checked(to_onnx(model, steps, rows, "float32"), model, rows)
+        return checked(to_onnx(model, steps, rows, "float32", has_gaps), model, rows)
     except DisagreementError as disagreement:
         try:
-            return checked(to_onnx(model, steps, rows, "float64"), model, rows)
+            return checked(to_onnx(model, steps, rows, "float64", has_gaps), model, rows)
         except Exception:
             raise disagreement from None
 
 
-def to_onnx(model: Any, steps: list[Any], rows: Any, floats: str) -> Contents:
+def to_onnx(model: Any, steps: list[Any], rows: Any, floats: str, has_gaps: bool) -> Contents:
     skl2onnx, helper = require("skl2onnx", "sklearn"), require("onnx.helper", "sklearn")
     frame = pd.DataFrame(rows)
     text = [name for name in frame.columns if not pd.api.types.is_numeric_dtype(np.asarray(frame[name]).dtype)]
@@ -137,7 +140,7 @@ def to_onnx(model: Any, steps: list[Any], rows: Any, floats: str) -> Contents:
         )
         graph.node.insert(0, helper.make_node("Concat", names, [whole.name], axis=1))
     trees = getattr(steps[-1], "estimators_", [steps[-1]])
-    if frame.isna().any(axis=None) and all(hasattr(tree, "tree_") for tree in trees):
+    if has_gaps and all(hasattr(tree, "tree_") for tree in trees):
         # skl2onnx leaves out the branch that each split has learnt for missing values.
         for node in (node for node in graph.node if node.op_type.startswith("TreeEnsemble")):
             arrays = {attribute.name: attribute.ints for attribute in node.attribute}

@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 import xgboost
 from onnx import helper, numpy_helper
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from small_models import Mlp, noise, onnx_model
 
 import bitstorm
@@ -127,6 +130,28 @@ def test_an_onnx_ensemble(kind):
     assert differing(golden, faulty) == 5
 
 
+def test_a_forest_of_scikit_learn_keeps_its_branches_for_missing_values():
+    rows = np.where(noise(2, 200, 5) > 1, np.nan, ROWS).astype("f4")
+    model = RandomForestRegressor(3, max_depth=3, random_state=0).fit(rows, TARGETS)
+    theirs = in_onnxruntime(bitstorm.corrupt(model, TREE_FAULTS), rows)
+    np.testing.assert_allclose(theirs, replayed(model, rows, TREE_FAULTS), rtol=1e-5, atol=1e-6)
+
+
+def test_a_pipeline_of_columns_is_exported_with_its_data():
+    frame, faults = pd.DataFrame(ROWS, columns=list("abcde")), "leaf:2::set:3+threshold:0::set:1.5"
+    columns = make_column_transformer((StandardScaler(), ["a", "c"]), remainder="passthrough")
+    model = make_pipeline(columns, RandomForestRegressor(3, max_depth=3, random_state=0)).fit(frame, TARGETS)
+    session = onnxruntime.InferenceSession(bitstorm.corrupt(model, faults, data=frame).SerializeToString())
+    (theirs,) = session.run(None, {name: frame[[name]].to_numpy() for name in frame})
+    np.testing.assert_allclose(theirs, replayed(model, frame, faults), rtol=1e-5, atol=1e-6)
+
+
+def test_a_negative_probability_in_an_ensemble_of_two_classes_is_refused():
+    model = RandomForestClassifier(3, max_depth=3, random_state=0).fit(ROWS, TARGETS > 0)
+    with pytest.raises(bitstorm.FileError, match="would hold a negative number"):
+        bitstorm.corrupt(model, "leaf:0::set:-1")
+
+
 def numbers_in(text):
     return np.array(text.replace(",", " ").replace("=", " ").replace("[", " ").replace("]", " ").split())
 
@@ -190,6 +215,7 @@ def test_what_a_file_cannot_hold_is_refused_and_leaves_no_file(tmp_path):
         (net, NET_FAULTS, {"out": tmp_path / "missing/out"}, "cannot be written"),
         (tmp_path / "floats.onnx", "s:0:23:flip", {}, "derives it from other stored numbers"),
         (trees, "leaf:0::set:nan", {}, "NaN, which JSON cannot"),
+        (trees, "leaf:0::zero", {"out": tmp_path / "trees.ubj"}, r"end --out in \.json"),
         (trees, "feature-index:0::word:7", {}, "would read feature 7 of 5"),
         (trees, "child-index.4bit:0:1:flip", {}, "another child"),
         (trees, pd.DataFrame({"tensor": ["leaf"], "index": [999], "bit": [0], "fault": ["flip"]}), {}, "is outside"),

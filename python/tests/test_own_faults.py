@@ -117,3 +117,11 @@ def test_a_sweep_sticks_the_bits_that_it_would_flip(device):
     pd.testing.assert_frame_equal(ones, flip)
     assert (zeros["masked"] == 6).all() and flip["unsafe"].sum() > 0
     assert list(zeros["flips"]) == list(either["flips"]) == list(flip["flips"]) and not either.equals(flip)
+
+
+def test_a_dry_run_allows_a_value_within_the_range_that_a_run_measures():
+    x, weights = np.array([[1, 2]], "f4"), np.array([[10, 20], [30, 40]], "f4")
+    model = onnx_model([("MatMul", "x w", "y")], {"x": x}, "y", {"w": weights})
+    settings = {"fault": "set:99", "target": "activation", "activation_format": "int8", "task": "values"}
+    assert bitstorm.run(model, x, dry_run=True, **settings).summary["total"]["population"] == 2
+    assert list(bitstorm.run(model, x, **settings).faults.fault) == ["set:99"] * 2

@@ -1,6 +1,7 @@
 """A Python function as the rule that says which trials are Unsafe."""
 
 from functools import partial
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -118,6 +119,47 @@ def test_functions_differ_in_their_code_and_in_the_values_that_they_read():
     used(NET.z(), NET.z())
     assert fingerprint(used) == fingerprint(Within(1))
     assert fingerprint(lambda a, b: a < b) != fingerprint(lambda a, b: a > b)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "settings = SimpleNamespace(limit=LIMIT)\ndef rule(was, now): return moves(was, now, settings.limit)",
+        "class Settings: limit = LIMIT\ndef rule(was, now): return moves(was, now, Settings.limit)",
+        "limits = [LIMIT]\ndef rule(was, now):\n now[:, 0] = 0\n return moves(was, now, limits[0])",
+        "limits, seen = {0: LIMIT}, []\ndef rule(was, now):\n seen.append(1)\n return moves(was, now, limits[0])",
+        "table = pd.DataFrame({'limit': [LIMIT]})\ndef rule(was, now): return moves(was, now, table['limit'][0])",
+        "def rule(was, now, limit=LIMIT, seen=[]):\n seen.append(1)\n return moves(was, now, limit)",
+        "class Rule:\n calls = np.zeros(1)\n def limit(self):\n  self.calls[0] += 1\n  return LIMIT\n"
+        " def __call__(self, was, now): return moves(was, now, self.limit())\nrule = Rule()",
+        "helpers = ModuleType('helpers')\nhelpers.__file__ = 'helpers.py'\n"
+        "exec('def limit(): return LIMIT', vars(helpers))\ndef rule(was, now): return moves(was, now, helpers.limit())",
+    ],
+)
+def test_a_rule_is_known_by_its_limit_wherever_that_is_kept_and_not_by_its_use(source):
+    def made(limit):
+        names = {"SimpleNamespace": SimpleNamespace, "ModuleType": ModuleType, "moves": moves, "np": np, "pd": pd}
+        exec(source.replace("LIMIT", str(limit)), names)
+        return names["rule"]
+
+    used = made(1)
+    used(NET.z(), NET.z())
+    assert fingerprint(used) == fingerprint(made(1)) != fingerprint(made(2))
+
+
+def test_an_exception_in_a_large_tensor_loses_few_faults():
+    judged = []
+
+    def rule(golden, faulty):
+        if sum(judged) > 150_000:
+            raise ZeroDivisionError
+        judged.append(len(golden))
+        return moves(golden, faulty)
+
+    model = onnx_model([("MatMul", "x w", "y")], {"x": (x := noise(1, 1, 100_000))}, "y", {"w": noise(2, 100_000, 2)})
+    with pytest.raises(ZeroDivisionError) as raised:
+        bitstorm.run(model, x, fault="set:100", exhaustive=True, task="values", rule=rule, device="native")
+    assert sum(judged) - raised.value.result.summary["total"]["faults"] <= 1 << 14
 
 
 @pytest.mark.parametrize("device", DEVICES)

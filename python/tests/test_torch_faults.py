@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.ao import quantization
+from torch.ao import pruning, quantization
 from torch.ao.quantization import quantize_fx
 from torch.nn.utils import parametrizations, prune
 
@@ -47,6 +47,13 @@ def pruned(kind=torch.float32):
     return net
 
 
+def sparsified():
+    net, sparsifier = Net(), pruning.WeightNormSparsifier(0.4, sparse_block_shape=(1, 1))
+    sparsifier.prepare(net, [{"tensor_fqn": "fc.weight"}])
+    sparsifier.step()
+    return net
+
+
 def normed(weight_norm):
     net = Net()
     weight_norm(net.conv)
@@ -59,8 +66,8 @@ def calibrated(prepared):
     return prepared
 
 
-def eager():
-    net = quantization.fuse_modules(Net(), [["conv", "norm", "relu"]])
+def eager(fused=("conv", "norm", "relu")):
+    net = quantization.fuse_modules(Net(), [list(fused)]) if fused else Net()
     net.qconfig = quantization.get_default_qconfig(torch.backends.quantized.engine)
     return quantization.convert(calibrated(quantization.prepare(net)))
 
@@ -78,6 +85,7 @@ MODULES = {
     "pruned": (pruned, "conv.weight_orig fc.weight_orig", "f32", 1e-5),
     "pruned bf16": (lambda: pruned(torch.bfloat16), "conv.weight_orig fc.weight_orig", "bf16", 0.03),
     "pruned double": (lambda: pruned(torch.float64), "conv.weight_orig fc.weight_orig", "f64-high", 1e-5),
+    "sparsified": (sparsified, "fc.parametrizations.weight.original", "f32", 1e-5),
     "hooked norm": (lambda: normed(nn.utils.weight_norm), "conv.weight_v fc.weight_v", "f32", 1e-5),
     "parametrised norm": (
         lambda: normed(parametrizations.weight_norm),
@@ -86,6 +94,8 @@ MODULES = {
         1e-5,
     ),
     "eager": (eager, "conv.weight fc.weight", "int8", 0.02),
+    "not fused": (lambda: eager(()), "conv.weight fc.weight", "int8", 0.02),
+    "norm fused with ReLU": (lambda: eager(("norm", "relu")), "conv.weight fc.weight", "int8", 0.02),
     "traced": (traced, "conv.weight fc.weight", "int8", 0.02),
     "dynamic": (lambda: quantization.quantize_dynamic(Net()), "fc.weight", "int8", 1e-4),
     "dynamic half": (lambda: quantization.quantize_dynamic(Net(), dtype=torch.float16), "fc.weight", "f16", 1e-4),
@@ -108,7 +118,9 @@ def test_faults_strike_the_words_that_a_module_stores(kind, tmp_path):
     golden = outputs(module)
     result = bitstorm.run(module, IMAGES, fault="flip", count=40, verify=10, task="values", out=tmp_path)
     (exported,) = tmp_path.rglob("*.onnx")
-    formats = {row["tensor"]: row["format"] for row in bitstorm.inspect(exported)["tensors"]}
+    formats = {row["tensor"]: row["format"] for row in bitstorm.inspect(exported)["tensors"] if row["min"] is not None}
+    # `corrupt` refuses any tensor that the export has and the module does not.
+    bitstorm.corrupt(module, [f"{name}:0:0:flip" for name in formats])
     assert [formats[name] for name in names] == [word] * len(names) and set(names) <= set(result.by_tensor.tensor)
 
     sign = result.by_tensor.set_index("tensor").width[names[0]] - 1
@@ -149,6 +161,29 @@ def test_replaced_words_agree_with_a_plain_loop(fault):
         safe = scores.isfinite().all(1) & (scores.argmax(1) == top[:, 0]) & ((now - was).abs() <= 0.05 * was)
         assert row.unsafe == (~safe).sum(), row
     assert len(faults) == 27 + 108 and faults.unsafe.sum() > 0
+
+
+def test_flips_in_doubles_agree_with_a_plain_loop_and_cover_half_the_stored_bits():
+    module = Net().double()
+    result = bitstorm.run(module, IMAGES, fault="flip", bits="0,29,30", exhaustive=True, task="values", tolerance=1)
+    golden = outputs(module)
+    for row in result.faults.itertuples():
+        faulty = copy.deepcopy(module)
+        weights = faulty.get_parameter(row.tensor).data.view(-1)
+        weights.view(torch.int64)[row.index] ^= 1 << (32 + row.bit)
+        assert row.unsafe == (~(np.abs(outputs(faulty) - golden) <= 1).all(1)).sum(), row
+        if row.bit == 0:
+            upper = (weights[row.index].numpy().view("i8") >> 32 << 32).view("f8")
+            assert np.float32(row.faulty_value) == upper
+    assert result.summary["stored_bits_covered"] == pytest.approx((27 + 108) * 3 / ((27 + 3 + 12 + 108 + 4) * 64))
+    assert any("upper 32 bits" in warning for warning in result.summary["warnings"])
+
+
+def test_a_float_module_that_is_ready_to_be_quantised_is_exported_like_any_other():
+    module = Net()
+    plain = bitstorm.inspect(module, IMAGES)
+    module.add = torch.ao.nn.quantized.FloatFunctional()
+    assert bitstorm.inspect(module, IMAGES) == plain
 
 
 def test_a_faulty_module_differs_in_the_struck_bits_alone():

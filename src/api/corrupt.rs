@@ -51,6 +51,7 @@ pub fn corrupt(settings: &CorruptSettings, monitor: &dyn Monitor) -> Result<Corr
     let read = Vec::from_iter(read.map(PathBuf::as_path));
     let check = |path: &Path, is_folder| check_free(path, is_folder, &read, settings.overwrite);
     check(&out, model.is_dir())?;
+    check_ending(&model, &out)?;
 
     let (sites, mut changes) = (models::sites(&original.loaded.model), Vec::new());
     for (site, masks) in damage::masks(&settings.damage, &sites)? {
@@ -94,6 +95,20 @@ fn check_free(path: &Path, is_folder: bool, read: &[&Path], overwrite: bool) -> 
         _ => return Ok(()),
     };
     Err(Error::file(path, cause))
+}
+
+/// Refuses an `out` that is named for another format than the `model`'s, since libraries choose their reader by the name.
+fn check_ending(model: &Path, out: &Path) -> Result<()> {
+    let format_of = |path: &Path| match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        "cfg" | "weights" => Some("weights"),
+        ending => ["onnx", "tflite", "json", "ubj", "txt"].into_iter().find(|&known| known == ending),
+    };
+    match (format_of(model), format_of(out)) {
+        (Some(own), Some(other)) if own != other && !model.is_dir() => {
+            Err(Error::file(out, format!("the copy has the format of --model, so end --out in .{own}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn names_in(folder: &Path) -> io::Result<BTreeSet<OsString>> {

@@ -32,8 +32,8 @@ pub struct Predictions {
     pub csv: String,
 }
 
-/// Runs the model with no fault, or with the replayed one. `out` is the file that the caller will write. It is refused if it is one of the input
-/// files.
+/// Runs the model with no fault, or with the replayed one. `out` is the file that the caller will write. It is
+/// refused if it is one of the input files.
 pub fn predict(
     PredictSettings { subject: settings, replay }: &PredictSettings,
     memory: InMemory<'_>,

@@ -10,7 +10,7 @@ use super::list::Addressable;
 use super::target::{Bits, Target, Targets, missing_array};
 use crate::error::{Error, Result};
 use crate::model::buffers::Liveness;
-use crate::number::Meaning;
+use crate::number::{Format, Meaning};
 
 /// How many names a message lists.
 const LISTED: usize = 8;
@@ -86,7 +86,15 @@ impl Site {
 /// The share of the stored bits of `all` tensors that faults can hit in the `chosen` ones.
 pub fn share_of_stored_bits<'a>(chosen: impl IntoIterator<Item = &'a Site>, all: &[Site]) -> f64 {
     let stored = |site: &Site| if matches!(site.place, Place::Stored(_)) { site.open_bits() } else { 0 };
-    chosen.into_iter().map(stored).sum::<u64>() as f64 / all.iter().map(stored).sum::<u64>().max(1) as f64
+    chosen.into_iter().map(stored).sum::<u64>() as f64 / stored_bits(all).max(1) as f64
+}
+
+/// The number of bits that a model with `all` these tensors stores. It includes the lower halves of doubles, which no
+/// fault hits.
+pub fn stored_bits(all: &[Site]) -> u64 {
+    let holds_doubles = |site: &Site| matches!(&site.meaning, Meaning::Known(codec) if codec.format == Format::F64High);
+    let stored = all.iter().filter(|site| matches!(site.place, Place::Stored(_)));
+    stored.map(|site| site.open_bits() * if holds_doubles(site) { 2 } else { 1 }).sum()
 }
 
 /// The target of a model with these `sites` when none is given.

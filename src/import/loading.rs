@@ -28,7 +28,7 @@ pub struct LoadOptions {
 pub struct Loaded {
     pub model: Model,
     pub weight_files: Vec<PathBuf>,
-    /// The contents of the first of `weight_files`, where the model's tensors share them: Darknet's, and safetensors.
+    /// The bytes of the Darknet or safetensors files that `weight_files` starts with. The model's tensors lie in them.
     pub(super) shared: Vec<Bytes>,
     /// Warnings about the model. The caller puts the file's name in front.
     pub warnings: Vec<String>,

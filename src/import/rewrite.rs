@@ -16,6 +16,9 @@ use crate::model::Model;
 use crate::model::tensor::{Role, Tensor};
 use crate::text;
 
+const TFLITE_SCALE: &str = "a kernel's scale is faulty. TFLite and TFLite Micro may refuse to load the copy, since they \
+                            check some kernels' scales against those of their biases";
+
 /// A model, and what it was read from.
 pub struct Original<'a> {
     pub path: &'a Path,
@@ -30,8 +33,8 @@ impl<'a> Original<'a> {
         Ok(Self { path, bytes, options, loaded })
     }
 
-    /// Writes the model with `changes` as the file or folder `out`, and any further files beside it. The folder must be empty.
-    /// Returns a warning if the new file may not compute what the faults do to the original.
+    /// Writes the model with `changes` as the file or folder `out`, and any further files beside it. The folder that
+    /// holds `out` must be empty. Returns a warning if a runtime may refuse the copy, or may differ from a replay.
     pub fn rewrite(&self, changes: &[TensorChange<'_>], out: &Path) -> Result<Option<String>> {
         let refusal = |cause| Error::file(self.path, cause);
         if self.path.is_dir() {
@@ -54,7 +57,9 @@ impl<'a> Original<'a> {
             Model::Network(_) => onnx::rewrite(self.path, &self.bytes, changes, out),
         };
         write(out, &bytes.map_err(refusal)?).map_err(refusal)?;
-        self.check(changes, out).map_err(refusal)
+        let has_faulty_scale = changes.iter().any(|change| change.tensor.role == Role::Scale);
+        let of_scale = (has_faulty_scale && tflite::recognises(&self.bytes)).then(|| TFLITE_SCALE.into());
+        Ok(self.check(changes, out).map_err(refusal)?.or(of_scale))
     }
 
     /// Writes the weights as `out`. If `out` is a cfg, it is a copy of the model's, with the weights beside it.

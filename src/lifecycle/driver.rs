@@ -40,7 +40,7 @@ pub struct Driver<'a, W> {
 impl<'a, W: Work> Driver<'a, W> {
     pub fn new(work: &'a W, engine: &'a mut dyn Engine, device: DeviceInfo, monitor: &'a dyn Monitor) -> Self {
         let meter = Meter::new(work, monitor);
-        Self { work, engine, device, monitor, meter, most: W::MAX_BLOCK, recording: Duration::ZERO }
+        Self { work, engine, device, monitor, meter, most: work.largest_block(), recording: Duration::ZERO }
     }
 
     /// Runs every block that `store` lacks, and adds each record to the `accumulator` once it is stored.

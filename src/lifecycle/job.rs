@@ -73,6 +73,11 @@ pub trait Work: Sync {
     /// Whether an interrupted invocation gives the summary of what is done, in place of an error.
     const REPORTS_WHEN_INTERRUPTED: bool = false;
 
+    /// The most units in a block of this job, which may be fewer than [`Self::MAX_BLOCK`].
+    fn largest_block(&self) -> u64 {
+        Self::MAX_BLOCK
+    }
+
     fn context(&self) -> <Self::Accumulator as Accumulator>::Context;
 
     /// About how many multiply-adds one unit of `group` takes over all inputs.

@@ -160,10 +160,21 @@ impl Codec {
             Format::F32 => masked(f32::from_bits(word)),
             Format::F16 => masked(half::f16::from_bits(word as u16).to_f32()),
             Format::Bf16 => masked(half::bf16::from_bits(word as u16).to_f32()),
-            Format::F64High => (f64::from_bits(u64::from(word) << 32) * f64::from(self.step(index))) as f32,
+            Format::F64High => narrowed(f64::from_bits(u64::from(word) << 32) * f64::from(self.step(index))),
             Format::Fp8(float) => float.decode(word) * self.step(index),
             Format::Fixed { fraction, .. } => self.format.level(word) as f32 / (1_u64 << fraction) as f32,
             _ => (self.format.level(word) - self.zero_point(index)) as f32 * self.step(index),
         }
     }
+}
+
+/// The f32 that stands in for a double. A finite double beyond the range of f32 stays huge and finite, since an infinity
+/// would make NaN of each zero that it is multiplied by. It lies as far below the largest f32 as the double does below
+/// the largest double, so that sums overflow alike, but no further than 2^32.
+fn narrowed(value: f64) -> f32 {
+    if value.abs() <= f32::MAX.into() || !value.is_finite() {
+        return value as f32;
+    }
+    let scaled = value.abs() * 2_f64.powi(f32::MAX_EXP - f64::MAX_EXP);
+    scaled.max(2_f64.powi(f32::MAX_EXP - 32)).copysign(value) as f32
 }

@@ -169,3 +169,12 @@ fn each_group_along_the_summed_axis_has_its_own_scale() {
         assert!((0..6).all(|index| (codec.step(index) - steps[index]).abs() < 1e-6), "{codec:?}");
     }
 }
+
+#[test]
+fn a_double_beyond_the_range_of_f32_stays_huge_and_finite() {
+    let decode = |value: f64| Codec::plain(Format::F64High).decode(0, (value.to_bits() >> 32) as u32);
+    let doubles = [0.75, 2_f64.powi(127), 1.5 * 2_f64.powi(1020), -(2_f64.powi(200)), f64::NEG_INFINITY];
+    let floats = [0.75, 2_f32.powi(127), 1.5 * 2_f32.powi(124), -(2_f32.powi(96)), f32::NEG_INFINITY];
+    assert_eq!(doubles.map(decode), floats);
+    assert!(decode(f64::MAX).is_finite() && decode(f64::NAN).is_nan());
+}

@@ -98,7 +98,7 @@ impl Timer<'_> {
 
     /// Times `group`, of which a number of `faults` will be run.
     fn time(&mut self, group: usize, faults: f64) -> Result<()> {
-        let limit = self.work.plan.groups[group].draws.count().min(FaultWork::MAX_BLOCK);
+        let limit = self.work.plan.groups[group].draws.count().min(self.work.largest_block());
         let (most, cost) = ((faults as u64).max(1).next_multiple_of(2).min(limit), self.work.cost(group));
         let (mut size, (timed, typical), mut setup) = (most.min(2), self.setups(), None);
         let first = self.faults(group, 0..size);

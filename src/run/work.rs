@@ -35,6 +35,9 @@ use crate::subject::{FaultPlan, Subject, models};
 const FEW_TRIALS_PER_TENSOR: u64 = 20_000;
 /// The screen's backward pass runs on every input and keeps a limit for each channel, so it serves at most this many.
 const MOST_INPUTS_FOR_GRADIENT: usize = 256;
+/// A user's own rule takes several tallies for each fault of a block, and its exception loses the block that is running.
+/// Larger blocks only serve to keep a card busy, which such a rule cannot do.
+const MAX_BLOCK_UNDER_OWN_RULE: u64 = 1 << 14;
 
 pub struct FaultWork<'a> {
     pub subject: &'a Subject,
@@ -151,6 +154,10 @@ impl Work for FaultWork<'_> {
     const MAX_BLOCK: u64 = 1 << 18;
     const REPORTS_WHEN_INTERRUPTED: bool = true;
 
+    fn largest_block(&self) -> u64 {
+        if self.subject.own_rule.is_some() { MAX_BLOCK_UNDER_OWN_RULE } else { Self::MAX_BLOCK }
+    }
+
     fn context(&self) -> RunContext {
         let (design, positions) = (self.plan.design.clone(), self.subject.dataset.positions.clone());
         let network = if let Model::Network(network) = &self.subject.model { Some(network) } else { None };
@@ -188,7 +195,7 @@ impl Work for FaultWork<'_> {
         // gets a few faults at a time.
         let is_plain = !self.settings.draws_in_rounds() && self.plan.design.inputs_per_fault.is_none();
         let group = &self.plan.groups[block.group];
-        let next = next_block(block, Self::MAX_BLOCK, group.draws.count()).filter(|_| is_plain);
+        let next = next_block(block, self.largest_block(), group.draws.count()).filter(|_| is_plain);
         let next = next.and_then(|next| Some((next, engine.sorter(group.site.place)?)));
         let unit = |position: usize| block.units.start + position as u64;
         let counts = self.ahead.during(next, draw, || self.strike(engine, block.group, &unit, &faults, watch))?;

@@ -343,7 +343,7 @@ impl FaultPlan {
             tensor.live_share = group.site.buffer.map(Liveness::share);
         }
         self.design.hits_values = self.groups.iter().any(|it| !is_stored(&it.site) && it.site.buffer.is_none());
-        self.design.stored_bits = Some(all.iter().filter(|site| is_stored(site)).map(Site::open_bits).sum());
+        self.design.stored_bits = Some(site::stored_bits(all));
     }
 
     fn of_groups(groups: Vec<FaultGroup>, fault_models: Vec<FaultModel>) -> Self {

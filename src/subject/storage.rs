@@ -13,6 +13,13 @@ use crate::monitor::{Monitor, StopOnly};
 use crate::number::{Codec, Format, PackedWords};
 use crate::settings::{Storage, SubjectSettings};
 
+/// The range that a dry run takes for each activation. It is so wide that no `--fault set:` is refused which the measured
+/// range would allow.
+const UNMEASURED_RANGE: f32 = 1e9;
+const DOUBLES: &str = "faults strike only the upper 32 bits of each double, so bit 31 here is its bit 63. Populations \
+                       and rates are those of the upper bits: over all 64, single bits are Unsafe about half as often. \
+                       Activations are computed in f32";
+
 /// Stores `model`'s weights or thresholds in `format`, and returns how many of them saturated.
 pub fn store_weights(model: &mut Model, format: Storage) -> Result<u64> {
     let Some(format) = format.0 else { return Ok(0) };
@@ -88,12 +95,14 @@ impl Subject {
         self.formats.original = (narrows || options.format.narrowing().is_some()).then(|| self.model.clone());
         self.formats.saturated.weights = store_weights(&mut self.model, options.format)?;
         if let (Model::Network(_), Some(format @ Format::Int { width: 8, .. })) = (&self.model, options.format.0) {
-            let note = format!(
+            let warning = format!(
                 "--format {format} leaves out a deployed model's int32 biases, zero points and scales, and its own \
                  rounding of activations; for those, give the quantised ONNX file (see docs/quantised.md)"
             );
-            monitor.inspect(|monitor| monitor.warn(&note));
-            self.provenance.warnings.push(note);
+            self.warn_of_storage(warning, monitor);
+        }
+        if self.model.tensors().iter().any(|tensor| tensor.codec.format == Format::F64High) {
+            self.warn_of_storage(DOUBLES.into(), monitor);
         }
         self.protect_memory(&options.protection, monitor)?;
         if !narrows {
@@ -115,6 +124,11 @@ impl Subject {
             }
         }
         Ok(())
+    }
+
+    fn warn_of_storage(&mut self, warning: String, monitor: Option<&dyn Monitor>) {
+        monitor.inspect(|monitor| monitor.warn(&warning));
+        self.provenance.warnings.push(warning);
     }
 
     /// Gives each activation the type of float that the file computes it in.
@@ -170,7 +184,7 @@ impl Subject {
                     .comparisons;
                 ranges.iter().map(|range| range.golden.max.max(-range.golden.min).max(0.0) as f32).collect()
             }
-            None => vec![1.0; values.len()],
+            None => vec![UNMEASURED_RANGE; values.len()],
         };
         Ok(values.into_iter().zip(largest).map(|(value, largest)| (value, Codec::spanning(format, largest))).collect())
     }

@@ -100,7 +100,11 @@ class Comparison:
         if not flips:
             return
         replay = ["--replay", "+".join(f"{it.tensor}:{it.index}:{it.bit}:flip" for it in flips)]
-        self.run("corrupt", "--model", "model.tflite", *replay, "--out", "faulty.tflite", "--overwrite")
+        said = self.run(
+            "corrupt", "--model", "model.tflite", *replay, "--out", "faulty.tflite", "--overwrite", "--json"
+        )
+        if not device and not json.loads(said)["warnings"]:
+            yield "corrupt does not warn that a runtime may refuse a faulty scale"
         file = (self.folder / "faulty.tflite").read_bytes()
         changed = np.unpackbits(np.frombuffer(file, np.uint8) ^ np.frombuffer(self.subject.file, np.uint8)).sum()
         if changed != len(flips):

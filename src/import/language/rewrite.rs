@@ -13,8 +13,8 @@ use crate::import::changes::TensorChange;
 use crate::import::loading::Loaded;
 use crate::model::Model;
 
-/// The endings of files with weights. Those that were not read would keep the golden weights, which a runtime might load
-/// in place of the faulty ones.
+/// The endings of files with weights. A file of weights that was not read is left out of the copy, since a runtime
+/// might load its golden weights in place of the faulty ones.
 const WEIGHTS: [&str; 11] =
     ["safetensors", "bin", "pt", "pth", "ckpt", "h5", "msgpack", "ot", "gguf", "onnx", "tflite"];
 

@@ -49,7 +49,7 @@ pub fn rewrite(model: &Path, bytes: &Bytes, changes: &[TensorChange<'_>], out: &
 impl Rewriter<'_> {
     fn graph(&mut self, graph: &mut RawMessage, depth: usize) -> Built<()> {
         if depth > NESTING {
-            return Err("its branches lie in each other too deep".into());
+            return Err("its branches are nested too deeply".into());
         }
         graph.edit(tag::INITIALIZERS, |tensor| self.tensor(&tensor.text(tag::TENSOR_NAME), tensor))?;
         graph.edit(tag::NODES, |node| self.node(node, depth))

@@ -54,7 +54,8 @@ impl ForestEngine {
         Ok(Self { pool, prepared, usage })
     }
 
-    /// Runs a request's copies from number `first` on, on `inputs`. Each trial is also added to `by_input`, unless that is empty.
+    /// Runs some of a request's copies on `inputs`. `first` is the position of the first in the request. Each trial is
+    /// also added to `by_input`, unless that is empty.
     fn count_copies(
         &self,
         (first, corruptions): (usize, &[Corruption]),

@@ -10,7 +10,7 @@ use crate::import::changes::NodeChange;
 use crate::import::onnx::proto::{DataType, ModelProto};
 use crate::import::onnx::wire::{RawMessage, Wire, edit_as_bytes, tag};
 use crate::import::onnx::{Attributes, edit_data};
-use crate::model::forest::Forest;
+use crate::model::forest::{Forest, Link};
 use crate::model::tensor::Role;
 
 /// The new entries of an ensemble's attributes.
@@ -50,6 +50,7 @@ impl Edits {
             Built::Ok(entries)
         };
         let (nodes, leaves, outputs) = (entries_of("nodes")?, entries_of(prefix)?, list(prefix, "ids")?);
+        let is_one_probability = forest.classes.is_some() && forest.sums() == 1 && forest.link == Link::Identity;
         let mut edits = Self::default();
         for change @ NodeChange { role, owner, word } in changes {
             let (node, value) = ((tree_ids[owner.tree], owner.node as i64), f64::from(change.value()));
@@ -57,6 +58,12 @@ impl Edits {
             match role {
                 Role::Threshold => set("nodes_values", nodes[&node][0], value),
                 Role::FeatureIndex => set("nodes_featureids", nodes[&node][0], f64::from(*word)),
+                Role::Leaf if value < 0.0 && is_one_probability => {
+                    return Err(format!(
+                        "{owner} would hold a negative number, and a runtime then takes all the leaves of a classifier \
+                         of two classes for raw scores; `predict --replay` gives the answers under such a fault"
+                    ));
+                }
                 Role::Leaf => {
                     // A model with one sum gives all its weights one id, which may be that of either of two classes.
                     let output = (forest.trees[owner.tree].sum + owner.part) as i64;

@@ -57,7 +57,8 @@ pub fn rewrite(text: &str, changes: &[NodeChange]) -> Built<Vec<u8>> {
     for Entry { key, tree, node, value } in entries(&json::from_text(text), changes)? {
         if !value.is_finite() {
             return Err(format!(
-                "tree {tree} node {node} would hold {value}, which JSON cannot; save the model as .ubj, which can"
+                "tree {tree} node {node} would hold {value}, which JSON cannot; save the model as .ubj with XGBoost, and \
+                 give that file as --model"
             ));
         }
         // XGBoost takes a number for a float only if it is written as one.
