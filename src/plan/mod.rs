@@ -20,7 +20,7 @@ pub use graph::Graph;
 pub use injection::{Damage, Hit, Injection, changes_nothing, norm_entry};
 pub use readers::{FaultGroup, Owners, Readers};
 pub use route::{Route, Shortcuts};
-pub use step::{Action, Filter, Metric, Plan, Source, Step, StoredState, TempId};
+pub use step::{Action, Filter, Metric, Plan, Read, Source, Step, StoredState, TempId};
 pub use tokens::RowsRead;
 pub use walk::Origin;
 pub use windows::Crop;

@@ -1,7 +1,7 @@
 //! The screen's limits from a backward pass. To first order, a change with the norm n in a channel moves a probe by at
 //! most n times the norm of that channel's gradient, which is the channel's *gain*.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::answers::Answers;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::model::op::{Binary, Op, Unary};
 use crate::model::tensor::{Role, TensorId};
 use crate::outcome::Prediction;
 use crate::outcome::slack::Slack;
-use crate::plan::{Injection, Plan, Source, Step};
+use crate::plan::{Injection, Plan, Read, Source, Step};
 
 /// A trial is screened only if its change would stay within the slack at this many times the gain.
 const CAUTION: f32 = 1.5;
@@ -130,21 +130,67 @@ impl Request {
         let squares = |wanted, runs| Wanted { squares_in: Some(runs), ..wanted };
         let gains = Vec::from_iter(Wanted::exits(&plan).into_iter().map(|exit| squares(exit, plan.channels)));
         let norms = gains.iter().map(|exit| squares(Wanted::golden(exit.value), 1)).collect();
-        let is_smooth = !later.iter().any(|step| jumps(network, step));
+        let is_smooth = !any_jumps(network, &later);
         is_smooth.then_some(Self { place, channels: plan.channels, gains, norms })
     }
 }
 
-/// Whether the output of `step` can jump on a change that is as small as one likes, which no gradient shows.
-fn jumps(network: &Network, step: &Step) -> bool {
-    let is_changed = |operand: usize| matches!(step.reads[operand].source, Source::Temp(_));
-    match step.op(network) {
-        Some(Op::Unary(function)) => matches!(function, Unary::Floor | Unary::Round | Unary::Quantise { .. }),
-        // A value that is compared with itself is being tested for NaN.
-        Some(Op::Binary(Binary::Equal)) => step.reads[0].source != step.reads[1].source,
-        Some(Op::Binary(Binary::Less | Binary::Quotient | Binary::Remainder | Binary::Fixed(_))) => true,
-        Some(Op::Store(_) | Op::Requantise(_) | Op::Lookup(_)) => true,
-        Some(Op::Pick(_)) => is_changed(1),
-        _ => false,
+/// Whether any of `steps` can jump on a change that is as small as one likes, which no gradient shows.
+fn any_jumps(network: &Network, steps: &[Step]) -> bool {
+    // The temporaries that a small change leaves as they are: tests for NaN, and what follows from those alone.
+    let mut steady = HashSet::new();
+    steps.iter().any(|step| {
+        let is_changed = |read: &Read| matches!(read.source, Source::Temp(temp) if !steady.contains(&temp));
+        let tests_for_nan =
+            step.op(network) == Some(&Op::Binary(Binary::Equal)) && step.reads[0].source == step.reads[1].source;
+        if tests_for_nan || !step.reads.iter().any(is_changed) {
+            steady.insert(step.output);
+            return false;
+        }
+        match step.op(network) {
+            Some(Op::Unary(function)) => matches!(function, Unary::Floor | Unary::Round | Unary::Quantise { .. }),
+            Some(Op::Binary(function)) => {
+                matches!(
+                    function,
+                    Binary::Equal | Binary::Less | Binary::Quotient | Binary::Remainder | Binary::Fixed(_)
+                )
+            }
+            Some(Op::Store(_) | Op::Requantise(_) | Op::Lookup(_)) => true,
+            Some(Op::Pick(_)) => is_changed(&step.reads[1]),
+            _ => false,
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::engine::samples::networks::Maker;
+    use crate::outcome::Task;
+    use crate::plan::Graph;
+
+    /// Whether a fault in the first layer meets a jump, if the second layer's outputs are kept only where they equal
+    /// themselves, as PyTorch's attention is exported, or only where they equal `constant`.
+    fn jumps_with(constant: Option<f32>) -> bool {
+        let mut maker = Maker::new(0, &[1, 4]);
+        let first = maker.dense(maker.builder.input(), 5).unwrap();
+        let (x, builder) = (maker.dense(first, 3).unwrap(), &mut maker.builder);
+        let same = match constant {
+            Some(constant) => builder.with_scalar(Binary::Equal, x, constant),
+            None => builder.binary(Binary::Equal, x, x),
+        };
+        let differs = builder.with_scalar(Binary::Equal, same.unwrap(), 0.0).unwrap();
+        let is_kept = builder.with_scalar(Binary::Equal, differs, 0.0).unwrap();
+        let scores = builder.binary(Binary::Keep, x, is_kept).unwrap();
+        let graph = Graph::new(Arc::clone(&maker.finish(&[scores], 1, Task::Classification).network));
+        let injection = Injection::find(&graph.network, Place::Stored(TensorId(0))).unwrap();
+        any_jumps(&graph.network, &Plan::of_first_change(&graph, &injection).1)
+    }
+
+    #[test]
+    fn a_test_for_nan_is_no_jump_and_another_comparison_is() {
+        assert_eq!([None, Some(0.5)].map(jumps_with), [false, true]);
     }
 }
