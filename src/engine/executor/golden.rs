@@ -50,13 +50,15 @@ impl<T: Clone> GoldenCache<T> {
     /// a time. The cache may hold `room` elements.
     pub fn prepare(&mut self, plan: &Plan, inputs: usize, span: &Range<usize>, chunk: usize, room: usize) {
         self.room = room;
-        self.needed = plan.golden_values(&self.graph);
+        // The last plan's values stay until the new ones are made. Campaigns go through a network's tensors in order, so
+        // the new values are mostly a short way on from them.
+        let last_needed = std::mem::replace(&mut self.needed, plan.golden_values(&self.graph));
         let room_each = room / (inputs.div_ceil(chunk.min(self.lanes)) * self.lanes).max(1);
         if self.dearest_for.replace(room_each) != Some(room_each) {
             self.dearest = dearest(&self.graph, room_each);
         }
         self.kept.retain(|range, set| {
-            set.retain(|value, _| self.dearest.contains(value) || self.needed.contains(value));
+            set.retain(|value, _| [&self.dearest, &self.needed, &last_needed].iter().any(|it| it.contains(value)));
             let is_chunk =
                 |offset: usize| offset.is_multiple_of(chunk) && range.end == span.end.min(range.start + chunk);
             range.end <= span.start
@@ -90,6 +92,13 @@ impl<T: Clone> GoldenCache<T> {
         let known = set.keys().copied().chain([self.graph.network.input]).collect();
         run(&Plan::new(&self.graph, Origin::Golden { known: &known }, &[&dearest[..], &others].concat()), &mut set)?;
 
+        set.retain(|value, _| self.serves(*value) || *value == self.graph.network.input);
+        let stale = Vec::from_iter(known.into_iter().filter(|&value| !self.serves(value)));
+        for value in stale {
+            if self.kept.get_mut(inputs).and_then(|kept| kept.remove(&value)).is_some() {
+                self.used -= self.size(value, inputs);
+            }
+        }
         let keep = |cache: &mut Self, values: &[ValueId]| {
             cache.used += values.iter().map(|&value| cache.size(value, inputs)).sum::<usize>();
             cache
@@ -104,6 +113,10 @@ impl<T: Clone> GoldenCache<T> {
             keep(self, &others);
         }
         Ok(set)
+    }
+
+    fn serves(&self, value: ValueId) -> bool {
+        self.dearest.contains(&value) || self.needed.contains(&value)
     }
 
     fn size(&self, value: ValueId, inputs: &Range<usize>) -> usize {
