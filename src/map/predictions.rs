@@ -62,6 +62,7 @@ impl Predictions<'_> {
         mut finish: impl FnMut(usize, &[C]) -> Result<()>,
     ) -> Result<usize> {
         let Self { subject: Subject { dataset, hardware, rule, .. }, graph, monitor } = self;
+        memory::release_freed();
         let needs_of = |parts: &[Part<'_>]| Readers::needs(graph, parts.iter().map(|part| &part.readers));
         let output = [Wanted::golden(graph.output)];
         let pass = BackwardPass::new(graph, &[&needs_of(parts).wanted()[..], &output].concat())?;
@@ -106,6 +107,7 @@ impl Predictions<'_> {
                 }
             }
             group.zip(counts).try_for_each(|(position, counts)| finish(position, &counts))?;
+            memory::release_freed();
         }
         monitor.progress(None);
         Ok(probes)

@@ -12,6 +12,7 @@ use super::pilot::Pilot;
 use crate::engine::{Screen, Uncounted, Watch, add_to};
 use crate::error::{Error, Result};
 use crate::fault::Place;
+use crate::memory;
 use crate::plan::Route;
 
 #[derive(Default)]
@@ -71,6 +72,7 @@ impl Thresholds {
                 limits => limits?,
             };
             entry.insert(limits);
+            memory::release_freed();
             add_to(&mut self.times, "the screen's backward pass", started.elapsed());
         }
         Ok(self.from_gradient[&discriminant(&place)].get(&place).cloned())
