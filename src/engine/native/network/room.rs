@@ -82,7 +82,7 @@ fn decoded_wish(network: &Network, purpose: Purpose) -> usize {
     match purpose {
         Purpose::Trials => stored + DECODED_EXTRA_BYTES,
         Purpose::Answers => {
-            (seldom_used * size_of::<f32>() + DECODED_BYTES_FOR_ANSWERS).min(stored + DECODED_EXTRA_BYTES)
+            (seldom_used * size_of::<f32>() + DECODED_BYTES_FOR_ANSWERS).min(stored.max(DECODED_EXTRA_BYTES))
         }
     }
 }

@@ -6,7 +6,7 @@ use fearless_simd::{Simd, dispatch, f32x8, f32x16, u32x8};
 use super::super::tensor::{LANES, Row, STRIP};
 use super::super::vector::has_full_vectors;
 use super::block::{BLOCK, Column, Sums, TOGETHER};
-use super::prefetch::Prefetcher;
+use super::prefetch::{FIRST_LEVEL, Prefetcher, prefetch};
 use super::windows::Windows;
 use crate::engine::native::level::level;
 
@@ -153,7 +153,12 @@ fn dense<S: Simd, V: SimdFloat<S, Element = f32>, const TILE: usize>(
             totals[lane][vector] = load(simd, &sums[lane], first_vector + vector);
         }
     }
+    let mut of_next_column = sums.as_ptr().wrapping_add(LANES).cast::<[f32; TOGETHER]>();
     for (row, values) in weights.iter().zip(&column.values) {
+        if TILE * V::LEN == STRIP {
+            prefetch::<FIRST_LEVEL, _>(of_next_column);
+            of_next_column = of_next_column.wrapping_add(1);
+        }
         for lane in 0..TOGETHER {
             let input = V::splat(simd, values.0[first_lane + lane]);
             for vector in 0..TILE {

@@ -8,6 +8,9 @@ use super::windows::Windows;
 
 /// With fewer columns than this, a task has too little arithmetic between its loads to hide them.
 const FEWEST_COLUMNS: usize = 16;
+/// The levels of the cache, as x86 numbers its hints.
+pub const FIRST_LEVEL: i32 = 3;
+const SECOND_LEVEL: i32 = 2;
 
 /// A task at one `block` of its products.
 #[derive(Clone, Copy)]
@@ -31,25 +34,27 @@ impl Prefetcher<'_> {
         let share =
             |part: usize, parts: usize| part * BLOCK.div_ceil(parts)..BLOCK.min((part + 1) * BLOCK.div_ceil(parts));
         if let Some((inputs, plane)) = self.windows.planes_of(column) {
-            share(pair, pairs).filter_map(|row| inputs.get((self.block.end + row) * plane)).for_each(prefetch);
+            share(pair, pairs)
+                .filter_map(|row| inputs.get((self.block.end + row) * plane))
+                .for_each(|it| prefetch::<SECOND_LEVEL, _>(it));
         }
         let next = if pair + 1 < pairs { 2 * (pair + 1) * self.depth + self.block.start } else { self.block.end };
         for row in share(column, self.columns) {
             for row in [next + row, next + self.depth + row].into_iter().filter_map(|row| self.rows.get(row)) {
-                row.0.iter().step_by(16).for_each(prefetch);
+                row.0.iter().step_by(16).for_each(|it| prefetch::<SECOND_LEVEL, _>(it));
             }
         }
     }
 }
 
-/// Asks the processor to bring `item` into its second-level cache.
+/// Asks the processor to bring the memory at `address` into the cache `LEVEL`.
 #[inline(always)]
-fn prefetch<T>(item: &T) {
-    // SAFETY: every x86-64 processor has the instruction, and it changes nothing that a program can see.
+pub fn prefetch<const LEVEL: i32, T>(address: *const T) {
+    // SAFETY: every x86-64 processor has the instruction. It takes any address, and changes nothing that a program sees.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::from_ref(item).cast());
+        std::arch::x86_64::_mm_prefetch::<LEVEL>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = item;
+    let _ = address;
 }
