@@ -91,9 +91,15 @@ class Bench:
         flags, out = campaign.flags, self.scratch / (name if tool == "bitstorm" else "other")
         if self.args.smoke:
             few = ("--count", str(self.args.peer_faults), *(flag for flag in flags if flag == "--screen"))
-            flags = {"run": few, "map": ("--check", few[1]), "sweep": ("--ber", "1e-6", "--repeat", "2")}[campaign.command]
+            flags = {"run": few, "map": ("--check", few[1]), "sweep": ("--ber", "1e-6", "--repeat", "2")}[
+                campaign.command
+            ]
         finished, summary = self.bitstorm(campaign.command, out, self.flags([*SUBJECTS[campaign.subject], *flags]))
-        done = len(faulty_passes(out)) if campaign.command == "sweep" else summary.get("population") or summary["total"]["faults"]
+        done = (
+            len(faulty_passes(out))
+            if campaign.command == "sweep"
+            else summary.get("population") or summary["total"]["faults"]
+        )
         device = f"{summary['device']['name']}, {summary['device']['driver']}"
         return Timing(name, tool, device, done, finished.seconds, finished.peak_mib, []), summary
 

@@ -14,7 +14,8 @@ from networks import NETWORKS, parser, subject, summary
 
 
 def run(args: argparse.Namespace, flags: list[str], faults: int) -> dict[str, Any]:
-    return summary(args, "run", [*flags, "--fault", "flip", "--count", str(faults)])
+    found: dict[str, Any] = summary(args, "run", [*flags, "--fault", "flip", "--count", str(faults)])
+    return found
 
 
 def compare(args: argparse.Namespace, name: str, target: str, flags: list[str]) -> bool:

@@ -179,8 +179,8 @@ class Result:
 
 
 class BitMap(Result, dict[str, NDArray[np.unsignedinteger[Any]]]):
-    """What `map` predicts. As a dict it has an array for each tensor, in the tensor's shape plus an axis of its bits: the
-    number of inputs on which that flip is predicted Unsafe. With a `fault_list` it has none.
+    """What `map` predicts. As a dict it has an array for each tensor, in the tensor's shape plus an axis of its
+    bits: the number of inputs on which that flip is predicted Unsafe. With a `fault_list` it has none.
     """
 
     def __init__(self, result: Result) -> None:

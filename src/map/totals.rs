@@ -8,7 +8,7 @@ use crate::fault::site::Site;
 use crate::model::network::Network;
 use crate::results::map::{Curve, MapRow};
 
-const WORST_CHANNELS: usize = 20;
+const WORST_CHANNELS: usize = 16;
 /// A curve keeps a point once its share of the bits has grown by this factor.
 const CURVE_STEP: f64 = 1.15;
 

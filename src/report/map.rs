@@ -69,8 +69,8 @@ fn answer(summary: &MapSummary, settings: &MapSettings) -> String {
             format!("The check ran {} exactly, and measured {}", counted(*faults, "fault"), with_range(*r#unsafe));
         match error {
             Some(error) => format!(
-                " {measured}. Fault by fault the predictions are off by {}, and {} of the true Unsafe trials are in \
-                 faults that the map takes as harmless.",
+                " {measured}. Fault by fault the predictions are off by {}, and the check puts {} of the true Unsafe \
+                 trials in faults that the map takes as harmless.",
                 percent(*error),
                 percent(*overlooked)
             ),
