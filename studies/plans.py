@@ -56,13 +56,23 @@ class Study:
             raise SystemExit(ended.stderr)
         return dict(json.loads(ended.stdout))
 
+    def passes(self, plan: dict[str, str], *size: str) -> bool:
+        self.plan.write_text("".join(f'"{tensor}" = "{scheme}"\n' for tensor, scheme in plan.items()))
+        return bool(self.run(*size, "--protect", str(self.plan))["gate"]["passed"])
+
     def holds(self, plan: dict[str, str]) -> bool:
         """Whether `plan` passes an exhaustive campaign."""
-        self.plan.write_text("".join(f'"{tensor}" = "{scheme}"\n' for tensor, scheme in plan.items()))
-        return bool(self.run("--exhaustive", "--protect", str(self.plan))["gate"]["passed"])
+        return self.passes(plan, "--exhaustive")
 
-    def fewest_bits(self) -> int:
-        """The extra bits of the cheapest plan of `SCHEMES` that holds, by trying them all from the cheapest up."""
+    def mostly_passes(self, plan: dict[str, str], seeds: int) -> bool:
+        """Whether `plan` passes the sample's campaign for at least 90% of the `seeds`."""
+        failures = (seed for seed in range(seeds) if not self.passes(plan, *self.sample, "--seed", str(seed)))
+        return next(itertools.islice(failures, seeds // 10, None), None) is None
+
+    def fewest_bits(self, seeds: int) -> list[int]:
+        """The extra bits of the cheapest plan of `SCHEMES` that holds, and of the cheapest that mostly passes a sample.
+        All plans are tried, from the cheapest up.
+        """
         tensors = {row["tensor"]: row for row in self.bare["by_tensor"]}
         # Bursts have a population of their own, so the tensors' sizes come from a dry run of single flips.
         sizes = self.run("--dry-run", "--exhaustive", single=True)["by_tensor"]
@@ -74,8 +84,9 @@ class Study:
             return [(0, "none"), *((costs[scheme], scheme) for scheme in SCHEMES if scheme in costs)]
 
         plans = sorted((sum(cost for cost, _ in plan), plan) for plan in itertools.product(*map(choices, sizes)))
-        named = ((bits, dict(zip(tensors, (scheme for _, scheme in plan), strict=True))) for bits, plan in plans)
-        return next(bits for bits, plan in named if self.holds(plan))
+        named = [(bits, dict(zip(tensors, (scheme for _, scheme in plan), strict=True))) for bits, plan in plans]
+        fewest = next(bits for bits, plan in named if self.holds(plan))
+        return [fewest, next(bits for bits, plan in named if bits >= fewest and self.mostly_passes(plan, seeds))]
 
 
 def main() -> None:
@@ -83,8 +94,8 @@ def main() -> None:
     parser.add_argument("--bitstorm", type=Path, default=MODELS.parent / "target/release/bitstorm")
     parser.add_argument("--seeds", type=int, default=25)
     args = parser.parse_args()
-    print("| Case | Fewest extra bits | Found with every fault | Median with a sample | Pass | Of those, hold |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Case | Fewest, with every fault | Found | Fewest, with a sample | Median found | Pass | Of those, hold |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             study, auto = Study(args.bitstorm.resolve(), case, Path(folder)), ["--protect", "auto"]
@@ -94,9 +105,11 @@ def main() -> None:
             plans = [it["protection"]["plan"] for it in found if it["gate"]["passed"]]
             plans = [tuple((row["tensor"], row["scheme"]) for row in plan) for plan in plans]
             holding = {plan for plan in set(plans) if study.holds(dict(plan))}
+            fewest, fewest_for_sample = study.fewest_bits(args.seeds)
             cells = [
-                f"{study.fewest_bits():,}",
+                f"{fewest:,}",
                 f"{exact['extra_bits']:,}" + ("" if exact["gate"]["passed"] else ", which fails"),
+                f"{fewest_for_sample:,}",
                 f"{statistics.median_low(it['extra_bits'] for it in found):,}",
                 f"{len(plans)} of {args.seeds}",
                 str(sum(plan in holding for plan in plans)),

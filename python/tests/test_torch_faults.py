@@ -132,6 +132,18 @@ def test_faults_strike_the_words_that_a_module_stores(kind, tmp_path):
     assert (outputs(module) == golden).all()
 
 
+def test_inline_parity_reaches_a_weight_through_its_norm():
+    module = normed(nn.utils.weight_norm)
+    for layer in [module.conv, module.fc]:
+        layer.weight_v.data = layer.weight_v.data.bfloat16().float()
+    flags = {"format": "bf16", "task": "values", "protect": "inline-parity", "protect_tensors": "*weight_v"}
+    ours, before = bitstorm.predict(module, IMAGES, **flags).filter(like="score_").to_numpy(), outputs(module)
+    for layer in [module.conv, module.fc]:
+        words = layer.weight_v.data.view(torch.int32)
+        words ^= (sum(words >> bit & 1 for bit in range(16, 32)) % 2) << 16
+    assert np.abs(ours - outputs(module)).max() < 1e-5 < np.abs(before - outputs(module)).max() / 10
+
+
 def test_a_fault_in_a_pruned_weight_is_masked_and_one_in_its_mask_is_not():
     module = pruned()
     faults = bitstorm.run(

@@ -123,9 +123,17 @@ pub fn select(all: &[Site], targets: Option<&Targets>, patterns: &[String]) -> R
     let for_forests = default.contains(Target::Threshold);
     let aimed_at = |site: &Site| site.targets().any(|target| chosen.contains(target));
     let may_be_named = |site: &Site| targets.is_none() || site.target.is_none() && chosen.contains(Target::Activation);
-    if chosen.contains(Target::Buffer) && all.iter().any(|site| site.target == Some(Target::KvCache)) {
-        let cause = "how long a language model's values stay in memory depends on how it is served, so it has no \
-                     buffers; use activation or kv-cache, without --ser";
+    if chosen.contains(Target::Buffer) && !for_forests && all.iter().all(|site| site.buffer.is_none()) {
+        let cause = match all.iter().any(|site| site.target == Some(Target::KvCache)) {
+            true => {
+                "how long a language model's values stay in memory depends on how it is served, so it has no buffers; \
+                 use activation or kv-cache, without --ser"
+            }
+            false => {
+                "faults cannot hit the integers inside this model's LSTM or SVDF, so its buffers would be incomplete; \
+                 use activation, without --ser"
+            }
+        };
         return Err(Error::Usage(format!("--target {chosen}: {cause}")));
     }
     if chosen.iter().any(|target| target.is_for_forests() != for_forests)

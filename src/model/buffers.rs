@@ -34,10 +34,11 @@ fn is_layer(node: &Node) -> bool {
 }
 
 impl Network {
-    /// The network's buffers, by their values. A language model has none: its graph takes a whole text at once, and so
-    /// does not tell how long a value stays in memory while the text is written token by token.
+    /// The network's buffers, by their values. Two kinds of network have none. A language model's graph takes a whole
+    /// text at once, and so does not tell how long a value stays in memory while the text is written token by token.
+    /// An integer state is held here as floats, whose bits are not those of a device.
     pub fn buffers(&self) -> BTreeMap<ValueId, Buffer> {
-        if self.decoder.is_some() {
+        if self.decoder.is_some() || self.has_integer_state() {
             return BTreeMap::new();
         }
         // For each value: the multiply-adds that are done when the last layer before it starts, and when the last
@@ -84,16 +85,32 @@ impl Network {
         buffers
     }
 
+    /// Whether a layer reads integers that have no tensor in the file, as inside TFLite's LSTM and SVDF.
+    fn has_integer_state(&self) -> bool {
+        let mut read = self.nodes.iter().filter(|node| is_layer(node)).flat_map(Node::inputs);
+        self.has_fixed_point()
+            && read.any(|it| self.is_inside_operator(it) && self.value(self.in_memory(it)).codec.is_none())
+    }
+
+    /// Whether `operand` is read from a value that exists only inside one of the file's operators.
+    fn is_inside_operator(&self, operand: ValueId) -> bool {
+        self.value(self.in_memory(operand)).name.is_empty()
+    }
+
     /// Whether each node is a layer or a join. Operands that come from one layer's output, as in `x * sigmoid(x)` or a
-    /// norm that is spelt out, make no join.
+    /// norm that is spelt out, make no join, unless the file itself concatenates them.
     fn read_from_memory(&self) -> Vec<bool> {
         let mut origins = Vec::from_iter(0..self.values.len());
         let reads = |node: &Node| {
             let origin = origins[node.first_input().0];
+            let concatenates = matches!(node.op, Op::Concat { .. }) && node.inputs().count() > 1;
             let reads = is_layer(node)
-                || matches!(node.op, Op::Concat { .. }) && node.inputs().count() > 1
+                || concatenates && !node.inputs().all(|input| self.is_inside_operator(input))
                 || node.inputs().any(|input| origins[input.0] != origin);
-            if !reads && !matches!(node.op, Op::Lookup(_)) && !self.value(node.output).is_input {
+            // An embedding starts a branch. A table with no name only stands for a function, such as an exponential.
+            let embeds = matches!(node.op, Op::Lookup(_))
+                && node.views().any(|table| !self.tensor(table.tensor).name.is_empty());
+            if !reads && !embeds && !self.value(node.output).is_input {
                 origins[node.output.0] = origin;
             }
             reads

@@ -56,8 +56,8 @@ impl Network {
         saturated
     }
 
-    /// Replaces the stored words of the tensor `source`, and renews the tensors that read them. It must hold no scales
-    /// or zero points.
+    /// Replaces the stored words of the tensor `source`, and renews the tensors that are derived from them. `source`
+    /// must hold no scales or zero points.
     pub fn replace_words(&mut self, source: TensorId, words: &PackedWords) {
         self.tensors[source.0].words = words.clone();
         for id in 0..self.tensors.len() {
@@ -71,6 +71,7 @@ impl Network {
                 _ => continue,
             };
         }
+        self.renew_weight_norms_of(source);
     }
 
     /// Updates the casts of the tensor `source` to the words and the format that it now has.

@@ -37,10 +37,11 @@ impl Plan {
                 Err(cause) => Err(Error::Usage(place + &cause)),
             }
         };
-        match entries.into_iter().map(line).collect::<Result<Vec<_>>>()? {
-            lines if lines.is_empty() => Err(Error::Usage(format!("{}: it has no line; {FORM}", path.display()))),
-            lines => Ok(Self(lines)),
-        }
+        entries.into_iter().map(line).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The text of a line that gives `scheme` to the tensor `name`.

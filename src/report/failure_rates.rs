@@ -53,15 +53,22 @@ pub fn figures(fit: &Fit) -> Vec<(&'static str, String)> {
             ("Single-point fault metric", Some(with_range(mission.single_point_metric))),
         ]);
     }
-    let lifetime = fit.mission.as_ref().map(|mission| mission.lifetime_hours * SECONDS_PER_HOUR);
-    let longest_scrub = fit.longest_scrub.map(|seconds| match seconds {
-        None => "none".into(),
-        _ if seconds == lifetime => "the whole lifetime".into(),
-        Some(seconds) if seconds < 60.0 => format!("{} s", number(seconds)),
-        Some(seconds) => format!("{} s, or about {}", number(seconds), roughly(Duration::from_secs_f64(seconds))),
-    });
-    figures.push(("Longest time between scrubs that passes --max-fit", longest_scrub));
+    figures.push(("Longest time between scrubs that passes --max-fit", longest_scrub(fit)));
     figures.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
+}
+
+fn longest_scrub(fit: &Fit) -> Option<String> {
+    let (Some(seconds), mission) = (fit.longest_scrub?, fit.mission.as_ref()?) else { return Some("none".into()) };
+    let lifetime = mission.lifetime_hours * SECONDS_PER_HOUR;
+    let time = match seconds {
+        _ if seconds == lifetime => "the whole lifetime".into(),
+        ..60.0 => format!("{} s", number(seconds)),
+        _ => format!("{} s, or about {}", number(seconds), roughly(Duration::from_secs_f64(seconds))),
+    };
+    Some(match fit.scrubs_by_count_alone() {
+        Some(count) => format!("{time}, provided that a scrub still comes after every {}", counted(count, "inference")),
+        None => time,
+    })
 }
 
 /// What the failure rates assume, and what they leave out.

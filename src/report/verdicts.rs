@@ -34,9 +34,10 @@ pub fn verdicts(words: &RunWording<'_>) -> Vec<Verdict> {
         // inferences.
         let falls_with_scrubbing = |it: &&MissionFigures| it.piled_up_raw > check.limit || it.inferences > Some(1.0);
         let scrubbing = mission.filter(|_| check.passed == Some(false)).filter(falls_with_scrubbing).map(|_| {
-            "A shorter --scrub-every lowers it. Without --inferences-per-second, a number of inferences does not limit \
-             the time in which upsets pile up."
-                .to_owned()
+            let has_no_time = summary.fit.as_ref().is_some_and(|fit| fit.scrubs_by_count_alone().is_some());
+            let caveat = " Without --inferences-per-second, a number of inferences does not limit the time in which \
+                          upsets pile up.";
+            format!("A shorter --scrub-every lowers it.{}", if has_no_time { caveat } else { "" })
         });
         let notes = Vec::from_iter(advice.into_iter().chain(scrubbing).chain(mission.and_then(left_out)));
         let found = |fit| format!("the upper end of the residual rate is {} FIT, {faults}", number(fit));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::flat;
 use crate::error::Result;
+use crate::settings::SECONDS_PER_HOUR;
 use crate::stats::Rate;
 
 pub const TABLE: &str = "fmeda.csv";
@@ -32,6 +33,15 @@ pub struct Fit {
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub longest_scrub: Option<Option<f64>>,
     pub by_tensor: Vec<FmedaRow>,
+}
+
+impl Fit {
+    /// The N of `--scrub-every N`, if it limits only the inferences between scrubs and not the time.
+    pub fn scrubs_by_count_alone(&self) -> Option<u64> {
+        self.scrub_every.filter(|_| {
+            self.mission.as_ref().is_some_and(|it| it.scrub_seconds == it.lifetime_hours * SECONDS_PER_HOUR)
+        })
+    }
 }
 
 /// Reads a key that is there, so that null is told from a missing key.

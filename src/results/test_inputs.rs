@@ -32,7 +32,7 @@ pub struct TestInput {
     pub file: Option<String>,
 }
 
-/// Writes `test-inputs.csv` into `folder`. Without `chosen` it leaves an earlier table, which is of the same campaign.
+/// Writes `test-inputs.csv` into `folder`. With no `chosen` inputs, a table from an earlier run of the campaign stays.
 pub fn write_table(chosen: Option<&TestInputs>, folder: &Path) -> Result<()> {
     chosen.map_or(Ok(()), |chosen| flat::write(&folder.join(TABLE), &chosen.inputs, ""))
 }

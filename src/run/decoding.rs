@@ -32,7 +32,7 @@ pub struct CodedTensor {
 pub type TensorPileUps = Vec<(Runs, Rc<PileUps>)>;
 
 impl Decoding {
-    /// `scheme` is that of all coded tensors, unless a plan has given each its own.
+    /// Every coded tensor has `scheme`, unless `design` records a scheme of its own from a plan.
     pub fn new(design: &SampleDesign, scheme: Option<&Scheme>) -> Self {
         let mut decoding =
             Self { shares_left: vec![[1.0; 2]; design.tensors.len()], coded: Vec::new(), pile_ups: OnceCell::new() };
@@ -67,7 +67,7 @@ impl Decoding {
         self.pile_ups.get_or_init(|| self.decode_pairs())
     }
 
-    /// Tensors that are coded alike share one computation.
+    /// Decodes every pair of upsets in each coded tensor. Tensors that are coded alike share one computation.
     fn decode_pairs(&self) -> Vec<TensorPileUps> {
         let mut known: Vec<(&CodedTensor, u64, Rc<PileUps>)> = Vec::new();
         let mut all = Vec::new();

@@ -14,7 +14,7 @@ const PER_DECADE: i32 = 9000;
 /// The shortest time that is tried is a microsecond, which is 1000 x 10^-9 seconds.
 const LEAST_EXPONENT: i32 = -9;
 
-/// Time number `step`, in seconds.
+/// The time in seconds at position `step` among the times that can be tried.
 fn time(step: i32) -> f64 {
     let (digits, exponent) = (f64::from(1000 + step % PER_DECADE), LEAST_EXPONENT + step / PER_DECADE);
     if exponent < 0 { digits / 10_f64.powi(-exponent) } else { digits * 10_f64.powi(exponent) }
@@ -35,7 +35,7 @@ fn longest(lifetime: f64, passes: impl Fn(f64) -> bool) -> Option<f64> {
     })
 }
 
-/// A finished campaign, as far as its residual failure rate at another scrub period needs it.
+/// The parts of a finished campaign from which its residual failure rate follows for any scrub period.
 pub struct Campaign<'a> {
     pub gates: &'a GateSettings,
     pub design: &'a SampleDesign,

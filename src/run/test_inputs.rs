@@ -53,7 +53,7 @@ fn can_last(plan: &FaultPlan, group: usize) -> bool {
     matches!(plan.groups[group].site.place, Place::Stored(_)) || plan.design.fault_models.iter().any(is_stuck)
 }
 
-/// The `count` test inputs that the `store` holds, if it holds them.
+/// The test inputs that were last chosen in the `store`, if there are `count` of them.
 pub fn found(store: &Store, count: Option<usize>) -> Result<Option<TestInputs>> {
     Ok(store.notes::<TestInputs>(TOPIC)?.pop().filter(|found| Some(found.inputs.len()) == count))
 }
@@ -89,7 +89,7 @@ pub fn record(
         inputs.push(TestInput { input: subject.dataset.positions[input], coverage, file });
     }
     let coverage = inputs.last().and_then(|last| last.coverage).map_or(Rate::default(), |share| {
-        // Faults of unequal weights tell as much as this smaller number of equal ones (Kish).
+        // Kish's effective sample size: the number of equally weighted faults that would give the same precision.
         let drawn = (whole * whole / squares + 1e-6) as u64;
         stats::noisy_rate(&[Stratum::new(drawn, drawn, share * drawn as f64)], plan.design.confidence)
     });
@@ -133,7 +133,7 @@ fn choose(exposed_by: &[Vec<usize>], mut weights: Vec<f64>, count: usize) -> Vec
     (0..count).map_while(next).collect()
 }
 
-/// Those of `faults` that are not Unsafe on `input`.
+/// The `faults` that are not Unsafe on `input`.
 fn still_hidden(
     plan: &FaultPlan,
     engine: &mut dyn Engine,

@@ -37,7 +37,11 @@ impl Subject {
             [Protect::Plan { path, text }] => {
                 let bytes = text.as_ref().map_or_else(|| limits::read_file(path), |text| Ok(text.clone().into()))?;
                 self.provenance.sha256.insert("plan".into(), sha256_of(&bytes));
-                self.follow(&Plan::parse(path, &text::decode(path, &bytes)?)?, &all, options, monitor)?;
+                let plan = Plan::parse(path, &text::decode(path, &bytes)?)?;
+                if plan.is_empty() {
+                    self.warn_of_plan(format!("{}: it has no line, so it protects nothing", path.display()), monitor);
+                }
+                self.follow(&plan, &all, options, monitor)?;
                 name(path)
             }
             [Protect::Auto] => {
@@ -72,9 +76,10 @@ impl Subject {
         let allowed = HashSet::<Place>::from_iter(protectable(all.to_vec(), options)?.iter().map(|site| site.place));
         for (Line { place, scheme, .. }, mut sites) in plan.apply(all)? {
             if sites.is_empty() {
-                let warning = format!("{place}it has no effect, since earlier lines match all its tensors");
-                monitor.inspect(|monitor| monitor.warn(&warning));
-                self.provenance.warnings.push(warning);
+                self.warn_of_plan(
+                    format!("{place}it has no effect, since earlier lines match all its tensors"),
+                    monitor,
+                );
             }
             sites.retain(|site| allowed.contains(&site.place));
             self.assign(scheme, sites, place.clone(), true)?;
@@ -83,6 +88,11 @@ impl Subject {
         self.protection.scheme = Some(schemes.fold(Scheme::default(), |all, own| all.with(&own.scheme)));
         self.protection_setup.is_plan = true;
         Ok(())
+    }
+
+    fn warn_of_plan(&mut self, warning: String, monitor: Option<&dyn Monitor>) {
+        monitor.inspect(|monitor| monitor.warn(&warning));
+        self.provenance.warnings.push(warning);
     }
 
     /// Gives the codes of `scheme` to the stored tensors among `sites`, and its guards to the activations. Codes that

@@ -36,11 +36,13 @@ pub struct Series {
     pub points: Vec<Point>,
     /// If set, the curve is a staircase that starts at this level and steps at each point.
     pub steps_from: Option<f64>,
+    /// Whether each point has a ring round it, so that it stands out among the points of other series.
+    pub is_ringed: bool,
 }
 
 impl Series {
     pub fn new(name: &str, points: impl Iterator<Item = Point>) -> Self {
-        Self { name: name.into(), points: points.collect(), steps_from: None }
+        Self { name: name.into(), points: points.collect(), steps_from: None, is_ringed: false }
     }
 }
 
@@ -88,6 +90,9 @@ pub fn lines(across: &Axis, up: &Axis, series: &[Series], levels: &[(&str, f64)]
             None => points.clone(),
         };
         curve(&mut svg, style, &path, if points.len() <= MOST_MARKERS { &points } else { &[] });
+        for &point in points.iter().filter(|_| series.is_ringed) {
+            svg.marker(point, &polygon(24, 0.0, 10.0), "none", INK);
+        }
     }
     for (style, name, [x, y]) in legend {
         curve(&mut svg, style, &[[x, y], [x + 56.0, y]], &[[x + 28.0, y]]);
@@ -104,10 +109,14 @@ fn staircase(start: [f64; 2], points: &[[f64; 2]]) -> Vec<[f64; 2]> {
 fn curve(svg: &mut Svg, style: usize, points: &[[f64; 2]], marked: &[[f64; 2]]) {
     let (colour, (corners, turn)) = (COLOURS[style % COLOURS.len()], MARKERS[style % MARKERS.len()]);
     svg.line(points, colour, 1.8, DASHES[style % DASHES.len()]);
-    let radius = if corners > 4 { 3.0 } else { 4.2 };
+    let outline = polygon(corners, turn, if corners > 4 { 3.0 } else { 4.2 });
     for &point in marked {
-        let angles = (0..corners).map(|corner| TAU * (turn + f64::from(corner) / f64::from(corners)));
-        let outline: Vec<_> = angles.map(|angle| [radius * angle.sin(), -radius * angle.cos()]).collect();
         svg.marker(point, &outline, if style.is_multiple_of(2) { colour } else { "white" }, colour);
     }
+}
+
+/// The `corners` of a regular polygon round the origin. The first lies this share of a `turn` from the top.
+fn polygon(corners: u8, turn: f64, radius: f64) -> Vec<[f64; 2]> {
+    let angles = (0..corners).map(|corner| TAU * (turn + f64::from(corner) / f64::from(corners)));
+    angles.map(|angle| [radius * angle.sin(), -radius * angle.cos()]).collect()
 }

@@ -45,7 +45,12 @@ fn outcome(summary: &RunSummary, search: &PlanSearch) -> String {
         (false, _) => {
             let causes = list(search.held_back_by.iter().map(obstacle));
             let causes = if causes.is_empty() { causes } else { format!(" What holds it back: {causes}.") };
-            format!("No plan is shown to pass. The closest takes {cost}.{causes}")
+            let was_tried = |scheme: &str| search.schemes.iter().any(|it| it.contains(scheme));
+            let may_clip = was_tried("range-check")
+                && !was_tried("clip")
+                && search.held_back_by.iter().any(|it| it.cause == Cause::ComputedValues);
+            let hint = if may_clip { " The search tries clip only if --schemes names it." } else { "" };
+            format!("No plan is shown to pass. The closest takes {cost}.{causes}{hint}")
         }
     }
 }
@@ -71,7 +76,8 @@ fn obstacle(obstacle: &Obstacle) -> String {
 fn describe_search(section: &mut Section, summary: &RunSummary, search: &PlanSearch) {
     section.text(format!(
         "The search chose among {}, by {} of its own. Its curves are forecasts, and the upper one adds a margin for \
-         chance. The chosen plan stands where its own campaign has measured it, and only that campaign decides the gates.",
+         chance. The chosen plan is ringed where its own campaign has measured it, and only that campaign decides \
+         the gates.",
         list(search.schemes.clone()),
         counted(search.faults, "fault"),
     ));
@@ -111,8 +117,8 @@ impl Figure {
         let chosen = measured.estimate.map(|y| Point { x: cost as f64, y, spread: measured.interval() });
         let series = [
             curve("plans tried: estimate", |rate| rate.estimate),
-            curve("plans tried: upper end, with the margin", |rate| rate.high),
-            Series::new("chosen plan, on fresh faults", chosen.into_iter()),
+            curve("plans tried: upper end + margin", |rate| rate.high),
+            Series { is_ringed: true, ..Series::new("chosen plan, on fresh faults", chosen.into_iter()) },
         ];
         let points = || series.iter().flat_map(|series| &series.points);
         // Plans differ in cost by orders of magnitude, but only a linear axis can show a chosen plan that costs nothing.

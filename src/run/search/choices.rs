@@ -29,7 +29,7 @@ pub struct Menu {
     has_bursts: bool,
 }
 
-/// One scheme for one tensor, with what it leaves by the survey's guess and by its estimate.
+/// One scheme for one tensor, with the risk that it leaves according to the survey's guess and to its estimate.
 #[derive(Clone)]
 pub struct Choice {
     pub scheme: Scheme,

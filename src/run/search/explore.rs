@@ -1,6 +1,7 @@
-//! Surveys the model under each set of the measures that change what faults do, and keeps the best plan of all.
+//! Runs the search's surveys, and keeps the best plan that any of them gives.
 //!
-//! `clip` and `inline-parity` are such measures. A range check changes no output, so it rides along in every survey.
+//! `clip` and `inline-parity` change what a fault does, so plans with them need surveys of their own. A range check
+//! changes no output, so every survey includes it, and its alarms are counted only for the plans that have it.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -146,7 +147,7 @@ impl<'a> Explorer<'a> {
         matches!(tensor.site.place, Place::Stored(_)) && self.allowed.iter().any(|it| it.place == tensor.site.place)
     }
 
-    /// Each tensor's choices, if those named in `inline` have `inline-parity`.
+    /// Each tensor's choices. The tensors named in `inline` have `inline-parity` as their only choice.
     fn choices(&self, tensors: &[Tensor<'_>], checks_ranges: bool, inline: &[String]) -> Vec<Vec<Choice>> {
         let of_tensor = |tensor: &Tensor<'_>| {
             let schemes = match () {
@@ -164,8 +165,8 @@ impl<'a> Explorer<'a> {
         Problem { forecaster, tensors, choices, is_exact: survey.is_exhaustive }.solve()
     }
 
-    /// Finds the best plan that `survey` can vouch for, with and without a range check, and keeps it if it is the best
-    /// so far. Of equal plans the earlier stays, which has fewer guards.
+    /// Finds the best plan by `survey`, with and without a range check, and keeps it if it is the best so far. Of two
+    /// equal plans the earlier is kept, since it has fewer guards.
     fn weigh(&mut self, survey: &Survey, clip: &Scheme, inline: &[String]) {
         let tensors = survey.tensors();
         for checks_ranges in [false, true].into_iter().take(1 + usize::from(self.may_check_ranges())) {
@@ -217,7 +218,7 @@ impl<'a> Explorer<'a> {
         Ok(subject.are_same_answers(self.golden.as_deref().unwrap_or_default(), &answers(&subject)?))
     }
 
-    /// `kept`, and as many of the tensors `names` as can have `inline-parity` with them and leave every golden answer.
+    /// Adds to the tensors `kept` those of `names` that can have `inline-parity` too without changing a golden answer.
     fn harmless(&mut self, clip: &Scheme, kept: Vec<String>, names: &[String]) -> Result<Vec<String>> {
         let all = [&kept, names].concat();
         if names.is_empty() || self.keeps_answers(&self.lines(clip, &all))? {

@@ -14,12 +14,12 @@ use crate::stats::{self, InputRates, Rate, Stratum, WorstCase};
 /// The search's margin, in standard deviations of the difference between its estimate and the campaign's. A normal
 /// difference would exceed it for 1.4% of seeds. Rare failures are skewed, and exceed it more often.
 pub const MARGIN: f64 = 2.2;
-/// The margin also allows for a failure that the survey has missed, as if its heaviest draw varied by this share of its
-/// trials.
+/// The margin also allows for a failure that the survey has missed. That adds a standard deviation of this share of the
+/// faults that the survey's heaviest draw stands for.
 const MISSED_FAILURE: f64 = 0.35;
 /// With fewer draws than this for each bit, a campaign is likely to leave some bit of a tensor without any.
 const SPARSE: u64 = 8;
-/// The population that stands for an endless one, as that of pile-ups that are drawn with replacement.
+/// Pile-ups are drawn with replacement, so they count as a population of this size, which is as good as infinite.
 const ENDLESS: u64 = 1 << 40;
 
 pub struct Forecaster<'a> {

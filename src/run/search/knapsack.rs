@@ -54,7 +54,7 @@ impl Frontier {
         self.steps.last().map_or(1, |(_, states)| states.len())
     }
 
-    /// The positions of the first plan, and of later ones whose costs rise in so many `steps` of equal factors.
+    /// The positions of the cheapest plan, and of about `steps` more whose costs are evenly spaced on a log scale.
     pub fn landmarks(&self, steps: usize) -> Vec<usize> {
         let Some((_, states @ [_, least, .., most])) = self.steps.last().map(|(at, states)| (at, &states[..])) else {
             return (0..self.len()).collect();

@@ -1,7 +1,7 @@
 //! Finds the cheapest plan that is expected to pass, given each tensor's choices.
 //!
-//! A gate's figure is no sum over the tensors, as a knapsack needs. So several sums stand in for it, each of which
-//! gives a frontier of plans, and the forecast of the true figure picks among those.
+//! A knapsack needs a loss that is a sum over the tensors, and a gate's figure is not one. So several sums stand in for
+//! the figure. Each gives a frontier of plans, and the forecast of the true figure picks among those plans.
 
 use super::choices::{Choice, Remains, Tensor};
 use super::forecast::{Forecast, Forecaster, MARGIN};
@@ -12,7 +12,7 @@ use crate::results::search::{Cause, Obstacle, TriedPlan};
 use crate::run::other_inputs::Scope;
 use crate::stats::Rate;
 
-/// How many plans of a frontier are forecast at even steps, before the step to the first that passes is halved.
+/// How many evenly spaced plans of a frontier are forecast. A bisection then runs below the first that passes.
 const STEPS: usize = 24;
 /// With two gates, the weights of the first in the sums that stand in for both.
 const BLENDS: [f64; 7] = [0.0, 0.02, 0.2, 0.5, 0.8, 0.98, 1.0];
@@ -193,7 +193,7 @@ impl Problem<'_> {
 
     /// The largest parts of the figure that is furthest over its limit under `plan`.
     fn obstacles(&self, plan: &[usize]) -> Vec<Obstacle> {
-        let whole = self.forecast(plan, self.forecaster.scope(), MARGIN);
+        let [plain, whole] = [0.0, MARGIN].map(|margin| self.forecast(plan, self.forecaster.scope(), margin));
         let [a, b] = self.strains(whole, |rate| rate.high);
         let figure = |forecast: Forecast| forecast.gated[usize::from(b > a)].unwrap_or_default();
         let (high, here) = (figure(whole).high.unwrap_or(0.0), self.forecast(plan, Scope::TheseInputs, MARGIN));
@@ -208,15 +208,21 @@ impl Problem<'_> {
         let of_tensors: f64 = obstacles.iter().map(|it| it.share).sum();
         let [piled_up, piled_here] = [whole, here].map(|it| if b > a { it.piled_up / high } else { 0.0 });
         let single_here = figure(here).high.unwrap_or(0.0) / high - piled_here;
+        // Where even the estimate is over a limit, more faults or inputs would not make the plan pass.
+        let is_over = self.strains(plain, |rate| rate.estimate).iter().any(|&strain| strain > 1.0);
         // Many tensors may each add little, so the largest of them is named if they add much together.
         let worst = obstacles.iter().map(|it| it.share).fold(0.0, f64::max);
-        obstacles.retain(|it| it.share >= WORTH_NAMING || it.share == worst && of_tensors >= WORTH_NAMING);
+        obstacles.retain(|it| {
+            it.share >= WORTH_NAMING || it.share == worst && (of_tensors >= WORTH_NAMING || is_over && worst > 0.0)
+        });
         let others = [
             (Cause::PileUps, piled_up),
             (Cause::FewFaults, single_here - of_tensors),
             (Cause::OtherInputs, 1.0 - piled_up - single_here),
         ];
-        let others = others.into_iter().filter(|(_, share)| *share >= WORTH_NAMING);
+        let others = others
+            .into_iter()
+            .filter(|(cause, share)| *share >= WORTH_NAMING && (*cause == Cause::PileUps || !is_over));
         obstacles.extend(others.map(|(cause, share)| Obstacle { cause, tensor: None, share }));
         obstacles.sort_by(|a, b| b.share.total_cmp(&a.share));
         obstacles.truncate(MOST_OBSTACLES);

@@ -96,3 +96,21 @@ fn buffers_take_a_number_format_and_a_sweep() {
         84 * 16
     );
 }
+
+#[test]
+fn the_steps_inside_an_integer_operator_are_no_buffers_and_an_integer_state_is_refused() {
+    let (folder, zipped) = (tempdir().unwrap(), include_bytes!("../../fixtures/tflite/operators.zip"));
+    zip::ZipArchive::new(std::io::Cursor::new(zipped)).unwrap().extract(&folder).unwrap();
+    let model = |name: &str| {
+        let path = folder.path().join(format!("{name}.tflite"));
+        std::fs::rename(folder.path().join(format!("{name}-int8")), &path).map(|()| path).unwrap()
+    };
+    for name in ["SOFTMAX", "L2_NORMALIZATION", "RESIZE_BILINEAR"] {
+        assert_eq!(buffers(model(name)), [("t0".into(), 1.0)], "{name}");
+    }
+    assert!(buffers(model("UNIDIRECTIONAL_SEQUENCE_LSTM")).is_empty());
+    let data = folder.path().join("data.csv");
+    std::fs::write(&data, ["0.5"; 20].join(",")).unwrap();
+    let mut command = bitstorm("run --target stored+buffer --task values --model".split(' '));
+    command.arg(model("SVDF")).arg("--data").arg(data).is_refused(2, &["LSTM or SVDF"]);
+}

@@ -47,3 +47,14 @@ fn a_sweep_at_the_longest_scrub_fails_as_often_as_the_limit_allows() {
     let expected = -copies * (-limit / 1e9 * seconds / 3600.0).exp_m1();
     assert!(expected > 200.0 && (failed as f64 - expected).abs() < 3.0 * expected.sqrt(), "{failed}, {expected}");
 }
+
+#[test]
+fn a_time_that_rests_on_a_number_of_inferences_says_so() {
+    let flags = "--tensors fc3.bias --fault flip --exhaustive --these-inputs --ser 1000 --max-fit 1";
+    let printed =
+        |more: &str| run(&format!("{flags} {more}")).exits(0).out.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        printed("--scrub-every 2").contains("lifetime, provided that a scrub still comes after every 2 inferences")
+    );
+    assert!(!printed("--scrub-every 2 --inferences-per-second 1").contains("provided"));
+}

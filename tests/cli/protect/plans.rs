@@ -105,8 +105,15 @@ fn a_wrong_line_is_refused_with_its_number_before_any_work() {
     }
     run("--protect absent.toml").is_refused(1, &["absent.toml"]);
     run("--protect plan.txt").is_refused(2, &["end in .toml"]);
-    run("--protect").arg(saved(folder.path().join("plan.toml"), "# Nothing")).is_refused(2, &["no line"]);
     assert!(!folder.path().join("out").exists());
     let shadowed = saved(folder.path().join("plan.toml"), "'*' = 'parity'\n'fc3*' = 'tmr'");
     assert!(run(FAULTS).arg("--protect").arg(shadowed).exits(0).err.contains("line 2: it has no effect"));
+}
+
+#[test]
+fn a_plan_with_no_line_protects_nothing_and_says_so() {
+    let folder = tempdir().unwrap();
+    let planned = run(FAULTS).arg("--protect").arg(saved(folder.path().join("plan.toml"), "# Nothing")).json();
+    assert!(planned["extra_bits"] == 0 && planned["total"] == run(&format!("{FAULTS} --protect none")).json()["total"]);
+    assert!(planned["warnings"].to_string().contains("protects nothing"));
 }

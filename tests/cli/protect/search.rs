@@ -105,7 +105,8 @@ fn the_result_is_the_campaign_of_its_plan_file_and_is_not_searched_for_again() {
     let (at, auto) = (|name: &str| folder.path().join(name), format!("{flags} --protect auto --max-unsafe 1%"));
     let first = run(&auto).out(at("auto")).exits(0);
     assert!(first.err.contains("searching") && first.out.contains("passes on fresh faults"));
-    assert!(read(at("auto/plots/plans.svg")).contains("chosen plan"));
+    let plot = read(at("auto/plots/plans.svg"));
+    assert!(plot.contains("chosen plan") && !plot.contains('…'));
     let search = summary(at("auto"))["search"].take();
     let chosen = Vec::from_iter(search["tried"].as_array().unwrap().iter().filter(|plan| plan["chosen"] == true));
     assert!(chosen.len() == 1 && chosen[0]["extra_bits"] == summary(at("auto"))["extra_bits"]);
@@ -156,6 +157,16 @@ fn with_no_passing_plan_it_names_the_closest_and_what_holds_it_back() {
         assert!(search["found"] == false && search["held_back_by"][0]["cause"] == cause, "{search}");
         assert!(read(folder.path().join("plan.toml")).contains("closest"));
     }
+}
+
+#[test]
+fn more_faults_are_not_advised_where_the_estimate_itself_is_over_the_limit() {
+    let flags = "--target buffer --tensors /Relu_3* --fault flip --bits 29-30 --count 60 --these-inputs";
+    let folder = tempdir().unwrap();
+    let printed = run(&format!("{flags} --protect auto --max-unsafe 5.5%")).out(&folder).exits(3);
+    let causes = summary(&folder)["search"]["held_back_by"].take();
+    assert!(causes.as_array().unwrap().len() == 1 && causes[0]["cause"] == "computed_values", "{causes}");
+    assert!(printed.out.replace('\n', " ").contains("only if --schemes names it"));
 }
 
 #[test]
