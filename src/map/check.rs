@@ -87,10 +87,12 @@ impl Sample {
     }
 
     /// Runs the drawn faults on `engine`, and compares them with their predictions and with the `predicted_rate`.
+    /// `share_reached` is the share of the population's trials that count in a rate.
     pub fn run(
         mut self,
         engine: &mut dyn Engine,
         (predicted_rate, confidence): (f64, f64),
+        share_reached: f64,
         monitor: &dyn Monitor,
     ) -> Result<Check> {
         let [others, suspects] = &mut self.strata;
@@ -124,7 +126,7 @@ impl Sample {
             contradicts: false,
             faults: total,
             predicted_unsafe_faults: sizes[1].1,
-            r#unsafe: stats::rate(&strata, Some(confidence)),
+            r#unsafe: stats::rate(&strata, Some(confidence)).map(|rate| (rate / share_reached).min(1.0)),
             error: Some(share(error)).filter(|error| error.is_finite()),
             overlooked: share(overlooked),
         };

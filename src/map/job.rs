@@ -57,7 +57,12 @@ pub fn map(settings: &MapSettings, memory: InMemory<'_>, monitor: &dyn Monitor) 
     stopwatch.end("golden run");
 
     let (inputs, predictions) = (subject.dataset.len(), Predictions { subject: &subject, graph, monitor });
-    let mut found = Found { totals: Totals::new(inputs), sample: Sample::new(settings.check, settings.subject.seed) };
+    let lengths = match &subject.language {
+        Some(language) => Vec::from_iter((0..inputs).map(|at| language.decoder.length(subject.dataset.input(at)))),
+        None => Vec::new(),
+    };
+    let mut found =
+        Found { totals: Totals::new(inputs, lengths), sample: Sample::new(settings.check, settings.subject.seed) };
     let probes = match inputs {
         ..0x100 => found.gather::<u8>(&predictions, &plan, &parts, folder),
         0x100..0x1_0000 => found.gather::<u16>(&predictions, &plan, &parts, folder),
@@ -69,10 +74,16 @@ pub fn map(settings: &MapSettings, memory: InMemory<'_>, monitor: &dyn Monitor) 
     let (by_tensor, by_bit, predicted_unsafe_faults) =
         (totals.by_tensor(), totals.by_bit(), sample.predicted_unsafe_faults());
     let predicted: u64 = by_tensor.iter().map(|row| row.predicted_unsafe_trials).sum();
-    let predicted_unsafe = predicted as f64 / (population as f64 * inputs as f64);
+    let reached = by_tensor.iter().map(|row| row.reached()).sum::<u64>().max(1) as f64;
+    let (predicted_unsafe, share_reached) = (predicted as f64 / reached, reached / (population as f64 * inputs as f64));
     let check = match settings.check {
         0 => None,
-        _ => Some(sample.run(subject.engine(monitor)?.as_mut(), (predicted_unsafe, settings.confidence.0), monitor)?),
+        _ => Some(sample.run(
+            subject.engine(monitor)?.as_mut(),
+            (predicted_unsafe, settings.confidence.0),
+            share_reached,
+            monitor,
+        )?),
     };
     stopwatch.end("the check");
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::part::{Count, Part};
+use crate::fault::Place;
 use crate::fault::site::Site;
 use crate::model::network::Network;
 use crate::results::map::{Curve, MapRow};
@@ -17,6 +18,8 @@ const CURVE_STEP: f64 = 1.15;
 struct Sum {
     faults: u64,
     predicted: u64,
+    /// The trials whose fault lies beyond the end of a language model's text.
+    not_reached: u64,
 }
 
 impl Sum {
@@ -25,7 +28,8 @@ impl Sum {
     }
 
     fn of(all: &[Self]) -> Self {
-        Self { faults: all.iter().map(|it| it.faults).sum(), predicted: all.iter().map(|it| it.predicted).sum() }
+        let sum = |of: fn(&Self) -> u64| all.iter().map(of).sum::<u64>();
+        Self { faults: sum(|it| it.faults), predicted: sum(|it| it.predicted), not_reached: sum(|it| it.not_reached) }
     }
 }
 
@@ -39,14 +43,16 @@ struct OfTensor<'a> {
 
 pub struct Totals<'a> {
     inputs: u64,
+    /// The number of positions that each of a language model's texts reaches. It is empty for any other model.
+    lengths: Vec<usize>,
     tensors: Vec<OfTensor<'a>>,
     /// The number of faults with each number of predicted Unsafe trials above zero.
     by_count: BTreeMap<u32, u64>,
 }
 
 impl<'a> Totals<'a> {
-    pub fn new(inputs: usize) -> Self {
-        Self { inputs: inputs as u64, tensors: Vec::new(), by_count: BTreeMap::new() }
+    pub fn new(inputs: usize, lengths: Vec<usize>) -> Self {
+        Self { inputs: inputs as u64, lengths, tensors: Vec::new(), by_count: BTreeMap::new() }
     }
 
     /// Adds the `counts` of `part`, and gives its number of faults that are predicted Unsafe on some input.
@@ -61,6 +67,16 @@ impl<'a> Totals<'a> {
                 by_count[count as usize] += 1;
             }
         });
+        if let (Some(listed), Place::Value(value)) = (&part.listed, part.site.place) {
+            for &fault in listed {
+                let position = network.position_in_text(value, fault.index).unwrap_or(0);
+                let sum = match fault.shown_bit() {
+                    Some(bit) => &mut own.by_bit[usize::from(bit)],
+                    None => &mut own.whole_words,
+                };
+                sum.not_reached += self.lengths.iter().filter(|&&length| position >= length).count() as u64;
+            }
+        }
         if part.listed.is_none() {
             let channels = channels(network, part);
             own.by_channel.resize(channels.iter().max().map_or(0, |&last| last as usize + 1), Sum::default());
@@ -77,9 +93,10 @@ impl<'a> Totals<'a> {
         by_count.iter().sum()
     }
 
-    fn row(&self, site: &Site, Sum { faults, predicted }: Sum) -> MapRow {
+    fn row(&self, site: &Site, Sum { faults, predicted, not_reached }: Sum) -> MapRow {
         let (tensor, layer, trials) = (site.name.clone(), site.layer.clone(), faults * self.inputs);
-        MapRow { tensor, layer, faults, trials, predicted_unsafe_trials: predicted, ..MapRow::default() }
+        let not_reached = (not_reached > 0).then_some(not_reached);
+        MapRow { tensor, layer, faults, trials, not_reached, predicted_unsafe_trials: predicted, ..MapRow::default() }
     }
 
     pub fn by_tensor(&self) -> Vec<MapRow> {
@@ -112,7 +129,11 @@ impl<'a> Totals<'a> {
     pub fn curves(&self) -> Vec<Curve> {
         let tensors = Vec::from_iter(self.tensors.iter().map(|tensor| Sum::of(&tensor.by_bit)));
         let whole = Sum::of(&tensors);
-        let single = self.by_count.iter().map(|(&count, &faults)| Sum { faults, predicted: faults * u64::from(count) });
+        let single = self.by_count.iter().map(|(&count, &faults)| Sum {
+            faults,
+            predicted: faults * u64::from(count),
+            not_reached: 0,
+        });
         let all = [
             ("single bits", single.collect()),
             ("bit positions of tensors", self.tensors.iter().flat_map(|tensor| tensor.by_bit).collect()),

@@ -92,7 +92,8 @@ fn scope(summary: &MapSummary, settings: &MapSettings) -> String {
         percent(summary.stored_bits_covered),
         counted(summary.golden.inputs as u64, "input"),
     );
-    let sentences = [covers, wording::task(&summary.golden, &settings.subject)].into_iter();
+    let not_reached = wording::not_reached(summary.by_tensor.iter().filter_map(|row| row.not_reached).sum());
+    let sentences = [covers, wording::task(&summary.golden, &settings.subject)].into_iter().chain(not_reached);
     let sentences = sentences.chain(wording::golden_facts(&summary.golden));
     Vec::from_iter(sentences.chain([wording::time_taken(&summary.preamble)])).join(" ")
 }

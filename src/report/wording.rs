@@ -308,3 +308,9 @@ pub fn verified(verification: &Verification) -> String {
         (None, trials) => format!("{faults} with {}", counted(trials, "Unsafe trial")),
     }
 }
+
+/// A sentence on the `trials` that a language model's texts did not reach, if there are any.
+pub fn not_reached(trials: u64) -> Option<String> {
+    let meaning = "Such trials count as Masked, and are in no rate.";
+    (trials > 0).then(|| format!("In {} the fault lay beyond the end of the text. {meaning}", counted(trials, "trial")))
+}

@@ -23,7 +23,7 @@ pub struct MapSummary {
     pub golden: Golden,
     /// The real injections that check the predictions. There are none with `--check 0`.
     pub check: Option<Check>,
-    /// The predicted share of all trials that are Unsafe.
+    /// The predicted share of the trials that are Unsafe, among those that are reached.
     pub predicted_unsafe: f64,
     /// The number of faults that were predicted.
     pub population: u64,
@@ -50,6 +50,9 @@ pub struct MapRow {
     pub channel: Option<u32>,
     pub faults: u64,
     pub trials: u64,
+    /// The trials whose fault lies beyond the end of a language model's text. They are in no rate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_reached: Option<u64>,
     pub predicted_unsafe_trials: u64,
 }
 
@@ -92,8 +95,13 @@ impl Check {
 }
 
 impl MapRow {
+    /// The number of trials that count in a rate.
+    pub fn reached(&self) -> u64 {
+        self.trials.saturating_sub(self.not_reached.unwrap_or(0))
+    }
+
     pub fn rate(&self) -> f64 {
-        self.predicted_unsafe_trials as f64 / self.trials.max(1) as f64
+        self.predicted_unsafe_trials as f64 / self.reached().max(1) as f64
     }
 }
 

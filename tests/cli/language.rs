@@ -144,6 +144,22 @@ fn positions_beyond_a_text_are_masked_raise_no_alarm_and_are_in_no_rate() {
 }
 
 #[test]
+fn a_map_of_listed_activations_leaves_positions_beyond_a_text_out_of_its_rates() {
+    let folder = TempDir::new().unwrap();
+    let list = folder.path().join("list.csv");
+    let faults = [200, 180, 160, 130, 5].map(|index| format!("transformer.h.0.mlp.c_proj.output,{index},30,flip\n"));
+    fs::write(&list, format!("tensor,index,bit,fault\n{}", faults.concat())).unwrap();
+    let [real, map] =
+        ["run", "map"].map(|name| on_fixture(name, "gpt2", "--device native").arg("--fault-list").arg(&list).json());
+    let row = &map["by_tensor"][0];
+    assert!(real["total"]["not_reached"] == 15 && row["not_reached"] == 15, "{row}");
+    assert_eq!(map["predicted_unsafe"], row["predicted_unsafe_trials"].as_f64().unwrap() / 10.0);
+    let [truth, checked] =
+        [&real["total"]["rates"], &map["check"]].map(|it| it["unsafe"]["estimate"].as_f64().unwrap());
+    assert!(truth > 0.0 && (truth - checked).abs() < 1e-9, "{truth} and {checked}");
+}
+
+#[test]
 fn a_report_groups_by_projection_and_block_and_shows_texts_also_after_a_merge() {
     let (folder, flags) = (TempDir::new().unwrap(), "--target weight+kv-cache --fault flip --bits 13,14 --count 60");
     let [whole, first, second, merged] = ["whole", "1", "2", "merged"].map(|name| folder.path().join(name));

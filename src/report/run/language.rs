@@ -1,6 +1,6 @@
 //! The sections that only a language model has: outcomes by kind of projection and by block, and changed texts.
 
-use crate::report::format::{count, counted, estimate, with_range};
+use crate::report::format::{count, estimate, with_range};
 use crate::report::page::Page;
 use crate::report::plot::{self, Bar, Unit};
 use crate::results::Outcomes;
@@ -46,10 +46,4 @@ pub fn texts(page: &mut Page, summary: &RunSummary) {
         let texts = texts.map(|(name, text)| (name, format!("{text:?}")));
         section.terms([("Fault", fault.address.for_replay())].into_iter().chain(texts));
     }
-}
-
-/// A sentence on the trials that were not reached, if there are any.
-pub fn not_reached(total: &Outcomes) -> Option<String> {
-    let trials = counted(total.not_reached.filter(|&trials| trials > 0)?, "trial");
-    Some(format!("In {trials} the fault lay beyond the end of the text. Those count as Masked, and are in no rate. "))
 }

@@ -71,7 +71,7 @@ fn scope(basis: &Basis, words: &RunWording<'_>) -> String {
         }
     }
     scope += ". ";
-    scope.extend(language::not_reached(total));
+    scope.extend(wording::not_reached(total.not_reached.unwrap_or(0)).map(|sentence| sentence + " "));
     scope.extend(words.objects().map(|sentence| sentence + " "));
     scope.extend(words.method().into_iter().map(|sentence| sentence + " "));
     if total.trials > 0 {
