@@ -19,10 +19,15 @@ pub fn check_passable(gates: &GateSettings, design: &SampleDesign, has_accuracy:
     // they are left out.
     let data = || design.tensors.iter().filter(|tensor| !tensor.is_check());
     let populations: Vec<u64> = data().map(|tensor| tensor.population()).collect();
+    // A rate leaves out the trials that a language model's texts do not reach, which widens its interval.
+    let reach = |name: &str| design.reach.get(name).map_or(1.0, |reach| reach.trials);
+    let reached: f64 = data().map(|tensor| tensor.population() as f64 * reach(&tensor.name)).sum();
+    let all: f64 = data().map(|tensor| tensor.population() as f64).sum();
+    let widening = if reached > 0.0 { all / reached } else { 1.0 };
     let best_case = |drawn: Vec<u64>| {
         let stratum = |(&population, drawn)| Stratum::new(population, drawn, 0.0);
         let strata: Vec<Stratum> = populations.iter().zip(drawn).map(stratum).collect();
-        stats::rate(&strata, Some(confidence)).high.unwrap_or(1.0)
+        stats::rate(&strata, Some(confidence)).high.map_or(1.0, |high| (high * widening).min(1.0))
     };
     let planned = best_case(data().map(|tensor| tensor.faults).collect());
     if planned <= limit.0 {

@@ -160,6 +160,13 @@ fn a_map_of_listed_activations_leaves_positions_beyond_a_text_out_of_its_rates()
 }
 
 #[test]
+fn a_gate_that_too_few_reached_trials_could_never_pass_is_refused() {
+    let flags = "--target activation --fault flip --bits 0 --max-unsafe 5% --these-inputs --device native";
+    on_fixture("run", "gpt2", flags).args(["--count", "75"]).is_refused(2, &["can never pass", "would reach 6."]);
+    on_fixture("run", "gpt2", flags).args(["--count", "120"]).exits(0);
+}
+
+#[test]
 fn a_report_groups_by_projection_and_block_and_shows_texts_also_after_a_merge() {
     let (folder, flags) = (TempDir::new().unwrap(), "--target weight+kv-cache --fault flip --bits 13,14 --count 60");
     let [whole, first, second, merged] = ["whole", "1", "2", "merged"].map(|name| folder.path().join(name));
