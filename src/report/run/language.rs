@@ -41,9 +41,25 @@ pub fn texts(page: &mut Page, summary: &RunSummary) {
         if number == TEXTS_IN_TERMINAL {
             section.only_on_page();
         }
-        // Quotes show the spaces at a text's ends, and escapes keep its control characters from a terminal.
         let texts = [("Prompt", &text.prompt), ("Golden", &text.golden), ("Faulty", &text.faulty)];
-        let texts = texts.map(|(name, text)| (name, format!("{text:?}")));
+        let texts = texts.map(|(name, text)| (name, quoted(text)));
         section.terms([("Fault", fault.address.for_replay())].into_iter().chain(texts));
+    }
+}
+
+/// `text` in quotes, which show the spaces at its ends, and with escapes for its control characters. Combining marks,
+/// which `{:?}` would escape, stay as they are, since scripts such as Devanagari and Thai are unreadable without them.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.escape_debug().to_string().replace("\\'", "'"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_keeps_its_combining_marks_and_shows_its_control_characters() {
+        assert_eq!(quoted("\u{924}\u{947} it's"), "\"\u{924}\u{947} it's\"");
+        assert_eq!(quoted("a\n\u{1b}\u{202e}\\'\""), r#""a\n\u{1b}\u{202e}\\'\"""#);
     }
 }
