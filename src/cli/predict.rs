@@ -1,5 +1,6 @@
 //! `bitstorm predict`.
 
+use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 
 use super::console::{self, Console};
@@ -8,6 +9,7 @@ use super::flags::Flags;
 use crate::api::predict::predict;
 use crate::error::{Error, Result};
 use crate::report::format::percent;
+use crate::report::terminal::printable;
 use crate::report::wording::golden_facts;
 use crate::results::files::AtomicFile;
 use crate::settings::PredictSettings;
@@ -47,6 +49,8 @@ pub fn execute(args: &Args) -> Result<Exit> {
     let found = predict(&settings, InMemory::default(), args.out.as_deref(), &Console::default())?;
     match file {
         Some(mut file) => file.write(found.csv.as_bytes()).and_then(|()| file.commit())?,
+        // A language model can write any control character, above all under a fault.
+        None if !args.json && stdout().is_terminal() => console::print(printable(&found.csv))?,
         None if !args.json => console::print(&found.csv)?,
         None => {}
     }
