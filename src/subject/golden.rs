@@ -84,7 +84,10 @@ impl Subject {
             golden.warnings.push(warning);
         }
         if let Some(doubt) = self.doubt(engine.golden(), golden.golden_accuracy) {
-            let suspects = "--scale, --mean, --std, --layout, --channels, the labels and the formats";
+            let suspects = match self.language {
+                Some(_) => "the prompts, the tokenizer and the formats",
+                None => "--scale, --mean, --std, --layout, --channels, the labels and the formats",
+            };
             let warning = format!("{doubt}. If that is not expected, every figure is meaningless: check {suspects}");
             monitor.warn(&warning);
             golden.warnings.push(warning);

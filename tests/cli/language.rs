@@ -246,6 +246,15 @@ fn prompts_come_as_lines_or_json_lines_however_they_were_saved() {
 }
 
 #[test]
+fn advice_names_only_flags_that_a_language_model_takes() {
+    on_fixture("run", "gpt2", "--target kv-cache --fault flip --ser 10").is_refused(2, &["use --target stored"]);
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("same.txt"), "w5\nw5\n").unwrap();
+    let warned = on_files("predict", &fixture("gpt2"), &folder.path().join("same.txt"), "--new-tokens 2").exits(0).err;
+    assert!(warned.contains("check the prompts") && !warned.contains("--scale"), "{warned}");
+}
+
+#[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
     let predict = |folder: &TempDir| on_files("predict", folder.path(), &fixture("prompts.txt"), "--new-tokens 6");
     for (changes, word) in [

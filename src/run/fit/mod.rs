@@ -35,6 +35,10 @@ pub fn check(gates: &GateSettings, design: &SampleDesign) -> Result<()> {
         None => return Ok(()),
         _ if design.is_list() => "needs a sample of all upsets, which a --fault-list is not",
         _ if design.fault_models != [FaultModel::Flip] => "is a rate of upsets, which flip bits; add --fault flip",
+        _ if !design.reach.is_empty() => {
+            "is the rate of a memory, and how long a language model's activations and cache stay in one depends on how \
+             it is served; use --target stored"
+        }
         _ if design.hits_values => {
             "is the rate of a memory, and these faults hit computed values that may never be in one; for those that an \
              accelerator writes to memory, use --target buffer"
