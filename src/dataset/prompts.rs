@@ -34,6 +34,11 @@ pub fn read(options: &DataOptions, given: Option<&[u8]>) -> Result<Prompts> {
         return Err(fail(needed.into()));
     }
     let text = text::decode(path, &file)?;
+    if serde_json::from_str::<Vec<Value>>(&text)
+        .is_ok_and(|list| list.iter().any(|it| it.is_string() || it.is_object()))
+    {
+        return Err(fail(format!("this is a JSON list, and {needed}")));
+    }
     let lines = Vec::from_iter((1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()));
     let first = lines.first().ok_or_else(|| fail("the file has no prompt".into()))?.1.trim_start();
     let starts_an_object = first.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));

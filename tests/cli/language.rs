@@ -242,6 +242,7 @@ fn prompts_come_as_lines_or_json_lines_however_they_were_saved() {
     }
     prompts("a.jsonl", "{\"prompt\": \"w5\"}\n{\"text\": \"w5\"}").is_refused(1, &["line 2", "\"prompt\""]);
     prompts("a.txt", " \n").is_refused(1, &["no prompt"]);
+    prompts("a.txt", "[\n\"w1\",\n\"w2\"\n]").is_refused(1, &["a JSON list", "JSON Lines"]);
     prompts("a.txt", &format!("w1\n{}", "w2 ".repeat(11))).is_refused(1, &["line 2", "context of 16", "n_positions"]);
 }
 
