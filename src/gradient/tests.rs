@@ -280,12 +280,9 @@ fn an_output_that_moves_alone_is_unsafe_just_beyond_its_bounds() {
             let is_unsafe = judge::network(&network, &rule, &answer, &moved, input, None).0.r#unsafe == 1;
             verdicts[usize::from(is_unsafe == (is_bounded && share > 1.0))] += usize::from(is_bounded);
         }
-        // A detector's bounds are those of a linear model.
         let [wrong, right] = verdicts;
-        eprintln!("DBG {verdicts:?}");
-        assert!(
-            right > 0 && wrong <= if rule.task == Task::Detection { right / 4 } else { 0 },
-            "{rule:?}: {verdicts:?}"
-        );
+        // A detector's bounds are not all exact: those on a box's place and size are linear.
+        let allowed = if rule.task == Task::Detection { right / 100 } else { 0 };
+        assert!(right > 0 && wrong <= allowed, "{rule:?}: {verdicts:?}");
     }
 }

@@ -104,7 +104,7 @@ fn predictions_follow_real_injections_in_weights_biases_and_activations() {
     assert!(error_on(digits(""), "--bits 22-31 --count 1200") < 0.15);
     assert!(error_on(digits(""), "--target bias+activation --fault flip --bits 23-31 --count 300") < 0.25);
     assert!(error_on(digits(""), "--tensors fc2.weight,fc3.weight --fault set:8 --count 100") == 0.0);
-    assert!(error_on(digits("--format int8"), "--bits 5-7 --fault flip --count 3000") < 0.15);
+    assert!(error_on(digits("--format int8"), "--bits 5-7 --fault flip --count 15000") < 0.15);
 }
 
 #[test]

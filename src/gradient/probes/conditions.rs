@@ -39,7 +39,7 @@ pub fn conditions(network: &Network, rule: &Rule, golden: &[f32], input: &[f32])
             let limits = golden.iter().zip(allowances).map(|(&value, it)| it.limit(value, largest, within));
             (0..).zip(limits).map(|(output, limit)| Probe::new(vec![(output, 1.0)], [-limit, limit])).collect()
         }
-        Judge::Boxes => boxes::conditions(network, rule, golden, true),
+        Judge::Boxes => boxes::probes(network, rule, golden),
         Judge::Pixels | Judge::Direction => Vec::new(),
     }
 }

@@ -28,9 +28,7 @@ pub fn bounds(network: &Network, rule: &Rule, golden: &[f32], input: &[f32]) -> 
         }
         (judge, _) => {
             let all = match judge {
-                Judge::Boxes => {
-                    [boxes::conditions(network, rule, golden, false), boxes::ghosts(network, golden)].concat()
-                }
+                Judge::Boxes => boxes::of_single_outputs(network, rule, golden),
                 _ => conditions(network, rule, golden, input),
             };
             for Probe { weights, bounds: of_sum, .. } in all {
