@@ -233,7 +233,7 @@ fn wrong_settings_are_refused_with_the_choices() {
         ("--replay 0.wieght:0:3:flip", "the nearest name is \"0.weight\""),
         ("--replay 0.weight:18:3:flip", "has 18 elements"),
         ("--replay 0.weight:0:16:flip --format f16", "0 to 15"),
-        ("--replay 0.weight:0:3:stuck", "sa0, sa1 or flip"),
+        ("--replay 0.weight:0:3:stuck", "sa0, sa1, flip, zero, set:VALUE, word:BITS or random"),
         ("--ber 1.5", "from 0 to 1"),
         ("--ber 0.1 --count 5", "cannot be used with"),
         ("--count 5 --watch 1.outptu", "the nearest is 1.output"),
