@@ -25,6 +25,9 @@ REPORTING_SECONDS = 20.0
 # Mesa's layer for choosing a display's GPU prints errors where there is no desktop.
 if sys.platform == "linux" and not {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"} & os.environ.keys():
     os.environ.setdefault("NODEVICE_SELECT", "1")
+# Mesa's software adapter keeps the cores busier with two threads for each.
+if sys.platform == "linux":
+    os.environ.setdefault("LP_NUM_THREADS", str(2 * len(os.sched_getaffinity(0))))
 
 
 class BitstormWarning(UserWarning):

@@ -86,6 +86,7 @@ impl Command {
 /// Runs the command in the process's arguments. The `bitstorm` binary does nothing else.
 pub fn command_line() -> ExitCode {
     quieten_mesa();
+    give_mesa_threads();
     ExitCode::from(execute(std::env::args_os().collect()))
 }
 
@@ -115,6 +116,15 @@ fn keep_freed_memory() {
         if crate::memory::address_space_limit().is_some() {
             libc::mallopt(libc::M_ARENA_MAX, 1);
         }
+    }
+}
+
+/// Gives Mesa's software adapter two threads for each core. It deals each dispatch out evenly, and with one thread for
+/// each core, the cores would often wait for the slowest.
+fn give_mesa_threads() {
+    if let (None, Ok(cores)) = (std::env::var_os("LP_NUM_THREADS"), std::thread::available_parallelism()) {
+        // SAFETY: the binary has only just started, so no other thread can be reading the environment.
+        unsafe { std::env::set_var("LP_NUM_THREADS", (2 * cores.get()).to_string()) };
     }
 }
 
