@@ -72,6 +72,10 @@ impl NetworkEngine {
         watch: &dyn Watch,
     ) -> Result<Self> {
         network.check_task(rule.task)?;
+        if purpose == Purpose::Trials {
+            // What an earlier engine freed can serve only the threads that allocated it.
+            memory::release_freed();
+        }
         let (graph, threads) = (Arc::new(Graph::new(network)), pool.current_num_threads());
         let room = Room::plan(&graph.network, (dataset.len(), threads), purpose, FreeMemory::for_wish)?;
         let pool = if room.threads < threads { thread_pool(Some(room.threads))? } else { pool };
@@ -230,7 +234,7 @@ impl Backend for OnCores {
 
     fn outputs(&self, network: Network, dataset: Dataset, watch: &dyn Watch) -> Result<Vec<Vec<f32>>> {
         let (pool, network, dataset) = (self.pool.clone(), network.into(), dataset.into());
-        Ok(NetworkEngine::for_purpose(Purpose::Answers, pool, network, dataset, Rule::PLAIN, watch)?.golden_outputs())
+        Ok(NetworkEngine::for_purpose(Purpose::Screen, pool, network, dataset, Rule::PLAIN, watch)?.golden_outputs())
     }
 
     fn threads(&self) -> Option<&ThreadPool> {

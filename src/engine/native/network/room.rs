@@ -15,6 +15,10 @@ const GOLDEN_BYTES_FOR_ANSWERS: usize = 64 << 20;
 /// Decoded weights may take this much more than the stored words do, so that a large model in a one-channel format is
 /// not held as f32 all at once.
 const DECODED_EXTRA_BYTES: usize = 512 << 20;
+/// The golden tensors and that excess of the decoded weights take at most this much together.
+const CACHE_BYTES: usize = 768 << 20;
+/// The most decoded bytes of the screen's backward pass, whose engine lives beside the campaign's and runs only once.
+const DECODED_BYTES_FOR_SCREEN: usize = 256 << 20;
 /// When only fault-free answers are needed, the most decoded bytes that are kept of the layers that use each weight
 /// [`MANY_USES`] times for an input. Decoding such a layer takes a small share of its time.
 const DECODED_BYTES_FOR_ANSWERS: usize = 64 << 20;
@@ -29,6 +33,8 @@ pub enum Purpose {
     Trials,
     /// Only the fault-free answers, so golden tensors are not worth keeping.
     Answers,
+    /// Only the answers of the screen's backward pass.
+    Screen,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -57,7 +63,7 @@ impl Room {
             (inputs.div_ceil(LANES), network.values.iter().map(|it| it.elements()).sum::<usize>());
         let (busy, golden_wish) = match purpose {
             Purpose::Trials => (threads, GOLDEN_BYTES),
-            Purpose::Answers => (threads.min(lane_groups).max(1), GOLDEN_BYTES_FOR_ANSWERS),
+            Purpose::Answers | Purpose::Screen => (threads.min(lane_groups).max(1), GOLDEN_BYTES_FOR_ANSWERS),
         };
         let all_golden = (lane_groups * size_of::<Octet>()).saturating_mul(elements).min(golden_wish);
         let free = free(busy * per_thread + answers + operands().sum::<usize>() + all_golden)
@@ -68,22 +74,28 @@ impl Room {
         let more_threads = (free / 4 * 3 / per_thread.max(1)).min(busy - 1);
         let free = free - more_threads * per_thread;
         let decoded_bytes = decoded_wish(network, purpose).min(free / 2);
-        let free = free - decoded_bytes.min(operands().sum());
+        let decoded = decoded_bytes.min(operands().sum());
+        let golden_wish = golden_wish.min(CACHE_BYTES - decoded.saturating_sub(stored_bytes(network)));
+        let free = free - decoded;
         let threads = if more_threads + 1 < busy { more_threads + 1 } else { threads };
         Ok(Self { threads, decoded_bytes, golden_bytes: golden_wish.min(free / 2) })
     }
 }
 
+fn stored_bytes(network: &Network) -> usize {
+    network.tensors.iter().map(|tensor| tensor.words.bytes()).sum()
+}
+
 /// The most bytes of decoded weights that are worth keeping.
 fn decoded_wish(network: &Network, purpose: Purpose) -> usize {
-    let stored: usize = network.tensors.iter().map(|tensor| tensor.words.bytes()).sum();
+    let stored = stored_bytes(network);
     let seldom_used = network.nodes.iter().filter(|node| network.uses_of_each_weight(node) < MANY_USES);
     let seldom_used: usize = seldom_used.flat_map(|node| node.views()).map(|view| view.elements()).sum();
+    let for_answers = seldom_used * size_of::<f32>() + DECODED_BYTES_FOR_ANSWERS;
     match purpose {
         Purpose::Trials => stored + DECODED_EXTRA_BYTES,
-        Purpose::Answers => {
-            (seldom_used * size_of::<f32>() + DECODED_BYTES_FOR_ANSWERS).min(stored.max(DECODED_EXTRA_BYTES))
-        }
+        Purpose::Answers => for_answers.min(stored.max(DECODED_EXTRA_BYTES)),
+        Purpose::Screen => for_answers.min(DECODED_BYTES_FOR_SCREEN),
     }
 }
 
