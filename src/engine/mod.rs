@@ -70,6 +70,11 @@ pub trait Watch: Sync {
     /// Is told that `trials` more trials are done. Engines call it at least every few tenths of a second, perhaps with
     /// zero, and stop if it returns an error.
     fn advance(&self, trials: u64) -> Result<()>;
+
+    /// Is called in place of [`Self::advance`] during work that is done only once, and so says nothing of the speed.
+    fn set_up(&self) -> Result<()> {
+        self.advance(0)
+    }
 }
 
 /// Lets the work run unwatched.
@@ -85,6 +90,15 @@ pub struct Uncounted<'a>(pub &'a dyn Watch);
 impl Watch for Uncounted<'_> {
     fn advance(&self, _trials: u64) -> Result<()> {
         self.0.advance(0)
+    }
+}
+
+/// A watch for work that a campaign does only once, such as the screen's backward pass.
+pub struct SettingUp<'a>(pub &'a dyn Watch);
+
+impl Watch for SettingUp<'_> {
+    fn advance(&self, _trials: u64) -> Result<()> {
+        self.0.set_up()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Turns an engine's count of trials into progress, and tells the user of a long job how long it will take.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::job::{Outlook, Work};
@@ -12,7 +13,7 @@ use crate::monitor::{Monitor, Progress, roughly};
 use crate::stats::Rate;
 
 /// The time after which the work's speed is known well enough to tell.
-const SETTLING: Duration = Duration::from_secs(3);
+const SETTLING_SECONDS: f64 = 3.0;
 /// A job with more time left than this is a long one.
 const LONG: Duration = Duration::from_secs(30);
 
@@ -23,6 +24,7 @@ pub struct Meter<'a> {
     noun: &'static str,
     advice: String,
     started: Instant,
+    set_up: Mutex<SetUpTime>,
     /// The units that are planned, those that are done, and those that this invocation has done.
     total: u64,
     done: u64,
@@ -41,6 +43,23 @@ pub struct Meter<'a> {
     is_long: AtomicBool,
 }
 
+/// The time that has gone into work that is done only once, and that the estimates leave out.
+#[derive(Default)]
+struct SetUpTime {
+    total: f64,
+    /// The seconds since the start at which the engine last reported any work.
+    last_report: f64,
+}
+
+impl SetUpTime {
+    /// Takes in a report at `now`. All the time since the last report was set-up, if this report `is_set_up`.
+    fn report(&mut self, now: f64, is_set_up: bool) {
+        let since = (now - self.last_report).max(0.0);
+        self.last_report += since;
+        self.total += if is_set_up { since } else { 0.0 };
+    }
+}
+
 impl<'a> Meter<'a> {
     pub fn new<W: Work>(work: &W, monitor: &'a dyn Monitor) -> Self {
         Self {
@@ -48,6 +67,7 @@ impl<'a> Meter<'a> {
             noun: W::NOUN,
             advice: work.advice(),
             started: Instant::now(),
+            set_up: Mutex::default(),
             total: 0,
             done: 0,
             done_here: 0,
@@ -78,9 +98,19 @@ impl<'a> Meter<'a> {
         self.started.elapsed().as_secs_f64()
     }
 
+    fn set_up_time(&self) -> MutexGuard<'_, SetUpTime> {
+        self.set_up.lock().expect("no report panics")
+    }
+
+    /// The seconds that have gone into running units.
+    fn working_seconds(&self) -> f64 {
+        let set_up = self.set_up_time().total;
+        self.seconds() - set_up
+    }
+
     /// The cost per second of the finished blocks.
     pub fn speed(&self) -> Option<f64> {
-        (self.cost_done > 0.0).then(|| self.cost_done / self.seconds())
+        (self.cost_done > 0.0).then(|| self.cost_done / self.working_seconds())
     }
 
     /// Starts a block of `size` units that each have `unit_cost`.
@@ -119,7 +149,7 @@ impl<'a> Meter<'a> {
 
     /// The seconds that the rest will take, once `cost` of the running block is done.
     fn seconds_left(&self, cost: f64) -> Option<f64> {
-        let by_cost = self.seconds() * (self.cost_left - cost).max(0.0) / (self.cost_done + cost);
+        let by_cost = self.working_seconds() * (self.cost_left - cost).max(0.0) / (self.cost_done + cost);
         let left = self.deadline.map_or(by_cost, |deadline| by_cost.min(deadline - self.seconds()));
         left.is_finite().then_some(left.max(0.0))
     }
@@ -127,9 +157,10 @@ impl<'a> Meter<'a> {
 
 impl Watch for Meter<'_> {
     fn advance(&self, trials: u64) -> Result<()> {
+        self.set_up_time().report(self.seconds(), false);
         let trials = self.block_trials.fetch_add(trials, Ordering::Relaxed) + trials;
         let progress = self.progress((trials as f64 / self.unit_trials as f64).min(self.block_size as f64));
-        if let Some(left) = progress.left.filter(|&left| left > LONG && self.started.elapsed() > SETTLING)
+        if let Some(left) = progress.left.filter(|&left| left > LONG && self.working_seconds() > SETTLING_SECONDS)
             && !self.is_long.swap(true, Ordering::Relaxed)
         {
             self.monitor.note(&format!("this will take about {} more. {}", roughly(left), self.advice));
@@ -137,9 +168,29 @@ impl Watch for Meter<'_> {
         self.monitor.progress(Some(progress));
         self.monitor.check()
     }
+
+    fn set_up(&self) -> Result<()> {
+        self.set_up_time().report(self.seconds(), true);
+        self.advance(0)
+    }
 }
 
 /// About how many multiply-adds the `blocks` take.
 pub fn cost(work: &impl Work, blocks: &[Block]) -> f64 {
     blocks.iter().map(|block| block.size() as f64 * work.cost(block.group)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_time_before_a_report_of_set_up_is_left_out() {
+        let mut time = SetUpTime::default();
+        // Threads may report out of order, as the third one does.
+        for (now, is_set_up) in [(1.0, false), (4.0, true), (3.5, true), (8.0, true), (9.0, false)] {
+            time.report(now, is_set_up);
+        }
+        assert_eq!(time.total, 7.0);
+    }
 }

@@ -9,7 +9,7 @@ use super::journal::Block;
 const SHORT_PASS: f64 = 1.0;
 /// Early passes each take this many times all the time before them, until they take `LONG_PASS` seconds.
 const EARLY_GROWTH: f64 = 2.0;
-const LONG_PASS: f64 = 10.0;
+const LONG_PASS: f64 = 20.0;
 /// The last pass may take this many times as long as another would, to spare a short one after it.
 const LAST_PASS: f64 = 2.0;
 
@@ -50,6 +50,6 @@ mod tests {
     fn a_short_job_takes_few_passes_and_a_long_one_stops_at_every_late_checkpoint() {
         assert_eq!([ends(2.0).len(), ends(3.0).len()], [2, 3]);
         let long = ends(36_000.0);
-        assert!(long.len() < 32 && long.windows(2).all(|pair| pair[0] < 15.0 || pair[1] < 1.42 * pair[0]), "{long:?}");
+        assert!(long.len() < 32 && long.windows(2).all(|pair| pair[0] < 30.0 || pair[1] < 1.42 * pair[0]), "{long:?}");
     }
 }

@@ -9,7 +9,7 @@ use super::answers::Answers;
 use super::backend::Backend;
 use super::gains;
 use super::pilot::Pilot;
-use crate::engine::{Screen, Uncounted, Watch, add_to};
+use crate::engine::{Screen, SettingUp, Watch, add_to};
 use crate::error::{Error, Result};
 use crate::fault::Place;
 use crate::memory;
@@ -65,7 +65,7 @@ impl Thresholds {
         watch: &dyn Watch,
     ) -> Result<Option<Vec<f32>>> {
         if let Entry::Vacant(entry) = self.from_gradient.entry(discriminant(&place)) {
-            let (started, watch) = (Instant::now(), Uncounted(watch));
+            let (started, watch) = (Instant::now(), SettingUp(watch));
             let limits = match gains::limits(answers, place, &|network, rows| backend.outputs(network, rows, &watch)) {
                 // A gradient that is not finite, or that does not fit the device, leaves the work to the pilots.
                 Err(Error::Invalid(_) | Error::OutOfMemory(_) | Error::OutOfDeviceMemory) => gains::Limits::new(),
@@ -74,6 +74,7 @@ impl Thresholds {
             entry.insert(limits);
             memory::release_freed();
             add_to(&mut self.times, "the screen's backward pass", started.elapsed());
+            watch.advance(0)?;
         }
         Ok(self.from_gradient[&discriminant(&place)].get(&place).cloned())
     }
