@@ -5,6 +5,7 @@ mod allowances;
 mod array;
 mod bursts;
 pub mod damage;
+mod design;
 mod faults;
 mod golden;
 mod groups;
@@ -24,7 +25,8 @@ mod storage;
 mod task;
 mod tolerances;
 
-pub use faults::{Coding, FaultPlan, SampleDesign, TensorDesign};
+pub use design::{Coding, SampleDesign, TensorDesign};
+pub use faults::FaultPlan;
 pub use hardware::Hardware;
 pub use hashes::{sha256, sha256_of};
 pub use loading::{InMemory, Subject};
