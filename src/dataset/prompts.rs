@@ -52,6 +52,12 @@ pub fn read(options: &DataOptions, given: Option<&[u8]>) -> Result<Prompts> {
     let mut warnings = Vec::from_iter(guessed);
     let positions = choose(all.len(), options, &mut warnings).map_err(fail)?;
     all.retain(|prompt| positions.binary_search(&prompt.position).is_ok());
+    if let Some(Prompt { line, .. }) = all.iter().find(|it| !is_json && it.text.ends_with(char::is_whitespace)) {
+        warnings.push(format!(
+            "line {line} ends in white space, which is part of its prompt and can change what the model writes; \
+             delete it from each line where it is not meant"
+        ));
+    }
     let warnings = warnings.iter().map(|warning| format!("{}: {warning}", path.display())).collect();
     Ok(Prompts { chosen: all, sha256: sha256(&file), warnings })
 }
@@ -65,4 +71,20 @@ fn of_json(line: &str) -> Built<String> {
     let object: Value =
         serde_json::from_str(line).map_err(|cause| format!("is no JSON at column {}; {example}", cause.column()))?;
     object["prompt"].as_str().map(String::from).ok_or_else(|| format!("has no text under \"prompt\"; {example}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn white_space_at_the_end_of_a_line_is_kept_and_warned_of_unless_json_shows_it() {
+        let prompts = |text: &str| read(&DataOptions::default(), Some(text.as_bytes())).unwrap();
+        let spaced = prompts("The valve\r\n\r\nThe pump \r\n");
+        assert_eq!(spaced.chosen[1].text, "The pump ");
+        assert!(spaced.warnings[0].contains("line 3 ends in white space"), "{:?}", spaced.warnings);
+        for clean in ["The valve\r\nThe pump\r\n", "{\"prompt\": \"The pump \"}\n"] {
+            assert_eq!(prompts(clean).warnings, Vec::<String>::new());
+        }
+    }
 }
