@@ -74,6 +74,7 @@ impl Thresholds {
             entry.insert(limits);
             memory::release_freed();
             add_to(&mut self.times, "the screen's backward pass", started.elapsed());
+            // This report makes the time since the backward pass's last one count as set-up too.
             watch.advance(0)?;
         }
         Ok(self.from_gradient[&discriminant(&place)].get(&place).cloned())

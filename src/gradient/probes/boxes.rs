@@ -45,7 +45,7 @@ pub fn probes(network: &Network, rule: &Rule, golden: &[f32]) -> Vec<Probe> {
     conditions(network, rule, golden, true).into_iter().map(probe).collect()
 }
 
-/// The same conditions as probes of one output each, for an output that moves alone.
+/// Probes of one output each: how far that output may move alone before the detection rule fails.
 pub fn of_single_outputs(network: &Network, rule: &Rule, golden: &[f32]) -> Vec<Probe> {
     let probes = |condition| match condition {
         Condition::Confidence(own, bounds) => own.each_factor_within(bounds),

@@ -15,7 +15,7 @@ const GOLDEN_BYTES_FOR_ANSWERS: usize = 64 << 20;
 /// Decoded weights may take this much more than the stored words do, so that a large model in a one-channel format is
 /// not held as f32 all at once.
 const DECODED_EXTRA_BYTES: usize = 512 << 20;
-/// The golden tensors and that excess of the decoded weights take at most this much together.
+/// The most bytes for the golden tensors plus whatever the decoded weights take beyond the stored words.
 const CACHE_BYTES: usize = 768 << 20;
 /// The most decoded bytes of the screen's backward pass, whose engine lives beside the campaign's and runs only once.
 const DECODED_BYTES_FOR_SCREEN: usize = 256 << 20;
